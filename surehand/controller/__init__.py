@@ -1,0 +1,1 @@
+"""The one loop: assess the belief, ask the gate, call a tool."""

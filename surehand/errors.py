@@ -1,0 +1,45 @@
+"""The errors that Surehand raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class SurehandError(Exception):
+    """Base of every deliberate error."""
+
+
+class InputError(SurehandError, ValueError):
+    """The caller's input is wrong. The message names the cause and the fix; commands exit with status 2."""
+
+
+class RobotError(SurehandError):
+    """The robot could not do what it was told. The episode stops the arm and ends as `error`."""
+
+
+def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
+    """The error for a name that is not among `valid`, which it lists."""
+    names = list(valid)
+    close = difflib.get_close_matches(str(name), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return InputError(f"Unknown {what} {name!r}.{hint} Valid {what}s: {', '.join(names) or 'none'}.")
+
+
+def pick(what: str, name: str, valid: Iterable[str]) -> str:
+    """The member of `valid` that `name` spells, in any letter case."""
+    names = list(valid)
+    for candidate in names:
+        if candidate.lower() == str(name).strip().lower():
+            return candidate
+    raise unknown(what, name, names)
+
+
+def describe(error: ValidationError) -> str:
+    """A validation failure as `key: problem` phrases."""
+    phrases = []
+    for item in error.errors():
+        key = ".".join(str(part) for part in item["loc"])
+        problem = "unknown key" if item["type"] == "extra_forbidden" else item["msg"].removeprefix("Value error, ")
+        phrases.append(f"{key}: {problem}" if key else problem)
+    return "; ".join(phrases)

@@ -1,0 +1,1 @@
+"""Scored episodes, suites of them, and their reports."""

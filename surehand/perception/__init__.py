@@ -1,0 +1,1 @@
+"""From RGB-D pixels to a belief: segments, voxels, tracks, grounding, grasps and uncertainty maps."""

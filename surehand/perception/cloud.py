@@ -1,0 +1,114 @@
+"""The points seen of one thing, and the shape that they suggest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
+
+from surehand.robot.poses import Array
+from surehand.robot.skin import thin
+
+SPACING = 0.004  # metres between kept points
+SAME_COLOR = 0.17  # distance in `color_features` that shading alone does not exceed
+COMPACT = 0.11  # a footprint of a smaller diameter is one graspable thing, and too small to shelter another
+
+
+def color_features(rgb: Array) -> Array:
+    """(..., 4): the colour's direction, which shading leaves alone, and a little of its brightness."""
+    lifted = rgb.astype(np.float32) + 20  # keeps sensor noise from giving black a hue
+    length = np.sqrt(np.einsum("...i,...i", lifted, lifted))[..., None]
+    return np.concatenate([lifted / length, 0.16 * np.log(length)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    points: Array
+    """(N, 3) in the base frame."""
+    color: Array
+    """As `color_features`."""
+
+    def __deepcopy__(self, memo: object) -> "Cloud":
+        return self
+
+    @staticmethod
+    def of(points: Array, colors: Array) -> "Cloud":
+        """A cloud with the colour of its upper third, which is clear of labels."""
+        heights = points[:, 2]
+        return Cloud(points, colors[heights >= heights.max() - np.ptp(heights) / 3].mean(axis=0))
+
+    @staticmethod
+    def union(clouds: "list[Cloud]") -> "Cloud":
+        color = np.average([cloud.color for cloud in clouds], axis=0, weights=[len(cloud.points) for cloud in clouds])
+        return Cloud(thin(np.concatenate([cloud.points for cloud in clouds]), SPACING), color)
+
+    @cached_property
+    def footprint(self) -> Array:
+        """(M, 2) corners of the convex hull, seen from above."""
+        return hull(self.points)
+
+    @cached_property
+    def diameter(self) -> float:
+        return float(pdist(self.footprint).max(initial=0.0))
+
+    @cached_property
+    def breadth(self) -> float:
+        """The footprint's narrow side."""
+        return float(min(cv2.minAreaRect(self.footprint.astype(np.float32))[1]))
+
+    @cached_property
+    def top(self) -> float:
+        return float(np.quantile(self.points[:, 2], 0.99))
+
+    @cached_property
+    def bottom(self) -> float:
+        return float(self.points[:, 2].min())
+
+    @cached_property
+    def center(self) -> Array:
+        return (self.points.min(axis=0) + self.points.max(axis=0)) / 2
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.points)
+
+    def same_color(self, other: "Cloud") -> bool:
+        return bool(np.linalg.norm(self.color - other.color) < SAME_COLOR)
+
+    def within_reach(self, other: "Cloud") -> bool:
+        """A cheap test that fails only for clouds that are well apart."""
+        return bool(np.linalg.norm(self.center[:2] - other.center[:2]) < (self.diameter + other.diameter) / 2 + 0.03)
+
+    def share_near(self, other: "Cloud", distance: float) -> float:
+        """The share of this cloud's points that lie within `distance` of the other's."""
+        return float(np.isfinite(other._tree.query(self.points, distance_upper_bound=distance)[0]).mean())
+
+    def nests_with(self, other: "Cloud") -> bool:
+        """Whether the two take up the same place, as the near and far walls of a cup do."""
+        lower, higher = sorted((self, other), key=lambda cloud: cloud.top)
+        if higher.bottom > lower.top - min(0.012, (lower.top - lower.bottom) / 2):
+            return False  # one is on top of the other
+        joint = pdist(np.concatenate([self.footprint, other.footprint])).max()
+        growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # parts of one rim may overlap less
+        return bool(joint < min(COMPACT, growth * max(self.diameter, other.diameter) + 0.004))
+
+    def could_be_print_on(self, body: "Cloud") -> bool:
+        """Whether this takes up no room of its own, as a label on the side of `body` does not."""
+        return self.top < body.top - 0.004 and self.nests_with(body)
+
+
+def hull(points: Array) -> Array:
+    """(M, 2) corners of the convex hull of points' x and y."""
+    return cv2.convexHull(np.ascontiguousarray(points[:, :2], dtype=np.float32)).reshape(-1, 2).astype(float)
+
+
+def depth_inside(polygon: Array, xy: Array) -> Array:
+    """How far inside a counter-clockwise convex polygon each point (..., 2) is; negative outside."""
+    if len(polygon) < 3:
+        return -np.linalg.norm(xy - polygon.mean(axis=0), axis=-1)
+    edges = np.roll(polygon, -1, axis=0) - polygon
+    inward = np.column_stack([-edges[:, 1], edges[:, 0]]) / np.linalg.norm(edges, axis=1, keepdims=True)
+    beyond_ends = np.maximum(polygon.min(axis=0) - xy, xy - polygon.max(axis=0)).max(axis=-1)  # cuts off sharp corners
+    return np.minimum((xy @ inward.T - (polygon * inward).sum(axis=1)).min(axis=-1), -beyond_ends)

@@ -1,0 +1,110 @@
+"""Grounds words in image regions through open_clip."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from surehand.errors import InputError
+from surehand.files import WEIGHTS
+from surehand.perception.vocabulary import Vocabulary
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array
+
+Grounder = Callable[[Frame, Array, str], Array]
+"""`grounder(frame, masks, words)` returns, for masks (N, H, W), the probability (N,) that each one fits the words.
+
+If it also has a method `check(words)`, that is called before the robot moves, and may raise `InputError`.
+"""
+
+CROP = 32  # pixels
+CONTEXT = 1.2  # the crop's side, as a multiple of the mask's
+FORMAT = 1
+
+
+def crop(frame: Frame, mask: Array) -> Array:
+    """A square (CROP, CROP, 3) uint8 picture of the mask, turned upright, with its surroundings faded to grey.
+
+    The faint surroundings let the model tell an outline that is the object's own from one made by an occluder.
+    """
+    rows, columns = np.nonzero(mask)
+    pixels = np.column_stack([columns, rows]).astype(float)
+    ray = np.linalg.solve(frame.K, np.append(pixels.mean(axis=0), 1))
+    gravity = -frame.T_base_camera[2, :3]
+    down = gravity[:2] - ray[:2] * gravity[2]  # where gravity points in the image, at this pixel
+    down = down / np.linalg.norm(down) if np.linalg.norm(down) > 1e-6 else np.array([0.0, 1.0])
+    turn = np.array([[down[1], -down[0]], down])
+    turned = pixels @ turn.T
+    low, high = turned.min(axis=0), turned.max(axis=0)
+    scale = CROP / (CONTEXT * (high - low).max() + 6)
+    warp = np.column_stack([scale * turn, (CROP - 1) / 2 - scale * (low + high) / 2])
+    picture = cv2.warpAffine(frame.rgb, warp, (CROP, CROP), flags=cv2.INTER_LINEAR).astype(np.float32)
+    grown = cv2.dilate(mask.astype(np.uint8) * 255, np.ones((3, 3), np.uint8))
+    inside = cv2.warpAffine(grown, warp, (CROP, CROP), flags=cv2.INTER_LINEAR)[..., None] / np.float32(255)
+    return (inside * picture + (1 - inside) * (96 + 0.25 * picture)).astype(np.uint8)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Run torch without gradients on one thread, so that results do not depend on the machine's core count."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def as_batch(crops: Array) -> Any:
+    """Crops (N, CROP, CROP, 3) as the image tower's input."""
+    import torch
+
+    return (torch.from_numpy(crops).permute(0, 3, 1, 2).float() - 127.5) / 64
+
+
+class ClipGrounder:
+    """A small CLIP with a closed vocabulary. A region's probability is its softmax mass on the captions that fit."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        stored = json.loads((folder / "vocabulary.json").read_text())
+        if stored["version"] != FORMAT:
+            raise InputError(f"{folder} has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade it.")
+        self.vocabulary = Vocabulary(tuple(stored["colors"]), tuple(stored["kinds"]))
+
+    def __deepcopy__(self, memo: object) -> "ClipGrounder":
+        return self
+
+    def check(self, words: str) -> None:
+        self.vocabulary.fitting(words)
+
+    def __call__(self, frame: Frame, masks: Array, words: str) -> Array:
+        family, fitting = self.vocabulary.fitting(words)
+        model, captions = self._model
+        with one_thread():
+            images = model.encode_image(as_batch(np.stack([crop(frame, mask) for mask in masks])), normalize=True)
+            return (images @ captions[family].T).double().softmax(dim=1).numpy()[:, fitting].sum(axis=1)
+
+    @cached_property
+    def _model(self) -> tuple[Any, Any]:
+        import open_clip  # seconds to import, so not before the first frame
+
+        name = f"local-dir:{self.folder}"
+        model = open_clip.create_model(name).eval()
+        with one_thread():
+            tokens = open_clip.get_tokenizer(name)([*self.vocabulary.captions, *self.vocabulary.label_captions])
+            captions = model.encode_text(tokens, normalize=True)
+            return model, captions * model.logit_scale.exp()
+
+
+@cache
+def embedded_grounder() -> ClipGrounder:
+    return ClipGrounder(WEIGHTS / "clip")

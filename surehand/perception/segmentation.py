@@ -1,0 +1,99 @@
+"""Instance segmentation from geometry and colour.
+
+Patches of one convex body are joined; two bodies that touch or stack are not, because a line from one to the other
+passes through space that the camera saw empty.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from surehand.perception.cloud import Cloud, color_features
+from surehand.perception.depth import Surface
+from surehand.perception.patches import cut, noise_allowance
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array
+
+Segmenter = Callable[[Frame], Array]
+"""`segmenter(frame)` returns (H, W) integers: 0 for background, and one number for each object."""
+
+FEWEST_PIXELS = 10
+CHORDS = 96  # lines drawn between two patches
+CONVEX = 0.15  # share of those lines that may cross empty space within one body
+APPENDAGE = 0.033  # a neck or a handle is narrower than this many metres
+_SPREAD = (np.arange(CHORDS)[:, None] * np.array([0.7548776662, 0.5698402910])) % 1  # a low-discrepancy sequence
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    patches: frozenset[int]
+    pixels: Array
+    cloud: Cloud
+
+
+def segment(frame: Frame, surface: Surface, foreground: Array) -> Array:
+    """Label the `foreground` pixels (H, W) with instance numbers from 1; all others get 0."""
+    labels = np.zeros(foreground.shape, np.int32)
+    if foreground.sum() < FEWEST_PIXELS:
+        return labels
+    colors = color_features(cv2.bilateralFilter(frame.rgb, 3, 30, 2)[foreground])
+    patch, touching = cut(surface, foreground, colors, frame.K[0, 0])
+    points, reliable = surface.points[foreground].astype(float), surface.reliable[foreground]
+
+    def group(patches: frozenset[int], pixels: Array) -> _Group:
+        trusted = pixels[reliable[pixels]]
+        return _Group(patches, pixels, Cloud.of(points[trusted], colors[trusted]))
+
+    solid = np.flatnonzero(np.bincount(patch, reliable) >= 3)
+    groups = [group(frozenset([int(number)]), np.flatnonzero(patch == number)) for number in solid]
+    neighbours = {(int(a), int(b)) for a, b in touching}
+
+    def touch(a: _Group, b: _Group) -> bool:
+        return any((min(pair), max(pair)) in neighbours for pair in itertools.product(a.patches, b.patches))
+
+    def one_body(a: _Group, b: _Group) -> bool:
+        if not touch(a, b):
+            return False
+        alike = a.cloud.same_color(b.cloud) or b.cloud.could_be_print_on(a.cloud) or a.cloud.could_be_print_on(b.cloud)
+        return alike and _through_empty(frame, surface, a.cloud, b.cloud) < CONVEX
+
+    def one_thing(a: _Group, b: _Group) -> bool:
+        if not (a.cloud.same_color(b.cloud) and a.cloud.within_reach(b.cloud)):
+            return False
+        slim = any(part.cloud.diameter < APPENDAGE for part in (a, b))
+        return a.cloud.nests_with(b.cloud) or (slim and b.cloud.share_near(a.cloud, 0.012) > 0)
+
+    for belongs in (one_body, one_thing):
+        groups = _join(groups, belongs, group)
+    flat = np.zeros(len(patch), np.int32)
+    for number, found in enumerate((g for g in groups if len(g.pixels) >= FEWEST_PIXELS), start=1):
+        flat[found.pixels] = number
+    labels[foreground] = flat
+    return labels
+
+
+def _join(
+    groups: list[_Group], belongs: Callable[[_Group, _Group], bool], group: Callable[[frozenset[int], Array], _Group]
+) -> list[_Group]:
+    """Let each group, largest first, absorb the smaller ones that belong to it, until it grows no more."""
+    waiting, done = sorted(groups, key=lambda g: -len(g.pixels)), []
+    while waiting:
+        head = waiting.pop(0)
+        while (other := next((g for g in waiting if belongs(head, g)), None)) is not None:
+            waiting.remove(other)
+            head = group(head.patches | other.patches, np.concatenate([head.pixels, other.pixels]))
+        done.append(head)
+    return done
+
+
+def _through_empty(frame: Frame, surface: Surface, a: Cloud, b: Cloud) -> float:
+    """The share of lines between two clouds that pass in front of the surface seen."""
+    start, end = (c.points[(_SPREAD[:, i] * len(c.points)).astype(int)] for i, c in enumerate((a, b)))
+    along = np.array([0.25, 0.5, 0.75])[:, None, None]
+    pixels, depth = frame.project((start + along * (end - start)).reshape(-1, 3))
+    columns, rows = np.clip(np.rint(pixels).astype(int), 0, np.array(surface.depth.shape[::-1]) - 1).T
+    crossed = surface.reliable[rows, columns] & (surface.depth[rows, columns] - depth > 1.3 * noise_allowance(depth))
+    return float(crossed.reshape(3, -1).any(axis=0).mean())

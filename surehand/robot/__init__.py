@@ -1,0 +1,1 @@
+"""Poses, frames, the Robot protocol, profiles, kinematics and motion limits."""

@@ -1,0 +1,140 @@
+"""Kinematics of the robot alone: forward, inverse (mink), self-collision and where its skin is."""
+
+from functools import lru_cache
+
+import mink
+import mujoco
+import numpy as np
+
+from surehand.robot.model import CAMERA_SITE, TOOL_SITE, robot_spec
+from surehand.robot.poses import Array, from_rotation, invert, yawed
+from surehand.robot.profile import Profile
+from surehand.robot.skin import body_skin, moved
+
+# Skin spacing in metres: fine where the robot works close to objects, coarse where it only passes them.
+FINGER_SPACING, HAND_SPACING, LINK_SPACING = 0.007, 0.012, 0.03
+IK_STEPS = 40
+IK_MAX_STEP = 0.6  # radians; keeps the linearisation honest on far targets
+POSITION_TOLERANCE, ANGLE_TOLERANCE = 3e-4, 3e-3
+LIMIT_MARGIN = 0.03  # radians kept from each joint limit, for servo overshoot
+
+
+class Arm:
+    """Geometry questions about one profile's robot. Answers depend on the arguments alone. Not thread-safe."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self._model = model = robot_spec(profile).compile()
+        self._data = mujoco.MjData(model)
+        self._arm = np.array([model.joint(joint.name).qposadr[0] for joint in profile.joints])
+        self._fingers = np.array([model.joint(name).qposadr[0] for name in profile.gripper.finger_joints])
+        self._tool = model.site(TOOL_SITE).id
+        self._configuration = mink.Configuration(model)
+        self._limits = [mink.ConfigurationLimit(model, gain=1.0)]
+        self._range = profile.per_joint("range") + np.array([LIMIT_MARGIN, -LIMIT_MARGIN])
+        self._limits[0].lower[self._arm], self._limits[0].upper[self._arm] = self._range.T
+        self._reach = mink.FrameTask(TOOL_SITE, "site", 1.0, 0.3, lm_damping=0.03)
+        self._aim = mink.FrameTask(CAMERA_SITE, "site", 1.0, 0.3, lm_damping=0.03)
+        self.T_tool_camera = profile.camera.T_tool_camera
+
+        hand = model.body(profile.gripper.link).id
+        fingers = [model.joint(name).bodyid[0] for name in profile.gripper.finger_joints]
+        moving = [b for b in range(model.nbody) if model.body_weldid[b] != 0 and b != hand and b not in fingers]
+        self._links = [(body, body_skin(model, body, LINK_SPACING)) for body in moving]
+        self.hand_skin = self._in_tool_frame([hand], HAND_SPACING)
+        """(N, 4) spheres of the palm and the camera housing, in the tool frame."""
+        self._finger_skins = [self._in_tool_frame([finger], FINGER_SPACING) for finger in fingers]
+
+    def __deepcopy__(self, memo: object) -> "Arm":
+        return self
+
+    def tool_pose(self, joints: Array) -> Array:
+        """`T_base_tool`."""
+        self._place(joints)
+        return from_rotation(self._data.site_xmat[self._tool].reshape(3, 3), self._data.site_xpos[self._tool])
+
+    def camera_pose(self, joints: Array) -> Array:
+        """`T_base_camera`."""
+        return self.tool_pose(joints) @ self.T_tool_camera
+
+    def solve(self, T_base_tool: Array, seed: Array) -> Array | None:
+        """Joints near `seed` that put the tool at the pose; None if there are none within the limits."""
+        return self._descend(self._reach, T_base_tool, seed, free_roll=False)
+
+    def aim(self, T_base_camera: Array, seed: Array) -> Array | None:
+        """Joints near `seed` that put the camera at the pose, with any roll about its optical axis."""
+        return self._descend(self._aim, T_base_camera, seed, free_roll=True)
+
+    def touches_itself(self, joints: Array) -> bool:
+        self._place(joints, self.profile.gripper.max_width)
+        mujoco.mj_collision(self._model, self._data)
+        return bool(self._data.ncon)
+
+    def finger_skin(self, width: float) -> Array:
+        """(N, 4) spheres of both fingers at a gap of `width`, in the tool frame."""
+        opened = [skin + np.array([0, np.sign(skin[:, 1].mean()) * width / 2, 0, 0]) for skin in self._finger_skins]
+        return np.concatenate(opened)
+
+    def gripper_skin(self, width: float) -> Array:
+        """(N, 4) spheres of the palm, the camera housing and the fingers, in the tool frame."""
+        return np.concatenate([self.hand_skin, self.finger_skin(width)])
+
+    def sweep(self, path: Array) -> tuple[Array, Array]:
+        """For joints (K, n): the links' spheres (K, N, 4) in the base frame, and `T_base_tool` (K, 4, 4)."""
+        tool = np.empty((len(path), 4, 4))
+        rotations, positions = np.empty((len(path), self._model.nbody, 9)), np.empty((len(path), self._model.nbody, 3))
+        for k, joints in enumerate(path):
+            tool[k] = self.tool_pose(joints)
+            rotations[k], positions[k] = self._data.xmat, self._data.xpos
+        parts = []
+        for body, skin in self._links:
+            part = np.tile(skin, (len(path), 1, 1))
+            part[..., :3] = skin[:, :3] @ rotations[:, body].reshape(-1, 3, 3).mT + positions[:, body, None]
+            parts.append(part)
+        return np.concatenate(parts, axis=1), tool
+
+    def _place(self, joints: Array, width: float = 0.0) -> None:
+        self._data.qpos[self._arm] = joints
+        self._data.qpos[self._fingers] = width / 2
+        mujoco.mj_kinematics(self._model, self._data)
+
+    def _in_tool_frame(self, bodies: list[int], spacing: float) -> Array:
+        T_tool_base, data = invert(self.tool_pose(self.profile.home)), self._data
+        poses = [T_tool_base @ from_rotation(data.xmat[body].reshape(3, 3), data.xpos[body]) for body in bodies]
+        skins = [moved(T, body_skin(self._model, body, spacing)) for T, body in zip(poses, bodies, strict=True)]
+        return np.concatenate(skins)
+
+    def _descend(self, task: mink.FrameTask, T_target: Array, seed: Array, free_roll: bool) -> Array | None:
+        configuration, q = self._configuration, self._model.qpos0.copy()
+        q[self._arm] = np.clip(seed, *self._range.T)
+        q[self._fingers] = self.profile.gripper.max_width / 2
+        configuration.update(q)
+        task.set_target(mink.SE3.from_matrix(T_target))
+        for _ in range(IK_STEPS):
+            if free_roll:
+                T_now = configuration.get_transform_frame_to_world(CAMERA_SITE, "site").as_matrix()
+                task.set_target(mink.SE3.from_matrix(_with_roll_of(T_now, T_target)))
+            error = task.compute_error(configuration)
+            if np.abs(error[:3]).max() < POSITION_TOLERANCE and np.abs(error[3:]).max() < ANGLE_TOLERANCE:
+                return configuration.q[self._arm]
+            try:
+                step = mink.solve_ik(configuration, [task], 1.0, "daqp", damping=1e-5, limits=self._limits)
+            except mink.NoSolutionFound:
+                return None
+            size = np.abs(step).max()
+            if size < 1e-4:  # wedged against the limits
+                return None
+            configuration.integrate_inplace(step * min(1.0, IK_MAX_STEP / size), 1.0)
+        return None
+
+
+def _with_roll_of(T_now: Array, T_target: Array) -> Array:
+    """`T_target`, turned about its own z axis to lie as near to `T_now` as it can."""
+    relative = T_target[:3, :3].T @ T_now[:3, :3]
+    roll = np.arctan2(relative[1, 0] - relative[0, 1], relative[0, 0] + relative[1, 1])
+    return T_target @ yawed((0.0, 0.0, 0.0), roll)
+
+
+@lru_cache(maxsize=4)
+def arm_for(profile: Profile) -> Arm:
+    return Arm(profile)

@@ -1,0 +1,83 @@
+"""Rigid transforms as 4x4 matrices. `T_a_b` maps points in frame b to frame a; quaternions are xyzw."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+Array = NDArray[Any]
+Vector = Sequence[float] | Array
+
+UP = np.array([0.0, 0.0, 1.0])
+
+
+def pose(position: Vector, quaternion: Vector = (0.0, 0.0, 0.0, 1.0)) -> Array:
+    """A transform from a position in metres and an xyzw quaternion."""
+    return from_rotation(Rotation.from_quat(quaternion).as_matrix(), position)
+
+
+def from_rotation(rotation: Array, position: Vector) -> Array:
+    T = np.eye(4)
+    T[:3, :3] = rotation
+    T[:3, 3] = position
+    return T
+
+
+def yawed(position: Vector, yaw: float) -> Array:
+    """A transform that turns by `yaw` radians about z."""
+    c, s = np.cos(yaw), np.sin(yaw)
+    return from_rotation(np.array([[c, -s, 0.0], [s, c, 0.0], [0.0, 0.0, 1.0]]), position)
+
+
+def quaternion_of(T: Array) -> Array:
+    return Rotation.from_matrix(T[:3, :3]).as_quat()
+
+
+def invert(T: Array) -> Array:
+    return from_rotation(T[:3, :3].T, -T[:3, :3].T @ T[:3, 3])
+
+
+def transform(T: Array, points: Array) -> Array:
+    """Apply `T` to points of shape (..., 3)."""
+    return points @ T[:3, :3].T + T[:3, 3]
+
+
+def shifted(T: Array, offset: Vector) -> Array:
+    """`T` moved by `offset`, which is given in the parent frame."""
+    return from_rotation(T[:3, :3], T[:3, 3] + offset)
+
+
+def unit(vectors: Array) -> Array:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def angle_between(T_a: Array, T_b: Array) -> float:
+    """The size of the rotation from one orientation to the other, in radians."""
+    return float(np.arccos(np.clip((np.sum(T_a[:3, :3] * T_b[:3, :3]) - 1) / 2, -1, 1)))
+
+
+def look_at(eye: Vector, target: Vector) -> Array:
+    """An optical frame (z forward, y down) at `eye` that faces `target`, with the horizon level."""
+    forward = unit(np.subtract(target, eye, dtype=float))
+    right = np.cross(forward, UP)
+    right = unit(right) if np.linalg.norm(right) > 1e-6 else np.array([0.0, -1.0, 0.0])
+    return from_rotation(np.column_stack([right, np.cross(forward, right), forward]), eye)
+
+
+def grasp_rotation(yaw: float, tilt: float) -> Array:
+    """A tool orientation whose fingers close (y) along the level direction `yaw`.
+
+    The approach (z) is straight down at `tilt` 0, and leans about the closing axis otherwise.
+    """
+    c, s = np.cos(yaw), np.sin(yaw)
+    ct, st = np.cos(tilt), np.sin(tilt)
+    return np.array([[-s * ct, c, -s * st], [c * ct, s, c * st], [st, 0.0, -ct]])
+
+
+def is_rigid(T: Array) -> bool:
+    if T.shape != (4, 4) or not np.isfinite(T).all():
+        return False
+    R = T[:3, :3]
+    return bool(np.allclose(R @ R.T, np.eye(3), atol=1e-3) and np.linalg.det(R) > 0)

@@ -1,0 +1,201 @@
+"""A robot profile: everything that is particular to one arm and its cell, read from a TOML file."""
+
+import importlib.util
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
+
+from surehand.errors import InputError, describe, pick
+from surehand.files import read_toml
+from surehand.robot.poses import Array, pose
+
+BUILT_IN = Path(__file__).parent / "profiles"
+
+Vec3 = tuple[float, float, float]
+Length = Annotated[float, Field(gt=0, lt=5, description="metres")]
+Size = tuple[Length, Length, Length]
+Offset = Annotated[float, Field(gt=-5, lt=5, description="metres")]
+Position = tuple[Offset, Offset, Offset]
+
+
+class Record(BaseModel):
+    """Immutable validated data, in which an unknown key or a NaN is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self
+
+
+class Joint(Record):
+    name: str
+    range: tuple[float, float]
+    velocity: PositiveFloat
+    acceleration: PositiveFloat
+    jerk: PositiveFloat
+    effort: PositiveFloat
+    home: float
+
+    @model_validator(mode="after")
+    def _home_in_range(self) -> Self:
+        if not self.range[0] <= self.home <= self.range[1]:
+            raise ValueError(f"home {self.home} of {self.name} is outside its range {self.range}; both are radians")
+        return self
+
+
+class Gripper(Record):
+    """The tool frame sits between the pads, with z along the approach and y along the closing direction."""
+
+    link: str
+    tool_position: Position
+    tool_quaternion: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 1.0)
+    finger_joints: tuple[str, str]
+    max_width: Length
+    speed: PositiveFloat
+    max_force: PositiveFloat
+    grip_force: PositiveFloat
+    pad_size: tuple[Length, Length]
+    finger_reach: Length
+
+    @model_validator(mode="after")
+    def _force_in_range(self) -> Self:
+        if self.grip_force > self.max_force:
+            raise ValueError(f"grip_force {self.grip_force} exceeds max_force {self.max_force}")
+        return self
+
+
+class Camera(Record):
+    """The optical frame in the tool frame, and the housing that must not collide."""
+
+    position: Position
+    quaternion: tuple[float, float, float, float]
+    housing: Size
+    width: Annotated[int, Field(ge=32, le=4096)]
+    height: Annotated[int, Field(ge=32, le=4096)]
+    focal_px: PositiveFloat
+    min_range: Length
+
+    @property
+    def T_tool_camera(self) -> Array:
+        return pose(self.position, self.quaternion)
+
+    @property
+    def K(self) -> Array:
+        f = self.focal_px
+        return np.array([[f, 0.0, (self.width - 1) / 2], [0.0, f, (self.height - 1) / 2], [0.0, 0.0, 1.0]])
+
+
+class Box(Record):
+    """An axis-aligned box in the base frame."""
+
+    low: Position
+    high: Position
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if any(a >= b for a, b in zip(self.low, self.high, strict=True)):
+            raise ValueError(f"low {self.low} must be below high {self.high} on every axis")
+        return self
+
+    @property
+    def center(self) -> Array:
+        return np.add(self.low, self.high) / 2
+
+    @property
+    def size(self) -> Array:
+        return np.subtract(self.high, self.low)
+
+    def contains(self, points: Array) -> Array:
+        return np.all((points >= self.low) & (points <= self.high), axis=-1)
+
+
+class Bin(Box):
+    """An open box on the table: `low` and `high` bound its inside."""
+
+    wall: Length = 0.01
+
+    def walls(self) -> list[Box]:
+        (x0, y0, z0), (x1, y1, z1), w = self.low, self.high, self.wall
+        return [
+            Box(low=(x0 - w, y0 - w, z0), high=(x0, y1 + w, z1)),
+            Box(low=(x1, y0 - w, z0), high=(x1 + w, y1 + w, z1)),
+            Box(low=(x0, y0 - w, z0), high=(x1, y0, z1)),
+            Box(low=(x0, y1, z0), high=(x1, y1 + w, z1)),
+        ]
+
+
+class Motion(Record):
+    speed_fraction: Annotated[float, Field(gt=0, le=1)]
+    tool_speed: PositiveFloat
+    approach_speed: PositiveFloat
+    contact_force: PositiveFloat
+
+
+class Profile(Record):
+    """See docs/robot.md for every key. The table top is z = 0 in the base frame."""
+
+    version: Literal[1] = 1
+    name: str
+    urdf: str
+    never_collide: tuple[tuple[str, str], ...] = ()
+    joints: Annotated[tuple[Joint, ...], Field(min_length=6)]
+    gripper: Gripper
+    camera: Camera
+    motion: Motion
+    workspace: Box
+    smallest_object: Length
+    bin: Bin
+    fixtures: tuple[Box, ...] = ()
+
+    @model_validator(mode="after")
+    def _workspace_on_table(self) -> Self:
+        if self.workspace.low[2] != 0:
+            raise ValueError("workspace.low must have z = 0, the table top")
+        return self
+
+    @property
+    def home(self) -> Array:
+        return self.per_joint("home")
+
+    def per_joint(self, key: str) -> Array:
+        return np.array([getattr(joint, key) for joint in self.joints])
+
+    @property
+    def obstacles(self) -> list[Box]:
+        """The known solids of the cell, apart from the table."""
+        return [*self.bin.walls(), *self.fixtures]
+
+    def urdf_path(self) -> Path:
+        """`package://NAME/...` is a file inside the installed Python package NAME."""
+        path = Path(self.urdf)
+        if self.urdf.startswith("package://"):
+            package, _, rest = self.urdf.removeprefix("package://").partition("/")
+            found = importlib.util.find_spec(package)
+            if found is None or not found.submodule_search_locations:
+                raise InputError(f"The profile's urdf is in the Python package {package!r}, which is not installed.")
+            path = Path(found.submodule_search_locations[0]) / rest
+        if not path.is_file():
+            raise InputError(f"The profile's urdf {path} does not exist. Give a path relative to the profile.")
+        return path
+
+
+def load_profile(source: str | Path = "panda") -> Profile:
+    """Read a built-in profile by name, or a profile file."""
+    if isinstance(source, str) and not Path(source).suffix and not Path(source).is_file():
+        return _built_in(pick("profile", source, sorted(path.stem for path in BUILT_IN.glob("*.toml"))))
+    path = Path(source)
+    data = read_toml(path)
+    if isinstance(data.get("urdf"), str) and not data["urdf"].startswith("package://"):
+        data["urdf"] = str((path.parent / data["urdf"]).resolve())
+    try:
+        return Profile.model_validate(data)
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error)}. Units are metres and radians; see docs/robot.md.") from None
+
+
+@cache
+def _built_in(name: str) -> Profile:
+    return load_profile(BUILT_IN / f"{name}.toml")

@@ -1,0 +1,61 @@
+"""The robot's surface as small spheres, for fast clearance checks against what the camera saw."""
+
+import itertools
+
+import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from surehand.errors import InputError
+from surehand.robot.poses import Array, pose, transform
+
+# A square lattice is covered by discs of 0.71 spacings. Thinning leaves the points closer than that on average.
+RADIUS_PER_SPACING = 0.6
+
+
+def body_skin(model: mujoco.MjModel, body: int, spacing: float) -> Array:
+    """(N, 4) spheres as x, y, z and radius, in the body's frame, that cover the convex hulls of its geoms."""
+    surfaces = [_surface(_vertices(model, geom), spacing / 3) for geom in np.flatnonzero(model.geom_bodyid == body)]
+    if not surfaces:
+        return np.empty((0, 4))
+    return spheres(thin(np.concatenate(surfaces), spacing), RADIUS_PER_SPACING * spacing)
+
+
+def spheres(centres: Array, radius: float) -> Array:
+    return np.column_stack([centres, np.full(len(centres), radius)])
+
+
+def moved(T: Array, skin: Array) -> Array:
+    """Spheres (N, 4) in another frame."""
+    return np.column_stack([transform(T, skin[:, :3]), skin[:, 3]])
+
+
+def thin(points: Array, spacing: float) -> Array:
+    """The mean of the points in each occupied cell of a cubic lattice."""
+    cells = np.floor(points / spacing).astype(np.int64) @ np.array([1 << 40, 1 << 20, 1])
+    _, member, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    return np.column_stack([np.bincount(member, points[:, axis]) / counts for axis in range(3)])
+
+
+def _vertices(model: mujoco.MjModel, geom: int) -> Array:
+    if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH:
+        mesh = model.geom_dataid[geom]
+        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    elif model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE:
+        raise InputError("The URDF has a plane as a collision shape. Use boxes, cylinders, spheres or meshes.")
+    else:  # a primitive's bounding box errs on the safe side
+        vertices = np.array(list(itertools.product((-1, 1), repeat=3))) * model.geom_aabb[geom, 3:]
+    return transform(pose(model.geom_pos[geom], np.roll(model.geom_quat[geom], -1)), vertices)
+
+
+def _surface(vertices: Array, spacing: float) -> Array:
+    """Points on the convex hull, at most `spacing` apart."""
+    triangles = vertices[ConvexHull(vertices).simplices]
+    longest = np.linalg.norm(triangles - np.roll(triangles, 1, axis=1), axis=2).max(axis=1)
+    divisions = np.ceil(longest / spacing).astype(int)
+    patches = []
+    for n in np.unique(divisions):
+        i, j = np.triu_indices(n + 1)
+        weights = np.column_stack([i, j - i, n - j]) / n
+        patches.append((weights @ triangles[divisions == n]).reshape(-1, 3))
+    return np.concatenate(patches)

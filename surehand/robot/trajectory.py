@@ -1,0 +1,79 @@
+"""Joint paths, timed to stay inside the arm's limits, and the check that they do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from surehand.errors import RobotError
+from surehand.robot.poses import Array
+from surehand.robot.profile import Profile
+
+SAMPLES = 101  # points a trajectory; a controller interpolates between them
+SHORTEST = 0.1  # seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """A motion from rest to rest."""
+
+    times: Array
+    """(K,) seconds, rising from 0."""
+    positions: Array
+    """(K, n) radians."""
+    velocities: Array
+    """(K, n) radians a second."""
+
+    @property
+    def duration(self) -> float:
+        return float(self.times[-1])
+
+
+def curve(waypoints: Array, progress: Array) -> Array:
+    """The smooth joint path through evenly spaced `waypoints` (M, n), at `progress` in [0, 1]."""
+    if len(waypoints) == 2:
+        return waypoints[0] + progress[:, None] * (waypoints[1] - waypoints[0])
+    return CubicSpline(np.linspace(0, 1, len(waypoints)), waypoints)(progress)
+
+
+def time_scaled(waypoints: Array, profile: Profile, at_least: float = 0.0) -> Trajectory:
+    """The quickest minimum-jerk traversal of the path that keeps to the profile's share of each joint's limits."""
+    phase = np.linspace(0, 1, SAMPLES)
+    positions = curve(waypoints, phase**3 * (10 - 15 * phase + 6 * phase**2))
+    duration = max(SHORTEST, at_least)
+    for order, (_, peak, limit) in enumerate(_peaks(phase, positions, profile), start=1):
+        duration = max(duration, float((peak / (limit * profile.motion.speed_fraction)).max()) ** (1 / order))
+    times = phase * duration
+    velocities = np.gradient(positions, times, axis=0)
+    velocities[[0, -1]] = 0
+    return Trajectory(times, positions, velocities)
+
+
+def check_limits(trajectory: Trajectory, profile: Profile) -> None:
+    """Raise `RobotError` unless the trajectory is well formed and within every joint's limits."""
+    times, positions = trajectory.times, trajectory.positions
+    shape = (len(times), len(profile.joints))
+    if len(times) < 2 or positions.shape != shape or trajectory.velocities.shape != shape:
+        raise RobotError(f"A trajectory needs two or more points, each with {shape[1]} positions and velocities.")
+    if not all(np.isfinite(part).all() for part in (times, positions, trajectory.velocities)):
+        raise RobotError("The trajectory holds a NaN or an infinity.")
+    if times[0] != 0 or (np.diff(times) <= 0).any():
+        raise RobotError("A trajectory's times must rise from 0.")
+    low, high = profile.per_joint("range").T
+    outside = ((positions < low) | (positions > high)).any(axis=0)
+    if outside.any():
+        raise RobotError(f"The trajectory leaves the range of {profile.joints[outside.argmax()].name}.")
+    for name, peak, limit in _peaks(times, positions, profile):
+        if (peak > limit * 1.001).any():
+            j = (peak / limit).argmax()
+            raise RobotError(f"The {name} of {profile.joints[j].name} reaches {peak[j]:.3g}; its limit is {limit[j]}.")
+
+
+def _peaks(times: Array, positions: Array, profile: Profile) -> list[tuple[str, Array, Array]]:
+    """Each joint's largest velocity, acceleration and jerk, by finite differences, beside its limit."""
+    peaks = []
+    for name in ("velocity", "acceleration", "jerk"):
+        positions = np.diff(positions, axis=0) / np.diff(times)[:, None]
+        times = (times[1:] + times[:-1]) / 2
+        peaks.append((name, np.abs(positions).max(axis=0, initial=0.0), profile.per_joint(name)))
+    return peaks

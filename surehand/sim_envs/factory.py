@@ -1,0 +1,40 @@
+"""`sim`: from a task and a seed to a simulated robot."""
+
+import numbers
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from surehand.errors import InputError
+from surehand.plugins import resolve
+from surehand.robot.profile import Profile, load_profile
+from surehand.sim_envs.mujoco_robot import MujocoRobot
+from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.sensors import SensorNoise
+from surehand.sim_envs.tasks import TASKS, Task
+
+
+def sim(
+    task: str | Task | Scene = "clear",
+    seed: int = 0,
+    *,
+    profile: str | Path | Profile = "panda",
+    noise: SensorNoise | None = None,
+) -> MujocoRobot:
+    """A simulated robot in front of a scene, which `robot.scene` holds with its instruction.
+
+    `task` is a built-in name, `module:name`, a function `fn(rng) -> Scene`, or a scene. The seed fixes the scene and
+    all sensor noise.
+    """
+    if not isinstance(seed, numbers.Integral) or seed < 0:
+        raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
+    source = resolve("task", task, TASKS) if isinstance(task, str) else task
+    # With the name in the seed, seed 7 of two tasks gives unrelated scenes.
+    salt = zlib.crc32(getattr(source, "__name__", "").encode())
+    for_scene, for_sensors = np.random.default_rng([seed, salt]).spawn(2)
+    scene = source(for_scene) if callable(source) else source
+    if not isinstance(scene, Scene):
+        raise InputError(f"A task is a function fn(rng) that returns a surehand.Scene; got {type(scene).__name__}.")
+    profile = profile if isinstance(profile, Profile) else load_profile(profile)
+    return MujocoRobot(scene, profile, for_sensors, noise or SensorNoise())

@@ -1,0 +1,137 @@
+"""Builds the MuJoCo model of a profile's robot and cell with a scene on the table."""
+
+import mujoco
+import numpy as np
+
+from surehand.robot.model import TOOL_SITE, placement, robot_spec
+from surehand.robot.poses import from_rotation, invert, shifted, yawed
+from surehand.robot.profile import Box, Profile
+from surehand.sim_envs.scene import Placed, Scene
+
+TIMESTEP = 0.004
+TABLE = Box(low=(-0.35, -0.8, -0.04), high=(0.95, 0.8, 0.0))
+FLOOR_Z = -0.7
+HIDDEN_GROUP = 3  # geoms that collide but that no camera sees
+
+# A stiff joint position servo, like the one inside a real arm's controller; gains are per N m of the joint's effort.
+STIFFNESS_PER_EFFORT, SERVO_LAG = 120.0, 0.04
+ARMATURE = 0.15
+FINGER_DAMPING = 500.0  # N s/m; with a bounded drive force it sets the fingers' speed
+PAD_THICKNESS, PAD_PROUD = 0.004, 0.0008
+# MuJoCo takes the larger friction of a pair. With these tiny, an object's own friction decides every contact.
+NO_FRICTION = (0.02, 1e-4, 1e-5)
+SPIN_FRICTION, ROLL_FRICTION = 0.006, 0.0008  # metres: the size of the contact patch, and rolling resistance
+FIRM = {"solref": (2 * TIMESTEP, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
+
+_BOX = mujoco.mjtGeom.mjGEOM_BOX
+_SHAPES = {"box": _BOX, "cylinder": mujoco.mjtGeom.mjGEOM_CYLINDER, "ellipsoid": mujoco.mjtGeom.mjGEOM_ELLIPSOID}
+
+
+def object_body(index: int) -> str:
+    """Bodies are numbered, so that no name a user gives can clash with a link's."""
+    return f"object/{index}"
+
+
+def build_model(profile: Profile, scene: Scene) -> mujoco.MjModel:
+    """The actuators are the arm's joints in the profile's order, then the two fingers."""
+    spec = robot_spec(profile)
+    option = spec.option
+    option.timestep = TIMESTEP
+    option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    option.impratio = 20  # without it, a held object creeps out of the fingers
+    option.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP
+    option.sleep_tolerance = 2e-3
+    _make_dynamic(spec, profile)
+    _add_pads(spec, profile)
+    _add_cell(spec, profile, scene)
+    for index, placed in enumerate(scene.placed()):
+        _add_object(spec, object_body(index), placed)
+    return spec.compile()
+
+
+def _make_dynamic(spec: mujoco.MjSpec, profile: Profile) -> None:
+    for body in spec.bodies[1:]:
+        body.gravcomp = 1.0
+        if body.geoms:  # URDF inertias are often placeholders: keep each link's mass, spread over its shape
+            for geom in body.geoms:
+                geom.mass = body.mass / len(body.geoms)
+            body.explicitinertial = False
+        for geom in body.geoms:
+            geom.friction = NO_FRICTION
+            geom.rgba = (0.9, 0.9, 0.92, 1) if geom.name != "camera_housing" else (0.2, 0.2, 0.22, 1)
+    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
+    for joint in profile.joints:
+        spec.joint(joint.name).armature = ARMATURE
+        spec.joint(joint.name).actfrcrange = (-joint.effort, joint.effort)
+        servo = spec.add_actuator(target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        stiffness = STIFFNESS_PER_EFFORT * joint.effort
+        servo.set_to_position(kp=stiffness, kv=stiffness * SERVO_LAG)
+    for name in profile.gripper.finger_joints:
+        finger = spec.joint(name)
+        finger.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        finger.armature = 2.0  # the drive's reflected inertia; it also keeps the soft pad contacts firm
+        finger.damping[0] = FINGER_DAMPING
+        spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT).set_to_motor()
+    if not spec.equalities:
+        first, second = profile.gripper.finger_joints
+        spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=first, name2=second).data[:2] = (0, 1)
+    for equality in spec.equalities:
+        equality.solref, equality.solimp = FIRM["solref"], FIRM["solimp"]
+
+
+def _add_pads(spec: mujoco.MjSpec, profile: Profile) -> None:
+    """Flat rubber pads at the tool frame, a little proud of each finger's mesh."""
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    T_base_tool = from_rotation(data.site(TOOL_SITE).xmat.reshape(3, 3), data.site(TOOL_SITE).xpos)
+    across, along = profile.gripper.pad_size
+    fingers = [spec.joint(name).parent for name in profile.gripper.finger_joints]
+    for name, finger in zip(profile.gripper.finger_joints, fingers, strict=True):
+        outward = data.joint(name).xaxis
+        T_base_finger = from_rotation(data.body(finger.name).xmat.reshape(3, 3), data.body(finger.name).xpos)
+        T_finger_pad = invert(T_base_finger) @ shifted(T_base_tool, outward * (PAD_THICKNESS / 2 - PAD_PROUD))
+        for geom in finger.geoms:
+            geom.rgba = (0.25, 0.25, 0.27, 1)
+        half = (across / 2, PAD_THICKNESS / 2, along / 2)
+        pad = finger.add_geom(type=_BOX, size=half, mass=0.002, condim=4, **FIRM, **placement(T_finger_pad))
+        pad.friction, pad.rgba = NO_FRICTION, (0.1, 0.1, 0.1, 1)
+    spec.add_exclude(bodyname1=fingers[0].name, bodyname2=fingers[1].name)
+
+
+def _add_cell(spec: mujoco.MjSpec, profile: Profile, scene: Scene) -> None:
+    def add(box: Box, rgb: tuple[float, float, float], name: str = "") -> None:
+        body = spec.worldbody.add_body(name=name)  # a body each: rays skip whole bodies that they miss
+        body.add_geom(name=name, type=_BOX, size=box.size / 2, pos=box.center, rgba=(*rgb, 1), friction=NO_FRICTION)
+
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, FLOOR_Z), rgba=(0.7,) * 4)
+    add(TABLE, scene.lighting.table, "table")
+    for wall in profile.bin.walls():
+        add(wall, (0.30, 0.42, 0.48))
+    for fixture in profile.fixtures:
+        add(fixture, (0.5, 0.5, 0.5))
+
+
+def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
+    item = placed.item
+    body = spec.worldbody.add_body(name=name, **placement(placed.T_base_object))
+    if not item.fixed:
+        body.add_freejoint()
+    parts = item.parts()
+    volumes = np.array([np.prod(part.half) * part.solid for part in parts])
+    for part, mass in zip(parts, item.kilograms * volumes / volumes.sum(), strict=True):
+        is_sphere = part.shape == "ellipsoid" and min(part.half) == max(part.half)
+        body.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_SPHERE if is_sphere else _SHAPES[part.shape],
+            size=(part.half[0], part.half[2], 0) if part.shape == "cylinder" else part.half,
+            mass=mass,
+            rgba=(*item.color, 1),
+            group=0 if part.visible else HIDDEN_GROUP,
+            contype=int(part.solid),
+            conaffinity=int(part.solid),
+            condim=3 if item.kind == "box" else 6,
+            friction=(item.friction, SPIN_FRICTION, ROLL_FRICTION),
+            **FIRM,
+            **placement(yawed(part.center, part.yaw)),
+        )

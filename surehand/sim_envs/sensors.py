@@ -1,0 +1,68 @@
+"""Sensor faults, as configuration wrapped around a clean signal."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from surehand.robot.poses import Array, from_rotation
+
+EDGE_STEP = 0.015  # a depth step of this many metres between neighbours is an edge
+GRAZING = 0.12  # surfaces seen at a smaller cosine than this return no depth
+BLOTCH = 3  # correlated noise and dropouts come in blotches this many pixels wide
+
+
+@dataclass(frozen=True)
+class SensorNoise:
+    """The defaults are of the order of a short-range stereo camera and a joint-torque force estimate."""
+
+    depth_floor: float = 0.0004
+    """Depth noise is `depth_floor + depth_growth * z**2` metres (one sigma): 1.5 mm at 0.6 m."""
+    depth_growth: float = 0.003
+    flying: float = 0.2
+    """Share of edge pixels that float between foreground and background."""
+    edge_dropout: float = 0.2
+    dropout: float = 0.003
+    max_range: float = 3.0
+    color: float = 0.015
+    """One sigma, as a share of full scale."""
+    pose_position: float = 0.0007
+    """One sigma of each frame's reported position, in metres an axis."""
+    pose_angle: float = 0.0017
+    force: float = 0.15
+    """One sigma, in newtons."""
+    force_bias: float = 0.8
+
+    def on_depth(self, depth: Array, facing: Array, min_range: float, rng: np.random.Generator) -> Array:
+        """Corrupt a clean depth image. `facing` is the cosine between each ray and its surface's normal."""
+        height, width = depth.shape
+        coarse = (height // BLOTCH + 1, width // BLOTCH + 1)
+        blotchy = cv2.resize(rng.standard_normal(coarse, dtype=np.float32), (width, height))
+        white = rng.standard_normal(depth.shape, dtype=np.float32)
+        noisy = depth + (self.depth_floor + self.depth_growth * depth**2) * (0.8 * white + 0.8 * blotchy)
+
+        cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+        near, far = cv2.erode(depth, cross), cv2.dilate(depth, cross)
+        edge = np.flatnonzero(far - near > EDGE_STEP)
+        luck, mix = rng.random((2, len(edge)))
+        between = near.flat[edge] + mix * (far.flat[edge] - near.flat[edge])
+        noisy.flat[edge] = np.where(luck < self.flying, between, noisy.flat[edge])
+        noisy.flat[edge[luck > 1 - self.edge_dropout]] = 0
+
+        holes = (rng.random(coarse) < self.dropout).astype(np.uint8)
+        holes = cv2.resize(holes, (width, height), interpolation=cv2.INTER_NEAREST)
+        noisy[(holes > 0) | (facing < GRAZING) | (depth < min_range) | (depth > self.max_range)] = 0
+        return np.round(noisy, 3)
+
+    def on_color(self, rgb: Array, rng: np.random.Generator) -> Array:
+        """A float image in 0..1 as noisy uint8."""
+        return to_bytes(rgb + self.color * rng.standard_normal(rgb.shape, dtype=np.float32))
+
+    def on_pose(self, T_base_camera: Array, rng: np.random.Generator) -> Array:
+        turn = Rotation.from_rotvec(rng.normal(0, self.pose_angle, 3)).as_matrix()
+        return T_base_camera @ from_rotation(turn, rng.normal(0, self.pose_position, 3))
+
+
+def to_bytes(rgb: Array) -> Array:
+    return np.clip(rgb * 255 + 0.5, 0, 255).astype(np.uint8)

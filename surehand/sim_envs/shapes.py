@@ -1,0 +1,133 @@
+"""The kinds of object, each built from a few primitives, and their colours."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from surehand.robot.poses import Array
+
+Size = tuple[float, float, float]
+
+COLORS: dict[str, tuple[float, float, float]] = {
+    "red": (0.80, 0.09, 0.08),
+    "green": (0.12, 0.60, 0.17),
+    "blue": (0.10, 0.25, 0.82),
+    "yellow": (0.93, 0.84, 0.12),
+    "orange": (0.96, 0.46, 0.06),
+    "purple": (0.52, 0.16, 0.68),
+    "white": (0.92, 0.92, 0.90),
+    "black": (0.08, 0.08, 0.09),
+}
+BOARD = 0.012  # thickness of a shelf's boards, metres
+MUG_WALL, MUG_STAVES = 0.005, 12
+COVER_WALL, KNOB_RADIUS, KNOB_HEIGHT = 0.004, 0.012, 0.035
+# A label spans this angle to each side of its direction, and these shares of the height.
+LABEL_HALF_ANGLE, LABEL_BAND = np.radians(48), (0.2, 0.58)
+MUG_HANDLE = 0.022  # how far the handle stands out
+
+
+@dataclass(frozen=True)
+class Part:
+    """A primitive in the object's frame, whose origin is the centre of its underside. Cylinders stand upright."""
+
+    shape: Literal["box", "cylinder", "ellipsoid"]
+    half: Size
+    center: Size
+    yaw: float = 0.0
+    solid: bool = True
+    visible: bool = True
+
+    def distance(self, x: Array, y: Array, z: Array) -> Array:
+        """Signed distance from points in the object's frame; a lower bound for a stretched ellipsoid.
+
+        Solid parts are never yawed, so this ignores `yaw`.
+        """
+        (a, b, c), x, y, z = self.half, x - self.center[0], y - self.center[1], z - self.center[2]
+        if self.shape == "ellipsoid":
+            return (np.sqrt((x / a) ** 2 + (y / b) ** 2 + (z / c) ** 2) - 1) * min(self.half)
+        if self.shape == "cylinder":
+            side = np.sqrt(x * x + y * y) - a
+        else:
+            side = _beyond(np.abs(x) - a, np.abs(y) - b)
+        return _beyond(side, np.abs(z) - c)
+
+
+def _beyond(u: Array, v: Array) -> Array:
+    """Signed distance to the corner where two signed distances at right angles are both negative."""
+    return np.sqrt(np.maximum(u, 0) ** 2 + np.maximum(v, 0) ** 2) + np.minimum(np.maximum(u, v), 0)
+
+
+def _box(x: float, y: float, z: float) -> list[Part]:
+    return [Part("box", (x / 2, y / 2, z / 2), (0, 0, z / 2))]
+
+
+def _can(x: float, y: float, z: float) -> list[Part]:
+    return [Part("cylinder", (x / 2, y / 2, z / 2), (0, 0, z / 2))]
+
+
+def _ball(x: float, y: float, z: float) -> list[Part]:
+    return [Part("ellipsoid", (x / 2, y / 2, z / 2), (0, 0, z / 2))]
+
+
+def _bottle(x: float, y: float, z: float) -> list[Part]:
+    r, body = x / 2, 0.6 * z
+    return [
+        Part("cylinder", (r, r, body / 2), (0, 0, body / 2)),
+        Part("ellipsoid", (r, r, 0.17 * z), (0, 0, body)),
+        Part("cylinder", (0.45 * r, 0.45 * r, (z - body) / 2), (0, 0, (z + body) / 2)),
+    ]
+
+
+def _mug(x: float, y: float, z: float) -> list[Part]:
+    """Hollow to the eye and solid to the touch. The size is the cup's; the handle stands out along +x."""
+    r, w = x / 2, MUG_WALL / 2
+    stave, ring = (w, r * np.tan(np.pi / MUG_STAVES), z / 2), r - w
+    angles = np.linspace(0, 2 * np.pi, MUG_STAVES, endpoint=False)
+    return [
+        Part("cylinder", (r, r, z / 2), (0, 0, z / 2), visible=False),
+        Part("cylinder", (ring, ring, w), (0, 0, w), solid=False),
+        *(Part("box", stave, (ring * np.cos(a), ring * np.sin(a), z / 2), a, solid=False) for a in angles),
+        *(Part("box", (MUG_HANDLE / 2, 0.005, 0.003), (r + MUG_HANDLE / 2 - w, 0, h * z)) for h in (0.25, 0.8)),
+        Part("box", (0.003, 0.005, 0.275 * z), (r + MUG_HANDLE - w - 0.003, 0, 0.525 * z)),
+    ]
+
+
+def _shelf(x: float, y: float, z: float) -> list[Part]:
+    """A roof held by a back board at -x; the other three sides are open."""
+    return [
+        Part("box", (BOARD / 2, y / 2, z / 2), ((BOARD - x) / 2, 0, z / 2)),
+        Part("box", (x / 2, y / 2, BOARD / 2), (0, 0, z - BOARD / 2)),
+    ]
+
+
+def _cover(x: float, y: float, z: float) -> list[Part]:
+    """An upturned tub with a knob on top to lift it by. The size includes the knob."""
+    t, h = COVER_WALL / 2, (z - KNOB_HEIGHT) / 2
+    return [
+        *(Part("box", (t, y / 2, h), (side * (x / 2 - t), 0, h)) for side in (-1, 1)),
+        *(Part("box", (x / 2, t, h), (0, side * (y / 2 - t), h)) for side in (-1, 1)),
+        Part("box", (x / 2, y / 2, t), (0, 0, 2 * h - t)),
+        Part("cylinder", (KNOB_RADIUS, KNOB_RADIUS, KNOB_HEIGHT / 2), (0, 0, z - KNOB_HEIGHT / 2)),
+    ]
+
+
+@dataclass(frozen=True)
+class Kind:
+    parts: Callable[[float, float, float], list[Part]]
+    size: Size
+    """Full extents when a scene gives none."""
+    round: bool = True
+    flat_top: bool = False
+
+
+KINDS = {
+    "box": Kind(_box, (0.05, 0.05, 0.05), round=False, flat_top=True),
+    "can": Kind(_can, (0.05, 0.05, 0.10), flat_top=True),
+    "ball": Kind(_ball, (0.05, 0.05, 0.05)),
+    "bottle": Kind(_bottle, (0.05, 0.05, 0.13)),
+    "mug": Kind(_mug, (0.06, 0.06, 0.07), flat_top=True),
+    "cover": Kind(_cover, (0.09, 0.09, 0.11), round=False),
+    "shelf": Kind(_shelf, (0.10, 0.18, 0.17), round=False, flat_top=True),
+}

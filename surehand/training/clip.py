@@ -1,0 +1,112 @@
+"""Trains the embedded CLIP, and writes it as an open_clip checkpoint folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import open_clip
+import torch
+from rich.progress import track
+from safetensors.torch import save
+from torch.nn.functional import cross_entropy
+
+from surehand.evaluation.parallel import in_parallel
+from surehand.files import write_atomically
+from surehand.perception.grounding import CROP, FORMAT, as_batch
+from surehand.robot.poses import Array
+from surehand.training.crops import VOCABULARY, crops_of_scene
+
+CONFIG: dict[str, Any] = {
+    "embed_dim": 64,
+    "vision_cfg": {
+        "timm_model_name": "resnet10t",
+        "timm_model_kwargs": {"channels": [40, 64, 96, 128], "stem_width": 16, "stem_type": "deep"},
+        "image_size": CROP,
+    },
+    "text_cfg": {"context_length": 6, "vocab_size": 49408, "width": 24, "heads": 2, "layers": 1},
+}
+BATCH, LEARNING_RATE, HELD_OUT = 128, 3e-3, 0.04
+BODIES = len(VOCABULARY.captions)
+
+
+def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None) -> dict[str, float]:
+    """Train on seeds 0 to `scenes` - 1, less the last few, on which the returned figures are measured."""
+    rendered = list(in_parallel(crops_of_scene, range(scenes), workers, "Rendering crops"))
+    split = scenes - max(1, round(HELD_OUT * scenes))
+    training, held_out = (
+        [np.concatenate(x) for x in zip(*part, strict=True)] for part in (rendered[:split], rendered[split:])
+    )
+    del rendered
+    torch.manual_seed(0)
+    model = open_clip.CLIP(**CONFIG).to(memory_format=torch.channels_last)
+    tokens = open_clip.tokenize(
+        [*VOCABULARY.captions, *VOCABULARY.label_captions], CONFIG["text_cfg"]["context_length"]
+    )
+    _fit(model, tokens, training[0], torch.from_numpy(training[1]), epochs)
+    _save(model, tokens, folder)
+    return {"training_crops": len(training[0]), **_accuracy(model, tokens, *held_out)}
+
+
+def _logits(model: Any, tokens: torch.Tensor, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each image against every body caption, and against every label caption."""
+    fast = model.training and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    with torch.autocast("cpu", torch.bfloat16, enabled=fast):
+        features = model.encode_image(images)
+    logits = torch.nn.functional.normalize(features.float()) @ model.encode_text(tokens, normalize=True).T
+    logits = model.logit_scale.exp() * logits
+    return logits[:, :BODIES], logits[:, BODIES:]
+
+
+def _fit(model: Any, tokens: torch.Tensor, crops: Array, classes: torch.Tensor, epochs: int) -> None:
+    steps = max(2, epochs * len(crops) // BATCH)
+    groups = [
+        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": 0.05},
+        {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    optimizer = torch.optim.AdamW(groups, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=steps, pct_start=0.15)
+    rng = np.random.default_rng(0)
+    for _ in track(range(steps), "Training CLIP"):
+        rows = rng.integers(len(crops), size=BATCH)
+        body, label = _logits(model, tokens, _augment(as_batch(crops[rows])))
+        loss = cross_entropy(body, classes[rows, 0]) + 0.5 * cross_entropy(label, classes[rows, 1])
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 2.0)
+        optimizer.step()
+        schedule.step()
+
+
+def _augment(images: torch.Tensor) -> torch.Tensor:
+    """Mirror half, shift a little, and vary exposure and white balance."""
+    half = len(images) // 2
+    images[:half] = images[:half].flip(3)
+    images = images.roll(torch.randint(-1, 2, (2,)).tolist(), (2, 3))
+    gain = 1 + 0.08 * torch.randn(len(images), 1, 1, 1) + 0.025 * torch.randn(len(images), 3, 1, 1)
+    return ((images + 2) * gain - 2).contiguous(memory_format=torch.channels_last)
+
+
+@torch.inference_mode()
+def _accuracy(model: Any, tokens: torch.Tensor, crops: Array, classes: Array) -> dict[str, float]:
+    model.eval()
+    batches = [_logits(model, tokens, as_batch(part)) for part in np.array_split(crops, len(crops) // BATCH + 1)]
+    body, label = (torch.cat(part).argmax(dim=1).numpy() for part in zip(*batches, strict=True))
+    return {
+        "held_out_crops": len(crops),
+        "colour_and_kind_accuracy": round(float(np.mean(body == classes[:, 0])), 4),
+        "label_accuracy": round(float(np.mean(label == classes[:, 1])), 4),
+    }
+
+
+def _save(model: Any, tokens: torch.Tensor, folder: Path) -> None:
+    state = {name: (w.half() if w.is_floating_point() else w).contiguous() for name, w in model.state_dict().items()}
+    unused = torch.ones(CONFIG["text_cfg"]["vocab_size"], dtype=torch.bool)
+    unused[tokens.unique()] = False
+    state["token_embedding.weight"][unused] = 0  # never trained; zeros compress
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / "open_clip_model.safetensors", save(state))
+    preprocess = {"mean": [0.5] * 3, "std": [64 / 255] * 3}
+    write_atomically(folder / "open_clip_config.json", json.dumps({"model_cfg": CONFIG, "preprocess_cfg": preprocess}))
+    words = {"version": FORMAT, "colors": VOCABULARY.colors, "kinds": VOCABULARY.kinds}
+    write_atomically(folder / "vocabulary.json", json.dumps(words))

@@ -1,0 +1,70 @@
+"""Training pictures for the embedded CLIP: real segments of noisy simulated frames, captioned from ground truth."""
+
+import numpy as np
+
+from surehand.perception.grounding import CROP, crop
+from surehand.perception.view import observe
+from surehand.perception.vocabulary import Vocabulary
+from surehand.robot.arm import arm_for
+from surehand.robot.poses import Array, invert, look_at, transform, yawed
+from surehand.sim_envs.factory import sim
+from surehand.sim_envs.scene import Placed, Scene, color_name
+from surehand.sim_envs.shapes import COLORS, KINDS
+from surehand.sim_envs.tasks.layout import Layout
+
+VOCABULARY = Vocabulary(tuple(COLORS), tuple(KINDS))
+LABEL_PIXELS = 6  # a label that covers fewer pixels does not show
+VIEWS = 4  # of each scene, the first from home
+# Wider than any task's, so that users' own scenes are not new to the model.
+SIZES = {
+    "box": ((0.025, 0.08), (0.02, 0.12)),
+    "can": ((0.03, 0.075), (0.035, 0.14)),
+    "ball": ((0.03, 0.075), (0.0, 0.0)),
+    "bottle": ((0.035, 0.07), (0.08, 0.19)),
+    "mug": ((0.045, 0.08), (0.045, 0.10)),
+}
+
+
+def crowded(rng: np.random.Generator) -> Scene:
+    layout = Layout(rng, SIZES)
+    layout.count = int(rng.integers(7, 13))
+    layout.add_props(wall=0.6, shelf=0.5)
+    layout.labelled = 0.5
+    if rng.random() < 0.5:
+        layout.add_cover()
+    layout.fill()
+    return layout.scene()
+
+
+def crops_of_scene(seed: int) -> tuple[Array, Array]:
+    """Crops (N, CROP, CROP, 3), and the indices (N, 2) of each one's caption and label caption."""
+    robot, rng = sim(crowded, seed), np.random.default_rng(seed)
+    arm, captions = arm_for(robot.profile), VOCABULARY.captions
+    pictures, classes = [], []
+    for T_base_camera in (arm.camera_pose(robot.profile.home), *(_random_view(rng) for _ in range(VIEWS - 1))):
+        frame, shown = robot.photograph(T_base_camera)
+        view = observe(frame, arm)
+        for number in view.clouds:
+            mask = view.labels == number
+            index = np.bincount(shown[mask] + 1).argmax() - 1
+            if index >= 0:
+                pictures.append(crop(view.frame, mask))
+                placed = robot.scene.placed()[index]
+                classes.append((captions.index(placed.item.words), _label_shown(placed, view.surface.points[mask])))
+    return np.array(pictures, np.uint8).reshape(-1, CROP, CROP, 3), np.array(classes, np.int64).reshape(-1, 2)
+
+
+def _label_shown(placed: Placed, points: Array) -> int:
+    label = placed.item.label
+    if label is None or placed.item.on_label(transform(invert(placed.T_base_object), points)).sum() < LABEL_PIXELS:
+        return len(VOCABULARY.colors)
+    return VOCABULARY.colors.index(color_name(label.color))
+
+
+def _random_view(rng: np.random.Generator) -> Array:
+    target = np.array([rng.uniform(0.42, 0.58), rng.uniform(-0.15, 0.15), 0.03])
+    azimuth, elevation = rng.uniform(-np.pi, np.pi), np.radians(rng.uniform(25, 85))
+    direction = np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)])
+    eye = target + rng.uniform(0.32, 0.55) * direction
+    eye[0], eye[2] = max(eye[0], 0.33 if abs(eye[1]) < 0.2 else 0.2), max(eye[2], 0.24)  # outside the robot and props
+    return look_at(eye, target) @ yawed((0, 0, 0), rng.uniform(-np.pi, np.pi))
