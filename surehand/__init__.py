@@ -1,0 +1,66 @@
+"""Surehand: a robot-arm controller that knows when it does not know.
+
+The names below are the public API; everything else may change. They load on first use, so the import is instant.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Action": "controller.actions",
+    "Arguments": "skills.contract",
+    "Assessment": "controller.assessment",
+    "Controller": "controller.controller",
+    "Frame": "robot.frame",
+    "Grasp": "perception.grasps",
+    "InputError": "errors",
+    "OBSERVATION": "controller.actions",
+    "Option": "skills.contract",
+    "Result": "controller.trace",
+    "Robot": "robot.protocol",
+    "RobotError": "errors",
+    "RobotState": "robot.protocol",
+    "Scene": "sim_envs.scene",
+    "SceneObject": "sim_envs.scene",
+    "SensorNoise": "sim_envs.sensors",
+    "Tool": "skills.contract",
+    "ToolResult": "skills.contract",
+    "Trajectory": "robot.trajectory",
+    "load_profile": "robot.profile",
+    "score": "evaluation.scoring",
+    "sim": "sim_envs.factory",
+}
+__all__ = [
+    "OBSERVATION", "Action", "Arguments", "Assessment", "Controller", "Frame", "Grasp", "InputError", "Option", "Result",
+    "Robot", "RobotError", "RobotState", "Scene", "SceneObject", "SensorNoise", "Tool", "ToolResult", "Trajectory",
+    "load_profile", "score", "sim",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from surehand.controller.actions import OBSERVATION, Action
+    from surehand.controller.assessment import Assessment
+    from surehand.controller.controller import Controller
+    from surehand.controller.trace import Result
+    from surehand.errors import InputError, RobotError
+    from surehand.evaluation.scoring import score
+    from surehand.perception.grasps import Grasp
+    from surehand.robot.frame import Frame
+    from surehand.robot.profile import load_profile
+    from surehand.robot.protocol import Robot, RobotState
+    from surehand.robot.trajectory import Trajectory
+    from surehand.sim_envs.factory import sim
+    from surehand.sim_envs.scene import Scene, SceneObject
+    from surehand.sim_envs.sensors import SensorNoise
+    from surehand.skills.contract import Arguments, Option, Tool, ToolResult
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"surehand has no {name!r}. It has: {', '.join(__all__)}.")
+    return getattr(importlib.import_module(f"surehand.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

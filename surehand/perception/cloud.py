@@ -13,6 +13,7 @@ from surehand.robot.skin import thin
 
 SPACING = 0.004  # metres between kept points
 SAME_COLOR = 0.17  # distance in `color_features` that shading alone does not exceed
+CROWN = 0.006  # metres below its highest point that count as an object's top
 COMPACT = 0.11  # a footprint of a smaller diameter is one graspable thing, and too small to shelter another
 
 
@@ -74,6 +75,12 @@ class Cloud:
     def _tree(self) -> KDTree:
         return KDTree(self.points)
 
+    def mirrored(self) -> Array:
+        """The points turned half round the upright axis through the middle of the top: a guess at the far side."""
+        crown = self.points[self.points[:, 2] > self.top - CROWN, :2]
+        axis = np.array(cv2.minAreaRect(np.ascontiguousarray(crown, dtype=np.float32))[0])
+        return np.column_stack([2 * axis - self.points[:, :2], self.points[:, 2]])
+
     def same_color(self, other: "Cloud") -> bool:
         return bool(np.linalg.norm(self.color - other.color) < SAME_COLOR)
 
@@ -93,6 +100,15 @@ class Cloud:
         joint = pdist(np.concatenate([self.footprint, other.footprint])).max()
         growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # parts of one rim may overlap less
         return bool(joint < min(COMPACT, growth * max(self.diameter, other.diameter) + 0.004))
+
+    def rests_on(self, other: "Cloud") -> bool:
+        """Whether this starts where the other ends, and lies over it."""
+        if not (other.top < self.top - 0.006 and self.bottom > other.top - 0.008 and self.within_reach(other)):
+            return False
+        return bool(
+            depth_inside(self.footprint, other.center[:2]) > -0.012
+            or depth_inside(other.footprint, self.center[:2]) > 0
+        )
 
     def could_be_print_on(self, body: "Cloud") -> bool:
         """Whether this takes up no room of its own, as a label on the side of `body` does not."""

@@ -1,12 +1,13 @@
 """One frame, worked into evidence: a levelled pose, cleaned depth and the objects that show."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from surehand.errors import InputError
 from surehand.perception.cloud import Cloud, color_features
-from surehand.perception.depth import Surface, clean
+from surehand.perception.depth import Surface, clean, empty_until
 from surehand.perception.segmentation import Segmenter, segment
 from surehand.perception.table import level
 from surehand.robot.arm import Arm
@@ -30,6 +31,11 @@ class View:
 
     def __deepcopy__(self, memo: object) -> "View":
         return self
+
+    @cached_property
+    def clear_until(self) -> Array:
+        """(H, W) depths up to which each pixel and its neighbours saw nothing."""
+        return empty_until(self.surface.depth, 5)
 
     def repeats(self, T_base_camera: Array) -> bool:
         """Whether a camera at this pose would show the same thing again."""

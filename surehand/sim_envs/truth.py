@@ -33,6 +33,10 @@ class Truth:
     touched: list[bool]
     """Whether the robot touches each object."""
 
+    @property
+    def at_rest(self) -> bool:
+        return max(self.speeds, default=0.0) < AT_REST / 3
+
     def placed(self) -> list[Placed]:
         return [Placed(item, T) for item, T in zip(self.scene.objects, self.poses, strict=True)]
 

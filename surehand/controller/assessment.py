@@ -1,0 +1,125 @@
+"""From a situation to an assessment: the best plan, how likely it is to work, and what could improve that."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from surehand.controller.features import Evidence, Features, evidence_in
+from surehand.perception.maps import Maps
+from surehand.perception.view import View
+from surehand.robot.poses import Array
+from surehand.skills.contract import Option, Tool
+from surehand.skills.registry import Registry
+from surehand.skills.situation import Situation
+
+if TYPE_CHECKING:
+    from surehand.controller.solvability import Solvability
+
+FACTORS = ("found", "identity", "grasp", "path", "freshness")
+CHECKED = 12  # of a tool's options, how many are tried for one that can be done
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What would finish the instruction now."""
+
+    kind: str
+    """`deliver` or `absent`."""
+    object: int | None = None
+    T_base_grasp: Array | None = None
+    ready: bool = True
+    """False when there is no clear way to carry it out yet."""
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    words: str
+    plan: Plan
+    p_int: float
+    """The probability that the plan succeeds at the first attempt with no further extra call."""
+    p_right: float
+    """The probability that finishing would not be wrong."""
+    factors: dict[str, float]
+    """They multiply to `p_int`."""
+    options: tuple[Option, ...]
+    """Each tool's best feasible option, the highest gain a second first."""
+    maps: Maps
+    view: View
+    evidence: Evidence
+    next_call: Option | None = None
+    """What the gate would call next; None if it would finish or give up. Set by `Controller.assess`."""
+
+    def __deepcopy__(self, memo: object) -> "Assessment":
+        return self
+
+    @property
+    def weakest(self) -> str:
+        return min(self.factors, key=self.factors.__getitem__)
+
+    def images(self) -> dict[str, Array]:
+        """The four uncertainty maps and the affordance map, as images in [0, 1] that line up with the last frame."""
+        return self.maps.images(self.view)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    absent: bool
+    """The best plan is to say that the target is absent."""
+    p_right: float
+    factors: dict[str, float]
+
+    @property
+    def p_int(self) -> float:
+        return math.prod(self.factors.values())
+
+
+def judge(evidence: Evidence, model: "Solvability") -> Judgement:
+    """Choose between delivering and saying "absent", and give the chosen plan's probabilities."""
+    where, factors = model.where(evidence.search), dict.fromkeys(FACTORS, 1.0)
+    absent = evidence.may_be_absent and (not evidence.has_target or where["nowhere"] > where["this"])
+    p_right = where["nowhere" if absent else "this"]
+    factors["found"] = 1 - where["hidden"] if absent else where["this"] + where["other"]
+    factors["identity"] = min(1.0, p_right / max(factors["found"], 1e-12))
+    if not absent and evidence.lacking:
+        factors[evidence.lacking] = 0.0
+    elif not absent and evidence.stages:
+        chances = model.chances(evidence.stages)
+        p_right *= chances.pop("harmless")
+        factors |= chances
+    return Judgement(absent, p_right, factors)
+
+
+def assess(situation: Situation, model: "Solvability", registry: Registry) -> Assessment:
+    evidence, target = evidence_in(situation, registry), situation.target
+    judged = judge(evidence, model)
+    if judged.absent:
+        plan = Plan("absent")
+    else:
+        pick = situation.pick(target) if target and evidence.stages else None
+        plan = Plan("deliver", target and target.id, pick and pick.candidate.grasp.T_base_tool, not evidence.lacking)
+    state = judged.factors | evidence.outlook
+    best = (_best_option(tool, situation, model, state, judged.p_int) for tool in registry)
+    options = tuple(sorted((option for option in best if option), key=worth, reverse=True))
+    view = situation.belief.views[-1]
+    return Assessment(
+        situation.words, plan, judged.p_int, judged.p_right, judged.factors, options, situation.maps, view, evidence
+    )
+
+
+def priced(options: list[Option], model: "Solvability", features: Features, p_int: float) -> list[Option]:
+    """The options with their gains filled in, best first."""
+    gains = model.gains(features, p_int, [option.reveals for option in options]) if options else []
+    filled = (o if o.gain is not None else replace(o, gain=gain) for o, gain in zip(options, gains, strict=True))
+    return sorted(filled, key=worth, reverse=True)
+
+
+def worth(option: Option) -> float:
+    """Gain a second."""
+    return (option.gain or 0.0) / max(option.seconds, 0.01)
+
+
+def _best_option(
+    tool: Tool[Any], situation: Situation, model: "Solvability", features: Features, p_int: float
+) -> Option | None:
+    ranked = priced([option for option in tool.options(situation) if option.informative], model, features, p_int)
+    return next((o for o in ranked[:CHECKED] if tool.obstacle(situation, tool.arguments(**o.arguments)) is None), None)

@@ -1,0 +1,79 @@
+"""What the controller states before each external call, built from the assessment's own numbers."""
+
+from dataclasses import dataclass
+
+from surehand.controller.assessment import Assessment
+from surehand.controller.gates.base import Thresholds
+from surehand.skills.contract import Effect, Option
+
+PHASES: dict[str, tuple[Effect, ...]] = {
+    "gather": ("read", "reversible"),
+    "check": ("read",),
+    "prepare": ("read", "reversible"),
+    "commit": ("read", "reversible", "irreversible"),
+    "verify": ("read",),
+}
+"""The effects that each phase allows. Only a commit at or above `alpha_final` enters `commit`."""
+
+_DOUBTS = {
+    "found": "the {words} may be somewhere not yet seen",
+    "identity": "it is not settled which object, if any, is the {words}",
+    "grasp": "no grasp on the {words} is known to hold",
+    "path": "the way to the {words} is not known to be clear",
+    "freshness": "the {words} may have moved since it was seen",
+}
+
+
+@dataclass(frozen=True)
+class Contract:
+    objective: str
+    uncertainty: str
+    expected_change: str
+    stop_condition: str
+
+
+def doubt(assessment: Assessment) -> str:
+    """The weakest factor, in words."""
+    name = assessment.weakest
+    return f"{_DOUBTS[name].format(words=assessment.words)} ({name} {assessment.factors[name]:.2f})"
+
+
+def for_gathering(assessment: Assessment, option: Option, thresholds: Thresholds, calls_left: int) -> Contract:
+    now, after = assessment.p_int, min(1.0, assessment.p_int + (option.gain or 0.0))
+    return Contract(
+        objective=option.purpose,
+        uncertainty=doubt(assessment),
+        expected_change=f"p_int from {now:.2f} to about {after:.2f}, for {option.seconds:.1f} s",
+        stop_condition=f"p_int >= {thresholds.alpha:.2f} and p_right >= {thresholds.alpha_final:.2f}, "
+        f"or the {calls_left} extra calls left are spent",
+    )
+
+
+def for_picking(assessment: Assessment) -> Contract:
+    factors = assessment.factors
+    works = factors["grasp"] * factors["path"] * factors["freshness"]
+    return Contract(
+        objective=f"take object {assessment.plan.object} as the {assessment.words}",
+        uncertainty=f"only trying shows whether the grasp holds (weakest: {assessment.weakest} {min(factors.values()):.2f})",
+        expected_change=f"it is held, with probability {works:.2f}; otherwise the plan changes",
+        stop_condition="the fingers stay apart after the lift, or a contact stops the arm",
+    )
+
+
+def for_releasing(assessment: Assessment, thresholds: Thresholds) -> Contract:
+    return Contract(
+        objective=f"release the {assessment.words} into the bin, which cannot be undone",
+        uncertainty=f"the outcome is wrong with probability {1 - assessment.p_right:.3f}; "
+        f"{1 - thresholds.alpha_final:.3f} is allowed",
+        expected_change="the instruction is carried out",
+        stop_condition="the object is seen in the bin",
+    )
+
+
+def for_putting_back(assessment: Assessment) -> Contract:
+    return Contract(
+        objective="put the object back before handing over",
+        uncertainty=doubt(assessment),
+        expected_change="the gripper is empty and the table is as it was",
+        stop_condition="the object is released where it stood",
+    )

@@ -1,0 +1,84 @@
+"""`Controller`: a robot, a gate and the parts between them."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from surehand.controller.assessment import Assessment
+from surehand.controller.episode import Episode
+from surehand.controller.gates import make_gate
+from surehand.controller.gates.base import Policy, Thresholds
+from surehand.controller.setup import BUDGET, Setup
+from surehand.controller.trace import Call, Result
+from surehand.errors import InputError, RobotError
+from surehand.perception.grasps import GraspSource
+from surehand.perception.grounding import Grounder, embedded_grounder
+from surehand.perception.segmentation import Segmenter
+from surehand.robot.frame import Frame
+from surehand.robot.protocol import PROTOCOL, Robot
+from surehand.skills.contract import Tool
+from surehand.skills.registry import Registry
+
+
+class Controller:
+    """Carries out instructions on one robot. docs/api.md describes each argument."""
+
+    def __init__(
+        self,
+        robot: Robot,
+        gate: str | Policy = "threshold",
+        *,
+        alpha: float = Thresholds.alpha,
+        alpha_final: float = Thresholds.alpha_final,
+        budget: int = BUDGET,
+        grasps: GraspSource | None = None,
+        segmenter: Segmenter | None = None,
+        grounder: Grounder | None = None,
+        tools: Iterable[Tool[Any] | str] = (),
+        without: Iterable[str] = (),
+    ) -> None:
+        if missing := [name for name in PROTOCOL if not hasattr(robot, name)]:
+            raise InputError(
+                f"A Robot needs {', '.join(PROTOCOL)}; this {type(robot).__name__} lacks {', '.join(missing)}."
+            )
+        self.robot = robot
+        self._setup = Setup(
+            make_gate(gate, Thresholds(alpha, alpha_final)),
+            Registry(tools, without),
+            grounder or embedded_grounder(),
+            segmenter,
+            grasps,
+            budget,
+        )
+
+    def run(self, instruction: str, on_call: Callable[[Call], None] | None = None) -> Result:
+        """Carry out an instruction. `on_call` hears of each call as soon as it returns."""
+        return play(Episode(self.robot, instruction, self._setup), on_call)
+
+    def assess(self, frames: Frame | Iterable[Frame], text: str) -> Assessment:
+        """Judge what the frames show, and what to call next. The robot's state is read; nothing moves."""
+        frames = [frames] if isinstance(frames, Frame) else list(frames)
+        if not frames or not all(isinstance(frame, Frame) for frame in frames):
+            raise InputError("assess needs one or more surehand.Frame objects, such as robot.capture() returns.")
+        episode = Episode(self.robot, text, self._setup)
+        episode.believe(frames)
+        action = self._setup.gate.policy(*episode.decision())
+        return replace(episode.assessment, next_call=episode.offered().get(action))  # type: ignore[call-overload]
+
+
+def play(episode: Episode, on_call: Callable[[Call], None] | None = None) -> Result:
+    """Step an episode to its end under its gate."""
+    policy, told = episode.setup.gate.policy, 0
+    try:
+        episode.start()
+        while episode.result is None:
+            episode.step(policy(*episode.decision()))
+            for call in episode.calls[told:] if on_call else ():
+                on_call(call)  # type: ignore[misc]
+            told = len(episode.calls)
+    except BaseException:  # Ctrl-C and bugs in users' parts alike must not leave the arm moving
+        with suppress(RobotError):
+            episode.robot.stop()
+        raise
+    return episode.result

@@ -1,0 +1,45 @@
+"""The parts and settings that all of a controller's episodes share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from surehand.controller.gates.base import Gate
+from surehand.errors import InputError
+from surehand.perception.grasps import GraspSource
+from surehand.perception.grounding import Grounder
+from surehand.perception.segmentation import Segmenter
+from surehand.skills.registry import Registry
+
+if TYPE_CHECKING:
+    from surehand.controller.solvability import Solvability
+
+RESERVE = 2  # extra calls that a pick and its put-back can cost
+BUDGET = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    gate: Gate
+    registry: Registry
+    grounder: Grounder
+    segmenter: Segmenter | None = None
+    grasps: GraspSource | None = None
+    budget: int = BUDGET
+    solvability: "Solvability | None" = None
+    """None for the shipped model."""
+
+    def __post_init__(self) -> None:
+        if self.budget < RESERVE:
+            raise InputError(f"budget must be {RESERVE} or more: a pick and its put-back are always reserved.")
+        for name in ("grounder", "segmenter", "grasps"):
+            if getattr(self, name) is not None and not callable(getattr(self, name)):
+                raise InputError(f"{name} must be a function, not {getattr(self, name)!r}. See docs/api.md.")
+
+    def __deepcopy__(self, memo: object) -> "Setup":
+        return self
+
+    @property
+    def model(self) -> "Solvability":
+        from surehand.controller.solvability import shipped  # torch takes seconds to import: after the input checks
+
+        return self.solvability or shipped()

@@ -1,0 +1,112 @@
+"""The fitted model behind `p_int`, `p_right` and every option's gain.
+
+Each head is a small network over named features. See docs/method.md for what each predicts and how it is fitted.
+"""
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from surehand.controller.features import Features
+from surehand.errors import InputError
+from surehand.files import WEIGHTS, write_atomically
+from surehand.perception.grounding import one_thread
+
+FORMAT = 1
+HIDDEN = 32
+WHERE = ("this", "other", "hidden", "nowhere")
+# Each stage is conditional on those before it, so the first three multiply to the chance that the pick works.
+STAGES = ("freshness", "path", "grasp", "harmless")
+
+
+class Head(nn.Module):
+    """A linear model plus a one-layer correction, on features that are held to the range seen in fitting."""
+
+    low: Tensor
+    high: Tensor
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        super().__init__()
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        for name, value in (("low", -1e9), ("high", 1e9), ("mean", 0.0), ("scale", 1.0)):
+            self.register_buffer(name, torch.full((len(inputs),), value))
+        with warnings.catch_warnings(action="ignore"):  # torch warns of a head without inputs, which is a constant
+            self.linear = nn.Linear(len(inputs), len(outputs))
+            self.correction = nn.Sequential(nn.Linear(len(inputs), HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, len(outputs)))
+
+    def table(self, rows: Sequence[Features]) -> Tensor:
+        return torch.tensor([[row[name] for name in self.inputs] for row in rows], dtype=torch.float32)
+
+    def adapt_to(self, table: Tensor) -> None:
+        self.low, self.high = table.min(dim=0).values, table.max(dim=0).values
+        self.mean, self.scale = table.mean(dim=0), table.std(dim=0, correction=0).clamp(min=1e-4)
+
+    def forward(self, table: Tensor) -> Tensor:
+        x = (table.clamp(self.low, self.high) - self.mean) / self.scale
+        return self.linear(x) + self.correction(x)
+
+
+def closed_share(logits: Tensor, reveals: Tensor) -> Tensor:
+    """The share of 1 - `p_int` that an option is expected to close. Revealing nothing closes none."""
+    return 1 - torch.exp(-(nn.functional.softplus(logits) * reveals).sum(dim=-1))
+
+
+class Solvability(nn.Module):
+    def __init__(self, search: Head, stages: Head, gain: Head) -> None:
+        super().__init__()
+        self.search, self.stages, self.gain = search, stages, gain
+
+    def __deepcopy__(self, memo: object) -> "Solvability":
+        return self
+
+    def where(self, features: Features) -> dict[str, float]:
+        """The probability of each of `WHERE`."""
+        with one_thread():
+            return dict(
+                zip(WHERE, self.search(self.search.table([features]))[0].double().softmax(0).tolist(), strict=True)
+            )
+
+    def chances(self, features: Features) -> dict[str, float]:
+        """The probability of each of `STAGES`."""
+        with one_thread():
+            return dict(zip(STAGES, self.stages(self.stages.table([features]))[0].sigmoid().tolist(), strict=True))
+
+    def gains(self, features: Features, p_int: float, reveals: Sequence[Mapping[str, float]]) -> list[float]:
+        """The expected rise in `p_int` from each option."""
+        with one_thread():
+            shares = torch.tensor([[shown.get(name, 0.0) for name in self.gain.outputs] for shown in reveals])
+            logits = self.gain(self.gain.table([features]))
+            return ((1 - p_int) * closed_share(logits, shares.reshape(-1, len(self.gain.outputs)))).tolist()
+
+    def save(self, path: Path) -> None:
+        heads = {name: [head.inputs, head.outputs] for name, head in self.named_children()}
+        write_atomically(path, save(self.state_dict(), {"surehand": json.dumps({"version": FORMAT, "heads": heads})}))
+
+
+def load(path: Path) -> Solvability:
+    try:
+        with safe_open(path, "pt") as file:
+            stored, names = json.loads((file.metadata() or {})["surehand"]), file.keys()
+            state = {name: file.get_tensor(name) for name in names}
+    except (OSError, KeyError, SafetensorError) as error:
+        raise InputError(f"{path} is not a solvability model ({error}). Make one with `make weights`.") from None
+    if stored["version"] != FORMAT:
+        raise InputError(f"{path} has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade Surehand.")
+    with torch.random.fork_rng(devices=[]):  # building layers draws random numbers, which are the caller's
+        model = Solvability(**{name: Head(*shape) for name, shape in stored["heads"].items()})
+    model.load_state_dict(state)
+    return model.eval()
+
+
+@cache
+def shipped() -> Solvability:
+    return load(WEIGHTS / "solvability.safetensors")

@@ -1,0 +1,105 @@
+"""The record of an episode: its calls, its result, and both as lines for people and for `trace.jsonl`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from surehand.controller.assessment import Assessment
+from surehand.controller.contracts import Contract
+from surehand.controller.gates.base import Thresholds
+from surehand.skills.contract import Kind, ToolResult
+
+FORMAT = 1
+Outcome = Literal["done", "absent", "gave_up", "error"]
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    tool: str
+    kind: Kind
+    phase: str
+    arguments: Mapping[str, Any]
+    time: float
+    """Robot seconds from the start of the episode to the decision."""
+    assessment: Assessment = field(repr=False)
+    """What the decision was based on."""
+    contract: Contract | None
+    result: ToolResult
+
+    def __deepcopy__(self, memo: object) -> "Call":
+        return self
+
+    @property
+    def p_int(self) -> float:
+        return self.assessment.p_int
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "tool": self.tool,
+            "kind": self.kind,
+            "phase": self.phase,
+            "arguments": dict(self.arguments),
+            "time": round(self.time, 3),
+            "p_int": self.p_int,
+            "p_right": self.assessment.p_right,
+            "factors": self.assessment.factors,
+            **(asdict(self.contract) if self.contract else {}),
+            "status": self.result.status,
+            "message": self.result.message,
+            "facts": dict(self.result.facts),
+        }
+
+    def narrate(self, thresholds: Thresholds) -> str:
+        sign = ">=" if self.p_int >= thresholds.alpha else "< "
+        why = f" to {self.contract.objective}" if self.contract else ""
+        return f"{self.time:5.1f} s  p_int {self.p_int:.2f} {sign} {thresholds.alpha:.2f}  {self.tool}{why}: {self.result.message}"
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What the controller claims. Only a simulator or a person can say whether it is true."""
+
+    instruction: str
+    gate: str
+    thresholds: Thresholds
+    outcome: Outcome
+    message: str
+    """Why it ended; after `gave_up`, what is still unknown."""
+    calls: tuple[Call, ...]
+    extra_calls: int
+    robot_seconds: float
+    p_commit: float | None
+    """`p_int` at the first decision to finish; None if there was none."""
+    first_try: bool
+    """No extra call followed that decision."""
+    assessment: Assessment | None = field(repr=False)
+    """The last one; None if the first frame failed."""
+
+    @property
+    def internal_calls(self) -> int:
+        return sum(call.kind == "internal" and call.result.ran for call in self.calls)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "instruction": self.instruction,
+            "gate": self.gate,
+            "outcome": self.outcome,
+            "message": self.message,
+            "extra_calls": self.extra_calls,
+            "internal_calls": self.internal_calls,
+            "robot_seconds": round(self.robot_seconds, 3),
+            "p_commit": self.p_commit,
+            "calls": [call.to_dict() for call in self.calls],
+        }
+
+
+def trace_lines(summary: Mapping[str, Any], thresholds: Thresholds) -> str:
+    """JSON lines from `Result.to_dict()` and whatever was added to it: a header, a line a call, and the result."""
+    head = {key: summary[key] for key in ("instruction", "gate")}
+    lines = [
+        {"type": "start", "version": FORMAT, **head, **asdict(thresholds)},
+        *({"type": "call", **call} for call in summary["calls"]),
+        {"type": "result", **{key: value for key, value in summary.items() if key != "calls"}},
+    ]
+    return "".join(json.dumps(line) + "\n" for line in lines)

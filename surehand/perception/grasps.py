@@ -1,0 +1,107 @@
+"""Antipodal grasps on an object's points, from its cross-section at each height."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from surehand.errors import InputError
+from surehand.perception.cloud import hull
+from surehand.robot.poses import Array, from_rotation, grasp_rotation, is_rigid
+from surehand.robot.profile import Gripper
+
+LOWEST = 0.017  # metres above its underside at which a thing can be held with the fingertips clear of the support
+SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than the object
+BELOW_PAD = 0.013  # metres under the tool frame that the fingertips can reach
+TAPER = 0.016  # widening over that height at which a grasp's score falls to 1/e
+SKEW = 0.35  # slope between the two contact faces at which a grasp's score falls to 1/e
+TILTS = np.radians([0, 25, -25, 50, -50, 70, -70])
+
+
+@dataclass(frozen=True, eq=False)
+class Grasp:
+    T_base_tool: Array
+    """(4, 4): origin between the finger pads, z along the approach, y along the closing direction."""
+    width: float
+    """The object's size between the fingers, in metres."""
+    score: float = 1.0
+    """In [0, 1]; the best-scored grasp that is clear and in reach is used."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "T_base_tool", np.asarray(self.T_base_tool, dtype=float))
+        if not (0 < self.width < 1 and 0 <= self.score <= 1):
+            raise InputError(f"A Grasp needs a width in metres and a score in [0, 1], not {self.width}, {self.score}.")
+
+
+GraspSource = Callable[[Array, Gripper], Iterable[Grasp]]
+"""`grasps(points, gripper)` proposes grasps on one object's points (N, 3), both in the base frame."""
+
+
+def checked(proposed: Iterable[Grasp]) -> list[Grasp]:
+    """A user's grasps, or an error that says what is wrong with them."""
+    grasps = list(proposed)
+    if not all(isinstance(grasp, Grasp) and is_rigid(grasp.T_base_tool) for grasp in grasps):
+        raise InputError("`grasps` must return surehand.Grasp objects, each with a rigid 4x4 T_base_tool.")
+    return grasps
+
+
+def antipodal(points: Array, gripper: Gripper, tilts: Array = TILTS, turns: int = 12) -> Iterator[Grasp]:
+    """Grasps whose fingers close level, at `turns` directions and the object's own axes, and at each of `tilts`."""
+    top, bottom = np.quantile(points[:, 2], 0.99), points[:, 2].min()
+    bottom = 0.0 if bottom < 0.025 or top - bottom < 0.01 else bottom  # an unseen base is taken to reach the table
+    floor = min(bottom + LOWEST, max(top - 0.008, LOWEST))
+    for rank, height in enumerate(dict.fromkeys(max(floor, top - depth) for depth in (0.025, 0.013, 0.045))):
+        # What shows above the fingertips is taken to go on down: a camera sees tops, and seldom far sides.
+        section, at_pad = (hull(points[points[:, 2] > min(z, top - 0.004)]) for z in (height - BELOW_PAD, height))
+        if len(section) < 3:
+            continue
+        taper = np.sqrt(_area(section)) - np.sqrt(_area(at_pad))  # squeezed on a slope, a thing pops out downwards
+        firm = (1 - 0.08 * rank) * np.exp(-((taper / TAPER) ** 2))
+        for yaw, center, width, parallel in _pinches(section, gripper, turns):
+            roomy = min(1.0, 0.6 + (gripper.max_width - width) / 0.04)
+            for tilt, flip in itertools.product(tilts, (0.0, np.pi)):
+                T_base_tool = from_rotation(grasp_rotation(yaw + flip, tilt), (*center, height))
+                yield Grasp(T_base_tool, width, float(firm * parallel * roomy * (1 - 0.25 * abs(tilt))))
+
+
+def _area(polygon: Array) -> float:
+    return float(cv2.contourArea(polygon.astype(np.float32)))
+
+
+def _pinches(section: Array, gripper: Gripper, turns: int) -> Iterator[tuple[float, Array, float, float]]:
+    """For each closing direction that fits: its yaw, the best centre, the width there, and a score for the faces."""
+    moments = cv2.moments((section * 1000).astype(np.float32))
+    if moments["m00"] < 4:
+        return
+    middle = np.array([moments["m10"], moments["m01"]]) / moments["m00"] / 1000
+    aligned = np.radians(cv2.minAreaRect(section.astype(np.float32))[2])
+    offsets = np.array([0.0, -0.004, 0.004, -0.008, 0.008])
+    for yaw in aligned + np.arange(turns) * np.pi / turns:
+        axes = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]])
+        u, v = axes @ (section - middle).T
+        half = min(gripper.pad_size[0] / 2, np.ptp(v) / 4)
+        low, high = _chords(u, v, offsets[:, None] + np.array([-half, 0, half]))
+        skew = np.maximum(np.abs(low[:, 2] - low[:, 0]), np.abs(high[:, 2] - high[:, 0])) / (2 * half)
+        # Pads that meet a corner have level chords too, but the section falls away to both sides.
+        widths = high - low
+        skew += np.maximum(0, (widths[:, 1] - widths[:, [0, 2]].mean(axis=1)) / (2 * half) - 0.45) * 2
+        scores = np.nan_to_num(np.exp(-((skew / SKEW) ** 2)) * (1 - 12 * np.abs(offsets)))
+        best = int(scores.argmax())
+        near, far = low[best].min(), high[best].max()
+        if scores[best] > 0.25 and far - near <= gripper.max_width - SPARE_OPENING:
+            yield (
+                yaw,
+                middle + np.array([(near + far) / 2, offsets[best]]) @ axes,
+                float(far - near),
+                float(scores[best]),
+            )
+
+
+def _chords(u: Array, v: Array, levels: Array) -> tuple[Array, Array]:
+    """Where each line v = level enters and leaves a convex polygon; NaN where it misses."""
+    rise = np.roll(v, -1) - v
+    share = (levels[..., None] - v) / np.where(np.abs(rise) < 1e-9, np.nan, rise)
+    crossing = np.where((share >= 0) & (share <= 1), u + share * (np.roll(u, -1) - u), np.nan)
+    return np.fmin.reduce(crossing, axis=-1), np.fmax.reduce(crossing, axis=-1)

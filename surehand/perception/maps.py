@@ -1,0 +1,85 @@
+"""The four uncertainty maps: voxel grids in [0, 1] that say where knowledge is missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from surehand.perception.affordance import Candidate, affordance
+from surehand.perception.matching import Match
+from surehand.perception.space import Space
+from surehand.perception.tracks import Track
+from surehand.perception.view import View
+from surehand.perception.voxels import OCCUPIED, UNSEEN, VOXEL, Grid, Voxels
+from surehand.robot.poses import Array
+
+NAMES = ("occlusion", "identity", "depth", "grasp")
+HAND_ROOM = 0.11  # metres from an object's top within which unseen space can stand in the hand's way
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """Each map is (X, Y, Z) over `grid`."""
+
+    grid: Grid
+    occlusion: Array
+    """Unseen places that could hold the target."""
+    identity: Array
+    """Surfaces of objects that may or may not fit the words."""
+    depth: Array
+    """Surfaces that were measured badly, and space whose rays returned no depth."""
+    grasp: Array
+    """The likeliest target's surface where it offers no good grasp, and the unseen space that the hand would need."""
+    affordance: Array
+    """No uncertainty map: the quality of the best grasp near each point of the likeliest target."""
+    relevance: Array
+    """How much each voxel's depth matters to the instruction."""
+
+    def __deepcopy__(self, memo: object) -> "Maps":
+        return self
+
+    def images(self, view: View) -> dict[str, Array]:
+        """The four maps and the affordance as (H, W) images in [0, 1] that line up with the view's frame."""
+        images = {}
+        cells = self.grid.cells(view.surface.points[view.foreground])
+        for name in (*NAMES, "affordance"):
+            images[name] = np.zeros(view.labels.shape, np.float32)
+            images[name][view.foreground] = getattr(self, name)[cells]
+        images["depth"][~view.surface.reliable] = 1
+        images["occlusion"] = self._splat(self.occlusion, view)
+        images["grasp"] = np.maximum(images["grasp"], self._splat(self.grasp * (self.relevance == 0), view))
+        return images
+
+    def _splat(self, values: Array, view: View) -> Array:
+        """The largest value along each pixel's ray, whatever lies in front of it."""
+        image = np.zeros(view.labels.shape, np.float32)
+        pixels, depth = view.frame.project(self.grid.centers[values > 0])
+        columns, rows = np.rint(pixels).astype(int).T
+        shown = (depth > 0) & (columns >= 0) & (columns < image.shape[1]) & (rows >= 0) & (rows < image.shape[0])
+        if not shown.any():
+            return image
+        np.maximum.at(image, (rows[shown], columns[shown]), values[values > 0][shown])
+        side = int(1.3 * VOXEL * view.frame.K[0, 0] / np.median(depth[shown])) | 1
+        return cv2.dilate(image, np.ones((side, side), np.uint8))
+
+
+def uncertainty_maps(
+    space: Space, voxels: Voxels, matches: Sequence[Match], target: Track | None, found: Sequence[Candidate]
+) -> Maps:
+    grid, surface = space.grid, space.state == OCCUPIED
+    identity, grasp, afford, relevance = (np.zeros(grid.shape, np.float32) for _ in range(4))
+    for match in matches:
+        own = surface & (space.owner == match.track.id)
+        identity[own], relevance[own] = match.doubt, max(match.score, 1e-6)
+        if match.track is target:
+            afford[own] = affordance(grid.centers[own], found)
+            grasp[own] = match.score * (1 - afford[own])
+            top = np.append(target.cloud.center[:2], target.cloud.top)
+            places = grid.centers[space.unknown]
+            needed = np.clip(1 - np.linalg.norm(places - top, axis=1) / HAND_ROOM, 0, 1)
+            needed *= places[:, 2] > target.cloud.top - 0.04
+            grasp[space.unknown] = match.score * needed * (1 - (found[0].quality if found else 0))
+    holes = voxels.hole & space.unknown & (space.state == UNSEEN)
+    depth = np.where(surface, voxels.depth_doubt, holes).astype(np.float32)
+    return Maps(grid, space.hiding, identity, depth, grasp, afford, relevance)

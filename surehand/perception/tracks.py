@@ -1,0 +1,110 @@
+"""Objects followed across views."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from surehand.perception.cloud import Cloud
+
+from surehand.perception.segmentation import APPENDAGE
+from surehand.perception.view import View
+from surehand.robot.poses import Array
+
+NEAR = 0.007  # metres within which two views' points are the same surface
+SEEN_THROUGH = 0.012  # metres that a ray must pass beyond a point to prove it gone
+MOVED = 0.35  # share of an object's points that must be gone for it to have moved
+BETTER = 1.3  # a repeat of a viewpoint replaces the first only if it shows this many times the pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    view: View
+    label: int
+    """The object's number in `view.labels`."""
+    pixels: int
+
+    def __deepcopy__(self, memo: object) -> "Sighting":
+        return self
+
+
+@dataclass(eq=False)
+class Track:
+    id: int
+    cloud: Cloud
+    sightings: list[Sighting] = field(default_factory=list)
+    """One for each distinct viewpoint: a view taken again is not new evidence."""
+    seen_at: float = 0.0
+    disturbed: bool = False
+    """The robot has touched it since it was last seen."""
+
+    def sighted(self, sighting: Sighting) -> None:
+        for index, earlier in enumerate(self.sightings):
+            if earlier.view.repeats(sighting.view.frame.T_base_camera):
+                if sighting.pixels > (1 if earlier.view is sighting.view else BETTER) * earlier.pixels:
+                    self.sightings[index] = sighting
+                return
+        self.sightings.append(sighting)
+
+
+class Tracks:
+    def __init__(self) -> None:
+        self.by_id: dict[int, Track] = {}
+        self._count = 0
+
+    def update(self, view: View) -> list[Track]:
+        """Match the view's segments to tracks. Returns the tracks that it shows to have left their place."""
+        gone = self._drop_seen_through(view)
+        pixels = np.bincount(view.labels[view.labels > 0])
+        for label, cloud in sorted(view.clouds.items(), key=lambda item: -pixels[item[0]]):
+            matches = [track for track in self.by_id.values() if _same_object(cloud, track.cloud)]
+            if not matches:
+                self._count += 1
+                matches = [self.by_id.setdefault(self._count, Track(self._count, cloud))]
+            # A segment that spans several tracks shows that they were pieces of one thing.
+            track, *pieces = sorted(matches, key=lambda track: -len(track.cloud.points))
+            pieces = [piece for piece in pieces if _is_piece(piece.cloud, cloud)]
+            kept = [cloud] if track.disturbed else [track.cloud, cloud, *(piece.cloud for piece in pieces)]
+            track.cloud = Cloud.union(kept)
+            for sighting in (
+                *(s for piece in pieces for s in piece.sightings),
+                Sighting(view, label, int(pixels[label])),
+            ):
+                track.sighted(sighting)
+            for piece in pieces:
+                del self.by_id[piece.id]
+            track.seen_at, track.disturbed = view.frame.time, False
+        return gone
+
+    def _drop_seen_through(self, view: View) -> list[Track]:
+        gone = []
+        for track in list(self.by_id.values()):
+            through = seen_through(track.cloud, view)
+            if through.mean() > MOVED:
+                gone.append(self.by_id.pop(track.id))
+            elif through.any():
+                track.cloud = Cloud(track.cloud.points[~through], track.cloud.color)
+        return gone
+
+
+def seen_through(cloud: Cloud, view: View) -> Array:
+    """Which of the cloud's points the view shows to be empty space."""
+    pixels, depth = view.frame.project(cloud.points)
+    size = np.array(view.labels.shape[::-1])
+    columns, rows = np.clip(np.rint(pixels), 0, size - 1).astype(int).T
+    shown = (depth > 0) & np.all((pixels >= 0) & (pixels <= size - 1), axis=1)
+    return shown & (depth < view.clear_until[rows, columns] - SEEN_THROUGH)
+
+
+def _same_object(a: Cloud, b: Cloud) -> bool:
+    if not a.within_reach(b):
+        return False
+    small, large = sorted((a, b), key=lambda cloud: len(cloud.points))
+    shared = small.share_near(large, NEAR)
+    if not a.same_color(b):
+        return shared > 0.8 or (small.could_be_print_on(large) and shared > 0.3)
+    return shared > 0.4 or a.nests_with(b) or (small.diameter < APPENDAGE and shared > 0)
+
+
+def _is_piece(piece: Cloud, whole: Cloud) -> bool:
+    """Whether the segment `whole` covers a track, and does not merely touch it as a scrap may."""
+    return whole.diameter >= APPENDAGE and (piece.same_color(whole) or piece.could_be_print_on(whole))

@@ -1,0 +1,82 @@
+"""Plans the whole of a pick before any of it is done: to the standoff, in to the grasp, and out with the object."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surehand.perception.affordance import STANDOFF, Candidate
+from surehand.perception.space import Space
+from surehand.perception.tracks import Track
+from surehand.robot.poses import UP, Array
+from surehand.skills.planner import Leg, Planner, payload_of
+
+TRIED = 14  # candidates for which the arm's paths are searched
+SLIDE = 0.012  # metres by which a payload is shrunk while it leaves its neighbours
+UNSTICK = 0.015  # a slanted retreat also rises by this much, so that the object is not dragged
+RISES = (0.0, 0.06, 0.12, 0.2)  # further heights tried, until the payload is in the open
+
+
+@dataclass(frozen=True, eq=False)
+class PickPlan:
+    candidate: Candidate
+    transit: Leg
+    approach: Leg
+    lift: tuple[Leg, ...]
+    clearance: float
+    """The least gap on the approach, for the whole robot."""
+
+    def __deepcopy__(self, memo: object) -> "PickPlan":
+        return self
+
+    @property
+    def legs(self) -> tuple[Leg, ...]:
+        return (self.transit, self.approach, *self.lift)
+
+
+def plan_pick(
+    found: Sequence[Candidate], track: Track, space: Space, planner: Planner, start: Array
+) -> PickPlan | None:
+    """The first of the candidates for which all the legs are clear."""
+    arm, dead_ends = planner.arm, []
+    for candidate in found:
+        T = candidate.grasp.T_base_tool
+        # Whatever stopped the arm on one approach will stop it on its near twins.
+        if any(np.abs(T[:3, :3] - rotation).max() < 0.2 for rotation in dead_ends):
+            continue
+        if len(dead_ends) == TRIED:
+            break
+        dead_ends.append(T[:3, :3])
+        far = planner.using(opening=candidate.opening)
+        near = far.using(clearance=space.clearance_around(track))
+        at_grasp = arm.solve(T, arm.profile.home)
+        retreat = None if at_grasp is None else near.line(at_grasp, -STANDOFF * T[:3, 2])
+        if retreat is None or (lift := _plan_lift(retreat.waypoints[0], candidate, track, space, near)) is None:
+            continue
+        if (transit := far.transit(start, retreat.end)) is not None:
+            return PickPlan(candidate, transit, retreat.reversed(), lift, float(near.gaps(retreat.waypoints).min()))
+    return None
+
+
+def _plan_lift(
+    at_grasp: Array, candidate: Candidate, track: Track, space: Space, near: Planner
+) -> tuple[Leg, ...] | None:
+    T, shape, base = candidate.grasp.T_base_tool, space.shapes[track.id], space.base_of(track)
+    sliding = near.using(opening=candidate.grasp.width, payload=payload_of(shape, base, T, SLIDE))
+    carrying = sliding.using(clearance=space.clearance, payload=payload_of(shape, base, T))
+    backward = -T[:3, 2]
+    for offset in (
+        max(STANDOFF, shape.top - base + 0.045) * UP,
+        STANDOFF * backward + UNSTICK * UP,
+        1.6 * STANDOFF * backward + UNSTICK * UP,
+    ):
+        out = sliding.line(at_grasp, offset)
+        if out is None:
+            continue
+        for rise in RISES:
+            legs = (out,) if rise == 0 else (out, sliding.line(out.end, rise * UP, careful=False))
+            if legs[-1] is None:
+                break
+            if carrying.gaps(legs[-1].end[None])[0] > 0.012:
+                return tuple(leg for leg in legs if leg is not None)
+    return None

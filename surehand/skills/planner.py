@@ -1,0 +1,146 @@
+"""Joint paths that keep the arm, hand, camera and payload clear of all that the belief cannot rule out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from surehand.perception.clearance import Clearance
+from surehand.perception.cloud import Cloud
+from surehand.robot.arm import Arm
+from surehand.robot.poses import UP, Array, invert, shifted, transform, unit
+from surehand.robot.protocol import Robot
+from surehand.robot.skin import spheres
+from surehand.robot.trajectory import Trajectory, curve, time_scaled
+
+TRANSIT_MARGIN = 0.008  # metres kept at speed, beyond the skin's own thickness
+JOINT_STEP = 0.025  # radians between checked poses: under 2 cm at full reach
+LINE_STEP = 0.025  # metres between the solved poses of a straight line
+JUMP = 0.5  # radians between those poses that betray a flip of the arm
+PAYLOAD_SKIN = 0.008
+
+
+@dataclass(frozen=True, eq=False)
+class Leg:
+    """One motion from rest to rest."""
+
+    waypoints: Array
+    """(M, n) joints, which `curve` joins smoothly."""
+    careful: bool = False
+    """Near objects: at the profile's approach speed."""
+
+    @property
+    def end(self) -> Array:
+        return self.waypoints[-1]
+
+    def reversed(self) -> "Leg":
+        return Leg(self.waypoints[::-1], self.careful)
+
+    def timed(self, arm: Arm) -> Trajectory:
+        motion = arm.profile.motion
+        tool = np.array([arm.tool_pose(joints)[:3, 3] for joints in curve(self.waypoints, np.linspace(0, 1, 13))])
+        # A minimum-jerk motion peaks at 1.875 times its mean speed.
+        fastest = 1.875 * 12 * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
+        return time_scaled(
+            self.waypoints, arm.profile, fastest / (motion.approach_speed if self.careful else motion.tool_speed)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Planner:
+    arm: Arm
+    clearance: Clearance
+    opening: float
+    payload: Array | None = None
+    """(N, 4) spheres in the tool frame."""
+
+    def using(self, **changes: object) -> "Planner":
+        return replace(self, **changes)  # type: ignore[arg-type]
+
+    def gaps(self, path: Array) -> Array:
+        """The least clearance of the whole robot and its payload at each of the joints (K, n)."""
+        links, tool = self.arm.sweep(path)
+        carried = self.arm.gripper_skin(self.opening)
+        if self.payload is not None:
+            carried = np.concatenate([carried, self.payload])
+        return np.minimum(self.clearance.of(links), self.clearance.of(carried, tool))
+
+    def is_clear(self, leg: Leg, margin: float = 0.0) -> bool:
+        """Whether the leg is within the joint ranges and keeps `margin`, or at least all that its ends have."""
+        travel = np.abs(np.diff(leg.waypoints, axis=0)).max(axis=1).max() * (len(leg.waypoints) - 1)
+        path = curve(leg.waypoints, np.linspace(0, 1, max(4, int(travel / JOINT_STEP) + 2)))
+        low, high = self.arm.profile.per_joint("range").T
+        if ((path < low + 0.005) | (path > high - 0.005)).any():
+            return False
+        gaps = self.gaps(path)
+        if gaps.min() <= max(0.0, min(margin, gaps[0] - 0.002, gaps[-1] - 0.002)):
+            return False
+        return not any(self.arm.touches_itself(joints) for joints in path[::-3])
+
+    def transit(self, start: Array, goal: Array) -> Leg | None:
+        """A clear leg between two poses: direct if it can be, otherwise over the top."""
+        if self.gaps(np.array([start, goal])).min() <= 0:
+            return None
+        legs = (Leg(np.array([start, *vias, goal])) for vias in self._detours(start, goal))
+        return next((leg for leg in legs if self.is_clear(leg, TRANSIT_MARGIN)), None)
+
+    def line(self, start: Array, offset: Array, careful: bool = True) -> Leg | None:
+        """A clear leg that carries the tool straight along `offset` without turning it."""
+        T_start, waypoints = self.arm.tool_pose(start), [start]
+        steps = max(1, int(np.ceil(np.linalg.norm(offset) / LINE_STEP)))
+        for step in range(1, steps + 1):
+            joints = self.arm.solve(shifted(T_start, offset * step / steps), waypoints[-1])
+            if joints is None or np.abs(joints - waypoints[-1]).max() > JUMP:
+                return None
+            waypoints.append(joints)
+        leg = Leg(np.array(waypoints), careful)
+        return leg if self.is_clear(leg) else None
+
+    def _detours(self, start: Array, goal: Array) -> Iterator[list[Array]]:
+        yield []
+        home = self.arm.profile.home
+        for rise in (0.08, 0.2):
+            middle, first, last = (self._raised(joints, rise) for joints in ((start + goal) / 2, start, goal))
+            for vias in ([middle], [first], [last], [first, last], [first, middle, last], [first, home, last]):
+                if all(via is not None for via in vias):
+                    yield [via for via in vias if via is not None]
+        yield [home]
+
+    def _raised(self, joints: Array, rise: float) -> Array | None:
+        return self.arm.solve(shifted(self.arm.tool_pose(joints), rise * UP), joints)
+
+
+def payload_of(cloud: Cloud, base: float, T_base_grasp: Array, shrink: float = 0.0) -> Array:
+    """Spheres, in the tool frame, round the prism that an object is taken to fill from height `base` up.
+
+    With `shrink`, bare points that far inside it: enough to slide it past things that it starts out touching.
+    """
+    corners = cloud.footprint
+    along = np.linspace(0, 1, 4, endpoint=False)[:, None, None]
+    ring = (corners + along * (np.roll(corners, -1, axis=0) - corners)).reshape(-1, 2)
+    inward = corners.mean(axis=0) - ring
+    ring = ring + unit(inward) * np.minimum(shrink, np.linalg.norm(inward, axis=1, keepdims=True))
+    bottom = min(base + 1.5 * shrink, cloud.top)
+    heights = np.linspace(bottom, cloud.top, int((cloud.top - bottom) / 0.015) + 2)
+    points = np.concatenate([np.column_stack([ring, np.full(len(ring), z)]) for z in heights])
+    return spheres(transform(invert(T_base_grasp), points), 0.0 if shrink else PAYLOAD_SKIN)
+
+
+def follow(robot: Robot, arm: Arm, legs: Sequence[Leg], max_force: float | None = None) -> bool:
+    """Run legs in turn. False as soon as one is stopped by contact."""
+    limit = max_force or arm.profile.motion.contact_force
+    return all(robot.follow(leg.timed(arm), limit) for leg in legs)
+
+
+def back_out(robot: Robot, arm: Arm, leg: Leg) -> None:
+    """Return to the start of a leg from wherever on it the arm was stopped."""
+    here, path = robot.state().joints, curve(leg.waypoints, np.linspace(0, 1, 40))
+    reached = int(np.abs(path - here).max(axis=1).argmin())
+    way_back = curve(leg.waypoints, np.linspace(reached / 39, 0, 6))
+    way_back[0] = here
+    # Leaving a contact changes the force by as much as making it did.
+    follow(robot, arm, [Leg(way_back, careful=True)], 5 * arm.profile.motion.contact_force)
+
+
+def seconds(arm: Arm, legs: Sequence[Leg]) -> float:
+    return sum(leg.timed(arm).duration for leg in legs)

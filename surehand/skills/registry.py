@@ -1,0 +1,67 @@
+"""The tools that a controller may call. Nothing runs that is not registered and validated."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from surehand.errors import InputError, describe, pick, unknown
+from surehand.plugins import resolve
+from surehand.robot.protocol import Robot
+from surehand.skills.contract import Arguments, Tool, ToolResult
+from surehand.skills.look import Look
+from surehand.skills.move_to import MoveTo
+from surehand.skills.pick_up import PickUp
+from surehand.skills.place import Place
+from surehand.skills.situation import Situation
+
+BUILT_IN: dict[str, Tool[Any]] = {tool.name: tool for tool in (Look(), MoveTo(), PickUp(), Place())}
+ESSENTIAL = ("PickUp", "Place")  # nothing can be delivered without them
+
+
+class Registry:
+    def __init__(self, tools: Iterable[Tool[Any] | str] = (), without: Iterable[str] = ()) -> None:
+        """The built-in tools less those named in `without`, plus `tools`, which replace any of the same name."""
+        self._tools = dict(BUILT_IN)
+        for name in [without] if isinstance(without, str) else without:
+            name = pick("tool", name, BUILT_IN)
+            if name in ESSENTIAL:
+                raise InputError(f"{name} cannot be left out: every delivery needs it.")
+            self._tools.pop(name, None)
+        for given in [tools] if isinstance(tools, str | Tool) else tools:
+            tool = resolve("tool", given, BUILT_IN) if isinstance(given, str) else given
+            tool = tool() if isinstance(tool, type) and issubclass(tool, Tool) else tool
+            if not (isinstance(tool, Tool) and hasattr(tool, "name") and hasattr(tool, "description")):
+                raise InputError(f"{given!r} is not a tool. Subclass surehand.Tool, with a name and a description.")
+            self._tools[tool.name] = tool
+
+    def __iter__(self) -> Iterator[Tool[Any]]:
+        return iter(self._tools.values())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tools
+
+    def __getitem__(self, name: str) -> Tool[Any]:
+        return self._tools[pick("tool", name, self._tools)]
+
+    def bind(self, name: str, given: Mapping[str, Any]) -> tuple[Tool[Any], Arguments]:
+        """A tool and its validated arguments, or an `InputError` that lists what is valid."""
+        tool = self[name]
+        valid = list(tool.arguments.model_fields)
+        for key in given:
+            if key not in valid:
+                raise unknown(f"{tool.name} argument", key, valid)
+        try:
+            return tool, tool.arguments(**given)
+        except ValidationError as error:
+            raise InputError(f"{tool.name}: {describe(error)}. Valid arguments: {', '.join(valid)}.") from None
+
+    def call(self, name: str, given: Mapping[str, Any], robot: Robot, situation: Situation) -> ToolResult:
+        """Run one tool. A bad name or argument gives an `error` result, and an impossible call a `refused` one."""
+        try:
+            tool, arguments = self.bind(name, given)
+        except InputError as error:
+            return ToolResult("error", str(error))
+        if (obstacle := tool.obstacle(situation, arguments)) is not None:
+            return ToolResult("refused", obstacle)
+        return tool.run(robot, situation, arguments)
