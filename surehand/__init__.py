@@ -33,9 +33,9 @@ _HOMES = {
     "sim": "sim_envs.factory",
 }
 __all__ = [
-    "OBSERVATION", "Action", "Arguments", "Assessment", "Controller", "Frame", "Grasp", "InputError", "Option", "Result",
-    "Robot", "RobotError", "RobotState", "Scene", "SceneObject", "SensorNoise", "Tool", "ToolResult", "Trajectory",
-    "load_profile", "score", "sim",
+    "OBSERVATION", "Action", "Arguments", "Assessment", "Controller", "Frame", "Grasp", "InputError", "Option",
+    "Result", "Robot", "RobotError", "RobotState", "Scene", "SceneObject", "SensorNoise", "Tool", "ToolResult",
+    "Trajectory", "load_profile", "score", "sim",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -30,6 +30,13 @@ class Plan:
     ready: bool = True
     """False when there is no clear way to carry it out yet."""
 
+    def describe(self, words: str) -> str:
+        if self.kind == "absent":
+            return f"say that there is no {words}"
+        if self.object is None:
+            return f"deliver the {words}, once it is found"
+        return f"deliver object {self.object} as the {words}" + ("" if self.ready else ", once there is a clear way")
+
 
 @dataclass(frozen=True, eq=False)
 class Assessment:

@@ -54,7 +54,7 @@ def for_picking(assessment: Assessment) -> Contract:
     works = factors["grasp"] * factors["path"] * factors["freshness"]
     return Contract(
         objective=f"take object {assessment.plan.object} as the {assessment.words}",
-        uncertainty=f"only trying shows whether the grasp holds (weakest: {assessment.weakest} {min(factors.values()):.2f})",
+        uncertainty=f"only trying shows whether it holds (grasp {factors['grasp']:.2f}, path {factors['path']:.2f})",
         expected_change=f"it is held, with probability {works:.2f}; otherwise the plan changes",
         stop_condition="the fingers stay apart after the lift, or a contact stops the arm",
     )

@@ -56,6 +56,10 @@ class Controller:
         """Carry out an instruction. `on_call` hears of each call as soon as it returns."""
         return play(Episode(self.robot, instruction, self._setup), on_call)
 
+    def check(self, instruction: str) -> None:
+        """Raise `InputError` if the instruction cannot be understood. `run` does this itself before anything moves."""
+        Episode(self.robot, instruction, self._setup)
+
     def assess(self, frames: Frame | Iterable[Frame], text: str) -> Assessment:
         """Judge what the frames show, and what to call next. The robot's state is read; nothing moves."""
         frames = [frames] if isinstance(frames, Frame) else list(frames)

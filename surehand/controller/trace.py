@@ -11,6 +11,7 @@ from surehand.controller.gates.base import Thresholds
 from surehand.skills.contract import Kind, ToolResult
 
 FORMAT = 1
+NOTABLE = 0.95  # narration names the weakest factor when it is below this
 Outcome = Literal["done", "absent", "gave_up", "error"]
 
 
@@ -50,10 +51,15 @@ class Call:
             "facts": dict(self.result.facts),
         }
 
-    def narrate(self, thresholds: Thresholds) -> str:
-        sign = ">=" if self.p_int >= thresholds.alpha else "< "
+    def narrate(self) -> str:
+        """One line: how sure the controller was, what it called and why, and what came of it."""
         why = f" to {self.contract.objective}" if self.contract else ""
-        return f"{self.time:5.1f} s  p_int {self.p_int:.2f} {sign} {thresholds.alpha:.2f}  {self.tool}{why}: {self.result.message}"
+        return f"{_stance(self.time, self.assessment)}{self.tool}{why} -> {self.result.message}"
+
+
+def _stance(time: float, assessment: Assessment) -> str:
+    weak = f"[{assessment.weakest}?]" if assessment.factors[assessment.weakest] < NOTABLE else ""
+    return f"{time:5.1f} s  p_int {assessment.p_int:.2f}  {weak:12} "
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +85,15 @@ class Result:
     @property
     def internal_calls(self) -> int:
         return sum(call.kind == "internal" and call.result.ran for call in self.calls)
+
+    def narrate(self) -> str:
+        decided = self.assessment is not None and self.outcome in ("absent", "gave_up")
+        start = (
+            _stance(self.robot_seconds, self.assessment)
+            if self.assessment and decided
+            else f"{self.robot_seconds:5.1f} s  "
+        )
+        return f"{start}{self.outcome}: {self.message.rstrip('.')}. Extra calls: {self.extra_calls}."
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -23,10 +23,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parallel(work: Callable[[Job], Done], jobs: Sequence[Job], workers: int | None, title: str) -> Iterator[Done]:
-    """Yield `work(job)` for each job in order. One worker means this process; None means one a core."""
+def check_workers(workers: int | None) -> None:
     if workers is not None and workers < 1:
         raise InputError(f"workers must be 1 or more, not {workers}.")
+
+
+def in_parallel(work: Callable[[Job], Done], jobs: Sequence[Job], workers: int | None, title: str) -> Iterator[Done]:
+    """Yield `work(job)` for each job in order. One worker means this process; None means one a core."""
+    check_workers(workers)
     workers = min(workers or cores(), len(jobs))
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:

@@ -47,3 +47,9 @@ def summary(robot: MujocoRobot, result: Result) -> dict[str, Any]:
         "commit_ok": None if result.p_commit is None else verdict.success and result.first_try,
         "calls": calls,
     }
+
+
+def in_words(scored: dict[str, Any]) -> str:
+    """The verdict in a `summary`, for people."""
+    verdict = "success" if scored["success"] else "wrong" if scored["wrong"] else "not done, but nothing wrong"
+    return f"{verdict}; the bin holds {', '.join(scored['delivered']) or 'nothing'}"

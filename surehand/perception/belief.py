@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-
 from surehand.perception.cloud import Cloud
 from surehand.perception.segmentation import Segmenter
 from surehand.perception.space import Space

@@ -14,6 +14,7 @@ from surehand.robot.skin import thin
 SPACING = 0.004  # metres between kept points
 SAME_COLOR = 0.17  # distance in `color_features` that shading alone does not exceed
 CROWN = 0.006  # metres below its highest point that count as an object's top
+SLAB = 0.06  # a thing narrower than this is solid, however long
 COMPACT = 0.11  # a footprint of a smaller diameter is one graspable thing, and too small to shelter another
 
 
@@ -100,6 +101,17 @@ class Cloud:
         joint = pdist(np.concatenate([self.footprint, other.footprint])).max()
         growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # parts of one rim may overlap less
         return bool(joint < min(COMPACT, growth * max(self.diameter, other.diameter) + 0.004))
+
+    @property
+    def solid(self) -> bool:
+        """Whether it is too small or too thin to shelter another thing. A larger one is hollow until seen all round."""
+        return self.diameter < COMPACT or self.breadth < SLAB
+
+    def encloses(self, other: "Cloud") -> bool:
+        """Whether the other lies on or in this solid, as its far face does."""
+        inside = depth_inside(self.footprint, other.points[:, :2]) > -0.008
+        inside &= (other.points[:, 2] < self.top + 0.004) & (other.points[:, 2] > self.bottom + 0.004)
+        return self.solid and bool(inside.mean() > 0.7)
 
     def rests_on(self, other: "Cloud") -> bool:
         """Whether this starts where the other ends, and lies over it."""

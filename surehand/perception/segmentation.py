@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from surehand.perception.cloud import Cloud, color_features
+from surehand.perception.cloud import COMPACT, Cloud, color_features
 from surehand.perception.depth import Surface
 from surehand.perception.patches import cut, noise_allowance
 from surehand.robot.frame import Frame
@@ -24,6 +24,7 @@ FEWEST_PIXELS = 10
 CHORDS = 96  # lines drawn between two patches
 CONVEX = 0.15  # share of those lines that may cross empty space within one body
 APPENDAGE = 0.033  # a neck or a handle is narrower than this many metres
+WAIST, SLOT = 0.62, 0.004  # the share of its width to which an outline narrows between two bodies; metres a step
 _SPREAD = (np.arange(CHORDS)[:, None] * np.array([0.7548776662, 0.5698402910])) % 1  # a low-discrepancy sequence
 
 
@@ -69,8 +70,9 @@ def segment(frame: Frame, surface: Surface, foreground: Array) -> Array:
     for belongs in (one_body, one_thing):
         groups = _join(groups, belongs, group)
     flat = np.zeros(len(patch), np.int32)
-    for number, found in enumerate((g for g in groups if len(g.pixels) >= FEWEST_PIXELS), start=1):
-        flat[found.pixels] = number
+    bodies = [body for found in groups for body in _split_at_waists(found.pixels, points, reliable)]
+    for number, pixels in enumerate((body for body in bodies if len(body) >= FEWEST_PIXELS), start=1):
+        flat[pixels] = number
     labels[foreground] = flat
     return labels
 
@@ -87,6 +89,28 @@ def _join(
             head = group(head.patches | other.patches, np.concatenate([head.pixels, other.pixels]))
         done.append(head)
     return done
+
+
+def _split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array]:
+    """Twins that touch share one flat top, with no crease between them; but from above their outline pinches in."""
+    xy = points[pixels[reliable[pixels]], :2]
+    if len(xy) < 8 * FEWEST_PIXELS:
+        return [pixels]
+    middle = xy.mean(axis=0)
+    axes = np.linalg.eigh(np.cov(xy.T))[1]
+    across, along = ((xy - middle) @ axes).T
+    slot = ((along - along.min()) / SLOT).astype(int)
+    low, high = np.full(slot.max() + 1, np.inf), np.full(slot.max() + 1, -np.inf)
+    np.minimum.at(low, slot, across)
+    np.maximum.at(high, slot, across)
+    width = np.maximum(high - low, 0)
+    bulge = np.minimum(np.maximum.accumulate(width), np.maximum.accumulate(width[::-1])[::-1])
+    ends = round(0.8 * APPENDAGE / SLOT)
+    pinch = np.where((bulge > APPENDAGE) & (bulge < COMPACT), width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
+    if not len(pinch) or pinch.min() > WAIST:
+        return [pixels]
+    before = (points[pixels, :2] - middle) @ axes[:, 1] < along.min() + (ends + pinch.argmin() + 0.5) * SLOT
+    return [body for side in (before, ~before) for body in _split_at_waists(pixels[side], points, reliable)]
 
 
 def _through_empty(frame: Frame, surface: Surface, a: Cloud, b: Cloud) -> float:

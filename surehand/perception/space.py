@@ -15,7 +15,6 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
 NOBODY = -1  # the owner of occupied voxels that belong to no track
-SLAB = 0.06  # a thing narrower than this is solid, however long
 OVERHANG = 4  # voxels that a seen object may reach sideways into unseen space with nothing beneath
 SLEEVE = 0.045  # metres round an object within which its own shadow falls
 ROOM_WEIGHTS = (0.4, 0.3, 0.3)  # for a cube of the smallest object's size, and for one and two voxels more
@@ -34,7 +33,7 @@ class Space:
         self.shapes = {track.id: self._completed(track.cloud) for track in ordered}
         """Each track's points, with the far side filled in."""
         for track in ordered:
-            if is_solid(track.cloud):
+            if track.cloud.solid:
                 self.owner[self.prism(self.shapes[track.id], 0.003) & (self.state != FREE)] = track.id
         for track in ordered:
             self.owner[self.grid.marked(track.cloud.points) & (self.state != FREE)] = track.id
@@ -73,7 +72,7 @@ class Space:
         return Clearance(self.blocked, self.grid, self.profile)
 
     def clearance_around(self, track: Track) -> Clearance:
-        """For grasping `track`: it is no obstacle, nor is the fringe of its shadow that is too thin to hold anything."""
+        """For grasping `track`: it is no obstacle, nor is the fringe of its shadow too thin to hold anything."""
         if track.id not in self._around:
             roomy = _spread(_cubes(self.unknown, self._side), self._side)
             fringe = self.prism(self.shapes[track.id], SLEEVE, above=VOXEL) & self.unknown & ~roomy
@@ -108,11 +107,6 @@ class Space:
         owners = self.owner[self.grid.cells(points)] if through_own else np.zeros(len(points), np.int32)
         points, eyes = (np.ascontiguousarray((part - self.grid.origin) / VOXEL) for part in (points, eyes))
         return lines_of_sight(self.owner, points, owners, eyes)
-
-
-def is_solid(cloud: Cloud) -> bool:
-    """Whether a thing is too small or too thin to shelter another. A larger one is hollow until seen all round."""
-    return cloud.diameter < COMPACT or cloud.breadth < SLAB
 
 
 def _cubes(mask: Array, side: int) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surehand.perception.cloud import Cloud
-
 from surehand.perception.segmentation import APPENDAGE
 from surehand.perception.view import View
 from surehand.robot.poses import Array
@@ -102,7 +101,8 @@ def _same_object(a: Cloud, b: Cloud) -> bool:
     shared = small.share_near(large, NEAR)
     if not a.same_color(b):
         return shared > 0.8 or (small.could_be_print_on(large) and shared > 0.3)
-    return shared > 0.4 or a.nests_with(b) or (small.diameter < APPENDAGE and shared > 0)
+    scrap = small.diameter < APPENDAGE and shared > 0
+    return shared > 0.4 or scrap or a.nests_with(b) or a.encloses(b) or b.encloses(a)
 
 
 def _is_piece(piece: Cloud, whole: Cloud) -> bool:

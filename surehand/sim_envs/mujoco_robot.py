@@ -31,7 +31,7 @@ FILM_PERIOD = 0.12  # seconds between recorded poses
 
 
 class MujocoRobot:
-    """Implements `Robot`. `truth`, `photograph` and `film` are for scoring, labelling and reports, never for control."""
+    """Implements `Robot`. `truth`, `photograph` and `film` serve scores, labels and reports, never control."""
 
     engine = "mujoco"
 

@@ -47,10 +47,7 @@ class Part:
         (a, b, c), x, y, z = self.half, x - self.center[0], y - self.center[1], z - self.center[2]
         if self.shape == "ellipsoid":
             return (np.sqrt((x / a) ** 2 + (y / b) ** 2 + (z / c) ** 2) - 1) * min(self.half)
-        if self.shape == "cylinder":
-            side = np.sqrt(x * x + y * y) - a
-        else:
-            side = _beyond(np.abs(x) - a, np.abs(y) - b)
+        side = np.sqrt(x * x + y * y) - a if self.shape == "cylinder" else _beyond(np.abs(x) - a, np.abs(y) - b)
         return _beyond(side, np.abs(z) - c)
 
 

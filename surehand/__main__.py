@@ -1,0 +1,8 @@
+"""`python -m surehand` is the `surehand` command."""
+
+import sys
+
+from surehand.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

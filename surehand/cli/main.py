@@ -1,0 +1,62 @@
+"""The `surehand` command. Exit status: 0 when it did its job, 2 for bad input, 1 for a fault."""
+
+import dataclasses
+import io
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from typing import Any
+
+import tyro
+
+from surehand import __version__
+from surehand.cli.doctor import Doctor
+from surehand.cli.eval import Eval
+from surehand.cli.run import Run
+from surehand.errors import InputError, SurehandError, pick, unknown
+
+COMMANDS: dict[str, Any] = {"run": Run, "eval": Eval, "doctor": Doctor}
+_PLAIN_FLAGS = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except (SurehandError, OSError) as error:
+        print(f"surehand: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("surehand: interrupted", file=sys.stderr)
+        return 130
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] in ("-h", "--help", "help"):
+        print(_overview())
+        return 0
+    if words[0] == "--version":
+        print(f"surehand {__version__}")
+        return 0
+    name = pick("command", words[0], COMMANDS)
+    flags = [f"--{field.name.replace('_', '-')}" for field in dataclasses.fields(COMMANDS[name])]
+    for word in words[1:]:
+        flag = word.partition("=")[0].replace("_", "-")
+        if flag.startswith("--") and flag not in (*flags, "--help"):
+            raise unknown("argument", flag, flags)
+    complaint = io.StringIO()
+    try:
+        with redirect_stderr(complaint):
+            command = tyro.cli(COMMANDS[name], prog=f"surehand {name}", args=words[1:], config=_PLAIN_FLAGS)
+    except SystemExit as leaving:
+        if leaving.code:
+            raise InputError(f"\n{complaint.getvalue()}Valid arguments: {', '.join(flags)}.") from None
+        return 0
+    return int(command.execute())
+
+
+def _overview() -> str:
+    lines = [f"  {name:8}{command.__doc__.splitlines()[0]}" for name, command in COMMANDS.items()]
+    intro = "A robot-arm controller that looks only when it needs to."
+    return "\n".join(
+        ["usage: surehand COMMAND [options]", "", intro, "", *lines, "", "`surehand COMMAND --help` lists its options."]
+    )

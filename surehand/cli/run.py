@@ -1,0 +1,56 @@
+"""`surehand run`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from surehand.cli.options import ControllerOptions
+from surehand.files import prepare_folder
+
+
+@dataclass(kw_only=True)
+class Run(ControllerOptions):
+    """Carry out one instruction in simulation, narrating each decision."""
+
+    task: str = "occluded"
+    """clear, occluded, absent, or your own as module:name."""
+    seed: int = 0
+    """Fixes the scene and all sensor noise."""
+    instruction: str | None = None
+    """What to do, in place of the scene's own instruction."""
+    gate: str = "threshold"
+    """threshold, never, always, or your own as module:name."""
+    out: Path | None = None
+    """A folder for trace.jsonl and report.html."""
+    json: bool = False
+    """Print one JSON object, and narrate on stderr."""
+
+    def execute(self) -> int:
+        with redirect_stdout(sys.stderr if self.json else sys.stdout):
+            summary = self._episode()
+        if self.json:
+            print(json.dumps(summary))
+        return 0
+
+    def _episode(self) -> dict[str, Any]:
+        from surehand import Controller, sim
+        from surehand.evaluation import run_report, scoring
+
+        robot = sim(self.task, self.seed)
+        controller = Controller(robot, self.gate, **self.controller_arguments())
+        instruction = robot.scene.instruction if self.instruction is None else self.instruction
+        controller.check(instruction)
+        if self.out is not None:
+            prepare_folder(self.out, run_report.FILES, self.overwrite)
+        print(f'{self.task}, seed {self.seed}: "{instruction}"', flush=True)
+        result = controller.run(instruction, lambda call: print(call.narrate(), flush=True))
+        summary = {"task": self.task, "seed": self.seed, **scoring.summary(robot, result)}
+        print(result.narrate())
+        print(f"The simulator says: {scoring.in_words(summary)}.")
+        if self.out is not None:
+            run_report.write_run(self.out, robot, result, summary)
+            print(f"Report: {self.out / 'report.html'}")
+        return summary

@@ -1,0 +1,27 @@
+"""`python -m surehand.training clip|solvability` rebuilds a weight file. The defaults are the shipped recipe."""
+
+import json
+from pathlib import Path
+
+import torch
+import tyro
+
+from surehand.files import WEIGHTS
+from surehand.sim_envs.tasks import TASKS
+from surehand.training.clip import train_clip
+from surehand.training.fit import train_solvability
+
+
+def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, workers: int | None = None) -> None:
+    """Train the embedded CLIP on rendered crops. Refit the solvability model afterwards."""
+    print(json.dumps(train_clip(out, scenes, epochs, workers)))
+
+
+def solvability(out: Path = WEIGHTS / "solvability.safetensors", seeds: int = 150, workers: int | None = None) -> None:
+    """Fit p_int, p_right and the gains to forks of the first training seeds of every task."""
+    print(json.dumps(train_solvability(out, list(TASKS), seeds, workers)))
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)  # the same weights on any number of cores
+    tyro.extras.subcommand_cli_from_dict({"clip": clip, "solvability": solvability})

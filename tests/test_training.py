@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+import surehand as sh
+from surehand.controller import solvability
+from surehand.controller.features import Evidence
+from surehand.perception.grounding import ClipGrounder
+from surehand.training.clip import train_clip
+from surehand.training.fit import fit, train_solvability
+from surehand.training.labels import State
+
+
+def test_the_fit_recovers_known_probabilities():
+    rng, episodes = np.random.default_rng(0), []
+    for x in rng.uniform(-3, 3, 3000):
+        evidence = Evidence({"x": x}, {"x": x}, {}, True, True, None)
+        passed = {"freshness": True, "path": True, "harmless": True, "grasp": rng.random() < 0.7}
+        state = State(evidence, "this" if rng.random() < 1 / (1 + np.exp(-x)) else "nowhere", passed)
+        episodes.append([State(evidence, state.where, passed, {"depth": 0.5}, 1), State(evidence, state.where)])
+    model = fit(episodes)
+    for x in (-2, 0, 1.5):
+        assert model.where({"x": x})["this"] == pytest.approx(1 / (1 + np.exp(-x)), abs=0.05)
+        assert model.chances({"x": x})["grasp"] == pytest.approx(0.7, abs=0.06)
+    state = dict.fromkeys(model.gain.inputs, 0.7)
+    assert model.gains(state, 0.5, [{"depth": 0.5}, {}]) == pytest.approx([0, 0], abs=0.02)  # that option told nothing
+
+
+def test_the_solvability_recipe_runs_from_nothing(tmp_path):
+    counts = train_solvability(tmp_path / "model.safetensors", ["clear", "occluded"], seeds=4, workers=1)
+    assert counts["states"] >= counts["episodes"] == 8
+    assert solvability.load(tmp_path / "model.safetensors").search.inputs == solvability.shipped().search.inputs
+
+
+def test_the_clip_recipe_writes_a_folder_that_the_grounder_loads(tmp_path):
+    assert train_clip(tmp_path, scenes=3, epochs=2, workers=1)["training_crops"] > 20
+    frame = sh.sim("clear").capture()
+    masks = np.zeros((1, 240, 320), bool)
+    masks[0, 100:120, 100:120] = True
+    kinds = ClipGrounder(tmp_path).vocabulary.kinds
+    assert sum(ClipGrounder(tmp_path)(frame, masks, kind)[0] for kind in kinds) == pytest.approx(1)
