@@ -29,7 +29,7 @@ _HOMES = {
     "ToolResult": "skills.contract",
     "Trajectory": "robot.trajectory",
     "load_profile": "robot.profile",
-    "score": "evaluation.scoring",
+    "score": "sim_envs.scoring",
     "sim": "sim_envs.factory",
 }
 __all__ = [
@@ -44,7 +44,6 @@ if TYPE_CHECKING:
     from surehand.controller.controller import Controller
     from surehand.controller.trace import Result
     from surehand.errors import InputError, RobotError
-    from surehand.evaluation.scoring import score
     from surehand.perception.grasps import Grasp
     from surehand.robot.frame import Frame
     from surehand.robot.profile import load_profile
@@ -52,6 +51,7 @@ if TYPE_CHECKING:
     from surehand.robot.trajectory import Trajectory
     from surehand.sim_envs.factory import sim
     from surehand.sim_envs.scene import Scene, SceneObject
+    from surehand.sim_envs.scoring import score
     from surehand.sim_envs.sensors import SensorNoise
     from surehand.skills.contract import Arguments, Option, Tool, ToolResult
 

@@ -37,7 +37,8 @@ class Run(ControllerOptions):
 
     def _episode(self) -> dict[str, Any]:
         from surehand import Controller, sim
-        from surehand.evaluation import run_report, scoring
+        from surehand.evaluation import run_report
+        from surehand.sim_envs import scoring
 
         robot = sim(self.task, self.seed)
         controller = Controller(robot, self.gate, **self.controller_arguments())

@@ -9,10 +9,10 @@ import numpy as np
 from surehand.controller import contracts
 from surehand.controller.actions import Action, observation_of, offer
 from surehand.controller.assessment import Assessment, assess, priced
-from surehand.controller.instruction import target_words
 from surehand.controller.setup import RESERVE, Setup
 from surehand.controller.trace import Call, Outcome, Result
 from surehand.errors import InputError, RobotError
+from surehand.instruction import parse
 from surehand.perception.belief import Belief
 from surehand.perception.matching import Matcher
 from surehand.robot.arm import arm_for
@@ -34,7 +34,7 @@ class Episode:
 
     def __init__(self, robot: Robot, instruction: str, setup: Setup) -> None:
         self.robot, self.instruction, self.setup = robot, instruction, setup
-        self.words = target_words(instruction)
+        self.words = parse(instruction)[0].body
         self.belief = Belief(arm_for(robot.profile), setup.segmenter)
         self.calls: list[Call] = []
         self.result: Result | None = None

@@ -89,8 +89,8 @@ def _grounder() -> str:
 
 def _episode() -> str:
     from surehand.controller.controller import Controller
-    from surehand.evaluation.scoring import score
     from surehand.sim_envs.factory import sim
+    from surehand.sim_envs.scoring import score
 
     robot = sim("clear")
     result = Controller(robot).run(robot.scene.instruction)

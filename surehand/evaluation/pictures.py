@@ -5,7 +5,7 @@ import numpy as np
 
 from surehand.controller.assessment import Assessment
 from surehand.robot.poses import Array, look_at, transform
-from surehand.sim_envs.mujoco_robot import MujocoRobot
+from surehand.sim_envs.sim_robot import SimRobot
 
 ZOOM = 2
 FILM_SHAPE, FILM_FOCAL, FILM_FRAMES = (300, 400), 390.0, 48
@@ -43,7 +43,7 @@ def map_views(assessment: Assessment) -> dict[str, Array]:
 
 
 def film(
-    robot: MujocoRobot, captions: list[tuple[float, str]], most: int = FILM_FRAMES
+    robot: SimRobot, captions: list[tuple[float, str]], most: int = FILM_FRAMES
 ) -> tuple[list[Array], list[float]]:
     """The episode from across the table, and how long each image shows. `captions` are (from this time, text)."""
     height, width = FILM_SHAPE

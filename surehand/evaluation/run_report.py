@@ -5,16 +5,17 @@ from typing import Any
 
 from surehand.controller.assessment import Assessment
 from surehand.controller.trace import Call, Result, trace_lines
-from surehand.evaluation import pictures, scoring
+from surehand.evaluation import pictures
 from surehand.evaluation.pages import REPORT, embedded, embedded_film, write_page
 from surehand.files import write_atomically
-from surehand.sim_envs.mujoco_robot import MujocoRobot
+from surehand.sim_envs import scoring
+from surehand.sim_envs.sim_robot import SimRobot
 
 TRACE = "trace.jsonl"
 FILES = (TRACE, REPORT)
 
 
-def write_run(folder: Path, robot: MujocoRobot, result: Result, summary: dict[str, Any]) -> None:
+def write_run(folder: Path, robot: SimRobot, result: Result, summary: dict[str, Any]) -> None:
     write_atomically(folder / TRACE, trace_lines(summary, result.thresholds))
     steps = [_step(call.tool, call.time, call.assessment, call) for call in result.calls]
     if result.outcome != "done" and result.assessment is not None:  # the last decision was no call

@@ -10,8 +10,8 @@ from typing import Any
 from surehand.controller.controller import Controller
 from surehand.controller.gates import GATES
 from surehand.errors import InputError, pick
-from surehand.evaluation import scoring
 from surehand.evaluation.parallel import check_workers, in_parallel
+from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.tasks import TASKS
 

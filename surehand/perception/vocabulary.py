@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from surehand.errors import InputError
+from surehand.instruction import ANY_KIND, SYNONYMS
 from surehand.robot.poses import Array
-
-SYNONYMS = {"block": "box", "cube": "box", "carton": "box", "tin": "can", "cup": "mug", "sphere": "ball"}
-ANY_KIND = ("object", "thing", "item", "one")
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,31 @@
 """`sim`: from a task and a seed to a simulated robot."""
 
+import importlib
 import numbers
 import zlib
 from pathlib import Path
 
 import numpy as np
 
-from surehand.errors import InputError
+from surehand.errors import InputError, pick
 from surehand.plugins import resolve
 from surehand.robot.profile import Profile, load_profile
-from surehand.sim_envs.mujoco_robot import MujocoRobot
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.sensors import SensorNoise
+from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import TASKS, Task
+
+ENGINES = {"mujoco": "mujoco_world:MujocoWorld", "pybullet": "bullet_world:BulletWorld"}  # imported when chosen
 
 
 def sim(
     task: str | Task | Scene = "clear",
     seed: int = 0,
     *,
+    engine: str = "mujoco",
     profile: str | Path | Profile = "panda",
     noise: SensorNoise | None = None,
-) -> MujocoRobot:
+) -> SimRobot:
     """A simulated robot in front of a scene, which `robot.scene` holds with its instruction.
 
     `task` is a built-in name, `module:name`, a function `fn(rng) -> Scene`, or a scene. The seed fixes the scene and
@@ -37,4 +41,7 @@ def sim(
     if not isinstance(scene, Scene):
         raise InputError(f"A task is a function fn(rng) that returns a surehand.Scene; got {type(scene).__name__}.")
     profile = profile if isinstance(profile, Profile) else load_profile(profile)
-    return MujocoRobot(scene, profile, for_sensors, noise or SensorNoise())
+    engine = pick("engine", engine, ENGINES)
+    module, _, name = ENGINES[engine].partition(":")
+    world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), name)(scene, profile)
+    return SimRobot(engine, world, scene, profile, noise or SensorNoise(), int(for_sensors.integers(2**32)))

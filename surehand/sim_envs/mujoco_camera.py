@@ -1,32 +1,18 @@
 """A camera made of rays, so that it needs no display and no OpenGL."""
 
-from dataclasses import dataclass
-
 import mujoco
 import numpy as np
 
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import Array, unit
-from surehand.sim_envs.mujoco_model import HIDDEN_GROUP, object_body
+from surehand.sim_envs.mujoco_model import GLASS_GROUP, object_body
 from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.world import FAR, Rendering
 
-FAR = 10.0  # metres; the depth of a ray that meets nothing
 BACKDROP = (0.86, 0.88, 0.90)
 GLOSS = 0.15
-_GROUPS = (np.arange(6) != HIDDEN_GROUP).astype(np.uint8)
-
-
-@dataclass(frozen=True, eq=False)
-class Rendering:
-    """A noise-free image. All arrays start with (H, W)."""
-
-    rgb: Array
-    """Float, 0..1."""
-    depth: Array
-    facing: Array
-    """The cosine between each ray and the surface that it meets."""
-    body: Array
-    """MuJoCo body ids; 0 is the world."""
+GLASS_TINT, GLASS_OPACITY = (0.75, 0.9, 0.95), 0.22
+_OPAQUE, _GLASS = (np.equal(np.arange(6), group).astype(np.uint8) for group in (0, GLASS_GROUP))
 
 
 def render(
@@ -37,9 +23,14 @@ def render(
     rays = pixel_rays(K, *shape).reshape(-1, 3) @ T_base_camera[:3, :3].T
     count = len(rays)
     geom, depth, normal = np.empty(count, np.int32), np.empty(count), np.empty(count * 3)
-    mujoco.mj_multiRay(model, data, eye, rays.ravel(), _GROUPS, True, -1, geom, depth, normal, count, FAR)
+    mujoco.mj_multiRay(model, data, eye, rays.ravel(), _OPAQUE, True, -1, geom, depth, normal, count, FAR)
     missed = geom < 0
     depth[missed] = FAR  # the rays have z = 1, so distance along them is depth
+    behind_glass = np.zeros(count, bool)
+    if any(item.transparent for item in scene.objects):
+        pane, reach = np.empty(count, np.int32), np.empty(count)
+        mujoco.mj_multiRay(model, data, eye, rays.ravel(), _GLASS, True, -1, pane, reach, None, count, FAR)
+        behind_glass = (pane >= 0) & (reach < depth)
     rays, depth, normal = (part.astype(np.float32) for part in (rays, depth, normal.reshape(-1, 3)))
 
     along = np.einsum("ij,ij->i", rays, normal) / np.sqrt(np.einsum("ij,ij->i", rays, rays))
@@ -54,12 +45,17 @@ def render(
     halfway = unit(to_light - T_base_camera[:3, 2]).astype(np.float32)
     shine = GLOSS * np.maximum(normal @ halfway, 0) ** 24
     palette = np.vstack([model.geom_rgba[:, :3] * light.tint, BACKDROP]).astype(np.float32)
-    albedo, body = palette.take(geom, axis=0), np.append(model.geom_bodyid, 0).take(geom)
-    for index, item in enumerate(scene.objects):
+    index_of_body = np.full(model.nbody, -1)
+    index_of_body[[model.body(object_body(number)).id for number in range(len(scene.objects))]] = range(
+        len(scene.objects)
+    )
+    albedo, index = palette.take(geom, axis=0), np.append(index_of_body[model.geom_bodyid], -1).take(geom)
+    for number, item in enumerate(scene.objects):
         if item.label is not None:
-            held = data.body(object_body(index))
-            pixels = np.flatnonzero(body == held.id)
-            local = (eye + rays[pixels] * depth[pixels, None] - held.xpos) @ held.xmat.reshape(3, 3)
+            body, pixels = data.body(object_body(number)), np.flatnonzero(index == number)
+            local = (eye + rays[pixels] * depth[pixels, None] - body.xpos) @ body.xmat.reshape(3, 3)
             albedo[pixels[item.on_label(local)]] = np.multiply(item.label.color, light.tint)
     rgb = albedo * shade[:, None] + shine[:, None]
-    return Rendering(rgb.reshape(*shape, 3), depth.reshape(shape), np.abs(along).reshape(shape), body.reshape(shape))
+    rgb[behind_glass] += GLASS_OPACITY * (GLASS_TINT - rgb[behind_glass])
+    facing = np.abs(along) * ~behind_glass
+    return Rendering(rgb.reshape(*shape, 3), depth.reshape(shape), facing.reshape(shape), index.reshape(shape))

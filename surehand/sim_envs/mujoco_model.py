@@ -11,6 +11,7 @@ from surehand.sim_envs.scene import Placed, Scene
 TIMESTEP = 0.004
 TABLE = Box(low=(-0.35, -0.8, -0.04), high=(0.95, 0.8, 0.0))
 FLOOR_Z = -0.7
+GLASS_GROUP = 4
 HIDDEN_GROUP = 3  # geoms that collide but that no camera sees
 
 # A stiff joint position servo, like the one inside a real arm's controller; gains are per N m of the joint's effort.
@@ -127,7 +128,7 @@ def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
             size=(part.half[0], part.half[2], 0) if part.shape == "cylinder" else part.half,
             mass=mass,
             rgba=(*item.color, 1),
-            group=0 if part.visible else HIDDEN_GROUP,
+            group=HIDDEN_GROUP if not part.visible else GLASS_GROUP if item.transparent else 0,
             contype=int(part.solid),
             conaffinity=int(part.solid),
             condim=3 if item.kind == "box" else 6,

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, ValidationError, field_validator, model_validator
 
 from surehand.errors import InputError, describe, pick, unknown
+from surehand.instruction import ANY_KIND, FULL_DENSITY, SYNONYMS, Query, parse
 from surehand.robot.poses import Array, transform, yawed
 from surehand.robot.profile import Offset, Record, Size, Vec3
 from surehand.sim_envs.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part
@@ -63,6 +64,8 @@ class SceneObject(_Checked):
     friction: PositiveFloat = 0.8
     """Against the finger pads."""
     fixed: bool = False
+    transparent: bool = False
+    """It returns no depth."""
     label: Label | None = None
 
     @field_validator("kind")
@@ -93,6 +96,14 @@ class SceneObject(_Checked):
     @property
     def words(self) -> str:
         return f"{self.color_name} {self.kind}"
+
+    def fits(self, query: Query) -> bool:
+        """Whether the words are true of it."""
+        true_of_it = {self.color_name, self.kind, *ANY_KIND}
+        label = self.label and color_name(self.label.color)
+        weight = "full" if self.kilograms / np.prod(self.extents) > FULL_DENSITY else "empty"
+        named = all(SYNONYMS.get(word, word) in true_of_it for word in query.body.split())
+        return named and query.label in (None, label) and query.weight in (None, weight) and not self.transparent
 
     def on_label(self, points: Array) -> Array:
         """Which surface points (N, 3), in the object's frame, its label covers."""
@@ -165,11 +176,20 @@ class Lighting(_Checked):
     table: Rgb = (0.62, 0.52, 0.40)
 
 
+class Event(_Checked):
+    """Someone moves an object to another place on the table."""
+
+    at_seconds: Annotated[float, Field(ge=0)]
+    object: str
+    position: tuple[Offset, Offset]
+
+
 class Scene(_Checked):
     instruction: str
     objects: tuple[SceneObject, ...] = ()
-    answer: str | None = None
-    """The name of the object that scores; None when the target is absent."""
+    answer: str | tuple[str, ...] | None = None
+    """The name of the object that scores, or one for each step; None when the target is absent."""
+    events: tuple[Event, ...] = ()
     lighting: Lighting = Lighting()
 
     @model_validator(mode="after")
@@ -178,11 +198,20 @@ class Scene(_Checked):
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two objects are named {name!r}; give each its own name")
-        for name in (self.answer, *(item.on for item in self.objects)):
+        for name in (*self._answers, *(item.on for item in self.objects), *(event.object for event in self.events)):
             if name is not None and name not in names:
                 raise unknown("object", name, names)
         self.placed()
         return self
+
+    @property
+    def _answers(self) -> tuple[str, ...]:
+        return (self.answer,) if isinstance(self.answer, str) else self.answer or ()
+
+    def answers(self, query: Query) -> set[str]:
+        """The objects that satisfy one step: the scene's answer to its own words, and otherwise all that fit."""
+        given = {name for own, name in zip(parse(self.instruction), self._answers, strict=False) if own == query}
+        return given or {item.name for item in self.objects if item.fits(query)}
 
     def placed(self) -> list[Placed]:
         """Every object at its starting pose, in the scene's order."""

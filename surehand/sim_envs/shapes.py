@@ -28,16 +28,25 @@ LABEL_HALF_ANGLE, LABEL_BAND = np.radians(48), (0.2, 0.58)
 MUG_HANDLE = 0.022  # how far the handle stands out
 
 
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Triangles in a part's own frame. It is drawn as it is, and collides as its convex hull."""
+
+    vertices: Array
+    faces: Array
+
+
 @dataclass(frozen=True)
 class Part:
     """A primitive in the object's frame, whose origin is the centre of its underside. Cylinders stand upright."""
 
-    shape: Literal["box", "cylinder", "ellipsoid"]
+    shape: Literal["box", "cylinder", "ellipsoid", "mesh"]
     half: Size
     center: Size
     yaw: float = 0.0
     solid: bool = True
     visible: bool = True
+    mesh: Mesh | None = None
 
     def distance(self, x: Array, y: Array, z: Array) -> Array:
         """Signed distance from points in the object's frame; a lower bound for a stretched ellipsoid.

@@ -1,21 +1,26 @@
 """What really happened, as only the simulator knows it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from surehand.robot.poses import Array, transform
+from surehand.instruction import Query
+from surehand.robot.operator import Question
+from surehand.robot.poses import transform
 from surehand.robot.profile import Profile
 from surehand.sim_envs.scene import Placed, Scene
+from surehand.sim_envs.world import Body
 
 AT_REST = 0.03  # metres a second
 OFF_TABLE = -0.02  # a centre below this height has left the table
+POINTING = 0.025  # metres within which a point in a question refers to an object
 
 
 @dataclass(frozen=True)
 class Verdict:
     success: bool
-    """The right object rests in the bin, or `absent` was true; and nothing is wrong."""
+    """The right objects rest in the bin, or `absent` was true; and nothing is wrong."""
     wrong: bool
     """Another object is in the bin, `absent` or `done` was false, or something left the table."""
     delivered: tuple[str, ...]
@@ -24,34 +29,47 @@ class Verdict:
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """The world at one moment. Lists follow the order of the scene's objects."""
+    """The world at one moment."""
 
     scene: Scene
     profile: Profile
-    poses: list[Array]
-    speeds: list[float]
-    touched: list[bool]
-    """Whether the robot touches each object."""
+    bodies: list[Body]
+    """In the order of the scene's objects."""
 
     @property
     def at_rest(self) -> bool:
-        return max(self.speeds, default=0.0) < AT_REST / 3
+        return all(body.speed < AT_REST / 3 for body in self.bodies)
 
     def placed(self) -> list[Placed]:
-        return [Placed(item, T) for item, T in zip(self.scene.objects, self.poses, strict=True)]
+        return [Placed(item, body.T_base_object) for item, body in zip(self.scene.objects, self.bodies, strict=True)]
 
-    def judge(self, outcome: str, answers: set[str]) -> Verdict:
-        """Score a claimed outcome. `answers` are the objects that would satisfy the instruction: none if absent."""
-        bin_, delivered, resting, fallen = self.profile.bin, [], [], False
-        for item, T, speed, touched in zip(self.scene.objects, self.poses, self.speeds, self.touched, strict=True):
-            center = transform(T, np.array([0, 0, item.extents[2] / 2]))
+    def judge(self, outcome: str, queries: Sequence[Query]) -> Verdict:
+        """Score an outcome that is claimed for these steps. `absent` is claimed of the first step not delivered."""
+        bin_, delivered, resting, fallen = self.profile.bin, [], True, False
+        for item, body in zip(self.scene.objects, self.bodies, strict=True):
+            center = transform(body.T_base_object, np.array([0, 0, item.extents[2] / 2]))
             fallen |= bool(center[2] < OFF_TABLE)
             over_bin = np.all((center[:2] > bin_.low[:2]) & (center[:2] < bin_.high[:2]))
-            if over_bin and center[2] > OFF_TABLE and not touched:
+            if over_bin and center[2] > OFF_TABLE and not body.touched:
                 delivered.append(item.name)
-                resting.append(speed < AT_REST)
-        right = len(delivered) == 1 and delivered[0] in answers
-        false_claim = (outcome == "done" and not right) or (outcome == "absent" and bool(answers))
-        wrong = fallen or false_claim or (bool(delivered) and not right)
-        success = not wrong and (outcome == "absent" or (outcome == "done" and all(resting)))
-        return Verdict(success, wrong, tuple(delivered))
+                resting &= body.speed < AT_REST
+        strays, owed = set(delivered), None
+        for query in queries:
+            answers = self.scene.answers(query) - (set(delivered) - strays)
+            if not answers & strays:
+                owed = answers
+                break
+            strays.remove(min(answers & strays))
+        false_claim = (outcome == "done" and owed is not None) or (outcome == "absent" and owed != set())
+        wrong = fallen or false_claim or bool(strays)
+        return Verdict(not wrong and resting and outcome in ("done", "absent"), wrong, tuple(delivered))
+
+    def meant(self, question: Question) -> int | None:
+        """The candidate that was meant, provided that another object truly fits the words as well."""
+        fitting = [placed for placed in self.placed() if placed.item.fits(question.query)]
+        for placed in fitting if len(fitting) > 1 else ():
+            gaps = {number: float(placed.distance(np.array(point))) for number, point in question.candidates.items()}
+            nearest = min(gaps, key=gaps.__getitem__)
+            if placed.item.name in self.scene.answers(question.query) and gaps[nearest] < POINTING:
+                return nearest
+        return None

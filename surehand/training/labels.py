@@ -13,13 +13,13 @@ from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Thresholds
 from surehand.controller.setup import Setup
 from surehand.controller.solvability import STAGES, WHERE, Head, Solvability
-from surehand.evaluation.scoring import score
 from surehand.perception.grounding import embedded_grounder
 from surehand.perception.tracks import Track
 from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim
-from surehand.sim_envs.mujoco_robot import MujocoRobot
 from surehand.sim_envs.scene import Placed
+from surehand.sim_envs.scoring import score
+from surehand.sim_envs.sim_robot import SimRobot
 from surehand.skills.contract import DOUBTS, Option
 from surehand.skills.registry import Registry
 
@@ -66,7 +66,7 @@ def label_episode(job: tuple[str, int, Path]) -> list[State]:
         states.append(state)
         if failed_fork is not None and failed_fork.result is None and rng.random() < 0.7:
             episode = failed_fork  # beliefs after a failed grasp are rare, so follow them when they come
-            assert isinstance(episode.robot, MujocoRobot)
+            assert isinstance(episode.robot, SimRobot)
             robot = episode.robot
             continue
         sure = episode.assessment.p_int > 0.95 or (state.passed.get("grasp") and rng.random() < 0.4)
@@ -77,7 +77,7 @@ def label_episode(job: tuple[str, int, Path]) -> list[State]:
     return states
 
 
-def _label(episode: Episode, robot: MujocoRobot) -> tuple[State, Episode | None]:
+def _label(episode: Episode, robot: SimRobot) -> tuple[State, Episode | None]:
     situation = episode.situation
     answer = next((placed for placed in robot.truth().placed() if placed.item.name == robot.scene.answer), None)
     start = next((placed for placed in robot.scene.placed() if placed.item.name == robot.scene.answer), None)
@@ -92,7 +92,7 @@ def _label(episode: Episode, robot: MujocoRobot) -> tuple[State, Episode | None]
         return state, None
     fork = copy.deepcopy(episode)
     fork.insist(target.id)
-    assert isinstance(fork.robot, MujocoRobot)
+    assert isinstance(fork.robot, SimRobot)
     if fork.result is not None:
         verdict = score(fork.robot, fork.result)
         worked, harmless = verdict.success, not verdict.wrong

@@ -1,0 +1,135 @@
+"""A simulated `Robot` on any `World`: a trajectory controller, a gripper drive, noisy sensors and the scene's events."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+
+from surehand.errors import RobotError
+from surehand.robot.arm import arm_for
+from surehand.robot.frame import Frame
+from surehand.robot.operator import Question
+from surehand.robot.poses import Array, shifted
+from surehand.robot.profile import Profile
+from surehand.robot.protocol import RobotState
+from surehand.robot.trajectory import Trajectory, check_limits
+from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.sensors import SensorNoise, to_bytes
+from surehand.sim_envs.truth import Truth
+from surehand.sim_envs.world import TICK, World
+
+SETTLE = 0.06  # seconds at the end of each motion
+BRAKING = 0.12
+EXPOSURE = 0.1  # seconds that a frame costs
+ANSWERING = 4.0  # seconds that the simulated operator takes
+START_TOLERANCE = 0.05  # radians between the arm and a trajectory's first point
+GRIP_TIMEOUT, STALL_SPEED, SQUEEZE = 3.0, 0.004, 0.08
+FILM_PERIOD = 15  # ticks between recorded poses
+
+
+class SimRobot:
+    """Implements `Robot`. `truth`, `photograph` and `film` serve scores, labels and reports, never control."""
+
+    def __init__(
+        self, engine: str, world: World, scene: Scene, profile: Profile, noise: SensorNoise, seed: int
+    ) -> None:
+        self.engine, self.scene, self.profile, self.noise = engine, scene, profile, noise
+        self._world, self._seed, self._rng = world, seed, np.random.default_rng(seed)
+        self._force_bias = self._rng.normal(0, noise.force_bias, 3)
+        self._setpoint, self._still = profile.home, np.zeros(len(profile.joints))
+        self._fingers = (profile.gripper.max_width, profile.gripper.grip_force, profile.gripper.speed)
+        for _ in range(round(BRAKING / TICK)):  # lets the objects find their contacts
+            world.step(self._setpoint, self._still, *self._fingers)
+        self._ticks = 0
+        self._events = sorted(scene.events, key=lambda event: event.at_seconds)
+        self._recording: list[tuple[float, Any]] = [(0.0, world.snapshot())]
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "SimRobot":
+        """A fork with the same world and random state."""
+        fork = copy.copy(self)
+        fork._world, fork._rng = copy.deepcopy(self._world), copy.deepcopy(self._rng)
+        fork._events, fork._recording = self._events[:], self._recording[:]
+        return fork
+
+    def state(self) -> RobotState:
+        # Noise is drawn from the clock, so that reading the state does not change what happens next.
+        jitter = np.random.default_rng([self._seed, self._ticks]).normal(0, self.noise.force, 3)
+        force = self._world.force() + self._force_bias + jitter
+        return RobotState(self._world.joints(), self._world.width(), force, self._ticks * TICK)
+
+    def capture(self) -> Frame:
+        self.wait(EXPOSURE)
+        return self.photograph(arm_for(self.profile).camera_pose(self._world.joints()))[0]
+
+    def follow(self, trajectory: Trajectory, max_force: float) -> bool:
+        check_limits(trajectory, self.profile)
+        if np.abs(trajectory.positions[0] - self._world.joints()).max() > START_TOLERANCE:
+            raise RobotError("The trajectory does not start where the arm is.")
+        spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
+        times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE, TICK), trajectory.duration)
+        errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._world.force()
+        for self._setpoint, velocity, error in zip(spline(times), spline(times, 1), errors, strict=True):
+            self._tick(velocity)
+            change = self._world.force() + error
+            if change @ change > max_force**2:
+                self.stop()
+                return False
+        return True
+
+    def grip(self, width: float, force: float) -> None:
+        gripper = self.profile.gripper
+        if not (0 <= width <= gripper.max_width and 0 < force <= gripper.max_force):
+            raise RobotError(f"The gripper takes 0 to {gripper.max_width} m and up to {gripper.max_force} N.")
+        self._fingers = (width, force, gripper.speed)
+        for tick in range(round(GRIP_TIMEOUT / TICK)):
+            before = self._world.width()
+            self._tick(self._still)
+            if tick > 2 and abs(self._world.width() - before) < STALL_SPEED * TICK:
+                break
+        self._fingers = (width, force, 4 * gripper.speed)  # once stalled, the drive leans in with its full force
+        self.wait(SQUEEZE)
+
+    def stop(self) -> None:
+        self._setpoint = self._world.joints()
+        self.wait(BRAKING)
+
+    def operator(self, question: Question) -> int | None:
+        """A simulated person, who says which of several fitting objects was meant, and nothing else."""
+        self.wait(ANSWERING)
+        return self.truth().meant(question)
+
+    def wait(self, seconds: float) -> None:
+        for _ in range(round(seconds / TICK)):
+            self._tick(self._still)
+
+    def photograph(self, T_base_camera: Array) -> tuple[Frame, Array]:
+        """What the wrist camera would give from any pose, and each pixel's true object index (-1 for none)."""
+        camera, rng = self.profile.camera, self._rng
+        clean = self._world.render(T_base_camera, camera.K, (camera.height, camera.width))
+        depth = self.noise.on_depth(clean.depth, clean.facing, camera.min_range, rng)
+        rgb, T_reported = self.noise.on_color(clean.rgb, rng), self.noise.on_pose(T_base_camera, rng)
+        return Frame(rgb, depth, camera.K, T_reported, self._ticks * TICK), clean.index
+
+    def truth(self) -> Truth:
+        return Truth(self.scene, self.profile, self._world.bodies())
+
+    def film(self, T_base_camera: Array, K: Array, shape: tuple[int, int], most: int) -> Iterator[tuple[float, Array]]:
+        """At most `most` (time, uint8 image) pairs of all that has happened, from a fixed camera, ending with now."""
+        shots = [*self._recording, (self._ticks * TICK, None)]
+        for index in np.unique(np.linspace(len(shots) - 1, 0, most).round().astype(int)):
+            time, snapshot = shots[index]
+            yield time, to_bytes(self._world.render(T_base_camera, K, shape, snapshot).rgb)
+
+    def _tick(self, velocity: Array) -> None:
+        while self._events and self._events[0].at_seconds <= self._ticks * TICK:
+            event = self._events.pop(0)
+            index = [item.name for item in self.scene.objects].index(event.object)
+            if not self._world.bodies()[index].touched:  # nobody takes a thing out of the robot's hand
+                T = self.scene.placed()[index].T_base_object
+                self._world.put(index, shifted(T, np.append(event.position, 0.0) - T[:3, 3]))
+        self._world.step(self._setpoint, velocity, *self._fingers)
+        self._ticks += 1
+        if self._ticks % FILM_PERIOD == 0:
+            self._recording.append((self._ticks * TICK, self._world.snapshot()))
