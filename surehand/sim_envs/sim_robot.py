@@ -1,4 +1,4 @@
-"""A simulated `Robot` on any `World`: a trajectory controller, a gripper drive, noisy sensors and the scene's events."""
+"""A simulated `Robot` on any `World`: a trajectory controller, a gripper drive, noisy sensors and scene events."""
 
 import copy
 from collections.abc import Iterator
