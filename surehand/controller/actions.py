@@ -8,22 +8,39 @@ import numpy as np
 from surehand.controller.assessment import FACTORS, Assessment
 from surehand.robot.poses import Array
 from surehand.skills.contract import Option
+from surehand.skills.registry import Registry
 
 
 class Action(IntEnum):
     COMMIT = 0
     """Take the plan's next step: pick the object up, release it into the bin, or say that it is absent."""
     GIVE_UP = 1
-    LOOK = 2
-    MOVE_TO = 3
-    PICK_UP = 4
-    PLACE = 5
-    OWN_TOOL = 6
-    """The best option among the user's own tools."""
+    THINK = 2
+    """Make the best internal call."""
+    RETRY = 3
+    """Stands in for `COMMIT` when the plan is to try again after a failed grasp."""
+    LOOK = 4
+    MOVE_TO = 5
+    PICK_UP = 6
+    """Lift an object to weigh it or to uncover another."""
+    PLACE = 7
+    """Set down an object that is not the target."""
+    PUSH = 8
+    ASK = 9
+    OWN_TOOL = 10
+    """The best option among the user's own external tools."""
 
 
-BY_TOOL = {"Look": Action.LOOK, "MoveTo": Action.MOVE_TO, "PickUp": Action.PICK_UP, "Place": Action.PLACE}
+BY_TOOL = {
+    "Look": Action.LOOK,
+    "MoveTo": Action.MOVE_TO,
+    "PickUp": Action.PICK_UP,
+    "Place": Action.PLACE,
+    "Push": Action.PUSH,
+    "Ask": Action.ASK,
+}
 GATHERING = (*BY_TOOL.values(), Action.OWN_TOOL)
+OPTIONS = (Action.THINK, *GATHERING)
 LONGEST = 20.0  # seconds at which an option's cost reads 1
 
 OBSERVATION = (
@@ -34,7 +51,7 @@ OBSERVATION = (
     "holding",
     "committed",
     "budget_used",
-    *(f"{action.name.lower()}_{part}" for action in GATHERING for part in ("gain", "cost")),
+    *(f"{action.name.lower()}_{part}" for action in OPTIONS for part in ("gain", "cost")),
 )
 """The names of an observation's entries, in order. Each lies in [0, 1]."""
 
@@ -44,7 +61,7 @@ def observation_of(
 ) -> Array:
     values = [assessment.p_int, assessment.p_right, *(assessment.factors[name] for name in FACTORS)]
     values += [assessment.plan.kind == "absent", holding, committed, budget_used]
-    for action in GATHERING:
+    for action in OPTIONS:
         option = offered.get(action)
         values += [option.gain or 0.0, option.seconds / LONGEST] if option else [0.0, 0.0]
     return np.clip(np.array(values, np.float32), 0, 1)
@@ -54,9 +71,10 @@ def named(observation: Array) -> dict[str, float]:
     return dict(zip(OBSERVATION, observation.tolist(), strict=True))
 
 
-def offer(options: Iterable[Option]) -> dict[Action, Option]:
+def offer(options: Iterable[Option], registry: Registry) -> dict[Action, Option]:
     """The first of the options for each action."""
     offered: dict[Action, Option] = {}
     for option in options:
-        offered.setdefault(BY_TOOL.get(option.tool, Action.OWN_TOOL), option)
+        internal = registry[option.tool].kind == "internal"
+        offered.setdefault(Action.THINK if internal else BY_TOOL.get(option.tool, Action.OWN_TOOL), option)
     return offered

@@ -109,7 +109,15 @@ def assess(situation: Situation, model: "Solvability", registry: Registry) -> As
     options = tuple(sorted((option for option in best if option), key=worth, reverse=True))
     view = situation.belief.views[-1]
     return Assessment(
-        situation.words, plan, judged.p_int, judged.p_right, judged.factors, options, situation.maps, view, evidence
+        str(situation.query),
+        plan,
+        judged.p_int,
+        judged.p_right,
+        judged.factors,
+        options,
+        situation.maps,
+        view,
+        evidence,
     )
 
 

@@ -16,6 +16,7 @@ from surehand.perception.grasps import GraspSource
 from surehand.perception.grounding import Grounder, embedded_grounder
 from surehand.perception.segmentation import Segmenter
 from surehand.robot.frame import Frame
+from surehand.robot.operator import Operator
 from surehand.robot.protocol import PROTOCOL, Robot
 from surehand.skills.contract import Tool
 from surehand.skills.registry import Registry
@@ -35,6 +36,7 @@ class Controller:
         grasps: GraspSource | None = None,
         segmenter: Segmenter | None = None,
         grounder: Grounder | None = None,
+        operator: Operator | None = None,
         tools: Iterable[Tool[Any] | str] = (),
         without: Iterable[str] = (),
     ) -> None:
@@ -50,6 +52,7 @@ class Controller:
             segmenter,
             grasps,
             budget,
+            operator,
         )
 
     def run(self, instruction: str, on_call: Callable[[Call], None] | None = None) -> Result:
@@ -78,9 +81,9 @@ def play(episode: Episode, on_call: Callable[[Call], None] | None = None) -> Res
         episode.start()
         while episode.result is None:
             episode.step(policy(*episode.decision()))
-            for call in episode.calls[told:] if on_call else ():
+            for call in episode.ledger.calls[told:] if on_call else ():
                 on_call(call)  # type: ignore[misc]
-            told = len(episode.calls)
+            told = len(episode.ledger.calls)
     except BaseException:  # Ctrl-C and bugs in users' parts alike must not leave the arm moving
         with suppress(RobotError):
             episode.robot.stop()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surehand.instruction import Query
 from surehand.perception.matching import SUREST, Match
 from surehand.perception.space import NOBODY
 from surehand.perception.voxels import OCCUPIED, VOXEL
@@ -12,6 +13,18 @@ from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
 
 Features = dict[str, float]
+_OUTLOOK = (
+    "odds",
+    "rival_odds",
+    "pixels",
+    "hiding_tight",
+    "hiding_roomy",
+    "failures",
+    "label_unknown",
+    "weight_unknown",
+    "holes",
+    "rivals",
+)
 NO_MATCH = float(np.log(SUREST))
 
 
@@ -45,7 +58,7 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
     else:
         stages = grasp_features(situation, situation.matches[0], pick)
     # After touching what it took for the target, the controller cannot honestly say that there is none.
-    may_be_absent = belief.held is None and not belief.attempts
+    may_be_absent = belief.held is None and not any(attempt.on_target for attempt in belief.inquiry.attempts)
     return Evidence(search, stages, outlook_features(situation, search), target is not None, may_be_absent, lacking)
 
 
@@ -53,6 +66,7 @@ def search_features(situation: Situation) -> Features:
     """Evidence on where the target is: the best-fitting object, another, hidden, or nowhere."""
     matches, space = situation.matches, situation.space
     best = matches[0] if matches else None
+    rivals, inquiry = [match for match in matches[1:] if not match.eliminated], situation.belief.inquiry
     hiding = space.hiding[space.hiding > 0]
     return {
         "odds": best.odds if best else NO_MATCH,
@@ -60,24 +74,56 @@ def search_features(situation: Situation) -> Features:
         "worst_reading": float(best.readings.min()) if best else NO_MATCH,
         "pixels": float(np.log(best.pixels)) if best else 0.0,
         "viewpoints": min(3, len(best.readings)) if best else 0,
-        "rival_odds": matches[1].odds if len(matches) > 1 else NO_MATCH,
-        "rival_doubt": float(np.log(1e-2 + sum(match.doubt for match in matches[1:]))),
+        "rival_odds": max((match.odds for match in rivals), default=NO_MATCH),
+        "rivals": min(2, sum(match is not best for match in situation.standing)),
+        "rival_is_near": float(
+            best is not None and any(m is not best and _overlap(m, best) for m in situation.standing)
+        ),
+        "eliminated": float(any(match.eliminated for match in matches)),
+        "is_eliminated": float(best is not None and best.eliminated),
+        "meant": float(best is not None and best.track.id == inquiry.meant),
+        "unanswered": float(inquiry.asked and inquiry.meant is None),
+        **_details(best, situation.query),
+        "rival_doubt": float(np.log(1e-2 + sum(match.doubt for match in rivals))),
         "smallest_glimpse": float(np.log(min((match.pixels for match in matches), default=1000))),
         "hiding_tight": float(np.log1p(len(hiding))),
         "hiding_medium": float(np.log1p((hiding > 0.5).sum())),
         "hiding_roomy": float(np.log1p((hiding > 0.9).sum())),
         "hiding_in_reach": float(np.log1p(hiding.sum() * situation.outlook["occlusion"].max(initial=0.0))),
+        "covers": float(
+            sum(track.hollow and not track.looked_under for track in situation.belief.tracks.by_id.values()) > 0
+        ),
+        "holes": float(np.log1p(space.holes.sum())),
         "unexplained": float(np.log1p((space.owner == NOBODY).sum())),
-        "failures": min(2, len(situation.belief.attempts)),
+        "failures": min(2, len(situation.belief.inquiry.attempts)),
     }
+
+
+def _details(best: Match | None, query: Query) -> Features:
+    """Evidence on label and weight; all zero when the words mention neither."""
+    label, weight = (best.label, best.weight) if best else (None, None)
+    return {
+        "label_reading": float(np.clip(label or 0, -5, 5)),
+        "label_unknown": float(query.label is not None and label is None),
+        "label_unseen": best.unseen_share**0.5 if best else 0.0,
+        "weight_reading": float(np.clip(weight or 0, -5, 5)),
+        "weight_unknown": float(query.weight is not None and weight is None),
+        "contradicted": float(best is not None and best.contradicted),
+    }
+
+
+def _overlap(a: Match, b: Match) -> bool:
+    """Two tracks this close may be pieces of one object."""
+    return bool(np.linalg.norm(a.track.cloud.center[:2] - b.track.cloud.center[:2]) < 0.035)
 
 
 def grasp_features(situation: Situation, match: Match, plan: PickPlan) -> Features:
     """Evidence on whether a planned pick will work."""
     space, track, candidate = situation.space, match.track, plan.candidate
     cloud, T = space.shapes[track.id], candidate.grasp.T_base_tool
+    belief = situation.belief
     heights = space.grid.centers[0, 0, :, 2]
-    collar = space.prism(cloud, 0.02, above=VOXEL) & ~space.prism(cloud, 0.005, above=VOXEL)
+    collar = space.prism(cloud, 0.02, 0.0, above=VOXEL) & ~space.prism(cloud, 0.005, 0.0, above=VOXEL)
     doubts = situation.belief.voxels.depth_doubt[(space.owner == track.id) & (space.state == OCCUPIED)]
 
     def unseen_share(lowest: float) -> float:
@@ -102,15 +148,25 @@ def grasp_features(situation: Situation, match: Match, plan: PickPlan) -> Featur
         "depth_doubt": float(doubts.mean()) if len(doubts) else 1.0,
         "pixels": float(np.log(match.pixels)),
         "viewpoints": min(3, len(match.readings)),
+        "felt": float(candidate.felt > 0),
+        "slipped_at_this_force": float(
+            any(a.failure in ("slipped", "dropped") and a.force >= belief.grip_force for a in belief.inquiry.attempts)
+        ),
+        "force": belief.grip_force,
+        "seen_since_start": float(np.log1p(track.seen_at - belief.views[0].frame.time)),
+        "weighed": float(track.density is not None),
+        "changes": min(1, belief.changes),
         "disturbed": float(track.disturbed),
-        "failures": min(2, len(situation.belief.attempts)),
+        "failures": min(2, len(situation.belief.inquiry.attempts)),
     }
 
 
 def outlook_features(situation: Situation, search: Features) -> Features:
     maps = situation.maps
     return {
-        **{name: search[name] for name in ("odds", "rival_odds", "pixels", "hiding_tight", "hiding_roomy", "failures")},
+        **{name: search[name] for name in _OUTLOOK},
+        "burdened": float(situation.target is not None and situation.space.burden_of(situation.target) is not None),
+        "imagined": float(situation.target is not None and situation.target.imagined),
         "identity_mass": float(np.log1p(maps.identity.sum())),
         "grasp_mass": float(np.log1p(maps.grasp.sum())),
     }

@@ -8,6 +8,7 @@ from surehand.errors import InputError
 from surehand.perception.grasps import GraspSource
 from surehand.perception.grounding import Grounder
 from surehand.perception.segmentation import Segmenter
+from surehand.robot.operator import Operator
 from surehand.skills.registry import Registry
 
 if TYPE_CHECKING:
@@ -25,13 +26,15 @@ class Setup:
     segmenter: Segmenter | None = None
     grasps: GraspSource | None = None
     budget: int = BUDGET
+    operator: Operator | None = None
+    """None for the robot's own `operator`, if it has one."""
     solvability: "Solvability | None" = None
     """None for the shipped model."""
 
     def __post_init__(self) -> None:
         if self.budget < RESERVE:
             raise InputError(f"budget must be {RESERVE} or more: a pick and its put-back are always reserved.")
-        for name in ("grounder", "segmenter", "grasps"):
+        for name in ("grounder", "segmenter", "grasps", "operator"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
                 raise InputError(f"{name} must be a function, not {getattr(self, name)!r}. See docs/api.md.")
 

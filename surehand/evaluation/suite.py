@@ -13,7 +13,7 @@ from surehand.errors import InputError, pick
 from surehand.evaluation.parallel import check_workers, in_parallel
 from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
-from surehand.sim_envs.tasks import TASKS
+from surehand.sim_envs.tasks import GENERATORS, TASKS
 
 FORMAT = 1
 Row = dict[str, Any]
@@ -35,7 +35,11 @@ class Suite:
         """A suite whose names and settings are known to be good before any episode starts."""
         check_workers(workers)
         suite = Suite(
-            _spelled("task", tasks, list(TASKS)), _spelled("gate", gates, list(GATES)), seeds, settings, workers
+            _spelled("task", tasks, list(GENERATORS), list(TASKS)),
+            _spelled("gate", gates, list(GATES), list(GATES)),
+            seeds,
+            settings,
+            workers,
         )
         for task in suite.tasks:
             robot = sim(task, seeds[0])
@@ -66,8 +70,8 @@ def play(job: tuple[str, int, str, dict[str, Any]]) -> Row:
     return {"version": FORMAT, "task": task, "seed": seed, **row, "tools": [call["tool"] for call in calls]}
 
 
-def _spelled(what: str, names: Sequence[str], built_in: list[str]) -> tuple[str, ...]:
+def _spelled(what: str, names: Sequence[str], built_in: list[str], everything: list[str]) -> tuple[str, ...]:
     if not names:
         raise InputError(f"Name at least one {what}. Valid {what}s: all, {', '.join(built_in)}.")
     spelled = [name if ":" in name else pick(what, name, [*built_in, "all"]) for name in names]
-    return tuple(dict.fromkeys(each for name in spelled for each in (built_in if name == "all" else [name])))
+    return tuple(dict.fromkeys(each for name in spelled for each in (everything if name == "all" else [name])))

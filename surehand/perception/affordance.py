@@ -25,6 +25,8 @@ class Candidate:
     opening: float
     clearance: float
     quality: float
+    felt: float = 0.0
+    """The length of its approach that a probe found clear."""
 
 
 def candidates(grasps: Iterable[Grasp], points: Array, clearance: Clearance, arm: Arm) -> list[Candidate]:

@@ -1,12 +1,16 @@
 """Everything that the controller knows, kept as separate records that evidence updates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from surehand.perception.attempts import Attempt, Held, Probe
 from surehand.perception.cloud import Cloud
+from surehand.perception.matching import Matcher
 from surehand.perception.segmentation import Segmenter
 from surehand.perception.space import Space
 from surehand.perception.tracks import Track, Tracks
-from surehand.perception.view import View, observe
+from surehand.perception.view import Glance, View, glance, observe
 from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels, grid_for
 from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame
@@ -14,92 +18,106 @@ from surehand.robot.poses import Array, transform, unit
 from surehand.robot.protocol import RobotState
 
 KNOCK = 0.04  # metres that a touched object may have shifted
+SUBSTANTIAL = 80  # points; a smaller track that vanishes was noise, and no sign of change
+SHELTERS = 0.075  # metres across that a cover must be
 
 
-@dataclass(frozen=True, eq=False)
-class Attempt:
-    """A grasp that failed."""
+@dataclass
+class Inquiry:
+    """What has been established about the present step's words. The next step starts a new one."""
 
-    track: int
-    T_base_tool: Array
-    force: float
-    failure: str
-
-
-@dataclass(frozen=True, eq=False)
-class Held:
-    """The object in the gripper."""
-
-    track: Track
-    shape: Cloud
-    base: float
-    """The height of its underside before it was lifted."""
-    T_base_grasp: Array
-    """Where the tool was when it closed; the track's points are still those from before."""
-    width: float
-    opening: float
-    """The gap that lets it go."""
-    approach: Array
-    lift: tuple[Array, ...]
-    """The joint waypoints by which the gripper came, and those of each leg by which it left."""
+    attempts: list[Attempt] = field(default_factory=list)
+    eliminated: set[int] = field(default_factory=set)
+    asked: bool = False
+    meant: int | None = None
+    force: float | None = None
+    """The grip force that a diagnosis calls for."""
 
 
 class Belief:
-    def __init__(self, arm: Arm, segmenter: Segmenter | None = None) -> None:
-        self.arm, self.profile, self._segmenter = arm, arm.profile, segmenter
+    def __init__(self, arm: Arm, matcher: Matcher, segmenter: Segmenter | None = None) -> None:
+        self.arm, self.profile, self.matcher, self._segmenter = arm, arm.profile, matcher, segmenter
         self.voxels = Voxels(grid_for(arm.profile.workspace))
         self.tracks = Tracks()
         self.views: list[View] = []
         self.current_views: list[View] = []
         """The views since the scene last changed. Taking one of these again can show nothing new."""
-        self.attempts: list[Attempt] = []
+        self.probes: list[Probe] = []
         self.held: Held | None = None
+        self.in_bin = np.empty((0, 3))
+        """Points last seen on things in the bin."""
+        self.changes = 0
+        """How often the scene was found changed by someone else."""
+        self.inquiry = Inquiry()
+
+    @property
+    def grip_force(self) -> float:
+        return self.inquiry.force or self.profile.gripper.grip_force
 
     def observe(self, frame: Frame) -> View:
         """Work a frame into a view, without believing it yet."""
         return observe(frame, self.arm, self._segmenter)
 
+    def glance(self, frame: Frame) -> Glance:
+        return glance(frame, self.arm)
+
     def add(self, view: View) -> None:
-        self.views.append(view)
-        self.current_views.append(view)
         for gone in self.tracks.update(view):
+            if len(gone.cloud.points) >= SUBSTANTIAL and not gone.disturbed:
+                self.vanished(gone)
             self.voxels.forget(self.voxels.grid.marked(gone.cloud.points))
         self.voxels.fuse(view)
+        self.views.append(view)
+        self.current_views.append(view)
+        for track in self.tracks.by_id.values():
+            track.hollow = track.cloud.diameter > SHELTERS and self.matcher.odds(track, "cover") > 0
 
     def space(self) -> Space:
         return Space(self.voxels, self.tracks.by_id.values(), self.profile)
 
-    def lifted(self, held: Held) -> None:
-        """An object has left its place, which is now empty."""
-        self.voxels.state[self.space().own(held.track)] = FREE
+    def lifted(self, held: Held, space: Space) -> None:
+        """An object has left its place. A solid leaves it empty; what a cover hid is still unseen."""
+        self.voxels.state[space.own(held.track)] = UNSEEN if held.track.hollow else FREE
         del self.tracks.by_id[held.track.id]
         self.held = held
+        if held.covering:
+            self.current_views = []
 
-    def set_down(self) -> None:
-        """The held object is back where it was."""
+    def set_down(self, offset: Array) -> None:
+        """The held object stands again, `offset` from where it was."""
         assert self.held is not None
         track, self.held = self.held.track, None
+        self.shift(track, offset)
+
+    def shift(self, track: Track, offset: Array) -> None:
+        track.cloud = Cloud(track.cloud.points + offset, track.cloud.color)
         self.tracks.by_id[track.id] = track
-        self.voxels.state[self.space().prism(track.cloud, 0.0) & (self.voxels.state == FREE)] = UNSEEN
+        space = self.space()
+        self.voxels.state[space.prism(track.cloud, 0.0, space.base_of(track)) & (self.voxels.state == FREE)] = UNSEEN
         self.voxels.state[self.voxels.grid.marked(track.cloud.points)] = OCCUPIED
 
-    def dropped(self) -> None:
-        """The held object fell, and may have rolled anywhere: nothing low down is known to be empty."""
-        assert self.held is not None
-        self.attempts.append(Attempt(self.held.track.id, self.held.T_base_grasp, 0.0, "dropped"))
-        low = self.voxels.grid.centers[..., 2] < self.held.track.cloud.top - self.held.base
-        self.voxels.forget(low & (self.voxels.state == FREE))
-        self.held, self.current_views = None, []
+    def lost(self, height: float) -> None:
+        """An object of this height may now be anywhere: nothing lower is known to be empty."""
+        self.voxels.forget((self.voxels.grid.centers[..., 2] < height) & (self.voxels.state == FREE))
+        self.current_views, self.probes = [], []
+
+    def vanished(self, track: Track) -> None:
+        """Someone has moved an object."""
+        self.tracks.by_id.pop(track.id, None)
+        self.voxels.forget(self.space().prism(track.cloud, VOXEL, track.cloud.bottom - VOXEL, above=VOXEL))
+        self.lost(track.cloud.top)
+        self.changes += 1
 
     def touched(self, state: RobotState) -> None:
         """The arm was stopped by contact: something solid lies against the side of the gripper that was pushed."""
         skin = transform(self.arm.tool_pose(state.joints), self.arm.gripper_skin(state.gripper_width)[:, :3])
         beyond = self.voxels.grid.marked(skin - VOXEL * unit(state.force))
-        self.voxels.state[beyond & (self.voxels.state == UNSEEN)] = OCCUPIED
+        # Among depth holes that would condemn far more than was touched; the probe's own record serves there.
+        self.voxels.state[beyond & (self.voxels.state == UNSEEN) & ~self.voxels.hole] = OCCUPIED
 
     def disturb(self, track: Track) -> None:
-        """The robot touched an object and lost hold of it: what was seen round it holds no more."""
+        """The robot touched an object and does not hold it: what was seen round it holds no more."""
         track.disturbed, self.current_views = True, []
         self.tracks.by_id[track.id] = track
-        region = self.space().prism(track.cloud, KNOCK, above=VOXEL)
+        region = self.space().prism(track.cloud, KNOCK, 0.0, above=VOXEL)
         self.voxels.forget(region & (self.voxels.state != OCCUPIED))

@@ -17,7 +17,6 @@ SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than 
 BELOW_PAD = 0.013  # metres under the tool frame that the fingertips can reach
 TAPER = 0.016  # widening over that height at which a grasp's score falls to 1/e
 SKEW = 0.35  # slope between the two contact faces at which a grasp's score falls to 1/e
-TILTS = np.radians([0, 25, -25, 50, -50, 70, -70])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +46,13 @@ def checked(proposed: Iterable[Grasp]) -> list[Grasp]:
     return grasps
 
 
-def antipodal(points: Array, gripper: Gripper, tilts: Array = TILTS, turns: int = 12) -> Iterator[Grasp]:
-    """Grasps whose fingers close level, at `turns` directions and the object's own axes, and at each of `tilts`."""
-    top, bottom = np.quantile(points[:, 2], 0.99), points[:, 2].min()
-    bottom = 0.0 if bottom < 0.025 or top - bottom < 0.01 else bottom  # an unseen base is taken to reach the table
-    floor = min(bottom + LOWEST, max(top - 0.008, LOWEST))
+def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns: int) -> Iterator[Grasp]:
+    """Grasps whose fingers close level, at `turns` directions and the object's own axes, and at each of `tilts`.
+
+    `base` is the height of what the object stands on.
+    """
+    top = np.quantile(points[:, 2], 0.99)
+    floor = min(base + LOWEST, max(top - 0.008, LOWEST))
     for rank, height in enumerate(dict.fromkeys(max(floor, top - depth) for depth in (0.025, 0.013, 0.045))):
         # What shows above the fingertips is taken to go on down: a camera sees tops, and seldom far sides.
         section, at_pad = (hull(points[points[:, 2] > min(z, top - 0.004)]) for z in (height - BELOW_PAD, height))

@@ -75,6 +75,7 @@ class ClipGrounder:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._last: tuple[Any, Any, Any] = (None, None, None)
         stored = json.loads((folder / "vocabulary.json").read_text())
         if stored["version"] != FORMAT:
             raise InputError(f"{folder} has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade it.")
@@ -90,7 +91,10 @@ class ClipGrounder:
         family, fitting = self.vocabulary.fitting(words)
         model, captions = self._model
         with one_thread():
-            images = model.encode_image(as_batch(np.stack([crop(frame, mask) for mask in masks])), normalize=True)
+            last_frame, last_masks, images = self._last
+            if frame is not last_frame or masks is not last_masks:  # a view is read for several phrases in a row
+                images = model.encode_image(as_batch(np.stack([crop(frame, mask) for mask in masks])), normalize=True)
+                self._last = (frame, masks, images)
             return (images @ captions[family].T).double().softmax(dim=1).numpy()[:, fitting].sum(axis=1)
 
     @cached_property

@@ -11,10 +11,12 @@ from surehand.perception.matching import Match
 from surehand.perception.space import Space
 from surehand.perception.tracks import Track
 from surehand.perception.view import View
-from surehand.perception.voxels import OCCUPIED, UNSEEN, VOXEL, Grid, Voxels
+from surehand.perception.voxels import OCCUPIED, VOXEL, Grid, Voxels
 from surehand.robot.poses import Array
 
 NAMES = ("occlusion", "identity", "depth", "grasp")
+HOLE_RELEVANCE = 0.02  # holes fill hundreds of voxels, and a target's surface a few dozen
+_NO_SIDES = (np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
 HAND_ROOM = 0.11  # metres from an object's top within which unseen space can stand in the hand's way
 
 
@@ -35,6 +37,8 @@ class Maps:
     """No uncertainty map: the quality of the best grasp near each point of the likeliest target."""
     relevance: Array
     """How much each voxel's depth matters to the instruction."""
+    unseen_sides: tuple[Array, Array, Array]
+    """The part of `identity` that has a facing: points where a label could be, their normals and their weights."""
 
     def __deepcopy__(self, memo: object) -> "Maps":
         return self
@@ -48,7 +52,7 @@ class Maps:
             images[name][view.foreground] = getattr(self, name)[cells]
         images["depth"][~view.surface.reliable] = 1
         images["occlusion"] = self._splat(self.occlusion, view)
-        images["grasp"] = np.maximum(images["grasp"], self._splat(self.grasp * (self.relevance == 0), view))
+        images["grasp"] = np.maximum(images["grasp"], self._splat(self.grasp, view))
         return images
 
     def _splat(self, values: Array, view: View) -> Array:
@@ -71,15 +75,17 @@ def uncertainty_maps(
     identity, grasp, afford, relevance = (np.zeros(grid.shape, np.float32) for _ in range(4))
     for match in matches:
         own = surface & (space.owner == match.track.id)
-        identity[own], relevance[own] = match.doubt, max(match.score, 1e-6)
+        identity[own], relevance[own] = max(match.doubt, match.score * match.unseen_share), max(match.fit, 1e-6)
         if match.track is target:
             afford[own] = affordance(grid.centers[own], found)
-            grasp[own] = match.score * (1 - afford[own])
+            grasp[own] = match.fit * (1 - afford[own])
             top = np.append(target.cloud.center[:2], target.cloud.top)
             places = grid.centers[space.unknown]
             needed = np.clip(1 - np.linalg.norm(places - top, axis=1) / HAND_ROOM, 0, 1)
             needed *= places[:, 2] > target.cloud.top - 0.04
-            grasp[space.unknown] = match.score * needed * (1 - (found[0].quality if found else 0))
-    holes = voxels.hole & space.unknown & (space.state == UNSEEN)
-    depth = np.where(surface, voxels.depth_doubt, holes).astype(np.float32)
-    return Maps(grid, space.hiding, identity, depth, grasp, afford, relevance)
+            grasp[space.unknown] = match.fit * needed * (1 - (found[0].quality if found else 0))
+    sides = [(*m.unseen_sides, np.full(len(m.unseen_sides[0]), m.score)) for m in matches if not m.eliminated]
+    points, normals, weights = (np.concatenate(part) for part in zip(*sides, _NO_SIDES, strict=True))
+    relevance[space.holes] = HOLE_RELEVANCE
+    depth = np.where(surface, voxels.depth_doubt, space.holes).astype(np.float32)
+    return Maps(grid, space.hiding, identity, depth, grasp, afford, relevance, (points, normals, weights))

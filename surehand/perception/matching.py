@@ -1,4 +1,4 @@
-"""How well each track fits the words, from the grounder's reading of every distinct view of it."""
+"""How well each track fits the words: by its look in every distinct view, by its label and by its weight."""
 
 from dataclasses import dataclass
 
@@ -6,34 +6,71 @@ import numpy as np
 from scipy.special import expit, logit
 
 from surehand.errors import InputError
+from surehand.instruction import FULL_DENSITY, Query
+from surehand.perception import labels
 from surehand.perception.grounding import Grounder
-from surehand.perception.tracks import Track
+from surehand.perception.space import Space
+from surehand.perception.tracks import Sighting, Track
 from surehand.perception.view import View
+from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
 SUREST = 1e-4  # no single reading counts as nearer than this to 0 or 1
 FULL_VIEW = 400  # pixels beyond which a closer view is no more telling
+FAINT_PRINT, PLAIN_PRINT = (
+    8,
+    40,
+)  # pixels of another colour: fewer are noise, more are a label whatever the grounder says
+WEIGHT_SHARPNESS = 6.0  # log-odds for each factor of e between a density and `FULL_DENSITY`
 
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """Raw evidence, as log-odds. The solvability model turns it into probabilities."""
+    """Raw evidence, as log-odds. `fit` only ranks tracks; the solvability model gives the probabilities."""
 
     track: Track
+    query: Query
     readings: Array
-    """One for each sighting."""
-
-    @property
-    def weights(self) -> Array:
-        return np.minimum([sighting.pixels for sighting in self.track.sightings], FULL_VIEW).astype(float) ** 2
+    """Of the body, one for each sighting."""
+    label: float | None
+    """That the label seen is the one asked for; None if none was seen."""
+    unseen_sides: tuple[Array, Array]
+    """Points and normals where a label that matters could still be."""
+    weight: float | None
+    """That it weighs as the words say; None until it is weighed."""
+    eliminated: bool
 
     @property
     def odds(self) -> float:
-        return float(np.average(self.readings, weights=self.weights))
+        return pooled(self.track, self.readings)
 
     @property
     def score(self) -> float:
         return float(expit(self.odds))
+
+    @property
+    def unseen_share(self) -> float:
+        return len(self.unseen_sides[0]) / labels.SIDES
+
+    @property
+    def details(self) -> float:
+        """In [0, 1]: how well label and weight fit; a half for each that is unknown."""
+        fit = 1.0
+        if self.query.label:
+            fit *= 0.001 + self.unseen_share**0.5 / 2 if self.label is None else expit(self.label)
+        if self.query.weight:
+            fit *= 0.5 if self.weight is None else expit(self.weight)
+        return float(fit)
+
+    @property
+    def contradicted(self) -> bool:
+        """Whether what was seen or felt of it goes against the words."""
+        refuted = any(evidence is not None and evidence < -0.5 for evidence in (self.label, self.weight))
+        return refuted or (self.query.label is not None and self.label is None and self.unseen_share == 0)
+
+    @property
+    def fit(self) -> float:
+        return self.score * self.details * (SUREST if self.eliminated else 1)
 
     @property
     def pixels(self) -> int:
@@ -41,9 +78,15 @@ class Match:
 
     @property
     def doubt(self) -> float:
-        """In [0, 1]: high when the readings are undecided."""
+        """In [0, 1]: high when the readings of the body are undecided."""
         softened = expit(self.odds / 2)
-        return float(4 * softened * (1 - softened))
+        return 0.0 if self.eliminated else float(4 * softened * (1 - softened))
+
+
+def pooled(track: Track, readings: Array) -> float:
+    """A weighted mean and no sum, since views of one object are far from independent."""
+    weights = np.minimum([sighting.pixels for sighting in track.sightings], FULL_VIEW).astype(float) ** 2
+    return float(np.average(readings, weights=weights))
 
 
 class Matcher:
@@ -52,26 +95,56 @@ class Matcher:
     def __init__(self, grounder: Grounder) -> None:
         self._grounder = grounder
         self._readings: dict[tuple[View, str], dict[int, float]] = {}
+        self._prints: dict[tuple[Sighting, str], tuple[int, float]] = {}
 
     def __deepcopy__(self, memo: object) -> "Matcher":
         return self
 
-    def check(self, words: str) -> None:
+    def check(self, query: Query) -> None:
         if hasattr(self._grounder, "check"):
-            self._grounder.check(words)
+            self._grounder.check(query.body)
+            if query.label:
+                self._grounder.check(f"{query.label} label")
 
-    def readings(self, track: Track, words: str) -> Array:
-        """The log-odds that each of the track's sightings fits the words."""
+    def odds(self, track: Track, words: str) -> float:
+        return pooled(track, self._each(track, words))
+
+    def match(self, track: Track, query: Query, space: Space, eliminated: bool) -> Match:
+        readings, label, sides, weight = self._each(track, query.body), None, (np.empty((0, 3)),) * 2, None
+        shape, base = space.shapes.get(track.id, track.cloud), space.base_of(track)
+        if query.label and readings.max() > -5:
+            pixels, odds = max(self._print(sighting, query.label) for sighting in track.sightings)
+            label = odds if pixels else None
+            sides = sides if pixels else labels.unseen_sides(track.cloud, shape, base)
+        if query.weight and track.density is not None:
+            full = WEIGHT_SHARPNESS * np.log(max(track.density, 1.0) / FULL_DENSITY)
+            weight = float(np.clip(full if query.weight == "full" else -full, -8, 8))
+        return Match(track, query, readings, label, sides, weight, eliminated)
+
+    def _each(self, track: Track, words: str) -> Array:
         return np.array([self._read(sighting.view, words)[sighting.label] for sighting in track.sightings])
 
     def _read(self, view: View, words: str) -> dict[int, float]:
         if (view, words) not in self._readings:
-            labels = list(view.clouds)
-            scores = np.asarray(self._grounder(view.frame, view.labels == np.reshape(labels, (-1, 1, 1)), words), float)
-            if scores.shape != (len(labels),) or not np.all((scores >= 0) & (scores <= 1 + 1e-6)):
-                raise InputError(
-                    f"The grounder must return one probability in [0, 1] for each of its {len(labels)} masks; "
-                    f"it returned {scores}."
-                )
-            self._readings[view, words] = dict(zip(labels, logit(np.clip(scores, SUREST, 1 - SUREST)), strict=True))
+            self._readings[view, words] = dict(zip(view.clouds, self._ask(view.frame, view.masks, words), strict=True))
         return self._readings[view, words]
+
+    def _print(self, sighting: Sighting, color: str) -> tuple[int, float]:
+        """The pixels of label in a sighting (0 for none), and the log-odds that it has this colour."""
+        if (sighting, color) not in self._prints:
+            view, patch, found = sighting.view, labels.print_on(sighting), (0, 0.0)
+            pixels = int(patch.sum())
+            if pixels >= PLAIN_PRINT or (pixels >= FAINT_PRINT and self._read(view, "label")[sighting.label] > -1.5):
+                mask = view.labels[None] == sighting.label
+                found = pixels, float(self._ask(labels.swatch(sighting, patch), mask, f"{color} thing")[0])
+            self._prints[sighting, color] = found
+        return self._prints[sighting, color]
+
+    def _ask(self, frame: Frame, masks: Array, words: str) -> Array:
+        scores = np.asarray(self._grounder(frame, masks, words), float)
+        if scores.shape != (len(masks),) or not np.all((scores >= 0) & (scores <= 1 + 1e-6)):
+            raise InputError(
+                f"The grounder must return one probability in [0, 1] for each of its {len(masks)} masks; "
+                f"it returned {scores}."
+            )
+        return logit(np.clip(scores, SUREST, 1 - SUREST))

@@ -1,5 +1,6 @@
 """What the voxels and tracks imply together: what is solid, what may be, and where a thing could hide."""
 
+import copy
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from scipy.ndimage import binary_dilation
 from surehand.perception.clearance import Clearance
 from surehand.perception.cloud import COMPACT, Cloud, depth_inside
 from surehand.perception.kernels import lines_of_sight
+from surehand.perception.segmentation import APPENDAGE
 from surehand.perception.tracks import Track
 from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels
 from surehand.robot.poses import Array
@@ -26,20 +28,31 @@ class Space:
     def __init__(self, voxels: Voxels, tracks: Iterable[Track], profile: Profile) -> None:
         self.grid, self.profile, self.state = voxels.grid, profile, voxels.state.copy()
         self._side = max(2, round(profile.smallest_object / VOXEL))
-        self._around: dict[int, Clearance] = {}
+        self._around: dict[tuple[int, bool], Clearance] = {}
+        self._bases: dict[int, float] = {}
         self.owner = np.where(self.state == OCCUPIED, NOBODY, 0).astype(np.int32)
         """For each solid voxel its track's id, or `NOBODY`; 0 elsewhere."""
-        ordered = sorted(tracks, key=lambda track: -track.cloud.top)  # so that a base keeps its voxels under a stack
-        self.shapes = {track.id: self._completed(track.cloud) for track in ordered}
+        self._tracks = sorted(
+            tracks, key=lambda track: -track.cloud.top
+        )  # so that a base keeps its voxels under a stack
+        self._holes = voxels.hole.copy()
+        self.shapes = {track.id: self._completed(track.cloud) for track in self._tracks}
         """Each track's points, with the far side filled in."""
-        for track in ordered:
-            if track.cloud.solid:
-                self.owner[self.prism(self.shapes[track.id], 0.003) & (self.state != FREE)] = track.id
-        for track in ordered:
+        for track in self._tracks:
+            if track.cloud.solid and not track.hollow:  # from the lowest point seen: beneath that may be anything
+                body = self.prism(self.shapes[track.id], 0.003, track.cloud.bottom - 1.5 * VOXEL)
+                self.owner[body & (self.state != FREE)] = track.id
+        for track in self._tracks:
             self.owner[self.grid.marked(track.cloud.points) & (self.state != FREE)] = track.id
 
-    def __deepcopy__(self, memo: object) -> "Space":
-        return self
+    def __deepcopy__(self, memo: dict[int, object]) -> "Space":
+        fork = copy.copy(self)  # the arrays are never written to again, but the tracks are the belief's own
+        fork._tracks, fork._around, fork._bases = (
+            copy.deepcopy(self._tracks, memo),
+            dict(self._around),
+            dict(self._bases),
+        )
+        return fork
 
     @cached_property
     def blocked(self) -> Array:
@@ -71,21 +84,41 @@ class Space:
     def clearance(self) -> Clearance:
         return Clearance(self.blocked, self.grid, self.profile)
 
-    def clearance_around(self, track: Track) -> Clearance:
+    @cached_property
+    def holes(self) -> Array:
+        """Unknown voxels that were in view and gave no depth: glass, or the air above something shiny."""
+        return self.unknown & self._holes
+
+    def clearance_around(self, track: Track, through_holes: bool = False) -> Clearance:
         """For grasping `track`: it is no obstacle, nor is the fringe of its shadow too thin to hold anything."""
-        if track.id not in self._around:
-            roomy = _spread(_cubes(self.unknown, self._side), self._side)
-            fringe = self.prism(self.shapes[track.id], SLEEVE, above=VOXEL) & self.unknown & ~roomy
-            self._around[track.id] = Clearance(self.blocked & ~self.own(track) & ~fringe, self.grid, self.profile)
-        return self._around[track.id]
+        if (track.id, through_holes) not in self._around:
+            waived = self.holes & through_holes
+            roomy = _spread(_cubes(self.unknown & ~waived, self._side), self._side)
+            fringe = self.prism(self.shapes[track.id], SLEEVE, 0.0, above=VOXEL) & self.unknown & ~roomy
+            blocked = self.blocked & ~(self.own(track) | fringe | waived)
+            self._around[track.id, through_holes] = Clearance(blocked, self.grid, self.profile)
+        return self._around[track.id, through_holes]
 
     def base_of(self, track: Track) -> float:
         """The height of an object's underside: the top of what it stands on, or else the table."""
-        return max((cloud.top for cloud in self.shapes.values() if track.cloud.rests_on(cloud)), default=0.0)
+        if track.id not in self._bases:
+            cloud = track.cloud
+            base = max((other.top for other in self.shapes.values() if cloud.rests_on(other)), default=0.0)
+            if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, it lies on something unseen
+                beneath = self.prism(cloud, -0.004, 0.0) & (self.grid.centers[0, 0, :, 2] < cloud.bottom - VOXEL)
+                base = cloud.bottom if (beneath & (self.state == FREE)).sum() > 0.12 * beneath.sum() else 0.0
+            self._bases[track.id] = base
+        return self._bases[track.id]
+
+    def burden_of(self, track: Track) -> Track | None:
+        """The object that lies on this one, if any."""
+        shape = self.shapes.get(track.id, track.cloud)
+        return next((t for t in self._tracks if t.cloud.diameter > APPENDAGE and t.cloud.rests_on(shape)), None)
 
     def own(self, track: Track) -> Array:
         """The voxels that lifting an object would empty."""
-        return (self.owner == track.id) | (self.prism(self.shapes[track.id], 0.008, above=VOXEL) & (self.owner <= 0))
+        body = self.prism(self.shapes[track.id], 0.008, self.base_of(track), above=VOXEL)
+        return (self.owner == track.id) | (body & (self.owner <= 0))
 
     def _completed(self, cloud: Cloud) -> Cloud:
         """Most things are about symmetric. The guess is kept only where no ray has shown it false."""
@@ -94,17 +127,16 @@ class Space:
         guess = cloud.mirrored()
         return Cloud(np.concatenate([cloud.points, guess[self.state[self.grid.cells(guess)] != FREE]]), cloud.color)
 
-    def prism(self, cloud: Cloud, margin: float, above: float = 0.0) -> Array:
-        """The voxels under a cloud's top whose centres are within `margin` of its footprint."""
+    def prism(self, cloud: Cloud, margin: float, bottom: float, above: float = 0.0) -> Array:
+        """The voxels from `bottom` to a cloud's top whose centres are within `margin` of its footprint."""
         centers = self.grid.centers
-        bottom = 0.0 if cloud.diameter < COMPACT else cloud.bottom - VOXEL
         heights = centers[0, 0, :, 2]
         inside = depth_inside(cloud.footprint, centers[:, :, 0, :2]) > -margin
         return inside[..., None] & (heights < cloud.top + above) & (heights > bottom)
 
-    def in_sight(self, points: Array, eyes: Array, through_own: bool = False) -> Array:
-        """(V, P): whether nothing known lies between each eye and each point."""
-        owners = self.owner[self.grid.cells(points)] if through_own else np.zeros(len(points), np.int32)
+    def in_sight(self, points: Array, eyes: Array) -> Array:
+        """(V, P): whether nothing known, but the object that it is on, lies between each eye and each point."""
+        owners = self.owner[self.grid.cells(points)]
         points, eyes = (np.ascontiguousarray((part - self.grid.origin) / VOXEL) for part in (points, eyes))
         return lines_of_sight(self.owner, points, owners, eyes)
 

@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from surehand.perception.cloud import Cloud
+from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
 from surehand.perception.segmentation import APPENDAGE
-from surehand.perception.view import View
+from surehand.perception.view import Glance, View
 from surehand.robot.poses import Array
 
 NEAR = 0.007  # metres within which two views' points are the same surface
 SEEN_THROUGH = 0.012  # metres that a ray must pass beyond a point to prove it gone
 MOVED = 0.35  # share of an object's points that must be gone for it to have moved
+SWAPPED = 0.7  # share of the visible top that must have changed colour for it to be another object
 BETTER = 1.3  # a repeat of a viewpoint replaces the first only if it shows this many times the pixels
 
 
@@ -35,6 +36,13 @@ class Track:
     seen_at: float = 0.0
     disturbed: bool = False
     """The robot has touched it since it was last seen."""
+    hollow: bool = False
+    """It looks like a cover."""
+    looked_under: bool = False
+    imagined: bool = False
+    """The wide search for grasps applies to it."""
+    density: float | None = None
+    """Its weighed mass for each cubic metre of its bounding box."""
 
     def sighted(self, sighting: Sighting) -> None:
         for index, earlier in enumerate(self.sightings):
@@ -77,21 +85,30 @@ class Tracks:
     def _drop_seen_through(self, view: View) -> list[Track]:
         gone = []
         for track in list(self.by_id.values()):
-            through = seen_through(track.cloud, view)
-            if through.mean() > MOVED:
+            if has_left(track.cloud, view):
                 gone.append(self.by_id.pop(track.id))
-            elif through.any():
+            elif (through := _compare(track.cloud, view)[0]).any():
                 track.cloud = Cloud(track.cloud.points[~through], track.cloud.color)
         return gone
 
 
-def seen_through(cloud: Cloud, view: View) -> Array:
-    """Which of the cloud's points the view shows to be empty space."""
-    pixels, depth = view.frame.project(cloud.points)
-    size = np.array(view.labels.shape[::-1])
+def has_left(cloud: Cloud, glance: Glance) -> bool:
+    """Whether a frame shows empty space, or something of another colour, where an object was."""
+    through, coincident, colors = _compare(cloud, glance)
+    top = coincident & (cloud.points[:, 2] > cloud.top - (cloud.top - cloud.bottom) / 3)  # clear of labels
+    changed = np.linalg.norm(color_features(colors[top]) - cloud.color, axis=1) > 1.3 * SAME_COLOR
+    return bool(through.mean() > MOVED or (top.sum() > 30 and changed.mean() > SWAPPED))
+
+
+def _compare(cloud: Cloud, glance: Glance) -> tuple[Array, Array, Array]:
+    """For each point: whether the frame sees through it, whether it sees a surface there, and in what colour."""
+    pixels, depth = glance.frame.project(cloud.points)
+    size = np.array(glance.frame.depth.shape[::-1])
     columns, rows = np.clip(np.rint(pixels), 0, size - 1).astype(int).T
     shown = (depth > 0) & np.all((pixels >= 0) & (pixels <= size - 1), axis=1)
-    return shown & (depth < view.clear_until[rows, columns] - SEEN_THROUGH)
+    through = shown & (depth < glance.clear_until[rows, columns] - SEEN_THROUGH)
+    coincident = shown & (np.abs(glance.frame.depth[rows, columns] - depth) < 1.5 * SEEN_THROUGH)
+    return through, coincident, glance.frame.rgb[rows, columns]
 
 
 def _same_object(a: Cloud, b: Cloud) -> bool:

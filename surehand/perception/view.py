@@ -20,8 +20,19 @@ SAME_PLACE, SAME_DIRECTION = 0.04, np.cos(np.radians(12))
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Glance:
+    """A frame that is levelled and no more: enough to tell whether things are still in their places."""
+
     frame: Frame
+
+    @cached_property
+    def clear_until(self) -> Array:
+        """(H, W) depths up to which each pixel and its neighbours saw nothing."""
+        return empty_until(self.frame.depth, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class View(Glance):
     surface: Surface
     foreground: Array
     """(H, W): the pixel shows something that stands in the workspace."""
@@ -33,9 +44,9 @@ class View:
         return self
 
     @cached_property
-    def clear_until(self) -> Array:
-        """(H, W) depths up to which each pixel and its neighbours saw nothing."""
-        return empty_until(self.surface.depth, 5)
+    def masks(self) -> Array:
+        """(N, H, W), one for each of `clouds`."""
+        return self.labels == np.reshape(list(self.clouds), (-1, 1, 1))
 
     def repeats(self, T_base_camera: Array) -> bool:
         """Whether a camera at this pose would show the same thing again."""
@@ -44,9 +55,13 @@ class View:
         return bool(near and T[:3, 2] @ T_base_camera[:3, 2] > SAME_DIRECTION)
 
 
+def glance(frame: Frame, arm: Arm) -> Glance:
+    return Glance(level(_without_gripper(frame, arm), arm.profile.workspace))
+
+
 def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None) -> View:
     workspace = arm.profile.workspace
-    frame = level(_without_gripper(frame, arm), workspace)
+    frame = glance(frame, arm).frame
     surface = clean(frame)
     foreground = (surface.depth > 0) & (surface.points[..., 2] > ABOVE_TABLE)
     foreground[foreground] = workspace.contains(surface.points[foreground])

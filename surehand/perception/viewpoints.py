@@ -18,6 +18,7 @@ RINGS = ((28, 0.36, 8), (48, 0.38, 10), (68, 0.42, 6))
 SAMPLES = 64  # points drawn from each map
 NEW_ANGLE = np.radians(40)  # a point seen before is wholly new again from this far round
 SHARP = 0.35  # metres; from further away, a surface shows in less detail
+FACING = 0.5  # the cosine from which a side is seen well
 LEAST_MASS = 0.3  # of a map, in voxels, that is worth a look
 
 
@@ -51,32 +52,40 @@ def viewpoints(arm: Arm) -> list[Viewpoint]:
 
 
 def reveals(maps: Maps, space: Space, taken: Sequence[View], poses: Array) -> dict[str, Array]:
-    """For each map, the share (V,) of its mass that cameras at `poses` (V, 4, 4) would see anew."""
+    """For each map, and for unseen labels, the share (V,) that cameras at `poses` (V, 4, 4) would see anew."""
     everywhere = np.concatenate([poses, np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))])
-    eyes, count, camera = everywhere[:, :3, 3], len(poses), space.profile.camera
-    half_view = np.array([camera.width, camera.height]) / 2 / camera.focal_px * 0.93  # short of the very edge
-    shares = {}
+    count, shares = len(poses), {}
     for name in NAMES:
         values = maps.depth * maps.relevance if name == "depth" else getattr(maps, name)
         mass = float(values.sum())
         if mass < LEAST_MASS:
             shares[name] = np.zeros(count)
             continue
-        points = _sample(values, maps.grid.centers)
-        offsets = points - eyes[:, None]
-        local = offsets @ everywhere[:, :3, :3]
-        seen = np.all(np.abs(local[..., :2]) < half_view * local[..., 2:], axis=2)
-        seen &= local[..., 2] > 1.5 * camera.min_range
-        seen &= space.in_sight(points, eyes, through_own=True)
-        rays = unit(offsets)
+        seen, rays, depth = _sight(_sample(values, maps.grid.centers), everywhere, space)
         closest = np.where(seen[count:], np.einsum("vpi,tpi->vtp", rays[:count], rays[count:]), -1).max(
             axis=1, initial=-1
         )
         novelty = np.minimum(1, np.arccos(np.clip(closest, -1, 1)) / NEW_ANGLE)
-        detail = np.minimum(1, SHARP / np.maximum(local[:count, :, 2], 1e-6)) if name in ("identity", "depth") else 1
+        detail = np.minimum(1, SHARP / np.maximum(depth[:count], 1e-6)) if name in ("identity", "depth") else 1
         share = (seen[:count] * novelty * detail).mean(axis=1)
         shares[name] = np.where(share * mass < LEAST_MASS, 0.0, share)
+    points, normals, weights = maps.unseen_sides
+    seen, rays, _ = _sight(points, poses, space)
+    shown = (seen * np.clip(-np.einsum("vpi,pi->vp", rays, normals) / FACING, 0, 1) ** 2) @ weights
+    shares["label"] = np.where(shown < LEAST_MASS, 0.0, shown / max(weights.sum(), 1e-9))
     return shares
+
+
+def _sight(points: Array, poses: Array, space: Space) -> tuple[Array, Array, Array]:
+    """For each camera and point: whether it shows, the unit ray to it, and its depth."""
+    camera, eyes = space.profile.camera, poses[:, :3, 3]
+    half_view = np.array([camera.width, camera.height]) / 2 / camera.focal_px * 0.93  # short of the very edge
+    offsets = points - eyes[:, None]
+    local = offsets @ poses[:, :3, :3]
+    seen = np.all(np.abs(local[..., :2]) < half_view * local[..., 2:], axis=2) & (
+        local[..., 2] > 1.5 * camera.min_range
+    )
+    return seen & space.in_sight(points, eyes), unit(offsets), local[..., 2]
 
 
 def _sample(values: Array, centers: Array) -> Array:

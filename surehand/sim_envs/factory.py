@@ -13,7 +13,7 @@ from surehand.robot.profile import Profile, load_profile
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.sensors import SensorNoise
 from surehand.sim_envs.sim_robot import SimRobot
-from surehand.sim_envs.tasks import TASKS, Task
+from surehand.sim_envs.tasks import GENERATORS, Task
 
 ENGINES = {"mujoco": "mujoco_world:MujocoWorld", "pybullet": "bullet_world:BulletWorld"}  # imported when chosen
 
@@ -33,7 +33,7 @@ def sim(
     """
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
-    source = resolve("task", task, TASKS) if isinstance(task, str) else task
+    source = resolve("task", task, GENERATORS) if isinstance(task, str) else task
     # With the name in the seed, seed 7 of two tasks gives unrelated scenes.
     salt = zlib.crc32(getattr(source, "__name__", "").encode())
     for_scene, for_sensors = np.random.default_rng([seed, salt]).spawn(2)

@@ -12,8 +12,22 @@ from surehand.skills.situation import Situation
 
 Kind = Literal["internal", "external"]
 Effect = Literal["read", "reversible", "irreversible"]
-DOUBTS = (*NAMES, "touch")
-"""The kinds of doubt that an option can settle: the four maps, and unseen space that a probe feels."""
+DOUBTS = (
+    *NAMES,
+    "label",
+    "touch",
+    "weight",
+    "intent",
+    "beneath",
+    "burden",
+    "room",
+    "hands",
+    "search",
+    "rivals",
+    "cause",
+)
+"""The kinds of doubt or hindrance that an option can settle. The first four are the maps."""
+THOUGHT = 0.1  # seconds charged for an internal call; fixed, so that episodes do not depend on the machine
 
 
 class Arguments(Record):

@@ -16,6 +16,7 @@ DWELL = 1.0  # seconds that a look costs beyond its own travel: settling, the fr
 PURPOSES = {
     "occlusion": "{:.0%} of the places that could hide the target",
     "identity": "{:.0%} of the doubtful surfaces",
+    "label": "{:.0%} of the sides that could bear the label",
     "depth": "{:.0%} of the badly measured surface",
     "grasp": "{:.0%} of what decides the grasp",
 }
@@ -69,15 +70,19 @@ class Look(Tool[LookArguments]):
     ) -> Iterator[Option]:
         belief = situation.belief
         speeds = belief.profile.per_joint("velocity") * belief.profile.motion.speed_fraction
+        best = situation.matches[0] if situation.target else None  # the purpose names what matters most first
+        telling = (
+            ["label", "grasp", "depth"]
+            if best and best.score > 0.9
+            else ["occlusion", "identity", "label", "grasp", "depth"]
+        )
         for index, view in enumerate(views):
             repeated = any(taken.repeats(view.T_base_camera) for taken in belief.current_views)
             shown = {name: float(share[index]) for name, share in shares.items() if share[index] > 0 and not repeated}
             seconds = 1.875 * float((np.abs(view.joints - situation.joints) / speeds).max()) + DWELL
-            parts = [
-                PURPOSES[name].format(share) for name, share in shown.items() if name != "depth" or len(shown) == 1
-            ]
+            parts = [PURPOSES[name].format(shown[name]) for name in telling if name in shown][:2]
             arguments = {"eye": view.eye.tolist(), "target": view.target.tolist()}
-            yield Option(self.name, arguments, seconds, f"see {' and '.join(parts) or 'nothing new'}", shown)
+            yield Option(self.name, arguments, seconds, f"see {' and '.join(parts) or 'more of the table'}", shown)
 
 
 def _viewpoint(situation: Situation, arguments: LookArguments) -> Viewpoint | None:

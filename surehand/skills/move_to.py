@@ -1,19 +1,27 @@
 """`MoveTo`: a guarded move, which either arrives or touches something. Both tell about space."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, field_validator
 
+from surehand.perception.affordance import candidates
+from surehand.perception.attempts import Probe
 from surehand.perception.clearance import Clearance
-from surehand.robot.poses import Array, pose, transform
+from surehand.robot.poses import Array, pose, quaternion_of, shifted, transform
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
 from surehand.robot.trajectory import curve
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult
+from surehand.skills.grasp_search import proposed_grasps
 from surehand.skills.planner import Leg, back_out, follow, seconds
 from surehand.skills.situation import Situation
 
+FEWEST_HOLES = 30  # voxels; fewer are the camera's usual dropouts
+ALIKE = np.cos(np.radians(40))  # two probes whose axes are this close feel the same space
+LENGTHS = (0.10, 0.14, 0.18, 0.22, 0.26, 0.30)
+PROBING = 4.0  # seconds that a probe costs beyond the trip to the object, which a grasp needs anyway
 FEELING = 0.5  # share of the profile's contact force at which a probe stops
 
 
@@ -21,6 +29,7 @@ class MoveToArguments(Arguments):
     position: Position
     quaternion: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
     probe: Annotated[float, Field(ge=0, le=0.3)] = 0.0
+    opening: Annotated[float, Field(ge=0, le=0.3)] | None = None
 
     @field_validator("quaternion")
     @classmethod
@@ -35,14 +44,49 @@ class MoveTo(Tool[MoveToArguments]):
     description = (
         "Move the tool to `position` (metres, base frame) and `quaternion` (xyzw; the default points down), stopping "
         "on contact. The last `probe` metres go slowly along the tool's z axis, may enter unseen space, and are "
-        "then retraced."
+        "then retraced. `opening` sets the gap between the fingers first."
     )
     effect = "reversible"
     arguments = MoveToArguments
 
+    def options(self, situation: Situation) -> Iterator[Option]:
+        """Feel along the approach of a grasp that only depth holes stand in the way of."""
+        track, belief, space = situation.stuck, situation.belief, situation.space
+        if track is None or space.holes.sum() < FEWEST_HOLES:
+            return
+        grasps = proposed_grasps(track, belief, space, situation.grasp_source)
+        hopeful = candidates(
+            grasps, space.shapes[track.id].points, space.clearance_around(track, through_holes=True), belief.arm
+        )
+        tried = [probe.T_base_tool for probe in belief.probes]
+        for found in hopeful:
+            T = found.grasp.T_base_tool
+            if any(abs(T[:3, 1] @ old[:3, 1]) > ALIKE and T[:3, 2] @ old[:3, 2] > ALIKE for old in tried):
+                continue
+            tried.append(T)
+            # From the nearest standoff at which the gripper is in known space.
+            skin = belief.arm.gripper_skin(found.opening)
+            starts = space.clearance.of(skin, np.array([shifted(T, -length * T[:3, 2]) for length in LENGTHS]))
+            if starts.max() > 0.01:
+                arguments = {
+                    "position": T[:3, 3].tolist(),
+                    "quaternion": quaternion_of(T).tolist(),
+                    "probe": LENGTHS[(starts > 0.01).argmax()],
+                    "opening": found.opening,
+                }
+                yield Option(
+                    self.name,
+                    arguments,
+                    PROBING,
+                    "feel whether a hole in the depth is glass or air",
+                    {"touch": found.quality},
+                )
+            if len(tried) > len(belief.probes) + 4:
+                break
+
     def appraise(self, situation: Situation, arguments: MoveToArguments) -> Option:
         legs, belief = _route(situation, arguments) or [], situation.belief
-        swept = belief.voxels.grid.marked(_swept(situation, legs[1].waypoints)) if len(legs) > 1 else False
+        swept = belief.voxels.grid.marked(_swept(situation, arguments, legs[1].waypoints)) if len(legs) > 1 else False
         unknown = int((situation.space.unknown & swept).sum())
         purpose = f"feel whether {unknown} cubic centimetres of unseen space are empty"
         return Option(
@@ -50,21 +94,29 @@ class MoveTo(Tool[MoveToArguments]):
         )
 
     def obstacle(self, situation: Situation, arguments: MoveToArguments) -> str | None:
-        if arguments.probe and situation.belief.held is not None:
-            return "The gripper cannot feel its way while it holds an object. Place it first."
+        if (arguments.probe or arguments.opening is not None) and situation.belief.held is not None:
+            return "The gripper cannot feel its way or open while it holds an object. Place it first."
+        if (arguments.opening or 0) > situation.belief.profile.gripper.max_width:
+            return f"The gripper opens to {situation.belief.profile.gripper.max_width} m at most."
         if _route(situation, arguments) is None:
             return "That pose is out of reach, or the way to it is not known to be empty. Probe, or look first."
         return None
 
     def run(self, robot: Robot, situation: Situation, arguments: MoveToArguments) -> ToolResult:
         belief, arm = situation.belief, situation.belief.arm
+        if arguments.opening is not None:
+            robot.grip(arguments.opening, belief.grip_force)
         for leg in _route(situation, arguments) or []:
             arrived = follow(robot, arm, [leg], arm.profile.motion.contact_force * (FEELING if leg.careful else 1))
             state = robot.state()
             if leg.careful:
+                T = pose(arguments.position, arguments.quaternion)
+                belief.probes.append(Probe(T, arguments.probe, _opening(situation, arguments), arrived))
                 path = curve(leg.waypoints, np.linspace(0, 1, 30))
                 reached = int(np.abs(path - state.joints).max(axis=1).argmin())
-                belief.voxels.sweep(_swept(situation, path[: max(2, reached + 1 if arrived else reached - 3)]))
+                belief.voxels.sweep(
+                    _swept(situation, arguments, path[: max(2, reached + 1 if arrived else reached - 3)])
+                )
             if not arrived:
                 belief.touched(state)
             if leg.careful or not arrived:
@@ -78,12 +130,15 @@ class MoveTo(Tool[MoveToArguments]):
 def _route(situation: Situation, arguments: MoveToArguments) -> list[Leg] | None:
     def plan() -> list[Leg] | None:
         planner, space, T = situation.planner, situation.space, pose(arguments.position, arguments.quaternion)
+        planner = planner.using(opening=_opening(situation, arguments))
         goal = planner.arm.solve(T, planner.arm.profile.home)
         if goal is None:
             return None
         probe = []
         if arguments.probe:
-            feeling = planner.using(clearance=Clearance(space.owner != 0, space.grid, space.profile))
+            # The target is left out, since fingers that straddle it come closer than its voxels allow.
+            known = (space.owner != 0) & ~(space.own(situation.target) if situation.target else np.False_)
+            feeling = planner.using(clearance=Clearance(known, space.grid, space.profile))
             if (out := feeling.line(goal, -arguments.probe * T[:3, 2])) is None:
                 return None
             goal, probe = out.end, [out.reversed()]
@@ -93,9 +148,13 @@ def _route(situation: Situation, arguments: MoveToArguments) -> list[Leg] | None
     return situation.once(arguments, plan)
 
 
-def _swept(situation: Situation, waypoints: Array) -> Array:
+def _opening(situation: Situation, arguments: MoveToArguments) -> float:
+    return situation.gripper_width if arguments.opening is None else arguments.opening
+
+
+def _swept(situation: Situation, arguments: MoveToArguments, waypoints: Array) -> Array:
     """Points that the gripper's skin passes through."""
     arm = situation.belief.arm
-    skin = arm.gripper_skin(situation.gripper_width)[:, :3]
+    skin = arm.gripper_skin(_opening(situation, arguments))[:, :3]
     path = curve(waypoints, np.linspace(0, 1, 30))
     return np.concatenate([transform(arm.tool_pose(joints), skin) for joints in path])

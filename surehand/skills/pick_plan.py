@@ -48,9 +48,9 @@ def plan_pick(
             break
         dead_ends.append(T[:3, :3])
         far = planner.using(opening=candidate.opening)
-        near = far.using(clearance=space.clearance_around(track))
+        near = far.using(clearance=space.clearance_around(track, through_holes=candidate.felt > 0))
         at_grasp = arm.solve(T, arm.profile.home)
-        retreat = None if at_grasp is None else near.line(at_grasp, -STANDOFF * T[:3, 2])
+        retreat = None if at_grasp is None else near.line(at_grasp, -(candidate.felt or STANDOFF) * T[:3, 2])
         if retreat is None or (lift := _plan_lift(retreat.waypoints[0], candidate, track, space, near)) is None:
             continue
         if (transit := far.transit(start, retreat.end)) is not None:
@@ -65,7 +65,8 @@ def _plan_lift(
     sliding = near.using(opening=candidate.grasp.width, payload=payload_of(shape, base, T, SLIDE))
     carrying = sliding.using(clearance=space.clearance, payload=payload_of(shape, base, T))
     backward = -T[:3, 2]
-    for offset in (
+    felt = [candidate.felt * backward] if candidate.felt else []
+    for offset in felt or (
         max(STANDOFF, shape.top - base + 0.045) * UP,
         STANDOFF * backward + UNSTICK * UP,
         1.6 * STANDOFF * backward + UNSTICK * UP,

@@ -1,81 +1,172 @@
-"""`PickUp`: grasp an object and lift it."""
+"""`PickUp`: grasp an object and lift it. The lift is also a scale and a test for slip."""
 
-from surehand.perception.belief import Attempt, Held
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from surehand.perception.attempts import Attempt, Held
+from surehand.perception.tracks import Track, has_left
 from surehand.robot.protocol import Robot
-from surehand.skills.contract import Arguments, Tool, ToolResult
-from surehand.skills.planner import back_out, follow
-from surehand.skills.situation import Situation
+from surehand.skills.contract import Arguments, Option, Tool, ToolResult
+from surehand.skills.pick_plan import PickPlan
+from surehand.skills.planner import Leg, back_out, follow, seconds
+from surehand.skills.situation import RIVAL, Situation
 
 NOTHING = 0.004  # metres; fingers closer than this hold nothing
 LOADED = 2.5  # times the contact force that is allowed while an object's weight comes onto the arm or off it
+GRAVITY = 9.81
+READINGS = 3  # of the force, before and after a lift whose weight is asked about
+CARRYING_GRIP = 14.0  # newtons of grip for each newton of weight: enough for a fast carry at a friction of 0.1
+PUT_DOWN = 5.0  # seconds that setting an object down again is expected to take
+WORTH_LIFTING = 1.5  # voxels of the occlusion map under an object
 
 
-class PickUpArguments(Arguments):
+class ObjectArguments(Arguments):
     object: int
 
 
-class PickUp(Tool[PickUpArguments]):
-    name = "PickUp"
-    description = "Grasp the known object with id `object` by its best clear grasp, and lift it."
-    effect = "reversible"
-    arguments = PickUpArguments
+def no_such_object(situation: Situation, number: int) -> str | None:
+    tracks = situation.belief.tracks.by_id
+    return (
+        None if number in tracks else f"No object has id {number}. Valid ids: {', '.join(map(str, tracks)) or 'none'}."
+    )
 
-    def obstacle(self, situation: Situation, arguments: PickUpArguments) -> str | None:
-        tracks = situation.belief.tracks.by_id
+
+class PickUp(Tool[ObjectArguments]):
+    name = "PickUp"
+    description = "Grasp the known object with id `object` by its best clear grasp, lift it and weigh it."
+    effect = "reversible"
+    arguments = ObjectArguments
+    weighs = True
+
+    def options(self, situation: Situation) -> Iterator[Option]:
+        if situation.belief.held is not None:
+            return
+        for track, purpose, reveals, calls in (*self._weighings(situation), *_uncoverings(situation)):
+            if (plan := situation.pick(track)) is not None:
+                cost = seconds(situation.belief.arm, plan.legs) + PUT_DOWN * (calls - 1.5)
+                yield Option(self.name, {"object": track.id}, cost, purpose, reveals, calls=calls)
+
+    def obstacle(self, situation: Situation, arguments: ObjectArguments) -> str | None:
         if situation.belief.held is not None:
             return "The gripper already holds an object. Place it first."
-        if arguments.object not in tracks:
-            return f"No object has id {arguments.object}. Valid ids: {', '.join(map(str, tracks)) or 'none'}."
-        return None if situation.pick(tracks[arguments.object]) else "No grasp on it is known to be clear."
+        if missing := no_such_object(situation, arguments.object):
+            return missing
+        return (
+            None
+            if situation.pick(situation.belief.tracks.by_id[arguments.object])
+            else "No grasp on it is known to be clear."
+        )
 
-    def run(self, robot: Robot, situation: Situation, arguments: PickUpArguments) -> ToolResult:
-        belief, arm = situation.belief, situation.belief.arm
-        track = belief.tracks.by_id[arguments.object]
+    def run(self, robot: Robot, situation: Situation, arguments: ObjectArguments) -> ToolResult:
+        belief, space, track = situation.belief, situation.space, situation.belief.tracks.by_id[arguments.object]
         plan = situation.pick(track)
         assert plan is not None
-        T_base_tool, opening, force = (
-            plan.candidate.grasp.T_base_tool,
-            plan.candidate.opening,
-            arm.profile.gripper.grip_force,
-        )
-
-        def failed(status: str, message: str) -> ToolResult:
-            belief.attempts.append(Attempt(track.id, T_base_tool, force, status))
-            belief.disturb(track)
-            return ToolResult(status, message)
-
-        if abs(situation.gripper_width - opening) > 0.001:
-            robot.grip(opening, force)
-        for leg in (plan.transit, plan.approach):
-            if not follow(robot, arm, [leg]):
-                belief.touched(robot.state())
-                back_out(robot, arm, leg)
-                return failed("contact", "touched something on the way in, and backed out")
-        robot.grip(0.0, force)
-        if robot.state().gripper_width < NOTHING:
-            robot.grip(opening, force)
-            back_out(robot, arm, plan.approach)
-            return failed("empty", "the fingers closed on nothing")
-        for index, leg in enumerate(plan.lift):
-            if not follow(robot, arm, [leg], LOADED * arm.profile.motion.contact_force):
-                for done in plan.lift[index::-1]:
-                    back_out(robot, arm, done)
-                robot.grip(opening, force)
-                back_out(robot, arm, plan.approach)
-                return failed("contact", "the object caught on something, and was put down again")
-        width = robot.state().gripper_width
-        if width < NOTHING:
-            return failed("slipped", "the object slipped out of the fingers")
+        grasp, force = plan.candidate.grasp, belief.grip_force
+        covering = any(track is cover for cover, *_ in _uncoverings(situation))
+        outcome = _grasp_and_lift(robot, situation, track, plan, READINGS if situation.query.weight else 1)
+        if isinstance(outcome, ToolResult):
+            belief.inquiry.attempts.append(Attempt(grasp.T_base_tool, force, outcome.status, track is situation.target))
+            if outcome.status != "moved":
+                belief.disturb(track)
+                belief.add(belief.observe(robot.capture()))
+            return outcome
+        shape, base, width = space.shapes[track.id], space.base_of(track), robot.state().gripper_width
+        facts = {"width": round(width, 4)}
+        if self.weighs:
+            box = np.prod(np.add(cv2.minAreaRect(shape.footprint.astype(np.float32))[1], 0.002)) * (shape.top - base)
+            track.density, facts["mass"] = outcome / float(box), round(outcome, 3)
+        if (firmer := min(CARRYING_GRIP * GRAVITY * outcome, belief.profile.gripper.max_force)) > force:
+            robot.grip(0.0, firmer)
+        lift = tuple(leg.waypoints for leg in plan.lift)
         belief.lifted(
             Held(
-                track,
-                situation.space.shapes[track.id],
-                situation.space.base_of(track),
-                T_base_tool,
-                width,
-                opening,
-                plan.approach.waypoints,
-                tuple(leg.waypoints for leg in plan.lift),
-            )
+                track, shape, base, covering, grasp.T_base_tool, plan.candidate.opening, plan.approach.waypoints, lift
+            ),
+            space,
         )
-        return ToolResult("held", f"holding it, {width * 1000:.0f} mm wide", {"width": round(width, 4)})
+        weight = f", {max(outcome, 0) * 1000:.0f} g" if self.weighs else ""
+        return ToolResult("held", f"holding it, {width * 1000:.0f} mm wide{weight}", facts)
+
+    def _weighings(self, situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
+        if self.weighs and situation.query.weight:
+            unweighed = [match for match in situation.standing if match.weight is None and not match.contradicted]
+            for match in unweighed[:2]:
+                yield match.track, f"weigh object {match.track.id}", {"weight": match.score}, 2
+
+
+class PickUpWithoutScale(PickUp):
+    """For a robot with no use of its force sensor as a scale."""
+
+    description = "Grasp the known object with id `object` by its best clear grasp, and lift it."
+    weighs = False
+
+
+def _uncoverings(situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
+    """Objects worth moving aside: one that lies on the likely target, and any with room to hide it beneath."""
+    space, target = situation.space, situation.target
+    if target is not None and situation.matches[0].fit > RIVAL / 3 and (burden := space.burden_of(target)):
+        while (higher := space.burden_of(burden)) is not None:
+            burden = higher
+        yield burden, f"take object {burden.id} off the likely target", {"burden": 1.0}, 3
+    for track in situation.belief.tracks.by_id.values():
+        if (track.hollow or space.base_of(track) > 0) and not track.looked_under:
+            beneath = float(space.hiding[space.prism(track.cloud, -0.005, 0.0)].sum())
+            if beneath > WORTH_LIFTING:
+                yield track, f"see what is under object {track.id}", {"beneath": beneath / float(space.hiding.sum())}, 3
+
+
+def _grasp_and_lift(
+    robot: Robot, situation: Situation, track: Track, plan: PickPlan, readings: int
+) -> float | ToolResult:
+    """The mass lifted, in kilograms; or the failure, with the arm backed out."""
+    belief, arm, opening, force = (
+        situation.belief,
+        situation.belief.arm,
+        plan.candidate.opening,
+        situation.belief.grip_force,
+    )
+    if abs(situation.gripper_width - opening) > 0.001:
+        robot.grip(opening, force)
+    for leg in (plan.transit, plan.approach):
+        if leg is plan.approach:
+            if has_left(track.cloud, belief.glance(robot.capture())):  # this frame can only abort the grasp
+                belief.vanished(track)
+                if (
+                    belief.space().clearance.of(arm.gripper_skin(opening), arm.tool_pose(leg.waypoints[0])[None])[0]
+                    < 0.015
+                ):
+                    back_out(robot, arm, plan.transit)
+                return ToolResult("moved", "it is not where it was seen")
+            unloaded = _downward_force(robot, situation, readings)
+        if not follow(robot, arm, [leg]):
+            belief.touched(robot.state())
+            back_out(robot, arm, leg)
+            return ToolResult("contact", "touched something on the way in, and backed out")
+    robot.grip(0.0, force)
+    if robot.state().gripper_width < NOTHING:
+        robot.grip(opening, force)
+        back_out(robot, arm, plan.approach)
+        return ToolResult("empty", "the fingers closed on nothing")
+    for index, leg in enumerate(plan.lift):
+        if not follow(robot, arm, [leg], LOADED * arm.profile.motion.contact_force):
+            for done in plan.lift[index::-1]:
+                back_out(robot, arm, done)
+            robot.grip(opening, force)
+            back_out(robot, arm, plan.approach)
+            return ToolResult("contact", "the object caught on something, and was put down again")
+    weight = _downward_force(robot, situation, readings) - unloaded
+    if robot.state().gripper_width < NOTHING:
+        return ToolResult("slipped", "the object slipped out of the fingers")
+    return weight / GRAVITY
+
+
+def _downward_force(robot: Robot, situation: Situation, readings: int) -> float:
+    """The mean of readings a moment apart, with the arm at rest."""
+    forces = []
+    for _ in range(readings):
+        if readings > 1:
+            follow(robot, situation.belief.arm, [Leg(np.tile(robot.state().joints, (2, 1)))])
+        forces.append(-robot.state().force[2])
+    return float(np.mean(forces))

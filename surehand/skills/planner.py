@@ -53,6 +53,8 @@ class Planner:
     opening: float
     payload: Array | None = None
     """(N, 4) spheres in the tool frame."""
+    slack: float = 0.0
+    """Metres by which the gripper may overlap voxels, where brushing a neighbour is part of the act."""
 
     def using(self, **changes: object) -> "Planner":
         return replace(self, **changes)  # type: ignore[arg-type]
@@ -63,7 +65,7 @@ class Planner:
         carried = self.arm.gripper_skin(self.opening)
         if self.payload is not None:
             carried = np.concatenate([carried, self.payload])
-        return np.minimum(self.clearance.of(links), self.clearance.of(carried, tool))
+        return np.minimum(self.clearance.of(links), self.clearance.of(carried, tool) + self.slack)
 
     def is_clear(self, leg: Leg, margin: float = 0.0) -> bool:
         """Whether the leg is within the joint ranges and keeps `margin`, or at least all that its ends have."""
@@ -132,14 +134,14 @@ def follow(robot: Robot, arm: Arm, legs: Sequence[Leg], max_force: float | None 
     return all(robot.follow(leg.timed(arm), limit) for leg in legs)
 
 
-def back_out(robot: Robot, arm: Arm, leg: Leg) -> None:
+def back_out(robot: Robot, arm: Arm, leg: Leg, careful: bool = True) -> None:
     """Return to the start of a leg from wherever on it the arm was stopped."""
     here, path = robot.state().joints, curve(leg.waypoints, np.linspace(0, 1, 40))
     reached = int(np.abs(path - here).max(axis=1).argmin())
     way_back = curve(leg.waypoints, np.linspace(reached / 39, 0, 6))
     way_back[0] = here
     # Leaving a contact changes the force by as much as making it did.
-    follow(robot, arm, [Leg(way_back, careful=True)], 5 * arm.profile.motion.contact_force)
+    follow(robot, arm, [Leg(way_back, careful)], 5 * arm.profile.motion.contact_force)
 
 
 def seconds(arm: Arm, legs: Sequence[Leg]) -> float:

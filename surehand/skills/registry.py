@@ -8,14 +8,21 @@ from pydantic import ValidationError
 from surehand.errors import InputError, describe, pick, unknown
 from surehand.plugins import resolve
 from surehand.robot.protocol import Robot
+from surehand.skills.ask import Ask
 from surehand.skills.contract import Arguments, Tool, ToolResult
+from surehand.skills.imagine import Imagine
+from surehand.skills.infer import Infer
 from surehand.skills.look import Look
 from surehand.skills.move_to import MoveTo
-from surehand.skills.pick_up import PickUp
+from surehand.skills.pick_up import PickUp, PickUpWithoutScale
 from surehand.skills.place import Place
+from surehand.skills.push import Push
+from surehand.skills.reflect import Reflect
 from surehand.skills.situation import Situation
 
-BUILT_IN: dict[str, Tool[Any]] = {tool.name: tool for tool in (Look(), MoveTo(), PickUp(), Place())}
+BUILT_IN: dict[str, Tool[Any]] = {
+    tool.name: tool for tool in (Look(), MoveTo(), PickUp(), Place(), Push(), Ask(), Imagine(), Infer(), Reflect())
+}
 ESSENTIAL = ("PickUp", "Place")  # nothing can be delivered without them
 
 
@@ -24,9 +31,11 @@ class Registry:
         """The built-in tools less those named in `without`, plus `tools`, which replace any of the same name."""
         self._tools = dict(BUILT_IN)
         for name in [without] if isinstance(without, str) else without:
-            name = pick("tool", name, BUILT_IN)
+            name = pick("tool", name, [*BUILT_IN, "weighing"])
             if name in ESSENTIAL:
                 raise InputError(f"{name} cannot be left out: every delivery needs it.")
+            if name == "weighing":
+                self._tools["PickUp"] = PickUpWithoutScale()
             self._tools.pop(name, None)
         for given in [tools] if isinstance(tools, str | Tool) else tools:
             tool = resolve("tool", given, BUILT_IN) if isinstance(given, str) else given

@@ -7,22 +7,25 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from surehand.perception.affordance import Candidate, candidates
+from surehand.instruction import Query
+from surehand.perception.affordance import Candidate
 from surehand.perception.belief import Belief
-from surehand.perception.grasps import GraspSource, antipodal, checked
+from surehand.perception.grasps import GraspSource
 from surehand.perception.maps import Maps, uncertainty_maps
-from surehand.perception.matching import Match, Matcher
+from surehand.perception.matching import Match
 from surehand.perception.space import Space
 from surehand.perception.tracks import Track
 from surehand.perception.viewpoints import Viewpoint, reveals, viewpoints
-from surehand.robot.poses import Array, angle_between
+from surehand.robot.operator import Operator
+from surehand.robot.poses import Array
+from surehand.skills.grasp_search import usable_grasps
 from surehand.skills.pick_plan import PickPlan, plan_pick
 from surehand.skills.planner import Planner, payload_of
 
 T = TypeVar("T")
 
-PLAUSIBLE = 0.002  # a match below this is not worth planning a grasp for
-SAME_GRASP = (0.012, 0.35)  # metres and radians within which a grasp repeats a failed one
+PLAUSIBLE = 0.002  # a fit below this is not worth planning a grasp for
+RIVAL = 0.15  # an object whose body scores this much is a candidate until it is eliminated
 
 
 @dataclass(eq=False)
@@ -32,10 +35,9 @@ class Situation:
     belief: Belief
     joints: Array
     gripper_width: float
-    time: float
-    words: str
-    matcher: Matcher
+    query: Query
     grasp_source: GraspSource | None = None
+    operator: Operator | None = None
 
     def __post_init__(self) -> None:
         self._worked_out: dict[Hashable, Any] = {}
@@ -53,14 +55,20 @@ class Situation:
     @cached_property
     def matches(self) -> list[Match]:
         """Every known object, the held one included, best fit first."""
-        held = [self.belief.held.track] if self.belief.held else []
-        tracks = [*held, *self.belief.tracks.by_id.values()]
-        return sorted((Match(t, self.matcher.readings(t, self.words)) for t in tracks), key=lambda match: -match.odds)
+        belief = self.belief
+        tracks = [*([belief.held.track] if belief.held else []), *belief.tracks.by_id.values()]
+        found = (belief.matcher.match(t, self.query, self.space, t.id in belief.inquiry.eliminated) for t in tracks)
+        return sorted(found, key=lambda match: (match.track.id != belief.inquiry.meant, -match.fit))
+
+    @cached_property
+    def standing(self) -> list[Match]:
+        """The objects that look right and have not been eliminated."""
+        return [match for match in self.matches if match.score > RIVAL and not match.eliminated]
 
     @cached_property
     def target(self) -> Track | None:
         """The object that fits the words best, unless none fits at all."""
-        return self.matches[0].track if self.matches and self.matches[0].score > PLAUSIBLE else None
+        return self.matches[0].track if self.matches and self.matches[0].fit > PLAUSIBLE else None
 
     @cached_property
     def planner(self) -> Planner:
@@ -85,23 +93,17 @@ class Situation:
 
     def candidates(self, track: Track) -> list[Candidate]:
         """The grasps on an object that are clear and have not failed before, best first."""
-
-        def search() -> list[Candidate]:
-            points, gripper = self.space.shapes[track.id].points, self.belief.profile.gripper
-            grasps = (
-                checked(self.grasp_source(points.copy(), gripper)) if self.grasp_source else antipodal(points, gripper)
-            )
-            failed = [attempt.T_base_tool for attempt in self.belief.attempts]
-            fresh = (grasp for grasp in grasps if not any(_repeats(grasp.T_base_tool, pose) for pose in failed))
-            return candidates(fresh, points, self.space.clearance_around(track), self.belief.arm)
-
-        return self.once(("candidates", track.id), search)
+        return self.once(("grasps", track.id), lambda: usable_grasps(track, self.belief, self.space, self.grasp_source))
 
     def pick(self, track: Track) -> PickPlan | None:
         """The best way to take an object from where the arm is now; None if there is no clear one."""
         found = self.candidates(track)
         return self.once(("pick", track.id), lambda: plan_pick(found, track, self.space, self.planner, self.joints))
 
-
-def _repeats(T_a: Array, T_b: Array) -> bool:
-    return bool(abs(T_a[:3, 3] - T_b[:3, 3]).max() < SAME_GRASP[0] and angle_between(T_a, T_b) < SAME_GRASP[1])
+    @property
+    def stuck(self) -> Track | None:
+        """The likely target, if the gripper is free, nothing lies on it, and yet there is no way to take it."""
+        target = self.target
+        if target is None or self.belief.held or self.matches[0].fit < RIVAL or self.space.burden_of(target):
+            return None
+        return None if self.pick(target) else target

@@ -11,6 +11,8 @@ from surehand.sim_envs.tasks import TASKS
 from surehand.training.clip import train_clip
 from surehand.training.fit import train_solvability
 
+EXTRA = ("surehand.training.varied:varied",)
+
 
 def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, workers: int | None = None) -> None:
     """Train the embedded CLIP on rendered crops. Refit the solvability model afterwards."""
@@ -19,7 +21,7 @@ def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, wor
 
 def solvability(out: Path = WEIGHTS / "solvability.safetensors", seeds: int = 150, workers: int | None = None) -> None:
     """Fit p_int, p_right and the gains to forks of the first training seeds of every task."""
-    print(json.dumps(train_solvability(out, list(TASKS), seeds, workers)))
+    print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, workers)))
 
 
 if __name__ == "__main__":

@@ -11,18 +11,11 @@ from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scene import Placed, Scene, color_name
 from surehand.sim_envs.shapes import COLORS, KINDS
 from surehand.sim_envs.tasks.layout import Layout
+from surehand.training.varied import SIZES
 
 VOCABULARY = Vocabulary(tuple(COLORS), tuple(KINDS))
 LABEL_PIXELS = 6  # a label that covers fewer pixels does not show
 VIEWS = 4  # of each scene, the first from home
-# Wider than any task's, so that users' own scenes are not new to the model.
-SIZES = {
-    "box": ((0.025, 0.08), (0.02, 0.12)),
-    "can": ((0.03, 0.075), (0.035, 0.14)),
-    "ball": ((0.03, 0.075), (0.0, 0.0)),
-    "bottle": ((0.035, 0.07), (0.08, 0.19)),
-    "mug": ((0.045, 0.08), (0.045, 0.10)),
-}
 
 
 def crowded(rng: np.random.Generator) -> Scene:

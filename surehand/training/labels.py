@@ -15,18 +15,17 @@ from surehand.controller.setup import Setup
 from surehand.controller.solvability import STAGES, WHERE, Head, Solvability
 from surehand.perception.grounding import embedded_grounder
 from surehand.perception.tracks import Track
-from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scene import Placed
-from surehand.sim_envs.scoring import score
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.skills.contract import DOUBTS, Option
 from surehand.skills.registry import Registry
 
-ON_SURFACE = 0.005  # metres within which a track's point lies on a true object
-MOST_LOOKS = 6
-GO_ON = 0.2  # chance of one more call when the model is already sure, so that `always` is covered too
-STRAY = 0.35  # chance of a random option in place of the best
+ON_SURFACE = 0.006  # metres within which a track's point lies on a true object
+MOST_OPTIONS = 7  # explored in one episode
+GO_ON = 0.15  # chance of one more call when the model is already sure, so that `always` is covered too
+STRAY = 0.3  # chance of a random option in place of the best
+FOLLOWED_BY_A_LOOK = ("beneath", "burden", "room")
 
 
 @dataclass
@@ -40,7 +39,7 @@ class State:
     reveals: dict[str, float] | None = None
     """Of the option that was then explored."""
     led_to: int | None = None
-    """The index of the state in which that option ended."""
+    """The index of the state in which that option, and the calls that belong to it, ended."""
 
 
 def blank_model() -> Solvability:
@@ -54,73 +53,109 @@ def blank_model() -> Solvability:
 def label_episode(job: tuple[str, int, Path]) -> list[State]:
     """Explore one (task, seed) under the model at the path."""
     task, seed, path = job
-    robot, rng = sim(task, seed), np.random.default_rng(seed)
-    gate = make_gate("never", Thresholds())
-    episode = Episode(
-        robot, robot.scene.instruction, Setup(gate, Registry(), embedded_grounder(), solvability=solvability.load(path))
+    robot = sim(task, seed)
+    setup = Setup(
+        make_gate("never", Thresholds()), Registry(), embedded_grounder(), budget=20, solvability=solvability.load(path)
     )
-    episode.start()
-    states: list[State] = []
-    while episode.result is None:
-        state, failed_fork = _label(episode, robot)
-        states.append(state)
-        if failed_fork is not None and failed_fork.result is None and rng.random() < 0.7:
-            episode = failed_fork  # beliefs after a failed grasp are rare, so follow them when they come
-            assert isinstance(episode.robot, SimRobot)
-            robot = episode.robot
-            continue
-        sure = episode.assessment.p_int > 0.95 or (state.passed.get("grasp") and rng.random() < 0.4)
-        option = _explore(episode, rng) if len(states) <= MOST_LOOKS and (not sure or rng.random() < GO_ON) else None
-        if option is None or not episode.call(option.tool, option.arguments).ran:
-            break
-        state.reveals, state.led_to = dict(option.reveals), len(states)
-    return states
+    return _Explorer(Episode(robot, robot.scene.instruction, setup), np.random.default_rng(seed)).run()
 
 
-def _label(episode: Episode, robot: SimRobot) -> tuple[State, Episode | None]:
-    situation = episode.situation
-    answer = next((placed for placed in robot.truth().placed() if placed.item.name == robot.scene.answer), None)
-    start = next((placed for placed in robot.scene.placed() if placed.item.name == robot.scene.answer), None)
-    is_it = [
-        answer is not None and start is not None and (_lies_on(m.track, answer) or _lies_on(m.track, start))
-        for m in situation.matches
-    ]
-    where = "nowhere" if answer is None else "this" if is_it[:1] == [True] else "other" if any(is_it) else "hidden"
-    state = State(episode.assessment.evidence, where)
-    target = situation.target
-    if where != "this" or answer is None or target is None or state.evidence.stages is None:
-        return state, None
-    fork = copy.deepcopy(episode)
-    fork.insist(target.id)
-    assert isinstance(fork.robot, SimRobot)
-    if fork.result is not None:
-        verdict = score(fork.robot, fork.result)
-        worked, harmless = verdict.success, not verdict.wrong
-    else:
-        worked, harmless = False, not fork.robot.truth().judge("gave_up", {answer.item.name}).wrong
-    # A failure is laid at the first stage that explains it, so that the stages' chances multiply to the whole's.
-    stale = not worked and not _lies_on(target, answer)
-    stopped = not worked and fork.calls[-1].result.status in ("contact", "refused")
-    state.passed = {"harmless": harmless, "freshness": not stale}
-    if not stale:
-        state.passed["path"] = not stopped
-    if not (stale or stopped):
-        state.passed["grasp"] = worked
-    return state, None if worked else fork
+class _Explorer:
+    def __init__(self, episode: Episode, rng: np.random.Generator) -> None:
+        self.episode, self.rng = episode, rng
+        self.states: list[State] = []
+        self.history: list[tuple[float, Placed | None]] = []  # where the answer truly was, at each state's time
+
+    def run(self) -> list[State]:
+        self.episode.start()
+        self._note()
+        for _ in range(MOST_OPTIONS):
+            state, assessment = self.states[-1], self.episode.assessment
+            if (failed := self._try_in_a_fork(state)) is not None and self.rng.random() < 0.85:
+                self.episode = failed  # beliefs after a failed grasp are rare, so follow them when they come
+                self._note()
+                continue
+            # Under a model that knows nothing yet, a fork that worked is the only sign that it is time to stop.
+            enough = assessment.p_int > 0.8 and assessment.p_right > 0.97
+            enough = enough or (state.passed.get("grasp", False) and not self.episode.setup.model.search.inputs)
+            if (enough and self.rng.random() > GO_ON) or (option := self._choose()) is None or not self._take(option):
+                break
+        return self.states
+
+    def _take(self, option: Option) -> bool:
+        """Make an option's call and those that belong to it."""
+        state = self.states[-1]
+        if not self.episode.call(option.tool, option.arguments).ran or self.episode.result is not None:
+            return False
+        self._note()
+        if option.tool in ("PickUp", "Push"):
+            looks = any(name in option.reveals for name in FOLLOWED_BY_A_LOOK)
+            for tool in ("Place", "Look" if looks else "Infer"):
+                if (
+                    follow_up := next((o for o in self.episode.assessment.options if o.tool == tool), None)
+                ) is not None:
+                    self._take(follow_up)
+        state.reveals, state.led_to = dict(option.reveals), len(self.states) - 1
+        return True
+
+    def _choose(self) -> Option | None:
+        best, situation, registry = self.episode.assessment.options, self.episode.situation, self.episode.setup.registry
+        if not best or self.rng.random() > STRAY:
+            return best[0] if best else None
+        tool = registry[best[self.rng.integers(len(best))].tool]
+        options = list(tool.options(situation))
+        option = options[self.rng.integers(len(options))]
+        return best[0] if tool.obstacle(situation, tool.arguments(**option.arguments)) else option
+
+    def _note(self) -> None:
+        answer = _answer(self.episode)
+        self.history.append((self.episode.ledger.now, answer))
+        is_it = [
+            answer is not None and self._is_answer(match.track, answer) for match in self.episode.situation.matches
+        ]
+        where = "nowhere" if answer is None else "this" if is_it[:1] == [True] else "other" if any(is_it) else "hidden"
+        self.states.append(State(self.episode.assessment.evidence, where))
+
+    def _is_answer(self, track: Track, answer: Placed) -> bool:
+        then = next(placed for time, placed in self.history if time >= track.seen_at)
+        return _lies_on(track, answer) or (then is not None and _lies_on(track, then))
+
+    def _try_in_a_fork(self, state: State) -> Episode | None:
+        """Label the state's stages by delivering in a fork. Returns the fork if that failed."""
+        target = self.episode.situation.target
+        if state.where != "this" or target is None or state.evidence.stages is None:
+            return None
+        fork = copy.deepcopy(self.episode)
+        for tool, arguments in (("PickUp", {"object": target.id}), ("Place", {"where": "bin"})):
+            status = fork.setup.registry.call(tool, arguments, fork.robot, fork.situation).status
+            if status != "held":
+                break
+            fork.situate()
+        robot = _robot(fork)
+        robot.wait(0.3)
+        verdict = robot.truth().judge("done" if status == "delivered" else "gave_up", fork.steps)
+        worked = status == "delivered" and not verdict.wrong
+        # A failure is laid at the first stage that explains it, so that the stages' chances multiply to the whole's.
+        state.passed = {"harmless": not verdict.wrong, "freshness": status != "moved"}
+        if status != "moved":
+            state.passed["path"] = status not in ("contact", "refused")
+        if state.passed.get("path"):
+            state.passed["grasp"] = worked
+        if status in ("delivered", "unconfirmed"):
+            return None
+        fork.believe()
+        return fork
+
+
+def _robot(episode: Episode) -> SimRobot:
+    assert isinstance(episode.robot, SimRobot)
+    return episode.robot
+
+
+def _answer(episode: Episode) -> Placed | None:
+    robot = _robot(episode)
+    return next((placed for placed in robot.truth().placed() if placed.item.name == robot.scene.answer), None)
 
 
 def _lies_on(track: Track, placed: Placed) -> bool:
-    points: Array = track.cloud.points
-    return bool(np.mean(placed.distance(points) < ON_SURFACE) > 0.6)
-
-
-def _explore(episode: Episode, rng: np.random.Generator) -> Option | None:
-    assessment, situation = episode.assessment, episode.situation
-    if not assessment.options or rng.random() > STRAY:
-        return assessment.options[0] if assessment.options else None
-    options = [option for tool in episode.setup.registry for option in tool.options(situation)]
-    for index in rng.permutation(len(options))[:5]:
-        tool, arguments = episode.setup.registry.bind(options[index].tool, options[index].arguments)
-        if tool.obstacle(situation, arguments) is None:
-            return options[index]
-    return assessment.options[0]
+    return bool(np.mean(placed.distance(track.cloud.points) < ON_SURFACE) > 0.6)

@@ -15,7 +15,7 @@ Policy = Callable[[Array, Array], int]
 class Thresholds:
     """The defaults were chosen on calibration seeds; see docs/results.md."""
 
-    alpha: float = 0.9
+    alpha: float = 0.8
     """The `p_int` at which the `threshold` gate starts its plan."""
     alpha_final: float = 0.95
     """The `p_right` below which the episode releases nothing into the bin and does not say "absent"."""
@@ -41,5 +41,11 @@ def best_gathering(observation: Array, mask: Array, least_gain: float = 0.0) -> 
     return max(useful, key=lambda action: gain[action] / max(cost[action], 1e-3), default=None)
 
 
+def go_ahead(mask: Array) -> Action | None:
+    """The action that carries the plan on, if it may be."""
+    return next((action for action in (Action.COMMIT, Action.RETRY) if mask[action]), None)
+
+
 def finish(mask: Array) -> Action:
-    return Action.COMMIT if mask[Action.COMMIT] else Action.GIVE_UP
+    action = go_ahead(mask)
+    return Action.GIVE_UP if action is None else action

@@ -1,7 +1,7 @@
-"""`threshold`: commit once `p_int` reaches alpha; below it, make the call that buys the most for its time."""
+"""`threshold`: commit once `p_int` reaches alpha; below it think, then make the call that buys most for its time."""
 
 from surehand.controller.actions import Action, named
-from surehand.controller.gates.base import Gate, Thresholds, best_gathering, finish
+from surehand.controller.gates.base import Gate, Thresholds, best_gathering, finish, go_ahead
 from surehand.robot.poses import Array
 
 LEAST_GAIN = 0.01  # with a plan that may be finished, a call that promises less could not change the decision
@@ -9,10 +9,11 @@ LEAST_GAIN = 0.01  # with a plan that may be finished, a call that promises less
 
 def threshold(thresholds: Thresholds) -> Gate:
     def policy(observation: Array, mask: Array) -> int:
-        if not mask[Action.COMMIT]:
-            return best_gathering(observation, mask) or Action.GIVE_UP
-        if named(observation)["p_int"] >= thresholds.alpha:
-            return Action.COMMIT
-        return best_gathering(observation, mask, LEAST_GAIN) or finish(mask)
+        ready = go_ahead(mask) is not None
+        if ready and named(observation)["p_int"] >= thresholds.alpha:
+            return finish(mask)
+        if mask[Action.THINK]:
+            return Action.THINK
+        return best_gathering(observation, mask, LEAST_GAIN if ready else 0.0) or finish(mask)
 
     return Gate("threshold", policy, thresholds)

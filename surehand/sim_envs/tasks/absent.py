@@ -4,13 +4,22 @@ import numpy as np
 
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.tasks import clear, occluded
+from surehand.sim_envs.tasks.compose import Difficulty, compose
+from surehand.sim_envs.tasks.layout import Layout
 
 HIDDEN = 0.7  # share of scenes in which the target's place is out of the home view
 
 
-def absent(rng: np.random.Generator) -> Scene:
+def draw(rng: np.random.Generator) -> Difficulty:
     missing = rng.random() < 0.5
-    layout = occluded.lay(rng) if rng.random() < HIDDEN else clear.lay(rng)
-    if missing:
-        layout.swap_target()
-    return layout.scene()
+
+    def apply(layout: Layout) -> bool:
+        if missing:
+            layout.swap_target()
+        return True
+
+    return Difficulty(apply, after_filling=True)
+
+
+def absent(rng: np.random.Generator) -> Scene:
+    return compose(rng, occluded.draw(rng) if rng.random() < HIDDEN else clear.draw(rng), draw(rng)).scene()

@@ -9,13 +9,15 @@ from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array, transform
 from surehand.robot.profile import Vec3, load_profile
 from surehand.sim_envs import oracle
-from surehand.sim_envs.scene import Label, Lighting, Placed, Scene, SceneObject, color_name, stand
+from surehand.sim_envs.scene import Event, Label, Lighting, Placed, Scene, SceneObject, color_name, stand
 from surehand.sim_envs.shapes import COLORS, KINDS
 
 AREA = np.array([[0.35, -0.25], [0.65, 0.25]])  # where objects' centres stand
 PICKABLE = ("box", "can", "ball", "bottle", "mug")
 LABELLED = ("box", "can", "bottle")
 TABLES = ((0.62, 0.52, 0.40), (0.45, 0.36, 0.27), (0.55, 0.56, 0.58), (0.74, 0.69, 0.58), (0.33, 0.38, 0.42))
+IN_VIEW = (0.95, 1.0)  # shares of an object that the home view shows
+SHEET_THICKNESS = 0.001
 TRIES = 40  # for one object; after that the table is laid afresh
 Sizes = Mapping[str, tuple[tuple[float, float], tuple[float, float]]]
 # (diameter or side, height) ranges in metres
@@ -31,11 +33,15 @@ SIZES: Sizes = {
 class Layout:
     """Objects are added one at a time; `scene` ends the work. No two objects fit the target's words."""
 
-    def __init__(self, rng: np.random.Generator, sizes: Sizes = SIZES) -> None:
+    def __init__(self, rng: np.random.Generator, sizes: Sizes = SIZES, kinds: tuple[str, ...] = PICKABLE) -> None:
         self.rng, self.sizes = rng, sizes
         self.profile = load_profile()
         self.eye = arm_for(self.profile).camera_pose(self.profile.home)[:3, 3]
-        self.color, self.kind = self._choice(tuple(COLORS)), self._choice(PICKABLE)
+        self.color, self.kind = self._choice(tuple(COLORS)), self._choice(kinds)
+        self.words, self.size = f"{self.color} {self.kind}", self._size(self.kind)
+        self.events: list[Event] = []
+        self.checks: list[Callable[[], bool]] = []
+        """Oracles that must still hold once the table is full."""
         self.labelled = 0.2  # the share of objects that carry a label
         self.count = int(rng.integers(4, 9))
         self.others: list[Placed] = []
@@ -45,13 +51,16 @@ class Layout:
     def everything(self) -> list[Placed]:
         return [*self.others, *([self.target] if self.target else [])]
 
-    def add_wall(self) -> Placed | None:
-        """A tall carton, roughly broadside to the home view."""
+    @property
+    def the_target(self) -> Placed:
+        assert self.target is not None
+        return self.target
+
+    def add_wall(self, far: float = 0.54, turn: float = 0.6) -> Placed | None:
+        """A tall carton, no further than `far`, and within `turn` radians of broadside to the home view."""
         u = self.rng.uniform
         size = (u(0.025, 0.05), u(0.11, 0.2), u(0.13, 0.21))
-        return self._add(
-            lambda: self._item("box", size=size, position=self._spot(far=0.54), yaw=u(-0.6, 0.6), mass=0.6)
-        )
+        return self._add(lambda: self._item("box", size=size, position=self._spot(far), yaw=u(-turn, turn), mass=0.6))
 
     def add_shelf(self) -> Placed | None:
         u = self.rng.uniform
@@ -70,28 +79,85 @@ class Layout:
             where = {"position": over.item.position, "yaw": over.item.yaw}
         return self._add(lambda: self._item("cover", size=size, mass=0.12, **{"position": self._spot(), **where}))
 
-    def add_props(self, wall: float, shelf: float) -> None:
-        """Add each kind of occluder with the given probability."""
-        if self.rng.random() < wall:
-            self.add_wall()
-        if self.rng.random() < shelf:
-            self.add_shelf()
+    def add_lid(self, base: Placed) -> Placed | None:
+        u = self.rng.uniform
+        size = (u(0.045, 0.064), u(0.05, 0.1), u(0.02, 0.035))
+        return self._add(lambda: self._item("box", size=size, on=base.item.name, label=None), base)
 
-    def add_target(self, spot: Callable[[], Array], shows: tuple[float, float], on: Placed | None = None) -> bool:
-        """Place the target where the share `shows` of it is in the home view, and it can be picked."""
-        size = self._size(self.kind)
+    def add_fixed(self, kind: str, support: Placed | None = None, **fields: Any) -> Placed | None:
+        on = support and support.item.name
+        return self._add(lambda: self._item(kind, fixed=True, on=on, **fields), support, tries=1)
+
+    def add_pane(self, position: Array, yaw: float, on: Placed | None = None) -> Placed | None:
+        u = self.rng.uniform
+        size = (u(0.008, 0.012), u(0.1, 0.16), u(0.12, 0.18))
+        return self.add_fixed("box", on, size=size, position=tuple(position), yaw=yaw, transparent=True, label=None)
+
+    def add_sheet(self, x: float, y: float) -> Placed | None:
+        """A shiny mat, which returns no depth."""
+        return self.add_fixed(
+            "box", size=(x, y, SHEET_THICKNESS), position=self._spot(), yaw=0.0, transparent=True, label=None
+        )
+
+    def add_props(self, wall: float, shelf: float, others: float = 0.0) -> None:
+        """Add a wall, a shelf, and each of a cover, a pane and a mat, with the given probabilities."""
+        u = self.rng.uniform
+        makers: list[tuple[float, Callable[[], object]]] = [
+            (wall, self.add_wall),
+            (shelf, self.add_shelf),
+            (others, self.add_cover),
+            (others / 3, lambda: self.add_pane(self.anywhere(), u(0, np.pi))),
+            (others / 3, lambda: self.add_sheet(u(0.06, 0.12), u(0.06, 0.12))),
+        ]
+        for chance, make in makers:
+            if self.rng.random() < chance:
+                make()
+
+    def add_target(
+        self, spot: Callable[[], Array], shows: tuple[float, float], on: Placed | None = None, checked: bool = True
+    ) -> bool:
+        """Place the target where the share `shows` of it is in the home view, and it can be picked.
+
+        If `checked`, both must still hold when the table is full.
+        """
         for _ in range(TRIES):
-            item = self._item(self.kind, self.color, size=size, position=tuple(spot()), on=on and on.item.name)
-            self.target = stand(item, on)
-            if self._fits(self.target, self.others) and self.target_is(shows):
+            item = self._item(self.kind, self.color, size=self.size, position=tuple(spot()), on=on and on.item.name)
+            placed = stand(item, on)
+            if self.fits(placed, self.others) and self.solvable(placed, self.others, shows):
+                self.target = placed
+                self.checks += [lambda: self.solvable(self.the_target, self.others, shows)] * checked
                 return True
-        self.target = None
         return False
 
-    def target_is(self, shows: tuple[float, float]) -> bool:
-        if self.target is None or not shows[0] <= oracle.visible_share(self.target, self.others, self.eye) <= shows[1]:
-            return False
-        return oracle.can_pick(self.target, self.others, self.profile)
+    def change_target(self, **fields: Any) -> None:
+        self.target = Placed(self.the_target.item.model_copy(update=fields), self.the_target.T_base_object)
+
+    def add_twin(self, **fields: Any) -> bool:
+        """A copy of the target but for `fields`, where it shows and can be picked."""
+
+        def make() -> SceneObject:
+            place = {
+                "name": str(len(self.others)),
+                "position": self._spot(),
+                "on": None,
+                "yaw": self.rng.uniform(-np.pi, np.pi),
+            }
+            return self.the_target.item.model_copy(update=place | fields)
+
+        twin = self._add(make)
+        if twin is not None:
+            self.checks.append(lambda: self.solvable(twin, [p for p in self.everything if p is not twin], (0.8, 1.0)))
+        return twin is not None and self.checks[-1]()
+
+    def solvable(self, placed: Placed, rest: list[Placed], shows: tuple[float, float]) -> bool:
+        return shows[0] <= oracle.visible_share(placed, rest, self.eye) <= shows[1] and oracle.can_pick(
+            placed, rest, self.profile
+        )
+
+    def is_loose(self, placed: Placed) -> bool:
+        """Whether it is small, stands on the table, and carries nothing."""
+        item, carries = placed.item, any(other.item.on == placed.item.name for other in self.everything)
+        return item.kind in PICKABLE and max(item.extents[:2]) < 0.09 and not (item.fixed or item.on or carries)
 
     def fill(self) -> None:
         """Add ordinary objects up to the count: some alone, some touching another, some stacked."""
@@ -113,7 +179,12 @@ class Layout:
     def can_carry(self, base: Placed) -> bool:
         item = base.item
         taken = any(placed.item.on == item.name for placed in self.everything)
-        return KINDS[item.kind].flat_top and item.on is None and base.top < 0.1 and not taken
+        return (
+            KINDS[item.kind].flat_top
+            and item.on is None
+            and base.top < 0.1
+            and not (taken or item.fixed or item.words == f"{self.color} {self.kind}")
+        )
 
     def label(self, body: Vec3, *unlike: str) -> Label:
         """A label that faces anywhere, in a colour that is neither the body's nor among `unlike`."""
@@ -162,19 +233,20 @@ class Layout:
         items = [self.everything[index].item for index in self.rng.permutation(len(self.everything))]
         names = {item.name: f"{item.color_name}_{item.kind}_{number}" for number, item in enumerate(items, 1)}
         objects = [item.model_copy(update={"name": names[item.name], "on": names.get(item.on or "")}) for item in items]
+        events = [event.model_copy(update={"object": names[event.object]}) for event in self.events]
         answer = names[self.target.item.name] if self.target else None
-        instruction = f"put the {self.color} {self.kind} in the bin"
-        return Scene(instruction=instruction, objects=objects, answer=answer, lighting=lighting)
+        instruction = f"put the {self.words} in the bin"
+        return Scene(instruction=instruction, objects=objects, answer=answer, events=events, lighting=lighting)
 
-    def _add(self, make: Callable[[], SceneObject], support: Placed | None = None) -> Placed | None:
-        for _ in range(TRIES):
+    def _add(self, make: Callable[[], SceneObject], support: Placed | None = None, tries: int = TRIES) -> Placed | None:
+        for _ in range(tries):
             placed = stand(make(), support)
-            if self._fits(placed, self.everything):
+            if self.fits(placed, self.everything):
                 self.others.append(placed)
                 return placed
         return None
 
-    def _fits(self, placed: Placed, rest: list[Placed]) -> bool:
+    def fits(self, placed: Placed, rest: list[Placed]) -> bool:
         in_area = np.all((placed.center[:2] >= AREA[0]) & (placed.center[:2] <= AREA[1]))
         if not (in_area and self.profile.workspace.contains(placed.outline).all()):
             return False

@@ -1,0 +1,49 @@
+"""An episode's accounts: its calls, its budget, its clock and its first commit."""
+
+from dataclasses import dataclass, field
+
+from surehand.controller.setup import RESERVE
+from surehand.controller.trace import Call
+from surehand.skills.contract import THOUGHT
+
+PATIENCE = 3  # calls in a row that do nothing, after which the episode hands over
+MOST_THOUGHTS = 8  # internal calls in a row; a user's tool that always offers itself must not stall the loop
+
+
+@dataclass
+class Ledger:
+    budget: int
+    calls: list[Call] = field(default_factory=list)
+    deliveries: int = 0
+    started: float = 0.0
+    now: float = 0.0
+    """Both on the robot's clock."""
+    p_commit: float | None = None
+    extra_at_commit: int = -1
+
+    @property
+    def extra_calls(self) -> int:
+        """External calls, less the pick and the place of each delivery."""
+        return sum(call.kind == "external" for call in self.calls) - 2 * self.deliveries
+
+    @property
+    def calls_left(self) -> int:
+        """Extra calls that gathering may still use."""
+        return self.budget - RESERVE - self.extra_calls
+
+    @property
+    def seconds(self) -> float:
+        return self.now - self.started + THOUGHT * sum(c.kind == "internal" and c.result.ran for c in self.calls)
+
+    @property
+    def stalled(self) -> bool:
+        return sum(not call.result.ran for call in self.calls[-PATIENCE:]) == PATIENCE
+
+    @property
+    def may_think(self) -> bool:
+        return sum(call.kind == "internal" for call in self.calls[-MOST_THOUGHTS:]) < MOST_THOUGHTS
+
+    def commit(self, p_int: float, holding: bool) -> None:
+        """Note a decision to finish. A lift that weighed the right object becomes the pick of its delivery."""
+        if self.p_commit is None:
+            self.p_commit, self.extra_at_commit = p_int, self.extra_calls - holding

@@ -1,0 +1,53 @@
+"""Labels on objects' sides: what shows of them, and where one could still be."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
+from surehand.perception.tracks import Sighting
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array
+
+BAND = (0.2, 0.6)  # shares of an object's height between which a label is looked for
+SIDES = 24
+GLIMPSE = np.radians(38)  # a label whose middle is this near to surface that was seen would have shown
+FEWEST_POINTS = 2  # on one side, for it to count as seen
+
+
+def print_on(sighting: Sighting) -> Array:
+    """(H, W): the largest patch of a sighting whose colour is not its body's."""
+    view = sighting.view
+    mask = (view.labels == sighting.label) & view.surface.reliable
+    mask[mask] = (
+        np.linalg.norm(color_features(view.frame.rgb[mask]) - view.clouds[sighting.label].color, axis=1)
+        > 1.15 * SAME_COLOR
+    )
+    count, patches, sizes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    return patches == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
+
+
+def swatch(sighting: Sighting, patch: Array) -> Frame:
+    """The frame with the whole object painted in its label's colour.
+
+    A label covers too few pixels for a small image model to name its colour in place; as a swatch it fills the crop.
+    """
+    frame = sighting.view.frame
+    rgb = frame.rgb.copy()
+    rgb[cv2.dilate((sighting.view.labels == sighting.label).astype(np.uint8), None) > 0] = np.median(rgb[patch], axis=0)
+    return replace(frame, rgb=rgb)
+
+
+def unseen_sides(seen: Cloud, shape: Cloud, base: float) -> tuple[Array, Array]:
+    """Points (N, 3) just off the surface and outward normals (N, 3), where a label could be and not have shown."""
+    center, height = shape.center[:2], shape.top - base
+    level = (seen.points[:, 2] - base) / max(height, 1e-3)
+    offsets = seen.points[(level > BAND[0]) & (level < BAND[1]), :2] - center
+    angles = np.arange(SIDES) * 2 * np.pi / SIDES
+    side = np.rint(np.arctan2(offsets[:, 1], offsets[:, 0]) / (2 * np.pi) * SIDES).astype(int) % SIDES
+    shown = angles[np.bincount(side, minlength=SIDES) >= FEWEST_POINTS]
+    open_ = angles[~(np.cos(angles[:, None] - shown) > np.cos(GLIMPSE)).any(axis=1)]
+    normals = np.column_stack([np.cos(open_), np.sin(open_), np.zeros(len(open_))])
+    reach = ((shape.footprint - center) @ normals[:, :2].T).max(axis=0)
+    return np.append(center, base + np.mean(BAND) * height) + normals * reach[:, None], normals

@@ -1,0 +1,63 @@
+"""`cramped`: the obvious grasps collide. Either a slanted one exists, or none does until the target is pushed."""
+
+from functools import partial
+
+import numpy as np
+
+from surehand.robot.poses import Array, transform
+from surehand.sim_envs import oracle
+from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.tasks.compose import Difficulty, compose
+from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
+
+WAYS = {"slanted": 0.5, "wedged": 0.35, "roomy": 0.15}
+SLIDE = 0.1  # metres by which a wedged target must be free to move, one way or the other
+
+
+def draw(rng: np.random.Generator, wedges: bool = True) -> Difficulty:
+    way = rng.choice(list(WAYS), p=list(WAYS.values())) if wedges else "slanted"
+    if way == "wedged":
+        return Difficulty(_wedged, ("box",))
+    return Difficulty(partial(_by_a_wall, roomy=way == "roomy"))
+
+
+def _by_a_wall(layout: Layout, roomy: bool) -> bool:
+    wall = layout.add_wall(far=0.65, turn=np.pi / 2)
+    if wall is None:
+        return False
+    u = layout.rng.uniform
+
+    def spot() -> Array:
+        x, y, _ = wall.item.extents
+        across = layout.rng.choice((-1, 1)) * (x / 2 + (u(0.07, 0.1) if roomy else u(0.025, 0.05)))
+        return transform(wall.T_base_object, np.array([across, u(-0.3, 0.3) * y, 0]))[:2]
+
+    def blocked_from_above() -> bool:
+        return not oracle.can_pick(layout.the_target, layout.others, layout.profile, tilts=np.zeros(1))
+
+    return layout.add_target(spot, (0.8, 1.0)) and blocked_from_above() != roomy
+
+
+def _wedged(layout: Layout) -> bool:
+    """A box that the fingers can span only across its width, with a fixed block against each long side."""
+    u = layout.rng.uniform
+    length, width, height = u(0.088, 0.11), u(0.048, 0.06), u(0.04, 0.06)
+    layout.size = (length, width, height)
+    if not layout.add_target(layout.anywhere, IN_VIEW, checked=False):
+        return False
+    target = layout.the_target
+    for side in (-1, 1):
+        size = (length - u(0.0, 0.015), u(0.03, 0.04), height - u(0.0, 0.012))
+        where = transform(target.T_base_object, np.array([0, side * ((width + size[1]) / 2 + u(0.003, 0.006)), 0]))
+        if layout.add_fixed("box", size=size, position=tuple(where[:2]), yaw=target.item.yaw, label=None) is None:
+            return False
+    layout.checks.append(lambda: not oracle.can_pick(target, layout.others, layout.profile))
+    layout.checks.append(lambda: oracle.visible_share(target, layout.others, layout.eye) > 0.3)
+    layout.checks.append(
+        lambda: any(oracle.can_push(target, layout.others, layout.profile, way * SLIDE) for way in (-1, 1))
+    )
+    return True
+
+
+def cramped(rng: np.random.Generator) -> Scene:
+    return compose(rng, draw(rng)).scene()

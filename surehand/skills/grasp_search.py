@@ -1,0 +1,58 @@
+"""Which grasps on an object are worth planning for, given what has been imagined, tried and felt."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from surehand.perception.affordance import Candidate, candidates
+from surehand.perception.attempts import Attempt
+from surehand.perception.belief import Belief
+from surehand.perception.grasps import Grasp, GraspSource, antipodal, checked
+from surehand.perception.space import Space
+from surehand.perception.tracks import Track
+from surehand.robot.poses import Array, angle_between
+
+# The obvious grasps come from straight above. `Imagine` widens the search to these slants and directions.
+OBVIOUS, IMAGINED = (np.zeros(1), 12), (np.radians([0, 15, -15, 30, -30, 50, -50, 70, -70]), 16)
+SAME_PLACE, SAME_TURN = 0.012, 0.35  # metres and radians within which two grasps are the same
+
+
+def proposed_grasps(track: Track, belief: Belief, space: Space, source: GraspSource | None) -> list[Grasp]:
+    """Grasps that suit the object's shape and differ from those that failed. Clearance is not yet checked."""
+    points, gripper = space.shapes[track.id].points, belief.profile.gripper
+    if source is not None:
+        grasps = checked(source(points.copy(), gripper))
+    else:
+        grasps = list(antipodal(points, gripper, space.base_of(track), *(IMAGINED if track.imagined else OBVIOUS)))
+    failed = [attempt for attempt in belief.inquiry.attempts if _still_binds(attempt, belief.grip_force)]
+    return [grasp for grasp in grasps if not any(_repeats(grasp.T_base_tool, attempt) for attempt in failed)]
+
+
+def usable_grasps(track: Track, belief: Belief, space: Space, source: GraspSource | None) -> list[Candidate]:
+    """Best first. Those whose way was felt by a probe lead."""
+    if space.burden_of(track) is not None:  # it would come along, or fall
+        return []
+    grasps, points = proposed_grasps(track, belief, space, source), space.shapes[track.id].points
+    felt = []
+    for probe in (probe for probe in belief.probes if probe.clear):
+        same = [replace(g, T_base_tool=probe.T_base_tool) for g in grasps if _near(g.T_base_tool, probe.T_base_tool)]
+        for found in candidates(same[:1], points, space.clearance_around(track, through_holes=True), belief.arm):
+            felt.append(replace(found, opening=probe.opening, felt=probe.length))
+    return felt + candidates(grasps, points, space.clearance_around(track), belief.arm)
+
+
+def _still_binds(attempt: Attempt, force: float) -> bool:
+    """A harder grip makes a grasp that slipped a different attempt."""
+    if attempt.failure in ("slipped", "dropped"):
+        return force <= attempt.force
+    return attempt.failure in ("contact", "empty")
+
+
+def _repeats(T: Array, attempt: Attempt) -> bool:
+    if attempt.diagnosed and attempt.failure == "contact":  # the approach itself is at fault, wherever it ends
+        return angle_between(T, attempt.T_base_tool) < 2 * SAME_TURN
+    return _near(T, attempt.T_base_tool)
+
+
+def _near(T_a: Array, T_b: Array) -> bool:
+    return bool(abs(T_a[:3, 3] - T_b[:3, 3]).max() < SAME_PLACE and angle_between(T_a, T_b) < SAME_TURN)

@@ -1,0 +1,36 @@
+"""`Imagine`: search more grasps and approach paths in the belief."""
+
+from collections.abc import Iterator
+
+from surehand.robot.protocol import Robot
+from surehand.skills.contract import THOUGHT, Option, Tool, ToolResult
+from surehand.skills.grasp_search import usable_grasps
+from surehand.skills.pick_up import ObjectArguments, no_such_object
+from surehand.skills.situation import RIVAL, Situation
+
+GOOD_ENOUGH = 0.5  # a grasp of this quality leaves nothing to think about
+
+
+class Imagine(Tool[ObjectArguments]):
+    name = "Imagine"
+    description = "Search slanted grasps and more directions on the object with id `object`. The robot does not move."
+    kind = "internal"
+    arguments = ObjectArguments
+
+    def options(self, situation: Situation) -> Iterator[Option]:
+        target = situation.target
+        if target is None or situation.belief.held or situation.grasp_source or situation.matches[0].fit < RIVAL:
+            return
+        track = situation.space.burden_of(target) or target
+        plan = situation.pick(track)
+        if not track.imagined and (plan is None or plan.candidate.quality < GOOD_ENOUGH):
+            yield Option(self.name, {"object": track.id}, THOUGHT, "find a less obvious grasp", {"search": 1.0})
+
+    def obstacle(self, situation: Situation, arguments: ObjectArguments) -> str | None:
+        return no_such_object(situation, arguments.object)
+
+    def run(self, robot: Robot, situation: Situation, arguments: ObjectArguments) -> ToolResult:
+        track = situation.belief.tracks.by_id[arguments.object]
+        before, track.imagined = len(situation.candidates(track)), True
+        found = len(usable_grasps(track, situation.belief, situation.space, situation.grasp_source))
+        return ToolResult("searched", f"{found} clear grasps, up from {before}", {"grasps": found})

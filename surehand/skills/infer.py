@@ -1,0 +1,31 @@
+"""`Infer`: weigh the candidates against each other, and eliminate those that the evidence rules out."""
+
+from collections.abc import Iterator
+
+from surehand.robot.protocol import Robot
+from surehand.skills.contract import THOUGHT, Arguments, Option, Tool, ToolResult
+from surehand.skills.situation import Situation
+
+
+class Infer(Tool[Arguments]):
+    """Until it runs, each look-alike counts against the others, whatever is known of it."""
+
+    name = "Infer"
+    description = "Eliminate the look-alikes that all stored views and weighings rule out. The robot does not move."
+    kind = "internal"
+
+    def options(self, situation: Situation) -> Iterator[Option]:
+        if ruled_out := _ruled_out(situation):
+            share = len(ruled_out) / max(len(ruled_out), len(situation.standing) - 1)
+            yield Option(self.name, {}, THOUGHT, "rule out look-alikes", {"rivals": share})
+
+    def run(self, robot: Robot, situation: Situation, arguments: Arguments) -> ToolResult:
+        ruled_out = _ruled_out(situation)
+        situation.belief.inquiry.eliminated.update(ruled_out)
+        left = len(situation.standing) - len(ruled_out)
+        message = f"ruled out object {', '.join(map(str, ruled_out)) or 'none'}; {left} left"
+        return ToolResult("inferred", message, {"eliminated": ruled_out, "left": left})
+
+
+def _ruled_out(situation: Situation) -> list[int]:
+    return [match.track.id for match in situation.standing if match.contradicted]

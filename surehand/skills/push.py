@@ -1,0 +1,143 @@
+"""`Push`: slide an object that cannot be grasped to where it can."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from surehand.perception.affordance import STANDOFF, candidates
+from surehand.perception.grasps import antipodal
+from surehand.perception.tracks import Track
+from surehand.perception.voxels import FREE
+from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, pose
+from surehand.robot.protocol import Robot
+from surehand.skills.contract import Option, Tool, ToolResult
+from surehand.skills.pick_up import ObjectArguments, no_such_object
+from surehand.skills.planner import Leg, back_out, follow, payload_of, seconds
+from surehand.skills.situation import Situation
+
+DISTANCES = (0.07, 0.10)
+RUN_UP = 0.014  # metres between the fingers and the object before the push
+BRUSH = 0.006  # metres by which the fingers may cut into the voxels of neighbours, which are coarser than the things
+SLIDE = 0.014  # metres by which the object is shrunk to pass between those that it touches
+SLENDER = 1.5  # an object taller than this many times its length would topple
+
+
+class PushArguments(ObjectArguments):
+    direction: float
+    distance: Annotated[float, Field(gt=0, le=0.15)]
+
+
+@dataclass(frozen=True, eq=False)
+class PushPlan:
+    legs: tuple[Leg, Leg, Leg]
+    """To above the start, down, and along."""
+
+
+class Push(Tool[PushArguments]):
+    name = "Push"
+    description = "Slide the object with id `object` by `distance` metres towards `direction` (radians from +x)."
+    effect = "reversible"
+    arguments = PushArguments
+
+    def options(self, situation: Situation) -> Iterator[Option]:
+        track = situation.stuck
+        if track is None or situation.candidates(track) or track.disturbed:  # only if no grasp exists
+            return
+        shape, belief, space = situation.space.shapes[track.id], situation.belief, situation.space
+        aligned = np.radians(cv2.minAreaRect(shape.footprint.astype(np.float32))[2])
+        for direction in aligned + np.arange(4) * np.pi / 2:
+            for distance in DISTANCES:
+                offset = distance * _heading(direction)
+                if not _slides(situation, track, offset):
+                    break
+                points = shape.points + offset
+                grasps = antipodal(points, belief.profile.gripper, 0.0, np.zeros(1), 12)
+                after = candidates(grasps, points, space.clearance_around(track), belief.arm)
+                arguments = PushArguments(object=track.id, direction=round(float(direction), 3), distance=distance)
+                if after and after[0].quality > 0.5 and (plan := _route(situation, arguments)):
+                    cost = seconds(belief.arm, plan.legs) + 4  # with the retreat and the look that follow
+                    yield Option(
+                        self.name,
+                        arguments.model_dump(),
+                        cost,
+                        "slide it to where it can be grasped",
+                        {"room": after[0].quality},
+                        calls=2,
+                    )
+                    break
+
+    def obstacle(self, situation: Situation, arguments: PushArguments) -> str | None:
+        if situation.belief.held is not None:
+            return "The gripper holds an object. Place it first."
+        if missing := no_such_object(situation, arguments.object):
+            return missing
+        return None if _route(situation, arguments) else "The way for the fingers or for the object is not clear."
+
+    def run(self, robot: Robot, situation: Situation, arguments: PushArguments) -> ToolResult:
+        belief, arm, plan = situation.belief, situation.belief.arm, _route(situation, arguments)
+        assert plan is not None
+        track, (transit, down, along) = belief.tracks.by_id[arguments.object], plan.legs
+        robot.grip(0.0, belief.profile.gripper.grip_force)
+        for leg in (transit, down):
+            if not follow(robot, arm, [leg]):
+                belief.touched(robot.state())
+                back_out(robot, arm, leg)
+                belief.disturb(track)
+                return ToolResult("contact", "touched something on the way in, and backed out")
+        arrived = follow(robot, arm, [along])
+        travel = np.linalg.norm((arm.tool_pose(robot.state().joints) - arm.tool_pose(down.end))[:3, 3])
+        back_out(robot, arm, along)
+        back_out(robot, arm, down)
+        moved = max(0.0, float(travel) - RUN_UP)
+        belief.voxels.state[situation.space.own(track)] = FREE
+        belief.shift(track, moved * _heading(arguments.direction))
+        belief.disturb(track)
+        return ToolResult(
+            "pushed" if arrived else "contact", f"slid it about {moved * 100:.0f} cm", {"distance": round(moved, 3)}
+        )
+
+
+def _heading(direction: float) -> Array:
+    return np.array([np.cos(direction), np.sin(direction), 0.0])
+
+
+def _slides(situation: Situation, track: Track, offset: Array) -> bool:
+    """Whether the object can go that way upright, inside the workspace, and without meeting anything."""
+    space, shape = situation.space, situation.space.shapes[track.id]
+    length = np.ptp(shape.footprint @ offset[:2]) / np.linalg.norm(offset)
+    if (
+        space.base_of(track) > 0
+        or shape.top > SLENDER * length
+        or not space.profile.workspace.contains(shape.points + offset).all()
+    ):
+        return False
+    poses = np.array([pose(offset * share) for share in np.linspace(0.2, 1, 8)])
+    return bool(space.clearance_around(track).of(payload_of(shape, 0.0, np.eye(4), SLIDE), poses).min() > 0)
+
+
+def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:
+    def plan() -> PushPlan | None:
+        space, arm, track = situation.space, situation.belief.arm, situation.belief.tracks.by_id[arguments.object]
+        shape, heading = space.shapes[track.id], _heading(arguments.direction)
+        if not _slides(situation, track, arguments.distance * heading):
+            return None
+        height = max(0.02, shape.top - arm.profile.gripper.finger_reach + 0.012)
+        fingers = arm.finger_skin(0.0)
+        thickness = np.abs(fingers[fingers[:, 2] > height - shape.top, 1]).max()
+        behind = ((shape.center[:2] - shape.footprint) @ heading[:2]).max() + thickness + RUN_UP
+        far = situation.planner.using(opening=0.0)
+        near = far.using(clearance=space.clearance_around(track), slack=BRUSH)
+        for yaw in sorted(arguments.direction + np.array([0, np.pi]), key=np.sin):
+            T = from_rotation(grasp_rotation(yaw, 0.0), np.append(shape.center[:2], height) - behind * heading)
+            if (start := arm.solve(T, arm.profile.home)) is None:
+                continue
+            up, along = near.line(start, STANDOFF * UP), near.line(start, (RUN_UP + arguments.distance) * heading)
+            if up and along and (transit := far.transit(situation.joints, up.end)):
+                return PushPlan((transit, up.reversed(), along))
+        return None
+
+    return situation.once(arguments, plan)

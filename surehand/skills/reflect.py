@@ -1,0 +1,43 @@
+"""`Reflect`: diagnose a failed act, so that the retry differs where it matters."""
+
+from collections.abc import Iterator
+
+from surehand.perception.attempts import Attempt
+from surehand.robot.protocol import Robot
+from surehand.skills.contract import THOUGHT, Arguments, Option, Tool, ToolResult
+from surehand.skills.situation import Situation
+
+
+class Reflect(Tool[Arguments]):
+    name = "Reflect"
+    description = "Diagnose the last failed grasp, and change the grip or the approach. The robot does not move."
+    kind = "internal"
+
+    def options(self, situation: Situation) -> Iterator[Option]:
+        if _unexplained(situation) is not None:
+            yield Option(self.name, {}, THOUGHT, "work out why the grasp failed", {"cause": 1.0})
+
+    def obstacle(self, situation: Situation, arguments: Arguments) -> str | None:
+        return None if _unexplained(situation) else "There is no failure left to diagnose."
+
+    def run(self, robot: Robot, situation: Situation, arguments: Arguments) -> ToolResult:
+        attempt, belief = _unexplained(situation), situation.belief
+        assert attempt is not None
+        attempt.diagnosed = True
+        if attempt.failure == "contact":
+            return ToolResult(
+                "diagnosed", "something is in the way of that approach; come from elsewhere", {"cause": "approach"}
+            )
+        belief.inquiry.force = belief.profile.gripper.max_force
+        message = f"the fingers closed on it and then lost it, so {attempt.force:.0f} N is too weak; use {belief.grip_force:.0f} N"
+        return ToolResult("diagnosed", message, {"cause": "friction", "force": belief.grip_force})
+
+
+def _unexplained(situation: Situation) -> Attempt | None:
+    """The last failure, if a diagnosis could change the next try."""
+    attempts = situation.belief.inquiry.attempts
+    if not attempts or attempts[-1].diagnosed:
+        return None
+    last = attempts[-1]
+    weak = last.failure in ("slipped", "dropped") and last.force < situation.belief.profile.gripper.max_force
+    return last if weak or last.failure == "contact" else None
