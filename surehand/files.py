@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,14 +11,36 @@ from typing import Any
 from surehand.errors import InputError
 
 WEIGHTS = Path(__file__).parent / "weights"
+MAX_TOML_BYTES = 1_000_000
+_TOML_FIXES = (
+    ("[\\u2018\\u2019\\u201c\\u201d]", 'Use straight quotes (").'),
+    ("[\\u00a0\\u200b\\u2212]", "Retype the line: it holds a special space or minus sign."),
+    (r'"[^"]*\\', "Write paths with forward slashes."),
+    (r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
+    (r"=\s*-?\d+,\d|[\s\[,=-]\.\d", "Write numbers like 0.5, with a point and a digit before it."),
+    (r"^[^\"#]*=[^\"#]*\d\s*(mm|cm|m|kg|g|s)\b", "Write numbers without units, in metres, kilograms and seconds."),
+    (r"=\s*[A-Za-z]", "Put text in quotes."),
+)
 
 
-def read_text(path: Path) -> str:
-    """Text as editors save it: UTF-8 or UTF-16, with or without a byte-order mark, or Windows-1252; any line ends."""
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    """A file's content, unless it is longer than `limit` bytes."""
     try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        with path.open("rb") as file:
+            raw = file.read(-1 if limit is None else limit + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
+    if limit is not None and len(raw) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit / 1e6:g} MB. Give a smaller file.")
+    return raw
+
+
+def read_text(path: Path, limit: int | None = None) -> str:
+    return decode(read_bytes(path, limit))
+
+
+def decode(raw: bytes) -> str:
+    """Text as editors save it: UTF-8 or UTF-16, with or without a byte-order mark, or Windows-1252; any line ends."""
     try:
         text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError:
@@ -27,10 +50,22 @@ def read_text(path: Path) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     """A TOML file with its keys in lower case."""
+    text = read_text(path, MAX_TOML_BYTES)
     try:
-        return _lower_keys(tomllib.loads(read_text(path)), path)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        data = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {_with_line(str(error), text)}") from None
+    return _lower_keys(data, path)
+
+
+def _with_line(problem: str, text: str) -> str:
+    """The parser's complaint, the line that it is about, and the likely fix."""
+    lines = text.rstrip().split("\n")
+    found = re.search(r"at line (\d+)", problem)
+    problem = problem.replace("at end of document", f"at line {len(lines)}, the end of the file")
+    line = lines[min(int(found[1]), len(lines)) - 1] if found else lines[-1]
+    fix = next((f" {fix}" for sign, fix in _TOML_FIXES if re.search(sign, line)), "")
+    return f"{problem}: {line.strip()[:100]!r}.{fix}"
 
 
 def _lower_keys(value: Any, path: Path) -> Any:
@@ -40,9 +75,10 @@ def _lower_keys(value: Any, path: Path) -> Any:
         return value
     lowered = {}
     for key, item in value.items():
-        if key.lower() in lowered:
+        plain = key.strip().lower()
+        if plain in lowered:
             raise InputError(f"{path} gives the key {key!r} twice, in different letter case. Keep one.")
-        lowered[key.lower()] = _lower_keys(item, path)
+        lowered[plain] = _lower_keys(item, path)
     return lowered
 
 
