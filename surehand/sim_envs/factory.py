@@ -11,6 +11,8 @@ from surehand.errors import InputError, pick
 from surehand.plugins import resolve
 from surehand.robot.profile import Profile, load_profile
 from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.scene_check import check_scene
+from surehand.sim_envs.scene_file import load_scene
 from surehand.sim_envs.sensors import SensorNoise
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import TASKS, Task
@@ -19,7 +21,7 @@ ENGINES = {"mujoco": "mujoco_world:MujocoWorld", "pybullet": "bullet_world:Bulle
 
 
 def sim(
-    task: str | Task | Scene = "clear",
+    task: str | Path | Task | Scene = "clear",
     seed: int = 0,
     *,
     engine: str = "mujoco",
@@ -28,11 +30,14 @@ def sim(
 ) -> SimRobot:
     """A simulated robot in front of a scene, which `robot.scene` holds with its instruction.
 
-    `task` is a built-in name, `module:name`, a function `fn(rng) -> Scene`, or a scene. The seed fixes the scene and
-    all sensor noise.
+    `task` is a built-in name, `module:name`, a function `fn(rng) -> Scene`, a scene, or a scene file (a `Path`, or a
+    string that ends in .toml). The seed fixes the scene and all sensor noise.
     """
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
+    profile = profile if isinstance(profile, Profile) else load_profile(profile)
+    if isinstance(task, Path) or (isinstance(task, str) and task.lower().endswith(".toml")):
+        task = _from_file(Path(task), profile)
     source = resolve("task", task, TASKS) if isinstance(task, str) else task
     # With the name in the seed, seed 7 of two tasks gives unrelated scenes.
     salt = zlib.crc32(getattr(source, "__name__", "").encode())
@@ -40,8 +45,16 @@ def sim(
     scene = source(for_scene) if callable(source) else source
     if not isinstance(scene, Scene):
         raise InputError(f"A task is a function fn(rng) that returns a surehand.Scene; got {type(scene).__name__}.")
-    profile = profile if isinstance(profile, Profile) else load_profile(profile)
     engine = pick("engine", engine, ENGINES)
     module, _, name = ENGINES[engine].partition(":")
     world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), name)(scene, profile)
     return SimRobot(engine, world, scene, profile, noise or SensorNoise(), int(for_sensors.integers(2**32)))
+
+
+def _from_file(path: Path, profile: Profile) -> Scene:
+    scene = load_scene(path)
+    try:
+        check_scene(scene, profile)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return scene

@@ -1,5 +1,7 @@
 """Builds the MuJoCo model of a profile's robot and cell with a scene on the table."""
 
+from typing import Any
+
 import mujoco
 import numpy as np
 
@@ -7,6 +9,7 @@ from surehand.robot.model import TOOL_SITE, placement, robot_spec
 from surehand.robot.poses import from_rotation, invert, shifted, yawed
 from surehand.robot.profile import Box, Profile
 from surehand.sim_envs.scene import Placed, Scene
+from surehand.sim_envs.shapes import Part
 
 TIMESTEP = 0.004
 TABLE = Box(low=(-0.35, -0.8, -0.04), high=(0.95, 0.8, 0.0))
@@ -121,11 +124,9 @@ def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
         body.add_freejoint()
     parts = item.parts()
     volumes = np.array([np.prod(part.half) * part.solid for part in parts])
-    for part, mass in zip(parts, item.kilograms * volumes / volumes.sum(), strict=True):
-        is_sphere = part.shape == "ellipsoid" and min(part.half) == max(part.half)
+    for number, (part, mass) in enumerate(zip(parts, item.kilograms * volumes / volumes.sum(), strict=True)):
         body.add_geom(
-            type=mujoco.mjtGeom.mjGEOM_SPHERE if is_sphere else _SHAPES[part.shape],
-            size=(part.half[0], part.half[2], 0) if part.shape == "cylinder" else part.half,
+            **_shape(spec, f"{name}/{number}", part),
             mass=mass,
             rgba=(*item.color, 1),
             group=HIDDEN_GROUP if not part.visible else GLASS_GROUP if item.transparent else 0,
@@ -136,3 +137,16 @@ def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
             **FIRM,
             **placement(yawed(part.center, part.yaw)),
         )
+
+
+def _shape(spec: mujoco.MjSpec, name: str, part: Part) -> dict[str, Any]:
+    """The geom attributes that give a part its shape. A mesh is added to `spec` as `name`."""
+    if part.mesh is not None:
+        mesh = spec.add_mesh(name=name, uservert=part.mesh.vertices.ravel(), userface=part.mesh.faces.ravel())
+        mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_CONVEX  # scans are seldom watertight
+        return {"type": mujoco.mjtGeom.mjGEOM_MESH, "meshname": name}
+    is_sphere = part.shape == "ellipsoid" and min(part.half) == max(part.half)
+    return {
+        "type": mujoco.mjtGeom.mjGEOM_SPHERE if is_sphere else _SHAPES[part.shape],
+        "size": (part.half[0], part.half[2], 0) if part.shape == "cylinder" else part.half,
+    }

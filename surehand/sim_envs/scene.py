@@ -2,28 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, ValidationError, field_validator, model_validator
+from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
 
 from surehand.errors import InputError, describe, pick, unknown
 from surehand.instruction import ANY_KIND, FULL_DENSITY, SYNONYMS, Query, parse
 from surehand.robot.poses import Array, transform, yawed
-from surehand.robot.profile import Offset, Record, Size, Vec3
+from surehand.robot.profile import Record, Vec3
+from surehand.sim_envs import scene_values as values
+from surehand.sim_envs.mesh_file import MeshSource, mesh_part
+from surehand.sim_envs.scene_values import Angle, Direction, Extents, Flag, Name, Rgb, Share, Spot
 from surehand.sim_envs.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part
 
 DENSITY = 450.0  # kg a cubic metre of bounding box, when a scene gives no mass
-Share = Annotated[float, Field(ge=0, le=1)]
-Rgb = Annotated[
-    tuple[Share, Share, Share],
-    BeforeValidator(lambda color: COLORS[pick("colour", color, COLORS)] if isinstance(color, str) else color),
-]
-"""A colour's name, or red, green and blue in 0..1."""
-
-_AROUND = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-_CIRCLE = np.array([(np.cos(angle), np.sin(angle), height) for height in (-0.99, 0, 0.99) for angle in _AROUND])
-_RINGS = {"round": _CIRCLE, "box": np.clip(_CIRCLE * (np.sqrt(2), np.sqrt(2), 1), -1, 1)}
+UNNAMED_KIND = ANY_KIND[0]  # of a mesh that gives none
 
 
 def color_name(rgb: Vec3) -> str:
@@ -31,59 +25,86 @@ def color_name(rgb: Vec3) -> str:
     return min(COLORS, key=lambda name: float(np.linalg.norm(np.subtract(COLORS[name], rgb))))
 
 
-class _Checked(Record):
-    def __init__(self, **data: Any) -> None:
+class _Keyed(Record):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        return data if isinstance(data, cls) else values.table(data, cls.model_fields)
+
+
+class _Checked(_Keyed):
+    def __init__(self, /, **data: Any) -> None:
         try:
             super().__init__(**data)
         except ValidationError as error:
-            where = f"Object {data['name']!r}" if "name" in data else type(self).__name__
-            raise InputError(f"{where}: {describe(error).rstrip('.')}.") from None
+            named = "name" in data and "name" in type(self).model_fields
+            where = f"Object {data['name']!r}" if named else type(self).__name__
+            raise InputError(f"{where}: {describe(error).replace('.; ', '; ').rstrip('.')}.") from None
 
 
-class Label(Record):
+class Label(_Keyed):
     """A patch of colour on one side of an object."""
 
     color: Rgb
-    facing: float = 0.0
+    facing: Angle = 0.0
     """Radians about z from the base's +x, when the scene starts."""
 
 
 class SceneObject(_Checked):
     """One object, in the robot's base frame with the table at z = 0."""
 
-    name: str
-    kind: str
+    name: Name
+    mesh: MeshSource | None = None
+    """Given as the path of a file, which is read at once."""
+    kind: Name = UNNAMED_KIND
+    """One of `KINDS`; with a mesh, any word that is true of it."""
     color: Rgb = COLORS["white"]
-    size: Size | None = None
+    size: Extents | None = None
     """Full extents in metres."""
-    position: tuple[Offset, Offset] | None = None
-    on: str | None = None
+    position: Spot | None = None
+    on: Name | None = None
     """The object that this one rests on. With no `position` it is centred there."""
-    yaw: float = 0.0
-    mass: PositiveFloat | None = None
-    friction: PositiveFloat = 0.8
+    yaw: Angle = 0.0
+    mass: values.Mass | None = None
+    friction: values.Friction = 0.8
     """Against the finger pads."""
-    fixed: bool = False
-    transparent: bool = False
+    fixed: Flag = False
+    transparent: Flag = False
     """It returns no depth."""
     label: Label | None = None
 
     @field_validator("kind")
     @classmethod
-    def _known_kind(cls, kind: str) -> str:
-        return pick("kind", kind, KINDS)
+    def _known_kind(cls, kind: str, info: ValidationInfo) -> str:
+        if "mesh" in info.data and info.data["mesh"] is None:
+            return pick("kind", kind, KINDS)
+        if not kind.isalnum():
+            raise ValueError(f"give one word that is true of the mesh, such as 'mug', not {kind!r}")
+        return SYNONYMS.get(kind.lower(), kind.lower())
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.mesh is None and self.kind not in KINDS:
+            raise ValueError(f"give it a kind ({', '.join(KINDS)}) or a mesh")
         if self.position is None and self.on is None:
             raise ValueError("give it a position, or say what it is on")
+        if self.mesh is None:
+            self._check_proportions()
+        elif self.size is None:
+            self.mesh.check_metres()
+        values.check_kilograms(self.kilograms, self.extents)
+        return self
+
+    def _check_proportions(self) -> None:
         if KINDS[self.kind].round and not np.isclose(*self.extents[:2]):
             raise ValueError(f"size: a {self.kind} is round, so its first two extents must be equal")
-        return self
+        if any(min(part.half) <= 0 or part.center[2] < 0 for part in self.parts()):
+            usual = list(KINDS[self.kind].size)
+            raise ValueError(f"size: {list(self.extents)} is too small for a {self.kind}, whose usual size is {usual}")
 
     @property
     def extents(self) -> Vec3:
-        return self.size or KINDS[self.kind].size
+        return self.size or (self.mesh.extents if self.mesh else KINDS[self.kind].size)
 
     @property
     def kilograms(self) -> float:
@@ -114,7 +135,7 @@ class SceneObject(_Checked):
         return (np.cos(turn) > np.cos(LABEL_HALF_ANGLE)) & (height > LABEL_BAND[0]) & (height < LABEL_BAND[1])
 
     def parts(self) -> list[Part]:
-        return KINDS[self.kind].parts(*self.extents)
+        return [mesh_part(self.mesh, self.extents)] if self.mesh else KINDS[self.kind].parts(*self.extents)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,13 +156,12 @@ class Placed:
     def distance(self, points: Array) -> Array:
         """Signed distance from points (..., 3) in the base frame to the solid."""
         local = self.T_base_object[:3, :3].T @ (points.reshape(-1, 3) - self.T_base_object[:3, 3]).T
-        return reduce(np.minimum, (part.distance(*local) for part in self._solids)).reshape(points.shape[:-1])
+        return reduce(np.minimum, (part.distance(*local) for part in self.solids)).reshape(points.shape[:-1])
 
     @cached_property
     def outline(self) -> Array:
-        """(N, 3) points round each solid part, at three heights."""
-        rings = [_RINGS["box" if part.shape == "box" else "round"] * part.half + part.center for part in self._solids]
-        return transform(self.T_base_object, np.concatenate(rings))
+        """(N, 3) points round each solid part."""
+        return transform(self.T_base_object, np.concatenate([part.outline() for part in self.solids]))
 
     def gap(self, other: "Placed", beyond: float = np.inf) -> float:
         """The distance between two solids, negative if they overlap. Past `beyond`, a cheap lower bound will do."""
@@ -153,10 +173,10 @@ class Placed:
     @cached_property
     def radius(self) -> float:
         """Of the upright cylinder about the centre that holds the object."""
-        return max(float(np.hypot(*(np.abs(part.center[:2]) + part.half[:2]))) for part in self._solids)
+        return max(part.radius for part in self.solids)
 
     @cached_property
-    def _solids(self) -> list[Part]:
+    def solids(self) -> list[Part]:
         return [part for part in self.item.parts() if part.solid]
 
 
@@ -168,7 +188,7 @@ def stand(item: SceneObject, support: Placed | None = None) -> Placed:
 
 
 class Lighting(_Checked):
-    direction: Vec3 = (-0.3, 0.3, 0.9)
+    direction: Direction = (-0.3, 0.3, 0.9)
     """Towards the light."""
     ambient: Share = 0.5
     diffuse: Share = 0.55
@@ -179,15 +199,15 @@ class Lighting(_Checked):
 class Event(_Checked):
     """Someone moves an object to another place on the table."""
 
-    at_seconds: Annotated[float, Field(ge=0)]
-    object: str
-    position: tuple[Offset, Offset]
+    at_seconds: values.Seconds
+    object: Name
+    position: Spot
 
 
 class Scene(_Checked):
-    instruction: str
+    instruction: values.Text
     objects: tuple[SceneObject, ...] = ()
-    answer: str | tuple[str, ...] | None = None
+    answer: values.Names | None = None
     """The name of the object that scores, or one for each step; None when the target is absent."""
     events: tuple[Event, ...] = ()
     lighting: Lighting = Lighting()
@@ -195,12 +215,24 @@ class Scene(_Checked):
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
         names = [item.name for item in self.objects]
+        folded = [name.lower() for name in names]
         for name in names:
-            if names.count(name) > 1:
+            if folded.count(name.lower()) > 1:
                 raise ValueError(f"two objects are named {name!r}; give each its own name")
-        for name in (*self._answers, *(item.on for item in self.objects), *(event.object for event in self.events)):
-            if name is not None and name not in names:
-                raise unknown("object", name, names)
+        references = [
+            *(("answer", name) for name in self._answers),
+            *((f"object {item.name!r}: on", item.on) for item in self.objects if item.on),
+            *((f"event {number}: object", event.object) for number, event in enumerate(self.events, 1)),
+        ]
+        for where, name in references:
+            if name not in names:
+                raise ValueError(f"{where}: {unknown('object', name, names)}")
+        for number, event in enumerate(self.events, 1):
+            if self.objects[names.index(event.object)].fixed:
+                raise ValueError(
+                    f"event {number}: object: {event.object!r} is fixed and cannot be moved; "
+                    "remove the event, or the object's `fixed`"
+                )
         self.placed()
         return self
 
@@ -219,6 +251,7 @@ class Scene(_Checked):
         while waiting := [item for item in self.objects if item.name not in done]:
             ready = [item for item in waiting if item.on is None or item.on in done]
             if not ready:
-                raise ValueError(f"{' and '.join(item.name for item in waiting)} rest on each other in a circle")
+                chain = ", ".join(f"{item.name!r} is on {item.on!r}" for item in waiting)
+                raise ValueError(f"on: objects rest on each other in a circle ({chain}); put one on the table")
             done |= {item.name: stand(item, done[item.on] if item.on else None) for item in ready}
         return [done[item.name] for item in self.objects]

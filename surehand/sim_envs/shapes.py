@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from surehand.robot.poses import Array
 
@@ -26,6 +28,18 @@ COVER_WALL, KNOB_RADIUS, KNOB_HEIGHT = 0.004, 0.012, 0.035
 # A label spans this angle to each side of its direction, and these shares of the height.
 LABEL_HALF_ANGLE, LABEL_BAND = np.radians(48), (0.2, 0.58)
 MUG_HANDLE = 0.022  # how far the handle stands out
+HULL_CORNERS = 256  # geometric queries thin a finer hull to about this many, which costs up to 1% of its size
+
+_AROUND = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+_CIRCLE = np.array([(np.cos(angle), np.sin(angle), height) for height in (-0.99, 0, 0.99) for angle in _AROUND])
+_SQUARE = np.clip(_CIRCLE * (np.sqrt(2), np.sqrt(2), 1), -1, 1)
+
+
+def spread_directions(count: int) -> Array:
+    """(count + 6, 3) unit vectors: the axes both ways, then an even spiral over the sphere."""
+    z, turn = np.linspace(-1, 1, count + 2)[1:-1], np.arange(count) * np.pi * (3 - np.sqrt(5))
+    ring = np.sqrt(1 - z * z)
+    return np.vstack([np.eye(3), -np.eye(3), np.column_stack([ring * np.cos(turn), ring * np.sin(turn), z])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +48,14 @@ class Mesh:
 
     vertices: Array
     faces: Array
+
+    @cached_property
+    def hull(self) -> ConvexHull:
+        corners = self.vertices[ConvexHull(self.vertices).vertices]
+        if len(corners) > HULL_CORNERS:
+            directions = spread_directions(HULL_CORNERS) / np.ptp(corners, axis=0)
+            corners = corners[np.unique([np.argmax(corners @ direction) for direction in directions])]
+        return ConvexHull(corners)
 
 
 @dataclass(frozen=True)
@@ -49,7 +71,7 @@ class Part:
     mesh: Mesh | None = None
 
     def distance(self, x: Array, y: Array, z: Array) -> Array:
-        """Signed distance from points in the object's frame; a lower bound for a stretched ellipsoid.
+        """Signed distance from points in the object's frame; a lower bound for a stretched ellipsoid or a mesh.
 
         Solid parts are never yawed, so this ignores `yaw`.
         """
@@ -57,7 +79,39 @@ class Part:
         if self.shape == "ellipsoid":
             return (np.sqrt((x / a) ** 2 + (y / b) ** 2 + (z / c) ** 2) - 1) * min(self.half)
         side = np.sqrt(x * x + y * y) - a if self.shape == "cylinder" else _beyond(np.abs(x) - a, np.abs(y) - b)
-        return _beyond(side, np.abs(z) - c)
+        distance = _beyond(side, np.abs(z) - c)
+        if self.mesh is not None:
+            for nx, ny, nz, offset in self.mesh.hull.equations:
+                distance = np.maximum(distance, nx * x + ny * y + nz * z + offset)
+        return distance
+
+    def reach(self, directions: Array) -> Array:
+        """How far the solid extends from the object's origin along unit vectors (N, 3)."""
+        scaled = np.abs(directions * self.half)
+        if self.mesh is not None:
+            own = (directions @ self.mesh.hull.points.T).max(axis=1)
+        elif self.shape == "cylinder":
+            own = np.hypot(scaled[:, 0], scaled[:, 1]) + scaled[:, 2]
+        else:
+            own = np.linalg.norm(scaled, ord=1 if self.shape == "box" else 2, axis=1)
+        return own + directions @ self.center
+
+    def outline(self) -> Array:
+        """(N, 3) points in the object's frame: rings at three heights, or points on the edges of a mesh's hull."""
+        if self.mesh is None:
+            return (_SQUARE if self.shape == "box" else _CIRCLE) * self.half + self.center
+        corners, triangles = self.mesh.hull.points, self.mesh.hull.simplices
+        edges = corners[np.unique(np.sort(triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0)]
+        between = [edges[:, 0] * share + edges[:, 1] * (1 - share) for share in (0.25, 0.5, 0.75)]
+        # Clipped, so that rounding puts no point below the table.
+        return np.clip(np.vstack([corners, *between]), np.negative(self.half), self.half) + self.center
+
+    @property
+    def radius(self) -> float:
+        """Of an upright cylinder about the object's origin that holds the part."""
+        if self.mesh is not None:
+            return float(np.linalg.norm(self.mesh.vertices[:, :2] + self.center[:2], axis=1).max())
+        return float(np.hypot(*(np.abs(self.center[:2]) + self.half[:2])))
 
 
 def _beyond(u: Array, v: Array) -> Array:
