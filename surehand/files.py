@@ -13,13 +13,13 @@ from surehand.errors import InputError
 WEIGHTS = Path(__file__).parent / "weights"
 MAX_TOML_BYTES = 1_000_000
 _TOML_FIXES = (
-    ("[\\u2018\\u2019\\u201c\\u201d]", 'Use straight quotes (").'),
-    ("[\\u00a0\\u200b\\u2212]", "Retype the line: it holds a special space or minus sign."),
+    ("[\u2018\u2019\u201c\u201d]", 'Use straight quotes (").'),
+    ("[\u200b\u2212]", "Retype the line: it holds a special space or minus sign."),
     (r'"[^"]*\\', "Write paths with forward slashes."),
     (r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
     (r"=\s*-?\d+,\d|[\s\[,=-]\.\d", "Write numbers like 0.5, with a point and a digit before it."),
     (r"^[^\"#]*=[^\"#]*\d\s*(mm|cm|m|kg|g|s)\b", "Write numbers without units, in metres, kilograms and seconds."),
-    (r"=\s*[A-Za-z]", "Put text in quotes."),
+    (r"=\s*(?!true|false)[A-Za-z]", "Put text in quotes."),
 )
 
 
@@ -52,10 +52,18 @@ def read_toml(path: Path) -> dict[str, Any]:
     """A TOML file with its keys in lower case."""
     text = read_text(path, MAX_TOML_BYTES)
     try:
-        data = tomllib.loads(text)
+        data = _parse_toml(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {_with_line(str(error), text)}") from None
     return _lower_keys(data, path)
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    """Text pasted from a web page may bring a code fence and no-break spaces. Valid TOML is never altered."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return tomllib.loads(re.sub(r"(?m)^```\w* *$", "", text.replace("\u00a0", " ")))
 
 
 def _with_line(problem: str, text: str) -> str:
@@ -65,6 +73,8 @@ def _with_line(problem: str, text: str) -> str:
     problem = problem.replace("at end of document", f"at line {len(lines)}, the end of the file")
     line = lines[min(int(found[1]), len(lines)) - 1] if found else lines[-1]
     fix = next((f" {fix}" for sign, fix in _TOML_FIXES if re.search(sign, line)), "")
+    if "overwrite" in problem:
+        fix = " Give each key once; a [[...]] line that starts a new entry may be missing above."
     return f"{problem}: {line.strip()[:100]!r}.{fix}"
 
 

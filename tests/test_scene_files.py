@@ -141,6 +141,8 @@ ORDINARY = {
     "upper words": re.sub(r'(kind|color|on|answer|object) = "(can|red|blue|crate|tin)"', lambda m: m[0].upper(), CLEAN),
     "spaces": re.sub(r'"([^"\n]*)"', r'" \1  "', CLEAN),
     "spellings": CLEAN.replace("color", "colour").replace("at_seconds", "at-seconds"),
+    "pasted": f"```toml\n{CLEAN}```\n".replace(" = ", "\u00a0=\u00a0"),
+    "full-width": CLEAN.replace('answer = "tin"', 'answer = "\uff54\uff49\uff4e"'),
     "version": f"version = 1\n{CLEAN}",
 }
 
@@ -196,6 +198,7 @@ def test_ordinary_files_load_like_clean_ones(form, tmp_path):
         ("in the bin", "on the shelf", "instruction: Cannot follow"),
         ("[[events]]", "[events]", r"\[\[events\]\], in double brackets"),
         ('"red"', "red", "line 7.*color = red.*quotes"),
+        ('[[objects]]\nname = "crate"', 'name = "crate"', "line 10.*Give each key once"),
         ("mass = 0.2", "mass = 0,2", "line 15.*like 0.5"),
         ('answer = "tin"', "version = 2\nwind = 3", "version 2.*Upgrade"),
     ],

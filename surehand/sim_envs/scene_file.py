@@ -1,6 +1,7 @@
 """Scenes as TOML files; docs/scenes.md lists the keys."""
 
 import os
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -119,4 +120,4 @@ def _check_steps(scene: Scene) -> None:
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.lower().split())
+    return " ".join(unicodedata.normalize("NFKC", name).lower().split())

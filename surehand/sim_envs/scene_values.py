@@ -1,7 +1,6 @@
 """The values that a scene holds. Each check says what was meant, where a mistake makes that evident."""
 
 import math
-import numbers
 import re
 import reprlib
 from collections.abc import Mapping
@@ -72,7 +71,8 @@ def listed(lengths: Any, scale: float = 1.0) -> str:
 def _number(value: Any) -> float:
     if isinstance(value, str):
         raise ValueError(f"{_shown(value)} is text, not a number; write a number like 0.5, with no quotes or unit")
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e300:
+    is_number = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    if not (is_number and abs(value) < 1e30):
         raise ValueError(f"{_shown(value)} is not a finite number; write a number like 0.5")
     return float(value)
 
