@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surehand.instruction import Query
+from surehand.perception.cloud import COMPACT
 from surehand.perception.matching import SUREST, Match
 from surehand.perception.space import NOBODY
 from surehand.perception.voxels import OCCUPIED, VOXEL
@@ -78,6 +79,9 @@ def search_features(situation: Situation) -> Features:
         "rivals": min(2, sum(match is not best for match in situation.standing)),
         "rival_is_near": float(
             best is not None and any(m is not best and _overlap(m, best) for m in situation.standing)
+        ),
+        "rival_is_large": float(
+            bool(rivals) and max(rivals, key=lambda m: m.odds).track.cloud.diameter > 1.2 * COMPACT
         ),
         "eliminated": float(any(match.eliminated for match in matches)),
         "is_eliminated": float(best is not None and best.eliminated),

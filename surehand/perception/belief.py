@@ -108,12 +108,19 @@ class Belief:
         self.lost(track.cloud.top)
         self.changes += 1
 
-    def touched(self, state: RobotState) -> None:
-        """The arm was stopped by contact: something solid lies against the side of the gripper that was pushed."""
-        skin = transform(self.arm.tool_pose(state.joints), self.arm.gripper_skin(state.gripper_width)[:, :3])
-        beyond = self.voxels.grid.marked(skin - VOXEL * unit(state.force))
-        # Among depth holes that would condemn far more than was touched; the probe's own record serves there.
-        self.voxels.state[beyond & (self.voxels.state == UNSEEN) & ~self.voxels.hole] = OCCUPIED
+    def touched(self, state: RobotState, payload: Array | None = None) -> None:
+        """The arm was stopped by contact: something solid lies against the side that was pushed.
+
+        `payload` holds the spheres, in the tool frame, of what it carries.
+        """
+        spheres = self.arm.gripper_skin(state.gripper_width) if payload is None else payload
+        skin, ahead = transform(self.arm.tool_pose(state.joints), spheres[:, :3]), -unit(state.force)
+        suspect = self.voxels.grid.marked(skin + VOXEL * ahead) & self.space().unknown
+        if not suspect.any():  # the camera missed it, as it may a pane seen edge-on: blame the leading edge
+            suspect = self.voxels.grid.marked(skin[skin @ ahead > (skin @ ahead).max() - 2 * VOXEL] + VOXEL * ahead)
+            self.voxels.state[suspect] = OCCUPIED
+        # Among depth holes this would condemn far more than was touched; the probe's own record serves there.
+        self.voxels.state[suspect & ~self.voxels.hole] = OCCUPIED
 
     def disturb(self, track: Track) -> None:
         """The robot touched an object and does not hold it: what was seen round it holds no more."""

@@ -115,7 +115,8 @@ class Cloud:
 
     def rests_on(self, other: "Cloud") -> bool:
         """Whether this starts where the other ends, and lies over it."""
-        if not (other.top < self.top - 0.006 and self.bottom > other.top - 0.008 and self.within_reach(other)):
+        least = 0.016 if self.same_color(other) else 0.006  # a thinner slab of one colour is the other's own top
+        if not (other.top < self.top - least and self.bottom > other.top - 0.008 and self.within_reach(other)):
             return False
         return bool(
             depth_inside(self.footprint, other.center[:2]) > -0.012

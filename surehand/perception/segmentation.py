@@ -56,7 +56,7 @@ def segment(frame: Frame, surface: Surface, foreground: Array) -> Array:
         return any((min(pair), max(pair)) in neighbours for pair in itertools.product(a.patches, b.patches))
 
     def one_body(a: _Group, b: _Group) -> bool:
-        if not touch(a, b):
+        if not touch(a, b) or _overhangs(a.cloud, b.cloud) or _overhangs(b.cloud, a.cloud):
             return False
         alike = a.cloud.same_color(b.cloud) or b.cloud.could_be_print_on(a.cloud) or a.cloud.could_be_print_on(b.cloud)
         return alike and _through_empty(frame, surface, a.cloud, b.cloud) < CONVEX
@@ -107,10 +107,16 @@ def _split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Arra
     bulge = np.minimum(np.maximum.accumulate(width), np.maximum.accumulate(width[::-1])[::-1])
     ends = round(0.8 * APPENDAGE / SLOT)
     pinch = np.where((bulge > APPENDAGE) & (bulge < COMPACT), width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
-    if not len(pinch) or pinch.min() > WAIST:
+    if not len(pinch) or pinch.min() > WAIST or np.ptp(along) < 1.55 * width.max():  # a cup is short
         return [pixels]
     before = (points[pixels, :2] - middle) @ axes[:, 1] < along.min() + (ends + pinch.argmin() + 0.5) * SLOT
     return [body for side in (before, ~before) for body in _split_at_waists(pixels[side], points, reliable)]
+
+
+def _overhangs(lid: Cloud, base: Cloud) -> bool:
+    """A lid hides the gap beneath its rim, so no line passes through empty space there; but it is wider."""
+    thick = lid.top - lid.bottom > 0.01 and base.top - base.bottom > 0.008
+    return thick and lid.bottom > base.top - 0.006 and lid.diameter > base.diameter + 0.012
 
 
 def _through_empty(frame: Frame, surface: Surface, a: Cloud, b: Cloud) -> float:

@@ -58,7 +58,7 @@ class Space:
     def blocked(self) -> Array:
         """Voxels that are or may be solid: all unseen space, except where nothing could be held up."""
         unseen = self.state == UNSEEN
-        anchored = binary_dilation(self.owner != 0, iterations=OVERHANG, mask=unseen)
+        anchored = binary_dilation(self.owner > 0, iterations=OVERHANG, mask=unseen) | (self.owner == NOBODY)
         for z in range(anchored.shape[2]):
             anchored[..., z] |= unseen[..., z] & (anchored[..., z - 1] if z else True)
         return anchored

@@ -1,5 +1,6 @@
 """Objects followed across views."""
 
+import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -64,6 +65,11 @@ class Tracks:
         pixels = np.bincount(view.labels[view.labels > 0])
         for label, cloud in sorted(view.clouds.items(), key=lambda item: -pixels[item[0]]):
             matches = [track for track in self.by_id.values() if _same_object(cloud, track.cloud)]
+            if any(
+                a.cloud.rests_on(b.cloud) and a.cloud.diameter > APPENDAGE
+                for a, b in itertools.permutations(matches, 2)
+            ):
+                continue  # from here a stack looks like one thing; an earlier view knew better
             if not matches:
                 self._count += 1
                 matches = [self.by_id.setdefault(self._count, Track(self._count, cloud))]

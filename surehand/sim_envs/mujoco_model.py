@@ -21,7 +21,7 @@ HIDDEN_GROUP = 3  # geoms that collide but that no camera sees
 STIFFNESS_PER_EFFORT, SERVO_LAG = 120.0, 0.04
 ARMATURE = 0.15
 FINGER_DAMPING = 500.0  # N s/m; with a bounded drive force it sets the fingers' speed
-PAD_THICKNESS, PAD_PROUD = 0.004, 0.0008
+PAD_THICKNESS, PAD_PROUD = 0.004, 0.0015
 # MuJoCo takes the larger friction of a pair. With these tiny, an object's own friction decides every contact.
 NO_FRICTION = (0.02, 1e-4, 1e-5)
 SPIN_FRICTION, ROLL_FRICTION = 0.006, 0.0008  # metres: the size of the contact patch, and rolling resistance
@@ -95,9 +95,10 @@ def _add_pads(spec: mujoco.MjSpec, profile: Profile) -> None:
     for name, finger in zip(profile.gripper.finger_joints, fingers, strict=True):
         outward = data.joint(name).xaxis
         T_base_finger = from_rotation(data.body(finger.name).xmat.reshape(3, 3), data.body(finger.name).xpos)
-        T_finger_pad = invert(T_base_finger) @ shifted(T_base_tool, outward * (PAD_THICKNESS / 2 - PAD_PROUD))
+        T_finger_pad = invert(T_base_finger) @ shifted(T_base_tool, outward * PAD_THICKNESS / 2)
         for geom in finger.geoms:
             geom.rgba = (0.25, 0.25, 0.27, 1)
+            geom.pos = geom.pos + PAD_PROUD * outward @ T_base_finger[:3, :3]  # else a hard grip rattles on the mesh
         half = (across / 2, PAD_THICKNESS / 2, along / 2)
         pad = finger.add_geom(type=_BOX, size=half, mass=0.002, condim=4, **FIRM, **placement(T_finger_pad))
         pad.friction, pad.rgba = NO_FRICTION, (0.1, 0.1, 0.1, 1)

@@ -71,7 +71,9 @@ def can_push(target: Placed, others: Sequence[Placed], profile: Profile, distanc
     if any(stage.gap(other, beyond=0.002) <= 0.001 for stage in stages for other in others):
         return False
     start = target.center - np.sign(distance) * (length / 2 + 0.04) * along + UP * (target.item.extents[2] / 2 - 0.02)
-    hand = moved(from_rotation(grasp_rotation(target.item.yaw, 0.0), start), arm_for(profile).gripper_skin(0.0))
+    hand = moved(
+        from_rotation(grasp_rotation(target.item.yaw + np.pi / 2, 0.0), start), arm_for(profile).gripper_skin(0.0)
+    )
     tall = [other for other in others if other.top > target.top]
     ahead = hand + np.append(distance * along, 0)
     return _clear(hand, others) and _clear(ahead, tall) and can_pick(stages[-1], others, profile)

@@ -21,6 +21,7 @@ from surehand.sim_envs.truth import Truth
 from surehand.sim_envs.world import TICK, World
 
 SETTLE = 0.06  # seconds at the end of each motion
+SMOOTHING = 0.35  # of the force that the guard watches, each tick: about 20 ms, as in a real arm's estimator
 BRAKING = 0.12
 EXPOSURE = 0.1  # seconds that a frame costs
 ANSWERING = 4.0  # seconds that the simulated operator takes
@@ -70,9 +71,10 @@ class SimRobot:
         spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
         times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE, TICK), trajectory.duration)
         errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._world.force()
+        change = np.zeros(3)
         for self._setpoint, velocity, error in zip(spline(times), spline(times, 1), errors, strict=True):
             self._tick(velocity)
-            change = self._world.force() + error
+            change += SMOOTHING * (self._world.force() + error - change)
             if change @ change > max_force**2:
                 self.stop()
                 return False

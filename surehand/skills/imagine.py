@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from surehand.robot.protocol import Robot
 from surehand.skills.contract import THOUGHT, Option, Tool, ToolResult
 from surehand.skills.grasp_search import usable_grasps
-from surehand.skills.pick_up import ObjectArguments, no_such_object
+from surehand.skills.pick_up import ObjectArguments, no_such_object, uncoverings
 from surehand.skills.situation import RIVAL, Situation
 
 GOOD_ENOUGH = 0.5  # a grasp of this quality leaves nothing to think about
@@ -18,13 +18,17 @@ class Imagine(Tool[ObjectArguments]):
     arguments = ObjectArguments
 
     def options(self, situation: Situation) -> Iterator[Option]:
-        target = situation.target
-        if target is None or situation.belief.held or situation.grasp_source or situation.matches[0].fit < RIVAL:
+        if situation.belief.held or situation.grasp_source:
             return
-        track = situation.space.burden_of(target) or target
-        plan = situation.pick(track)
-        if not track.imagined and (plan is None or plan.candidate.quality < GOOD_ENOUGH):
-            yield Option(self.name, {"object": track.id}, THOUGHT, "find a less obvious grasp", {"search": 1.0})
+        wanted = [(track, max(reveals.values())) for track, _, reveals, _ in uncoverings(situation)]
+        wanted += [(match.track, match.fit) for match in situation.matches[:1] if match.fit > RIVAL]
+        for track, share in wanted:
+            if not track.imagined and situation.space.burden_of(track) is None:
+                plan = situation.pick(track)
+                if plan is None or plan.candidate.quality < GOOD_ENOUGH:
+                    yield Option(
+                        self.name, {"object": track.id}, THOUGHT, "find a less obvious grasp", {"search": share}
+                    )
 
     def obstacle(self, situation: Situation, arguments: ObjectArguments) -> str | None:
         return no_such_object(situation, arguments.object)

@@ -21,7 +21,8 @@ from surehand.skills.situation import Situation
 FEWEST_HOLES = 30  # voxels; fewer are the camera's usual dropouts
 ALIKE = np.cos(np.radians(40))  # two probes whose axes are this close feel the same space
 LENGTHS = (0.10, 0.14, 0.18, 0.22, 0.26, 0.30)
-PROBING = 4.0  # seconds that a probe costs beyond the trip to the object, which a grasp needs anyway
+PROBING = 5.0  # seconds that a probe costs beyond the trip to the object, which a grasp needs anyway
+GINGERLY = 0.4  # share of the approach speed at which a probe goes, since it may well hit something
 FEELING = 0.5  # share of the profile's contact force at which a probe stops
 
 
@@ -107,7 +108,13 @@ class MoveTo(Tool[MoveToArguments]):
         if arguments.opening is not None:
             robot.grip(arguments.opening, belief.grip_force)
         for leg in _route(situation, arguments) or []:
-            arrived = follow(robot, arm, [leg], arm.profile.motion.contact_force * (FEELING if leg.careful else 1))
+            arrived = follow(
+                robot,
+                arm,
+                [leg],
+                arm.profile.motion.contact_force * (FEELING if leg.careful else 1),
+                GINGERLY if leg.careful else 1,
+            )
             state = robot.state()
             if leg.careful:
                 T = pose(arguments.position, arguments.quaternion)

@@ -65,12 +65,12 @@ def _plan_lift(
     sliding = near.using(opening=candidate.grasp.width, payload=payload_of(shape, base, T, SLIDE))
     carrying = sliding.using(clearance=space.clearance, payload=payload_of(shape, base, T))
     backward = -T[:3, 2]
-    felt = [candidate.felt * backward] if candidate.felt else []
-    for offset in felt or (
-        max(STANDOFF, shape.top - base + 0.045) * UP,
-        STANDOFF * backward + UNSTICK * UP,
-        1.6 * STANDOFF * backward + UNSTICK * UP,
-    ):
+    offsets = [max(STANDOFF, shape.top - base + 0.045) * UP]
+    if candidate.felt:
+        offsets = [candidate.felt * backward]
+    elif not track.hollow:  # a cover must go straight up, or it drags what it covers
+        offsets += [share * STANDOFF * backward + UNSTICK * UP for share in (1, 1.6)]
+    for offset in offsets:
         out = sliding.line(at_grasp, offset)
         if out is None:
             continue

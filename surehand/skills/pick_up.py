@@ -14,6 +14,7 @@ from surehand.skills.planner import Leg, back_out, follow, seconds
 from surehand.skills.situation import RIVAL, Situation
 
 NOTHING = 0.004  # metres; fingers closer than this hold nothing
+STILL_HELD = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
 LOADED = 2.5  # times the contact force that is allowed while an object's weight comes onto the arm or off it
 GRAVITY = 9.81
 READINGS = 3  # of the force, before and after a lift whose weight is asked about
@@ -43,7 +44,7 @@ class PickUp(Tool[ObjectArguments]):
     def options(self, situation: Situation) -> Iterator[Option]:
         if situation.belief.held is not None:
             return
-        for track, purpose, reveals, calls in (*self._weighings(situation), *_uncoverings(situation)):
+        for track, purpose, reveals, calls in (*self._weighings(situation), *uncoverings(situation)):
             if (plan := situation.pick(track)) is not None:
                 cost = seconds(situation.belief.arm, plan.legs) + PUT_DOWN * (calls - 1.5)
                 yield Option(self.name, {"object": track.id}, cost, purpose, reveals, calls=calls)
@@ -64,7 +65,7 @@ class PickUp(Tool[ObjectArguments]):
         plan = situation.pick(track)
         assert plan is not None
         grasp, force = plan.candidate.grasp, belief.grip_force
-        covering = any(track is cover for cover, *_ in _uncoverings(situation))
+        covering = any(track is cover for cover, *_ in uncoverings(situation))
         outcome = _grasp_and_lift(robot, situation, track, plan, READINGS if situation.query.weight else 1)
         if isinstance(outcome, ToolResult):
             belief.inquiry.attempts.append(Attempt(grasp.T_base_tool, force, outcome.status, track is situation.target))
@@ -103,7 +104,7 @@ class PickUpWithoutScale(PickUp):
     weighs = False
 
 
-def _uncoverings(situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
+def uncoverings(situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
     """Objects worth moving aside: one that lies on the likely target, and any with room to hide it beneath."""
     space, target = situation.space, situation.target
     if target is not None and situation.matches[0].fit > RIVAL / 3 and (burden := space.burden_of(target)):
@@ -145,7 +146,8 @@ def _grasp_and_lift(
             back_out(robot, arm, leg)
             return ToolResult("contact", "touched something on the way in, and backed out")
     robot.grip(0.0, force)
-    if robot.state().gripper_width < NOTHING:
+    closed = robot.state().gripper_width
+    if closed < NOTHING:
         robot.grip(opening, force)
         back_out(robot, arm, plan.approach)
         return ToolResult("empty", "the fingers closed on nothing")
@@ -157,7 +159,7 @@ def _grasp_and_lift(
             back_out(robot, arm, plan.approach)
             return ToolResult("contact", "the object caught on something, and was put down again")
     weight = _downward_force(robot, situation, readings) - unloaded
-    if robot.state().gripper_width < NOTHING:
+    if robot.state().gripper_width < STILL_HELD * closed:
         return ToolResult("slipped", "the object slipped out of the fingers")
     return weight / GRAVITY
 

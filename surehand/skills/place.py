@@ -14,7 +14,7 @@ from surehand.robot.protocol import Robot
 from surehand.robot.skin import thin
 from surehand.skills import place_plan
 from surehand.skills.contract import Arguments, Effect, Option, Tool, ToolResult
-from surehand.skills.pick_up import LOADED, NOTHING, PUT_DOWN
+from surehand.skills.pick_up import LOADED, PUT_DOWN, STILL_HELD
 from surehand.skills.planner import back_out, follow
 from surehand.skills.situation import Situation
 
@@ -74,7 +74,8 @@ class Place(Tool[PlaceArguments]):
             last = leg is plan.inward[-1]
             arrived = follow(robot, arm, [leg], (1 if last else LOADED) * arm.profile.motion.contact_force)
             state = robot.state()
-            if state.gripper_width < NOTHING:
+            # What falls on the way down into the bin is most likely in it, which the frame below will show.
+            if state.gripper_width < STILL_HELD * situation.gripper_width and not (last and arguments.where == "bin"):
                 if last or not arrived:
                     back_out(robot, arm, leg)
                 failed("dropped")
@@ -84,6 +85,7 @@ class Place(Tool[PlaceArguments]):
             # On the way down, contact means that it stands: on the table, or on whatever is in the bin.
             landed = last and (arguments.where == "bin" or np.abs(state.joints - leg.end).max() < 0.06)
             if not (arrived or landed):
+                belief.touched(state, situation.planner.payload)
                 back_out(robot, arm, leg)
                 failed("blocked")
                 return ToolResult("contact", "touched something on the way, and still holds the object")

@@ -36,13 +36,13 @@ class Leg:
     def reversed(self) -> "Leg":
         return Leg(self.waypoints[::-1], self.careful)
 
-    def timed(self, arm: Arm) -> Trajectory:
+    def timed(self, arm: Arm, pace: float = 1.0) -> Trajectory:
         motion = arm.profile.motion
         tool = np.array([arm.tool_pose(joints)[:3, 3] for joints in curve(self.waypoints, np.linspace(0, 1, 13))])
         # A minimum-jerk motion peaks at 1.875 times its mean speed.
         fastest = 1.875 * 12 * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
         return time_scaled(
-            self.waypoints, arm.profile, fastest / (motion.approach_speed if self.careful else motion.tool_speed)
+            self.waypoints, arm.profile, fastest / pace / (motion.approach_speed if self.careful else motion.tool_speed)
         )
 
 
@@ -107,6 +107,9 @@ class Planner:
                 if all(via is not None for via in vias):
                     yield [via for via in vias if via is not None]
         yield [home]
+        T_start = self.arm.tool_pose(start)  # from under an overhang, the way out is backwards
+        if (behind := self.arm.solve(shifted(T_start, -0.09 * T_start[:3, 2]), start)) is not None:
+            yield from ([behind, via] for via in (self._raised(behind, 0.12), home) if via is not None)
 
     def _raised(self, joints: Array, rise: float) -> Array | None:
         return self.arm.solve(shifted(self.arm.tool_pose(joints), rise * UP), joints)
@@ -128,10 +131,10 @@ def payload_of(cloud: Cloud, base: float, T_base_grasp: Array, shrink: float = 0
     return spheres(transform(invert(T_base_grasp), points), 0.0 if shrink else PAYLOAD_SKIN)
 
 
-def follow(robot: Robot, arm: Arm, legs: Sequence[Leg], max_force: float | None = None) -> bool:
-    """Run legs in turn. False as soon as one is stopped by contact."""
+def follow(robot: Robot, arm: Arm, legs: Sequence[Leg], max_force: float | None = None, pace: float = 1.0) -> bool:
+    """Run legs in turn, at the share `pace` of the tool's speed. False as soon as one is stopped by contact."""
     limit = max_force or arm.profile.motion.contact_force
-    return all(robot.follow(leg.timed(arm), limit) for leg in legs)
+    return all(robot.follow(leg.timed(arm, pace), limit) for leg in legs)
 
 
 def back_out(robot: Robot, arm: Arm, leg: Leg, careful: bool = True) -> None:

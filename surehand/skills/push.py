@@ -15,12 +15,13 @@ from surehand.perception.voxels import FREE
 from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, pose
 from surehand.robot.protocol import Robot
 from surehand.skills.contract import Option, Tool, ToolResult
-from surehand.skills.pick_up import ObjectArguments, no_such_object
+from surehand.skills.pick_up import LOADED, ObjectArguments, no_such_object
 from surehand.skills.planner import Leg, back_out, follow, payload_of, seconds
 from surehand.skills.situation import Situation
 
-DISTANCES = (0.07, 0.10)
+DISTANCES = (0.10, 0.075)  # the longer leaves more room
 RUN_UP = 0.014  # metres between the fingers and the object before the push
+CLIMB = 0.02  # metres that the fingers rise while they push, so that their friction cannot jam the object downwards
 BRUSH = 0.006  # metres by which the fingers may cut into the voxels of neighbours, which are coarser than the things
 SLIDE = 0.014  # metres by which the object is shrunk to pass between those that it touches
 SLENDER = 1.5  # an object taller than this many times its length would topple
@@ -53,7 +54,7 @@ class Push(Tool[PushArguments]):
             for distance in DISTANCES:
                 offset = distance * _heading(direction)
                 if not _slides(situation, track, offset):
-                    break
+                    continue
                 points = shape.points + offset
                 grasps = antipodal(points, belief.profile.gripper, 0.0, np.zeros(1), 12)
                 after = candidates(grasps, points, space.clearance_around(track), belief.arm)
@@ -88,7 +89,7 @@ class Push(Tool[PushArguments]):
                 back_out(robot, arm, leg)
                 belief.disturb(track)
                 return ToolResult("contact", "touched something on the way in, and backed out")
-        arrived = follow(robot, arm, [along])
+        arrived = follow(robot, arm, [along], LOADED * arm.profile.motion.contact_force, pace=0.5)
         travel = np.linalg.norm((arm.tool_pose(robot.state().joints) - arm.tool_pose(down.end))[:3, 3])
         back_out(robot, arm, along)
         back_out(robot, arm, down)
@@ -127,15 +128,19 @@ def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:
             return None
         height = max(0.02, shape.top - arm.profile.gripper.finger_reach + 0.012)
         fingers = arm.finger_skin(0.0)
-        thickness = np.abs(fingers[fingers[:, 2] > height - shape.top, 1]).max()
+        thickness = np.abs(fingers[fingers[:, 2] > height - shape.top, 0]).max()
         behind = ((shape.center[:2] - shape.footprint) @ heading[:2]).max() + thickness + RUN_UP
         far = situation.planner.using(opening=0.0)
         near = far.using(clearance=space.clearance_around(track), slack=BRUSH)
-        for yaw in sorted(arguments.direction + np.array([0, np.pi]), key=np.sin):
+        # With the flat sides of the fingers: their sloping backs would press the object into the table.
+        for yaw in sorted(arguments.direction + np.array([-np.pi, np.pi]) / 2, key=np.sin):
             T = from_rotation(grasp_rotation(yaw, 0.0), np.append(shape.center[:2], height) - behind * heading)
             if (start := arm.solve(T, arm.profile.home)) is None:
                 continue
-            up, along = near.line(start, STANDOFF * UP), near.line(start, (RUN_UP + arguments.distance) * heading)
+            up, along = (
+                near.line(start, STANDOFF * UP),
+                near.line(start, (RUN_UP + arguments.distance) * heading + CLIMB * UP),
+            )
             if up and along and (transit := far.transit(situation.joints, up.end)):
                 return PushPlan((transit, up.reversed(), along))
         return None

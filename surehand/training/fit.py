@@ -16,7 +16,7 @@ from surehand.evaluation.parallel import in_parallel
 from surehand.skills.contract import DOUBTS
 from surehand.training.labels import State, blank_model, label_episode
 
-STEPS, LEARNING_RATE = 1500, 0.02
+STEPS, LEARNING_RATE = 1000, 0.02
 # Squared-weight penalties, against the summed loss: a unit normal prior on the correction, a wide one on the rest.
 CORRECTION_PRIOR, LINEAR_PRIOR = 0.7, 0.15
 ROUNDS = (0.25, 1.0)  # shares of the seeds; each round explores under the model fitted to the rounds before it
