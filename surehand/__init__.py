@@ -1,10 +1,14 @@
 """Surehand: a robot-arm controller that knows when it does not know.
 
-The names below are the public API; everything else may change. They load on first use, so the import is instant.
+The names below are the public API; everything else may change. They load on first use.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
+
+from surehand import gym_ids
+
+gym_ids.register()
 
 __version__ = "0.1.0"
 
@@ -18,6 +22,12 @@ _HOMES = {
     "InputError": "errors",
     "OBSERVATION": "controller.actions",
     "Option": "skills.contract",
+    "Question": "robot.operator",
+    "Situation": "skills.situation",
+    "check_robot": "robot.conformance",
+    "load_scene": "sim_envs.scene_file",
+    "save_scene": "sim_envs.scene_file",
+    "terminal_operator": "robot.operator",
     "Result": "controller.trace",
     "Robot": "robot.protocol",
     "RobotError": "errors",
@@ -34,8 +44,9 @@ _HOMES = {
 }
 __all__ = [
     "OBSERVATION", "Action", "Arguments", "Assessment", "Controller", "Frame", "Grasp", "InputError", "Option",
-    "Result", "Robot", "RobotError", "RobotState", "Scene", "SceneObject", "SensorNoise", "Tool", "ToolResult",
-    "Trajectory", "load_profile", "score", "sim",
+    "Question", "Result", "Robot", "RobotError", "RobotState", "Scene", "SceneObject", "SensorNoise", "Situation",
+    "Tool", "ToolResult", "Trajectory", "check_robot", "load_profile", "load_scene", "save_scene", "score", "sim",
+    "terminal_operator",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -45,15 +56,19 @@ if TYPE_CHECKING:
     from surehand.controller.trace import Result
     from surehand.errors import InputError, RobotError
     from surehand.perception.grasps import Grasp
+    from surehand.robot.conformance import check_robot
     from surehand.robot.frame import Frame
+    from surehand.robot.operator import Question, terminal_operator
     from surehand.robot.profile import load_profile
     from surehand.robot.protocol import Robot, RobotState
     from surehand.robot.trajectory import Trajectory
     from surehand.sim_envs.factory import sim
     from surehand.sim_envs.scene import Scene, SceneObject
+    from surehand.sim_envs.scene_file import load_scene, save_scene
     from surehand.sim_envs.scoring import score
     from surehand.sim_envs.sensors import SensorNoise
     from surehand.skills.contract import Arguments, Option, Tool, ToolResult
+    from surehand.skills.situation import Situation
 
 
 def __getattr__(name: str) -> Any:

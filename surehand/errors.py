@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class SurehandError(Exception):
@@ -35,7 +37,7 @@ def pick(what: str, name: str, valid: Iterable[str]) -> str:
     raise unknown(what, name, names)
 
 
-def describe(error: ValidationError) -> str:
+def describe(error: "ValidationError") -> str:
     """A validation failure as `key: problem` phrases."""
     phrases = []
     for item in error.errors():

@@ -3,7 +3,6 @@
 import numpy as np
 
 import surehand as sh
-from surehand.controller.episode import Episode
 from surehand.robot.arm import arm_for
 
 PROFILE = sh.load_profile()
@@ -29,7 +28,7 @@ MISSING = scene(WALL, thing("other", "green can", (0.56, 0.0), size=(0.045, 0.04
 def started(scene, seed=0, **settings):
     """A robot, and an episode on it that has taken its first frame."""
     robot = sh.sim(scene, seed)
-    episode = Episode(robot, scene.instruction, sh.Controller(robot, **settings)._setup)
+    episode = sh.Controller(robot, **settings).episode(scene.instruction)
     episode.start()
     return robot, episode
 
@@ -43,7 +42,7 @@ def played(scene, seed=0, **settings):
 def use(episode, tool, **arguments):
     """Run one tool alone, with no gate, contract or budget."""
     result = episode.setup.registry.call(tool, arguments, episode.robot, episode.situation)
-    episode.believe([])
+    episode.believe()
     return result
 
 

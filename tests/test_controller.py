@@ -79,7 +79,7 @@ def test_a_call_that_could_change_nothing_is_refused():
     assert episode.call("Look", look).status == "seen"
     assert "No result could change" in episode.call("Look", look).message
     assert episode.call("Lok", look).status == "error"
-    assert episode.extra_calls == 1
+    assert episode.ledger.extra_calls == 1
 
 
 @settings(max_examples=8)
@@ -129,7 +129,7 @@ def test_one_controller_carries_out_instructions_in_turn():
     robot = sh.sim(PLAIN)
     controller = sh.Controller(robot)
     assert [controller.run(text).outcome for text in ("red can", "green box", "red can")] == ["done", "done", "absent"]
-    assert set(robot.truth().judge("done", set()).delivered) == {"target", "other"}
+    assert set(robot.truth().judge("done", []).delivered) == {"target", "other"}
 
 
 def test_assess_moves_nothing_and_names_the_next_call():

@@ -9,6 +9,7 @@ import surehand as sh
 from surehand.perception.belief import Belief
 from surehand.perception.grasps import antipodal
 from surehand.perception.grounding import embedded_grounder
+from surehand.perception.matching import Matcher
 from surehand.perception.table import level
 from surehand.perception.view import observe
 from surehand.perception.viewpoints import viewpoints
@@ -20,7 +21,7 @@ BEHIND = poses.look_at((0.75, 0.2, 0.35), (0.52, 0, 0.03))
 
 
 def believed(made, *cameras):
-    robot, belief = sh.sim(made), Belief(ARM)
+    robot, belief = sh.sim(made), Belief(ARM, Matcher(embedded_grounder()))
     for T in cameras:
         belief.add(belief.observe(robot.photograph(T)[0]))
     return belief
@@ -118,12 +119,12 @@ def test_grounding_tells_colour_and_kind():
 
 def test_grasps_on_a_long_box_close_across_its_narrow_side():
     box = np.random.default_rng(0).uniform((-0.06, -0.02, 0), (0.06, 0.02, 0.05), (4000, 3))
-    grasps = list(antipodal(poses.transform(poses.yawed((0.5, 0, 0), 0.5), box), PROFILE.gripper))
+    grasps = list(antipodal(poses.transform(poses.yawed((0.5, 0, 0), 0.5), box), PROFILE.gripper, 0.0, [0.0], 12))
     best = max(grasps, key=lambda grasp: grasp.score)
     assert best.width == pytest.approx(0.04, abs=0.002)
     assert abs(best.T_base_tool[:3, 1] @ (-np.sin(0.5), np.cos(0.5), 0)) > 0.999
     assert np.allclose(best.T_base_tool[:2, 3], (0.5, 0), atol=0.005)
-    assert not list(antipodal(box * (1, 3, 1), PROFILE.gripper))
+    assert not list(antipodal(box * (1, 3, 1), PROFILE.gripper, 0.0, [0.0], 12))
 
 
 def test_the_maps_point_at_what_is_unknown():

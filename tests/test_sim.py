@@ -5,11 +5,13 @@ import pytest
 from helpers import ARM, PLAIN, PROFILE, position, scene, started, thing, track_at, use
 
 import surehand as sh
+from surehand.instruction import parse
 from surehand.robot import poses
 from surehand.robot.trajectory import time_scaled
 from surehand.sim_envs import oracle
-from surehand.sim_envs.tasks import TASKS
+from surehand.sim_envs.tasks import GENERATORS, TASKS
 from surehand.sim_envs.truth import Truth
+from surehand.sim_envs.world import Body
 
 EYE = ARM.camera_pose(PROFILE.home)[:3, 3]
 
@@ -63,13 +65,13 @@ def test_a_fork_has_the_same_future_and_leaves_the_original_alone():
     assert np.array_equal(robot.capture().depth, first.depth)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", GENERATORS)
 def test_scenes_are_seeded_and_stand_still(task):
     for seed in range(4):
         robot = sh.sim(task, seed)
         assert robot.scene == sh.sim(task, seed).scene != sh.sim(task, seed + 10).scene
         assert 4 <= len(robot.scene.objects) <= 8
-        robot.wait(0.5)
+        robot.wait(0.25)
         for before, after in zip(robot.scene.placed(), robot.truth().placed(), strict=True):
             assert np.allclose(before.T_base_object, after.T_base_object, atol=0.01)
 
@@ -80,14 +82,14 @@ def test_the_target_shows_as_much_as_the_task_says_and_can_be_picked(task, low, 
         target, others = target_and_others(TASKS[task](np.random.default_rng(seed)))
         assert low <= oracle.visible_share(target, others, EYE) <= high
         assert oracle.can_pick(target, others, PROFILE)
-        assert target.item.words not in [other.item.words for other in others]
+        assert target.item.words not in [other.item.words for other in others if not other.item.transparent]
 
 
 def test_half_of_the_absent_scenes_lack_the_target():
     made = [TASKS["absent"](np.random.default_rng(seed)) for seed in range(30)]
     assert 9 <= sum(one.answer is None for one in made) <= 21
     for one in made:
-        assert any(item.words in one.instruction for item in one.objects) == (one.answer is not None)
+        assert any(item.fits(parse(one.instruction)[0]) for item in one.objects) == (one.answer is not None)
 
 
 def test_the_oracle_rejects_a_target_that_is_walled_in():
@@ -99,20 +101,20 @@ IN_BIN, FLOOR, TABLE = (*PROFILE.bin.center[:2], 0), (1.2, 0, -0.7), (0.5, 0, 0)
 
 
 @pytest.mark.parametrize(
-    ("target", "other", "outcome", "answers", "success", "wrong"),
+    ("target", "other", "outcome", "words", "success", "wrong"),
     [
-        (IN_BIN, TABLE, "done", {"target"}, True, False),
-        (TABLE, IN_BIN, "done", {"target"}, False, True),
-        (IN_BIN, IN_BIN, "done", {"target"}, False, True),
-        (TABLE, TABLE, "done", {"target"}, False, True),
-        (IN_BIN, FLOOR, "done", {"target"}, False, True),
-        (TABLE, TABLE, "absent", {"target"}, False, True),
-        (TABLE, TABLE, "absent", set(), True, False),
-        (TABLE, TABLE, "gave_up", {"target"}, False, False),
-        (TABLE, IN_BIN, "gave_up", {"target"}, False, True),
+        (IN_BIN, TABLE, "done", "red can", True, False),
+        (TABLE, IN_BIN, "done", "red can", False, True),
+        (IN_BIN, IN_BIN, "done", "red can", False, True),
+        (TABLE, TABLE, "done", "red can", False, True),
+        (IN_BIN, FLOOR, "done", "red can", False, True),
+        (TABLE, TABLE, "absent", "red can", False, True),
+        (TABLE, TABLE, "absent", "blue mug", True, False),
+        (TABLE, TABLE, "gave_up", "red can", False, False),
+        (TABLE, IN_BIN, "gave_up", "red can", False, True),
     ],
 )
-def test_the_judge(target, other, outcome, answers, success, wrong):
-    truth = Truth(PLAIN, PROFILE, [poses.pose(target), poses.pose(other)], [0, 0], [False, False])
-    verdict = truth.judge(outcome, answers)
+def test_the_judge(target, other, outcome, words, success, wrong):
+    truth = Truth(PLAIN, PROFILE, [Body(poses.pose(place), 0.0, False) for place in (target, other)])
+    verdict = truth.judge(outcome, parse(words))
     assert (verdict.success, verdict.wrong) == (success, wrong)

@@ -53,7 +53,7 @@ def test_pick_up_and_place_each_kind(kind):
     assert use(episode, "PickUp", object=track_at(episode, (0.55, 0.1)).id).status == "held"
     assert position(robot, "target")[2] > 0.05
     assert use(episode, "Place", where="bin").status == "delivered"
-    assert robot.truth().judge("done", {"target"}).delivered == ("target",)
+    assert robot.truth().judge("done", []).delivered == ("target",)
 
 
 def test_place_puts_an_object_back_and_it_can_be_picked_again():

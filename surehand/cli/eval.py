@@ -19,7 +19,7 @@ class Eval(ControllerOptions):
     out: Path
     """A folder for episodes.jsonl and report.html."""
     tasks: str = "all"
-    """all, or names separated by commas; your own as module:name."""
+    """all (the eleven), or names separated by commas, mixed among them; your own as module:name."""
     gates: str = "threshold,never"
     """Names separated by commas; your own as module:name."""
     seeds: str = "2000000:2000100"
@@ -39,7 +39,7 @@ class Eval(ControllerOptions):
 
         with redirect_stdout(sys.stderr if self.json else sys.stdout):
             suite = Suite.checked(
-                names(self.tasks), names(self.gates), seeds, self.controller_arguments(), self.workers
+                names(self.tasks), names(self.gates), seeds, self.engine, self.controller_arguments(), self.workers
             )
             prepare_folder(self.out, eval_report.FILES, self.overwrite)
             episodes = suite.run(self.out / eval_report.EPISODES)

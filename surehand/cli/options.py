@@ -6,6 +6,8 @@ from typing import Any
 
 @dataclass(kw_only=True)
 class ControllerOptions:
+    engine: str = "mujoco"
+    """mujoco or pybullet."""
     alpha: float | None = None
     """The p_int at which the threshold gate starts its plan (0.8 if not given)."""
     alpha_final: float | None = None
@@ -15,7 +17,7 @@ class ControllerOptions:
     tools: str = ""
     """Your own tools to add, as module:name,module:name."""
     without: str = ""
-    """Built-in tools to take away, such as Look."""
+    """Built-in tools to take away, such as Look,Ask; or weighing."""
     overwrite: bool = False
     """Replace earlier results in --out."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from surehand.cli.options import ControllerOptions
+from surehand.errors import InputError
 from surehand.files import prepare_folder
 
 
@@ -15,14 +16,18 @@ from surehand.files import prepare_folder
 class Run(ControllerOptions):
     """Carry out one instruction in simulation, narrating each decision."""
 
-    task: str = "occluded"
-    """clear, occluded, absent, or your own as module:name."""
+    task: str | None = None
+    """A task such as clear, occluded (the default), weigh or mixed; or your own as module:name."""
+    scene: Path | None = None
+    """A scene file, in place of a task."""
     seed: int = 0
     """Fixes the scene and all sensor noise."""
     instruction: str | None = None
     """What to do, in place of the scene's own instruction."""
     gate: str = "threshold"
     """threshold, never, always, or your own as module:name."""
+    ask_me: bool = False
+    """Put the robot's questions to you at the terminal, and not to the simulated operator."""
     out: Path | None = None
     """A folder for trace.jsonl and report.html."""
     json: bool = False
@@ -38,17 +43,22 @@ class Run(ControllerOptions):
     def _episode(self) -> dict[str, Any]:
         from surehand import Controller, sim
         from surehand.evaluation import run_report
+        from surehand.robot.operator import terminal_operator
         from surehand.sim_envs import scoring
 
-        robot = sim(self.task, self.seed)
-        controller = Controller(robot, self.gate, **self.controller_arguments())
+        if self.task is not None and self.scene is not None:
+            raise InputError("Give --task or --scene, not both.")
+        source = self.scene or self.task or "occluded"
+        robot = sim(source, self.seed, engine=self.engine)
+        operator = terminal_operator if self.ask_me else None
+        controller = Controller(robot, self.gate, operator=operator, **self.controller_arguments())
         instruction = robot.scene.instruction if self.instruction is None else self.instruction
-        controller.check(instruction)
+        controller.episode(instruction)  # a word that is not known is an error before any folder is made
         if self.out is not None:
             prepare_folder(self.out, run_report.FILES, self.overwrite)
-        print(f'{self.task}, seed {self.seed}: "{instruction}"', flush=True)
+        print(f'{source}, seed {self.seed}: "{instruction}"', flush=True)
         result = controller.run(instruction, lambda call: print(call.narrate(), flush=True))
-        summary = {"task": self.task, "seed": self.seed, **scoring.summary(robot, result)}
+        summary = {"task": str(source), "seed": self.seed, **scoring.summary(robot, result)}
         print(result.narrate())
         print(f"The simulator says: {scoring.in_words(summary)}.")
         if self.out is not None:

@@ -57,18 +57,18 @@ class Controller:
 
     def run(self, instruction: str, on_call: Callable[[Call], None] | None = None) -> Result:
         """Carry out an instruction. `on_call` hears of each call as soon as it returns."""
-        return play(Episode(self.robot, instruction, self._setup), on_call)
+        return play(self.episode(instruction), on_call)
 
-    def check(self, instruction: str) -> None:
-        """Raise `InputError` if the instruction cannot be understood. `run` does this itself before anything moves."""
-        Episode(self.robot, instruction, self._setup)
+    def episode(self, instruction: str) -> Episode:
+        """An episode that has not started, for Surehand's own commands and environments. Not public API."""
+        return Episode(self.robot, instruction, self._setup)
 
     def assess(self, frames: Frame | Iterable[Frame], text: str) -> Assessment:
         """Judge what the frames show, and what to call next. The robot's state is read; nothing moves."""
         frames = [frames] if isinstance(frames, Frame) else list(frames)
         if not frames or not all(isinstance(frame, Frame) for frame in frames):
             raise InputError("assess needs one or more surehand.Frame objects, such as robot.capture() returns.")
-        episode = Episode(self.robot, text, self._setup)
+        episode = self.episode(text)
         episode.believe(frames)
         action = self._setup.gate.policy(*episode.decision())
         return replace(episode.assessment, next_call=episode.offered().get(action))  # type: ignore[call-overload]

@@ -54,7 +54,7 @@ def write_eval(folder: Path, suite: Suite, episodes: Sequence[Row], rows: Sequen
 
 
 def replay_command(episode: Row, suite: Suite) -> str:
-    flags = {key: episode[key] for key in ("task", "seed", "gate")} | suite.settings
+    flags = {key: episode[key] for key in ("task", "seed", "gate", "engine")} | suite.settings
     words = ["surehand", "run"]
     for key, value in flags.items():
         words += [f"--{key.replace('_', '-')}", ",".join(value) if isinstance(value, list) else str(value)]

@@ -4,12 +4,11 @@ import cv2
 import numpy as np
 
 from surehand.controller.assessment import Assessment
-from surehand.robot.poses import Array, look_at, transform
+from surehand.robot.poses import Array, transform
 from surehand.sim_envs.sim_robot import SimRobot
 
 ZOOM = 2
-FILM_SHAPE, FILM_FOCAL, FILM_FRAMES = (300, 400), 390.0, 48
-FILM_EYE, FILM_TARGET = (1.32, 0.5, 0.78), (0.33, -0.1, 0.24)
+FILM_FRAMES = 40
 TARGET_COLOR = (60, 255, 120)
 
 
@@ -46,10 +45,8 @@ def film(
     robot: SimRobot, captions: list[tuple[float, str]], most: int = FILM_FRAMES
 ) -> tuple[list[Array], list[float]]:
     """The episode from across the table, and how long each image shows. `captions` are (from this time, text)."""
-    height, width = FILM_SHAPE
-    K = np.array([[FILM_FOCAL, 0, width / 2], [0, FILM_FOCAL, height / 2], [0, 0, 1]])
     times, images = [], []
-    for time, image in robot.film(look_at(FILM_EYE, FILM_TARGET), K, FILM_SHAPE, most):
+    for time, image in robot.film(most):
         text = next((text for start, text in reversed(captions) if start <= time), "")
         image[:22] = 30
         cv2.putText(

@@ -24,13 +24,19 @@ class Suite:
     tasks: tuple[str, ...]
     gates: tuple[str, ...]
     seeds: range
+    engine: str
     settings: dict[str, Any]
     """Arguments for `Controller`."""
     workers: int | None = None
 
     @staticmethod
     def checked(
-        tasks: Sequence[str], gates: Sequence[str], seeds: range, settings: dict[str, Any], workers: int | None
+        tasks: Sequence[str],
+        gates: Sequence[str],
+        seeds: range,
+        engine: str,
+        settings: dict[str, Any],
+        workers: int | None,
     ) -> "Suite":
         """A suite whose names and settings are known to be good before any episode starts."""
         check_workers(workers)
@@ -38,11 +44,12 @@ class Suite:
             _spelled("task", tasks, list(GENERATORS), list(TASKS)),
             _spelled("gate", gates, list(GATES), list(GATES)),
             seeds,
+            engine,
             settings,
             workers,
         )
         for task in suite.tasks:
-            robot = sim(task, seeds[0])
+            robot = sim(task, seeds[0], engine=engine)
         for gate in suite.gates:
             Controller(robot, gate, **settings)
         return suite
@@ -50,7 +57,7 @@ class Suite:
     def run(self, path: Path) -> list[Row]:
         """Play every episode. Lines go to `path`.partial as they finish, which becomes `path` at the end."""
         jobs = [
-            (task, seed, gate, self.settings)
+            (task, seed, gate, self.engine, self.settings)
             for task, seed, gate in itertools.product(self.tasks, self.seeds, self.gates)
         ]
         partial, rows = path.with_name(f"{path.name}.partial"), []
@@ -62,9 +69,9 @@ class Suite:
         return rows
 
 
-def play(job: tuple[str, int, str, dict[str, Any]]) -> Row:
-    task, seed, gate, settings = job
-    robot = sim(task, seed)
+def play(job: tuple[str, int, str, str, dict[str, Any]]) -> Row:
+    task, seed, gate, engine, settings = job
+    robot = sim(task, seed, engine=engine)
     row = scoring.summary(robot, Controller(robot, gate, **settings).run(robot.scene.instruction))
     calls = row.pop("calls")
     return {"version": FORMAT, "task": task, "seed": seed, **row, "tools": [call["tool"] for call in calls]}

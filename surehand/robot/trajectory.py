@@ -10,6 +10,7 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
 SAMPLES = 101  # points a trajectory; a controller interpolates between them
+PEAK_TO_MEAN = 1.875  # of the speed in a minimum-jerk motion
 SHORTEST = 0.1  # seconds
 
 

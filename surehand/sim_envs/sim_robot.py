@@ -11,7 +11,7 @@ from surehand.errors import RobotError
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Question
-from surehand.robot.poses import Array, shifted
+from surehand.robot.poses import Array, look_at, shifted
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
@@ -28,6 +28,8 @@ ANSWERING = 4.0  # seconds that the simulated operator takes
 START_TOLERANCE = 0.05  # radians between the arm and a trajectory's first point
 GRIP_TIMEOUT, STALL_SPEED, SQUEEZE = 3.0, 0.004, 0.08
 FILM_PERIOD = 15  # ticks between recorded poses
+FILM_POSE, FILM_SHAPE = look_at((1.36, 0.5, 0.8), (0.33, -0.1, 0.28)), (300, 400)
+FILM_K = np.array([[390.0, 0.0, 200.0], [0.0, 390.0, 150.0], [0.0, 0.0, 1.0]])
 
 
 class SimRobot:
@@ -117,12 +119,12 @@ class SimRobot:
     def truth(self) -> Truth:
         return Truth(self.scene, self.profile, self._world.bodies())
 
-    def film(self, T_base_camera: Array, K: Array, shape: tuple[int, int], most: int) -> Iterator[tuple[float, Array]]:
-        """At most `most` (time, uint8 image) pairs of all that has happened, from a fixed camera, ending with now."""
+    def film(self, most: int) -> Iterator[tuple[float, Array]]:
+        """At most `most` (time, uint8 image) pairs of all that has happened, from across the table, ending with now."""
         shots = [*self._recording, (self._ticks * TICK, None)]
         for index in np.unique(np.linspace(len(shots) - 1, 0, most).round().astype(int)):
             time, snapshot = shots[index]
-            yield time, to_bytes(self._world.render(T_base_camera, K, shape, snapshot).rgb)
+            yield time, to_bytes(self._world.render(FILM_POSE, FILM_K, FILM_SHAPE, snapshot).rgb)
 
     def _tick(self, velocity: Array) -> None:
         while self._events and self._events[0].at_seconds <= self._ticks * TICK:

@@ -1,13 +1,13 @@
 """`Look`: move the camera and take a frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from surehand.perception.viewpoints import Viewpoint, reach_view, viewpoints
-from surehand.robot.poses import Array
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
+from surehand.robot.trajectory import PEAK_TO_MEAN
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult
 from surehand.skills.planner import Leg, back_out, follow
 from surehand.skills.situation import Situation
@@ -33,20 +33,18 @@ class Look(Tool[LookArguments]):
     arguments = LookArguments
 
     def options(self, situation: Situation) -> Iterator[Option]:
-        if situation.belief.held is None:  # a held object fills the view
-            yield from (
-                o
-                for o in self._appraised(situation, viewpoints(situation.belief.arm), situation.outlook)
-                if o.informative
-            )
+        belief = situation.belief
+        for index, view in enumerate(
+            viewpoints(belief.arm) if belief.held is None else ()
+        ):  # a held object fills the view
+            shown = {name: float(share[index]) for name, share in situation.outlook.items() if share[index] > 0}
+            if shown and not any(taken.repeats(view.T_base_camera) for taken in belief.current_views):
+                yield self._option(situation, view, shown)
 
     def appraise(self, situation: Situation, arguments: LookArguments) -> Option:
-        view = _viewpoint(situation, arguments)
-        return (
-            next(self._appraised(situation, [view], situation.revealed_from([view])))
-            if view
-            else super().appraise(situation, arguments)
-        )
+        if (view := _viewpoint(situation, arguments)) is None:
+            return super().appraise(situation, arguments)
+        return self._option(situation, view, situation.reveals(view.T_base_camera))
 
     def obstacle(self, situation: Situation, arguments: LookArguments) -> str | None:
         if situation.belief.held is not None:
@@ -61,28 +59,21 @@ class Look(Tool[LookArguments]):
             back_out(robot, belief.arm, leg)
             return ToolResult("contact", "touched something on the way, and backed out")
         known = set(belief.tracks.by_id)
-        belief.add(belief.observe(robot.capture()))
+        situation.add_frame(robot.capture())
         new = len(set(belief.tracks.by_id) - known)
         return ToolResult("seen", f"saw {new} new object{'s' * (new != 1)}", {"new_objects": new})
 
-    def _appraised(
-        self, situation: Situation, views: Sequence[Viewpoint], shares: dict[str, Array]
-    ) -> Iterator[Option]:
-        belief = situation.belief
-        speeds = belief.profile.per_joint("velocity") * belief.profile.motion.speed_fraction
-        best = situation.matches[0] if situation.target else None  # the purpose names what matters most first
-        telling = (
-            ["label", "grasp", "depth"]
-            if best and best.score > 0.9
-            else ["occlusion", "identity", "label", "grasp", "depth"]
+    def _option(self, situation: Situation, view: Viewpoint, shown: dict[str, float]) -> Option:
+        profile = situation.belief.profile
+        travel = np.abs(view.joints - situation.joints) / (
+            profile.per_joint("velocity") * profile.motion.speed_fraction
         )
-        for index, view in enumerate(views):
-            repeated = any(taken.repeats(view.T_base_camera) for taken in belief.current_views)
-            shown = {name: float(share[index]) for name, share in shares.items() if share[index] > 0 and not repeated}
-            seconds = 1.875 * float((np.abs(view.joints - situation.joints) / speeds).max()) + DWELL
-            parts = [PURPOSES[name].format(shown[name]) for name in telling if name in shown][:2]
-            arguments = {"eye": view.eye.tolist(), "target": view.target.tolist()}
-            yield Option(self.name, arguments, seconds, f"see {' and '.join(parts) or 'more of the table'}", shown)
+        recognised = situation.target is not None and situation.matches[0].score > 0.9
+        telling = ("label", "grasp", "depth") if recognised else PURPOSES  # the purpose names what matters most
+        parts = [PURPOSES[name].format(shown[name]) for name in telling if name in shown][:2]
+        arguments = {"eye": view.eye.tolist(), "target": view.target.tolist()}
+        purpose = f"see {' and '.join(parts) or 'more of the table'}"
+        return Option(self.name, arguments, PEAK_TO_MEAN * float(travel.max()) + DWELL, purpose, shown)
 
 
 def _viewpoint(situation: Situation, arguments: LookArguments) -> Viewpoint | None:

@@ -71,7 +71,7 @@ class PickUp(Tool[ObjectArguments]):
             belief.inquiry.attempts.append(Attempt(grasp.T_base_tool, force, outcome.status, track is situation.target))
             if outcome.status != "moved":
                 belief.disturb(track)
-                belief.add(belief.observe(robot.capture()))
+                situation.add_frame(robot.capture())
             return outcome
         shape, base, width = space.shapes[track.id], space.base_of(track), robot.state().gripper_width
         facts = {"width": round(width, 4)}

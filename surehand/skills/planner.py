@@ -11,7 +11,7 @@ from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, invert, shifted, transform, unit
 from surehand.robot.protocol import Robot
 from surehand.robot.skin import spheres
-from surehand.robot.trajectory import Trajectory, curve, time_scaled
+from surehand.robot.trajectory import PEAK_TO_MEAN, Trajectory, curve, time_scaled
 
 TRANSIT_MARGIN = 0.008  # metres kept at speed, beyond the skin's own thickness
 JOINT_STEP = 0.025  # radians between checked poses: under 2 cm at full reach
@@ -39,8 +39,7 @@ class Leg:
     def timed(self, arm: Arm, pace: float = 1.0) -> Trajectory:
         motion = arm.profile.motion
         tool = np.array([arm.tool_pose(joints)[:3, 3] for joints in curve(self.waypoints, np.linspace(0, 1, 13))])
-        # A minimum-jerk motion peaks at 1.875 times its mean speed.
-        fastest = 1.875 * 12 * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
+        fastest = PEAK_TO_MEAN * 12 * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
         return time_scaled(
             self.waypoints, arm.profile, fastest / pace / (motion.approach_speed if self.careful else motion.tool_speed)
         )

@@ -1,6 +1,6 @@
 """One moment of an episode: the belief, the arm and the request, with what follows from them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -15,7 +15,8 @@ from surehand.perception.maps import Maps, uncertainty_maps
 from surehand.perception.matching import Match
 from surehand.perception.space import Space
 from surehand.perception.tracks import Track
-from surehand.perception.viewpoints import Viewpoint, reveals, viewpoints
+from surehand.perception.viewpoints import reveals, viewpoints
+from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator
 from surehand.robot.poses import Array
 from surehand.skills.grasp_search import usable_grasps
@@ -85,11 +86,19 @@ class Situation:
     @cached_property
     def outlook(self) -> dict[str, Array]:
         """For each map, the share of it that each of the arm's standard viewpoints would show anew."""
-        return self.revealed_from(viewpoints(self.belief.arm))
-
-    def revealed_from(self, views: Sequence[Viewpoint]) -> dict[str, Array]:
-        poses = np.array([view.T_base_camera for view in views])
+        poses = np.array([view.T_base_camera for view in viewpoints(self.belief.arm)])
         return reveals(self.maps, self.space, self.belief.current_views, poses)
+
+    def reveals(self, T_base_camera: Array) -> dict[str, float]:
+        """For `Option.reveals`: the share of each map that a camera at this pose would show anew."""
+        if any(view.repeats(T_base_camera) for view in self.belief.current_views):
+            return {}
+        shares = reveals(self.maps, self.space, self.belief.current_views, np.array([T_base_camera], dtype=float))
+        return {name: float(share[0]) for name, share in shares.items() if share[0] > 0}
+
+    def add_frame(self, frame: Frame) -> None:
+        """Put a frame from any camera into the belief."""
+        self.belief.add(self.belief.observe(frame))
 
     def candidates(self, track: Track) -> list[Candidate]:
         """The grasps on an object that are clear and have not failed before, best first."""

@@ -1,0 +1,27 @@
+"""A tool of your own proposes options and runs them. This one reads a second, fixed camera.
+
+cd examples && surehand run --task occluded --seed 3 --tools own_tool:CeilingCamera
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+import surehand as sh
+
+# Optical frame: above the far edge of the table, looking down and back towards the robot.
+T_BASE_CAMERA = np.array([[0, 0.866, -0.5, 0.8], [1, 0, 0, 0], [0, -0.5, -0.866, 0.52], [0, 0, 0, 1]])
+
+
+class CeilingCamera(sh.Tool):
+    name = "CeilingCamera"
+    description = "Take a frame from the camera above the table. The arm does not move."
+
+    def options(self, situation: sh.Situation) -> Iterator[sh.Option]:
+        reveals = situation.reveals(T_BASE_CAMERA)  # the share of each uncertainty map that it would see anew
+        yield sh.Option(self.name, arguments={}, seconds=0.2, purpose="see the table from behind", reveals=reveals)
+
+    def run(self, robot: sh.Robot, situation: sh.Situation, arguments: sh.Arguments) -> sh.ToolResult:
+        frame, _ = robot.photograph(T_BASE_CAMERA)  # in a real cell, build an sh.Frame from your camera's driver
+        situation.add_frame(frame)
+        return sh.ToolResult("seen", "took a frame from above")

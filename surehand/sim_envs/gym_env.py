@@ -1,0 +1,126 @@
+"""Gymnasium environments: the agent is the gate, and steps the same episode as `Controller.run`."""
+
+import copy
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from surehand.controller.actions import OBSERVATION, Action
+from surehand.controller.controller import Controller
+from surehand.controller.episode import Episode
+from surehand.errors import InputError, pick
+from surehand.perception.maps import NAMES
+from surehand.robot.poses import Array
+from surehand.robot.profile import load_profile
+from surehand.sim_envs.factory import ENGINES, sim
+from surehand.sim_envs.scoring import score
+from surehand.sim_envs.sim_robot import SimRobot
+from surehand.sim_envs.tasks import CALIBRATION_SEEDS, Task
+
+# A wrong outcome must cost more than giving up, or the best policy always guesses.
+SUCCESS, WRONG, EXTRA_CALL, REFUSED = 1.0, -3.0, -0.02, -0.05
+FARTHEST = 10.0  # metres; raw depth is clipped to this
+
+
+class SurehandEnv(gym.Env[Any, Any]):
+    """See docs/gymnasium.md for the observation, the actions and the reward."""
+
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 1}  # type: ignore[misc]
+
+    def __init__(
+        self,
+        task: str | Task = "mixed",
+        engine: str = "mujoco",
+        raw: bool = False,
+        render_mode: str | None = None,
+        **controller: Any,
+    ) -> None:
+        """`controller` holds arguments for `Controller`, such as `budget`, `alpha_final`, `tools` and `without`."""
+        self.task, self.engine, self.raw = task, pick("engine", engine, ENGINES), raw
+        self.render_mode = render_mode and pick("render mode", render_mode, self.metadata["render_modes"])
+        self._settings = controller
+        self._episode: Episode | None = None
+        self._scene_seed = 0
+        self.action_space = gym.spaces.Discrete(len(Action))
+        self.observation_space = gym.spaces.Box(0, 1, (len(OBSERVATION),), np.float32)
+        if raw:
+            camera = load_profile().camera
+            image = (camera.height, camera.width)
+            self.observation_space = gym.spaces.Dict(
+                state=self.observation_space,
+                rgb=gym.spaces.Box(0, 255, (*image, 3), np.uint8),
+                depth=gym.spaces.Box(0, FARTHEST, image, np.float32),
+                maps=gym.spaces.Box(0, 1, (len(NAMES), *image), np.float32),
+            )
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """A seed gives the scene of `surehand run --seed`; without one, a training seed is drawn."""
+        super().reset(seed=seed)
+        self._scene_seed = int(self.np_random.integers(CALIBRATION_SEEDS)) if seed is None else seed
+        robot = sim(self.task, self._scene_seed, engine=self.engine)
+        self._episode = Controller(robot, **self._settings).episode(robot.scene.instruction)
+        self._episode.start()
+        return self._observation(), self._info()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        episode = self._running
+        if episode.result is not None:
+            return self._observation(), 0.0, True, False, self._info()
+        extra, refused = (
+            episode.ledger.extra_calls,
+            not (action in range(len(Action)) and self.action_masks()[int(action)]),
+        )
+        episode.step(action)
+        reward, info = EXTRA_CALL * (episode.ledger.extra_calls - extra) + REFUSED * refused, self._info()
+        if episode.result is not None:
+            verdict = score(self._robot, episode.result)
+            reward += SUCCESS * verdict.success + WRONG * verdict.wrong
+            info |= {"outcome": episode.result.outcome, "is_success": verdict.success, "wrong": verdict.wrong}
+        return self._observation(), reward, episode.result is not None, False, info | {"refused": refused}
+
+    def action_masks(self) -> Array:
+        """Which actions are allowed now. Giving up always is."""
+        return self._running.decision()[1]
+
+    def render(self) -> Any:
+        """The robot from across the table."""
+        return next(self._robot.film(1))[1] if self.render_mode else None
+
+    def get_state(self) -> Any:
+        """An opaque in-memory copy of world, belief and random state, which can be restored any number of times."""
+        return copy.deepcopy((self._running, self._scene_seed, self.np_random))
+
+    def set_state(self, state: Any) -> Any:
+        """Go back to a `get_state`, and return its observation."""
+        self._episode, self._scene_seed, self.np_random = copy.deepcopy(state)
+        return self._observation()
+
+    @property
+    def _running(self) -> Episode:
+        if self._episode is None:
+            raise InputError("Call reset() first.")
+        return self._episode
+
+    @property
+    def _robot(self) -> SimRobot:
+        robot = self._running.robot
+        assert isinstance(robot, SimRobot)
+        return robot
+
+    def _observation(self) -> Any:
+        state, assessment = self._running.decision()[0], self._running.assessment
+        if not self.raw:
+            return state
+        frame, images = assessment.view.frame, assessment.images()
+        maps = np.clip([images[name] for name in NAMES], 0, 1)
+        return {"state": state, "rgb": frame.rgb.copy(), "depth": np.minimum(frame.depth, FARTHEST), "maps": maps}
+
+    def _info(self) -> dict[str, Any]:
+        ledger = self._running.ledger
+        return {
+            "action_mask": self.action_masks(),
+            "seed": self._scene_seed,
+            "extra_calls": ledger.extra_calls,
+            "robot_seconds": ledger.seconds,
+        }
