@@ -7,18 +7,21 @@ import pybullet
 from surehand.robot.poses import Array, quaternion_of, transform
 from surehand.robot.profile import Box, Profile
 from surehand.sim_envs.bullet_client import Client, Write, scratch_files
-from surehand.sim_envs.bullet_urdf import center_of_mass, object_urdf, robot_urdf
+from surehand.sim_envs.bullet_urdf import PADS, center_of_mass, object_urdf, robot_urdf
 from surehand.sim_envs.mujoco_model import FLOOR_Z, ROLL_FRICTION, SPIN_FRICTION, TABLE
 from surehand.sim_envs.scene import Placed, Scene
 
 TIMESTEP = 0.004
 GRAVITY = 9.81
-SOLVER_ITERATIONS = 50
+SOLVER_ITERATIONS = 150  # at most; with 50, a squeeze sinks into a light object and a heavy one chatters
 FLOOR = Box(low=(-4.5, -4.5, FLOOR_Z - 0.1), high=(4.5, 4.5, FLOOR_Z))
 # Bullet multiplies the frictions of a pair. With this on the robot and the cell, an object's own friction decides.
 NEUTRAL_FRICTION = 1.0
 # Bullet cannot give a joint the inertia of its drive, so each finger carries it as mass, in kg.
 FINGER_MASS = 0.5
+# N/m and N s/m a contact point. Bullet's motors do not yield, so rigid contacts would lock in large forces.
+CELL_CONTACT = {"contactStiffness": 3e4, "contactDamping": 100.0}
+PAD_CONTACT = {"contactStiffness": 1e5, "contactDamping": 1000.0}
 COUPLING_FORCE, COUPLING_GAIN = 1000.0, 0.2  # of the gear between the fingers: N, and the error mended a step
 
 
@@ -54,7 +57,7 @@ def build_model(profile: Profile, scene: Scene) -> Model:
     for box in (FLOOR, TABLE, *profile.obstacles):
         shape = client.createCollisionShape(pybullet.GEOM_BOX, halfExtents=box.size / 2)
         body = client.createMultiBody(0, shape, basePosition=box.center, useMaximalCoordinates=True)
-        client.changeDynamics(body, -1, lateralFriction=NEUTRAL_FRICTION)
+        client.changeDynamics(body, -1, lateralFriction=NEUTRAL_FRICTION, **CELL_CONTACT)
     return Model(client, robot, objects)
 
 
@@ -82,6 +85,8 @@ def _make_dynamic(client: Client, robot: Robot, profile: Profile) -> None:
     for finger in robot.fingers:
         client.resetJointState(robot.body, finger, profile.gripper.max_width / 2)
         client.changeDynamics(robot.body, finger, mass=FINGER_MASS)
+    for pad in PADS:
+        client.changeDynamics(robot.body, robot.links[pad], **PAD_CONTACT)
     first, second = robot.fingers
     origin = (0, 0, 0)
     gear = client.createConstraint(robot.body, first, robot.body, second, pybullet.JOINT_GEAR, (1, 0, 0), origin, origin)

@@ -1,7 +1,7 @@
 """The `World` in PyBullet."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -20,6 +20,7 @@ from surehand.sim_envs.world import TICK, Body, Rendering
 STEPS = round(TICK / TIMESTEP)
 SERVO_GAIN = 0.1  # share of a joint's position error that its motor mends in a step
 FINGER_GAIN = 40.0  # m/s of the gap's speed for each metre of its error
+FINGER_ACCELERATION = 3.0  # m/s^2 of the gap: a geared drive does not snap shut when its load slips away
 TOUCHING = 1e-4  # metres; Bullet also lists pairs that are merely near
 
 
@@ -56,7 +57,10 @@ class BulletWorld:
             forces=self._efforts,
             positionGains=[SERVO_GAIN] * len(robot.arm),
         )
-        opening = max(-speed, min(speed, FINGER_GAIN * (gap - self.width())))
+        first, second = client.getJointStates(robot.body, robot.fingers)
+        width, rate = first[0] + second[0], first[1] + second[1]
+        fastest = min(speed, abs(rate) + FINGER_ACCELERATION * TICK)
+        opening = max(-fastest, min(fastest, FINGER_GAIN * (gap - width)))
         client.setJointMotorControlArray(
             robot.body, robot.fingers, pybullet.VELOCITY_CONTROL, targetVelocities=[opening / 2] * 2, forces=[force] * 2
         )
@@ -70,14 +74,10 @@ class BulletWorld:
         return sum(self._positions(self._model.robot.fingers))
 
     def force(self) -> Array:
-        total = np.zeros(3)
-        for contact in self._contacts():
-            normal, _, pressing, first, first_axis, second, second_axis = contact[7:14]
-            total += np.dot((pressing, first, second), (normal, first_axis, second_axis))
-        return total
+        return sum((force for _, force in self._touches()), np.zeros(3))
 
     def bodies(self) -> list[Body]:
-        touched = {contact[2] for contact in self._contacts() if contact[8] < TOUCHING or contact[9] > 0}
+        touched = {body for body, _ in self._touches()}
         return [
             Body(T, float(np.linalg.norm(self._model.client.getBaseVelocity(body)[0])), body in touched)
             for T, body in zip(self._poses(), self._model.objects, strict=True)
@@ -101,9 +101,16 @@ class BulletWorld:
     def _positions(self, joints: list[int]) -> list[float]:
         return [state[0] for state in self._model.client.getJointStates(self._model.robot.body, joints)]
 
-    def _contacts(self) -> list[tuple[Any, ...]]:
-        """Those of the robot's moving links, as PyBullet lists them with the robot as body A."""
-        return [contact for contact in self._model.client.getContactPoints(self._model.robot.body) if contact[3] >= 0]
+    def _touches(self) -> Iterator[tuple[int, Array]]:
+        """For each contact of a moving link: the other body, and its force on the link in newtons."""
+        client, robot = self._model.client, self._model.robot.body
+        if not client.getContactPoints(robot):
+            return
+        # Asked for one body's contacts, PyBullet swaps pairs to put it first, but leaves their friction unswapped.
+        for _, a, b, link_a, link_b, _, _, normal, gap, pressing, along, u, across, v in client.getContactPoints():
+            other, link, sign = (b, link_a, 1) if a == robot else (a, link_b, -1)
+            if robot in (a, b) and link >= 0 and (pressing > 0 or gap < TOUCHING):
+                yield other, sign * np.dot((pressing, along, across), (normal, u, v))
 
     def _poses(self) -> list[Array]:
         poses = []
