@@ -1,0 +1,284 @@
+"""`check_robot`: does a `Robot` keep the promises that the controller relies on?"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from surehand.errors import RobotError
+from surehand.robot.arm import arm_for
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array, angle_between
+from surehand.robot.profile import Profile
+from surehand.robot.protocol import PROTOCOL, Robot, RobotState
+from surehand.robot.trajectory import Trajectory, time_scaled
+
+STEP, TRAVEL, SECONDS = 0.03, 0.03, 1.0  # the test motion: most radians a joint, most metres of the tool, least time
+TWITCH = 0.002  # radians; the whole size of the trajectory that is too fast, so that running it harms nothing
+ARRIVED = 0.004  # radians
+LATEST = 5.0  # seconds by which a motion may overrun; a clock in milliseconds is far beyond it
+RANGE_SLACK = 0.05  # radians; a profile's ranges may be a little narrower than the arm's
+WIDTH_TOLERANCE = 0.003  # metres
+RESTING_FORCE = 100.0  # newtons; more than any bias, less than a force in the wrong unit
+K_TOLERANCE = 0.05  # share of the focal length; covers the spread among cameras of one model
+MOUNT_METRES, MOUNT_RADIANS = 0.01, 0.03  # beyond these, a grasp misses by more than the fingers' clearance
+CLOCK_SLACK = 0.5  # seconds between a frame's time and the call that returned it
+TABLE_TOLERANCE = 0.01  # metres
+LEAST_IN_VIEW = 0.05  # share of the image that must show the workspace
+LEAST_ON_TABLE, MOST_BELOW_TABLE = 0.25, 0.05  # shares of that part; objects may hide the rest
+
+
+class ConformanceError(RobotError):
+    """A robot failed `check_robot`. `failures` maps each failed check to its cause and fix."""
+
+    def __init__(self, failures: dict[str, str], skipped: tuple[str, ...] = ()) -> None:
+        super().__init__(failures, skipped)
+        self.failures, self.skipped = failures, skipped
+
+    def __str__(self) -> str:
+        lines = [f"- {name}: {problem}" for name, problem in self.failures.items()]
+        unrun = [f"Not checked until that is mended: {', '.join(self.skipped)}."] if self.skipped else []
+        return "\n".join(["The robot does not keep the Robot protocol.", *lines, *unrun])
+
+
+def check_robot(robot: Robot) -> tuple[str, ...]:
+    """Check a robot through the protocol alone. Returns the checks' names, or raises `ConformanceError`.
+
+    THE ROBOT MOVES. Start with the gripper empty, 5 cm of free space round the arm, and the camera facing the
+    workspace, as it does at home. The tool rises by at most 3 cm in a second or more, the fingers open and half
+    close, and both go back. The stop on contact and the grip's force are not checked: they need something to touch.
+    """
+    run = _Checks(robot)
+    checks: list[tuple[str, Callable[[], None], tuple[str, ...]]] = [
+        ("members", run.members, ()),
+        ("state", run.state, ("members",)),
+        ("frame", run.frame, ("state",)),
+        ("intrinsics", run.intrinsics, ("frame",)),
+        ("camera pose", run.camera_pose, ("frame",)),
+        ("depth", run.depth, ("intrinsics", "camera pose")),
+        ("gripper", run.gripper, ("state",)),
+        ("follow", run.follow, ("state",)),
+        ("clock", run.clock, ("follow",)),
+        ("fresh frame", run.fresh_frame, ("follow", "depth")),
+        ("limits", run.limits, ("follow",)),
+        ("stop", run.stop, ("state",)),
+        ("return", run.go_back, ("state",)),
+    ]
+    passed: list[str] = []
+    failures: dict[str, str] = {}
+    for name, check, needs in checks:
+        try:
+            if set(needs) <= set(passed):
+                check()
+                passed.append(name)
+        except _Failed as failure:
+            failures[name] = str(failure)
+        except Exception as error:  # the user's driver can raise anything
+            failures[name] = f"{type(error).__name__} was raised: {str(error).rstrip('.')}. Mend that in the driver."
+            run.halt()
+        except KeyboardInterrupt:
+            run.halt()
+            raise
+    if failures:
+        raise ConformanceError(failures, tuple(name for name, _, _ in checks if name not in (*passed, *failures)))
+    return tuple(passed)
+
+
+class _Failed(Exception):
+    """A check's cause and fix."""
+
+
+def _require(holds: object, cause: str, fix: str) -> None:
+    if not holds:
+        raise _Failed(f"{cause}. {fix}.")
+
+
+class _Checks:
+    """A method for each check. Later ones use what earlier ones have read."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+
+    def halt(self) -> None:
+        with suppress(Exception):  # the first fault is the one to report
+            self._robot.stop()
+
+    def members(self) -> None:
+        robot = self._robot
+        missing = [name for name in PROTOCOL if not hasattr(robot, name)]
+        missing = missing or [name for name in PROTOCOL if name != "profile" and not callable(getattr(robot, name))]
+        _require(not missing, f"It lacks {', '.join(missing)}", "Give it a profile and every method of surehand.Robot")
+        self._profile = robot.profile
+        kind = type(self._profile).__name__
+        _require(isinstance(self._profile, Profile), f"Its profile is a {kind}", "Use surehand.load_profile")
+        self._arm = arm_for(self._profile)
+
+    def state(self) -> None:
+        state, profile = self._robot.state(), self._profile
+        _require(isinstance(state, RobotState), f"state() gave a {type(state).__name__}", "Return a RobotState")
+        for name, shape in (("joints", (len(profile.joints),)), ("force", (3,)), ("gripper_width", ()), ("time", ())):
+            value, wanted = getattr(state, name), f"a NumPy array of shape {shape}" if shape else "a number"
+            is_right = np.shape(value) == shape and (isinstance(value, np.ndarray) or not shape)
+            _require(is_right, f"{name} is a {type(value).__name__} of shape {np.shape(value)}", f"Give {wanted}")
+            _require(np.isfinite(value).all(), f"{name} is {value}", "Wait for a valid reading before returning")
+        for joint, angle in zip(profile.joints, state.joints, strict=True):
+            _require(
+                joint.range[0] - RANGE_SLACK <= angle <= joint.range[1] + RANGE_SLACK,
+                f"{joint.name} reads {angle:.4g}, outside its range {joint.range}",
+                "Give radians, in the order of the profile's joints",
+            )
+        _require(
+            -WIDTH_TOLERANCE <= state.gripper_width <= profile.gripper.max_width + WIDTH_TOLERANCE,
+            f"gripper_width is {state.gripper_width:.4g}, and the gripper opens to {profile.gripper.max_width} m",
+            "Give the gap between the pads in metres",
+        )
+        force = np.linalg.norm(state.force)
+        _require(force < RESTING_FORCE, f"The force at rest is {force:.4g}", "Give newtons, less the arm's own weight")
+        self._start, self._start_width = state.joints.copy(), state.gripper_width
+
+    def frame(self) -> None:
+        before = self._robot.state().time
+        self._frame = frame = self._robot.capture()
+        after = self._robot.state().time
+        _require(isinstance(frame, Frame), f"capture() gave a {type(frame).__name__}", "Return a surehand.Frame")
+        _require(np.ptp(frame.rgb) > 0, "The colour image is blank", "Wait for the camera's first exposure")
+        _require(
+            before - CLOCK_SLACK <= frame.time <= after + CLOCK_SLACK,
+            f"A frame taken between {before:.2f} and {after:.2f} s has the time {frame.time:.2f}",
+            "Return a new frame, stamped with the clock of state()",
+        )
+
+    def intrinsics(self) -> None:
+        camera, (height, width) = self._profile.camera, self._frame.depth.shape
+        _require(
+            (width, height) == (camera.width, camera.height),
+            f"The image is {width}x{height}, and the profile says {camera.width}x{camera.height}",
+            "Resize the image and scale K with it, or correct the profile's camera",
+        )
+        _require(
+            np.abs(self._frame.K - camera.K).max() <= K_TOLERANCE * camera.focal_px,
+            f"K is {self._frame.K.round(1).tolist()}, and the profile implies {camera.K.round(1).tolist()}",
+            "Give K in pixels of this image, and set the profile's camera.focal_px to match",
+        )
+
+    def camera_pose(self) -> None:
+        expected = self._arm.camera_pose(self._start)
+        metres = np.linalg.norm(self._frame.eye - expected[:3, 3])
+        radians = angle_between(self._frame.T_base_camera, expected)
+        _require(
+            metres <= MOUNT_METRES and radians <= MOUNT_RADIANS,
+            f"T_base_camera is {metres:.3f} m and {np.degrees(radians):.1f} degrees from where the joints put it",
+            "Give the optical frame (z forward, y down) in the base frame, and put the hand-eye result in the profile",
+        )
+
+    def depth(self) -> None:
+        frame, workspace = self._frame, self._profile.workspace
+        rays = frame.directions()
+        downward = rays[..., 2] < 0
+        on_plane = (frame.eye - rays * (frame.eye[2] / np.where(downward, rays[..., 2], -1))[..., None])[..., :2]
+        in_view = downward & ((on_plane > workspace.low[:2]) & (on_plane < workspace.high[:2])).all(axis=-1)
+        _require(in_view.mean() >= LEAST_IN_VIEW, "The camera does not face the workspace", "Start at the home pose")
+        heights = frame.points()[in_view & (frame.depth > 0), 2]
+        _require(len(heights), "No pixel of the workspace has a depth", "Turn on depth, aligned to the colour image")
+        on_table = (np.abs(heights) <= TABLE_TOLERANCE).sum() / in_view.sum()
+        below = (heights < -2 * TABLE_TOLERANCE).mean()
+        _require(
+            on_table >= LEAST_ON_TABLE and below <= MOST_BELOW_TABLE,
+            f"{on_table:.0%} of the workspace is seen at z = 0 and {below:.0%} below it; "
+            f"its median height is {np.median(heights):.3f} m",
+            "Give metres along the optical axis, not along each ray; put the table top at z = 0, and clear some of it",
+        )
+
+    def gripper(self) -> None:
+        gripper = self._profile.gripper
+        for width in (gripper.max_width, gripper.max_width / 2):
+            self._robot.grip(width, gripper.grip_force)
+            found = self._robot.state().gripper_width
+            _require(
+                abs(found - width) <= WIDTH_TOLERANCE,
+                f"After grip({width}, ...) the width is {found:.4f} m",
+                "Command and report the full gap, not one finger's travel, and return only once the fingers stop",
+            )
+
+    def follow(self) -> None:
+        before = self._robot.state()
+        self._duration = self._move(before.joints, before.joints + self._small_step(before.joints))
+        self._elapsed = self._robot.state().time - before.time
+
+    def clock(self) -> None:
+        _require(
+            0.9 * self._duration <= self._elapsed <= self._duration + LATEST,
+            f"The clock advanced by {self._elapsed:.4g} during a motion of {self._duration:.2f} s",
+            "Give time in seconds, and keep to the trajectory's times",
+        )
+
+    def fresh_frame(self) -> None:
+        frame, joints = self._robot.capture(), self._robot.state().joints
+        moved = self._arm.camera_pose(joints)[:3, 3] - self._arm.camera_pose(self._start)[:3, 3]
+        error = np.linalg.norm(frame.eye - self._frame.eye - moved)
+        fix = "Drop buffered frames, and read the pose at each capture"
+        _require(error <= MOUNT_METRES, f"The frame's pose missed the camera's motion by {error:.3f} m", fix)
+        _require(not np.array_equal(frame.depth, self._frame.depth), "The arm moved and the image did not", fix)
+
+    def limits(self) -> None:
+        joint, positions = self._profile.joints[-1], np.tile(self._robot.state().joints, (3, 1))
+        positions[1, -1] += np.copysign(TWITCH, np.mean(joint.range) - positions[0, -1])
+        times = np.arange(3) * TWITCH / (2 * joint.velocity)
+        try:
+            self._robot.follow(Trajectory(times, positions, 0 * positions), self._profile.motion.contact_force)
+        except RobotError:
+            return
+        raise _Failed(
+            f"follow() accepted twice the speed limit of {joint.name}. "
+            "Call surehand.robot.trajectory.check_limits(trajectory, profile) before moving."
+        )
+
+    def stop(self) -> None:
+        before = self._robot.state()
+        self._robot.stop()
+        after = self._robot.state()
+        drift, opened = np.abs(after.joints - before.joints).max(), abs(after.gripper_width - before.gripper_width)
+        _require(drift <= ARRIVED, f"stop() moved a joint by {drift:.3f} rad", "Hold the arm where it is")
+        _require(opened <= WIDTH_TOLERANCE, f"stop() moved the fingers by {opened:.3f} m", "Keep the grip")
+
+    def go_back(self) -> None:
+        joints, gripper = self._robot.state().joints, self._profile.gripper
+        away = np.abs(joints - self._start).max()
+        # An arm that went where it was not sent gets no further command.
+        _require(away <= STEP + 2 * ARRIVED, f"The arm was left {away:.3f} rad from its start", "Move it back by hand")
+        if away > ARRIVED:
+            self._move(joints, self._start)
+        self._robot.grip(float(np.clip(self._start_width, 0, gripper.max_width)), gripper.grip_force)
+
+    def _small_step(self, joints: Array) -> Array:
+        """(n,) radians that turn every joint the way that lifts the tool, unless its range ends there."""
+
+        def shift(step: Array) -> Array:
+            return self._arm.tool_pose(joints + step)[:3, 3] - self._arm.tool_pose(joints)[:3, 3]
+
+        step = np.array([STEP if shift(turn)[2] >= 0 else -STEP for turn in STEP * np.eye(len(joints))])
+        low, high = self._profile.per_joint("range").T
+        step[(joints + step < low) | (joints + step > high)] *= -1
+        while np.linalg.norm(shift(step)) > TRAVEL:
+            step *= 0.9
+        return step
+
+    def _move(self, start: Array, goal: Array) -> float:
+        """Go slowly to `goal`, and return the motion's planned duration in seconds."""
+        waypoints = np.clip([start, goal], *self._profile.per_joint("range").T)
+        trajectory = time_scaled(waypoints, self._profile, at_least=SECONDS)
+        arrived = self._robot.follow(trajectory, self._profile.motion.contact_force)
+        errors = np.abs(self._robot.state().joints - waypoints[-1])
+        if not arrived or not errors.max() <= ARRIVED:
+            self.halt()
+        _require(
+            arrived,
+            f"follow() returned {arrived} in free space",
+            "Return True on arrival; compare the change in force with max_force, not the force itself",
+        )
+        _require(
+            errors.max() <= ARRIVED,
+            f"{self._profile.joints[errors.argmax()].name} ended {errors.max():.3f} rad from its goal",
+            "Send radians in the profile's order, and return only once the arm has arrived",
+        )
+        return trajectory.duration
