@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.spatial import ConvexHull
+from scipy.spatial import ConvexHull, HalfspaceIntersection
 
 from surehand.robot.poses import Array, transform, unit, yawed
 from surehand.sim_envs.shapes import Part
 
 SIDES, RINGS = 32, 12  # round a shape and from pole to pole: a 50 mm ball is true to 0.4 mm
+THINNEST = 1e-4  # metres; a hull with less room inside counts as flat
 
 
 def triangles(part: Part) -> Array:
@@ -31,13 +32,20 @@ def surface_obj(parts: Iterable[Part]) -> str:
     return points + "f %d//%d %d//%d %d//%d\n" * (len(corners) // 3) % tuple(numbers.tolist())
 
 
-def hull_obj(part: Part, inset: float) -> str:
-    """The text of an OBJ file of the part's convex hull in the object's frame, `inset` metres smaller each side."""
-    points = np.unique(triangles(part)[..., :3].reshape(-1, 3).round(7), axis=0)
-    middle, half = (points.max(axis=0) + points.min(axis=0)) / 2, np.ptp(points, axis=0) / 2
-    faces = ConvexHull(points, qhull_options="QJ").simplices + 1  # joggled, so that a flat mesh has a hull too
-    points = middle + (points - middle) * (1 - inset / np.maximum(half, 1.1 * inset))
-    lines = [f"v {x:.6f} {y:.6f} {z:.6f}\n" for x, y, z in points.tolist()]
+def hull_obj(points: Array, inset: float) -> str:
+    """The text of an OBJ file of the convex hull of `points` (N, 3), with every face set in by `inset` metres.
+
+    A hull too thin for that is set in as far as it can be.
+    """
+    hull = ConvexHull(np.unique(points.round(7), axis=0), qhull_options="QJ")  # joggled: the points may be coplanar
+    corners = hull.points[hull.vertices]
+    middle = corners.mean(axis=0)
+    room = -(hull.equations @ np.append(middle, 1)).max()
+    if room > THINNEST:
+        planes = hull.equations + np.array([0, 0, 0, min(inset, 0.9 * room)])
+        corners = np.unique(HalfspaceIntersection(planes, middle, qhull_options="QJ").intersections.round(4), axis=0)
+    lines = [f"v {x:.6f} {y:.6f} {z:.6f}\n" for x, y, z in corners.tolist()]
+    faces = ConvexHull(corners, qhull_options="QJ").simplices + 1
     return "".join(lines + [f"f {a} {b} {c}\n" for a, b, c in faces.tolist()])
 
 

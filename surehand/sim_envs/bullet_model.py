@@ -64,7 +64,7 @@ def build_model(profile: Profile, scene: Scene) -> Model:
 def load_robot(client: Client, profile: Profile, role: str, write: Write) -> Robot:
     """Inertias come from each link's mass and shape, since those in a URDF are often placeholders."""
     flags = pybullet.URDF_USE_IMPLICIT_CYLINDER | (pybullet.URDF_IGNORE_VISUAL_SHAPES if role == "collision" else 0)
-    body = client.loadURDF(write(".urdf", robot_urdf(profile, role)), useFixedBase=True, flags=flags)
+    body = client.loadURDF(write(".urdf", robot_urdf(profile, role, write)), useFixedBase=True, flags=flags)
     infos = [client.getJointInfo(body, number) for number in range(client.getNumJoints(body))]
     joints, links = ({info[column].decode(): info[0] for info in infos} for column in (1, 12))
     fingers = [joints[name] for name in profile.gripper.finger_joints]
@@ -89,7 +89,9 @@ def _make_dynamic(client: Client, robot: Robot, profile: Profile) -> None:
         client.changeDynamics(robot.body, robot.links[pad], **PAD_CONTACT)
     first, second = robot.fingers
     origin = (0, 0, 0)
-    gear = client.createConstraint(robot.body, first, robot.body, second, pybullet.JOINT_GEAR, (1, 0, 0), origin, origin)
+    gear = client.createConstraint(
+        robot.body, first, robot.body, second, pybullet.JOINT_GEAR, (1, 0, 0), origin, origin
+    )
     client.changeConstraint(gear, gearRatio=-1, erp=COUPLING_GAIN, maxForce=COUPLING_FORCE)
 
 

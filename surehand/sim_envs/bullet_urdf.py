@@ -5,12 +5,13 @@ from functools import lru_cache
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 import numpy as np
+import pybullet
 from scipy.spatial.transform import Rotation
 
 from surehand.robot.poses import Array, from_rotation, invert, pose, shifted, unit, yawed
 from surehand.robot.profile import Profile
-from surehand.sim_envs.bullet_client import Write
-from surehand.sim_envs.bullet_meshes import hull_obj
+from surehand.sim_envs.bullet_client import Client, Write
+from surehand.sim_envs.bullet_meshes import hull_obj, triangles
 from surehand.sim_envs.mujoco_model import PAD_PROUD, PAD_THICKNESS
 from surehand.sim_envs.scene import SceneObject
 from surehand.sim_envs.shapes import Part
@@ -22,8 +23,7 @@ HOUSING_MASS, PAD_MASS = 0.05, 0.002  # kg
 _SPREAD = {"cylinder": (1 / 4, 1 / 4, 1 / 3), "ellipsoid": (1 / 5,) * 3, "box": (1 / 3,) * 3, "mesh": (1 / 3,) * 3}
 
 
-@lru_cache(maxsize=8)
-def robot_urdf(profile: Profile, role: str) -> str:
+def robot_urdf(profile: Profile, role: str, write: Write) -> str:
     """The profile's URDF with a camera housing and finger pads. Its collision shapes are its only ones, and they
     serve as `role`: "collision" or "visual".
 
@@ -57,9 +57,12 @@ def robot_urdf(profile: Profile, role: str) -> str:
         T_finger_pad = shifted(T_finger_tool, outward * (PAD_THICKNESS / 2 - PAD_PROUD))
         size = (gripper.pad_size[0], PAD_THICKNESS, gripper.pad_size[1])
         _attach_box(robot, role, pad, finger, T_finger_pad, size, PAD_MASS)
-        for link in (link for link in robot.findall("link") if link.get("name") == finger):
-            for shape in link.findall("collision"):  # set back, or the grown mesh would bury the pad
-                _set_origin(shape, shifted(_origin(shape), outward * MARGIN))
+    # The gripper passes within millimetres of things, so it must not grow by the margin. The arm may.
+    gripping = {gripper.link, *(_linked(joints[name], "child") for name in gripper.finger_joints)}
+    for link in (link for link in robot.findall("link") if link.get("name") in gripping):
+        for mesh in link.findall("collision/geometry/mesh"):
+            hull = _inset_hull(mesh.attrib["filename"], tuple(_vector(mesh, "scale", "1 1 1")))
+            mesh.attrib = {"filename": write(".obj", hull)}
     return tostring(robot, encoding="unicode")
 
 
@@ -87,8 +90,17 @@ def object_urdf(item: SceneObject, write: Write) -> str:
         elif part.shape == "ellipsoid" and min(part.half) == max(part.half):
             _add_shape(link, "collision", T, "sphere", radius=str(half[0]))
         else:
-            _add_shape(link, "collision", yawed(-center, 0), "mesh", filename=write(".obj", hull_obj(part, MARGIN)))
+            hull = hull_obj(triangles(part)[..., :3].reshape(-1, 3) - center, MARGIN)
+            _add_shape(link, "collision", np.eye(4), "mesh", filename=write(".obj", hull))
     return tostring(robot, encoding="unicode")
+
+
+@lru_cache(maxsize=16)
+def _inset_hull(path: str, scale: tuple[float, ...]) -> str:
+    """As OBJ text, what Bullet must be given so that a mesh file collides at its true size."""
+    client = Client()
+    body = client.createMultiBody(0, client.createCollisionShape(pybullet.GEOM_MESH, fileName=path))
+    return hull_obj(np.array(client.getMeshData(body)[1]) * scale, MARGIN)
 
 
 def _shares(parts: list[Part]) -> Array:
