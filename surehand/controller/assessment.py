@@ -103,7 +103,12 @@ def assess(situation: Situation, model: "Solvability", registry: Registry) -> As
         plan = Plan("absent")
     else:
         pick = situation.pick(target) if target and evidence.stages else None
-        plan = Plan("deliver", target and target.id, pick and pick.candidate.grasp.T_base_tool, not evidence.lacking)
+        plan = Plan(
+            "deliver",
+            target.id if target else None,
+            pick.candidate.grasp.T_base_tool if pick else None,
+            not evidence.lacking,
+        )
     state = judged.factors | evidence.outlook
     best = (_best_option(tool, situation, model, state, judged.p_int) for tool in registry)
     options = tuple(sorted((option for option in best if option), key=worth, reverse=True))

@@ -78,9 +78,10 @@ def _grounder() -> str:
     from surehand.robot.arm import arm_for
     from surehand.sim_envs.factory import sim
     from surehand.sim_envs.scene import Scene, SceneObject
+    from surehand.sim_envs.shapes import COLORS
 
-    can = SceneObject(name="can", kind="can", color="red", position=(0.5, 0.0))
-    robot, grounder = sim(Scene(instruction="red can", objects=[can])), embedded_grounder()
+    can = SceneObject(name="can", kind="can", color=COLORS["red"], position=(0.5, 0.0))
+    robot, grounder = sim(Scene(instruction="red can", objects=(can,))), embedded_grounder()
     frame, shown = robot.photograph(arm_for(robot.profile).camera_pose(robot.profile.home))
     right, wrong = (grounder(frame, np.array([shown == 0]), words)[0] for words in ("red can", "blue box"))
     _require(right > 0.5 > wrong, "it does not recognise a red can")

@@ -57,7 +57,7 @@ class Maps:
 
     def _splat(self, values: Array, view: View) -> Array:
         """The largest value along each pixel's ray, whatever lies in front of it."""
-        image = np.zeros(view.labels.shape, np.float32)
+        image: Array = np.zeros(view.labels.shape, np.float32)
         pixels, depth = view.frame.project(self.grid.centers[values > 0])
         columns, rows = np.rint(pixels).astype(int).T
         shown = (depth > 0) & (columns >= 0) & (columns < image.shape[1]) & (rows >= 0) & (rows < image.shape[0])

@@ -15,7 +15,9 @@ RADIUS_PER_SPACING = 0.6
 
 def body_skin(model: mujoco.MjModel, body: int, spacing: float) -> Array:
     """(N, 4) spheres as x, y, z and radius, in the body's frame, that cover the convex hulls of its geoms."""
-    surfaces = [_surface(_vertices(model, geom), spacing / 3) for geom in np.flatnonzero(model.geom_bodyid == body)]
+    surfaces = [
+        _surface(_vertices(model, int(geom)), spacing / 3) for geom in np.flatnonzero(model.geom_bodyid == body)
+    ]
     if not surfaces:
         return np.empty((0, 4))
     return spheres(thin(np.concatenate(surfaces), spacing), RADIUS_PER_SPACING * spacing)

@@ -12,8 +12,21 @@ from surehand.sim_envs.bullet_client import Client, Write, scratch_files
 from surehand.sim_envs.bullet_meshes import surface_obj
 from surehand.sim_envs.bullet_model import FLOOR, load_robot
 from surehand.sim_envs.bullet_urdf import HOUSING, PADS
-from surehand.sim_envs.mujoco_camera import BACKDROP, GLASS_OPACITY, GLASS_TINT, GLOSS
-from surehand.sim_envs.mujoco_model import TABLE
+from surehand.sim_envs.cell import (
+    BACKDROP,
+    BIN_COLOR,
+    FINGER_COLOR,
+    FIXTURE_COLOR,
+    FLOOR_COLOR,
+    GLASS_OPACITY,
+    GLASS_TINT,
+    GLOSS,
+    GLOSS_POWER,
+    HOUSING_COLOR,
+    LINK_COLOR,
+    PAD_COLOR,
+    TABLE,
+)
 from surehand.sim_envs.scene import Lighting, Scene
 from surehand.sim_envs.shapes import Part
 from surehand.sim_envs.world import FAR, Rendering
@@ -21,10 +34,7 @@ from surehand.sim_envs.world import FAR, Rendering
 NEAR = 0.005  # metres; nothing nearer is drawn
 HEADROOM = 2.0  # the brightest light that a scene can have, which must fit in the renderer's bytes
 BOUNCED = 0.2  # share of the lamp's light that reaches every surface indirectly
-GLOSS_POWER = 24
 WHITE = (1, 1, 1, 1)
-LINK_COLOR, FINGER_COLOR, PAD_COLOR, HOUSING_COLOR = (0.9, 0.9, 0.92), (0.25, 0.25, 0.27), (0.1,) * 3, (0.2, 0.2, 0.22)
-BIN_COLOR, FIXTURE_COLOR, FLOOR_COLOR = (0.30, 0.42, 0.48), (0.5,) * 3, (0.7,) * 3
 LINK_SHIFT = 24  # a pixel's label is its body's number, plus its link's number + 1 shifted by this many bits
 _OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # from the optical frame to one with y up and z backward
 

@@ -8,7 +8,7 @@ from surehand.robot.poses import Array, quaternion_of, transform
 from surehand.robot.profile import Box, Profile
 from surehand.sim_envs.bullet_client import Client, Write, scratch_files
 from surehand.sim_envs.bullet_urdf import PADS, center_of_mass, object_urdf, robot_urdf
-from surehand.sim_envs.mujoco_model import FLOOR_Z, ROLL_FRICTION, SPIN_FRICTION, TABLE
+from surehand.sim_envs.cell import FLOOR_Z, ROLL_FRICTION, SPIN_FRICTION, TABLE
 from surehand.sim_envs.scene import Placed, Scene
 
 TIMESTEP = 0.004

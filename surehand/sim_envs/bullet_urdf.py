@@ -12,12 +12,13 @@ from surehand.robot.poses import Array, from_rotation, invert, pose, shifted, un
 from surehand.robot.profile import Profile
 from surehand.sim_envs.bullet_client import Client, Write
 from surehand.sim_envs.bullet_meshes import hull_obj, triangles
-from surehand.sim_envs.mujoco_model import PAD_PROUD, PAD_THICKNESS
+from surehand.sim_envs.cell import PAD_THICKNESS
 from surehand.sim_envs.scene import SceneObject
 from surehand.sim_envs.shapes import Part
 
 MARGIN = 0.001  # metres by which Bullet grows a mesh on every side; no primitive can be thinner than twice this
 HOUSING, PADS = "surehand/housing", ("surehand/pad0", "surehand/pad1")
+PAD_PROUD = 0.0008  # metres by which a pad stands out from its finger
 HOUSING_MASS, PAD_MASS = 0.05, 0.002  # kg
 # The square of a unit shape's radius of gyration about a plane through its centre. A mesh counts as its box.
 _SPREAD = {"cylinder": (1 / 4, 1 / 4, 1 / 3), "ellipsoid": (1 / 5,) * 3, "box": (1 / 3,) * 3, "mesh": (1 / 3,) * 3}

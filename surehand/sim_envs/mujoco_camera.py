@@ -5,13 +5,11 @@ import numpy as np
 
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import Array, unit
+from surehand.sim_envs.cell import BACKDROP, GLASS_OPACITY, GLASS_TINT, GLOSS, GLOSS_POWER
 from surehand.sim_envs.mujoco_model import GLASS_GROUP, object_body
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.world import FAR, Rendering
 
-BACKDROP = (0.86, 0.88, 0.90)
-GLOSS = 0.15
-GLASS_TINT, GLASS_OPACITY = (0.75, 0.9, 0.95), 0.22
 _OPAQUE, _GLASS = (np.equal(np.arange(6), group).astype(np.uint8) for group in (0, GLASS_GROUP))
 
 
@@ -20,6 +18,9 @@ def render(
 ) -> Rendering:
     """Cast a ray a pixel, and shade what it meets. `shape` is (height, width)."""
     light, eye = scene.lighting, T_base_camera[:3, 3].copy()
+    rays: Array
+    depth: Array
+    normal: Array
     rays = pixel_rays(K, *shape).reshape(-1, 3) @ T_base_camera[:3, :3].T
     count = len(rays)
     geom, depth, normal = np.empty(count, np.int32), np.empty(count), np.empty(count * 3)
@@ -43,7 +44,7 @@ def render(
     shade *= 1 + grain * (geom == model.geom("table").id)
     shade[missed] = 1.0
     halfway = unit(to_light - T_base_camera[:3, 2]).astype(np.float32)
-    shine = GLOSS * np.maximum(normal @ halfway, 0) ** 24
+    shine = GLOSS * np.maximum(normal @ halfway, 0) ** GLOSS_POWER
     palette = np.vstack([model.geom_rgba[:, :3] * light.tint, BACKDROP]).astype(np.float32)
     index_of_body = np.full(model.nbody, -1)
     index_of_body[[model.body(object_body(number)).id for number in range(len(scene.objects))]] = range(

@@ -8,12 +8,24 @@ import numpy as np
 from surehand.robot.model import TOOL_SITE, placement, robot_spec
 from surehand.robot.poses import from_rotation, invert, shifted, yawed
 from surehand.robot.profile import Box, Profile
+from surehand.sim_envs.cell import (
+    BIN_COLOR,
+    FINGER_COLOR,
+    FIXTURE_COLOR,
+    FLOOR_COLOR,
+    FLOOR_Z,
+    HOUSING_COLOR,
+    LINK_COLOR,
+    PAD_COLOR,
+    PAD_THICKNESS,
+    ROLL_FRICTION,
+    SPIN_FRICTION,
+    TABLE,
+)
 from surehand.sim_envs.scene import Placed, Scene
 from surehand.sim_envs.shapes import Part
 
 TIMESTEP = 0.004
-TABLE = Box(low=(-0.35, -0.8, -0.04), high=(0.95, 0.8, 0.0))
-FLOOR_Z = -0.7
 GLASS_GROUP = 4
 HIDDEN_GROUP = 3  # geoms that collide but that no camera sees
 
@@ -21,10 +33,9 @@ HIDDEN_GROUP = 3  # geoms that collide but that no camera sees
 STIFFNESS_PER_EFFORT, SERVO_LAG = 120.0, 0.04
 ARMATURE = 0.15
 FINGER_DAMPING = 500.0  # N s/m; with a bounded drive force it sets the fingers' speed
-PAD_THICKNESS, PAD_PROUD = 0.004, 0.0015
+PAD_PROUD = 0.0015
 # MuJoCo takes the larger friction of a pair. With these tiny, an object's own friction decides every contact.
 NO_FRICTION = (0.02, 1e-4, 1e-5)
-SPIN_FRICTION, ROLL_FRICTION = 0.006, 0.0008  # metres: the size of the contact patch, and rolling resistance
 FIRM = {"solref": (2 * TIMESTEP, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
 
 _BOX = mujoco.mjtGeom.mjGEOM_BOX
@@ -63,7 +74,7 @@ def _make_dynamic(spec: mujoco.MjSpec, profile: Profile) -> None:
             body.explicitinertial = False
         for geom in body.geoms:
             geom.friction = NO_FRICTION
-            geom.rgba = (0.9, 0.9, 0.92, 1) if geom.name != "camera_housing" else (0.2, 0.2, 0.22, 1)
+            geom.rgba = (*(HOUSING_COLOR if geom.name == "camera_housing" else LINK_COLOR), 1)
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
     for joint in profile.joints:
         spec.joint(joint.name).armature = ARMATURE
@@ -97,11 +108,11 @@ def _add_pads(spec: mujoco.MjSpec, profile: Profile) -> None:
         T_base_finger = from_rotation(data.body(finger.name).xmat.reshape(3, 3), data.body(finger.name).xpos)
         T_finger_pad = invert(T_base_finger) @ shifted(T_base_tool, outward * PAD_THICKNESS / 2)
         for geom in finger.geoms:
-            geom.rgba = (0.25, 0.25, 0.27, 1)
+            geom.rgba = (*FINGER_COLOR, 1)
             geom.pos = geom.pos + PAD_PROUD * outward @ T_base_finger[:3, :3]  # else a hard grip rattles on the mesh
         half = (across / 2, PAD_THICKNESS / 2, along / 2)
         pad = finger.add_geom(type=_BOX, size=half, mass=0.002, condim=4, **FIRM, **placement(T_finger_pad))
-        pad.friction, pad.rgba = NO_FRICTION, (0.1, 0.1, 0.1, 1)
+        pad.friction, pad.rgba = NO_FRICTION, (*PAD_COLOR, 1)
     spec.add_exclude(bodyname1=fingers[0].name, bodyname2=fingers[1].name)
 
 
@@ -110,12 +121,14 @@ def _add_cell(spec: mujoco.MjSpec, profile: Profile, scene: Scene) -> None:
         body = spec.worldbody.add_body(name=name)  # a body each: rays skip whole bodies that they miss
         body.add_geom(name=name, type=_BOX, size=box.size / 2, pos=box.center, rgba=(*rgb, 1), friction=NO_FRICTION)
 
-    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, FLOOR_Z), rgba=(0.7,) * 4)
+    spec.worldbody.add_geom(
+        type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, FLOOR_Z), rgba=(*FLOOR_COLOR, 1)
+    )
     add(TABLE, scene.lighting.table, "table")
     for wall in profile.bin.walls():
-        add(wall, (0.30, 0.42, 0.48))
+        add(wall, BIN_COLOR)
     for fixture in profile.fixtures:
-        add(fixture, (0.5, 0.5, 0.5))
+        add(fixture, FIXTURE_COLOR)
 
 
 def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:

@@ -84,6 +84,6 @@ def _viewpoint(situation: Situation, arguments: LookArguments) -> Viewpoint | No
 def _route(situation: Situation, arguments: LookArguments) -> Leg | None:
     def plan() -> Leg | None:
         view = _viewpoint(situation, arguments)
-        return view and situation.planner.transit(situation.joints, view.joints)
+        return situation.planner.transit(situation.joints, view.joints) if view else None
 
     return situation.once(arguments, plan)

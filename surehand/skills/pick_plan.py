@@ -38,7 +38,8 @@ def plan_pick(
     found: Sequence[Candidate], track: Track, space: Space, planner: Planner, start: Array
 ) -> PickPlan | None:
     """The first of the candidates for which all the legs are clear."""
-    arm, dead_ends = planner.arm, []
+    arm = planner.arm
+    dead_ends: list[Array] = []
     for candidate in found:
         T = candidate.grasp.T_base_tool
         # Whatever stopped the arm on one approach will stop it on its near twins.

@@ -103,7 +103,7 @@ class Place(Tool[PlaceArguments]):
 
 def _route(situation: Situation, arguments: PlaceArguments) -> place_plan.PlacePlan | None:
     held = situation.belief.held
-    return held and situation.once(arguments, lambda: PLANNERS[arguments.where](situation, held))
+    return situation.once(arguments, lambda: PLANNERS[arguments.where](situation, held)) if held else None
 
 
 def _seen_in_bin(frame: Frame, held: Held, belief: Belief) -> bool:

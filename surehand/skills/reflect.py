@@ -29,7 +29,7 @@ class Reflect(Tool[Arguments]):
                 "diagnosed", "something is in the way of that approach; come from elsewhere", {"cause": "approach"}
             )
         belief.inquiry.force = belief.profile.gripper.max_force
-        message = f"the fingers closed on it and then lost it, so {attempt.force:.0f} N is too weak; use {belief.grip_force:.0f} N"
+        message = f"it slid from the fingers, so {attempt.force:.0f} N is too weak; use {belief.grip_force:.0f} N"
         return ToolResult("diagnosed", message, {"cause": "friction", "force": belief.grip_force})
 
 

@@ -213,7 +213,9 @@ class Layout:
             self.others.append(
                 Placed(
                     item.model_copy(
-                        update={"color": self._rgb(item.kind, unlike=item.label and color_name(item.label.color))}
+                        update={
+                            "color": self._rgb(item.kind, unlike=color_name(item.label.color) if item.label else None)
+                        }
                     ),
                     self.target.T_base_object,
                 )
@@ -236,7 +238,9 @@ class Layout:
         events = [event.model_copy(update={"object": names[event.object]}) for event in self.events]
         answer = names[self.target.item.name] if self.target else None
         instruction = f"put the {self.words} in the bin"
-        return Scene(instruction=instruction, objects=objects, answer=answer, events=events, lighting=lighting)
+        return Scene(
+            instruction=instruction, objects=tuple(objects), answer=answer, events=tuple(events), lighting=lighting
+        )
 
     def _add(self, make: Callable[[], SceneObject], support: Placed | None = None, tries: int = TRIES) -> Placed | None:
         for _ in range(tries):

@@ -1,5 +1,6 @@
 """`mixed`: two difficulties in one scene. No weight is fitted on it."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,15 +19,16 @@ from surehand.sim_envs.tasks import (
     slippery,
     weigh,
 )
-from surehand.sim_envs.tasks.compose import compose
+from surehand.sim_envs.tasks.compose import Difficulty, compose
 
-PLACES = {
+Draw = Callable[[np.random.Generator], Difficulty]
+PLACES: dict[str, Draw] = {
     "occluded": occluded.draw,
     "cramped": partial(cramped.draw, wedges=False),
     "covered": covered.draw,
     "glass": glass.draw,
 }
-TWISTS = {
+TWISTS: dict[str, Draw] = {
     "absent": absent.draw,
     "lookalike": lookalike.draw,
     "weigh": weigh.draw,

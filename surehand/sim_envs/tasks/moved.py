@@ -34,7 +34,8 @@ def draw(rng: np.random.Generator) -> Difficulty:
                 world[-1], world[:-1], ELSEWHERE
             ):
                 layout.events = [
-                    Event(at_seconds=when, object=new.item.name, position=new.item.position) for new in after.values()
+                    Event(at_seconds=when, object=new.item.name, position=tuple(new.center[:2].tolist()))
+                    for new in after.values()
                 ]
                 return True
         return False

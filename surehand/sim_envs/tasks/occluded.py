@@ -1,10 +1,12 @@
 """`occluded`: the target is partly or wholly behind something, or under an overhang."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from surehand.sim_envs.scene import Scene
+from surehand.robot.poses import Array
+from surehand.sim_envs.scene import Placed, Scene
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
@@ -18,6 +20,7 @@ def draw(rng: np.random.Generator, wholly: float = 0.6) -> Difficulty:
     shows = WHOLLY if cover != "clutter" and rng.random() < wholly else PARTLY
 
     def apply(layout: Layout) -> bool:
+        spot: Callable[[Placed], Array]
         if cover == "wall":
             prop, spot = layout.add_wall(), layout.behind
         elif cover == "shelf":
