@@ -58,6 +58,9 @@ class Episode:
         for frame in frames:
             self.belief.add(self.belief.observe(frame))
         self.situate()
+        if self.situation.planner.gaps(self.situation.joints[None])[0] <= 0 and self.ledger.calls:
+            self.belief.make_room(self.robot.state())
+            self.situate()
         self.assessment = assess(self.situation, self.setup.model, self.setup.registry)
 
     def offered(self) -> dict[Action, Option]:

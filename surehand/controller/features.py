@@ -10,6 +10,7 @@ from surehand.perception.matching import SUREST, Match
 from surehand.perception.space import NOBODY
 from surehand.perception.voxels import OCCUPIED, VOXEL
 from surehand.skills.pick_plan import PickPlan
+from surehand.skills.pick_up import uncoverings
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
 
@@ -96,6 +97,9 @@ def search_features(situation: Situation) -> Features:
         "hiding_in_reach": float(np.log1p(hiding.sum() * situation.outlook["occlusion"].max(initial=0.0))),
         "covers": float(
             sum(track.hollow and not track.looked_under for track in situation.belief.tracks.by_id.values()) > 0
+        ),
+        "hiding_beneath": float(
+            np.log1p(sum(r.get("beneath", 0) for _, _, r, _ in uncoverings(situation)) * hiding.sum())
         ),
         "holes": float(np.log1p(space.holes.sum())),
         "unexplained": float(np.log1p((space.owner == NOBODY).sum())),

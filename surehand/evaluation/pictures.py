@@ -48,10 +48,13 @@ def film(
     times, images = [], []
     for time, image in robot.film(most):
         text = next((text for start, text in reversed(captions) if start <= time), "")
-        image[:22] = 30
-        cv2.putText(
-            image, f"{time:4.1f} s  {text}", (6, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255, 255, 255), 1, cv2.LINE_AA
-        )
+        caption(image, f"{time:4.1f} s  {text}")
         times.append(time)
         images.append(image)
     return images, [*np.maximum(np.diff(times), 0.02), 1.5]
+
+
+def caption(image: Array, text: str) -> None:
+    """Write a line of text in a band along the top of the image."""
+    image[:22] = 30
+    cv2.putText(image, text, (6, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255, 255, 255), 1, cv2.LINE_AA)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 
 from surehand.perception.attempts import Attempt, Held, Probe
 from surehand.perception.cloud import Cloud
@@ -98,13 +99,13 @@ class Belief:
 
     def lost(self, height: float) -> None:
         """An object of this height may now be anywhere: nothing lower is known to be empty."""
-        self.voxels.forget((self.voxels.grid.centers[..., 2] < height) & (self.voxels.state == FREE))
+        self._forget((self.voxels.grid.centers[..., 2] < height) & (self.voxels.state == FREE))
         self.current_views, self.probes = [], []
 
     def vanished(self, track: Track) -> None:
         """Someone has moved an object."""
         self.tracks.by_id.pop(track.id, None)
-        self.voxels.forget(self.space().prism(track.cloud, VOXEL, track.cloud.bottom - VOXEL, above=VOXEL))
+        self._forget(self.space().prism(track.cloud, VOXEL, track.cloud.bottom - VOXEL, above=VOXEL))
         self.lost(track.cloud.top)
         self.changes += 1
 
@@ -122,9 +123,22 @@ class Belief:
         # Among depth holes this would condemn far more than was touched; the probe's own record serves there.
         self.voxels.state[suspect & ~self.voxels.hole] = OCCUPIED
 
+    def make_room(self, state: RobotState) -> None:
+        """Forgetting has left the gripper in unseen space. Nothing can be where it is, nor in the wrist above it."""
+        skin = transform(self.arm.tool_pose(state.joints), self.arm.gripper_skin(state.gripper_width)[:, :3])
+        body = self.voxels.grid.marked(np.concatenate([skin, self.arm.sweep(state.joints[None])[0][0, :, :3]]))
+        self.voxels.sweep(
+            self.voxels.grid.centers[np.logical_or.accumulate(binary_dilation(body, iterations=4), axis=2)]
+        )
+
+    def _forget(self, region: Array) -> None:
+        # Unseen air that held nothing up stays empty, though what is forgotten beneath it could now support things.
+        self.voxels.state[(self.voxels.state == UNSEEN) & ~self.space().blocked] = FREE
+        self.voxels.forget(region)
+
     def disturb(self, track: Track) -> None:
         """The robot touched an object and does not hold it: what was seen round it holds no more."""
         track.disturbed, self.current_views = True, []
         self.tracks.by_id[track.id] = track
         region = self.space().prism(track.cloud, KNOCK, 0.0, above=VOXEL)
-        self.voxels.forget(region & (self.voxels.state != OCCUPIED))
+        self._forget(region & (self.voxels.state != OCCUPIED))

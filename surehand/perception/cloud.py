@@ -14,7 +14,7 @@ from surehand.robot.skin import thin
 SPACING = 0.004  # metres between kept points
 SAME_COLOR = 0.17  # distance in `color_features` that shading alone does not exceed
 CROWN = 0.006  # metres below its highest point that count as an object's top
-SLAB = 0.06  # a thing narrower than this is solid, however long
+SLAB = 0.068  # a thing narrower than this is solid, however long
 COMPACT = 0.11  # a footprint of a smaller diameter is one graspable thing, and too small to shelter another
 
 

@@ -9,6 +9,7 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
 KINK = 0.011  # metres of second difference at 0.6 m; more is an edge or a flying pixel
+SMALL_HOLE = 45  # pixels
 DOUBTFUL_NOISE = 0.004  # metres of local scatter at which a reading's uncertainty reaches 63%
 
 
@@ -47,4 +48,10 @@ def empty_until(depth: Array, window: int) -> Array:
     filled = np.where(depth > 0, depth, unknown)
     near = cv2.erode(filled, np.ones((window, window), np.uint8))
     near = np.where(depth > 0, near, cv2.erode(filled, np.ones((max(window, 5),) * 2, np.uint8)))
-    return np.where(near < unknown, near, np.float32(0))
+    # A pane seen edge-on is as thin as a dropout, but long.
+    missing = cv2.morphologyEx((depth == 0).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+    _, hole, stats, _ = cv2.connectedComponentsWithStats(missing)
+    large = cv2.dilate(
+        (stats[:, cv2.CC_STAT_AREA] > SMALL_HOLE)[hole].astype(np.uint8) * missing, np.ones((4, 4), np.uint8)
+    )
+    return np.where((near < unknown) & (large == 0), near, np.float32(0))

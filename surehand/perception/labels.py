@@ -5,24 +5,27 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
+from surehand.perception.cloud import SAME_COLOR, Cloud, color_features, depth_inside
 from surehand.perception.tracks import Sighting
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
 BAND = (0.2, 0.6)  # shares of an object's height between which a label is looked for
 SIDES = 24
-GLIMPSE = np.radians(38)  # a label whose middle is this near to surface that was seen would have shown
-FEWEST_POINTS = 2  # on one side, for it to count as seen
+GLIMPSE = np.radians(32)  # a label whose middle is this near to surface that was seen would have shown
+FEWEST_POINTS = 3  # on one side, for it to count as seen
 
 
 def print_on(sighting: Sighting) -> Array:
     """(H, W): the largest patch of a sighting whose colour is not its body's."""
-    view = sighting.view
-    mask = (view.labels == sighting.label) & view.surface.reliable
-    mask[mask] = (
-        np.linalg.norm(color_features(view.frame.rgb[mask]) - view.clouds[sighting.label].color, axis=1)
-        > 1.15 * SAME_COLOR
+    view, body = sighting.view, sighting.view.clouds[sighting.label]
+    # Whatever lies on the body's side counts, since a label may have been taken for a segment of its own.
+    mask = view.foreground & view.surface.reliable
+    points, own = view.surface.points[mask], view.labels[mask] == sighting.label
+    on_side = (depth_inside(body.footprint, points[:, :2]) > -0.002) & (points[:, 2] < body.top - 0.008)
+    on_side &= (points[:, 2] > body.bottom - 0.04) & body.solid
+    mask[mask] = (own | on_side) & (
+        np.linalg.norm(color_features(view.frame.rgb[mask]) - body.color, axis=1) > 1.15 * SAME_COLOR
     )
     count, patches, sizes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     return patches == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from surehand.perception.cloud import COMPACT, Cloud, color_features
+from surehand.perception.cloud import COMPACT, Cloud, color_features, depth_inside
 from surehand.perception.depth import Surface
 from surehand.perception.patches import cut, noise_allowance
 from surehand.robot.frame import Frame
@@ -67,7 +67,16 @@ def segment(frame: Frame, surface: Surface, foreground: Array) -> Array:
         slim = any(part.cloud.diameter < APPENDAGE for part in (a, b))
         return a.cloud.nests_with(b.cloud) or (slim and b.cloud.share_near(a.cloud, 0.012) > 0)
 
-    for belongs in (one_body, one_thing):
+    def across_a_label(a: _Group, b: _Group) -> bool:
+        """A label can span all of the side that shows, and so part a body's top from its foot."""
+        lower, upper = sorted((a.cloud, b.cloud), key=lambda cloud: cloud.top)
+        in_line = upper.diameter < COMPACT and depth_inside(upper.footprint, lower.points[:, :2]).min() > -0.008
+        apart = 0.008 < upper.bottom - lower.top < 0.07
+        return (
+            in_line and apart and upper.same_color(lower) and _through_empty(frame, surface, a.cloud, b.cloud) < CONVEX
+        )
+
+    for belongs in (one_body, across_a_label, one_body, one_thing):
         groups = _join(groups, belongs, group)
     flat = np.zeros(len(patch), np.int32)
     bodies = [body for found in groups for body in _split_at_waists(found.pixels, points, reliable)]

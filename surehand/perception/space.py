@@ -103,7 +103,10 @@ class Space:
         """The height of an object's underside: the top of what it stands on, or else the table."""
         if track.id not in self._bases:
             cloud = track.cloud
-            base = max((other.top for other in self.shapes.values() if cloud.rests_on(other)), default=0.0)
+            base = max(
+                (other.top for other in self.shapes.values() if other.diameter > APPENDAGE and cloud.rests_on(other)),
+                default=0.0,
+            )
             if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, it lies on something unseen
                 beneath = self.prism(cloud, -0.004, 0.0) & (self.grid.centers[0, 0, :, 2] < cloud.bottom - VOXEL)
                 base = cloud.bottom if (beneath & (self.state == FREE)).sum() > 0.12 * beneath.sum() else 0.0

@@ -6,8 +6,11 @@ import cv2
 import numpy as np
 
 from surehand.perception.attempts import Attempt, Held
+from surehand.perception.maps import HAND_ROOM
 from surehand.perception.tracks import Track, has_left
+from surehand.perception.view import Glance
 from surehand.robot.protocol import Robot
+from surehand.robot.skin import spheres
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult
 from surehand.skills.pick_plan import PickPlan
 from surehand.skills.planner import Leg, back_out, follow, seconds
@@ -16,6 +19,7 @@ from surehand.skills.situation import RIVAL, Situation
 NOTHING = 0.004  # metres; fingers closer than this hold nothing
 STILL_HELD = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
 LOADED = 2.5  # times the contact force that is allowed while an object's weight comes onto the arm or off it
+INTRUDING, INTRUDER_POINTS = 0.012, 15  # metres into space that was seen empty, and how many sampled points
 GRAVITY = 9.81
 READINGS = 3  # of the force, before and after a lift whose weight is asked about
 CARRYING_GRIP = 14.0  # newtons of grip for each newton of weight: enough for a fast carry at a friction of 0.1
@@ -132,14 +136,14 @@ def _grasp_and_lift(
         robot.grip(opening, force)
     for leg in (plan.transit, plan.approach):
         if leg is plan.approach:
-            if has_left(track.cloud, belief.glance(robot.capture())):  # this frame can only abort the grasp
+            if _changed(belief.glance(robot.capture()), situation, track):  # this frame can only abort the grasp
                 belief.vanished(track)
                 if (
                     belief.space().clearance.of(arm.gripper_skin(opening), arm.tool_pose(leg.waypoints[0])[None])[0]
                     < 0.015
                 ):
                     back_out(robot, arm, plan.transit)
-                return ToolResult("moved", "it is not where it was seen")
+                return ToolResult("moved", "things are not where they were seen")
             unloaded = _downward_force(robot, situation, readings)
         if not follow(robot, arm, [leg]):
             belief.touched(robot.state())
@@ -162,6 +166,15 @@ def _grasp_and_lift(
     if robot.state().gripper_width < STILL_HELD * closed:
         return ToolResult("slipped", "the object slipped out of the fingers")
     return weight / GRAVITY
+
+
+def _changed(glance: Glance, situation: Situation, track: Track) -> bool:
+    """Whether the object has left, or something now stands near it where there was nothing."""
+    frame = glance.frame
+    points = frame.points()[::5, ::5][(frame.depth > 0)[::5, ::5] & (glance.clear_until > frame.depth - 0.01)[::5, ::5]]
+    near = points[(np.linalg.norm(points[:, :2] - track.cloud.center[:2], axis=1) < HAND_ROOM) & (points[:, 2] > 0.03)]
+    gaps = situation.space.clearance.of(spheres(near, 0.0)[:, None]) if len(near) else np.empty(0)
+    return has_left(track.cloud, glance) or int((gaps > INTRUDING).sum()) > INTRUDER_POINTS
 
 
 def _downward_force(robot: Robot, situation: Situation, readings: int) -> float:

@@ -109,6 +109,10 @@ class Planner:
         T_start = self.arm.tool_pose(start)  # from under an overhang, the way out is backwards
         if (behind := self.arm.solve(shifted(T_start, -0.09 * T_start[:3, 2]), start)) is not None:
             yield from ([behind, via] for via in (self._raised(behind, 0.12), home) if via is not None)
+        if self.payload is not None:  # being stuck with something in hand is worth a longer search
+            nearby = start + np.random.default_rng(0).normal(0, 0.25, (60, len(start)))
+            for via in nearby[np.argsort(-self.gaps(nearby), kind="stable")[:10]]:
+                yield from ([via], [via, (via + home) / 2], [via, home, (home + goal) / 2])
 
     def _raised(self, joints: Array, rise: float) -> Array | None:
         return self.arm.solve(shifted(self.arm.tool_pose(joints), rise * UP), joints)

@@ -26,6 +26,7 @@ from surehand.skills.planner import Planner, payload_of
 T = TypeVar("T")
 
 PLAUSIBLE = 0.002  # a fit below this is not worth planning a grasp for
+SCRAP = 0.045  # metres across
 RIVAL = 0.15  # an object whose body scores this much is a candidate until it is eliminated
 
 
@@ -59,7 +60,7 @@ class Situation:
         belief = self.belief
         tracks = [*([belief.held.track] if belief.held else []), *belief.tracks.by_id.values()]
         found = (belief.matcher.match(t, self.query, self.space, t.id in belief.inquiry.eliminated) for t in tracks)
-        return sorted(found, key=lambda match: (match.track.id != belief.inquiry.meant, -match.fit))
+        return sorted(found, key=lambda match: (match.track.id != belief.inquiry.meant, -match.fit * _substance(match)))
 
     @cached_property
     def standing(self) -> list[Match]:
@@ -116,3 +117,8 @@ class Situation:
         if target is None or self.belief.held or self.matches[0].fit < RIVAL or self.space.burden_of(target):
             return None
         return None if self.pick(target) else target
+
+
+def _substance(match: Match) -> float:
+    """Of two tracks that both fit, a mere scrap ranks second."""
+    return min(1.0, match.track.cloud.diameter / SCRAP) ** 2

@@ -11,7 +11,7 @@ from surehand.sim_envs.tasks import TASKS
 from surehand.training.clip import train_clip
 from surehand.training.fit import train_solvability
 
-EXTRA = ("surehand.training.varied:varied",)
+EXTRA = ("surehand.training.varied:varied", "surehand.training.varied:particular")
 
 
 def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, workers: int | None = None) -> None:
@@ -19,7 +19,7 @@ def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, wor
     print(json.dumps(train_clip(out, scenes, epochs, workers)))
 
 
-def solvability(out: Path = WEIGHTS / "solvability.safetensors", seeds: int = 150, workers: int | None = None) -> None:
+def solvability(out: Path = WEIGHTS / "solvability.safetensors", seeds: int = 100, workers: int | None = None) -> None:
     """Fit p_int, p_right and the gains to forks of the first training seeds of every task."""
     print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, workers)))
 

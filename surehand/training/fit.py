@@ -19,7 +19,7 @@ from surehand.training.labels import State, blank_model, label_episode
 STEPS, LEARNING_RATE = 1000, 0.02
 # Squared-weight penalties, against the summed loss: a unit normal prior on the correction, a wide one on the rest.
 CORRECTION_PRIOR, LINEAR_PRIOR = 0.7, 0.15
-ROUNDS = (0.25, 1.0)  # shares of the seeds; each round explores under the model fitted to the rounds before it
+ROUNDS = (0.12, 0.4, 1.0)  # shares of the seeds; each round explores under the model fitted to the rounds before it
 
 
 def train_solvability(path: Path, tasks: Sequence[str], seeds: int, workers: int | None) -> dict[str, float]:

@@ -24,7 +24,9 @@ from surehand.skills.registry import Registry
 ON_SURFACE = 0.006  # metres within which a track's point lies on a true object
 MOST_OPTIONS = 7  # explored in one episode
 GO_ON = 0.15  # chance of one more call when the model is already sure, so that `always` is covered too
-STRAY = 0.3  # chance of a random option in place of the best
+RARE = 0.7  # chance of taking another tool's option where there is one; looks are plentiful anyway
+FORK_AGAIN = 0.25  # chance of a fork once one has worked; forks cost most of the time
+STRAY = 0.25  # chance of a random option in place of the best
 FOLLOWED_BY_A_LOOK = ("beneath", "burden", "room")
 
 
@@ -76,8 +78,9 @@ class _Explorer:
                 self._note()
                 continue
             # Under a model that knows nothing yet, a fork that worked is the only sign that it is time to stop.
-            enough = assessment.p_int > 0.8 and assessment.p_right > 0.97
-            enough = enough or (state.passed.get("grasp", False) and not self.episode.setup.model.search.inputs)
+            enough = assessment.p_int > 0.8 and assessment.p_right > 0.98
+            if not self.episode.setup.model.search.inputs and all(o.tool == "Look" for o in assessment.options):
+                enough = state.passed.get("grasp", False) and not self.episode.situation.maps.unseen_sides[2].any()
             if (enough and self.rng.random() > GO_ON) or (option := self._choose()) is None or not self._take(option):
                 break
         return self.states
@@ -100,6 +103,9 @@ class _Explorer:
 
     def _choose(self) -> Option | None:
         best, situation, registry = self.episode.assessment.options, self.episode.situation, self.episode.setup.registry
+        rare = [option for option in best if option.tool != "Look"]
+        if rare and self.rng.random() < RARE:
+            return rare[0]
         if not best or self.rng.random() > STRAY:
             return best[0] if best else None
         tool = registry[best[self.rng.integers(len(best))].tool]
@@ -124,6 +130,8 @@ class _Explorer:
         """Label the state's stages by delivering in a fork. Returns the fork if that failed."""
         target = self.episode.situation.target
         if state.where != "this" or target is None or state.evidence.stages is None:
+            return None
+        if any(earlier.passed.get("grasp") for earlier in self.states) and self.rng.random() > FORK_AGAIN:
             return None
         fork = copy.deepcopy(self.episode)
         for tool, arguments in (("PickUp", {"object": target.id}), ("Place", {"where": "bin"})):

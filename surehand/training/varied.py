@@ -16,27 +16,34 @@ SIZES: Sizes = {
 
 
 def varied(rng: np.random.Generator) -> Scene:
-    """From an empty table to a crowded one. The target may be anywhere or missing, and the one object that looks
-    right may have the wrong label or weight."""
+    """From an empty table to a crowded one, with the target anywhere or missing."""
     layout = Layout(rng, SIZES)
-    layout.count = int(rng.choice([0, 1, 2, 3, 5, 8, 11]))
-    layout.add_props(wall=0.05 * layout.count, shelf=0.02 * layout.count)
-    if not (layout.count and rng.random() < 0.7 and layout.add_target(layout.anywhere, (0.0, 1.0))):
-        layout.fill()
-        return layout.scene()
-    target, detail, fits = layout.the_target.item, rng.choice(["", "label", "weight"]), rng.random() < 0.5
-    if detail == "label" and layout.kind in LABELLED:
+    layout.count = int(rng.choice([0, 1, 1, 2, 2, 3, 5, 8, 11]))
+    if layout.count:
+        layout.add_props(wall=0.5, shelf=0.15, others=0.25)
+    if layout.count and rng.random() < 0.45:
+        layout.add_target(layout.anywhere, (0.0, 1.0))
+    layout.fill()
+    return layout.scene()
+
+
+def particular(rng: np.random.Generator) -> Scene:
+    """The words name a label or a weight, and the only object that looks right may well have another."""
+    layout = Layout(rng, kinds=LABELLED)
+    layout.count = int(rng.integers(1, 6))
+    layout.add_props(wall=0.4, shelf=0.1)
+    if not layout.add_target(layout.anywhere, (0.0, 1.0)):
+        return particular(rng)
+    target, fits = layout.the_target.item, rng.random() < 0.5
+    if rng.random() < 0.6:
         label = layout.label(target.color)
         layout.words += f" with the {color_name(label.color)} label"
-        other = layout.label(target.color, color_name(label.color)) if rng.random() < 0.5 else None
+        other = layout.label(target.color, color_name(label.color)) if rng.random() < 0.6 else None
         layout.change_target(label=label if fits else other)
-    elif detail == "weight":
-        layout.words = f"full {layout.words}"
-        layout.change_target(
-            mass=float(np.prod(target.extents)) * (rng.uniform(550, 1200) if fits else rng.uniform(60, 280))
-        )
     else:
-        fits = True
+        layout.words = f"full {layout.words}"
+        density = rng.uniform(550, 1200) if fits else rng.uniform(60, 280)
+        layout.change_target(mass=float(np.prod(target.extents)) * density)
     layout.fill()
     scene = layout.scene()
     return scene if fits else scene.model_copy(update={"answer": None})

@@ -1,0 +1,60 @@
+"""Takes each tool away on the task that is meant to need it, and prints the table in docs/results.md.
+
+python benchmarks/ablation.py --baseline runs/mujoco/episodes.jsonl --out runs/ablation
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import tyro
+from scipy.stats import sem
+
+from surehand.evaluation.suite import Row, Suite
+
+NEEDS = {
+    "Imagine": "cramped",
+    "Infer": "lookalike",
+    "Reflect": "slippery",
+    "Look": "occluded",
+    "MoveTo": "glass",
+    "Push": "cramped",
+    "Ask": "ambiguous",
+    "weighing": "weigh",
+}
+
+
+def main(baseline: Path, out: Path, workers: int | None = None) -> None:
+    """`baseline` holds the `threshold` gate's episodes with every tool; the same seeds are run without each."""
+    episodes = [json.loads(line) for line in baseline.read_text().splitlines()]
+    out.mkdir(parents=True, exist_ok=True)
+    print("| Without | Task | Success | Change, points | Wrong | Robot seconds | Change where both succeed |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
+    for tool, task in NEEDS.items():
+        full = [row for row in episodes if (row["task"], row["gate"]) == (task, "threshold")]
+        seeds = range(full[0]["seed"], full[-1]["seed"] + 1)
+        suite = Suite.checked([task], ["threshold"], seeds, full[0]["engine"], {"without": [tool]}, workers)
+        less = suite.run(out / f"{tool}.jsonl")
+        success, wrong, seconds = (columns(key, full, less) for key in ("success", "wrong", "robot_seconds"))
+        cells = [
+            "{:.0%} → {:.0%}".format(*success.mean(axis=1)),
+            change(100 * success),
+            "{:.0%} → {:.0%}".format(*wrong.mean(axis=1)),
+            "{:.1f} → {:.1f}".format(*seconds.mean(axis=1)),
+            change(seconds[:, success.all(axis=0)]),
+        ]
+        print(f"| {tool} | `{task}` | {' | '.join(cells)} |", flush=True)
+
+
+def columns(key: str, *runs: list[Row]) -> np.ndarray:
+    return np.array([[row[key] for row in run] for run in runs], dtype=float)
+
+
+def change(paired: np.ndarray) -> str:
+    """The mean paired difference, with its 95% margin."""
+    difference = paired[1] - paired[0]
+    return f"{difference.mean():+.1f} ± {1.96 * sem(difference):.1f}" if len(difference) > 1 else "none do"
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,37 @@
+"""Measures what an episode and a command cost on this machine: python benchmarks/cost.py"""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+
+import tyro
+
+from surehand.evaluation.suite import play
+from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
+
+
+def main(seeds: int = 8, engine: str = "mujoco") -> None:
+    play(("clear", 0, "threshold", engine, {}))  # imports and compilation are paid once a worker
+    for task in TASKS:
+        start = time.process_time()
+        for seed in range(TEST_SEEDS, TEST_SEEDS + seeds):
+            play((task, seed, "threshold", engine, {}))
+        print(f"{task:10} {(time.process_time() - start) / seeds:.2f} CPU s an episode, scene generation included")
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+    with tempfile.TemporaryDirectory() as folder:
+        cold = os.environ | {"NUMBA_CACHE_DIR": folder}
+        for title, words in (
+            ("--help", ["--help"]),
+            ("first run, with report", ["run", "--out", folder]),
+            ("later run", ["run"]),
+        ):
+            start = time.perf_counter()
+            subprocess.run([sys.executable, "-m", "surehand", *words], env=cold, check=True, capture_output=True)
+            print(f"{title}: {time.perf_counter() - start:.1f} s")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
