@@ -3,7 +3,7 @@ PYTHON ?= $(shell python3.11 -c '' 2>/dev/null && echo python3.11 || echo python
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test check install weights
+.PHONY: demo test check install results weights
 
 demo: $(READY)
 	$(BIN)/surehand run --task occluded --seed 3 --out runs/demo --overwrite
@@ -18,6 +18,14 @@ check: $(READY)
 	$(BIN)/lint-imports
 
 install: $(READY)
+
+# Every figure in docs/results.md, in about an hour on two cores.
+results: $(READY)
+	$(BIN)/surehand eval --tasks all,mixed --gates threshold --out runs/mujoco --overwrite
+	$(BIN)/surehand eval --tasks all --gates threshold --engine pybullet --out runs/pybullet --overwrite
+	$(BIN)/surehand eval --tasks clear,occluded,absent --gates never --out runs/never --overwrite
+	$(BIN)/python benchmarks/ablation.py --baseline runs/mujoco/episodes.jsonl --out runs/ablation
+	$(BIN)/python benchmarks/cost.py
 
 weights: $(READY)
 	$(BIN)/python -m surehand.training clip

@@ -3,6 +3,7 @@
 import numpy as np
 
 import surehand as sh
+from surehand.controller.controller import episode_of
 from surehand.robot.arm import arm_for
 
 PROFILE = sh.load_profile()
@@ -28,7 +29,7 @@ MISSING = scene(WALL, thing("other", "green can", (0.56, 0.0), size=(0.045, 0.04
 def started(scene, seed=0, **settings):
     """A robot, and an episode on it that has taken its first frame."""
     robot = sh.sim(scene, seed)
-    episode = sh.Controller(robot, **settings).episode(scene.instruction)
+    episode = episode_of(sh.Controller(robot, **settings), scene.instruction)
     episode.start()
     return robot, episode
 

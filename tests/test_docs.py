@@ -9,8 +9,8 @@ EXAMPLES = [(page, code) for page in PAGES for code in re.findall(r"```python\n(
 
 
 @pytest.mark.parametrize(("page", "code"), EXAMPLES, ids=[page.name for page, _ in EXAMPLES])
-def test_the_examples_run(page, code, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_examples_run(page, code, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     assert "assert " in code, "an example should show what it expects"
     exec(compile(code, str(page), "exec"), {})
 

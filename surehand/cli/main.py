@@ -20,6 +20,8 @@ _PLAIN_FLAGS = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names must print in any locale
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except (SurehandError, OSError) as error:

@@ -42,6 +42,7 @@ class Run(ControllerOptions):
 
     def _episode(self) -> dict[str, Any]:
         from surehand import Controller, sim
+        from surehand.controller.controller import episode_of
         from surehand.evaluation import run_report
         from surehand.robot.operator import terminal_operator
         from surehand.sim_envs import scoring
@@ -53,7 +54,7 @@ class Run(ControllerOptions):
         operator = terminal_operator if self.ask_me else None
         controller = Controller(robot, self.gate, operator=operator, **self.controller_arguments())
         instruction = robot.scene.instruction if self.instruction is None else self.instruction
-        controller.episode(instruction)  # a word that is not known is an error before any folder is made
+        episode_of(controller, instruction)  # a word that is not known is an error before any folder is made
         if self.out is not None:
             prepare_folder(self.out, run_report.FILES, self.overwrite)
         print(f'{source}, seed {self.seed}: "{instruction}"', flush=True)

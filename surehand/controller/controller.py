@@ -57,21 +57,22 @@ class Controller:
 
     def run(self, instruction: str, on_call: Callable[[Call], None] | None = None) -> Result:
         """Carry out an instruction. `on_call` hears of each call as soon as it returns."""
-        return play(self.episode(instruction), on_call)
-
-    def episode(self, instruction: str) -> Episode:
-        """An episode that has not started, for Surehand's own commands and environments. Not public API."""
-        return Episode(self.robot, instruction, self._setup)
+        return play(episode_of(self, instruction), on_call)
 
     def assess(self, frames: Frame | Iterable[Frame], text: str) -> Assessment:
         """Judge what the frames show, and what to call next. The robot's state is read; nothing moves."""
         frames = [frames] if isinstance(frames, Frame) else list(frames)
         if not frames or not all(isinstance(frame, Frame) for frame in frames):
             raise InputError("assess needs one or more surehand.Frame objects, such as robot.capture() returns.")
-        episode = self.episode(text)
+        episode = episode_of(self, text)
         episode.believe(frames)
         action = self._setup.gate.policy(*episode.decision())
         return replace(episode.assessment, next_call=episode.offered().get(action))  # type: ignore[call-overload]
+
+
+def episode_of(controller: Controller, instruction: str) -> Episode:
+    """An episode that has not started, for whoever wants to step it. Raises `InputError` for words not understood."""
+    return Episode(controller.robot, instruction, controller._setup)
 
 
 def play(episode: Episode, on_call: Callable[[Call], None] | None = None) -> Result:

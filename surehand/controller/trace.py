@@ -40,7 +40,7 @@ class Call:
             "tool": self.tool,
             "kind": self.kind,
             "phase": self.phase,
-            "arguments": dict(self.arguments),
+            "arguments": _plain(self.arguments),
             "time": round(self.time, 3),
             "p_int": self.p_int,
             "p_right": self.assessment.p_right,
@@ -48,13 +48,18 @@ class Call:
             **(asdict(self.contract) if self.contract else {}),
             "status": self.result.status,
             "message": self.result.message,
-            "facts": dict(self.result.facts),
+            "facts": _plain(self.result.facts),
         }
 
     def narrate(self) -> str:
         """One line: how sure the controller was, what it called and why, and what came of it."""
         why = f" to {self.contract.objective}" if self.contract else ""
         return f"{_stance(self.time, self.assessment)}{self.tool}{why} -> {self.result.message}"
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON holds them, whatever a user's tool put in."""
+    return json.loads(json.dumps(dict(values), default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))
 
 
 def _stance(time: float, assessment: Assessment) -> str:

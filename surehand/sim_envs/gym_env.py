@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from surehand.controller.actions import OBSERVATION, Action
-from surehand.controller.controller import Controller
+from surehand.controller.controller import Controller, episode_of
 from surehand.controller.episode import Episode
 from surehand.errors import InputError, pick
 from surehand.perception.maps import NAMES
@@ -59,7 +59,7 @@ class SurehandEnv(gym.Env[Any, Any]):
         super().reset(seed=seed)
         self._scene_seed = int(self.np_random.integers(CALIBRATION_SEEDS)) if seed is None else seed
         robot = sim(self.task, self._scene_seed, engine=self.engine)
-        self._episode = Controller(robot, **self._settings).episode(robot.scene.instruction)
+        self._episode = episode_of(Controller(robot, **self._settings), robot.scene.instruction)
         self._episode.start()
         return self._observation(), self._info()
 

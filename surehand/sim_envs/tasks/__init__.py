@@ -22,9 +22,18 @@ from surehand.sim_envs.tasks import (
 
 Task = Callable[[np.random.Generator], Scene]
 
-_MODULES = (clear, occluded, absent, lookalike, cramped, covered, weigh, glass, slippery, moved, ambiguous)
 TASKS: dict[str, Task] = {
-    name: getattr(module, name) for module in _MODULES for name in [module.__name__.rpartition(".")[2]]
+    "clear": clear.clear,
+    "occluded": occluded.occluded,
+    "absent": absent.absent,
+    "lookalike": lookalike.lookalike,
+    "cramped": cramped.cramped,
+    "covered": covered.covered,
+    "weigh": weigh.weigh,
+    "glass": glass.glass,
+    "slippery": slippery.slippery,
+    "moved": moved.moved,
+    "ambiguous": ambiguous.ambiguous,
 }
 """The benchmark's eleven tasks, which is what `all` means."""
 GENERATORS: dict[str, Task] = TASKS | {"mixed": mixed.mixed}

@@ -31,7 +31,7 @@ SIZES: Sizes = {
 
 
 class Layout:
-    """Objects are added one at a time; `scene` ends the work. No two objects fit the target's words."""
+    """Objects are added one at a time; `scene` ends the work. Only twins share the target's colour and kind."""
 
     def __init__(self, rng: np.random.Generator, sizes: Sizes = SIZES, kinds: tuple[str, ...] = PICKABLE) -> None:
         self.rng, self.sizes = rng, sizes
