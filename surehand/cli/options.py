@@ -9,9 +9,9 @@ class ControllerOptions:
     engine: str = "mujoco"
     """mujoco or pybullet."""
     alpha: float | None = None
-    """The p_int at which the threshold gate starts its plan (0.8 if not given)."""
+    """The p_int at which the threshold gate starts its plan (0.6 if not given)."""
     alpha_final: float | None = None
-    """The p_right needed to release into the bin or to say "absent" (0.95 if not given)."""
+    """The p_right needed to release into the bin or to say "absent" (0.9 if not given)."""
     budget: int | None = None
     """The most extra calls in an episode (12 if not given)."""
     tools: str = ""

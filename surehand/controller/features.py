@@ -7,7 +7,6 @@ import numpy as np
 from surehand.instruction import Query
 from surehand.perception.cloud import COMPACT
 from surehand.perception.matching import SUREST, Match
-from surehand.perception.space import NOBODY
 from surehand.perception.voxels import OCCUPIED, VOXEL
 from surehand.skills.pick_plan import PickPlan
 from surehand.skills.pick_up import uncoverings
@@ -87,22 +86,15 @@ def search_features(situation: Situation) -> Features:
         "eliminated": float(any(match.eliminated for match in matches)),
         "is_eliminated": float(best is not None and best.eliminated),
         "meant": float(best is not None and best.track.id == inquiry.meant),
-        "unanswered": float(inquiry.asked and inquiry.meant is None),
         **_details(best, situation.query),
-        "rival_doubt": float(np.log(1e-2 + sum(match.doubt for match in rivals))),
-        "smallest_glimpse": float(np.log(min((match.pixels for match in matches), default=1000))),
         "hiding_tight": float(np.log1p(len(hiding))),
         "hiding_medium": float(np.log1p((hiding > 0.5).sum())),
         "hiding_roomy": float(np.log1p((hiding > 0.9).sum())),
         "hiding_in_reach": float(np.log1p(hiding.sum() * situation.outlook["occlusion"].max(initial=0.0))),
-        "covers": float(
-            sum(track.hollow and not track.looked_under for track in situation.belief.tracks.by_id.values()) > 0
-        ),
         "hiding_beneath": float(
             np.log1p(sum(r.get("beneath", 0) for _, _, r, _ in uncoverings(situation)) * hiding.sum())
         ),
         "holes": float(np.log1p(space.holes.sum())),
-        "unexplained": float(np.log1p((space.owner == NOBODY).sum())),
         "failures": min(2, len(situation.belief.inquiry.attempts)),
     }
 

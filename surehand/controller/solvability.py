@@ -21,7 +21,8 @@ from surehand.perception.grounding import one_thread
 
 FORMAT = 1
 HIDDEN = 32
-WHERE = ("this", "other", "hidden", "nowhere")
+SEEN = ("this", "other", "unseen")
+UNSEEN = ("hidden", "nowhere")
 # Each stage is conditional on those before it, so the first three multiply to the chance that the pick works.
 STAGES = ("freshness", "path", "grasp", "harmless")
 
@@ -61,19 +62,20 @@ def closed_share(logits: Tensor, reveals: Tensor) -> Tensor:
 
 
 class Solvability(nn.Module):
-    def __init__(self, search: Head, stages: Head, gain: Head) -> None:
+    def __init__(self, search: Head, hiding: Head, stages: Head, gain: Head) -> None:
         super().__init__()
-        self.search, self.stages, self.gain = search, stages, gain
+        self.search, self.hiding, self.stages, self.gain = search, hiding, stages, gain
 
     def __deepcopy__(self, memo: object) -> "Solvability":
         return self
 
     def where(self, features: Features) -> dict[str, float]:
-        """The probability of each of `WHERE`."""
+        """The probability that the target is `this` object, some `other` seen one, `hidden`, or `nowhere`."""
         with one_thread():
-            return dict(
-                zip(WHERE, self.search(self.search.table([features]))[0].double().softmax(0).tolist(), strict=True)
+            seen, unseen = (
+                head(head.table([features]))[0].double().softmax(0).tolist() for head in (self.search, self.hiding)
             )
+        return {"this": seen[0], "other": seen[1], "hidden": seen[2] * unseen[0], "nowhere": seen[2] * unseen[1]}
 
     def chances(self, features: Features) -> dict[str, float]:
         """The probability of each of `STAGES`."""

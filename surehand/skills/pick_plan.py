@@ -8,12 +8,14 @@ import numpy as np
 from surehand.perception.affordance import STANDOFF, Candidate
 from surehand.perception.space import Space
 from surehand.perception.tracks import Track
-from surehand.robot.poses import UP, Array
+from surehand.robot.poses import UP, Array, unit
+from surehand.robot.skin import moved
 from surehand.skills.planner import Leg, Planner, payload_of
 
 TRIED = 14  # candidates for which the arm's paths are searched
 SLIDE = 0.012  # metres by which a payload is shrunk while it leaves its neighbours
 UNSTICK = 0.015  # a slanted retreat also rises by this much, so that the object is not dragged
+IN_THE_OPEN = 0.006  # metres round the payload, from which a carry can start
 RISES = (0.0, 0.06, 0.12, 0.2)  # further heights tried, until the payload is in the open
 
 
@@ -63,7 +65,9 @@ def _plan_lift(
     at_grasp: Array, candidate: Candidate, track: Track, space: Space, near: Planner
 ) -> tuple[Leg, ...] | None:
     T, shape, base = candidate.grasp.T_base_tool, space.shapes[track.id], space.base_of(track)
-    sliding = near.using(opening=candidate.grasp.width, payload=payload_of(shape, base, T, SLIDE))
+    core = payload_of(shape, base, T, SLIDE)
+    # Where the guessed shape already overlaps a neighbour, the guess is wrong: two things cannot share a place.
+    sliding = near.using(payload=core[near.clearance.of(moved(T, core)[:, None]) > 0.002])
     carrying = sliding.using(clearance=space.clearance, payload=payload_of(shape, base, T))
     backward = -T[:3, 2]
     offsets = [max(STANDOFF, shape.top - base + 0.045) * UP]
@@ -71,6 +75,8 @@ def _plan_lift(
         offsets = [candidate.felt * backward]
     elif not track.hollow:  # a cover must go straight up, or it drags what it covers
         offsets += [share * STANDOFF * backward + UNSTICK * UP for share in (1, 1.6)]
+        if backward[2] < 0.95:  # from under an overhang: level, and then up
+            offsets.append(1.2 * STANDOFF * unit(backward * (1, 1, 0)) + UNSTICK * UP)
     for offset in offsets:
         out = sliding.line(at_grasp, offset)
         if out is None:
@@ -79,6 +85,6 @@ def _plan_lift(
             legs = (out,) if rise == 0 else (out, sliding.line(out.end, rise * UP, careful=False))
             if legs[-1] is None:
                 break
-            if carrying.gaps(legs[-1].end[None])[0] > 0.012:
+            if carrying.gaps(legs[-1].end[None])[0] > IN_THE_OPEN:
                 return tuple(leg for leg in legs if leg is not None)
     return None

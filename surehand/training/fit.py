@@ -11,14 +11,18 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 
 from surehand.controller.assessment import judge
-from surehand.controller.solvability import STAGES, WHERE, Head, Solvability, closed_share
+from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability, closed_share
 from surehand.evaluation.parallel import in_parallel
 from surehand.skills.contract import DOUBTS
 from surehand.training.labels import State, blank_model, label_episode
 
-STEPS, LEARNING_RATE = 1000, 0.02
-# Squared-weight penalties, against the summed loss: a unit normal prior on the correction, a wide one on the rest.
-CORRECTION_PRIOR, LINEAR_PRIOR = 0.7, 0.15
+STEPS, LEARNING_RATE = 600, 0.02
+# Squared-weight penalties, against the summed loss: chosen by cross-validation over training episodes.
+CORRECTION_PRIOR, LINEAR_PRIOR = 3.0, 0.4
+# Whether an unseen target is hidden or missing is judged by the room for hiding alone. Told more, the model learns
+# the generators' habits, such as that sparse tables seldom hide anything.
+HIDING = ("hiding_tight", "hiding_medium", "hiding_roomy", "hiding_in_reach", "hiding_beneath")
+THOUGHTS = {"search", "rivals", "cause"}  # what the internal tools settle
 ROUNDS = (0.12, 0.4, 1.0)  # shares of the seeds; each round explores under the model fitted to the rounds before it
 
 
@@ -42,14 +46,34 @@ def train_solvability(path: Path, tasks: Sequence[str], seeds: int, workers: int
 def fit(episodes: Sequence[Sequence[State]]) -> Solvability:
     torch.manual_seed(0)
     states = list(itertools.chain(*episodes))
-    model = Solvability(_fit_search(states), _fit_stages(states), Head([], []))
+    model = Solvability(*_fit_where(episodes), _fit_stages(states), Head([], []))
     model.gain = _fit_gain(episodes, model)
     return model.eval()
 
 
-def _fit_search(states: Sequence[State]) -> Head:
-    labels = torch.tensor([WHERE.index(state.where) for state in states])
-    return _trained([s.evidence.search for s in states], WHERE, lambda out: cross_entropy(out, labels, reduction="sum"))
+def _fit_where(episodes: Sequence[Sequence[State]]) -> tuple[Head, Head]:
+    # The states of one episode are far from independent, and a misread scene yields many: long episodes count less.
+    weighted = [(state, min(1.0, 3 / len(states))) for states in episodes for state in states]
+    seen = [
+        (
+            {k: v for k, v in s.evidence.search.items() if k not in HIDING[1:]},
+            s.where if s.where in SEEN else "unseen",
+            weight,
+        )
+        for s, weight in weighted
+    ]
+    unseen = [
+        ({k: s.evidence.search[k] for k in HIDING}, s.where, weight)
+        for s, weight in weighted
+        if s.where in UNSEEN and s.evidence.may_be_absent
+    ]
+    return _classifier(seen, SEEN), _classifier(unseen, UNSEEN)
+
+
+def _classifier(examples: Sequence[tuple[dict[str, float], str, float]], classes: Sequence[str]) -> Head:
+    rows, names, weights = zip(*examples, strict=True)
+    labels, weight = torch.tensor([classes.index(name) for name in names]), torch.tensor(weights)
+    return _trained(rows, classes, lambda out: cross_entropy(out, labels, reduction="none") @ weight)
 
 
 def _fit_stages(states: Sequence[State]) -> Head:
@@ -71,11 +95,11 @@ def _fit_gain(episodes: Sequence[Sequence[State]], model: Solvability) -> Head:
     for states in episodes:
         judged = [judge(state.evidence, model) for state in states]
         for state, now in zip(states, judged, strict=True):
-            if state.reveals is not None and state.led_to is not None and state.led_to < len(states):
+            if state.reveals is not None and state.led_to is not None:
                 rows.append(now.factors | state.evidence.outlook)
                 reveals.append([state.reveals.get(name, 0.0) for name in DOUBTS])
                 before.append(now.p_int)
-                after.append(judged[state.led_to].p_int)
+                after.append(judged[_after_thinking(states, state.led_to)].p_int)
     shares, p_now, p_after = torch.tensor(reveals), torch.tensor(before), torch.tensor(after)
 
     def loss(out: Tensor) -> Tensor:
@@ -83,6 +107,13 @@ def _fit_gain(episodes: Sequence[Sequence[State]], model: Solvability) -> Head:
         return binary_cross_entropy(expected.clamp(1e-5, 1 - 1e-5), p_after, reduction="sum")
 
     return _trained(rows, DOUBTS, loss)
+
+
+def _after_thinking(states: Sequence[State], index: int) -> int:
+    """Every gate thinks before it acts again, so what thinking then makes of a result belongs to that result."""
+    while (led_to := states[index].led_to) is not None and set(states[index].reveals or ()) & THOUGHTS:
+        index = led_to
+    return index
 
 
 def _trained(rows: Sequence[dict[str, float]], outputs: Sequence[str], loss: Callable[[Tensor], Tensor]) -> Head:

@@ -12,7 +12,7 @@ from surehand.controller.features import Evidence
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Thresholds
 from surehand.controller.setup import Setup
-from surehand.controller.solvability import STAGES, WHERE, Head, Solvability
+from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability
 from surehand.perception.grounding import embedded_grounder
 from surehand.perception.tracks import Track
 from surehand.sim_envs.factory import sim
@@ -46,7 +46,7 @@ class State:
 
 def blank_model() -> Solvability:
     """A model that knows nothing: under it, options rank by how much they reveal for their time."""
-    model = Solvability(Head([], WHERE), Head([], STAGES), Head([], DOUBTS))
+    model = Solvability(Head([], SEEN), Head([], UNSEEN), Head([], STAGES), Head([], DOUBTS))
     for parameter in model.parameters():
         parameter.data.zero_()
     return model

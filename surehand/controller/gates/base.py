@@ -15,9 +15,9 @@ Policy = Callable[[Array, Array], int]
 class Thresholds:
     """The defaults were chosen on calibration seeds; see docs/results.md."""
 
-    alpha: float = 0.8
+    alpha: float = 0.6
     """The `p_int` at which the `threshold` gate starts its plan."""
-    alpha_final: float = 0.95
+    alpha_final: float = 0.9
     """The `p_right` below which the episode releases nothing into the bin and does not say "absent"."""
 
     def __post_init__(self) -> None:
