@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pybullet
 import pytest
-from helpers import ARM, HIDDEN, PLAIN, PROFILE, position, scene, thing
+from helpers import ARM, HIDDEN, MISSING, PLAIN, PROFILE, position, scene, thing
 
 import surehand as sh
 from surehand.robot.poses import from_rotation, grasp_rotation, look_at, yawed
@@ -142,7 +142,7 @@ def test_put_moves_an_object_and_a_snapshot_remembers_where_it_was():
     assert np.array_equal(world.render(HOME_VIEW, K, SHAPE, snapshot).rgb, before.rgb)
 
 
-@pytest.mark.parametrize(("task", "outcome"), [(PLAIN, "done"), (HIDDEN, "done"), ("absent", "absent")])
+@pytest.mark.parametrize(("task", "outcome"), [(PLAIN, "done"), (HIDDEN, "done"), (MISSING, "absent")])
 def test_the_controller_succeeds(task, outcome):
     robot = bullet(task)
     result = sh.Controller(robot).run(robot.scene.instruction)

@@ -98,10 +98,11 @@ def test_bad_input_gets_status_2_and_lists_what_is_valid(words, message, capsys,
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys; from surehand.cli.main import main; main(['run', '--help']); print(*sys.modules)"
+    code = "import sys; from surehand.cli.main import main\n"
+    code += "main(['run', '--help']); print(*(f'<{m}>' for m in sys.modules))"
     words = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split())
-    assert "--task" in words
-    assert not words & {"torch", "mujoco", "numba", "open_clip"}
+    assert {"--task", "<tyro>"} <= words
+    assert not words & {"<torch>", "<mujoco>", "<numba>", "<open_clip>"}
 
 
 def test_doctor_passes_here_and_fails_when_a_part_is_broken(capsys, monkeypatch):

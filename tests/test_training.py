@@ -6,20 +6,22 @@ from surehand.controller import solvability
 from surehand.controller.features import Evidence
 from surehand.perception.grounding import ClipGrounder
 from surehand.training.clip import train_clip
-from surehand.training.fit import fit, train_solvability
+from surehand.training.fit import HIDING, fit, train_solvability
 from surehand.training.labels import State
+
+ROOM = dict.fromkeys(HIDING, 0.0)
 
 
 def test_the_fit_recovers_known_probabilities():
     rng, episodes = np.random.default_rng(0), []
     for x in rng.uniform(-3, 3, 3000):
-        evidence = Evidence({"x": x}, {"x": x}, {}, True, True, None)
+        evidence = Evidence({"x": x, **ROOM}, {"x": x}, {}, True, True, None)
         passed = {"freshness": True, "path": True, "harmless": True, "grasp": rng.random() < 0.7}
         state = State(evidence, "this" if rng.random() < 1 / (1 + np.exp(-x)) else "nowhere", passed)
         episodes.append([State(evidence, state.where, passed, {"depth": 0.5}, 1), State(evidence, state.where)])
     model = fit(episodes)
     for x in (-2, 0, 1.5):
-        assert model.where({"x": x})["this"] == pytest.approx(1 / (1 + np.exp(-x)), abs=0.05)
+        assert model.where({"x": x, **ROOM})["this"] == pytest.approx(1 / (1 + np.exp(-x)), abs=0.05)
         assert model.chances({"x": x})["grasp"] == pytest.approx(0.7, abs=0.06)
     state = dict.fromkeys(model.gain.inputs, 0.7)
     assert model.gains(state, 0.5, [{"depth": 0.5}, {}]) == pytest.approx([0, 0], abs=0.02)  # that option told nothing

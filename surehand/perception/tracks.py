@@ -40,6 +40,8 @@ class Track:
     hollow: bool = False
     """It looks like a cover."""
     looked_under: bool = False
+    no_room_at: int | None = None
+    """The number of views there were when it had to be put back for want of a free spot."""
     imagined: bool = False
     """The wide search for grasps applies to it."""
     density: float | None = None

@@ -12,13 +12,12 @@ from surehand.robot.poses import Array, from_rotation, invert, pose, shifted, un
 from surehand.robot.profile import Profile
 from surehand.sim_envs.bullet_client import Client, Write
 from surehand.sim_envs.bullet_meshes import hull_obj, triangles
-from surehand.sim_envs.cell import PAD_THICKNESS
+from surehand.sim_envs.cell import PAD_PROUD, PAD_THICKNESS
 from surehand.sim_envs.scene import SceneObject
 from surehand.sim_envs.shapes import Part
 
 MARGIN = 0.001  # metres by which Bullet grows a mesh on every side; no primitive can be thinner than twice this
 HOUSING, PADS = "surehand/housing", ("surehand/pad0", "surehand/pad1")
-PAD_PROUD = 0.0008  # metres by which a pad stands out from its finger
 HOUSING_MASS, PAD_MASS = 0.05, 0.002  # kg
 # The square of a unit shape's radius of gyration about a plane through its centre. A mesh counts as its box.
 _SPREAD = {"cylinder": (1 / 4, 1 / 4, 1 / 3), "ellipsoid": (1 / 5,) * 3, "box": (1 / 3,) * 3, "mesh": (1 / 3,) * 3}
@@ -55,7 +54,9 @@ def robot_urdf(profile: Profile, role: str, write: Write) -> str:
     for pad, name in zip(PADS, gripper.finger_joints, strict=True):
         finger, outward = _linked(joints[name], "child"), unit(_vector(joints[name].find("axis"), "xyz", "1 0 0"))
         T_finger_tool = invert(_at_zero(robot, finger)) @ T_base_tool
-        T_finger_pad = shifted(T_finger_tool, outward * (PAD_THICKNESS / 2 - PAD_PROUD))
+        T_finger_pad = shifted(T_finger_tool, outward * PAD_THICKNESS / 2)
+        for shape in robot.findall(f"link[@name='{finger}']/{role}"):
+            _set_origin(shape, shifted(_origin(shape), outward * PAD_PROUD))
         size = (gripper.pad_size[0], PAD_THICKNESS, gripper.pad_size[1])
         _attach_box(robot, role, pad, finger, T_finger_pad, size, PAD_MASS)
     # The gripper passes within millimetres of things, so it must not grow by the margin. The arm may.

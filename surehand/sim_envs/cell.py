@@ -5,6 +5,7 @@ from surehand.robot.profile import Box
 TABLE = Box(low=(-0.35, -0.8, -0.04), high=(0.95, 0.8, 0.0))
 FLOOR_Z = -0.7
 PAD_THICKNESS = 0.004
+PAD_PROUD = 0.0015  # metres by which each finger's mesh is set back behind its pad; else a hard grip rattles on it
 SPIN_FRICTION, ROLL_FRICTION = 0.006, 0.0008  # metres: the size of the contact patch, and rolling resistance
 
 BACKDROP = (0.86, 0.88, 0.90)

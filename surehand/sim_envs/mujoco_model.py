@@ -17,6 +17,7 @@ from surehand.sim_envs.cell import (
     HOUSING_COLOR,
     LINK_COLOR,
     PAD_COLOR,
+    PAD_PROUD,
     PAD_THICKNESS,
     ROLL_FRICTION,
     SPIN_FRICTION,
@@ -33,7 +34,6 @@ HIDDEN_GROUP = 3  # geoms that collide but that no camera sees
 STIFFNESS_PER_EFFORT, SERVO_LAG = 120.0, 0.04
 ARMATURE = 0.15
 FINGER_DAMPING = 500.0  # N s/m; with a bounded drive force it sets the fingers' speed
-PAD_PROUD = 0.0015
 # MuJoCo takes the larger friction of a pair. With these tiny, an object's own friction decides every contact.
 NO_FRICTION = (0.02, 1e-4, 1e-5)
 FIRM = {"solref": (2 * TIMESTEP, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
@@ -109,7 +109,7 @@ def _add_pads(spec: mujoco.MjSpec, profile: Profile) -> None:
         T_finger_pad = invert(T_base_finger) @ shifted(T_base_tool, outward * PAD_THICKNESS / 2)
         for geom in finger.geoms:
             geom.rgba = (*FINGER_COLOR, 1)
-            geom.pos = geom.pos + PAD_PROUD * outward @ T_base_finger[:3, :3]  # else a hard grip rattles on the mesh
+            geom.pos = geom.pos + PAD_PROUD * outward @ T_base_finger[:3, :3]
         half = (across / 2, PAD_THICKNESS / 2, along / 2)
         pad = finger.add_geom(type=_BOX, size=half, mass=0.002, condim=4, **FIRM, **placement(T_finger_pad))
         pad.friction, pad.rgba = NO_FRICTION, (*PAD_COLOR, 1)

@@ -48,7 +48,12 @@ class PickUp(Tool[ObjectArguments]):
     def options(self, situation: Situation) -> Iterator[Option]:
         if situation.belief.held is not None:
             return
-        for track, purpose, reveals, calls in (*self._weighings(situation), *uncoverings(situation)):
+        belief = situation.belief
+        # Moving a thing aside needs a free spot: none is known just after the scene changed, or if there was none
+        # last time and nothing has been seen since.
+        blind = belief.changes > 0 and not belief.current_views
+        movable = [found for found in uncoverings(situation) if not blind and found[0].no_room_at != len(belief.views)]
+        for track, purpose, reveals, calls in (*self._weighings(situation), *movable):
             if (plan := situation.pick(track)) is not None:
                 cost = seconds(situation.belief.arm, plan.legs) + PUT_DOWN * (calls - 1.5)
                 yield Option(self.name, {"object": track.id}, cost, purpose, reveals, calls=calls)

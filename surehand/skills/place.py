@@ -93,6 +93,7 @@ class Place(Tool[PlaceArguments]):
         back_out(robot, arm, plan.outward.reversed(), careful=plan.outward.careful)
         if arguments.where != "bin":
             held.track.looked_under |= held.covering
+            held.track.no_room_at = len(belief.views) if held.covering and arguments.where == "back" else None
             belief.set_down(plan.offset)
             return ToolResult("placed", "put it back" if arguments.where == "back" else "set it on a free spot")
         belief.held = None
