@@ -11,6 +11,7 @@ import surehand as sh
 
 # Optical frame: above the far edge of the table, looking down and back towards the robot.
 T_BASE_CAMERA = np.array([[0, 0.866, -0.5, 0.8], [1, 0, 0, 0], [0, -0.5, -0.866, 0.52], [0, 0, 0, 1]])
+HOME = sh.load_profile().home
 
 
 class CeilingCamera(sh.Tool):
@@ -18,6 +19,8 @@ class CeilingCamera(sh.Tool):
     description = "Take a frame from the camera above the table. The arm does not move."
 
     def options(self, situation: sh.Situation) -> Iterator[sh.Option]:
+        if np.abs(situation.joints - HOME).max() > 0.1:
+            return  # elsewhere the arm would be in the picture, and be taken for an obstacle
         reveals = situation.reveals(T_BASE_CAMERA)  # the share of each uncertainty map that it would see anew
         yield sh.Option(self.name, arguments={}, seconds=0.2, purpose="see the table from behind", reveals=reveals)
 

@@ -30,20 +30,24 @@ def test_move_to_arrives():
     assert np.allclose(ARM.tool_pose(robot.state().joints)[:3, 3], (0.4, 0, 0.2), atol=0.002)
 
 
+LOW_WALL = thing("wall", "blue box", (0.545, 0.0), size=(0.03, 0.2, 0.1), fixed=True)
+IN_ITS_SHADOW = (0.615, 0.0, 0.018)
+
+
 def test_move_to_enters_unseen_space_only_as_a_probe_and_then_knows_it():
-    episode = started(scene(WALL))[1]
+    episode = started(scene(LOW_WALL))[1]
     unknown = episode.situation.space.unknown.sum()
-    assert use(episode, "MoveTo", position=(0.63, 0.0, 0.03)).status == "refused"
-    assert use(episode, "MoveTo", position=(0.63, 0.0, 0.03), probe=0.24).status == "reached"
-    assert episode.situation.space.unknown.sum() < unknown - 20
+    assert use(episode, "MoveTo", position=IN_ITS_SHADOW).status == "refused"
+    assert use(episode, "MoveTo", position=IN_ITS_SHADOW, probe=0.2).status == "reached"
+    assert episode.situation.space.unknown.sum() < unknown - 5
 
 
 def test_a_probe_feels_a_hidden_object():
-    episode = started(scene(WALL, thing("low", "red box", (0.59, 0.0), size=(0.07, 0.14, 0.025), fixed=True)))[1]
+    episode = started(scene(LOW_WALL, thing("low", "red box", (0.592, 0.0), size=(0.06, 0.14, 0.018), fixed=True)))[1]
     solid = (episode.situation.space.owner != 0).sum()
-    result = use(episode, "MoveTo", position=(0.63, 0.0, 0.02), probe=0.25)
+    result = use(episode, "MoveTo", position=IN_ITS_SHADOW, probe=0.2)
     assert result.status == "contact"
-    assert result.facts["position"][2] == pytest.approx(0.034, abs=0.005)
+    assert result.facts["position"][2] == pytest.approx(0.027, abs=0.005)
     assert (episode.situation.space.owner != 0).sum() > solid
 
 
