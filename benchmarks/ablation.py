@@ -24,16 +24,16 @@ NEEDS = {
 }
 
 
-def main(baseline: Path, out: Path, workers: int | None = None) -> None:
+def main(baseline: Path, out: Path, seeds: int = 100, workers: int | None = None) -> None:
     """`baseline` holds the `threshold` gate's episodes with every tool; the same seeds are run without each."""
     episodes = [json.loads(line) for line in baseline.read_text().splitlines()]
     out.mkdir(parents=True, exist_ok=True)
     print("| Without | Task | Success | Change, points | Wrong | Robot seconds | Change where both succeed |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
     for tool, task in NEEDS.items():
-        full = [row for row in episodes if (row["task"], row["gate"]) == (task, "threshold")]
-        seeds = range(full[0]["seed"], full[-1]["seed"] + 1)
-        suite = Suite.checked([task], ["threshold"], seeds, full[0]["engine"], {"without": [tool]}, workers)
+        full = [row for row in episodes if (row["task"], row["gate"]) == (task, "threshold")][:seeds]
+        span = range(full[0]["seed"], full[-1]["seed"] + 1)
+        suite = Suite.checked([task], ["threshold"], span, full[0]["engine"], {"without": [tool]}, workers)
         less = suite.run(out / f"{tool}.jsonl")
         success, wrong, seconds = (columns(key, full, less) for key in ("success", "wrong", "robot_seconds"))
         cells = [

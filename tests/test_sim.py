@@ -118,3 +118,7 @@ def test_the_judge(target, other, outcome, words, success, wrong):
     truth = Truth(PLAIN, PROFILE, [Body(poses.pose(place), 0.0, False) for place in (target, other)])
     verdict = truth.judge(outcome, parse(words))
     assert (verdict.success, verdict.wrong) == (success, wrong)
+
+
+def test_a_mixed_draw_that_no_table_can_take_is_drawn_again():
+    assert 4 <= len(sh.sim("mixed", 2_000_047).scene.objects) <= 8

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surehand.errors import SurehandError
 from surehand.sim_envs.tasks.layout import PICKABLE, Layout
 
 FEWEST, MOST = 4, 8  # objects in a scene
+
+
+class NoTable(SurehandError):
+    """The difficulties, as they were drawn, do not go together."""
 
 
 @dataclass(frozen=True)
@@ -21,10 +26,10 @@ class Difficulty:
     after_filling: bool = False
 
 
-def compose(rng: np.random.Generator, *difficulties: Difficulty) -> Layout:
+def compose(rng: np.random.Generator, *difficulties: Difficulty, tables: int = 5000) -> Layout:
     """Lay tables until one takes every difficulty and passes their oracles."""
     kinds = tuple(kind for kind in PICKABLE if all(kind in difficulty.kinds for difficulty in difficulties))
-    while True:
+    for _ in range(tables):
         layout = Layout(rng, kinds=kinds)
         if not all(difficulty.apply(layout) for difficulty in difficulties if not difficulty.after_filling):
             continue
@@ -33,3 +38,4 @@ def compose(rng: np.random.Generator, *difficulties: Difficulty) -> Layout:
             continue
         if all(difficulty.apply(layout) for difficulty in difficulties if difficulty.after_filling):
             return layout
+    raise NoTable(f"None of {tables} tables took these difficulties. Use another seed.")

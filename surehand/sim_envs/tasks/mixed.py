@@ -1,6 +1,7 @@
 """`mixed`: two difficulties in one scene. No weight is fitted on it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -19,8 +20,9 @@ from surehand.sim_envs.tasks import (
     slippery,
     weigh,
 )
-from surehand.sim_envs.tasks.compose import Difficulty, compose
+from surehand.sim_envs.tasks.compose import Difficulty, NoTable, compose
 
+TABLES = 100
 Draw = Callable[[np.random.Generator], Difficulty]
 PLACES: dict[str, Draw] = {
     "occluded": occluded.draw,
@@ -52,6 +54,9 @@ PAIRS = (
 
 
 def mixed(rng: np.random.Generator) -> Scene:
-    pair = PAIRS[rng.integers(len(PAIRS))]
-    draws = [(PLACES | TWISTS)[name] for name in pair]
-    return compose(rng, *(draw(rng) for draw in (draws if pair[0] in PLACES else [clear.draw, *draws]))).scene()
+    while True:
+        pair = PAIRS[rng.integers(len(PAIRS))]
+        draws = [(PLACES | TWISTS)[name] for name in pair]
+        difficulties = [draw(rng) for draw in (draws if pair[0] in PLACES else [clear.draw, *draws])]
+        with suppress(NoTable):  # the hard ends of two ranges may exclude each other: draw again
+            return compose(rng, *difficulties, tables=TABLES).scene()
