@@ -176,3 +176,8 @@ def test_the_terminal_operator_reads_an_answer_or_times_out(typed, answer, monke
     with io.FileIO(reading) as stream, io.FileIO(writing, "w"):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(stream))
         assert sh.terminal_operator(sh.Question(Query("can"), {3: (0.5, 0, 0), 7: (0.5, 0.1, 0)}, 0.05)) == answer
+
+
+def test_a_cover_that_was_set_on_an_empty_spot_hides_nothing():
+    result, verdict = played(scene(thing("top", "blue cover", LEFT)))
+    assert (result.outcome, verdict.success, tools(result).count("PickUp")) == ("absent", True, 1)

@@ -39,7 +39,8 @@ class Space:
         self.shapes = {track.id: self._completed(track.cloud) for track in self._tracks}
         """Each track's points, with the far side filled in."""
         for track in self._tracks:
-            if track.cloud.solid and not track.hollow:  # from the lowest point seen: beneath that may be anything
+            if track.looked_under or (track.cloud.solid and not track.hollow):
+                # From the lowest point seen: beneath that may be anything.
                 body = self.prism(self.shapes[track.id], 0.003, track.cloud.bottom - 1.5 * VOXEL)
                 self.owner[body & (self.state != FREE)] = track.id
         for track in self._tracks:

@@ -40,6 +40,7 @@ class Track:
     hollow: bool = False
     """It looks like a cover."""
     looked_under: bool = False
+    """The robot set it on a spot that was seen empty, so nothing is under it."""
     no_room_at: int | None = None
     """The number of views there were when it had to be put back for want of a free spot."""
     imagined: bool = False

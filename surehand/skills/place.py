@@ -92,7 +92,7 @@ class Place(Tool[PlaceArguments]):
         robot.grip(held.opening, arm.profile.gripper.grip_force)
         back_out(robot, arm, plan.outward.reversed(), careful=plan.outward.careful)
         if arguments.where != "bin":
-            held.track.looked_under |= held.covering
+            held.track.looked_under = arguments.where == "free"
             held.track.no_room_at = len(belief.views) if held.covering and arguments.where == "back" else None
             belief.set_down(plan.offset)
             return ToolResult("placed", "put it back" if arguments.where == "back" else "set it on a free spot")
