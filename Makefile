@@ -23,7 +23,7 @@ install: $(READY)
 results: $(READY)
 	$(BIN)/surehand eval --tasks all,mixed --gates threshold --out runs/mujoco --overwrite
 	$(BIN)/surehand eval --tasks all --gates threshold --engine pybullet --out runs/pybullet --overwrite
-	$(BIN)/surehand eval --tasks clear,occluded,absent --gates never --out runs/never --overwrite
+	$(BIN)/surehand eval --tasks occluded --gates never --out runs/never --overwrite
 	$(BIN)/python benchmarks/ablation.py --baseline runs/mujoco/episodes.jsonl --out runs/ablation
 	$(BIN)/python benchmarks/cost.py
 

@@ -13,7 +13,7 @@ Policy = Callable[[Array, Array], int]
 
 @dataclass(frozen=True)
 class Thresholds:
-    """The defaults were chosen on calibration seeds; see docs/results.md."""
+    """The defaults were chosen on calibration seeds; docs/method.md says why alpha is low."""
 
     alpha: float = 0.6
     """The `p_int` at which the `threshold` gate starts its plan."""
