@@ -19,7 +19,7 @@ check: $(READY)
 
 install: $(READY)
 
-# Every figure in docs/results.md, in about an hour on two cores.
+# The measurements of docs/results.md at 100 seeds a task, in about an hour on two cores.
 results: $(READY)
 	$(BIN)/surehand eval --tasks all,mixed --gates threshold --out runs/mujoco --overwrite
 	$(BIN)/surehand eval --tasks all --gates threshold --engine pybullet --out runs/pybullet --overwrite
