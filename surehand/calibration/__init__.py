@@ -1,0 +1,1 @@
+"""The mathematics of calibration. It knows nothing of robots, beliefs or episodes."""
