@@ -13,7 +13,8 @@ import numpy as np
 
 from surehand.perception.cloud import COMPACT, Cloud, color_features, depth_inside
 from surehand.perception.depth import Surface
-from surehand.perception.patches import cut, noise_allowance
+from surehand.perception.patches import cut
+from surehand.perception.splits import APPENDAGE, seen_empty, split_at_waists, split_under_lid
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
@@ -23,8 +24,6 @@ Segmenter = Callable[[Frame], Array]
 FEWEST_PIXELS = 10
 CHORDS = 96  # lines drawn between two patches
 CONVEX = 0.15  # share of those lines that may cross empty space within one body
-APPENDAGE = 0.033  # a neck or a handle is narrower than this many metres
-WAIST, SLOT = 0.62, 0.004  # the share of its width to which an outline narrows between two bodies; metres a step
 _SPREAD = (np.arange(CHORDS)[:, None] * np.array([0.7548776662, 0.5698402910])) % 1  # a low-discrepancy sequence
 
 
@@ -79,7 +78,8 @@ def segment(frame: Frame, surface: Surface, foreground: Array) -> Array:
     for belongs in (one_body, across_a_label, one_body, one_thing):
         groups = _join(groups, belongs, group)
     flat = np.zeros(len(patch), np.int32)
-    bodies = [body for found in groups for body in _split_at_waists(found.pixels, points, reliable)]
+    bodies = [body for found in groups for body in split_at_waists(found.pixels, points, reliable)]
+    bodies = [part for body in bodies for part in split_under_lid(body, points, reliable, frame, surface)]
     for number, pixels in enumerate((body for body in bodies if len(body) >= FEWEST_PIXELS), start=1):
         flat[pixels] = number
     labels[foreground] = flat
@@ -100,28 +100,6 @@ def _join(
     return done
 
 
-def _split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array]:
-    """Twins that touch share one flat top, with no crease between them; but from above their outline pinches in."""
-    xy = points[pixels[reliable[pixels]], :2]
-    if len(xy) < 8 * FEWEST_PIXELS:
-        return [pixels]
-    middle = xy.mean(axis=0)
-    axes = np.linalg.eigh(np.cov(xy.T))[1]
-    across, along = ((xy - middle) @ axes).T
-    slot = ((along - along.min()) / SLOT).astype(int)
-    low, high = np.full(slot.max() + 1, np.inf), np.full(slot.max() + 1, -np.inf)
-    np.minimum.at(low, slot, across)
-    np.maximum.at(high, slot, across)
-    width = np.maximum(high - low, 0)
-    bulge = np.minimum(np.maximum.accumulate(width), np.maximum.accumulate(width[::-1])[::-1])
-    ends = round(0.8 * APPENDAGE / SLOT)
-    pinch = np.where((bulge > APPENDAGE) & (bulge < COMPACT), width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
-    if not len(pinch) or pinch.min() > WAIST or np.ptp(along) < 1.55 * width.max():  # a cup is short
-        return [pixels]
-    before = (points[pixels, :2] - middle) @ axes[:, 1] < along.min() + (ends + pinch.argmin() + 0.5) * SLOT
-    return [body for side in (before, ~before) for body in _split_at_waists(pixels[side], points, reliable)]
-
-
 def _overhangs(lid: Cloud, base: Cloud) -> bool:
     """A lid hides the gap beneath its rim, so no line passes through empty space there; but it is wider."""
     thick = lid.top - lid.bottom > 0.01 and base.top - base.bottom > 0.008
@@ -132,7 +110,5 @@ def _through_empty(frame: Frame, surface: Surface, a: Cloud, b: Cloud) -> float:
     """The share of lines between two clouds that pass in front of the surface seen."""
     start, end = (c.points[(_SPREAD[:, i] * len(c.points)).astype(int)] for i, c in enumerate((a, b)))
     along = np.array([0.25, 0.5, 0.75])[:, None, None]
-    pixels, depth = frame.project((start + along * (end - start)).reshape(-1, 3))
-    columns, rows = np.clip(np.rint(pixels).astype(int), 0, np.array(surface.depth.shape[::-1]) - 1).T
-    crossed = surface.reliable[rows, columns] & (surface.depth[rows, columns] - depth > 1.3 * noise_allowance(depth))
+    crossed = seen_empty((start + along * (end - start)).reshape(-1, 3), frame, surface)
     return float(crossed.reshape(3, -1).any(axis=0).mean())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
-from surehand.perception.segmentation import APPENDAGE
+from surehand.perception.splits import APPENDAGE
 from surehand.perception.view import Glance, View
 from surehand.robot.poses import Array
 

@@ -1,0 +1,79 @@
+"""Parts two bodies of one colour that meet with no crease between them, by the shape that they make together."""
+
+import numpy as np
+
+from surehand.perception.cloud import COMPACT, CROWN, hull
+from surehand.perception.depth import Surface
+from surehand.perception.patches import noise_allowance
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array, unit
+
+APPENDAGE = 0.033  # a neck or a handle is narrower than this many metres
+FEWEST_POINTS = 80
+WAIST, SLOT = 0.62, 0.004  # the share of its width to which an outline narrows between two bodies; metres a step
+PLUMB_LINES, INSET, RUNG = 48, 0.002, 0.002  # lines dropped from a top's edge; metres inside it; metres between probes
+THINNEST_LID, WIDEST_LID = 0.016, 0.14
+UNDERCUT, CLEAR_RUNGS = 3, 5  # so many lines must hang in empty space, for so many probes in a row
+
+
+def split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array]:
+    """Twins that touch share one flat top; but from above their outline pinches in."""
+    xy = points[pixels[reliable[pixels]], :2]
+    if len(xy) < FEWEST_POINTS:
+        return [pixels]
+    middle = xy.mean(axis=0)
+    axes = np.linalg.eigh(np.cov(xy.T))[1]
+    across, along = ((xy - middle) @ axes).T
+    slot = ((along - along.min()) / SLOT).astype(int)
+    low, high = np.full(slot.max() + 1, np.inf), np.full(slot.max() + 1, -np.inf)
+    np.minimum.at(low, slot, across)
+    np.maximum.at(high, slot, across)
+    width = np.maximum(high - low, 0)
+    bulge = np.minimum(np.maximum.accumulate(width), np.maximum.accumulate(width[::-1])[::-1])
+    ends = round(0.8 * APPENDAGE / SLOT)
+    pinch = np.where((bulge > APPENDAGE) & (bulge < COMPACT), width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
+    if not len(pinch) or pinch.min() > WAIST or np.ptp(along) < 1.55 * width.max():  # a cup is short
+        return [pixels]
+    before = (points[pixels, :2] - middle) @ axes[:, 1] < along.min() + (ends + pinch.argmin() + 0.5) * SLOT
+    return [body for side in (before, ~before) for body in split_at_waists(pixels[side], points, reliable)]
+
+
+def split_under_lid(pixels: Array, points: Array, reliable: Array, frame: Frame, surface: Surface) -> list[Array]:
+    """Lines dropped from the edge of a flat top stay inside one upright body. Below a lid they hang in the air."""
+    trusted = points[pixels[reliable[pixels]]]
+    if len(trusted) < FEWEST_POINTS:
+        return [pixels]
+    top = np.quantile(trusted[:, 2], 0.95)
+    edge = _edge_of(trusted[trusted[:, 2] > top - CROWN])
+    heights = np.arange(top - CROWN, trusted[:, 2].min(), -RUNG)
+    if edge is None or len(heights) < CLEAR_RUNGS:
+        return [pixels]
+    probes = np.column_stack([np.tile(edge, (len(heights), 1)), np.repeat(heights, len(edge))])
+    hanging = seen_empty(probes, frame, surface).reshape(len(heights), -1)
+    hanging &= ~hanging[heights > top - THINNEST_LID].any(axis=0)  # such a line was outside the body from the start
+    lasting = np.lib.stride_tricks.sliding_window_view(hanging, CLEAR_RUNGS, axis=0).all(axis=2)
+    if lasting.any(axis=0).sum() < UNDERCUT:
+        return [pixels]
+    above = points[pixels, 2] > heights[lasting.any(axis=1).argmax()] + RUNG / 2
+    return [pixels[above], pixels[~above]]
+
+
+def seen_empty(points: Array, frame: Frame, surface: Surface) -> Array:
+    """Whether each point (N, 3) lies in front of the surface seen."""
+    pixels, depth = frame.project(points)
+    columns, rows = np.clip(np.rint(pixels).astype(int), 0, np.array(surface.depth.shape[::-1]) - 1).T
+    return surface.reliable[rows, columns] & (surface.depth[rows, columns] - depth > 1.3 * noise_allowance(depth))
+
+
+def _edge_of(crown: Array) -> Array | None:
+    """Evenly spaced places (N, 2) just inside the outline of a top, if it is closed and could be a lid's."""
+    corners = hull(crown)
+    corners = np.concatenate([corners, corners[:1]])
+    middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+    across = 2 * np.linalg.norm(corners - middle, axis=1).max()
+    if not APPENDAGE < across < WIDEST_LID or np.linalg.norm(crown[:, :2] - middle, axis=1).min() > CROWN:
+        return None
+    walked = np.append(0, np.cumsum(np.linalg.norm(np.diff(corners, axis=0), axis=1)))
+    stops = np.linspace(0, walked[-1], PLUMB_LINES, endpoint=False)
+    edge = np.column_stack([np.interp(stops, walked, axis) for axis in corners.T])
+    return edge + INSET * unit(middle - edge)
