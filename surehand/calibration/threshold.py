@@ -1,0 +1,131 @@
+"""The lowest score at which a log of (score, success) rows certifies a failure rate.
+
+Every distinct score is a hypothesis: "the rows at or above it fail more often than `risk`". One fixed sequence from
+the top would stop at once, where rows are few, so the error probability is shared among several starts. From each
+start the test walks down while it passes, and a walk that reaches the next start adds its share to that one's. This
+is the fallback procedure, which bounds the chance of any false pass under any dependence. The starts depend on the
+number of rows and on ties, never on outcomes.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from surehand.calibration.risk import check_levels, least_count, p_values, rows_needed
+from surehand.errors import InputError
+
+# A forecast ignores a top slice with less than this share of the log and less than this share of the rows that a
+# clean log needs. Any log has a few clean rows at the top by luck, and they say nothing of the rate there.
+FORECAST_LOG_SHARE, FORECAST_CLEAN_SHARE = 0.1, 0.5
+FORECAST_LEVELS = 200  # a forecast repeats the whole test dozens of times, so it thins the thresholds to these
+
+
+@dataclass(frozen=True)
+class Threshold:
+    alpha: float | None
+    """Accept scores at or above this. None if nothing can be certified."""
+    risk: float
+    confidence: float
+    rows: int
+    failures: int
+    accepted: int
+    """Rows at or above `alpha`."""
+    accepted_failures: int
+    rows_needed: int | None
+    """About how many more rows like these would certify something: 0 if these do, None if no number would."""
+
+    @property
+    def accepted_share(self) -> float:
+        return self.accepted / max(self.rows, 1)
+
+
+def certify(scores: ArrayLike, successes: ArrayLike, risk: float, confidence: float = 0.95) -> Threshold:
+    """With probability `confidence`, either alpha is None or rows at or above it fail at a rate of at most `risk`.
+
+    Rows must be independent. Only the order of the scores matters, and higher must mean surer.
+    """
+    check_levels(risk, confidence)
+    levels, sizes, failures = tally(scores, successes)
+    rows, failed = (int(sizes[-1]), int(failures[-1])) if len(sizes) else (0, 0)
+    last = _last_pass(sizes, failures, risk, confidence)
+    if last is None:
+        return Threshold(None, risk, confidence, rows, failed, 0, 0, _forecast(sizes, failures, risk, confidence))
+    return Threshold(float(levels[last]), risk, confidence, rows, failed, int(sizes[last]), int(failures[last]), 0)
+
+
+def tally(scores: ArrayLike, successes: ArrayLike) -> tuple[NDArray, NDArray, NDArray]:
+    """The distinct scores from the highest down, and the rows and the failures at or above each."""
+    score, success = np.asarray(scores, dtype=float), np.asarray(successes)
+    if score.ndim != 1 or score.shape != success.shape:
+        raise InputError(f"Give one success for each score, as two flat lists; got {score.shape} and {success.shape}.")
+    if not np.isfinite(score).all():
+        raise InputError(f"Scores must be finite numbers; number {np.argmin(np.isfinite(score)) + 1} is not.")
+    if not np.isin(success, (0, 1)).all():
+        raise InputError("Each success must be True or False, or 1 or 0.")
+    levels, level_of, counts = np.unique(score, return_inverse=True, return_counts=True)
+    failed = np.bincount(level_of[success == 0], minlength=len(levels))
+    return levels[::-1], counts[::-1].cumsum(), failed[::-1].cumsum()
+
+
+def _last_pass(sizes: NDArray, failures: NDArray, risk: float, confidence: float) -> int | None:
+    """The index of the most lenient level that passes."""
+    starts = _starts(int(sizes[-1]), risk, confidence) if len(sizes) else ()
+    if not starts:
+        return None
+    # A threshold cannot split tied rows, so a start moves down to the end of its tie. Starts that meet there pool.
+    firsts, shares = np.unique(np.searchsorted(sizes, starts), return_counts=True)
+    p = p_values(failures, sizes, risk)
+    last, held = None, 0
+    for first, end, share in zip(firsts, [*firsts[1:], len(sizes)], shares, strict=True):
+        held += share
+        stops = np.flatnonzero(p[first:end] > (1 - confidence) * (held / len(starts)))
+        reached = first + stops[0] if len(stops) else end
+        if reached > first:
+            last = int(reached) - 1
+        if reached < end:
+            held = 0
+    return last
+
+
+@lru_cache(maxsize=256)
+def _starts(rows: int, risk: float, confidence: float) -> tuple[int, ...]:
+    """The numbers of top rows at which walks start; none if even a clean log of this length could not pass.
+
+    Each is the fewest rows that can pass with some number of failures, since a later start that allows no more
+    failures could only do worse. That number about doubles from one start to the next, from none to the most that
+    the whole log allows. So a short log has one start, which keeps the whole error probability.
+    """
+
+    def passes(failures: int, size: int, shared_by: int) -> bool:
+        return bool(p_values(failures, size, risk) <= (1 - confidence) * (1 / shared_by))
+
+    count = 0
+    while passes(2**count - 1, rows, count + 1):
+        count += 1
+    if count == 0:
+        return ()
+    most = bisect_left(range(rows), True, key=lambda failures: not passes(failures, rows, count)) - 1
+    allowed = np.geomspace(1, most + 1, count).round().astype(int) - 1
+    return tuple(bisect_left(range(rows), True, key=lambda size: passes(each, size, count)) for each in allowed)
+
+
+def _forecast(sizes: NDArray, failures: NDArray, risk: float, confidence: float) -> int | None:
+    """How many rows to add before the same test passes on a log of the same proportions."""
+    clean = rows_needed(0, 0, risk, confidence)
+    if not len(sizes) or clean is None:
+        return clean
+    rows = int(sizes[-1])
+    fewest = min(FORECAST_LOG_SHARE * rows, FORECAST_CLEAN_SHARE * clean)
+    kept = np.unique(np.searchsorted(sizes, np.geomspace(fewest, rows, FORECAST_LEVELS).clip(max=rows)))
+    sizes, failures = sizes[kept], failures[kept]
+    if (failures / sizes >= risk).all():
+        return None
+
+    def enough(total: int) -> bool:
+        return _last_pass(sizes / rows * total, failures / rows * total, risk, confidence) is not None
+
+    total = least_count(enough, rows + 1)
+    return None if total is None else total - rows
