@@ -4,12 +4,12 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import surehand as sh
-from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Thresholds
+from surehand.controller.gates.threshold import threshold_policy
 from surehand.gym_ids import TASK_NAMES
 from surehand.sim_envs.tasks import GENERATORS
 
-THRESHOLD = make_gate("threshold", Thresholds()).policy
+THRESHOLD = threshold_policy(Thresholds.alpha)
 
 
 def finish(env, observation):

@@ -59,10 +59,19 @@ def test_a_frame_with_no_depth_proves_nothing():
         [thing("a", "red box", (0.5, -0.0251)), thing("b", "blue box", (0.5, 0.0251))],
         [thing("a", "red can", (0.5, 0)), thing("b", "white box", on="a", size=(0.06, 0.06, 0.025))],
         [thing("a", "green box", (0.5, 0), size=(0.08, 0.08, 0.04)), thing("b", "green box", on="a", size=(0.04,) * 3)],
+        [thing("a", "red can", (0.5, 0)), thing("b", "red box", on="a", size=(0.056, 0.056, 0.025), yaw=0.8)],
         [thing("a", "blue mug", (0.45, 0.1), yaw=1.5), thing("b", "blue bottle", (0.5, -0.1))],
         [thing("a", "red can", (0.5, 0), label={"color": "blue", "facing": 3.14})],
     ],
-    ids=["touching twins", "flush boxes", "lid", "stack of one colour", "handle and neck", "label"],
+    ids=[
+        "touching twins",
+        "flush boxes",
+        "lid",
+        "stack of one colour",
+        "narrow lid of one colour",
+        "handle and neck",
+        "label",
+    ],
 )
 def test_each_object_is_one_segment(objects):
     frame, shown = sh.sim(scene(*objects)).photograph(HOME)

@@ -25,7 +25,7 @@ class Run(ControllerOptions):
     instruction: str | None = None
     """What to do, in place of the scene's own instruction."""
     gate: str = "threshold"
-    """threshold, never, always, or your own as module:name."""
+    """threshold, never, always, fixed-K, scripted, info-gain, a certificate's .json file, or module:name."""
     ask_me: bool = False
     """Put the robot's questions to you at the terminal, and not to the simulated operator."""
     out: Path | None = None
@@ -59,8 +59,10 @@ class Run(ControllerOptions):
             prepare_folder(self.out, run_report.FILES, self.overwrite)
         print(f'{source}, seed {self.seed}: "{instruction}"', flush=True)
         result = controller.run(instruction, lambda call: print(call.narrate(), flush=True))
-        summary = {"task": str(source), "seed": self.seed, **scoring.summary(robot, result)}
+        task = str(source) if self.scene or ":" in str(source) else str(source).strip().lower()
+        summary = {"task": task, "seed": self.seed, **scoring.summary(robot, result, task)}
         print(result.narrate())
+        print(summary["certificate"])
         print(f"The simulator says: {scoring.in_words(summary)}.")
         if self.out is not None:
             run_report.write_run(self.out, robot, result, summary)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from surehand.calibration.probability import Platt
 from surehand.controller.features import Evidence, Features, evidence_in
 from surehand.perception.maps import Maps
 from surehand.perception.view import View
@@ -85,15 +86,26 @@ def judge(evidence: Evidence, model: "Solvability") -> Judgement:
     where, factors = model.where(evidence.search), dict.fromkeys(FACTORS, 1.0)
     absent = evidence.may_be_absent and (not evidence.has_target or where["nowhere"] > where["this"])
     p_right = where["nowhere" if absent else "this"]
-    factors["found"] = 1 - where["hidden"] if absent else where["this"] + where["other"]
-    factors["identity"] = min(1.0, p_right / max(factors["found"], 1e-12))
-    if not absent and evidence.lacking:
+    found = 1 - where["hidden"] if absent else where["this"] + where["other"]
+    where_factors = {"found": found, "identity": min(1.0, p_right / max(found, 1e-12))}
+    factors |= _scaled(where_factors, model.scaling["absent"]) if absent else where_factors
+    if absent:
+        p_right = model.scaling["absent"](p_right)
+    elif evidence.lacking:
         factors[evidence.lacking] = 0.0
-    elif not absent and evidence.stages:
+    elif evidence.stages:
         chances = model.chances(evidence.stages)
         p_right *= chances.pop("harmless")
-        factors |= chances
+        factors |= _scaled(chances, model.scaling["works"])
     return Judgement(absent, p_right, factors)
+
+
+def _scaled(factors: dict[str, float], scaling: Platt) -> dict[str, float]:
+    """Factors whose product is the calibrated one. All are raised to one power, so that they keep their order."""
+    product = math.prod(factors.values())
+    if not 0 < (scaled := scaling(product)) < 1:
+        return factors
+    return {name: value ** (math.log(scaled) / math.log(product)) for name, value in factors.items()}
 
 
 def assess(situation: Situation, model: "Solvability", registry: Registry) -> Assessment:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from surehand.controller.assessment import Assessment
 from surehand.controller.episode import Episode
 from surehand.controller.gates import make_gate
-from surehand.controller.gates.base import Policy, Thresholds
+from surehand.controller.gates.base import Policy
 from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.trace import Call, Result
 from surehand.errors import InputError, RobotError
@@ -18,7 +19,7 @@ from surehand.perception.segmentation import Segmenter
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator
 from surehand.robot.protocol import PROTOCOL, Robot
-from surehand.skills.contract import Tool
+from surehand.skills.contract import Option, Tool
 from surehand.skills.registry import Registry
 
 
@@ -28,10 +29,10 @@ class Controller:
     def __init__(
         self,
         robot: Robot,
-        gate: str | Policy = "threshold",
+        gate: str | Path | Policy = "threshold",
         *,
-        alpha: float = Thresholds.alpha,
-        alpha_final: float = Thresholds.alpha_final,
+        alpha: float | None = None,
+        alpha_final: float | None = None,
         budget: int = BUDGET,
         grasps: GraspSource | None = None,
         segmenter: Segmenter | None = None,
@@ -46,7 +47,7 @@ class Controller:
             )
         self.robot = robot
         self._setup = Setup(
-            make_gate(gate, Thresholds(alpha, alpha_final)),
+            make_gate(gate, alpha, alpha_final),
             Registry(tools, without),
             grounder or embedded_grounder(),
             segmenter,
@@ -66,8 +67,9 @@ class Controller:
             raise InputError("assess needs one or more surehand.Frame objects, such as robot.capture() returns.")
         episode = episode_of(self, text)
         episode.believe(frames)
-        action = self._setup.gate.policy(*episode.decision())
-        return replace(episode.assessment, next_call=episode.offered().get(action))  # type: ignore[call-overload]
+        choice = self._setup.gate.rule(episode.moment())
+        next_call = choice if isinstance(choice, Option) else episode.offered().get(choice)  # type: ignore[call-overload]
+        return replace(episode.assessment, next_call=next_call)
 
 
 def episode_of(controller: Controller, instruction: str) -> Episode:
@@ -77,11 +79,11 @@ def episode_of(controller: Controller, instruction: str) -> Episode:
 
 def play(episode: Episode, on_call: Callable[[Call], None] | None = None) -> Result:
     """Step an episode to its end under its gate."""
-    policy, told = episode.setup.gate.policy, 0
+    rule, told = episode.setup.gate.rule, 0
     try:
         episode.start()
         while episode.result is None:
-            episode.step(policy(*episode.decision()))
+            episode.step(rule(episode.moment()))
             for call in episode.ledger.calls[told:] if on_call else ():
                 on_call(call)  # type: ignore[misc]
             told = len(episode.ledger.calls)

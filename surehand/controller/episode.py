@@ -9,6 +9,8 @@ import numpy as np
 from surehand.controller import contracts
 from surehand.controller.actions import Action, observation_of, offer
 from surehand.controller.assessment import Assessment, assess, priced
+from surehand.controller.certificate import standing
+from surehand.controller.gates.base import Choice, Moment
 from surehand.controller.ledger import Ledger
 from surehand.controller.setup import RESERVE, Setup
 from surehand.controller.trace import Call, Outcome, Result
@@ -82,10 +84,15 @@ class Episode:
         used = ledger.extra_calls / ledger.budget
         return observation_of(assessment, offered, holding, ledger.p_commit is not None, used), mask
 
-    def step(self, action: int) -> None:
+    def moment(self) -> Moment:
+        return Moment(*self.decision(), self.offered(), self.assessment, self.situation, self.ledger.calls)
+
+    def step(self, action: Choice) -> None:
         """Carry out a gate's choice. A masked or unknown action does nothing, and is recorded as refused."""
         mask = self.decision()[1]
-        if action not in range(len(Action)) or not mask[int(action)]:
+        if isinstance(action, Option):
+            self.call(action.tool, action.arguments)
+        elif action not in range(len(Action)) or not mask[int(action)]:
             allowed = ", ".join(f"{choice.value} ({choice.name})" for choice in Action if mask[choice])
             self._refuse("Gate", {}, f"action {action} is not allowed now; these are: {allowed}")
         elif action == Action.GIVE_UP:
@@ -191,6 +198,7 @@ class Episode:
             instruction=self.instruction,
             gate=gate.name,
             thresholds=gate.thresholds,
+            standing=standing(self.setup, self.robot),
             outcome=outcome,
             message=message,
             calls=tuple(ledger.calls),

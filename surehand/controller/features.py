@@ -76,6 +76,8 @@ def search_features(situation: Situation) -> Features:
         "pixels": float(np.log(best.pixels)) if best else 0.0,
         "viewpoints": min(3, len(best.readings)) if best else 0,
         "rival_odds": max((match.odds for match in rivals), default=NO_MATCH),
+        "rival_best_reading": max((float(match.readings.max()) for match in rivals), default=NO_MATCH),
+        "rival_fit": max((match.fit for match in rivals), default=0.0),
         "rivals": min(2, sum(match is not best for match in situation.standing)),
         "rival_is_near": float(
             best is not None and any(m is not best and _overlap(m, best) for m in situation.standing)

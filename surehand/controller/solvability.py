@@ -3,10 +3,12 @@
 Each head is a small network over named features. See docs/method.md for what each predicts and how it is fitted.
 """
 
+import hashlib
 import json
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import astuple
+from functools import cache, cached_property
 from pathlib import Path
 
 import torch
@@ -14,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from surehand.calibration.probability import Platt
 from surehand.controller.features import Features
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, write_atomically
@@ -65,6 +68,14 @@ class Solvability(nn.Module):
     def __init__(self, search: Head, hiding: Head, stages: Head, gain: Head) -> None:
         super().__init__()
         self.search, self.hiding, self.stages, self.gain = search, hiding, stages, gain
+        self.scaling = {"absent": Platt(), "works": Platt()}
+        """Fitted to whole episodes: for `p_right` of saying "absent", and for the chance that a pick goes through."""
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that it computes with. Taken once, so not before fitting ends."""
+        numbers = b"".join(tensor.numpy().tobytes() for _, tensor in sorted(self.state_dict().items()))
+        return hashlib.sha256(numbers + self._description().encode()).hexdigest()
 
     def __deepcopy__(self, memo: object) -> "Solvability":
         return self
@@ -90,8 +101,12 @@ class Solvability(nn.Module):
             return ((1 - p_int) * closed_share(logits, shares.reshape(-1, len(self.gain.outputs)))).tolist()
 
     def save(self, path: Path) -> None:
+        write_atomically(path, save(self.state_dict(), {"surehand": self._description()}))
+
+    def _description(self) -> str:
         heads = {name: [head.inputs, head.outputs] for name, head in self.named_children()}
-        write_atomically(path, save(self.state_dict(), {"surehand": json.dumps({"version": FORMAT, "heads": heads})}))
+        scaling = {name: astuple(platt) for name, platt in self.scaling.items()}
+        return json.dumps({"version": FORMAT, "heads": heads, "scaling": scaling})
 
 
 def load(path: Path) -> Solvability:
@@ -106,6 +121,7 @@ def load(path: Path) -> Solvability:
     with torch.random.fork_rng(devices=[]):  # building layers draws random numbers, which are the caller's
         model = Solvability(**{name: Head(*shape) for name, shape in stored["heads"].items()})
     model.load_state_dict(state)
+    model.scaling |= {name: Platt(*numbers) for name, numbers in stored.get("scaling", {}).items()}
     return model.eval()
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from surehand.controller.assessment import Assessment
+from surehand.controller.certificate import Standing
 from surehand.controller.contracts import Contract
 from surehand.controller.gates.base import Thresholds
 from surehand.skills.contract import Kind, ToolResult
@@ -74,6 +75,7 @@ class Result:
     instruction: str
     gate: str
     thresholds: Thresholds
+    standing: Standing
     outcome: Outcome
     message: str
     """Why it ended; after `gave_up`, what is still unknown."""
@@ -86,6 +88,16 @@ class Result:
     """No extra call followed that decision."""
     assessment: Assessment | None = field(repr=False)
     """The last one; None if the first frame failed."""
+
+    @property
+    def certified(self) -> bool:
+        """Whether the gate's certificate covers this model, robot and settings."""
+        return self.standing.certified
+
+    @property
+    def certificate(self) -> str:
+        """What is promised, or why nothing is."""
+        return self.standing.statement
 
     @property
     def internal_calls(self) -> int:
@@ -104,10 +116,13 @@ class Result:
         return {
             "instruction": self.instruction,
             "gate": self.gate,
+            "certified": self.certified,
+            "certificate": self.certificate,
             "outcome": self.outcome,
             "message": self.message,
             "extra_calls": self.extra_calls,
             "internal_calls": self.internal_calls,
+            "external_calls": sum(call.kind == "external" for call in self.calls),
             "robot_seconds": round(self.robot_seconds, 3),
             "p_commit": self.p_commit,
             "calls": [call.to_dict() for call in self.calls],

@@ -10,6 +10,7 @@ from surehand.perception.cloud import Cloud
 from surehand.perception.matching import Matcher
 from surehand.perception.segmentation import Segmenter
 from surehand.perception.space import Space
+from surehand.perception.splits import LOWEST_LID
 from surehand.perception.tracks import Track, Tracks
 from surehand.perception.view import Glance, View, glance, observe
 from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels, grid_for
@@ -93,6 +94,7 @@ class Belief:
     def shift(self, track: Track, offset: Array) -> None:
         track.cloud = Cloud(track.cloud.points + offset, track.cloud.color)
         self.tracks.by_id[track.id] = track
+        track.hanging = track.hanging and track.cloud.bottom > LOWEST_LID
         space = self.space()
         self.voxels.state[space.prism(track.cloud, 0.0, space.base_of(track)) & (self.voxels.state == FREE)] = UNSEEN
         self.voxels.state[self.voxels.grid.marked(track.cloud.points)] = OCCUPIED

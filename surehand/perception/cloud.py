@@ -113,6 +113,11 @@ class Cloud:
         inside &= (other.points[:, 2] < self.top + 0.004) & (other.points[:, 2] > self.bottom + 0.004)
         return self.solid and bool(inside.mean() > 0.7)
 
+    def stands_over(self, other: "Cloud") -> bool:
+        """Whether the other lies within this one's outline, seen from above, and no higher."""
+        inside = depth_inside(self.footprint, other.points[:, :2]) > -0.008
+        return other.top < self.top + 0.004 and bool(inside.mean() > 0.9)
+
     def rests_on(self, other: "Cloud") -> bool:
         """Whether this starts where the other ends, and lies over it."""
         least = 0.016 if self.same_color(other) else 0.006  # a thinner slab of one colour is the other's own top

@@ -1,5 +1,6 @@
 """Grounds words in image regions through open_clip."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -83,6 +84,12 @@ class ClipGrounder:
 
     def __deepcopy__(self, memo: object) -> "ClipGrounder":
         return self
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the weights and of the words."""
+        weights = b"".join(path.read_bytes() for path in sorted(self.folder.glob("*.safetensors")))
+        return hashlib.sha256(weights + repr(self.vocabulary).encode()).hexdigest()
 
     def check(self, words: str) -> None:
         self.vocabulary.fitting(words)

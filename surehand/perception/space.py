@@ -110,7 +110,8 @@ class Space:
             )
             if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, it lies on something unseen
                 beneath = self.prism(cloud, -0.004, 0.0) & (self.grid.centers[0, 0, :, 2] < cloud.bottom - VOXEL)
-                base = cloud.bottom if (beneath & (self.state == FREE)).sum() > 0.12 * beneath.sum() else 0.0
+                airy = track.hanging or (beneath & (self.state == FREE)).sum() > 0.12 * beneath.sum()
+                base = cloud.bottom if airy else 0.0
             self._bases[track.id] = base
         return self._bases[track.id]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surehand.perception.cloud import COMPACT, CROWN, hull
+from surehand.perception.cloud import COMPACT, CROWN, Cloud, hull
 from surehand.perception.depth import Surface
 from surehand.perception.patches import noise_allowance
 from surehand.robot.frame import Frame
@@ -11,8 +11,9 @@ from surehand.robot.poses import Array, unit
 APPENDAGE = 0.033  # a neck or a handle is narrower than this many metres
 FEWEST_POINTS = 80
 WAIST, SLOT = 0.62, 0.004  # the share of its width to which an outline narrows between two bodies; metres a step
+NOTCH = 0.0045  # metres round the mouth of a waist that are free of points
 PLUMB_LINES, INSET, RUNG = 48, 0.002, 0.002  # lines dropped from a top's edge; metres inside it; metres between probes
-THINNEST_LID, WIDEST_LID = 0.016, 0.14
+THINNEST_LID, WIDEST_LID, LOWEST_LID = 0.016, 0.14, 0.025
 UNDERCUT, CLEAR_RUNGS = 3, 5  # so many lines must hang in empty space, for so many probes in a row
 
 
@@ -34,7 +35,14 @@ def split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array
     pinch = np.where((bulge > APPENDAGE) & (bulge < COMPACT), width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
     if not len(pinch) or pinch.min() > WAIST or np.ptp(along) < 1.55 * width.max():  # a cup is short
         return [pixels]
-    before = (points[pixels, :2] - middle) @ axes[:, 1] < along.min() + (ends + pinch.argmin() + 0.5) * SLOT
+    waist = ends + int(pinch.argmin())
+    at = along.min() + (waist + 0.5) * SLOT
+    # A gap in the samples pinches the outline too, but leaves points near where the notches would be.
+    left, right = max(low[:waist].min(), low[waist:].min()), min(high[:waist].max(), high[waist:].max())
+    notches = left + (right - left) * np.array([[0.05], [0.95]])
+    if np.hypot(across - notches, along - at).min() < NOTCH:
+        return [pixels]
+    before = (points[pixels, :2] - middle) @ axes[:, 1] < at
     return [body for side in (before, ~before) for body in split_at_waists(pixels[side], points, reliable)]
 
 
@@ -56,6 +64,15 @@ def split_under_lid(pixels: Array, points: Array, reliable: Array, frame: Frame,
         return [pixels]
     above = points[pixels, 2] > heights[lasting.any(axis=1).argmax()] + RUNG / 2
     return [pixels[above], pixels[~above]]
+
+
+def hangs(cloud: Cloud, frame: Frame, surface: Surface) -> bool:
+    """Whether a flat-topped slab has air beneath its edge, and so lies on something."""
+    edge = _edge_of(cloud.points[cloud.points[:, 2] > cloud.top - CROWN]) if cloud.bottom > LOWEST_LID else None
+    if edge is None or np.ptp(edge, axis=0).max() < 0.8 * np.ptp(cloud.footprint, axis=0).max():  # a ball's top
+        return False
+    probes = np.column_stack([edge, np.full(len(edge), cloud.bottom - 0.8 * LOWEST_LID)])
+    return bool(seen_empty(probes, frame, surface).sum() >= 2 * UNDERCUT)
 
 
 def seen_empty(points: Array, frame: Frame, surface: Surface) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
-from surehand.perception.splits import APPENDAGE
+from surehand.perception.splits import APPENDAGE, hangs
 from surehand.perception.view import Glance, View
 from surehand.robot.poses import Array
 
@@ -14,6 +14,7 @@ NEAR = 0.007  # metres within which two views' points are the same surface
 SEEN_THROUGH = 0.012  # metres that a ray must pass beyond a point to prove it gone
 MOVED = 0.35  # share of an object's points that must be gone for it to have moved
 SWAPPED = 0.7  # share of the visible top that must have changed colour for it to be another object
+FACE = 0.008  # metres; a thinner cloud is a top seen from straight above, with its sides unseen
 BETTER = 1.3  # a repeat of a viewpoint replaces the first only if it shows this many times the pixels
 
 
@@ -39,6 +40,8 @@ class Track:
     """The robot has touched it since it was last seen."""
     hollow: bool = False
     """It looks like a cover."""
+    hanging: bool = False
+    """Air was seen beneath its edge."""
     looked_under: bool = False
     """The robot set it on a spot that was seen empty, so nothing is under it."""
     no_room_at: int | None = None
@@ -89,6 +92,7 @@ class Tracks:
             for piece in pieces:
                 del self.by_id[piece.id]
             track.seen_at, track.disturbed = view.frame.time, False
+            track.hanging = track.hanging or hangs(track.cloud, view.frame, view.surface)
         return gone
 
     def _drop_seen_through(self, view: View) -> list[Track]:
@@ -128,7 +132,8 @@ def _same_object(a: Cloud, b: Cloud) -> bool:
     if not a.same_color(b):
         return shared > 0.8 or (small.could_be_print_on(large) and shared > 0.3)
     scrap = small.diameter < APPENDAGE and shared > 0
-    return shared > 0.4 or scrap or a.nests_with(b) or a.encloses(b) or b.encloses(a)
+    capped = any(top.top - top.bottom < FACE and top.solid and top.stands_over(foot) for top, foot in ((a, b), (b, a)))
+    return shared > 0.4 or scrap or capped or a.nests_with(b) or a.encloses(b) or b.encloses(a)
 
 
 def _is_piece(piece: Cloud, whole: Cloud) -> bool:

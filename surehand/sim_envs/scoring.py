@@ -1,5 +1,6 @@
 """Judges a finished episode against the simulator's ground truth."""
 
+from dataclasses import replace
 from typing import Any
 
 from surehand.controller.trace import Result
@@ -19,9 +20,10 @@ def score(robot: SimRobot, result: Result) -> Verdict:
     return robot.truth().judge(result.outcome, parse(result.instruction))
 
 
-def summary(robot: SimRobot, result: Result) -> dict[str, Any]:
-    """The result and its verdict, as `run --json` prints them."""
-    verdict, claimed = score(robot, result), result.to_dict()
+def summary(robot: SimRobot, result: Result, task: str, verdict: Verdict | None = None) -> dict[str, Any]:
+    """The result of an episode of `task` and its verdict, as `run --json` prints them."""
+    verdict = verdict or score(robot, result)
+    claimed = replace(result, standing=result.standing.on(task)).to_dict()
     calls = claimed.pop("calls")
     return {
         "engine": robot.engine,

@@ -56,6 +56,12 @@ class SimRobot:
         fork._events, fork._recording = self._events[:], self._recording[:]
         return fork
 
+    @property
+    def identity(self) -> str:
+        """What a certificate calls this robot. It says nothing of the scene."""
+        changed = [f"{key}={value}" for key, value in vars(self.noise).items() if value != getattr(SensorNoise, key)]
+        return f"the {self.engine} simulation" + (f" with sensor noise {', '.join(changed)}" if changed else "")
+
     def state(self) -> RobotState:
         # Noise is drawn from the clock, so that reading the state does not change what happens next.
         jitter = np.random.default_rng([self._seed, self._ticks]).normal(0, self.noise.force, 3)

@@ -10,7 +10,6 @@ from surehand.controller import solvability
 from surehand.controller.episode import Episode
 from surehand.controller.features import Evidence
 from surehand.controller.gates import make_gate
-from surehand.controller.gates.base import Thresholds
 from surehand.controller.setup import Setup
 from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability
 from surehand.perception.grounding import embedded_grounder
@@ -56,9 +55,7 @@ def label_episode(job: tuple[str, int, Path]) -> list[State]:
     """Explore one (task, seed) under the model at the path."""
     task, seed, path = job
     robot = sim(task, seed)
-    setup = Setup(
-        make_gate("never", Thresholds()), Registry(), embedded_grounder(), budget=20, solvability=solvability.load(path)
-    )
+    setup = Setup(make_gate("never"), Registry(), embedded_grounder(), budget=20, solvability=solvability.load(path))
     return _Explorer(Episode(robot, robot.scene.instruction, setup), np.random.default_rng(seed)).run()
 
 

@@ -1,18 +1,54 @@
 """Gates choose the next action. All share perception, tools and retry, so a comparison measures the gate alone."""
 
-from surehand.controller.gates import always, never, threshold
-from surehand.controller.gates.base import Gate, Policy, Thresholds
-from surehand.errors import InputError
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from surehand.controller.certificate import read_certificate
+from surehand.controller.gates import always, fixed, info_gain, scripted, threshold
+from surehand.controller.gates.base import Gate, Policy, Thresholds, following
+from surehand.errors import InputError, pick
 from surehand.plugins import resolve
 
-GATES = {"threshold": threshold.threshold, "never": never.never, "always": always.always}
+GATES: dict[str, Callable[..., Gate]] = {
+    "threshold": threshold.threshold,
+    "never": lambda name, thresholds: fixed.fixed(name, 0),
+    "always": always.always,
+    "fixed-K": lambda name, thresholds: fixed.fixed(name, fixed.TUNED),
+    "scripted": scripted.scripted,
+    "info-gain": info_gain.info_gain,
+}
+SETTINGS = {"threshold": "ALPHA/ALPHA_FINAL", "scripted": "ELEVATION/LOOKS", "info-gain": "VIEWS/VOXELS"}
+_NUMBER = r"(\d+\.?\d*|\.\d+)"
 
 
-def make_gate(gate: str | Policy, thresholds: Thresholds) -> Gate:
-    """A built-in gate by name, or a user's policy given as itself or as `module:name`."""
-    found = resolve("gate", gate, GATES) if isinstance(gate, str) else gate
-    if found in GATES.values():
-        return found(thresholds)  # type: ignore[call-arg, arg-type, return-value]
-    if not callable(found):
+def make_gate(gate: str | Path | Policy, alpha: float | None = None, alpha_final: float | None = None) -> Gate:
+    """A built-in gate by name, a certificate's by its file, or a user's policy given as itself or as `module:name`."""
+    if isinstance(gate, Path) or (isinstance(gate, str) and gate.strip().lower().endswith(".json")):
+        certificate = read_certificate(Path(str(gate).strip()))
+        made = threshold.threshold(
+            str(gate).strip(), Thresholds(certificate.alpha, certificate.alpha_final), alpha, alpha_final
+        )
+        return replace(made, certificate=certificate)
+    thresholds = Thresholds().but(alpha, alpha_final)
+    if isinstance(gate, str) and ":" not in gate:
+        return _built_in(gate.strip(), thresholds)
+    policy = resolve("gate", gate, GATES) if isinstance(gate, str) else gate
+    if not callable(policy):
         raise InputError(f"A gate is policy(observation, mask) -> int, or one of: {', '.join(GATES)}. Got {gate!r}.")
-    return Gate(gate if isinstance(gate, str) else getattr(gate, "__name__", type(gate).__name__), found, thresholds)
+    name = gate if isinstance(gate, str) else getattr(gate, "__name__", type(gate).__name__)
+    return Gate(name, following(policy), thresholds)
+
+
+def _built_in(text: str, thresholds: Thresholds) -> Gate:
+    if count := re.fullmatch(r"fixed-(\d{1,3})", text, re.IGNORECASE):
+        return fixed.fixed(f"fixed-{int(count[1])}", int(count[1]))
+    word, at, settings = text.partition("@")
+    name = pick("gate", word, GATES)
+    if not at:
+        return GATES[name](name, thresholds)
+    if name not in SETTINGS or not re.fullmatch(f"{_NUMBER}(/{_NUMBER})?", settings):
+        forms = ", ".join(f"{gate}@{form}" for gate, form in SETTINGS.items())
+        raise InputError(f"Cannot read the gate {text!r}. Settings are numbers, in these forms: {forms}; or fixed-2.")
+    return GATES[name](f"{name}@{settings}", thresholds, *map(float, settings.split("/")))

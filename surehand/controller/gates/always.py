@@ -1,14 +1,13 @@
 """`always`: gather until no option has anything to tell or the budget is spent, then commit."""
 
 from surehand.controller.actions import Action
-from surehand.controller.gates.base import Gate, Thresholds, best_gathering, finish
-from surehand.robot.poses import Array
+from surehand.controller.gates.base import Gate, Moment, Thresholds, best_gathering, finish
 
 
-def always(thresholds: Thresholds) -> Gate:
-    def policy(observation: Array, mask: Array) -> int:
-        if mask[Action.THINK]:
+def always(name: str, thresholds: Thresholds) -> Gate:
+    def rule(moment: Moment) -> int:
+        if moment.mask[Action.THINK]:
             return Action.THINK
-        return best_gathering(observation, mask) or finish(mask)
+        return best_gathering(moment.observation, moment.mask) or finish(moment.mask)
 
-    return Gate("always", policy, thresholds)
+    return Gate(name, rule, thresholds)

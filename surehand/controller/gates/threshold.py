@@ -1,19 +1,25 @@
 """`threshold`: commit once `p_int` reaches alpha; below it think, then make the call that buys most for its time."""
 
 from surehand.controller.actions import Action, named
-from surehand.controller.gates.base import Gate, Thresholds, best_gathering, finish, go_ahead
+from surehand.controller.certificate import shipped_certificate
+from surehand.controller.gates.base import Gate, Policy, Thresholds, best_gathering, finish, following, go_ahead
 from surehand.robot.poses import Array
 
 LEAST_GAIN = 0.01  # with a plan that may be finished, a call that promises less could not change the decision
 
 
-def threshold(thresholds: Thresholds) -> Gate:
+def threshold(name: str, thresholds: Thresholds, alpha: float | None = None, alpha_final: float | None = None) -> Gate:
+    chosen = thresholds.but(alpha, alpha_final)
+    return Gate(name, following(threshold_policy(chosen.alpha)), chosen, shipped_certificate())
+
+
+def threshold_policy(alpha: float) -> Policy:
     def policy(observation: Array, mask: Array) -> int:
         ready = go_ahead(mask) is not None
-        if ready and named(observation)["p_int"] >= thresholds.alpha:
+        if ready and named(observation)["p_int"] >= alpha:
             return finish(mask)
         if mask[Action.THINK]:
             return Action.THINK
         return best_gathering(observation, mask, LEAST_GAIN if ready else 0.0) or finish(mask)
 
-    return Gate("threshold", policy, thresholds)
+    return policy

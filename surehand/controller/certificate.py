@@ -1,0 +1,188 @@
+"""A gate's certified risk, what it was certified on, and whether that still holds for a run."""
+
+import hashlib
+import inspect
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field, ValidationError, model_validator
+
+from surehand import __version__
+from surehand.calibration.risk import fixed_sequence
+from surehand.errors import InputError, describe
+from surehand.files import WEIGHTS, read_text, write_atomically
+from surehand.perception.grounding import ClipGrounder
+from surehand.robot.profile import Profile, Record
+from surehand.robot.protocol import Robot
+
+if TYPE_CHECKING:
+    from surehand.controller.setup import Setup
+
+FORMAT = 1
+SHIPPED = WEIGHTS / "certificate.json"
+MAX_BYTES = 1_000_000
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Scope(Record):
+    """All that the promise depends on, but for the tasks."""
+
+    model: str
+    profile: str
+    robot: str
+    parts: str
+    """The tools, and any segmenter, grounder, grasp source or operator of the user's own."""
+    budget: int
+    surehand: str
+
+
+class Trial(Record):
+    """One `alpha_final` of the grid, over all calibration episodes."""
+
+    alpha_final: Share
+    wrong: int = Field(ge=0)
+    success: int = Field(ge=0)
+    extra_calls: float
+
+
+class Certificate(Record):
+    version: int = FORMAT
+    alpha: Share
+    alpha_final: Share
+    risk: Share
+    confidence: Share
+    tasks: tuple[str, ...]
+    seeds: tuple[int, int]
+    """A and B: seeds A to B-1 of each task."""
+    trials: tuple[Trial, ...]
+    """From strict to lenient."""
+    scope: Scope
+
+    @property
+    def episodes(self) -> int:
+        return len(self.tasks) * (self.seeds[1] - self.seeds[0])
+
+    @property
+    def passed(self) -> list[float]:
+        """Every `alpha_final` that is certified. They hold all at once, so any may be chosen."""
+        count = fixed_sequence([trial.wrong for trial in self.trials], self.episodes, self.risk, self.confidence)
+        return [trial.alpha_final for trial in self.trials[:count]]
+
+    @model_validator(mode="after")
+    def _borne_out(self) -> "Certificate":
+        if self.episodes < 1 or self.alpha_final not in self.passed:
+            raise ValueError("its own trials do not certify its alpha_final at its risk")
+        return self
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=2) + "\n")
+
+
+def read_certificate(path: Path) -> Certificate:
+    fix = "Make one with `surehand calibrate gate --risk 0.02`."
+    try:
+        stored = json.loads(read_text(path, MAX_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not a certificate, since it is not JSON ({error}). {fix}") from None
+    if not isinstance(stored, dict) or not isinstance(stored.get("version"), int) or "trials" not in stored:
+        raise InputError(f"{path} is not a gate's certificate. {fix}")
+    if stored["version"] > FORMAT:
+        raise InputError(f"{path} has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade Surehand.")
+    try:
+        return Certificate(**stored)
+    except ValidationError as error:
+        raise InputError(f"The certificate {path} is damaged or was edited: {describe(error)}. {fix}") from None
+
+
+@cache
+def shipped_certificate() -> Certificate | None:
+    """None only while the weights are being rebuilt."""
+    return read_certificate(SHIPPED) if SHIPPED.exists() else None
+
+
+@dataclass(frozen=True)
+class Standing:
+    certified: bool
+    statement: str
+    """What is promised, or why nothing is."""
+    tasks: tuple[str, ...] = ()
+
+    def on(self, task: str) -> "Standing":
+        """For whoever knows the task, which the controller does not."""
+        if not self.certified or task in self.tasks:
+            return self
+        return _uncertified(f"{task} is not among the certificate's tasks")
+
+
+def standing(setup: "Setup", robot: Robot) -> Standing:
+    certificate, thresholds = setup.gate.certificate, setup.gate.thresholds
+    if certificate is None:
+        return _uncertified(f"the gate {setup.gate.name} has no certificate")
+    then, now = certificate.scope, scope_of(setup, robot)
+    differences = {
+        "the model has changed": now.model != then.model,
+        "the robot profile has changed": now.profile != then.profile,
+        f"it was certified on {then.robot}, and this is {now.robot}": now.robot != then.robot,
+        "the tools or other parts have changed": now.parts != then.parts,
+        f"it was certified with a budget of {then.budget}": now.budget != then.budget,
+        f"it was certified with Surehand {then.surehand}": now.surehand != then.surehand,
+        f"it was certified at alpha {certificate.alpha:g}": thresholds.alpha != certificate.alpha,
+        f"alpha_final {thresholds.alpha_final:g} was not certified": thresholds.alpha_final not in certificate.passed,
+    }
+    if reasons := [reason for reason, differs in differences.items() if differs]:
+        return _uncertified("; ".join(reasons))
+    tasks = certificate.tasks
+    mix = f"an even mix of its {len(tasks)} tasks" if len(tasks) > 1 else tasks[0]
+    return Standing(
+        True,
+        f"Certified: at most {100 * certificate.risk:g}% of episodes end wrong, with "
+        f"{100 * certificate.confidence:g}% confidence, on {mix} on {then.robot}.",
+        tasks,
+    )
+
+
+def _uncertified(reason: str) -> Standing:
+    return Standing(False, f"Uncertified: {reason}.")
+
+
+def scope_of(setup: "Setup", robot: Robot) -> Scope:
+    clip = setup.grounder.digest if isinstance(setup.grounder, ClipGrounder) else ""
+    parts = [*setup.registry, None if clip else setup.grounder, setup.segmenter, setup.grasps, setup.operator]
+    return Scope(
+        model=_digest(setup.model.digest, clip),
+        profile=_profile_digest(robot.profile),
+        robot=str(getattr(robot, "identity", f"a {type(robot).__name__}")),
+        parts=_digest(*map(_describe_part, parts)),
+        budget=setup.budget,
+        surehand=__version__,
+    )
+
+
+@cache
+def _profile_digest(profile: Profile) -> str:
+    """The URDF counts by its content, since its path differs between machines."""
+    return _digest(profile.model_dump_json(exclude={"urdf"}), read_text(profile.urdf_path))
+
+
+def _describe_part(part: Any) -> str:
+    """A built-in part's name; a user's part's name and source, though not the data that it loads."""
+    if part is None:
+        return ""
+    return _describe_code(part if inspect.isroutine(part) else type(part))
+
+
+@cache
+def _describe_code(code: Any) -> str:
+    name = getattr(code, "__qualname__", "")
+    if not str(getattr(code, "__module__", "")).startswith("surehand."):
+        with suppress(OSError, TypeError):
+            return name + inspect.getsource(code)
+    return name
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

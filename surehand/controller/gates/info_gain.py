@@ -1,0 +1,67 @@
+"""`info-gain`: the next-best-view rule of Breyer et al. 2022, on this controller's views and grasps.
+
+It looks where most unseen voxels of the target's box are, until the best grasp is stable or the gain is small. The
+paper is given that box. Here it is the likeliest object's, and the whole workspace while none is likely.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from surehand.controller.actions import Action
+from surehand.controller.gates.base import Choice, Gate, Moment, Thresholds, first_possible, go_ahead, persist
+from surehand.errors import InputError
+from surehand.perception.viewpoints import reveals, viewpoints
+from surehand.robot.poses import Array
+from surehand.skills.contract import Option
+from surehand.skills.look import Look
+from surehand.skills.situation import Situation
+
+LIKELY = 0.5  # the fit from which an object counts as detected
+MARGIN = 0.03  # metres round the object's points
+SAME_GRASP = 0.02  # metres
+
+
+def info_gain(name: str, thresholds: Thresholds, views: float = 1, least_voxels: float = 100) -> Gate:
+    if views < 1 or views % 1:
+        raise InputError(f"{name} must be info-gain@VIEWS/VOXELS, where a grasp is stable over 1 or more whole views.")
+
+    def rule(moment: Moment) -> Choice:
+        if moment.mask[Action.THINK]:
+            return Action.THINK
+        if moment.mask[Action.LOOK] and not _stable(moment, int(views)):
+            return _best_look(moment.situation, least_voxels) or persist(moment)
+        return persist(moment)
+
+    return Gate(name, rule, thresholds)
+
+
+def _stable(moment: Moment, views: int) -> bool:
+    """Whether each of the last views gave the grasp that is planned now."""
+    plans = [*(call.assessment.plan for call in moment.gathered if call.tool == "Look"), moment.assessment.plan]
+    places = [plan.T_base_grasp[:3, 3] for plan in plans[-views:] if plan.T_base_grasp is not None]
+    same = len(places) == views and all(np.linalg.norm(place - places[-1]) < SAME_GRASP for place in places)
+    return same and go_ahead(moment.mask) is not None
+
+
+def _best_look(situation: Situation, least_voxels: float) -> Option | None:
+    belief, unseen = situation.belief, _unseen_in_box(situation).astype(np.float32)
+    nothing, views = np.zeros_like(unseen), viewpoints(belief.arm)
+    only = replace(situation.maps, occlusion=unseen, identity=nothing, depth=nothing, grasp=nothing)
+    shares = reveals(only, situation.space, belief.current_views, np.array([view.T_base_camera for view in views]))
+    gains = {(*v.eye, *v.target): share * unseen.sum() for v, share in zip(views, shares["occlusion"], strict=True)}
+
+    def gain(look: Option) -> float:
+        return float(gains[(*look.arguments["eye"], *look.arguments["target"])])
+
+    looks = [look for look in Look().options(situation) if gain(look) > least_voxels]
+    return first_possible(sorted(looks, key=gain, reverse=True), situation)
+
+
+def _unseen_in_box(situation: Situation) -> Array:
+    space, target = situation.space, situation.target
+    if target is None or situation.matches[0].score < LIKELY:
+        return space.unknown
+    points, centers = space.shapes[target.id].points, space.grid.centers
+    low, high = np.append(points[:, :2].min(axis=0) - MARGIN, 0.0), points.max(axis=0) + MARGIN
+    return space.unknown & np.all((centers > low) & (centers < high), axis=-1)
