@@ -3,14 +3,12 @@
 import mujoco
 import numpy as np
 
-from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import Array, unit
 from surehand.sim_envs.cell import BACKDROP, GLASS_OPACITY, GLASS_TINT, GLOSS, GLOSS_POWER
-from surehand.sim_envs.mujoco_model import GLASS_GROUP, object_body
+from surehand.sim_envs.mujoco_model import GLASS_GROUP, OPAQUE_GROUP, object_body
+from surehand.sim_envs.mujoco_rays import camera_rays, cast
 from surehand.sim_envs.scene import Scene
-from surehand.sim_envs.world import FAR, Rendering
-
-_OPAQUE, _GLASS = (np.equal(np.arange(6), group).astype(np.uint8) for group in (0, GLASS_GROUP))
+from surehand.sim_envs.world import Rendering
 
 
 def render(
@@ -18,21 +16,13 @@ def render(
 ) -> Rendering:
     """Cast a ray a pixel, and shade what it meets. `shape` is (height, width)."""
     light, eye = scene.lighting, T_base_camera[:3, 3].copy()
-    rays: Array
-    depth: Array
-    normal: Array
-    rays = pixel_rays(K, *shape).reshape(-1, 3) @ T_base_camera[:3, :3].T
-    count = len(rays)
-    geom, depth, normal = np.empty(count, np.int32), np.empty(count), np.empty(count * 3)
-    mujoco.mj_multiRay(model, data, eye, rays.ravel(), _OPAQUE, True, -1, geom, depth, normal, count, FAR)
-    missed = geom < 0
-    depth[missed] = FAR  # the rays have z = 1, so distance along them is depth
-    behind_glass = np.zeros(count, bool)
+    rays = camera_rays(T_base_camera, K, shape)
+    geom, depth, normal = cast(model, data, OPAQUE_GROUP, T_base_camera, K, rays)
+    missed, behind_glass = geom < 0, np.zeros(len(geom), bool)
     if any(item.transparent for item in scene.objects):
-        pane, reach = np.empty(count, np.int32), np.empty(count)
-        mujoco.mj_multiRay(model, data, eye, rays.ravel(), _GLASS, True, -1, pane, reach, None, count, FAR)
-        behind_glass = (pane >= 0) & (reach < depth)
-    rays, depth, normal = (part.astype(np.float32) for part in (rays, depth, normal.reshape(-1, 3)))
+        pane = cast(model, data, GLASS_GROUP, T_base_camera, K, rays)
+        behind_glass = (pane.geom >= 0) & (pane.depth < depth)
+    rays, depth = rays.reshape(-1, 3).astype(np.float32), depth.astype(np.float32)
 
     along = np.einsum("ij,ij->i", rays, normal) / np.sqrt(np.einsum("ij,ij->i", rays, rays))
     to_light = unit(np.array(light.direction, np.float32))
@@ -56,7 +46,10 @@ def render(
             body, pixels = data.body(object_body(number)), np.flatnonzero(index == number)
             local = (eye + rays[pixels] * depth[pixels, None] - body.xpos) @ body.xmat.reshape(3, 3)
             albedo[pixels[item.on_label(local)]] = np.multiply(item.label.color, light.tint)
-    rgb = albedo * shade[:, None] + shine[:, None]
+    rgb = albedo
+    for channel in rgb.T:  # several times faster than broadcasting along an axis of three
+        channel *= shade
+        channel += shine
     rgb[behind_glass] += GLASS_OPACITY * (GLASS_TINT - rgb[behind_glass])
     facing = np.abs(along) * ~behind_glass
     return Rendering(rgb.reshape(*shape, 3), depth.reshape(shape), facing.reshape(shape), index.reshape(shape))

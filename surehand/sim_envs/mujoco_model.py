@@ -27,7 +27,7 @@ from surehand.sim_envs.scene import Placed, Scene
 from surehand.sim_envs.shapes import Part
 
 TIMESTEP = 0.004
-GLASS_GROUP = 4
+OPAQUE_GROUP, GLASS_GROUP = 0, 4
 HIDDEN_GROUP = 3  # geoms that collide but that no camera sees
 
 # A stiff joint position servo, like the one inside a real arm's controller; gains are per N m of the joint's effort.
@@ -143,7 +143,7 @@ def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
             **_shape(spec, f"{name}/{number}", part),
             mass=mass,
             rgba=(*item.color, 1),
-            group=HIDDEN_GROUP if not part.visible else GLASS_GROUP if item.transparent else 0,
+            group=HIDDEN_GROUP if not part.visible else GLASS_GROUP if item.transparent else OPAQUE_GROUP,
             contype=int(part.solid),
             conaffinity=int(part.solid),
             condim=3 if item.kind == "box" else 6,
