@@ -25,6 +25,7 @@ class MujocoWorld:
         self._arm = np.array([model.joint(joint.name).qposadr[0] for joint in profile.joints])
         self._fingers = [int(model.joint(name).qposadr[0]) for name in profile.gripper.finger_joints]
         self._links = np.flatnonzero(model.body_rootid == model.body(profile.gripper.link).rootid[0])[1:]
+        self._on_links = np.isin(model.geom_bodyid, self._links)
         self._objects = [model.body(object_body(index)).id for index in range(len(scene.objects))]
         self._data.qpos[self._arm] = profile.home
         self._data.qpos[self._fingers] = profile.gripper.max_width / 2
@@ -50,13 +51,15 @@ class MujocoWorld:
         return float(qpos[self._fingers[0]] + qpos[self._fingers[1]])
 
     def force(self) -> Array:
+        if not (self._data.ncon and self._on_links[self._data.contact.geom].any()):  # as in most ticks
+            return np.zeros(3)
         mujoco.mj_rnePostConstraint(self._model, self._data)
         return self._data.cfrc_ext[self._links, 3:].sum(axis=0)
 
     def bodies(self) -> list[Body]:
         data = self._data
-        touching = self._model.geom_bodyid[data.contact.geom]
-        touched = touching[np.isin(touching, self._links).any(axis=1)]
+        pairs = data.contact.geom
+        touched = self._model.geom_bodyid[pairs[self._on_links[pairs].any(axis=1)]]
         poses = [from_rotation(data.xmat[body].reshape(3, 3), data.xpos[body]) for body in self._objects]
         speeds = np.linalg.norm(data.cvel[self._objects, 3:], axis=1).tolist()
         return [Body(T, speed, body in touched) for T, speed, body in zip(poses, speeds, self._objects, strict=True)]
