@@ -21,7 +21,13 @@ def robot_spec(profile: Profile) -> mujoco.MjSpec:
 
 def placement(T: Array) -> dict[str, Array]:
     """A transform as MuJoCo's `pos` and `quat` (wxyz) arguments."""
-    return {"pos": T[:3, 3], "quat": np.roll(quaternion_of(T), 1)}
+    return {"pos": T[:3, 3], "quat": np.array(_wxyz(tuple(T[:3, :3].flat)))}
+
+
+@lru_cache(maxsize=64)
+def _wxyz(rotation: tuple[float, ...]) -> tuple[float, ...]:
+    """Remembered, because the conversion is slow and most parts of a scene share a few rotations."""
+    return tuple(np.roll(quaternion_of(np.reshape(rotation, (3, 3))), 1))
 
 
 @lru_cache(maxsize=4)
