@@ -34,7 +34,7 @@ from surehand.sim_envs.world import FAR, Rendering
 NEAR = 0.005  # metres; nothing nearer is drawn
 HEADROOM = 2.0  # the brightest light that a scene can have, which must fit in the renderer's bytes
 BOUNCED = 0.2  # share of the lamp's light that reaches every surface indirectly
-WHITE = (1, 1, 1, 1)
+WHITE, UNTURNED = (1, 1, 1, 1), (0, 0, 0, 1)
 LINK_SHIFT = 24  # a pixel's label is its body's number, plus its link's number + 1 shifted by this many bits
 _OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # from the optical frame to one with y up and z backward
 
@@ -63,7 +63,7 @@ class Camera:
         with scratch_files() as write:  # near things first: the renderer does not shade what is already hidden
             self._robot = robot = load_robot(self._client, profile, "visual", write)
             self._objects = [self._add(item.parts(), write) for item in scene.objects]
-            fixed = [self._add([_as_part(box)], write) for box, _ in cell]
+            self._cell = fixed = [self._add([_as_part(box)], write) for box, _ in cell]
         for link in (-1, *robot.links.values()):
             self._client.changeVisualShape(robot.body, link, rgbaColor=WHITE)
 
@@ -84,7 +84,7 @@ class Camera:
         scene, light, robot = self._scene, self._scene.lighting, self._robot
         for joint, value in zip(robot.arm + robot.fingers, snapshot.joints, strict=True):
             self._client.resetJointState(robot.body, joint, value)
-        self._arrange(snapshot, T_base_camera, with_glass=False)
+        self._arrange(snapshot, T_base_camera, glass=False)
         shade, depth, labels = self._draw(T_base_camera, K, shape, light)
         missed = labels < 0
         body, link = np.where(missed, -1, labels % (1 << LINK_SHIFT)), np.maximum(labels >> LINK_SHIFT, 0)
@@ -105,7 +105,7 @@ class Camera:
         rgb = albedo * shade[..., None] + shine[..., None]
 
         if any(item.transparent for item in scene.objects):
-            self._arrange(snapshot, T_base_camera, with_glass=True)
+            self._arrange(snapshot, T_base_camera, glass=True)
             behind_glass = self._draw(T_base_camera, K, shape, light)[1] < depth
             rgb[behind_glass] += GLASS_OPACITY * (GLASS_TINT - rgb[behind_glass])
             facing[behind_glass] = 0
@@ -116,11 +116,14 @@ class Camera:
         visual = self._client.createVisualShape(pybullet.GEOM_MESH, fileName=path, rgbaColor=WHITE)
         return int(self._client.createMultiBody(baseVisualShapeIndex=visual))
 
-    def _arrange(self, snapshot: Snapshot, T_base_camera: Array, with_glass: bool) -> None:
+    def _arrange(self, snapshot: Snapshot, T_base_camera: Array, glass: bool) -> None:
+        """Show either the transparent objects or the opaque ones and the cell. Time goes by the pixels drawn."""
         out_of_sight = transform(T_base_camera, np.array([0, 0, -FAR]))
         for item, body, T in zip(self._scene.objects, self._objects, snapshot.T_base_objects, strict=True):
-            position = out_of_sight if item.transparent and not with_glass else T[:3, 3]
-            self._client.resetBasePositionAndOrientation(body, position, quaternion_of(T))
+            shown = (T[:3, 3], quaternion_of(T)) if item.transparent == glass else (out_of_sight, UNTURNED)
+            self._client.resetBasePositionAndOrientation(body, *shown)
+        for body in self._cell:
+            self._client.resetBasePositionAndOrientation(body, out_of_sight if glass else (0, 0, 0), UNTURNED)
 
     def _draw(
         self, T_base_camera: Array, K: Array, shape: tuple[int, int], light: Lighting
