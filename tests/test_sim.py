@@ -1,4 +1,5 @@
 import copy
+import functools
 
 import numpy as np
 import pytest
@@ -67,9 +68,10 @@ def test_a_fork_has_the_same_future_and_leaves_the_original_alone():
 
 @pytest.mark.parametrize("task", GENERATORS)
 def test_scenes_are_seeded_and_stand_still(task):
+    afresh = functools.wraps(GENERATORS[task])(lambda rng: GENERATORS[task](rng))  # not built in, so not remembered
     for seed in range(4):
         robot = sh.sim(task, seed)
-        assert robot.scene == sh.sim(task, seed).scene != sh.sim(task, seed + 10).scene
+        assert robot.scene == sh.sim(afresh, seed).scene != sh.sim(task, seed + 10).scene
         assert 4 <= len(robot.scene.objects) <= 8
         robot.wait(0.25)
         for before, after in zip(robot.scene.placed(), robot.truth().placed(), strict=True):

@@ -3,6 +3,7 @@
 import importlib
 import numbers
 import zlib
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -39,16 +40,29 @@ def sim(
     if isinstance(task, Path) or (isinstance(task, str) and task.lower().endswith(".toml")):
         task = _from_file(Path(task), profile)
     source = resolve("task", task, GENERATORS) if isinstance(task, str) else task
+    built_in = source in GENERATORS.values()
+    scene, sensor_seed = _draw_built_in(source, seed) if built_in else _draw(source, seed)
+    engine = pick("engine", engine, ENGINES)
+    module, _, name = ENGINES[engine].partition(":")
+    world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), name)(scene, profile)
+    return SimRobot(engine, world, scene, profile, noise or SensorNoise(), sensor_seed)
+
+
+def _draw(source: Task | Scene, seed: int) -> tuple[Scene, int]:
+    """The scene, and a seed for the sensors."""
     # With the name in the seed, seed 7 of two tasks gives unrelated scenes.
     salt = zlib.crc32(getattr(source, "__name__", "").encode())
     for_scene, for_sensors = np.random.default_rng([seed, salt]).spawn(2)
     scene = source(for_scene) if callable(source) else source
     if not isinstance(scene, Scene):
         raise InputError(f"A task is a function fn(rng) that returns a surehand.Scene; got {type(scene).__name__}.")
-    engine = pick("engine", engine, ENGINES)
-    module, _, name = ENGINES[engine].partition(":")
-    world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), name)(scene, profile)
-    return SimRobot(engine, world, scene, profile, noise or SensorNoise(), int(for_sensors.integers(2**32)))
+    return scene, int(for_sensors.integers(2**32))
+
+
+@lru_cache(maxsize=64)
+def _draw_built_in(task: Task, seed: int) -> tuple[Scene, int]:
+    """Remembered, because a comparison runs every gate on the same scene. A user's task may depend on more."""
+    return _draw(task, seed)
 
 
 def _from_file(path: Path, profile: Profile) -> Scene:
