@@ -5,6 +5,9 @@ the top would stop at once, where rows are few, so the error probability is shar
 start the test walks down while it passes, and a walk that reaches the next start adds its share to that one's. This
 is the fallback procedure, which bounds the chance of any false pass under any dependence. The starts depend on the
 number of rows and on ties, never on outcomes.
+
+The tests hold the logged scores fixed. Rows then fail with unequal probabilities, and the binomial with their mean is
+the worst case for a low count, so its p-value stays valid.
 """
 
 from bisect import bisect_left
@@ -21,6 +24,7 @@ from surehand.errors import InputError
 # clean log needs. Any log has a few clean rows at the top by luck, and they say nothing of the rate there.
 FORECAST_LOG_SHARE, FORECAST_CLEAN_SHARE = 0.1, 0.5
 FORECAST_LEVELS = 200  # a forecast repeats the whole test dozens of times, so it thins the thresholds to these
+REVERSED_SIGMAS = 3.0  # a score that says nothing is called reversed in about one log in 700
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,18 @@ def certify(scores: ArrayLike, successes: ArrayLike, risk: float, confidence: fl
     if last is None:
         return Threshold(None, risk, confidence, rows, failed, 0, 0, _forecast(sizes, failures, risk, confidence))
     return Threshold(float(levels[last]), risk, confidence, rows, failed, int(sizes[last]), int(failures[last]), 0)
+
+
+def looks_reversed(scores: ArrayLike, successes: ArrayLike) -> bool:
+    """Whether failures rank higher than chance allows, as they do when the score is a cost or an uncertainty."""
+    _, sizes, failures = tally(scores, successes)
+    if len(sizes) < 2 or not 0 < failures[-1] < sizes[-1]:
+        return False
+    rows, failed, tied = float(sizes[-1]), float(failures[-1]), np.diff(sizes, prepend=0)
+    # A rank-sum test. Tied rows share their mean rank, and the middle rank is zero.
+    ranks = rows / 2 - (sizes - tied / 2)
+    variance = failed * (rows - failed) / (rows * (rows - 1)) * (tied @ ranks**2)
+    return bool(np.diff(failures, prepend=0) @ ranks > REVERSED_SIGMAS * np.sqrt(variance))
 
 
 def tally(scores: ArrayLike, successes: ArrayLike) -> tuple[NDArray, NDArray, NDArray]:
