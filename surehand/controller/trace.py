@@ -3,15 +3,17 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
+from surehand.controller import trace_file
 from surehand.controller.assessment import Assessment
 from surehand.controller.contracts import Contract
 from surehand.controller.gates.base import Thresholds
 from surehand.skills.contract import Kind, ToolResult
 
-FORMAT = 1
 NOTABLE = 0.95  # narration names the weakest factor when it is below this
+RELEASED = ("delivered", "unconfirmed", "fault")  # after these, the object is or may be in the bin
 Outcome = Literal["done", "absent", "gave_up", "error"]
 
 
@@ -91,6 +93,29 @@ class Result:
     def internal_calls(self) -> int:
         return sum(call.kind == "internal" and call.result.ran for call in self.calls)
 
+    @property
+    def p_final(self) -> float | None:
+        """`p_right` at the irreversible decision: the release into the bin, or saying "absent". None without one.
+
+        An instruction of several steps has several. `alpha_final` must admit them all, so this is the lowest.
+        """
+        decisions = [c.assessment for c in self.calls if c.phase == "commit" and c.result.status in RELEASED]
+        if self.outcome == "absent" and self.assessment is not None:
+            decisions.append(self.assessment)
+        return min((decision.p_right for decision in decisions), default=None)
+
+    def save(self, folder: str | Path) -> Path:
+        """Write `trace.jsonl` into a folder of this run's own, and return its path. Another run is never replaced."""
+        return trace_file.save(Path(folder), trace_lines(self.to_dict(), self.thresholds))
+
+    def label(self, success: bool, folder: str | Path, note: str = "") -> Path:
+        """Save the run with your word on whether it was right, for `surehand calibrate gate --log`.
+
+        Call it again with the same folder to change the label.
+        """
+        label = trace_file.label_line(success, note)
+        return trace_file.save(Path(folder), trace_lines(self.to_dict(), self.thresholds), label)
+
     def narrate(self) -> str:
         decided = self.assessment is not None and self.outcome in ("absent", "gave_up")
         start = (
@@ -110,6 +135,7 @@ class Result:
             "internal_calls": self.internal_calls,
             "robot_seconds": round(self.robot_seconds, 3),
             "p_commit": self.p_commit,
+            "p_final": self.p_final,
             "calls": [call.to_dict() for call in self.calls],
         }
 
@@ -118,7 +144,7 @@ def trace_lines(summary: Mapping[str, Any], thresholds: Thresholds) -> str:
     """JSON lines from `Result.to_dict()` and whatever was added to it: a header, a line a call, and the result."""
     head = {key: summary[key] for key in ("instruction", "gate")}
     lines = [
-        {"type": "start", "version": FORMAT, **head, **asdict(thresholds)},
+        {"type": "start", "version": trace_file.FORMAT, **head, **asdict(thresholds)},
         *({"type": "call", **call} for call in summary["calls"]),
         {"type": "result", **{key: value for key, value in summary.items() if key != "calls"}},
     ]
