@@ -1,0 +1,120 @@
+"""A user's own evidence, as rows of score and success: a CSV file, or a folder of labelled runs."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from surehand.controller import trace_file
+from surehand.controller.trace_file import TRACE, Trace
+from surehand.csv_file import read_columns, some
+from surehand.errors import InputError
+
+LEFT_OUT = {
+    "unlabelled": "with no label",
+    "gave_up": "that gave up before any irreversible decision",
+    "error": "that ended in a fault before any irreversible decision",
+    "copy": "that only copy another",
+}
+"""Why a run is not a row."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    found: int
+    left_out: dict[str, int]
+    """A count for each key of `LEFT_OUT`."""
+    gates: list[str]
+    """Those of the runs that are rows, as name@alpha/alpha_final."""
+
+
+@dataclass(frozen=True)
+class Log:
+    scores: list[float]
+    successes: list[bool]
+    notes: list[str] = field(default_factory=list)
+    """For the user: whatever was left out or had to be interpreted."""
+    runs: Runs | None = None
+    """None for a CSV file."""
+
+
+def read_log(path: Path) -> Log:
+    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises for a name that is too long
+        return _read_runs(path)
+    if path.name == TRACE:
+        raise InputError(f"{path} is a single run. Give the folder that holds all the runs.")
+    columns = read_columns(path, ("score", "success"))
+    return Log(columns.numbers("score"), columns.flags("success"), columns.notes)
+
+
+def _read_runs(folder: Path) -> Log:
+    scores, successes, gates = [], [], set()
+    left_out: dict[str, list[Path]] = {reason: [] for reason in LEFT_OUT}
+    rows: dict[bytes, tuple[Path, bool]] = {}
+    wrong_anyway = []
+    paths = list(_traces(folder))
+    if not paths:
+        raise InputError(
+            f"{folder} holds no {TRACE}, at any depth. Save runs with result.label(success, folder), "
+            "or give the path of a CSV file."
+        )
+    for path in paths:
+        trace, name = trace_file.load(path), path.parent.relative_to(folder)
+        score, digest = _score(trace, path), hashlib.sha256(trace.identity.encode()).digest()
+        if score is None:
+            left_out["error" if trace.result.get("outcome") == "error" else "gave_up"].append(name)
+            wrong_anyway += [name] * (trace.success is False)
+        elif trace.success is None:
+            left_out["unlabelled"].append(name)
+        elif digest not in rows:
+            rows[digest] = path, trace.success
+            scores.append(score)
+            successes.append(trace.success)
+            gates.add(_gate(trace))
+        elif rows[digest][1] == trace.success:
+            left_out["copy"].append(name)
+        else:
+            raise InputError(f"{rows[digest][0]} and {path} are one run with opposite labels. Remove the wrong one.")
+    notes = [
+        f"Left out, runs {LEFT_OUT[reason]}: {len(names)} ({some(names)})."
+        for reason, names in left_out.items()
+        if names
+    ]
+    if wrong_anyway:
+        notes.append(f"Labelled wrong among those, and outside the bound: {len(wrong_anyway)} ({some(wrong_anyway)}).")
+    if len(gates) > 1:
+        notes.append(f"The runs used different gates ({some(sorted(gates))}). A bound covers only that mixture.")
+    counts = {reason: len(names) for reason, names in left_out.items()}
+    return Log(scores, successes, notes, Runs(len(paths), counts, sorted(gates)))
+
+
+def _traces(folder: Path) -> Iterator[Path]:
+    """Every trace below the folder, through links too, in a fixed order."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions, or move it away.")
+
+    visited = set()
+    for parent, children, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            children.clear()
+            continue
+        visited.add(real)
+        children.sort()
+        if TRACE in files:
+            yield Path(parent, TRACE)
+
+
+def _score(trace: Trace, path: Path) -> float | None:
+    score = trace.result.get("p_final")
+    if score is None and trace.result.get("outcome") in ("gave_up", "error"):
+        return None
+    if not isinstance(score, int | float) or not 0 <= score <= 1:
+        raise InputError(f"{path}: its result line has no p_final from 0 to 1. Restore the file, or move it away.")
+    return float(score)
+
+
+def _gate(trace: Trace) -> str:
+    name, alpha, alpha_final = (trace.start.get(key) for key in ("gate", "alpha", "alpha_final"))
+    return f"{str(name).partition('@')[0]}@{alpha}/{alpha_final}"
