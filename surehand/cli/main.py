@@ -10,12 +10,15 @@ from typing import Any
 import tyro
 
 from surehand import __version__
+from surehand.cli.calibrate_gate import CalibrateGate
 from surehand.cli.doctor import Doctor
 from surehand.cli.eval import Eval
 from surehand.cli.run import Run
 from surehand.errors import InputError, SurehandError, pick, unknown
 
-COMMANDS: dict[str, Any] = {"run": Run, "eval": Eval, "doctor": Doctor}
+COMMANDS: dict[str, Any] = {"run": Run, "eval": Eval, "calibrate gate": CalibrateGate, "doctor": Doctor}
+"""A name has one word or two."""
+_HELP = ("-h", "--help", "help")
 _PLAIN_FLAGS = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
 
 
@@ -33,22 +36,34 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
-    if not words or words[0] in ("-h", "--help", "help"):
-        print(_overview())
+    if not words or words[0] in _HELP:
+        print(_overview(list(COMMANDS)))
         return 0
     if words[0] == "--version":
         print(f"surehand {__version__}")
         return 0
-    name = pick("command", words[0], COMMANDS)
+    first = pick("command", words[0], dict.fromkeys(name.split()[0] for name in COMMANDS))
+    if first in COMMANDS:
+        return _execute(first, words[1:])
+    family = [name for name in COMMANDS if name.split()[0] == first]
+    if len(words) == 1 or words[1] in _HELP:
+        print(_overview(family))
+        return 0
+    if words[1].startswith("-"):
+        raise InputError(f"{first} needs a second word before its options. Valid commands: {', '.join(family)}.")
+    return _execute(pick("command", f"{first} {words[1]}", family), words[2:])
+
+
+def _execute(name: str, words: list[str]) -> int:
     flags = [f"--{field.name.replace('_', '-')}" for field in dataclasses.fields(COMMANDS[name])]
-    for word in words[1:]:
+    for word in words:
         flag = word.partition("=")[0].replace("_", "-")
         if flag.startswith("--") and flag not in (*flags, "--help"):
             raise unknown("argument", flag, flags)
     complaint = io.StringIO()
     try:
         with redirect_stderr(complaint):
-            command = tyro.cli(COMMANDS[name], prog=f"surehand {name}", args=words[1:], config=_PLAIN_FLAGS)
+            command = tyro.cli(COMMANDS[name], prog=f"surehand {name}", args=words, config=_PLAIN_FLAGS)
     except SystemExit as leaving:
         if leaving.code:
             raise InputError(f"\n{complaint.getvalue()}Valid arguments: {', '.join(flags)}.") from None
@@ -56,8 +71,9 @@ def _dispatch(words: list[str]) -> int:
     return int(command.execute())
 
 
-def _overview() -> str:
-    lines = [f"  {name:8}{command.__doc__.splitlines()[0]}" for name, command in COMMANDS.items()]
+def _overview(names: list[str]) -> str:
+    width = max(map(len, names)) + 2
+    lines = [f"  {name:{width}}{COMMANDS[name].__doc__.splitlines()[0]}" for name in names]
     intro = "A robot-arm controller that looks only when it needs to."
     return "\n".join(
         ["usage: surehand COMMAND [options]", "", intro, "", *lines, "", "`surehand COMMAND --help` lists its options."]
