@@ -1,0 +1,199 @@
+"""One table of results, and its forms: HTML, terminal, Markdown, CSV and LaTeX. Text stays text in every one."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from numbers import Integral, Real
+from pathlib import Path
+
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from surehand.files import write_atomically
+
+MISSING = "\u2013"
+PAGE_ROWS = 40  # more than this would not fit a LaTeX float
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a spreadsheet tells a formula from text
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*-`"}  # these would join a `\\` before them, or form ligatures
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", MISSING: "--", "±": r"$\pm$", "→": r"$\to$"}
+    | {"≥": r"$\geq$", "≤": r"$\leq$", "Δ": r"$\Delta$", "\u03b1": r"$\alpha$"}
+)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number with its interval. It shows as `0.95 [0.93, 0.96]`, and takes three columns in CSV."""
+
+    value: float
+    low: float
+    high: float
+
+
+Cell = str | int | float | Estimate | None
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    format: str = ""
+    """A format spec for the column's numbers, such as `.1%` or `+.2f`. Without one, a float shows three decimals."""
+
+    def show(self, cell: Cell) -> tuple[str, str]:
+        """The cell's text, and its interval's if it has one."""
+        if isinstance(cell, Estimate):
+            low, high = (self._plain(end).removesuffix("%") for end in (cell.low, cell.high))
+            return self._plain(cell.value), "" if low == high == MISSING else f"[{low}, {high}]"
+        return self._plain(cell), ""
+
+    def _plain(self, cell: str | float | None) -> str:
+        if isinstance(cell, str):
+            return _one_line(cell)
+        if cell is None or math.isnan(cell):
+            return MISSING
+        if isinstance(cell, bool):
+            return "yes" if cell else "no"
+        text = format(cell, self.format or ("d" if isinstance(cell, Integral) else ".3f"))
+        return text if re.search("[1-9a-z]", text) else text.lstrip("+-")  # zero has no sign
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """The stem of its files: letters, digits, `_` and `-`."""
+    title: str
+    columns: Sequence[Column | str]
+    """A string is the title of a column with the default format."""
+    rows: Sequence[Sequence[Cell]]
+    """None and NaN mean that there is no value."""
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", self.name):
+            raise ValueError(f"A table's name may hold only letters, digits, _ and -; got {self.name!r}.")
+        if any(len(row) != len(self.columns) for row in self.rows):
+            raise ValueError(f"Every row of the table {self.name!r} must have {len(self.columns)} cells.")
+
+    def write(self, folder: Path) -> None:
+        """Write NAME.csv and NAME.tex."""
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / f"{self.name}.csv", self.csv())
+        write_atomically(folder / f"{self.name}.tex", self.latex())
+
+    def html(self) -> str:
+        """The `<table>` alone: the page places the title and the note."""
+        kinds = [' class="number"' if numeric else "" for numeric in self._numeric()]
+        head = "".join(f"<th{kind}>{escape(title)}</th>" for kind, title in zip(kinds, self._titles(), strict=True))
+        lines = [f'<table class="ruled">\n<tr>{head}</tr>']
+        for row in self._shown():
+            cells = (escape(text) + (f' <span class="soft">{span}</span>' if span else "") for text, span in row)
+            lines.append(f"<tr>{''.join(f'<td{k}>{cell}</td>' for k, cell in zip(kinds, cells, strict=True))}</tr>")
+        return "\n".join([*lines, "</table>"])
+
+    def rich(self) -> RichTable:
+        """For `rich.console.Console.print`. A narrow terminal folds cells and never cuts them."""
+        table = RichTable(
+            title=Text(self.title, "bold"),
+            caption=Text(self.note, "dim") if self.note else None,
+            title_justify="left",
+            caption_justify="left",
+            box=None,
+            pad_edge=False,
+        )
+        for title, numeric in zip(self._titles(), self._numeric(), strict=True):
+            table.add_column(Text(title), justify="right" if numeric else "left", overflow="fold")
+        for row in self._shown():
+            table.add_row(*(Text.assemble(text, (span and f" {span.replace(' ', '')}", "dim")) for text, span in row))
+        return table
+
+    def markdown(self) -> str:
+        """The table alone, without title or note."""
+        lines = [
+            [_markdown(title) for title in self._titles()],
+            ["---:" if numeric else "---" for numeric in self._numeric()],
+            *([f"{_markdown(text)} {span}".strip() for text, span in row] for row in self._shown()),
+        ]
+        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    def csv(self) -> str:
+        """Numbers are unrounded and unformatted, so a rate shown as 95.0% is 0.95."""
+        wide = [any(isinstance(row[i], Estimate) for row in self.rows) for i in range(len(self.columns))]
+        lines: list[list[str | float | None]] = [[]]
+        for title, has_interval in zip(self._titles(), wide, strict=True):
+            lines[0] += [title, f"{title} low", f"{title} high"] if has_interval else [title]
+        for row in self.rows:
+            lines.append([])
+            for cell, has_interval in zip(row, wide, strict=True):
+                parts = [cell.value, cell.low, cell.high] if isinstance(cell, Estimate) else [cell, None, None]
+                lines[-1] += parts if has_interval else parts[:1]
+        buffer = io.StringIO()
+        csv.writer(buffer, lineterminator="\n").writerows(map(_csv, line) for line in lines)
+        return buffer.getvalue()
+
+    def latex(self) -> str:
+        """A float for `\\input`, shrunk to the line if it is wider; a `longtable` if it is too long for a page."""
+        numeric = self._numeric()
+        align = "@{}" + "".join("r" if each else "l" for each in numeric) + "@{}"
+        caption = rf"\caption{{{_latex(f'{self.title}. {self.note}')}}}\label{{tab:{self.name}}}"
+        head = [r"\toprule", " & ".join(map(_latex, self._titles())) + r" \\", r"\midrule"]
+        body = [
+            " & ".join(_latex_cell(*cell, each) for cell, each in zip(row, numeric, strict=True)) + r" \\"
+            for row in self._shown()
+        ]
+        if len(self.rows) > PAGE_ROWS:
+            start = [r"% \usepackage{booktabs,longtable}", r"{\scriptsize\setlength{\tabcolsep}{2pt}"]
+            start += [rf"\begin{{longtable}}{{{align}}}", caption + r" \\", *head, r"\endfirsthead", *head, r"\endhead"]
+            end = [r"\end{longtable}}"]
+        else:
+            start = [r"% \usepackage{booktabs,graphicx}", r"\begin{table}", r"\centering", caption, r"\smallskip"]
+            start += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+            start += [rf"\begin{{tabular}}{{{align}}}", *head]
+            end = [r"\end{tabular}}", r"\end{table}"]
+        return "\n".join([*start, *body, r"\bottomrule", *end, ""])
+
+    def _columns(self) -> list[Column]:
+        return [Column(column) if isinstance(column, str) else column for column in self.columns]
+
+    def _titles(self) -> list[str]:
+        return [_one_line(column.title) for column in self._columns()]
+
+    def _numeric(self) -> list[bool]:
+        return [not any(isinstance(row[i], str | bool) for row in self.rows) for i in range(len(self.columns))]
+
+    def _shown(self) -> list[list[tuple[str, str]]]:
+        columns = self._columns()
+        return [[column.show(cell) for column, cell in zip(columns, row, strict=True)] for row in self.rows]
+
+
+def _one_line(text: str) -> str:
+    """Without line breaks or control characters, which would break a row or steer a terminal."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text)
+
+
+def _csv(cell: str | float | None) -> str:
+    if isinstance(cell, str):
+        return f"'{cell}" if _FORMULA.match(cell) else cell
+    if isinstance(cell, Integral):
+        return str(int(cell))
+    return f"{float(cell):.12g}" if isinstance(cell, Real) and math.isfinite(cell) else ""
+
+
+def _latex(text: str) -> str:
+    return _one_line(text).translate(_LATEX)
+
+
+def _latex_cell(text: str, interval: str, numeric: bool) -> str:
+    if not numeric:
+        return _latex(f"{text} {interval}")
+    value, span = (part.replace("%", r"\%").replace("-", "$-$").replace(MISSING, "--") for part in (text, interval))
+    return rf"{value} {{\scriptsize {span}}}" if span else value
