@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -16,8 +17,12 @@ from rich.text import Text
 from surehand.files import write_atomically
 
 MISSING = "\u2013"
-PAGE_ROWS = 40  # more than this would not fit a LaTeX float
+PAGE_ROWS = 36  # more than this would not fit a LaTeX float
+PROSE = 45  # characters; LaTeX wraps a column with longer cells
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a spreadsheet tells a formula from text
+_NUMBER, _SPANNING = ' class="number"', ' class="spanning" colspan="2"'
+_SHRUNK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_CONTINUED = r"\tablename~\thetable, continued\par"
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {sign: f"{{{sign}}}" for sign in "[]*-`"}  # these would join a `\\` before them, or form ligatures
@@ -88,12 +93,18 @@ class Table:
 
     def html(self) -> str:
         """The `<table>` alone: the page places the title and the note."""
-        kinds = [' class="number"' if numeric else "" for numeric in self._numeric()]
-        head = "".join(f"<th{kind}>{escape(title)}</th>" for kind, title in zip(kinds, self._titles(), strict=True))
-        lines = [f'<table class="ruled">\n<tr>{head}</tr>']
+        numeric, wide = self._numeric(), self._wide()
+        head = "".join(
+            f"<th{_SPANNING if spans else _NUMBER * number}>{escape(title)}</th>"
+            for title, number, spans in zip(self._titles(), numeric, wide, strict=True)
+        )
+        lines = ['<table class="ruled">', f"<tr>{head}</tr>"]
         for row in self._shown():
-            cells = (escape(text) + (f' <span class="soft">{span}</span>' if span else "") for text, span in row)
-            lines.append(f"<tr>{''.join(f'<td{k}>{cell}</td>' for k, cell in zip(kinds, cells, strict=True))}</tr>")
+            cells = "".join(
+                f"<td{_NUMBER * number}>{escape(text)}</td>" + f'<td class="interval">{interval}</td>' * spans
+                for (text, interval), number, spans in zip(row, numeric, wide, strict=True)
+            )
+            lines.append(f"<tr>{cells}</tr>")
         return "\n".join([*lines, "</table>"])
 
     def rich(self) -> RichTable:
@@ -106,10 +117,16 @@ class Table:
             box=None,
             pad_edge=False,
         )
-        for title, numeric in zip(self._titles(), self._numeric(), strict=True):
-            table.add_column(Text(title), justify="right" if numeric else "left", overflow="fold")
-        for row in self._shown():
-            table.add_row(*(Text.assemble(text, (span and f" {span.replace(' ', '')}", "dim")) for text, span in row))
+        rows = [
+            [Text.assemble(text, (span and f" {span.replace(' ', '')}", "dim")) for text, span in row]
+            for row in self._shown()
+        ]
+        for index, (title, numeric) in enumerate(zip(self._titles(), self._numeric(), strict=True)):
+            width = max([1, *(len(row[index]) for row in rows), *map(len, title.split())])
+            header = Text(textwrap.fill(title, width))
+            table.add_column(header, justify="right" if numeric else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*row)
         return table
 
     def markdown(self) -> str:
@@ -123,7 +140,7 @@ class Table:
 
     def csv(self) -> str:
         """Numbers are unrounded and unformatted, so a rate shown as 95.0% is 0.95."""
-        wide = [any(isinstance(row[i], Estimate) for row in self.rows) for i in range(len(self.columns))]
+        wide = self._wide()
         lines: list[list[str | float | None]] = [[]]
         for title, has_interval in zip(self._titles(), wide, strict=True):
             lines[0] += [title, f"{title} low", f"{title} high"] if has_interval else [title]
@@ -137,25 +154,34 @@ class Table:
         return buffer.getvalue()
 
     def latex(self) -> str:
-        """A float for `\\input`, shrunk to the line if it is wider; a `longtable` if it is too long for a page."""
-        numeric = self._numeric()
-        align = "@{}" + "".join("r" if each else "l" for each in numeric) + "@{}"
+        """A float for `\\input`, shrunk to the line if it is wider; several if it is too long for a page."""
+        numeric, wide, shown = self._numeric(), self._wide(), self._shown()
+        prose = [any(len(row[i][0]) > PROSE for row in shown) for i in range(len(self.columns))]
+        kinds = (
+            r"r@{\,}l" if spans else "r" if number else rf"p{{{0.5 / sum(prose):.2f}\linewidth}}" if long else "l"
+            for number, spans, long in zip(numeric, wide, prose, strict=True)
+        )
+        align = f"@{{}}{''.join(kinds)}@{{}}"
         caption = rf"\caption{{{_latex(f'{self.title}. {self.note}')}}}\label{{tab:{self.name}}}"
-        head = [r"\toprule", " & ".join(map(_latex, self._titles())) + r" \\", r"\midrule"]
+        titles = (
+            rf"\multicolumn{{2}}{{c}}{{{_latex(title)}}}" if spans else _latex(title)
+            for title, spans in zip(self._titles(), wide, strict=True)
+        )
+        head = [r"\toprule", " & ".join(titles) + r" \\", r"\midrule"]
         body = [
-            " & ".join(_latex_cell(*cell, each) for cell, each in zip(row, numeric, strict=True)) + r" \\"
-            for row in self._shown()
+            " & ".join(
+                (_latex_number if number else _latex)(text) + rf" & {{\scriptsize {_latex_number(interval)}}}" * spans
+                for (text, interval), number, spans in zip(row, numeric, wide, strict=True)
+            )
+            + r" \\"
+            for row in shown
         ]
-        if len(self.rows) > PAGE_ROWS:
-            start = [r"% \usepackage{booktabs,longtable}", r"{\scriptsize\setlength{\tabcolsep}{2pt}"]
-            start += [rf"\begin{{longtable}}{{{align}}}", caption + r" \\", *head, r"\endfirsthead", *head, r"\endhead"]
-            end = [r"\end{longtable}}"]
-        else:
-            start = [r"% \usepackage{booktabs,graphicx}", r"\begin{table}", r"\centering", caption, r"\smallskip"]
-            start += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-            start += [rf"\begin{{tabular}}{{{align}}}", *head]
-            end = [r"\end{tabular}}", r"\end{table}"]
-        return "\n".join([*start, *body, r"\bottomrule", *end, ""])
+        floats = []
+        for start in range(0, len(body) or 1, PAGE_ROWS):
+            lines = [r"\begin{table}", r"\centering", _CONTINUED if start else caption, r"\smallskip", _SHRUNK]
+            lines += [rf"\begin{{tabular}}{{{align}}}", *head, *body[start : start + PAGE_ROWS], r"\bottomrule"]
+            floats.append("\n".join([*lines, r"\end{tabular}}", r"\end{table}", ""]))
+        return "% \\usepackage{booktabs,graphicx}\n" + "\\clearpage\n".join(floats)
 
     def _columns(self) -> list[Column]:
         return [Column(column) if isinstance(column, str) else column for column in self.columns]
@@ -165,6 +191,9 @@ class Table:
 
     def _numeric(self) -> list[bool]:
         return [not any(isinstance(row[i], str | bool) for row in self.rows) for i in range(len(self.columns))]
+
+    def _wide(self) -> list[bool]:
+        return [any(isinstance(row[i], Estimate) for row in self.rows) for i in range(len(self.columns))]
 
     def _shown(self) -> list[list[tuple[str, str]]]:
         columns = self._columns()
@@ -192,8 +221,5 @@ def _latex(text: str) -> str:
     return _one_line(text).translate(_LATEX)
 
 
-def _latex_cell(text: str, interval: str, numeric: bool) -> str:
-    if not numeric:
-        return _latex(f"{text} {interval}")
-    value, span = (part.replace("%", r"\%").replace("-", "$-$").replace(MISSING, "--") for part in (text, interval))
-    return rf"{value} {{\scriptsize {span}}}" if span else value
+def _latex_number(text: str) -> str:
+    return text.replace("%", r"\%").replace("-", "$-$").replace(MISSING, "--")
