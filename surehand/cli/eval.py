@@ -44,8 +44,9 @@ class Eval(ControllerOptions):
             prepare_folder(self.out, eval_report.FILES, self.overwrite)
             episodes = suite.run(self.out / eval_report.EPISODES)
             rows = summarise(episodes)
-            eval_report.write_eval(self.out, suite, episodes, rows)
-            Console().print(eval_report.as_table(rows))
+            eval_report.write_eval(self.out, suite, episodes)
+            for table in eval_report.terminal_tables(suite, episodes):
+                Console().print(table.rich(), "")
             print(f"Report: {self.out / 'report.html'}")
         if self.json:
             print(json.dumps({"episodes": len(episodes), "out": str(self.out), "summary": rows}))

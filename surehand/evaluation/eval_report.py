@@ -1,61 +1,167 @@
-"""A suite's results as `report.html` and as a table for the terminal."""
+"""A suite's results: `report.html`, its tables and figures as files, and tables for the terminal."""
 
-import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rich.markup import escape
-from rich.table import Table
-
-from surehand.evaluation.health import versions
-from surehand.evaluation.pages import REPORT, write_page
+from surehand.evaluation import eval_tables
+from surehand.evaluation.pages import REPORT, embedded_svg, write_page
 from surehand.evaluation.suite import Row, Suite
+from surehand.evaluation.summary import Calibration, Field, fields, grouped, in_words, scene_of
+from surehand.evaluation.tables import Cell, Estimate, Table
+from surehand.files import write_atomically
 
 EPISODES = "episodes.jsonl"
-FILES = (EPISODES, REPORT)
-COLUMNS = {
-    "episodes": ("episodes", "{}"),
-    "success": ("success", "{:.1%}"),
-    "wrong": ("wrong", "{:.1%}"),
-    "gave_up": ("gave up", "{:.1%}"),
-    "extra_calls": ("extra calls", "{:.2f}"),
-    "robot_seconds": ("robot s", "{:.1f}"),
-}
-LISTED = 200  # failed episodes shown in the report
+TABLES = "tables"
+FIGURES = "figures"
+FILES = (EPISODES, REPORT, TABLES, FIGURES)
+FEW_GATES = 3  # with more, results by task would push the totals off the screen
+EXPORTED = ".exported"  # lists the tables and figures written, so that a later report can remove those and no others
 
 
-def as_table(rows: Sequence[Row]) -> Table:
-    table = Table("task", "gate", box=None)
-    for title, _ in COLUMNS.values():
-        table.add_column(title, justify="right")
-    for row in rows:
-        table.add_row(
-            escape(row["task"]), escape(row["gate"]), *(form.format(row[key]) for key, (_, form) in COLUMNS.items())
-        )
-    return table
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    svg: bytes
+    pdf: bytes
+    scenes: str = ""
 
 
-def write_eval(folder: Path, suite: Suite, episodes: Sequence[Row], rows: Sequence[Row]) -> None:
-    failed = sorted(
-        (episode for episode in episodes if not episode["success"]),
-        key=lambda e: (suite.gates.index(e["gate"]), not e["wrong"]),
-    )
-    listed = [{**episode, "command": replay_command(episode, suite)} for episode in failed[:LISTED]]
+def write_eval(
+    folder: Path,
+    suite: Suite,
+    episodes: Sequence[Row],
+    audit: Sequence[Table] = (),
+    divide: tuple[float, float] | None = None,
+) -> None:
+    """Write `report.html`, `tables/NAME.csv`, `tables/NAME.tex` and `figures/NAME.pdf`.
+
+    The episodes may come in any order, and a gate may lack some. With `audit` the report also has those tables and the
+    plane of the four regimes, cut at `divide`: the mean internal and extra calls above which effort counts as high.
+    """
+    episodes = _ordered(suite, episodes)
+    gates, shared = grouped(episodes, "gate"), fields(episodes)
+    calibrated = {gate: Calibration.of(own) for gate, own in gates.items()}
+    tables = [
+        eval_tables.gates(episodes),
+        eval_tables.certificates(episodes),
+        eval_tables.tasks(episodes),
+        eval_tables.calibration(calibrated),
+        eval_tables.reliability(calibrated),
+        eval_tables.failures(episodes, suite.settings),
+        eval_tables.setup(episodes, suite.settings),
+        *audit,
+    ]
+    if len(gates) > 1:
+        tables += [eval_tables.paired(episodes), eval_tables.savings(episodes)]
+    if len(grouped(episodes, "task")) > 1:
+        tables += [eval_tables.grid(episodes, key) for key in ("success", "wrong", "extra_calls", "robot_seconds")]
+        tables += [eval_tables.paired_by_task(episodes)] if len(gates) > 1 else []
+    if any(field.scores[gate].episodes != len(gates[gate]) for field in shared for gate in field.scores):
+        tables.append(eval_tables.charted(shared))
+    named = {table.name: table for table in tables}
+    if len(named) < len(tables):
+        raise ValueError(f"Each table needs a name of its own; got {', '.join(table.name for table in tables)}.")
+    charts = list(_charts(list(gates), shared, calibrated, bool(audit), divide))
+    _export(folder, tables, charts)
+    failed = [
+        {**episode, "command": eval_tables.replay_command(episode, suite.settings)}
+        for episode in episodes
+        if not episode["success"]
+    ]
     write_page(
         folder,
         "eval.html",
-        suite=suite,
-        rows=rows,
-        columns=COLUMNS,
-        failed=listed,
-        failures=len(failed),
-        versions=versions(),
+        episodes=len(episodes),
+        gates=len(gates),
+        engine=", ".join(grouped(episodes, "engine")),
+        scenes=in_words(set(map(scene_of, episodes))),
+        caveats=eval_tables.caveats(episodes),
+        tables=named,
+        audit=audit,
+        charts=charts,
+        embedded_svg=embedded_svg,
+        failed={gate: grouped(own, "task") for gate, own in grouped(failed, "gate").items()},
     )
 
 
-def replay_command(episode: Row, suite: Suite) -> str:
-    flags = {key: episode[key] for key in ("task", "seed", "gate", "engine")} | suite.settings
-    words = ["surehand", "run"]
-    for key, value in flags.items():
-        words += [f"--{key.replace('_', '-')}", ",".join(value) if isinstance(value, list) else str(value)]
-    return shlex.join(words)
+def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
+    """The report's main tables, cut down to fit a terminal. Print each one's `rich()`."""
+    episodes = _ordered(suite, episodes)
+    gates, several_tasks = grouped(episodes, "gate"), len(grouped(episodes, "task")) > 1
+    totals = replace(eval_tables.gates(episodes), note=eval_tables.caveats(episodes))
+    tables = [_brief(totals, intervals={"success"}, without={"internal calls"})]
+    if len(gates) > 1:
+        paired = replace(eval_tables.paired(episodes), note="On shared episodes, with 95% intervals.")
+        tables.append(_brief(paired, intervals={"success, points"}, without=set()))
+        savings = replace(eval_tables.savings(episodes), note="")
+        tables.append(_brief(savings, intervals=set(), without={"episodes"}))
+    if several_tasks and len(gates) <= FEW_GATES:
+        by_task = replace(eval_tables.tasks(episodes), note="")
+        tables.insert(0, _brief(by_task, intervals=set(), without={"internal calls"}))
+    calibration = eval_tables.calibration({gate: Calibration.of(own) for gate, own in gates.items()})
+    return [*tables, _brief(replace(calibration, note=""), intervals=set(), without=set())]
+
+
+def _ordered(suite: Suite, episodes: Sequence[Row]) -> list[Row]:
+    """By gate and task as the suite names them, then by seed."""
+    if not episodes:
+        raise ValueError("A report needs at least one episode.")
+    gates, tasks = (
+        {name: rank for rank, name in enumerate(dict.fromkeys([*names, *grouped(episodes, key)]))}
+        for key, names in (("gate", suite.gates), ("task", suite.tasks))
+    )
+    return sorted(episodes, key=lambda episode: (gates[episode["gate"]], tasks[episode["task"]], episode["seed"]))
+
+
+def _brief(table: Table, intervals: set[str], without: set[str]) -> Table:
+    titles = [column if isinstance(column, str) else column.title for column in table.columns]
+    kept = [index for index, title in enumerate(titles) if title not in without]
+
+    def cell(value: Cell, index: int) -> Cell:
+        return value.value if isinstance(value, Estimate) and titles[index] not in intervals else value
+
+    rows = [[cell(row[index], index) for index in kept] for row in table.rows]
+    return replace(table, columns=[table.columns[index] for index in kept], rows=rows)
+
+
+def _charts(
+    gates: list[str],
+    shared: Sequence[Field],
+    calibrated: Mapping[str, Calibration | None],
+    audited: bool,
+    divide: tuple[float, float] | None,
+) -> Iterator[Chart]:
+    from surehand.evaluation import charts  # matplotlib is slow to import
+
+    for number, field in enumerate(shared, 1):
+        suffix = f"_{number}" if number > 1 else ""
+        scenes = in_words(field.scenes)
+        scope = f"Every point is scored on the same episodes ({scenes}). Bars are 95% intervals."
+        yield Chart(f"tradeoff{suffix}", scope, **vars(charts.tradeoff(field.scores, gates)), scenes=scenes)
+        if audited:
+            cuts = divide or charts.halfway(field.scores)
+            lines = f"The dashed lines lie at {cuts[0]:.3g} internal and {cuts[1]:.3g} extra calls"
+            caption = f"The four regimes of effort. {lines}{'' if divide else ', half the highest means'}. {scope}"
+            yield Chart(f"regimes{suffix}", caption, **vars(charts.regimes(field.scores, gates, cuts)), scenes=scenes)
+    if committed := {gate: found for gate, found in calibrated.items() if found}:
+        caption = "Equal-mass bins with Wilson's 95% intervals. Below the diagonal the estimate was overconfident."
+        yield Chart("reliability", caption, **vars(charts.reliability(committed)))
+
+
+def _export(folder: Path, tables: Sequence[Table], charts: Sequence[Chart]) -> None:
+    names = [f"{TABLES}/{table.name}.{kind}" for table in tables for kind in ("csv", "tex")]
+    names += [f"{FIGURES}/{chart.name}.pdf" for chart in charts]
+    with suppress(FileNotFoundError):
+        stale = set((folder / EXPORTED).read_text(errors="replace").splitlines()) - set(names)
+        for path in [*(folder / TABLES).glob("*"), *(folder / FIGURES).glob("*")]:
+            if path.relative_to(folder).as_posix() in stale:
+                path.unlink()
+    (folder / FIGURES).mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / EXPORTED, "\n".join(names))
+    for table in tables:
+        table.write(folder / TABLES)
+    for chart in charts:
+        write_atomically(folder / FIGURES / f"{chart.name}.pdf", chart.pdf)

@@ -32,6 +32,11 @@ def embedded(image: Array) -> str:
     return _url("jpeg", Image.fromarray(image), quality=90, subsampling=0)
 
 
+def embedded_svg(svg: bytes) -> str:
+    """As a data URL, which keeps one drawing's ids and styles from reaching another."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+
 def embedded_film(images: Sequence[Array], seconds: Sequence[float]) -> str:
     """A looping animation as a data URL. `seconds` is how long each image shows."""
     first, *rest = map(Image.fromarray, images)

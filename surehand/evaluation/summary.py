@@ -1,36 +1,170 @@
-"""Episodes boiled down to a row for each task and gate."""
+"""Episodes boiled down: each gate's scores, its differences from another gate, and its calibration."""
 
-from collections.abc import Sequence
-from statistics import fmean
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from scipy.stats import binomtest
+import numpy as np
 
+from surehand.calibration import probability
+from surehand.evaluation import intervals
 from surehand.evaluation.suite import Row
+from surehand.evaluation.tables import Estimate
 
 OVERALL = "all"
+Scene = tuple[str, int]
+"""A task and a seed."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Rates are shares of all episodes, and the rest are means an episode."""
+
+    episodes: int
+    success: Estimate
+    wrong: Estimate
+    gave_up: Estimate
+    extra_calls: Estimate
+    internal_calls: Estimate
+    robot_seconds: Estimate
+
+    @staticmethod
+    def of(episodes: Sequence[Row]) -> "Scores":
+        return Scores(
+            len(episodes),
+            success=intervals.rate(_column(episodes, "success")),
+            wrong=intervals.rate(_column(episodes, "wrong")),
+            gave_up=intervals.rate([episode["outcome"] == "gave_up" for episode in episodes]),
+            extra_calls=intervals.mean(_column(episodes, "extra_calls")),
+            internal_calls=intervals.mean(_column(episodes, "internal_calls")),
+            robot_seconds=intervals.mean(_column(episodes, "robot_seconds")),
+        )
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A gate's scores less a reference gate's, on the scenes that both played."""
+
+    episodes: int
+    success: Estimate
+    wrong: Estimate
+    extra_calls: Estimate
+    robot_seconds: Estimate
+    saving: Estimate | None
+    """The share of the reference's extra calls that the gate does without. None if the reference makes none."""
+    reference_saving: Estimate | None
+    """The share of the gate's extra calls that the reference does without."""
+
+    @staticmethod
+    def of(episodes: Sequence[Row], reference: Sequence[Row]) -> "Difference | None":
+        """None if they share no scene."""
+        partners = {scene_of(episode): episode for episode in reference}
+        own = [episode for episode in episodes if scene_of(episode) in partners]
+        if not own:
+            return None
+        others = [partners[scene_of(episode)] for episode in own]
+        success, wrong, calls, seconds = (
+            (_column(own, key), _column(others, key)) for key in ("success", "wrong", "extra_calls", "robot_seconds")
+        )
+        return Difference(
+            len(own),
+            success=intervals.rate_difference(*success),
+            wrong=intervals.rate_difference(*wrong),
+            extra_calls=intervals.mean(np.subtract(*calls)),
+            robot_seconds=intervals.mean(np.subtract(*seconds)),
+            saving=intervals.saving(*calls),
+            reference_saving=intervals.saving(*reversed(calls)),
+        )
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`p_commit` against `commit_ok`, over the episodes that committed."""
+
+    commits: int
+    predicted: float
+    observed: Estimate
+    ece: float
+    floor: float
+    """The mean ECE of a perfect estimator that made these predictions."""
+    brier: float
+    bins: list[probability.Bin]
+
+    @staticmethod
+    def of(episodes: Sequence[Row]) -> "Calibration | None":
+        """None if none of them committed."""
+        commits = [episode for episode in episodes if episode["p_commit"] is not None]
+        if not commits:
+            return None
+        p, ok = np.clip(_column(commits, "p_commit"), 0.0, 1.0), _column(commits, "commit_ok")
+        return Calibration(
+            len(commits),
+            predicted=float(p.mean()),
+            observed=intervals.rate(ok),
+            ece=probability.ece(p, ok),
+            floor=probability.ece_floor(p),
+            brier=probability.brier(p, ok),
+            bins=probability.reliability(p, ok),
+        )
+
+
+@dataclass(frozen=True)
+class Field:
+    """Gates scored on the very same scenes, so that they can share a chart."""
+
+    scenes: frozenset[Scene]
+    scores: dict[str, Scores]
+
+
+def fields(episodes: Sequence[Row]) -> list[Field]:
+    """For each set of scenes that some gate played, every gate that played them all. The largest set comes first."""
+    gates = grouped(episodes, "gate")
+    played = {gate: frozenset(map(scene_of, own)) for gate, own in gates.items()}
+    found = []
+    for scenes in dict.fromkeys(played.values()):
+        within = {gate: [e for e in own if scene_of(e) in scenes] for gate, own in gates.items()}
+        found.append(Field(scenes, {gate: Scores.of(own) for gate, own in within.items() if scenes <= played[gate]}))
+    found.sort(key=lambda field: -len(field.scenes))
+    compared = {gate for field in found if len(field.scores) > 1 for gate in field.scores}
+    return [field for field in found if len(field.scores) > 1 or compared.isdisjoint(field.scores)]
 
 
 def summarise(episodes: Sequence[Row]) -> list[Row]:
-    """Rates are shares of all episodes; the interval on success is Wilson's, at 95%."""
-    tasks, gates = (list(dict.fromkeys(episode[key] for episode in episodes)) for key in ("task", "gate"))
+    """For JSON: a row for each task and gate that met and, with several tasks, for each gate over `OVERALL`."""
+    tasks = grouped(episodes, "task")
+    if len(tasks) > 1:
+        tasks[OVERALL] = list(episodes)
     rows = []
-    for task in [*tasks, OVERALL] if len(tasks) > 1 else tasks:
-        for gate in gates:
-            own = [episode for episode in episodes if episode["gate"] == gate and task in (OVERALL, episode["task"])]
-            interval = binomtest(sum(episode["success"] for episode in own), len(own)).proportion_ci(method="wilson")
-            means = {
-                key: fmean(e[key] for e in own)
-                for key in ("success", "wrong", "extra_calls", "internal_calls", "robot_seconds")
-            }
-            gave_up = fmean(episode["outcome"] == "gave_up" for episode in own)
-            rows.append(
-                {
-                    "task": task,
-                    "gate": gate,
-                    "episodes": len(own),
-                    **means,
-                    "gave_up": gave_up,
-                    "success_interval": [float(interval.low), float(interval.high)],
-                }
-            )
+    for task, played in tasks.items():
+        for gate, own in grouped(played, "gate").items():
+            row: Row = {"task": task, "gate": gate, **vars(Scores.of(own))}
+            rates = {f"{key}_interval": [row[key].low, row[key].high] for key in ("success", "wrong", "gave_up")}
+            rows.append({key: cell.value if isinstance(cell, Estimate) else cell for key, cell in row.items()} | rates)
     return rows
+
+
+def grouped(episodes: Iterable[Row], key: str) -> dict[str, list[Row]]:
+    """In order of first appearance."""
+    groups: dict[str, list[Row]] = {}
+    for episode in episodes:
+        groups.setdefault(episode[key], []).append(episode)
+    return groups
+
+
+def scene_of(episode: Row) -> Scene:
+    return episode["task"], episode["seed"]
+
+
+def in_words(scenes: Iterable[Scene]) -> str:
+    """Such as "clear, weigh: seeds 0 to 199"."""
+    seeds: dict[str, list[int]] = {}
+    for task, seed in sorted(scenes):
+        seeds.setdefault(task, []).append(seed)
+    tasks: dict[str, list[str]] = {}
+    for task, own in seeds.items():
+        span = f"seeds {own[0]} to {own[-1]}" if len(own) > 1 else f"seed {own[0]}"
+        tasks.setdefault(span if len(own) == own[-1] - own[0] + 1 else f"{len(own)} of {span}", []).append(task)
+    return "; ".join(f"{', '.join(names)}: {span}" for span, names in tasks.items())
+
+
+def _column(episodes: Sequence[Row], key: str) -> probability.Floats:
+    return np.array([episode[key] for episode in episodes], dtype=float)

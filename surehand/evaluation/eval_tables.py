@@ -1,0 +1,191 @@
+"""The tables of eval's report. Gates and tasks keep the episodes' order, and the first gate is the reference."""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from surehand.calibration.probability import BINS
+from surehand.evaluation.health import versions
+from surehand.evaluation.suite import Row
+from surehand.evaluation.summary import Calibration, Difference, Field, Scores, grouped, in_words, scene_of
+from surehand.evaluation.tables import Cell, Column, Estimate, Table
+
+SCORES = {
+    "success": Column("success", ".1%"),
+    "wrong": Column("wrong", ".1%"),
+    "gave_up": Column("gave up", ".1%"),
+    "extra_calls": Column("extra calls", ".2f"),
+    "internal_calls": Column("internal calls", ".2f"),
+    "robot_seconds": Column("robot seconds", ".1f"),
+}
+DIFFERENCES = (
+    Column("success, points", "+.1f"),
+    Column("wrong, points", "+.1f"),
+    Column("extra calls", "+.2f"),
+    Column("robot seconds", "+.1f"),
+)
+INTERVALS = "Brackets hold 95% intervals: Wilson's for rates, Student's for means that varied."
+PAIRED = (
+    "Each gate minus {first}, on the episodes that both played. Brackets hold 95% intervals, not adjusted for the "
+    "number of comparisons: Tango's for rates, Student's for means that varied."
+)
+
+
+def gates(episodes: Sequence[Row]) -> Table:
+    rows = [[gate, *_scores(own)] for gate, own in grouped(episodes, "gate").items()]
+    note = f"Rates are shares of all episodes, and the rest are means an episode. {INTERVALS} {caveats(episodes)}"
+    return Table("gates", "Results by gate", ["gate", "episodes", *SCORES.values()], rows, note.strip())
+
+
+def tasks(episodes: Sequence[Row]) -> Table:
+    rows = [
+        [task, gate, *_scores(own)]
+        for task, played in grouped(episodes, "task").items()
+        for gate, own in grouped(played, "gate").items()
+    ]
+    return Table("tasks", "Results by task and gate", ["task", "gate", "episodes", *SCORES.values()], rows, INTERVALS)
+
+
+def grid(episodes: Sequence[Row], key: str) -> Table:
+    """One of `SCORES`, with a row a gate and a column a task."""
+    names, score = list(grouped(episodes, "task")), SCORES[key]
+    rows: list[list[Cell]] = []
+    for gate, own in grouped(episodes, "gate").items():
+        values = {task: getattr(Scores.of(played), key).value for task, played in grouped(own, "task").items()}
+        rows.append([gate, *map(values.get, names)])
+    columns = [Column(task, score.format) for task in names]
+    return Table(f"{key}_by_task", f"{score.title.capitalize()} by task", ["gate", *columns], rows)
+
+
+def charted(fields: Sequence[Field]) -> Table:
+    rows: list[list[Cell]] = [
+        [number, gate, scores.episodes, *(getattr(scores, key) for key in SCORES)]
+        for number, field in enumerate(fields, 1)
+        for gate, scores in field.scores.items()
+    ]
+    sets = " ".join(f"Set {number} is {in_words(field.scenes)}." for number, field in enumerate(fields, 1))
+    columns: list[Column | str] = ["set", "gate", "episodes", *SCORES.values()]
+    return Table("shared", "Results on shared episodes", columns, rows, f"{sets} {INTERVALS}")
+
+
+def paired(episodes: Sequence[Row]) -> Table:
+    (first, reference), *others = grouped(episodes, "gate").items()
+    rows = [[gate, *_differences(Difference.of(own, reference))] for gate, own in others]
+    columns: list[Column | str] = ["gate", "episodes", *DIFFERENCES]
+    return Table("paired", f"Paired differences from {first}", columns, rows, PAIRED.format(first=first))
+
+
+def paired_by_task(episodes: Sequence[Row]) -> Table:
+    (first, reference), *others = grouped(episodes, "gate").items()
+    partners = grouped(reference, "task")
+    rows = [
+        [gate, task, *_differences(Difference.of(played, partners.get(task, [])))]
+        for gate, own in others
+        for task, played in grouped(own, "task").items()
+    ]
+    title, note = f"Paired differences from {first}, by task", PAIRED.format(first=first)
+    return Table("paired_by_task", title, ["gate", "task", "episodes", *DIFFERENCES], rows, note)
+
+
+def savings(episodes: Sequence[Row]) -> Table:
+    (first, reference), *others = grouped(episodes, "gate").items()
+    rows: list[list[Cell]] = []
+    for gate, own in others:
+        found = Difference.of(own, reference)
+        rows.append([gate, found.episodes, found.reference_saving, found.saving] if found else [gate, 0, None, None])
+    shares = [Column(f"fewer under {first}", ".1%"), Column("fewer under the gate", ".1%")]
+    note = (
+        "As a share of the other's extra calls, on the episodes that both played; a negative share means more calls. "
+        "Brackets hold Fieller's 95% intervals."
+    )
+    return Table("fewer_calls", f"Extra calls saved, against {first}", ["gate", "episodes", *shares], rows, note)
+
+
+def calibration(found: Mapping[str, Calibration | None]) -> Table:
+    rows: list[list[Cell]] = [
+        [gate, c.commits, c.predicted, c.observed, c.ece, c.floor, c.brier] if c else [gate, 0, *[None] * 5]
+        for gate, c in found.items()
+    ]
+    note = (
+        f"Over the episodes that committed. ECE uses {BINS} equal-mass bins; its floor is the mean ECE that a perfect "
+        "estimator would show with the same predictions. Brackets hold Wilson's 95% intervals."
+    )
+    columns = ["gate", "commits", "predicted", "observed", "ECE", "floor", "Brier"]
+    return Table("calibration", "Calibration of p_commit against commit_ok", columns, rows, note)
+
+
+def reliability(found: Mapping[str, Calibration | None]) -> Table:
+    rows: list[list[Cell]] = [
+        [gate, each.count, each.predicted, Estimate(each.observed, *each.interval)]
+        for gate, calibrated in found.items()
+        for each in (calibrated.bins if calibrated else [])
+    ]
+    note = "Tied predictions share a bin. Brackets hold Wilson's 95% intervals."
+    return Table("reliability", "Reliability bins", ["gate", "commits", "predicted", "observed"], rows, note)
+
+
+def certificates(episodes: Sequence[Row]) -> Table:
+    counts = Counter((episode["gate"], episode.get("certified"), episode.get("certificate")) for episode in episodes)
+    status = {True: "certified", False: "uncertified", None: "not recorded"}
+    rows = [[gate, status[certified], why or "", count] for (gate, certified, why), count in counts.items()]
+    return Table("certificates", "Certification", ["gate", "status", "certificate", "episodes"], rows)
+
+
+def setup(episodes: Sequence[Row], settings: Mapping[str, Any]) -> Table:
+    given = {"engine": ", ".join(grouped(episodes, "engine")), "scenes": in_words(set(map(scene_of, episodes)))}
+    given |= {key: _typed(value) for key, value in settings.items()} | versions()
+    return Table(
+        "setup", "Settings and versions", ["name", "value"], list(given.items()), "Other settings are defaults."
+    )
+
+
+def failures(episodes: Sequence[Row], settings: Mapping[str, Any]) -> Table:
+    rows = [
+        [e["gate"], e["task"], e["seed"], e["outcome"], bool(e["wrong"]), replay_command(e, settings)]
+        for e in episodes
+        if not e["success"]
+    ]
+    columns = ["gate", "task", "seed", "outcome", "wrong", "command"]
+    return Table("failures", "Episodes that did not succeed", columns, rows)
+
+
+def replay_command(episode: Row, settings: Mapping[str, Any]) -> str:
+    """For a POSIX shell. `settings` are the suite's arguments for `Controller`."""
+    words = ["surehand", "run"]
+    for key, value in ({key: episode[key] for key in ("task", "seed", "gate", "engine")} | dict(settings)).items():
+        flag, text = f"--{key.replace('_', '-')}", _typed(value)
+        words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return shlex.join(words)
+
+
+def caveats(episodes: Sequence[Row]) -> str:
+    """What a reader must know before comparing the gates' totals; empty if nothing."""
+    everything = set(map(scene_of, episodes))
+    partial: dict[str, list[str]] = {}
+    for gate, own in grouped(episodes, "gate").items():
+        if (played := set(map(scene_of, own))) != everything:
+            partial.setdefault(in_words(played), []).append(gate)
+    said = [f"{', '.join(names)} played only {scenes}." for scenes, names in partial.items()]
+    if said:
+        said.insert(0, "The gates played different episodes, so compare their paired differences and not their totals.")
+    if errors := Counter(episode["gate"] for episode in episodes if episode["outcome"] == "error"):
+        counts = ", ".join(f"{count} under {gate}" for gate, count in errors.items())
+        said.append(f"Episodes that ended in an error are counted: {counts}.")
+    return " ".join(said)
+
+
+def _scores(episodes: Sequence[Row]) -> list[Cell]:
+    scores = Scores.of(episodes)
+    return [scores.episodes, *(getattr(scores, key) for key in SCORES)]
+
+
+def _differences(found: Difference | None) -> list[Cell]:
+    if found is None:
+        return [0, *[None] * len(DIFFERENCES)]
+    points = [Estimate(100 * each.value, 100 * each.low, 100 * each.high) for each in (found.success, found.wrong)]
+    return [found.episodes, *points, found.extra_calls, found.robot_seconds]
+
+
+def _typed(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

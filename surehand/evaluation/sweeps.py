@@ -1,0 +1,33 @@
+"""Which gates are one rule at different settings, judged by their names."""
+
+import re
+from collections.abc import Iterable
+
+_NUMBER = r"(\d+\.?\d*|\.\d+)"
+
+
+def sweeps(gates: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Each curve's title, then its gates in rising order, each with its setting. A curve has two gates or more."""
+    counts, pairs = {}, {}
+    for gate in gates:
+        if found := re.fullmatch(r"fixed-(\d+)", gate):
+            counts[gate] = found[1]
+        elif found := re.fullmatch(rf"threshold@{_NUMBER}(?:/{_NUMBER})?", gate):
+            pairs[gate] = (found[1], found[2])
+    curves: dict[str, dict[str, str]] = {}
+    # A threshold gate joins the first curve that has a partner for it.
+    for swept in (("alpha", None), (None, "alpha_final"), ("alpha", "alpha_final")):
+        groups: dict[str, dict[str, str]] = {}
+        for gate, values in pairs.items():
+            parts = [(name, value) for name, value in zip(swept, values, strict=True) if value is not None]
+            title = "threshold@" + "/".join(name or value for name, value in parts) + " sweep"
+            groups.setdefault(title, {})[gate] = "/".join(value for name, value in parts if name)
+        curves |= {title: group for title, group in groups.items() if len(group) > 1 and all(group.values())}
+        pairs = {gate: values for gate, values in pairs.items() if not any(gate in curve for curve in curves.values())}
+    if len(counts) > 1:
+        curves["fixed-K sweep"] = counts
+    return {title: dict(sorted(curve.items(), key=_setting)) for title, curve in curves.items()}
+
+
+def _setting(point: tuple[str, str]) -> list[float]:
+    return [float(part) for part in point[1].split("/")]
