@@ -18,7 +18,7 @@ from surehand.files import write_atomically
 
 MISSING = "\u2013"
 PAGE_ROWS = 36  # more than this would not fit a LaTeX float
-PROSE = 45  # characters; LaTeX wraps a column with longer cells
+PROSE = 45  # characters; LaTeX wraps a column with longer cells, if the page has room
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a spreadsheet tells a formula from text
 _NUMBER, _SPANNING = ' class="number"', ' class="spanning" colspan="2"'
 _SHRUNK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
@@ -116,6 +116,7 @@ class Table:
             caption_justify="left",
             box=None,
             pad_edge=False,
+            min_width=len(self.title),
         )
         rows = [
             [Text.assemble(text, (span and f" {span.replace(' ', '')}", "dim")) for text, span in row]
@@ -156,7 +157,8 @@ class Table:
     def latex(self) -> str:
         """A float for `\\input`, shrunk to the line if it is wider; several if it is too long for a page."""
         numeric, wide, shown = self._numeric(), self._wide(), self._shown()
-        prose = [any(len(row[i][0]) > PROSE for row in shown) for i in range(len(self.columns))]
+        room = sum(max(len(textwrap.wrap(text, PROSE // 2)) for text, _ in row) for row in shown) <= PAGE_ROWS
+        prose = [room and any(len(row[i][0]) > PROSE for row in shown) for i in range(len(self.columns))]
         kinds = (
             r"r@{\,}l" if spans else "r" if number else rf"p{{{0.5 / sum(prose):.2f}\linewidth}}" if long else "l"
             for number, spans, long in zip(numeric, wide, prose, strict=True)
