@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from surehand.robot.model import CAMERA_SITE, TOOL_SITE, robot_spec
-from surehand.robot.poses import Array, from_rotation, invert, yawed
+from surehand.robot.poses import Array, from_rotation, from_rotations, invert, yawed
 from surehand.robot.profile import Profile
 from surehand.robot.skin import body_skin, moved
 
@@ -16,6 +16,7 @@ FINGER_SPACING, HAND_SPACING, LINK_SPACING = 0.007, 0.012, 0.03
 IK_STEPS = 40
 IK_MAX_STEP = 0.6  # radians; keeps the linearisation honest on far targets
 POSITION_TOLERANCE, ANGLE_TOLERANCE = 3e-4, 3e-3
+_TOLERANCES = np.repeat([POSITION_TOLERANCE, ANGLE_TOLERANCE], 3)
 LIMIT_MARGIN = 0.03  # radians kept from each joint limit, for servo overshoot
 
 
@@ -40,10 +41,14 @@ class Arm:
         hand = model.body(profile.gripper.link).id
         fingers = [model.joint(name).bodyid[0] for name in profile.gripper.finger_joints]
         moving = [b for b in range(model.nbody) if model.body_weldid[b] != 0 and b != hand and b not in fingers]
-        self._links = [(body, body_skin(model, body, LINK_SPACING)) for body in moving]
+        self._links = [body for body in moving if model.body_geomnum[body]]
+        self.link_skins = [body_skin(model, body, LINK_SPACING) for body in self._links]
+        """(N, 4) spheres of each moving link, in its own frame."""
         self.hand_skin = self._in_tool_frame([hand], HAND_SPACING)
         """(N, 4) spheres of the palm and the camera housing, in the tool frame."""
-        self._finger_skins = [self._in_tool_frame([finger], FINGER_SPACING) for finger in fingers]
+        finger_skins = [self._in_tool_frame([finger], FINGER_SPACING) for finger in fingers]
+        self._closed_fingers = np.concatenate(finger_skins)
+        self._finger_sides = np.concatenate([np.full(len(skin), np.sign(skin[:, 1].mean())) for skin in finger_skins])
 
     def __deepcopy__(self, memo: object) -> "Arm":
         return self
@@ -72,24 +77,36 @@ class Arm:
 
     def finger_skin(self, width: float) -> Array:
         """(N, 4) spheres of both fingers at a gap of `width`, in the tool frame."""
-        opened = [skin + np.array([0, np.sign(skin[:, 1].mean()) * width / 2, 0, 0]) for skin in self._finger_skins]
-        return np.concatenate(opened)
+        opened = self._closed_fingers.copy()
+        opened[:, 1] += self._finger_sides * width / 2
+        return opened
 
     def gripper_skin(self, width: float) -> Array:
         """(N, 4) spheres of the palm, the camera housing and the fingers, in the tool frame."""
         return np.concatenate([self.hand_skin, self.finger_skin(width)])
 
+    def poses_along(self, path: Array) -> tuple[Array, Array]:
+        """For joints (K, n): `T_base_link` (L, K, 4, 4) in the order of `link_skins`, and `T_base_tool` (K, 4, 4)."""
+        model, data = self._model, self._data
+        states = np.tile(data.qpos, (len(path), 1))
+        states[:, self._arm], states[:, self._fingers] = path, 0.0
+        qpos, xmat, xpos = data.qpos, data.xmat, data.xpos
+        tool_xmat, tool_xpos = data.site_xmat[self._tool], data.site_xpos[self._tool]
+        rotations, positions = (np.empty((len(path), model.nbody + 1, size)) for size in (9, 3))
+        for k, state in enumerate(states):
+            qpos[:] = state
+            mujoco.mj_kinematics(model, data)
+            rotations[k, :-1], positions[k, :-1], rotations[k, -1], positions[k, -1] = xmat, xpos, tool_xmat, tool_xpos
+        poses = from_rotations(rotations.reshape(len(path), model.nbody + 1, 3, 3), positions).swapaxes(0, 1)
+        return poses[self._links], poses[-1]
+
     def sweep(self, path: Array) -> tuple[Array, Array]:
         """For joints (K, n): the links' spheres (K, N, 4) in the base frame, and `T_base_tool` (K, 4, 4)."""
-        tool = np.empty((len(path), 4, 4))
-        rotations, positions = np.empty((len(path), self._model.nbody, 9)), np.empty((len(path), self._model.nbody, 3))
-        for k, joints in enumerate(path):
-            tool[k] = self.tool_pose(joints)
-            rotations[k], positions[k] = self._data.xmat, self._data.xpos
+        links, tool = self.poses_along(path)
         parts = []
-        for body, skin in self._links:
+        for skin, poses in zip(self.link_skins, links, strict=True):
             part = np.tile(skin, (len(path), 1, 1))
-            part[..., :3] = skin[:, :3] @ rotations[:, body].reshape(-1, 3, 3).mT + positions[:, body, None]
+            part[..., :3] = skin[:, :3] @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
             parts.append(part)
         return np.concatenate(parts, axis=1), tool
 
@@ -114,8 +131,7 @@ class Arm:
             if free_roll:
                 T_now = configuration.get_transform_frame_to_world(CAMERA_SITE, "site").as_matrix()
                 task.set_target(mink.SE3.from_matrix(_with_roll_of(T_now, T_target)))
-            error = task.compute_error(configuration)
-            if np.abs(error[:3]).max() < POSITION_TOLERANCE and np.abs(error[3:]).max() < ANGLE_TOLERANCE:
+            if (np.abs(task.compute_error(configuration)) < _TOLERANCES).all():
                 return configuration.q[self._arm]
             try:
                 step = mink.solve_ik(configuration, [task], 1.0, "daqp", damping=1e-5, limits=self._limits)

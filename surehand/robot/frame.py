@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.robot.poses import Array, invert, is_rigid, transform
+from surehand.robot.poses import Array, invert, is_rigid
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +54,12 @@ class Frame:
         rays = pixel_rays(self.K, *self.depth.shape)
         return (rays.reshape(-1, 3) @ self.T_base_camera[:3, :3].T.astype(np.float32)).reshape(rays.shape)
 
-    def points(self) -> Array:
-        """(H, W, 3) float32 points in the base frame; pixels with no reading sit at the camera."""
-        return self.directions() * self.depth[..., None] + self.eye.astype(np.float32)
+    def points(self, depth: Array | None = None) -> Array:
+        """(H, W, 3) float32 points in the base frame, at `depth` if given; pixels with no reading sit at the camera."""
+        points = self.directions()
+        for axis, start in enumerate(self.eye.astype(np.float32)):
+            points[..., axis] = points[..., axis] * (self.depth if depth is None else depth) + start
+        return points
 
     def project(self, points: Array) -> tuple[Array, Array]:
         """Pixel coordinates (N, 2) as (column, row), and depths (N,), of points in the base frame."""
@@ -64,9 +67,9 @@ class Frame:
 
 
 def project(K: Array, T_base_camera: Array, points: Array) -> tuple[Array, Array]:
-    local = transform(invert(T_base_camera), points)
-    depth = local[:, 2]
-    return (local @ K.T)[:, :2] / np.maximum(depth, 1e-6)[:, None], depth
+    T_camera_base = invert(T_base_camera)
+    local = T_camera_base[:3, :3] @ points.T + T_camera_base[:3, 3:]
+    return (K[:2] @ local / np.maximum(local[2], 1e-6)).T, local[2]
 
 
 def pixel_rays(K: Array, height: int, width: int) -> Array:

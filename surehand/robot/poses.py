@@ -1,5 +1,6 @@
 """Rigid transforms as 4x4 matrices. `T_a_b` maps points in frame b to frame a; quaternions are xyzw."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ Array = NDArray[Any]
 Vector = Sequence[float] | Array
 
 UP = np.array([0.0, 0.0, 1.0])
+_IDENTITY = np.eye(4)
 
 
 def pose(position: Vector, quaternion: Vector = (0.0, 0.0, 0.0, 1.0)) -> Array:
@@ -19,9 +21,16 @@ def pose(position: Vector, quaternion: Vector = (0.0, 0.0, 0.0, 1.0)) -> Array:
 
 
 def from_rotation(rotation: Array, position: Vector) -> Array:
-    T = np.eye(4)
+    T = _IDENTITY.copy()
     T[:3, :3] = rotation
     T[:3, 3] = position
+    return T
+
+
+def from_rotations(rotations: Array, positions: Vector) -> Array:
+    """Transforms (..., 4, 4) from rotations (..., 3, 3) and positions (..., 3)."""
+    T = np.zeros((*rotations.shape[:-2], 4, 4))
+    T[..., :3, :3], T[..., :3, 3], T[..., 3, 3] = rotations, positions, 1.0
     return T
 
 
@@ -49,8 +58,14 @@ def shifted(T: Array, offset: Vector) -> Array:
     return from_rotation(T[:3, :3], T[:3, 3] + offset)
 
 
+def lengths(vectors: Array) -> Array:
+    """The norm over a short last axis, where it is several times quicker than `np.linalg.norm`."""
+    squares = vectors * vectors
+    return np.sqrt(sum(squares[..., axis] for axis in range(squares.shape[-1])))
+
+
 def unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return vectors / np.maximum(lengths(vectors), 1e-12)[..., None]
 
 
 def angle_between(T_a: Array, T_b: Array) -> float:
@@ -71,8 +86,8 @@ def grasp_rotation(yaw: float, tilt: float) -> Array:
 
     The approach (z) is straight down at `tilt` 0, and leans about the closing axis otherwise.
     """
-    c, s = np.cos(yaw), np.sin(yaw)
-    ct, st = np.cos(tilt), np.sin(tilt)
+    c, s = math.cos(yaw), math.sin(yaw)
+    ct, st = math.cos(tilt), math.sin(tilt)
     return np.array([[-s * ct, c, -s * st], [c * ct, s, c * st], [st, 0.0, -ct]])
 
 
