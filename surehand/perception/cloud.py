@@ -1,14 +1,15 @@
 """The points seen of one thing, and the shape that they suggest."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist
 
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, lengths
 from surehand.robot.skin import thin
 
 SPACING = 0.004  # metres between kept points
@@ -39,11 +40,12 @@ class Cloud:
     def of(points: Array, colors: Array) -> "Cloud":
         """A cloud with the colour of its upper third, which is clear of labels."""
         heights = points[:, 2]
-        return Cloud(points, colors[heights >= heights.max() - np.ptp(heights) / 3].mean(axis=0))
+        return Cloud(points, colors.compress(heights >= heights.max() - np.ptp(heights) / 3, axis=0).mean(axis=0))
 
     @staticmethod
     def union(clouds: "list[Cloud]") -> "Cloud":
-        color = np.average([cloud.color for cloud in clouds], axis=0, weights=[len(cloud.points) for cloud in clouds])
+        sizes = np.array([len(cloud.points) for cloud in clouds], float)
+        color = sizes @ np.array([cloud.color for cloud in clouds]) / sizes.sum()
         return Cloud(thin(np.concatenate([cloud.points for cloud in clouds]), SPACING), color)
 
     @cached_property
@@ -53,7 +55,7 @@ class Cloud:
 
     @cached_property
     def diameter(self) -> float:
-        return float(pdist(self.footprint).max(initial=0.0))
+        return float(cdist(self.footprint, self.footprint).max(initial=0.0))
 
     @cached_property
     def breadth(self) -> float:
@@ -62,7 +64,7 @@ class Cloud:
 
     @cached_property
     def top(self) -> float:
-        return float(np.quantile(self.points[:, 2], 0.99))
+        return top_of(self.points)
 
     @cached_property
     def bottom(self) -> float:
@@ -70,11 +72,15 @@ class Cloud:
 
     @cached_property
     def center(self) -> Array:
-        return (self.points.min(axis=0) + self.points.max(axis=0)) / 2
+        return (self._bounds[0] + self._bounds[1]) / 2
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        return bounds(self.points)
 
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(self.points)
+        return KDTree(self.points, leafsize=32, balanced_tree=False, compact_nodes=False)  # built often, asked little
 
     def mirrored(self) -> Array:
         """The points turned half round the upright axis through the middle of the top: a guess at the far side."""
@@ -83,22 +89,27 @@ class Cloud:
         return np.column_stack([2 * axis - self.points[:, :2], self.points[:, 2]])
 
     def same_color(self, other: "Cloud") -> bool:
-        return bool(np.linalg.norm(self.color - other.color) < SAME_COLOR)
+        return math.dist(self.color.tolist(), other.color.tolist()) < SAME_COLOR
 
     def within_reach(self, other: "Cloud") -> bool:
         """A cheap test that fails only for clouds that are well apart."""
-        return bool(np.linalg.norm(self.center[:2] - other.center[:2]) < (self.diameter + other.diameter) / 2 + 0.03)
+        return math.dist(self.center[:2], other.center[:2]) < (self.diameter + other.diameter) / 2 + 0.03
 
     def share_near(self, other: "Cloud", distance: float) -> float:
         """The share of this cloud's points that lie within `distance` of the other's."""
-        return float(np.isfinite(other._tree.query(self.points, distance_upper_bound=distance)[0]).mean())
+        rows, (low, high) = np.ascontiguousarray(self.points.T), other._bounds
+        near = ((rows > low[:, None] - distance) & (rows < high[:, None] + distance)).all(axis=0)
+        if not near.any():
+            return 0.0
+        found = other._tree.query(self.points.compress(near, axis=0), distance_upper_bound=distance)[0]
+        return float(np.isfinite(found).sum() / len(self.points))
 
     def nests_with(self, other: "Cloud") -> bool:
         """Whether the two take up the same place, as the near and far walls of a cup do."""
         lower, higher = sorted((self, other), key=lambda cloud: cloud.top)
         if higher.bottom > lower.top - min(0.012, (lower.top - lower.bottom) / 2):
             return False  # one is on top of the other
-        joint = pdist(np.concatenate([self.footprint, other.footprint])).max()
+        joint = max(self.diameter, other.diameter, cdist(self.footprint, other.footprint).max())
         growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # parts of one rim may overlap less
         return bool(joint < min(COMPACT, growth * max(self.diameter, other.diameter) + 0.004))
 
@@ -109,9 +120,11 @@ class Cloud:
 
     def encloses(self, other: "Cloud") -> bool:
         """Whether the other lies on or in this solid, as its far face does."""
+        if not self.solid:
+            return False
         inside = depth_inside(self.footprint, other.points[:, :2]) > -0.008
         inside &= (other.points[:, 2] < self.top + 0.004) & (other.points[:, 2] > self.bottom + 0.004)
-        return self.solid and bool(inside.mean() > 0.7)
+        return bool(inside.mean() > 0.7)
 
     def rests_on(self, other: "Cloud") -> bool:
         """Whether this starts where the other ends, and lies over it."""
@@ -128,6 +141,19 @@ class Cloud:
         return self.top < body.top - 0.004 and self.nests_with(body)
 
 
+def top_of(points: Array) -> float:
+    """The height that 99% of points (N, 3) are below: `np.quantile`, without its overhead."""
+    heights, rank = np.sort(points[:, 2]), 0.99 * (len(points) - 1)
+    below, above = heights[math.floor(rank)], heights[math.ceil(rank)]
+    return float(below + (above - below) * (rank % 1))
+
+
+def bounds(points: Array) -> tuple[Array, Array]:
+    """The low and the high corner of the box round points (N, D)."""
+    rows = np.ascontiguousarray(points.T)  # numpy reduces long rows far quicker than short ones
+    return rows.min(axis=1), rows.max(axis=1)
+
+
 def hull(points: Array) -> Array:
     """(M, 2) corners of the convex hull of points' x and y."""
     return cv2.convexHull(np.ascontiguousarray(points[:, :2], dtype=np.float32)).reshape(-1, 2).astype(float)
@@ -137,7 +163,9 @@ def depth_inside(polygon: Array, xy: Array) -> Array:
     """How far inside a counter-clockwise convex polygon each point (..., 2) is; negative outside."""
     if len(polygon) < 3:
         return -np.linalg.norm(xy - polygon.mean(axis=0), axis=-1)
-    edges = np.roll(polygon, -1, axis=0) - polygon
-    inward = np.column_stack([-edges[:, 1], edges[:, 0]]) / np.linalg.norm(edges, axis=1, keepdims=True)
-    beyond_ends = np.maximum(polygon.min(axis=0) - xy, xy - polygon.max(axis=0)).max(axis=-1)  # cuts off sharp corners
-    return np.minimum((xy @ inward.T - (polygon * inward).sum(axis=1)).min(axis=-1), -beyond_ends)
+    edges = np.concatenate([polygon[1:], polygon[:1]]) - polygon
+    inward = edges[:, ::-1] * (-1, 1) / lengths(edges)[:, None]
+    rows, (low, high) = np.ascontiguousarray(xy.reshape(-1, 2).T), bounds(polygon)
+    within_edges = (inward @ rows - (polygon * inward).sum(axis=1, keepdims=True)).min(axis=0)
+    within_ends = np.minimum(rows - low[:, None], high[:, None] - rows).min(axis=0)  # cuts off sharp corners
+    return np.minimum(within_edges, within_ends).reshape(xy.shape[:-1])

@@ -10,6 +10,7 @@ from surehand.robot.poses import Array
 
 KINK = 0.011  # metres of second difference at 0.6 m; more is an edge or a flying pixel
 SMALL_HOLE = 45  # pixels
+RIM = 5  # pixels across the least window in which a hole looks for its rim
 DOUBTFUL_NOISE = 0.004  # metres of local scatter at which a reading's uncertainty reaches 63%
 
 
@@ -39,19 +40,33 @@ def clean(frame: Frame) -> Surface:
     depth = np.where(raw > 0, cv2.bilateralFilter(raw, 5, 0.005, 1.5), np.float32(0))
     scatter = cv2.blur((raw - depth) ** 2, (3, 3))
     doubt = np.where(reliable, 1 - np.exp(-scatter / DOUBTFUL_NOISE**2), np.float32(1))
-    return Surface(depth, frame.directions() * depth[..., None] + frame.eye.astype(np.float32), reliable, doubt)
+    return Surface(depth, frame.points(depth), reliable, doubt)
 
 
-def empty_until(depth: Array, window: int) -> Array:
-    """The nearest reading within `window` pixels. Small holes take their rim's; large ones prove nothing, and get 0."""
-    unknown = np.float32(1e6)
-    filled = np.where(depth > 0, depth, unknown)
-    near = cv2.erode(filled, np.ones((window, window), np.uint8))
-    near = np.where(depth > 0, near, cv2.erode(filled, np.ones((max(window, 5),) * 2, np.uint8)))
+def pixels_of(image: Array, mask: Array) -> Array:
+    """`image[mask]` for an image (H, W, C), several times quicker."""
+    return image.reshape(-1, image.shape[2]).take(np.flatnonzero(mask), axis=0)
+
+
+def large_holes(depth: Array) -> Array:
+    """(H, W): the pixel is in, or at the rim of, a patch with no readings that is too large to be a dropout."""
     # A pane seen edge-on is as thin as a dropout, but long.
-    missing = cv2.morphologyEx((depth == 0).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
-    _, hole, stats, _ = cv2.connectedComponentsWithStats(missing)
-    large = cv2.dilate(
-        (stats[:, cv2.CC_STAT_AREA] > SMALL_HOLE)[hole].astype(np.uint8) * missing, np.ones((4, 4), np.uint8)
-    )
-    return np.where((near < unknown) & (large == 0), near, np.float32(0))
+    missing = cv2.morphologyEx((depth == 0).view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+    pixels = np.flatnonzero(missing.view(bool))
+    hole = cv2.connectedComponents(missing)[1].take(pixels)
+    missing.put(pixels, np.bincount(hole)[hole] > SMALL_HOLE)
+    return cv2.dilate(missing, np.ones((4, 4), np.uint8)) > 0
+
+
+def empty_until(depth: Array, window: int, large: Array | None = None) -> Array:
+    """The nearest reading within `window` pixels. Small holes take their rim's; large ones prove nothing, and get 0.
+
+    `large` is `large_holes(depth)`, for a caller that has it.
+    """
+    unknown, missing, filled = np.float32(1e6), depth == 0, depth.copy()
+    filled[missing] = unknown
+    near = cv2.erode(filled, np.ones((window, window), np.uint8))
+    if window < RIM:
+        np.copyto(near, cv2.erode(filled, np.ones((RIM, RIM), np.uint8)), where=missing)
+    near[(near >= unknown) | (large_holes(depth) if large is None else large)] = 0
+    return near

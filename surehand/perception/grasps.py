@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.perception.cloud import hull
+from surehand.perception.cloud import hull, top_of
 from surehand.robot.poses import Array, from_rotation, grasp_rotation, is_rigid
 from surehand.robot.profile import Gripper
 
@@ -27,6 +27,9 @@ class Grasp:
     """The object's size between the fingers, in metres."""
     score: float = 1.0
     """In [0, 1]; the best-scored grasp that is clear and in reach is used."""
+
+    def __deepcopy__(self, memo: object) -> "Grasp":
+        return self
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "T_base_tool", np.asarray(self.T_base_tool, dtype=float))
@@ -51,19 +54,21 @@ def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns:
 
     `base` is the height of what the object stands on.
     """
-    top = np.quantile(points[:, 2], 0.99)
+    top = top_of(points)
     floor = min(base + LOWEST, max(top - 0.008, LOWEST))
     for rank, height in enumerate(dict.fromkeys(max(floor, top - depth) for depth in (0.025, 0.013, 0.045))):
         # What shows above the fingertips is taken to go on down: a camera sees tops, and seldom far sides.
-        section, at_pad = (hull(points[points[:, 2] > min(z, top - 0.004)]) for z in (height - BELOW_PAD, height))
+        section, at_pad = (
+            hull(points.compress(points[:, 2] > min(z, top - 0.004), axis=0)) for z in (height - BELOW_PAD, height)
+        )
         if len(section) < 3:
             continue
         taper = np.sqrt(_area(section)) - np.sqrt(_area(at_pad))  # squeezed on a slope, a thing pops out downwards
         firm = (1 - 0.08 * rank) * np.exp(-((taper / TAPER) ** 2))
         for yaw, center, width, parallel in _pinches(section, gripper, turns):
-            roomy = min(1.0, 0.6 + (gripper.max_width - width) / 0.04)
+            roomy, position = min(1.0, 0.6 + (gripper.max_width - width) / 0.04), np.array([*center, height])
             for tilt, flip in itertools.product(tilts, (0.0, np.pi)):
-                T_base_tool = from_rotation(grasp_rotation(yaw + flip, tilt), (*center, height))
+                T_base_tool = from_rotation(grasp_rotation(yaw + flip, tilt), position)
                 yield Grasp(T_base_tool, width, float(firm * parallel * roomy * (1 - 0.25 * abs(tilt))))
 
 
@@ -79,30 +84,29 @@ def _pinches(section: Array, gripper: Gripper, turns: int) -> Iterator[tuple[flo
     middle = np.array([moments["m10"], moments["m01"]]) / moments["m00"] / 1000
     aligned = np.radians(cv2.minAreaRect(section.astype(np.float32))[2])
     offsets = np.array([0.0, -0.004, 0.004, -0.008, 0.008])
-    for yaw in aligned + np.arange(turns) * np.pi / turns:
-        axes = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]])
-        u, v = axes @ (section - middle).T
-        half = min(gripper.pad_size[0] / 2, np.ptp(v) / 4)
-        low, high = _chords(u, v, offsets[:, None] + np.array([-half, 0, half]))
-        skew = np.maximum(np.abs(low[:, 2] - low[:, 0]), np.abs(high[:, 2] - high[:, 0])) / (2 * half)
-        # Pads that meet a corner have level chords too, but the section falls away to both sides.
-        widths = high - low
-        skew += np.maximum(0, (widths[:, 1] - widths[:, [0, 2]].mean(axis=1)) / (2 * half) - 0.45) * 2
-        scores = np.nan_to_num(np.exp(-((skew / SKEW) ** 2)) * (1 - 12 * np.abs(offsets)))
-        best = int(scores.argmax())
-        near, far = low[best].min(), high[best].max()
-        if scores[best] > 0.25 and far - near <= gripper.max_width - SPARE_OPENING:
-            yield (
-                yaw,
-                middle + np.array([(near + far) / 2, offsets[best]]) @ axes,
-                float(far - near),
-                float(scores[best]),
-            )
+    yaws = aligned + np.arange(turns) * np.pi / turns
+    axes = np.array([[np.cos(yaws), np.sin(yaws)], [-np.sin(yaws), np.cos(yaws)]]).transpose(2, 0, 1).copy()
+    u, v = (axes @ (section - middle).T).transpose(1, 2, 0)
+    half = np.minimum(gripper.pad_size[0] / 2, np.ptp(v, axis=0) / 4)
+    # Each is (edge, middle and edge of the pad; offset; yaw).
+    low, high = _chords(u, v, offsets[:, None] + np.array([-half, 0 * half, half])[:, None])
+    skew = np.maximum(np.abs(low[2] - low[0]), np.abs(high[2] - high[0])) / (2 * half)
+    # Pads that meet a corner have level chords too, but the section falls away to both sides.
+    widths = high - low
+    skew += np.maximum(0, (widths[1] - (widths[0] + widths[2]) / 2) / (2 * half) - 0.45) * 2
+    scores = np.nan_to_num(np.exp(-((skew / SKEW) ** 2)) * (1 - 12 * np.abs(offsets[:, None])))
+    nearest, furthest = low.min(axis=0), high.max(axis=0)
+    for turn, best in enumerate(scores.argmax(axis=0)):
+        near, far, score = nearest[best, turn], furthest[best, turn], scores[best, turn]
+        if score > 0.25 and far - near <= gripper.max_width - SPARE_OPENING:
+            center = middle + np.array([(near + far) / 2, offsets[best]]) @ axes[turn]
+            yield yaws[turn], center, float(far - near), float(score)
 
 
 def _chords(u: Array, v: Array, levels: Array) -> tuple[Array, Array]:
-    """Where each line v = level enters and leaves a convex polygon; NaN where it misses."""
-    rise = np.roll(v, -1) - v
-    share = (levels[..., None] - v) / np.where(np.abs(rise) < 1e-9, np.nan, rise)
-    crossing = np.where((share >= 0) & (share <= 1), u + share * (np.roll(u, -1) - u), np.nan)
-    return np.fmin.reduce(crossing, axis=-1), np.fmax.reduce(crossing, axis=-1)
+    """Where each line v = level (A, B, P) enters and leaves its convex polygon (corners, P); NaN where it misses."""
+    u, v = u[:, None, None], v[:, None, None]
+    rise = np.roll(v, -1, axis=0) - v
+    share = (levels - v) / np.where(np.abs(rise) < 1e-9, np.nan, rise)
+    crossing = np.where((share >= 0) & (share <= 1), u + share * (np.roll(u, -1, axis=0) - u), np.nan)
+    return np.fmin.reduce(crossing), np.fmax.reduce(crossing)

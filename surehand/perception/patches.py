@@ -1,11 +1,11 @@
 """Cuts the pixels above the table into patches that never cross a depth step, a concave crease or a colour edge."""
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from surehand.perception.depth import Surface
-from surehand.robot.poses import Array
+from surehand.perception.depth import Surface, pixels_of
+from surehand.robot.poses import Array, lengths
 
 CREASE_SPAN = 0.007  # metres to each side of a pixel at which concavity is measured
 COLOR_STEP = 0.09  # in `color_features`, between neighbouring pixels of one patch
@@ -23,20 +23,17 @@ def cut(surface: Surface, foreground: Array, colors: Array, focal: float) -> tup
 
     Also returns the pairs (M, 2) of patches that touch in space.
     """
-    points, depth, count = surface.points[foreground], surface.depth[foreground], len(colors)
-    index = np.full(foreground.shape, -1)
-    index[foreground] = np.arange(count)
-    first = np.concatenate([index[:, :-1].ravel(), index[:-1].ravel()])
-    second = np.concatenate([index[:, 1:].ravel(), index[1:].ravel()])
-    both = (first >= 0) & (second >= 0)
-    first, second = first[both], second[both]
-    step = np.linalg.norm(points[first] - points[second], axis=1) / (depth[first] / focal)
-    first, second, step = (part[step < LINK_PIXELS] for part in (first, second, step))
-    contrast = np.linalg.norm(colors[first] - colors[second], axis=1)
+    points, depth, count = pixels_of(surface.points, foreground), surface.depth[foreground], len(colors)
+    first, second = _neighbours(foreground)
+    step = lengths(points.take(first, axis=0) - points.take(second, axis=0)) / (depth[first] / focal)
+    linked = step < LINK_PIXELS
+    first, second, step = first[linked], second[linked], step[linked]
+    contrast = lengths(colors.take(first, axis=0) - colors.take(second, axis=0))
+    cost = (step + contrast / COLOR_STEP + 1e-3).astype(float)
 
-    def graph(keep: Array) -> coo_array:
-        cost = step[keep] + contrast[keep] / COLOR_STEP + 1e-3
-        return coo_array((cost, (first[keep], second[keep])), shape=(count, count)).tocsr()
+    def graph(keep: Array) -> csr_array:
+        starts = np.append(0, np.bincount(first[keep], minlength=count).cumsum())
+        return csr_array((cost[keep], second[keep].astype(np.int32), starts.astype(np.int32)), shape=(count, count))
 
     span = max(2, round(CREASE_SPAN * focal / float(np.median(depth))))
     interior = surface.reliable[foreground] & ~_concave(surface.depth, foreground, span)
@@ -52,20 +49,34 @@ def cut(surface: Surface, foreground: Array, colors: Array, focal: float) -> tup
         patch = np.where(source >= 0, patch[np.maximum(source, 0)], orphan)
     else:
         patch = orphan
-    patch = np.unique(patch, return_inverse=True)[1]
-    pairs = np.sort(np.column_stack([patch[first], patch[second]]), axis=1)
-    return patch, np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)
+    numbers = (np.bincount(patch) > 0).cumsum() - 1
+    patch, total = numbers[patch], numbers[-1] + 1
+    a, b = patch[first], patch[second]
+    pairs = np.unique((np.minimum(a, b) * total + np.maximum(a, b))[a != b])
+    return patch, np.column_stack(np.divmod(pairs, total))
+
+
+def _neighbours(foreground: Array) -> tuple[Array, Array]:
+    """The pairs of foreground pixels that share a side, by their numbers in row order, and sorted."""
+    padded = np.pad(foreground, (0, 1))
+    pixels = np.flatnonzero(padded)
+    index = np.full(padded.size, -1)
+    index[pixels] = np.arange(len(pixels))
+    second = np.column_stack([index[pixels + 1], index[pixels + padded.shape[1]]]).ravel()
+    linked = np.flatnonzero(second >= 0)
+    return linked // 2, second[linked]
 
 
 def _concave(depth: Array, foreground: Array, span: int) -> Array:
     """Whether each foreground pixel lies behind the chord between its neighbours, in any of four directions."""
     padded = np.pad(depth, span)
-    rows, columns = (axis + span for axis in np.nonzero(foreground))
-    here = padded[rows, columns]
+    pixels = np.flatnonzero(np.pad(foreground, span))
+    here = padded.take(pixels)
     behind = np.zeros(len(here), np.float32)
     diagonal = max(1, round(span / np.sqrt(2)))
     for down, right in ((0, span), (span, 0), (diagonal, diagonal), (diagonal, -diagonal)):
-        a, b = padded[rows + down, columns + right], padded[rows - down, columns - right]
+        offset = down * padded.shape[1] + right
+        a, b = padded.take(pixels + offset), padded.take(pixels - offset)
         chord = 2 * a * b / np.maximum(a + b, 1e-6)  # on a plane, inverse depth is linear in the pixel
         behind = np.maximum(behind, np.where(chord > 0, here - chord, 0))
     return behind > noise_allowance(here)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from surehand.errors import InputError
+from surehand.perception.depth import pixels_of
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import UP, Array, from_rotation, transform, unit
 from surehand.robot.profile import Box
@@ -19,13 +20,13 @@ SUNKEN, SUNKEN_SHARE = 0.04, 0.3
 
 def fit_table(points: Array) -> tuple[Array, Array] | None:
     """The unit normal and a point of the plane near z = 0 among points (N, 3); None if too little of it shows."""
-    normal, origin = UP, np.zeros(3)
+    normal, origin, rows = UP, np.zeros(3), np.ascontiguousarray(points.T)
     for band in BANDS:
-        inliers = points[np.abs((points - origin) @ normal) < band]
-        if len(inliers) < FEWEST_POINTS:
+        inliers = rows.compress(np.abs(normal @ rows - normal @ origin) < band, axis=1)
+        if inliers.shape[1] < FEWEST_POINTS:
             return None
-        origin = inliers.mean(axis=0)
-        spread, axes = np.linalg.eigh(np.cov(inliers.T))
+        origin = inliers.mean(axis=1)
+        spread, axes = np.linalg.eigh(np.cov(inliers))
         normal = axes[:, 0] * np.sign(axes[2, 0])
         if spread[1] < NARROWEST**2:
             return None
@@ -39,7 +40,7 @@ def level(frame: Frame, workspace: Box) -> Frame:
     """
     stride = max(1, frame.depth.shape[1] // 80)
     depth = frame.depth[::stride, ::stride]
-    rays = pixel_rays(frame.K, *frame.depth.shape)[::stride, ::stride][depth > 0].astype(float)
+    rays = pixels_of(pixel_rays(frame.K, *frame.depth.shape)[::stride, ::stride], depth > 0).astype(float)
     points = transform(frame.T_base_camera, rays * depth[depth > 0, None])
     _refuse_sunken(points, frame.eye, workspace)
     plane = fit_table(points)
@@ -52,9 +53,10 @@ def level(frame: Frame, workspace: Box) -> Frame:
 
 
 def _refuse_sunken(points: Array, eye: Array, workspace: Box) -> None:
-    falling = points[points[:, 2] < eye[2] - 1e-3]
-    crossing = eye[:2] + (falling - eye)[:, :2] * (eye[2] / (eye[2] - falling[:, 2:]))
-    heights = falling[np.all((crossing > workspace.low[:2]) & (crossing < workspace.high[:2]), axis=1), 2]
+    falling = points.T.compress(points[:, 2] < eye[2] - 1e-3, axis=1)
+    x, y = eye[:2, None] + (falling[:2] - eye[:2, None]) * (eye[2] / (eye[2] - falling[2]))
+    low, high = workspace.low, workspace.high
+    heights = falling[2, (x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1])]
     if len(heights) >= FEWEST_POINTS and np.mean(heights < -SUNKEN) > SUNKEN_SHARE:
         raise InputError(
             f"The depth image puts the table {-np.median(heights):.2f} m below z = 0. "

@@ -1,13 +1,15 @@
 """One frame, worked into evidence: a levelled pose, cleaned depth and the objects that show."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.perception.cloud import Cloud, color_features
-from surehand.perception.depth import Surface, clean, empty_until
+from surehand.perception.cloud import Cloud, bounds, color_features
+from surehand.perception.depth import Surface, clean, empty_until, large_holes, pixels_of
 from surehand.perception.segmentation import Segmenter, segment
 from surehand.perception.table import level
 from surehand.robot.arm import Arm
@@ -25,10 +27,18 @@ class Glance:
 
     frame: Frame
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    @cached_property
+    def large_holes(self) -> Array:
+        """(H, W): where too many readings are missing for the frame to prove anything."""
+        return large_holes(self.frame.depth)
+
     @cached_property
     def clear_until(self) -> Array:
         """(H, W) depths up to which each pixel and its neighbours saw nothing."""
-        return empty_until(self.frame.depth, 5)
+        return empty_until(self.frame.depth, 5, self.large_holes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +50,6 @@ class View(Glance):
     """(H, W) instance numbers; 0 for none."""
     clouds: dict[int, Cloud]
 
-    def __deepcopy__(self, memo: object) -> "View":
-        return self
-
     @cached_property
     def masks(self) -> Array:
         """(N, H, W), one for each of `clouds`."""
@@ -51,7 +58,7 @@ class View(Glance):
     def repeats(self, T_base_camera: Array) -> bool:
         """Whether a camera at this pose would show the same thing again."""
         T = self.frame.T_base_camera
-        near = np.linalg.norm(T[:3, 3] - T_base_camera[:3, 3]) < SAME_PLACE
+        near = math.dist(T[:3, 3].tolist(), T_base_camera[:3, 3].tolist()) < SAME_PLACE
         return bool(near and T[:3, 2] @ T_base_camera[:3, 2] > SAME_DIRECTION)
 
 
@@ -64,30 +71,36 @@ def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None) -> View:
     frame = glance(frame, arm).frame
     surface = clean(frame)
     foreground = (surface.depth > 0) & (surface.points[..., 2] > ABOVE_TABLE)
-    foreground[foreground] = workspace.contains(surface.points[foreground])
+    foreground[foreground] = workspace.contains(pixels_of(surface.points, foreground))
     labels = segment(frame, surface, foreground) if segmenter is None else _checked(segmenter(frame), frame)
     trusted = foreground & surface.reliable & (labels > 0)
-    numbers, points, colors = labels[trusted], surface.points[trusted].astype(float), color_features(frame.rgb[trusted])
-    clouds = {
-        int(number): Cloud.union([Cloud.of(points[numbers == number], colors[numbers == number])])
-        for number, count in zip(*np.unique(numbers, return_counts=True), strict=True)
-        if count >= FEWEST_POINTS
-    }
+    numbers, points = labels[trusted], pixels_of(surface.points, trusted).astype(float)
+    colors, clouds = color_features(pixels_of(frame.rgb, trusted)), {}
+    for number in np.unique(numbers).tolist():
+        if len(own := np.flatnonzero(numbers == number)) >= FEWEST_POINTS:
+            clouds[number] = Cloud.union([Cloud.of(points.take(own, axis=0), colors.take(own, axis=0))])
     return View(frame, surface, foreground, labels, clouds)
 
 
 def _without_gripper(frame: Frame, arm: Arm) -> Frame:
     """Blank the readings that fall on the robot's own fingers and palm, at any opening."""
-    skin = arm.gripper_skin(arm.profile.gripper.max_width)[:, :3]
     near = (frame.depth > 0) & (frame.depth < 0.25)
-    in_tool = transform(arm.T_tool_camera, pixel_rays(frame.K, *near.shape)[near] * frame.depth[near, None])
-    fingers = arm.finger_skin(arm.profile.gripper.max_width)[:, :3]
-    low, high = (
-        np.append(fingers.min(axis=0)[0], skin.min(axis=0)[1:]),
-        np.append(fingers.max(axis=0)[0], skin.max(axis=0)[1:]),
+    in_tool = transform(arm.T_tool_camera, pixels_of(pixel_rays(frame.K, *near.shape), near) * frame.depth[near, None])
+    x, y, z = (
+        (along > low - 0.015) & (along < high + 0.015)
+        for along, low, high in zip(in_tool.T, *_gripper_bounds(arm), strict=True)
     )
-    near[near] = np.all((in_tool > low - 0.015) & (in_tool < high + 0.015), axis=1)
+    near[near] = x & y & z
     return replace(frame, depth=np.where(near, np.float32(0), frame.depth))
+
+
+@lru_cache(maxsize=4)
+def _gripper_bounds(arm: Arm) -> Array:
+    """(2, 3) corners, in the tool frame, of a box as thick as the fingers and otherwise as large as the gripper."""
+    width = arm.profile.gripper.max_width
+    corners = np.array(bounds(arm.gripper_skin(width)[:, :3]))
+    corners[:, :1] = bounds(arm.finger_skin(width)[:, :1])
+    return corners
 
 
 def _checked(labels: Array, frame: Frame) -> Array:

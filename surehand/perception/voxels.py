@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from surehand.perception.depth import empty_until
+from surehand.perception.depth import empty_until, pixels_of
 from surehand.perception.view import View
 from surehand.robot.poses import Array
 from surehand.robot.profile import Box
@@ -29,17 +29,27 @@ class Grid:
         """(X, Y, Z, 3) in the base frame."""
         return self.origin + (np.moveaxis(np.indices(self.shape), 0, -1) + 0.5) * VOXEL
 
+    @cached_property
+    def axes(self) -> tuple[Array, ...]:
+        """The centres' coordinates along x, y and z."""
+        return tuple(low + (np.arange(count) + 0.5) * VOXEL for low, count in zip(self.origin, self.shape, strict=True))
+
     def cells(self, points: Array) -> tuple[Array, ...]:
         """Indices of the voxels nearest to points (N, 3)."""
-        return tuple(np.clip(np.floor((points - self.origin) / VOXEL).astype(int), 0, np.array(self.shape) - 1).T)
+        return tuple(
+            np.minimum(np.maximum(((along - low) / VOXEL).astype(int), 0), count - 1)
+            for along, low, count in zip(points.T, self.origin, self.shape, strict=True)
+        )
 
     def holds(self, points: Array) -> Array:
-        return np.all((points >= self.origin) & (points < self.origin + np.multiply(self.shape, VOXEL)), axis=-1)
+        high = self.origin + np.multiply(self.shape, VOXEL)
+        x, y, z = ((points[..., k] >= self.origin[k]) & (points[..., k] < high[k]) for k in range(3))
+        return x & y & z
 
     def marked(self, points: Array) -> Array:
         """A boolean grid of the voxels that hold one of the points (N, 3)."""
         marks = np.zeros(self.shape, bool)
-        marks[self.cells(points[self.holds(points)])] = True
+        marks[self.cells(points.compress(self.holds(points), axis=0))] = True
         return marks
 
 
@@ -64,14 +74,13 @@ class Voxels:
         frame, surface = view.frame, view.surface
         state = self.state.reshape(-1)
         open_ = np.flatnonzero(state != FREE)
-        pixels, depth = frame.project(self.grid.centers.reshape(-1, 3)[open_])
+        pixels, depth = frame.project(self.grid.centers.reshape(-1, 3).take(open_, axis=0))
         height, width = frame.depth.shape
         columns, rows = np.rint(pixels).astype(int).T
         shown = (depth > 0) & (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
         open_, depth, rows, columns = (part[shown] for part in (open_, depth, rows, columns))
 
-        reach = empty_until(surface.depth, 3)[rows, columns]
-        wide_reach = empty_until(surface.depth, 7)[rows, columns]
+        reach, wide_reach = (empty_until(surface.depth, size, view.large_holes)[rows, columns] for size in (3, 7))
         empty = np.where(state[open_] == OCCUPIED, depth < wide_reach - PAST_OCCUPIED, depth < reach - PAST_UNSEEN)
         state[open_[empty]] = FREE
         self.hole.reshape(-1)[open_[reach == 0]] = True
@@ -80,7 +89,7 @@ class Voxels:
         lowest[self.state[..., 1] == FREE] = FREE
 
         hits = view.foreground & surface.reliable
-        cells = np.ravel_multi_index(self.grid.cells(surface.points[hits]), self.grid.shape)
+        cells = np.ravel_multi_index(self.grid.cells(pixels_of(surface.points, hits)), self.grid.shape)
         cells, member, counts = np.unique(cells, return_inverse=True, return_counts=True)
         state[cells] = OCCUPIED
         doubt = self.depth_doubt.reshape(-1)
