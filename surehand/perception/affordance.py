@@ -8,13 +8,14 @@ import numpy as np
 from surehand.perception.clearance import Clearance
 from surehand.perception.grasps import Grasp
 from surehand.robot.arm import Arm
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, lengths
 
 STANDOFF = 0.10  # metres from which a grasp is approached in a straight line
 FINGER_GAPS = (0.012, 0.006)  # between each open finger and the object; the wider forgives more
 PALM_GAP = 0.005
 AMPLE = 0.015  # clearance beyond which more is no better
 WRIST_TURN = 0.06  # quality lost when the wrist must turn right round
+_BACKINGS = np.outer(np.linspace(0, STANDOFF, 6), (0, 0, 1, 0))  # what takes spheres back along the approach
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,9 @@ class Candidate:
     quality: float
     felt: float = 0.0
     """The length of its approach that a probe found clear."""
+
+    def __deepcopy__(self, memo: object) -> "Candidate":
+        return self
 
 
 def candidates(grasps: Iterable[Grasp], points: Array, clearance: Clearance, arm: Arm) -> list[Candidate]:
@@ -61,23 +65,21 @@ def affordance(points: Array, found: Sequence[Candidate]) -> Array:
     best = found[:48]
     centers = np.array([candidate.grasp.T_base_tool[:3, 3] for candidate in best])
     reach = np.array([candidate.grasp.width / 2 + 0.03 for candidate in best])
-    nearness = np.exp(-((np.linalg.norm(points[:, None] - centers, axis=2) / reach) ** 4))
+    nearness = np.exp(-((lengths(points[:, None] - centers) / reach) ** 4))
     return (nearness * [candidate.quality for candidate in best]).max(axis=1)
 
 
 def _palm_fits(poses: Array, points: Array, arm: Arm) -> Array:
     """Whether the object stops short of the palm. Its own points decide, since voxels are too coarse for this."""
     points = points[:: max(1, len(points) // 200)]
-    local = (points - poses[:, None, :3, 3]) @ poses[:, :3, :3]
+    across, along, ahead = (poses[:, :3, :3].mT @ (points.T - poses[:, :3, 3:])).swapaxes(0, 1)
     reach = arm.profile.gripper.finger_reach
-    face = arm.hand_skin[arm.hand_skin[:, 2] > -reach - 0.02, :2]
-    under_palm = np.all(np.abs(local[..., :2]) < np.abs(face).max(axis=0) + 2 * PALM_GAP, axis=2)
-    return ~(under_palm & (local[..., 2] < PALM_GAP - reach)).any(axis=1)
+    half = np.abs(arm.hand_skin[arm.hand_skin[:, 2] > -reach - 0.02, :2]).max(axis=0) + 2 * PALM_GAP
+    return ~((np.abs(across) < half[0]) & (np.abs(along) < half[1]) & (ahead < PALM_GAP - reach)).any(axis=1)
 
 
 def _lower_along_approach(gaps: Array, poses: Array, skin: Array, clearance: Clearance) -> None:
     """Lower each positive gap to the least that `skin` has between the standoff and the grasp."""
-    for back in np.linspace(0, STANDOFF, 6):
-        alive = np.flatnonzero(gaps > 0)
-        backed = skin - np.array([0, 0, back, 0])
-        gaps[alive] = np.minimum(gaps[alive], clearance.of(backed, poses[alive], give_up=0.0))
+    alive = np.flatnonzero(gaps > 0)
+    backed = (skin - _BACKINGS[:, None]).reshape(-1, 4)
+    gaps[alive] = clearance.of(backed, poses[alive], give_up=0.0, enough=gaps[alive])

@@ -1,7 +1,6 @@
 """How far the robot stays from everything that is, or may be, in its way."""
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
 
 from surehand.perception.kernels import least_clearance
 from surehand.perception.voxels import VOXEL, Grid
@@ -9,6 +8,8 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
 FAR = 0.08  # metres; larger gaps are all reported as this
+_CAP = FAR / VOXEL + 0.5  # voxels, centre to centre
+_ROOTS = np.minimum(np.sqrt(np.arange(np.ceil(_CAP**2) + 1)), _CAP)
 
 
 class Clearance:
@@ -18,21 +19,42 @@ class Clearance:
         self._origin = grid.origin
         corners = [(*(box.low - grid.origin), *(box.high - grid.origin)) for box in profile.obstacles]
         self._boxes = np.array(corners) / VOXEL
-        self._field = np.full(grid.shape, FAR / VOXEL + 0.5)
-        if blocked.any():
-            reach = int(FAR / VOXEL) + 1
-            used = [np.flatnonzero(blocked.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-            near = tuple(slice(max(0, cells[0] - reach), cells[-1] + reach + 1) for cells in used)
-            self._field[near] = np.minimum(self._field[near], distance_transform_edt(~blocked[near]))
+        self._field = distance_field(blocked)
 
-    def of(self, spheres: Array, poses: Array | None = None, give_up: float = -np.inf) -> Array:
+    def __deepcopy__(self, memo: object) -> "Clearance":
+        return self
+
+    def of(
+        self, spheres: Array, poses: Array | None = None, give_up: float = -np.inf, enough: float | Array = FAR
+    ) -> Array:
         """The least gap in metres for each pose (K, 4, 4) of spheres (N, 4), or for spheres (K, N, 4) as they lie.
 
-        Negative means a collision. A gap below `give_up` is only known to be below it.
+        Negative means a collision. A gap below `give_up` is only known to be below it. One above `enough`, which may
+        differ by pose, is reported as `enough`. The closer the two are, the less is searched.
         """
         if poses is None:
             poses = np.tile(np.eye(4), (len(spheres), 1, 1))
         poses = np.array(poses, dtype=float, order="C")
         poses[:, :3, 3] = (poses[:, :3, 3] - self._origin) / VOXEL
-        scaled = np.ascontiguousarray(spheres.reshape(-1, *spheres.shape[-2:]) / VOXEL, dtype=float)
-        return np.minimum(least_clearance(self._field, scaled, poses, self._boxes, give_up / VOXEL) * VOXEL, FAR)
+        scaled = np.ascontiguousarray((spheres if spheres.ndim == 3 else spheres[None]) / VOXEL, dtype=float)
+        enough = np.minimum(enough, FAR)
+        gaps = np.full(len(poses), enough / VOXEL + 1e-9)  # a hair over, so that `enough` comes back unrounded
+        least_clearance(self._field, scaled, poses, self._boxes, give_up / VOXEL, gaps)
+        return np.minimum(gaps * VOXEL, enough)
+
+
+def distance_field(blocked: Array) -> Array:
+    """The exact distance in voxels from each voxel to the nearest blocked one, up to a little over `FAR`.
+
+    With a cap, the squares fit in bytes and each axis takes a few shifts: much quicker than a general transform.
+    """
+    largest = len(_ROOTS) - 1
+    squares = (~blocked).astype(np.min_scalar_type(2 * largest)) * largest
+    for _ in range(3):
+        source, squares = squares, squares.copy()
+        for shift in range(1, int(_CAP) + 1):
+            further = source + shift * shift
+            np.minimum(squares[shift:], further[:-shift], out=squares[shift:])
+            np.minimum(squares[:-shift], further[shift:], out=squares[:-shift])
+        squares = np.ascontiguousarray(squares.transpose(1, 2, 0))
+    return _ROOTS.take(squares)

@@ -1,14 +1,15 @@
 """What the voxels and tracks imply together: what is solid, what may be, and where a thing could hide."""
 
 import copy
+import itertools
+import math
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
-from scipy.ndimage import binary_dilation
 
 from surehand.perception.clearance import Clearance
-from surehand.perception.cloud import COMPACT, Cloud, depth_inside
+from surehand.perception.cloud import COMPACT, Cloud, bounds, depth_inside
 from surehand.perception.kernels import lines_of_sight
 from surehand.perception.segmentation import APPENDAGE
 from surehand.perception.tracks import Track
@@ -30,7 +31,7 @@ class Space:
         self._side = max(2, round(profile.smallest_object / VOXEL))
         self._around: dict[tuple[int, bool], Clearance] = {}
         self._bases: dict[int, float] = {}
-        self.owner = np.where(self.state == OCCUPIED, NOBODY, 0).astype(np.int32)
+        self.owner: Array = (self.state == OCCUPIED) * np.int32(NOBODY)
         """For each solid voxel its track's id, or `NOBODY`; 0 elsewhere."""
         self._tracks = sorted(
             tracks, key=lambda track: -track.cloud.top
@@ -38,13 +39,14 @@ class Space:
         self._holes = voxels.hole.copy()
         self.shapes = {track.id: self._completed(track.cloud) for track in self._tracks}
         """Each track's points, with the far side filled in."""
+        filled = self.state != FREE
         for track in self._tracks:
             if track.looked_under or (track.cloud.solid and not track.hollow):
                 # From the lowest point seen: beneath that may be anything.
                 body = self.prism(self.shapes[track.id], 0.003, track.cloud.bottom - 1.5 * VOXEL)
-                self.owner[body & (self.state != FREE)] = track.id
+                self.owner[body & filled] = track.id
         for track in self._tracks:
-            self.owner[self.grid.marked(track.cloud.points) & (self.state != FREE)] = track.id
+            self.owner[self.grid.marked(track.cloud.points) & filled] = track.id
 
     def __deepcopy__(self, memo: dict[int, object]) -> "Space":
         fork = copy.copy(self)  # the arrays are never written to again, but the tracks are the belief's own
@@ -59,7 +61,10 @@ class Space:
     def blocked(self) -> Array:
         """Voxels that are or may be solid: all unseen space, except where nothing could be held up."""
         unseen = self.state == UNSEEN
-        anchored = binary_dilation(self.owner > 0, iterations=OVERHANG, mask=unseen) | (self.owner == NOBODY)
+        anchored = self.owner > 0
+        for _ in range(OVERHANG):
+            anchored |= _beside(anchored) & unseen
+        anchored |= self.owner == NOBODY
         for z in range(anchored.shape[2]):
             anchored[..., z] |= unseen[..., z] & (anchored[..., z - 1] if z else True)
         return anchored
@@ -78,7 +83,8 @@ class Space:
         for extra, weight in enumerate(ROOM_WEIGHTS):
             side = self._side + extra
             standing = _cubes(self.unknown, side) & np.roll(support, (-(side // 2),) * 2, (0, 1))
-            room += weight * np.roll(standing, (side // 2, side // 2, self._side // 2), (0, 1, 2))
+            middles = np.roll(standing, (side // 2, side // 2, self._side // 2), (0, 1, 2))
+            room[middles] += np.float64(weight)
         return room
 
     @cached_property
@@ -93,7 +99,7 @@ class Space:
     def clearance_around(self, track: Track, through_holes: bool = False) -> Clearance:
         """For grasping `track`: it is no obstacle, nor is the fringe of its shadow too thin to hold anything."""
         if (track.id, through_holes) not in self._around:
-            waived = self.holes & through_holes
+            waived = self.holes if through_holes else np.zeros_like(self.holes)
             roomy = _spread(_cubes(self.unknown & ~waived, self._side), self._side)
             fringe = self.prism(self.shapes[track.id], SLEEVE, 0.0, above=VOXEL) & self.unknown & ~roomy
             blocked = self.blocked & ~(self.own(track) | fringe | waived)
@@ -109,7 +115,7 @@ class Space:
                 default=0.0,
             )
             if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, it lies on something unseen
-                beneath = self.prism(cloud, -0.004, 0.0) & (self.grid.centers[0, 0, :, 2] < cloud.bottom - VOXEL)
+                beneath = self.prism(cloud, -0.004, 0.0) & (self.grid.axes[2] < cloud.bottom - VOXEL)
                 base = cloud.bottom if (beneath & (self.state == FREE)).sum() > 0.12 * beneath.sum() else 0.0
             self._bases[track.id] = base
         return self._bases[track.id]
@@ -129,36 +135,58 @@ class Space:
         if cloud.diameter >= COMPACT:
             return cloud
         guess = cloud.mirrored()
-        return Cloud(np.concatenate([cloud.points, guess[self.state[self.grid.cells(guess)] != FREE]]), cloud.color)
+        kept = guess.compress(self.state[self.grid.cells(guess)] != FREE, axis=0)
+        return Cloud(np.concatenate([cloud.points, kept]), cloud.color)
 
     def prism(self, cloud: Cloud, margin: float, bottom: float, above: float = 0.0) -> Array:
         """The voxels from `bottom` to a cloud's top whose centres are within `margin` of its footprint."""
-        centers = self.grid.centers
-        heights = centers[0, 0, :, 2]
-        inside = depth_inside(cloud.footprint, centers[:, :, 0, :2]) > -margin
-        return inside[..., None] & (heights < cloud.top + above) & (heights > bottom)
+        x, y, z = self.grid.axes
+        low, high = bounds(cloud.footprint)
+        reach = max(margin, 0.0) + VOXEL
+        near = tuple(slice(*along.searchsorted((low[k] - reach, high[k] + reach))) for k, along in enumerate((x, y)))
+        inside = depth_inside(cloud.footprint, self.grid.centers[near][:, :, 0, :2]) > -margin
+        prism = np.zeros(self.grid.shape, bool)
+        prism[near] = inside[..., None] & (z < cloud.top + above) & (z > bottom)
+        return prism
 
-    def in_sight(self, points: Array, eyes: Array) -> Array:
-        """(V, P): whether nothing known, but the object that it is on, lies between each eye and each point."""
-        owners = self.owner[self.grid.cells(points)]
+    def in_sight(self, points: Array, eyes: Array, among: Array | bool = True) -> Array:
+        """(V, P): whether nothing known, but the object that it is on, lies between each eye and each point.
+
+        Pairs that are not `among` (V, P) are not traced, and come back false.
+        """
+        owners, clear = self.owner[self.grid.cells(points)], np.full((len(eyes), len(points)), among)
         points, eyes = (np.ascontiguousarray((part - self.grid.origin) / VOXEL) for part in (points, eyes))
-        return lines_of_sight(self.owner, points, owners, eyes)
+        lines_of_sight(self.owner, points, owners, eyes, clear)
+        return clear
+
+
+def _shifted(mask: Array, step: int, axis: int) -> Array:
+    """The mask moved one voxel up (1) or down (-1) an axis, with nothing coming in at the edge."""
+    # One move of the flat array is much quicker than one of every short row.
+    flat, stride = mask.reshape(-1), math.prod(mask.shape[axis + 1 :])
+    moved = np.zeros_like(flat)
+    if step > 0:
+        moved[stride:] = flat[:-stride]
+    else:
+        moved[:-stride] = flat[stride:]
+    moved.reshape(mask.shape).swapaxes(0, axis)[0 if step > 0 else -1] = False
+    return moved.reshape(mask.shape)
+
+
+def _beside(mask: Array) -> Array:
+    """The voxels that share a face with one in the mask."""
+    return reduce(np.logical_or, (_shifted(mask, step, axis) for axis in range(3) for step in (1, -1)))
 
 
 def _cubes(mask: Array, side: int) -> Array:
     """Where a cube of `side` voxels that starts here lies wholly in the mask."""
-    for axis in range(3):
-        ahead = np.moveaxis(mask, axis, 0)
-        fits = np.zeros_like(ahead)
-        fits[: len(ahead) - side + 1] = np.logical_and.reduce(
-            [ahead[k : len(ahead) - side + 1 + k] for k in range(side)]
-        )
-        mask = np.moveaxis(fits, 0, axis)
+    for axis, _ in itertools.product(range(3), range(1, side)):
+        mask = mask & _shifted(mask, -1, axis)
     return mask
 
 
 def _spread(corners: Array, side: int) -> Array:
     """The voxels of the cubes that start at `corners`."""
-    for axis in range(3):
-        corners = np.logical_or.reduce([np.roll(corners, k, axis) for k in range(side)])
+    for axis, _ in itertools.product(range(3), range(1, side)):
+        corners = corners | _shifted(corners, 1, axis)
     return corners

@@ -32,10 +32,15 @@ class Viewpoint:
 
 def reach_view(arm: Arm, eye: Array, target: Array) -> Viewpoint | None:
     """The arm posed to look from `eye` at `target`; None if it cannot be."""
+    return _reach_view(arm, tuple(eye), tuple(target))
+
+
+@lru_cache(maxsize=1024)
+def _reach_view(arm: Arm, eye: tuple[float, ...], target: tuple[float, ...]) -> Viewpoint | None:
     joints = arm.aim(look_at(eye, target), arm.profile.home)
     if joints is None or arm.touches_itself(joints):
         return None
-    return Viewpoint(eye, target, joints, arm.camera_pose(joints))
+    return Viewpoint(np.array(eye), np.array(target), joints, arm.camera_pose(joints))
 
 
 @lru_cache(maxsize=4)
@@ -62,9 +67,8 @@ def reveals(maps: Maps, space: Space, taken: Sequence[View], poses: Array) -> di
             shares[name] = np.zeros(count)
             continue
         seen, rays, depth = _sight(_sample(values, maps.grid.centers), everywhere, space)
-        closest = np.where(seen[count:], np.einsum("vpi,tpi->vtp", rays[:count], rays[count:]), -1).max(
-            axis=1, initial=-1
-        )
+        alike = rays[count:].transpose(1, 0, 2) @ rays[:count].transpose(1, 2, 0)  # (point, view taken, pose)
+        closest = np.where(seen[count:].T[..., None], alike, -1).max(axis=1, initial=-1).T
         novelty = np.minimum(1, np.arccos(np.clip(closest, -1, 1)) / NEW_ANGLE)
         detail = np.minimum(1, SHARP / np.maximum(depth[:count], 1e-6)) if name in ("identity", "depth") else 1
         share = (seen[:count] * novelty * detail).mean(axis=1)
@@ -81,15 +85,13 @@ def _sight(points: Array, poses: Array, space: Space) -> tuple[Array, Array, Arr
     camera, eyes = space.profile.camera, poses[:, :3, 3]
     half_view = np.array([camera.width, camera.height]) / 2 / camera.focal_px * 0.93  # short of the very edge
     offsets = points - eyes[:, None]
-    local = offsets @ poses[:, :3, :3]
-    seen = np.all(np.abs(local[..., :2]) < half_view * local[..., 2:], axis=2) & (
-        local[..., 2] > 1.5 * camera.min_range
-    )
-    return seen & space.in_sight(points, eyes), unit(offsets), local[..., 2]
+    x, y, depth = (offsets @ poses[:, :3, :3]).transpose(2, 0, 1)
+    framed = (np.abs(x) < half_view[0] * depth) & (np.abs(y) < half_view[1] * depth) & (depth > 1.5 * camera.min_range)
+    return space.in_sight(points, eyes, framed), unit(offsets), depth
 
 
 def _sample(values: Array, centers: Array) -> Array:
     """Voxel centres drawn in proportion to the values, evenly and without chance."""
-    cells = np.flatnonzero(values)
+    cells = np.flatnonzero(values != 0)
     total = np.cumsum(values.reshape(-1)[cells], dtype=float)
     return centers.reshape(-1, 3)[cells[np.searchsorted(total, (np.arange(SAMPLES) + 0.5) / SAMPLES * total[-1])]]

@@ -23,6 +23,9 @@ class PlacePlan:
     offset: Array
     """From where the object stood to where it will stand, if that is on the table."""
 
+    def __deepcopy__(self, memo: object) -> "PlacePlan":
+        return self
+
 
 def to_bin(situation: Situation, held: Held) -> PlacePlan | None:
     planner, bin_ = situation.planner.using(opening=held.opening), situation.belief.profile.bin

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surehand.perception.clearance import Clearance
+from surehand.perception.clearance import FAR, Clearance
 from surehand.perception.cloud import Cloud
 from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, invert, shifted, transform, unit
@@ -14,6 +14,7 @@ from surehand.robot.skin import spheres
 from surehand.robot.trajectory import PEAK_TO_MEAN, Trajectory, curve, time_scaled
 
 TRANSIT_MARGIN = 0.008  # metres kept at speed, beyond the skin's own thickness
+DIP = 0.002  # metres by which a leg may come closer than its ends are
 JOINT_STEP = 0.025  # radians between checked poses: under 2 cm at full reach
 LINE_STEP = 0.025  # metres between the solved poses of a straight line
 JUMP = 0.5  # radians between those poses that betray a flip of the arm
@@ -29,6 +30,9 @@ class Leg:
     careful: bool = False
     """Near objects: at the profile's approach speed."""
 
+    def __deepcopy__(self, memo: object) -> "Leg":
+        return self
+
     @property
     def end(self) -> Array:
         return self.waypoints[-1]
@@ -38,7 +42,7 @@ class Leg:
 
     def timed(self, arm: Arm, pace: float = 1.0) -> Trajectory:
         motion = arm.profile.motion
-        tool = np.array([arm.tool_pose(joints)[:3, 3] for joints in curve(self.waypoints, np.linspace(0, 1, 13))])
+        tool = arm.poses_along(curve(self.waypoints, np.linspace(0, 1, 13)))[1][:, :3, 3]
         fastest = PEAK_TO_MEAN * 12 * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
         return time_scaled(
             self.waypoints, arm.profile, fastest / pace / (motion.approach_speed if self.careful else motion.tool_speed)
@@ -55,16 +59,22 @@ class Planner:
     slack: float = 0.0
     """Metres by which the gripper may overlap voxels, where brushing a neighbour is part of the act."""
 
+    def __deepcopy__(self, memo: object) -> "Planner":
+        return self
+
     def using(self, **changes: object) -> "Planner":
         return replace(self, **changes)  # type: ignore[arg-type]
 
-    def gaps(self, path: Array) -> Array:
-        """The least clearance of the whole robot and its payload at each of the joints (K, n)."""
-        links, tool = self.arm.sweep(path)
+    def gaps(self, path: Array, enough: float = FAR) -> Array:
+        """The least clearance of the whole robot and its payload at each of the joints (K, n), up to `enough`."""
+        links, tool = self.arm.poses_along(path)
         carried = self.arm.gripper_skin(self.opening)
         if self.payload is not None:
             carried = np.concatenate([carried, self.payload])
-        return np.minimum(self.clearance.of(links), self.clearance.of(carried, tool) + self.slack)
+        gaps = self.clearance.of(carried, tool, enough=enough - self.slack) + self.slack
+        for skin, poses in zip(self.arm.link_skins, links, strict=True):
+            gaps = self.clearance.of(skin, poses, enough=gaps)
+        return gaps
 
     def is_clear(self, leg: Leg, margin: float = 0.0) -> bool:
         """Whether the leg is within the joint ranges and keeps `margin`, or at least all that its ends have."""
@@ -73,14 +83,14 @@ class Planner:
         low, high = self.arm.profile.per_joint("range").T
         if ((path < low + 0.005) | (path > high - 0.005)).any():
             return False
-        gaps = self.gaps(path)
-        if gaps.min() <= max(0.0, min(margin, gaps[0] - 0.002, gaps[-1] - 0.002)):
+        gaps = self.gaps(path, enough=margin + 2 * DIP)
+        if gaps.min() <= max(0.0, min(margin, gaps[0] - DIP, gaps[-1] - DIP)):
             return False
         return not any(self.arm.touches_itself(joints) for joints in path[::-3])
 
     def transit(self, start: Array, goal: Array) -> Leg | None:
         """A clear leg between two poses: direct if it can be, otherwise over the top."""
-        if self.gaps(np.array([start, goal])).min() <= 0:
+        if self.gaps(np.array([start, goal]), enough=DIP).min() <= 0:
             return None
         legs = (Leg(np.array([start, *vias, goal])) for vias in self._detours(start, goal))
         return next((leg for leg in legs if self.is_clear(leg, TRANSIT_MARGIN)), None)
