@@ -19,7 +19,7 @@ def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, wor
     print(json.dumps(train_clip(out, scenes, epochs, workers)))
 
 
-def solvability(out: Path = WEIGHTS / "solvability.safetensors", seeds: int = 100, workers: int | None = None) -> None:
+def solvability(out: Path = WEIGHTS / "solvability.safetensors", seeds: int = 120, workers: int | None = None) -> None:
     """Fit p_int, p_right and the gains to forks of the first training seeds of every task."""
     print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, workers)))
 
