@@ -11,6 +11,7 @@ import tyro
 from scipy.stats import sem
 
 from surehand.evaluation.suite import Row, Suite
+from surehand.files import write_atomically
 
 NEEDS = {
     "Imagine": "cramped",
@@ -34,7 +35,8 @@ def main(baseline: Path, out: Path, seeds: int = 100, workers: int | None = None
         full = [row for row in episodes if (row["task"], row["gate"]) == (task, "threshold")][:seeds]
         span = range(full[0]["seed"], full[-1]["seed"] + 1)
         suite = Suite.checked([task], ["threshold"], span, full[0]["engine"], {"without": [tool]}, workers)
-        less = suite.run(out / f"{tool}.jsonl")
+        less = suite.run()
+        write_atomically(out / f"{tool}.jsonl", "".join(json.dumps(row) + "\n" for row in less))
         success, wrong, seconds = (columns(key, full, less) for key in ("success", "wrong", "robot_seconds"))
         cells = [
             "{:.0%} → {:.0%}".format(*success.mean(axis=1)),

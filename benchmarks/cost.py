@@ -9,16 +9,17 @@ import time
 
 import tyro
 
-from surehand.evaluation.suite import play
+from surehand.evaluation.suite import Suite, play
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 
 
 def main(seeds: int = 8, engine: str = "mujoco") -> None:
-    play(("clear", 0, "threshold", engine, {}))  # imports and compilation are paid once a worker
+    suite = Suite(tuple(TASKS), ("threshold",), range(1), engine, {})
+    play(("clear", 0, suite))  # imports and compilation are paid once a worker
     for task in TASKS:
         start = time.process_time()
         for seed in range(TEST_SEEDS, TEST_SEEDS + seeds):
-            play((task, seed, "threshold", engine, {}))
+            play((task, seed, suite))
         print(f"{task:10} {(time.process_time() - start) / seeds:.2f} CPU s an episode, scene generation included")
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,27 +1,38 @@
 """`surehand eval`."""
 
 import json
-import re
 import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from surehand.cli.options import ControllerOptions, names
-from surehand.errors import InputError
-from surehand.files import prepare_folder
+from surehand.cli.options import ControllerOptions, names, seed_range
+from surehand.files import prepare_folder, write_atomically
+
+if TYPE_CHECKING:
+    from surehand.evaluation.suite import Row, Suite
+
+PROGRESS = "progress.jsonl"
 
 
 @dataclass(kw_only=True)
 class Eval(ControllerOptions):
-    """Compare gates over many seeds of many tasks, in parallel."""
+    """Compare gates over many seeds of many tasks, in parallel.
+
+    If it is interrupted, the same command goes on where it stopped.
+    """
 
     out: Path
     """A folder for episodes.jsonl and report.html."""
     tasks: str = "all"
     """all (the eleven), or names separated by commas, mixed among them; your own as module:name."""
     gates: str = "threshold,never"
-    """Names separated by commas; your own as module:name."""
+    """all, or names separated by commas, as `run --gate` takes them. The others are compared with the first."""
+    sweep: bool = False
+    """Add threshold at five other values of alpha, and fixed-0 to fixed-5, which the report draws as curves."""
+    audit: bool = False
+    """Also judge each gate's effort, and measure the task sets of two agents."""
     seeds: str = "2000000:2000100"
     """A:B runs seeds A to B-1 of each task. Test seeds start at 2000000."""
     workers: int | None = None
@@ -31,30 +42,34 @@ class Eval(ControllerOptions):
 
     def execute(self) -> int:
         seeds = seed_range(self.seeds)
-        from rich.console import Console
-
-        from surehand.evaluation import eval_report
-        from surehand.evaluation.suite import Suite
+        from surehand.evaluation.suite import SWEEP, Suite
         from surehand.evaluation.summary import summarise
 
         with redirect_stdout(sys.stderr if self.json else sys.stdout):
-            suite = Suite.checked(
-                names(self.tasks), names(self.gates), seeds, self.engine, self.controller_arguments(), self.workers
-            )
-            prepare_folder(self.out, eval_report.FILES, self.overwrite)
-            episodes = suite.run(self.out / eval_report.EPISODES)
-            rows = summarise(episodes)
-            eval_report.write_eval(self.out, suite, episodes)
-            for table in eval_report.terminal_tables(suite, episodes):
-                Console().print(table.rich(), "")
+            gates, settings = [*names(self.gates), *(SWEEP if self.sweep else ())], self.controller_arguments()
+            suite = Suite.checked(names(self.tasks), gates, seeds, self.engine, settings, self.workers, self.audit)
+            episodes = self._evaluate(suite)
             print(f"Report: {self.out / 'report.html'}")
         if self.json:
-            print(json.dumps({"episodes": len(episodes), "out": str(self.out), "summary": rows}))
+            print(json.dumps({"episodes": len(episodes), "out": str(self.out), "summary": summarise(episodes)}))
         return 0
 
+    def _evaluate(self, suite: "Suite") -> "list[Row]":
+        from rich.console import Console
 
-def seed_range(text: str) -> range:
-    found = re.fullmatch(r"\s*(\d+)\s*:\s*(\d+)\s*", text.replace("_", ""))
-    if found is None or int(found[1]) >= int(found[2]):
-        raise InputError(f"--seeds takes A:B with A below B, such as 2000000:2000100, and runs A to B-1; got {text!r}.")
-    return range(int(found[1]), int(found[2]))
+        from surehand.evaluation import audit, eval_report, task_sets
+
+        unfinished = (self.out / PROGRESS).exists()
+        prepare_folder(self.out, eval_report.FILES, self.overwrite or unfinished)
+        journal = suite.journal(self.out / PROGRESS, self.overwrite)
+        episodes = suite.run(journal)
+        write_atomically(self.out / eval_report.EPISODES, "".join(json.dumps(row) + "\n" for row in episodes))
+        audited = [*audit.tables(episodes), *task_sets.tables(suite, journal)] if self.audit else []
+        eval_report.write_eval(self.out, suite, episodes, audited, audit.DIVIDE)
+        journal.close()
+        for table in (*eval_report.terminal_tables(suite, episodes), *audited):
+            Console().print(table.rich(), "")
+        for gate in suite.gates[:1]:
+            for statement in dict.fromkeys(row["certificate"] for row in episodes if row["gate"] == gate):
+                print(f"{gate}: {statement}")
+        return episodes

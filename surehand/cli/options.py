@@ -1,17 +1,18 @@
-"""The options that `run` and `eval` share."""
+"""The options that commands share."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from surehand.errors import InputError
+
 
 @dataclass(kw_only=True)
-class ControllerOptions:
+class SharedOptions:
     engine: str = "mujoco"
     """mujoco or pybullet."""
     alpha: float | None = None
     """The p_int at which the threshold gate starts its plan (0.6 if not given)."""
-    alpha_final: float | None = None
-    """The p_right needed to release into the bin or to say "absent" (0.9 if not given)."""
     budget: int | None = None
     """The most extra calls in an episode (12 if not given)."""
     tools: str = ""
@@ -22,9 +23,26 @@ class ControllerOptions:
     """Replace earlier results in --out."""
 
     def controller_arguments(self) -> dict[str, Any]:
-        given = {"alpha": self.alpha, "alpha_final": self.alpha_final, "budget": self.budget}
+        given = {"alpha": self.alpha, "budget": self.budget}
         given |= {"tools": names(self.tools) or None, "without": names(self.without) or None}
         return {key: value for key, value in given.items() if value is not None}
+
+
+@dataclass(kw_only=True)
+class ControllerOptions(SharedOptions):
+    alpha_final: float | None = None
+    """The p_right needed to release into the bin or to say "absent" (the certified one if not given)."""
+
+    def controller_arguments(self) -> dict[str, Any]:
+        given = {} if self.alpha_final is None else {"alpha_final": self.alpha_final}
+        return super().controller_arguments() | given
+
+
+def seed_range(text: str) -> range:
+    found = re.fullmatch(r"\s*(\d+)\s*:\s*(\d+)\s*", text.replace("_", ""))
+    if found is None or int(found[1]) >= int(found[2]):
+        raise InputError(f"--seeds takes A:B with A below B, such as 2000000:2000100, and runs A to B-1; got {text!r}.")
+    return range(int(found[1]), int(found[2]))
 
 
 def names(text: str) -> Any:

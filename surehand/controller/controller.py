@@ -72,6 +72,10 @@ class Controller:
         return replace(episode.assessment, next_call=next_call)
 
 
+def setup_of(controller: Controller) -> Setup:
+    return controller._setup
+
+
 def episode_of(controller: Controller, instruction: str) -> Episode:
     """An episode that has not started, for whoever wants to step it. Raises `InputError` for words not understood."""
     return Episode(controller.robot, instruction, controller._setup)

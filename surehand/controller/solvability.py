@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -109,15 +110,21 @@ class Solvability(nn.Module):
         return json.dumps({"version": FORMAT, "heads": heads, "scaling": scaling})
 
 
-def load(path: Path) -> Solvability:
+def read_weights(path: Path, what: str, version: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The description and the tensors in a weight file."""
     try:
         with safe_open(path, "pt") as file:
             stored, names = json.loads((file.metadata() or {})["surehand"]), file.keys()
             state = {name: file.get_tensor(name) for name in names}
     except (OSError, KeyError, SafetensorError) as error:
-        raise InputError(f"{path} is not a solvability model ({error}). Make one with `make weights`.") from None
-    if stored["version"] != FORMAT:
-        raise InputError(f"{path} has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade Surehand.")
+        raise InputError(f"{path} is not a {what} ({error}). Make one with `make weights`.") from None
+    if stored["version"] != version:
+        raise InputError(f"{path} has format {stored['version']}; this Surehand reads {version}. Upgrade Surehand.")
+    return stored, state
+
+
+def load(path: Path) -> Solvability:
+    stored, state = read_weights(path, "solvability model", FORMAT)
     with torch.random.fork_rng(devices=[]):  # building layers draws random numbers, which are the caller's
         model = Solvability(**{name: Head(*shape) for name, shape in stored["heads"].items()})
     model.load_state_dict(state)

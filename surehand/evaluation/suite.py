@@ -1,21 +1,26 @@
 """Many scored episodes: every gate on every seed of every task."""
 
-import itertools
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from surehand.controller.controller import Controller
+from surehand.controller.certificate import Scope, scope_of
+from surehand.controller.controller import Controller, setup_of
 from surehand.controller.gates import GATES
+from surehand.controller.setup import Setup
 from surehand.errors import InputError, pick
+from surehand.evaluation import effort
+from surehand.evaluation.branching import play_together
+from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.parallel import check_workers, in_parallel
 from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
+from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import GENERATORS, TASKS
 
 FORMAT = 1
+SWEEP = (*(f"threshold@{alpha}" for alpha in (0.3, 0.5, 0.7, 0.8, 0.9)), *(f"fixed-{count}" for count in range(6)))
 Row = dict[str, Any]
 
 
@@ -28,6 +33,7 @@ class Suite:
     settings: dict[str, Any]
     """Arguments for `Controller`."""
     workers: int | None = None
+    audit: bool = False
 
     @staticmethod
     def checked(
@@ -37,48 +43,52 @@ class Suite:
         engine: str,
         settings: dict[str, Any],
         workers: int | None,
+        audit: bool = False,
     ) -> "Suite":
         """A suite whose names and settings are known to be good before any episode starts."""
         check_workers(workers)
-        suite = Suite(
-            _spelled("task", tasks, list(GENERATORS), list(TASKS)),
-            _spelled("gate", gates, list(GATES), list(GATES)),
-            seeds,
-            engine,
-            settings,
-            workers,
-        )
-        for task in suite.tasks:
+        tasks = _expanded("task", [t if ":" in t else pick("task", t, [*GENERATORS, "all"]) for t in tasks], [*TASKS])
+        for task in tasks:
             robot = sim(task, seeds[0], engine=engine)
-        for gate in suite.gates:
-            Controller(robot, gate, **settings)
-        return suite
+        suite = Suite(tasks, _expanded("gate", gates, [*GATES]), seeds, robot.engine, settings, workers, audit)
+        return replace(suite, gates=tuple(dict.fromkeys(setup.gate.name for setup in suite.setups(robot))))
 
-    def run(self, path: Path) -> list[Row]:
-        """Play every episode. Lines go to `path`.partial as they finish, which becomes `path` at the end."""
-        jobs = [
-            (task, seed, gate, self.engine, self.settings)
-            for task, seed, gate in itertools.product(self.tasks, self.seeds, self.gates)
-        ]
-        partial, rows = path.with_name(f"{path.name}.partial"), []
-        with partial.open("w", encoding="utf-8") as file:
-            for row in in_parallel(play, jobs, self.workers, "Episodes"):
-                rows.append(row)
-                print(json.dumps(row), file=file, flush=True)
-        partial.replace(path)
-        return rows
+    def setups(self, robot: SimRobot) -> list[Setup]:
+        return [setup_of(Controller(robot, gate, **self.settings)) for gate in self.gates]
+
+    def scope(self) -> Scope:
+        robot = sim(self.tasks[0], self.seeds[0], engine=self.engine)
+        return scope_of(self.setups(robot)[0], robot)
+
+    def journal(self, path: Path, overwrite: bool) -> Journal:
+        run = {"tasks": self.tasks, "gates": self.gates, "seeds": f"{self.seeds.start}:{self.seeds.stop}"}
+        run |= {"engine": self.engine, "settings": self.settings, "audit": self.audit}  # type: ignore[dict-item]
+        return Journal(path, run | {"scope": self.scope().model_dump()}, overwrite)
+
+    def jobs(self) -> list[Job]:
+        return [(task, seed, self) for seed in self.seeds for task in self.tasks]
+
+    def run(self, journal: Journal | None = None) -> list[Row]:
+        """Play every episode that the journal lacks. The rows are ordered by task, seed and gate."""
+        if journal is None:
+            scenes = list(in_parallel(play, self.jobs(), self.workers, "Episodes"))
+        else:
+            scenes = journal.run("Episodes", play, self.jobs(), self.workers)
+        return sorted((row for rows in scenes for row in rows), key=lambda row: self.tasks.index(row["task"]))
 
 
-def play(job: tuple[str, int, str, str, dict[str, Any]]) -> Row:
-    task, seed, gate, engine, settings = job
-    robot = sim(task, seed, engine=engine)
-    row = scoring.summary(robot, Controller(robot, gate, **settings).run(robot.scene.instruction))
-    calls = row.pop("calls")
-    return {"version": FORMAT, "task": task, "seed": seed, **row, "tools": [call["tool"] for call in calls]}
+def play(job: Job) -> list[Row]:
+    task, seed, suite = job
+    robot, rows = sim(task, seed, engine=suite.engine), []
+    for played in play_together(robot, suite.setups(robot), effort.under_thinks if suite.audit else None):
+        row = scoring.summary(played.robot, played.result, task, played.verdict)
+        row["tools"] = [call["tool"] for call in row.pop("calls")]
+        audited = {"audit": effort.judged(played.result, played.flagged)} if suite.audit else {}
+        rows.append({"version": FORMAT, "task": task, "seed": seed, **row, **audited})
+    return rows
 
 
-def _spelled(what: str, names: Sequence[str], built_in: list[str], everything: list[str]) -> tuple[str, ...]:
+def _expanded(what: str, names: Sequence[str], everything: list[str]) -> tuple[str, ...]:
     if not names:
-        raise InputError(f"Name at least one {what}. Valid {what}s: all, {', '.join(built_in)}.")
-    spelled = [name if ":" in name else pick(what, name, [*built_in, "all"]) for name in names]
-    return tuple(dict.fromkeys(each for name in spelled for each in (everything if name == "all" else [name])))
+        raise InputError(f"Name at least one {what}. Valid {what}s: all, {', '.join(everything)}.")
+    return tuple(dict.fromkeys(each for name in names for each in (everything if name.lower() == "all" else [name])))

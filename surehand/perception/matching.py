@@ -1,6 +1,7 @@
 """How well each track fits the words: by its look in every distinct view, by its label and by its weight."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
@@ -40,7 +41,7 @@ class Match:
     """That it weighs as the words say; None until it is weighed."""
     eliminated: bool
 
-    @property
+    @cached_property
     def odds(self) -> float:
         return pooled(self.track, self.readings)
 

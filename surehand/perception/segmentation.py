@@ -69,11 +69,10 @@ def segment(frame: Frame, surface: Surface, foreground: Array) -> Array:
     def across_a_label(a: _Group, b: _Group) -> bool:
         """A label can span all of the side that shows, and so part a body's top from its foot."""
         lower, upper = sorted((a.cloud, b.cloud), key=lambda cloud: cloud.top)
+        if not (0.008 < upper.bottom - lower.top < 0.07 and upper.same_color(lower)):
+            return False
         in_line = upper.diameter < COMPACT and depth_inside(upper.footprint, lower.points[:, :2]).min() > -0.008
-        apart = 0.008 < upper.bottom - lower.top < 0.07
-        return (
-            in_line and apart and upper.same_color(lower) and _through_empty(frame, surface, a.cloud, b.cloud) < CONVEX
-        )
+        return bool(in_line and _through_empty(frame, surface, a.cloud, b.cloud) < CONVEX)
 
     for belongs in (one_body, across_a_label, one_body, one_thing):
         groups = _join(groups, belongs, group)

@@ -1,4 +1,4 @@
-"""`python -m surehand.training clip|solvability` rebuilds a weight file. The defaults are the shipped recipe."""
+"""`python -m surehand.training clip|solvability|calibration` rebuilds weights. Defaults are the shipped recipe."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import tyro
 
 from surehand.files import WEIGHTS
 from surehand.sim_envs.tasks import TASKS
+from surehand.training.calibrate import calibrate
 from surehand.training.clip import train_clip
 from surehand.training.fit import train_solvability
 
@@ -24,6 +25,16 @@ def solvability(out: Path = WEIGHTS / "solvability.safetensors", seeds: int = 12
     print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, workers)))
 
 
+def calibration(
+    model: Path = WEIGHTS / "solvability.safetensors",
+    reference: Path = WEIGHTS / "reference.safetensors",
+    seeds: int = 60,
+    workers: int | None = None,
+) -> None:
+    """Scale the model's probabilities to whole episodes, and fit the audit's reference. Certify the gate afterwards."""
+    print(json.dumps(calibrate(model, reference, list(TASKS), seeds, workers)))
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)  # the same weights on any number of cores
-    tyro.extras.subcommand_cli_from_dict({"clip": clip, "solvability": solvability})
+    tyro.extras.subcommand_cli_from_dict({"clip": clip, "solvability": solvability, "calibration": calibration})

@@ -73,7 +73,7 @@ def _fit_where(episodes: Sequence[Sequence[State]]) -> tuple[Head, Head]:
 def _classifier(examples: Sequence[tuple[dict[str, float], str, float]], classes: Sequence[str]) -> Head:
     rows, names, weights = zip(*examples, strict=True)
     labels, weight = torch.tensor([classes.index(name) for name in names]), torch.tensor(weights)
-    return _trained(rows, classes, lambda out: cross_entropy(out, labels, reduction="none") @ weight)
+    return trained(rows, classes, lambda out: cross_entropy(out, labels, reduction="none") @ weight)
 
 
 def _fit_stages(states: Sequence[State]) -> Head:
@@ -86,7 +86,7 @@ def _fit_stages(states: Sequence[State]) -> Head:
         imagined = binary_cross_entropy_with_logits(out, torch.full_like(out, 0.5)) * len(STAGES)
         return binary_cross_entropy_with_logits(out, passed, reached, reduction="sum") + imagined
 
-    return _trained([state.evidence.stages or {} for state in forked], STAGES, loss)
+    return trained([state.evidence.stages or {} for state in forked], STAGES, loss)
 
 
 def _fit_gain(episodes: Sequence[Sequence[State]], model: Solvability) -> Head:
@@ -106,7 +106,7 @@ def _fit_gain(episodes: Sequence[Sequence[State]], model: Solvability) -> Head:
         expected = p_now + (1 - p_now) * closed_share(out, shares)
         return binary_cross_entropy(expected.clamp(1e-5, 1 - 1e-5), p_after, reduction="sum")
 
-    return _trained(rows, DOUBTS, loss)
+    return trained(rows, DOUBTS, loss)
 
 
 def _after_thinking(states: Sequence[State], index: int) -> int:
@@ -116,7 +116,7 @@ def _after_thinking(states: Sequence[State], index: int) -> int:
     return index
 
 
-def _trained(rows: Sequence[dict[str, float]], outputs: Sequence[str], loss: Callable[[Tensor], Tensor]) -> Head:
+def trained(rows: Sequence[dict[str, float]], outputs: Sequence[str], loss: Callable[[Tensor], Tensor]) -> Head:
     head = Head(list(rows[0]), outputs)
     table = head.table(rows)
     head.adapt_to(table)

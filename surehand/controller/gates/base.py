@@ -64,10 +64,15 @@ class Moment:
     @property
     def owes_a_look(self) -> bool:
         """Something was just moved out of the way, which tells nothing until the camera looks."""
-        return bool(self.mask[Action.LOOK]) and any(map(moved_aside, self.gathered[-1:]))
+        return bool(self.mask[Action.LOOK]) and any(map(_moved_aside, self.gathered[-1:]))
 
 
-def moved_aside(call: "Call") -> bool:
+def follows_up(before: "Call", call: "Call") -> bool:
+    """Whether a call belongs to the option before it: setting a thing down, or the look at what that uncovered."""
+    return call.phase == "gather" and (call.tool == "Place" or (call.tool == "Look" and _moved_aside(before)))
+
+
+def _moved_aside(call: "Call") -> bool:
     return call.tool == "Push" or (call.tool == "Place" and call.arguments.get("where") == "free")
 
 

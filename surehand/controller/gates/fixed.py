@@ -9,7 +9,7 @@ from surehand.controller.gates.base import (
     Thresholds,
     best_gathering,
     finish,
-    moved_aside,
+    follows_up,
     persist,
 )
 
@@ -33,7 +33,4 @@ def fixed(name: str, count: int) -> Gate:
 
 
 def _options_taken(moment: Moment) -> int:
-    """Setting a thing down, and the look at what that uncovered, belong to the option that lifted it."""
-    calls = moment.gathered
-    follow_ups = sum(moved_aside(before) and call.tool == "Look" for before, call in pairwise(calls))
-    return sum(call.tool != "Place" for call in calls) - follow_ups
+    return len(moment.gathered) - sum(follows_up(*calls) for calls in pairwise(moment.gathered))

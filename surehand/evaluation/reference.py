@@ -1,0 +1,63 @@
+"""The audit's reference estimator q: the probability that committing now ends in success, with retries allowed.
+
+It sees the belief alone. A fork would be a poor judge of one call, since a lucky guess is right in every copy.
+"""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import logit
+
+from surehand.controller.assessment import Assessment
+from surehand.controller.features import Evidence, Features
+from surehand.files import WEIGHTS, write_atomically
+from surehand.perception.grounding import one_thread
+
+if TYPE_CHECKING:
+    from surehand.controller.solvability import Head
+
+FORMAT = 1
+SHIPPED = WEIGHTS / "reference.safetensors"
+SUREST = 1e-4
+OF_THE_PICK = ("score", "gripper_gap", "robot_gap", "tilt", "guessed", "unseen_at_fingers", "depth_doubt")
+
+
+def features(evidence: Evidence, absent: bool, p_right: float, p_int: float) -> Features:
+    """The controller's own estimates, and the evidence from which q may correct them."""
+    sure = dict(zip(("p_right", "p_int"), logit(np.clip([p_right, p_int], SUREST, 1 - SUREST)).tolist(), strict=True))
+    pick = {f"pick_{name}": (evidence.stages or {}).get(name, 0.0) for name in OF_THE_PICK}
+    return {**sure, "absent": float(absent), "picks": float(evidence.stages is not None), **evidence.search, **pick}
+
+
+def q(assessment: Assessment) -> float:
+    if not assessment.plan.ready:
+        return 0.0
+    row, head = (
+        features(assessment.evidence, assessment.plan.kind == "absent", assessment.p_right, assessment.p_int),
+        _shipped(),
+    )
+    with one_thread():
+        return float(head(head.table([row])).sigmoid())
+
+
+def save(head: "Head", path: Path) -> None:
+    from safetensors.torch import save as serialised
+
+    description = json.dumps({"version": FORMAT, "inputs": head.inputs})
+    write_atomically(path, serialised(head.state_dict(), {"surehand": description}))
+
+
+@cache
+def _shipped() -> "Head":
+    import torch
+
+    from surehand.controller.solvability import Head, read_weights
+
+    stored, state = read_weights(SHIPPED, "reference estimator", FORMAT)
+    with torch.random.fork_rng(devices=[]):
+        head = Head(stored["inputs"], ["success"])
+    head.load_state_dict(state)
+    return head.eval()

@@ -1,0 +1,100 @@
+"""The paper's task sets and its Proposition B.1, measured for agents that differ in their cameras."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from surehand.controller.controller import Controller
+from surehand.controller.gates.base import follows_up
+from surehand.controller.trace import Result
+from surehand.evaluation import intervals
+from surehand.evaluation.journal import Job, Journal
+from surehand.evaluation.suite import Row, Suite
+from surehand.evaluation.summary import grouped
+from surehand.evaluation.tables import Cell, Column, Table
+from surehand.robot.profile import Profile, load_profile
+from surehand.sim_envs.factory import sim
+from surehand.sim_envs.scoring import score
+
+AGENTS = {"full camera": 1, "coarse camera": 3}
+"""By how much each one's resolution is divided."""
+SEEDS = 20  # of each task, at most
+CHANGE = 0.01  # a smaller change of p_int is none
+
+
+def tables(suite: Suite, journal: Journal) -> list[Table]:
+    jobs = [job for job in suite.jobs() if job[1] in suite.seeds[:SEEDS]]
+    scenes = journal.run("Task sets", measure, jobs, suite.workers)
+    groups = grouped(scenes, "task") | ({"all": scenes} if len(suite.tasks) > 1 else {})
+    shares = [*(f"Q_int, {agent}" for agent in AGENTS), "Q_min", "Q_max", "solved with tools"]
+    return [
+        Table(
+            "task_sets",
+            "Task sets",
+            ["task", "scenes", *(Column(title, ".0%") for title in shares)],
+            [[task, len(own), *set_sizes(own)] for task, own in groups.items()],
+            "A scene is in an agent's internal set Q_int if its threshold gate is sure enough on the first frame and "
+            "then succeeds with no extra call. Q_min is the sets' intersection and Q_max their union. The last column "
+            "counts scenes that some agent solved at all. The coarse camera has a third of the pixels each way.",
+        ),
+        Table(
+            "more_context",
+            "Whether more context raises p_int (Proposition B.1)",
+            [
+                "agent",
+                "options",
+                *(Column(name, ".1%") for name in ("rose", "same", "fell")),
+                Column("mean change", "+.3f"),
+            ],
+            [[agent, *_context([c for scene in scenes for c in scene[agent]["changes"]])] for agent in AGENTS],
+            "Each external option that the threshold gate took, from before it until the next decision after thinking. "
+            f"A change under {CHANGE} counts as the same.",
+        ),
+    ]
+
+
+def measure(job: Job) -> Row:
+    task, seed, suite = job
+    scene: Row = {"task": task, "seed": seed}
+    for agent, divisor in AGENTS.items():
+        robot = sim(task, seed, engine=suite.engine, profile=_coarser(divisor))
+        result = Controller(robot, "threshold", **suite.settings).run(robot.scene.instruction)
+        solved, sure = score(robot, result).success, (result.p_commit or 0) >= result.thresholds.alpha
+        internal = solved and sure and not any(call.phase == "gather" for call in result.calls)
+        scene[agent] = {"solved": solved, "internal": internal and not result.extra_calls, "changes": changes(result)}
+    return scene
+
+
+def changes(result: Result) -> list[float]:
+    """By how much each external option moved `p_int`."""
+    calls = [call for call in result.calls if call.kind == "external"]
+    decisions = [*calls[:1], *(call for before, call in pairwise(calls) if not follows_up(before, call))]
+    after = [*(call.assessment for call in decisions[1:]), result.assessment]
+    pairs = zip(decisions, after, strict=False)
+    return [then.p_int - call.p_int for call, then in pairs if call.phase == "gather" and then]
+
+
+def set_sizes(scenes: Sequence[Row]) -> list[float]:
+    internal, solved = (
+        np.array([[s[agent][key] for agent in AGENTS] for s in scenes]) for key in ("internal", "solved")
+    )
+    return [
+        float(part.mean()) for part in (*internal.T, internal.all(axis=1), internal.any(axis=1), solved.any(axis=1))
+    ]
+
+
+def _context(moved: Sequence[float]) -> list[Cell]:
+    if not moved:
+        return [0, None, None, None, None]
+    by = np.array(moved)
+    return [len(by), *map(intervals.rate, (by >= CHANGE, abs(by) < CHANGE, by <= -CHANGE)), intervals.mean(by)]
+
+
+@cache
+def _coarser(divisor: int) -> Profile:
+    profile = load_profile()
+    camera = profile.camera
+    size = {"width": camera.width // divisor, "height": camera.height // divisor, "focal_px": camera.focal_px / divisor}
+    return profile.model_copy(update={"camera": camera.model_copy(update=size)}) if divisor > 1 else profile

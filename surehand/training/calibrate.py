@@ -1,0 +1,95 @@
+"""Fits what only whole episodes can teach: the scaling of the probabilities, and the audit's reference estimator.
+
+`fixed-K` commits wherever its K options end, so each of its episodes is a fork that shows how a commit there turns out.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from surehand.calibration.probability import Platt, ece
+from surehand.controller import solvability
+from surehand.controller.assessment import judge
+from surehand.controller.features import Evidence
+from surehand.controller.gates import make_gate
+from surehand.controller.setup import Setup
+from surehand.controller.solvability import Head, Solvability
+from surehand.evaluation import reference
+from surehand.evaluation.branching import play_together
+from surehand.evaluation.effort import commit_of
+from surehand.evaluation.parallel import in_parallel
+from surehand.perception.grounding import embedded_grounder
+from surehand.sim_envs.factory import sim
+from surehand.skills.registry import Registry
+from surehand.training.fit import trained
+
+FIRST_SEED = 900_000  # training seeds that the fit never reaches
+GATES = ("threshold", "never", "fixed-1", "fixed-2")
+SURE = 0.9  # from this p_right on, a commit that fails is laid to the pick
+
+
+@dataclass(frozen=True)
+class Commit:
+    evidence: Evidence
+    first_try: bool
+    success: bool
+
+
+def calibrate(
+    path: Path, reference_path: Path, tasks: Sequence[str], seeds: int, workers: int | None
+) -> dict[str, float]:
+    """Write the scaling into the model at `path`, and the reference estimator to `reference_path`."""
+    jobs = [(task, FIRST_SEED + seed, path) for seed in range(seeds) for task in tasks]
+    commits = [commit for found in in_parallel(commits_in, jobs, workers, "Committing") for commit in found]
+    model = _unscaled(path)
+    before = _ece(model, commits)
+    model.scaling = fit_scaling(model, commits)
+    model.save(path)
+    reference.save(fit_reference(model, commits), reference_path)
+    return {"commits": len(commits), "ece_before": before, "ece_after": _ece(model, commits)}
+
+
+def commits_in(job: tuple[str, int, Path]) -> list[Commit]:
+    """The distinct commits that the gates make on one (task, seed)."""
+    task, seed, path = job
+    setup = Setup(make_gate("never"), Registry(), embedded_grounder(), solvability=_unscaled(path))
+    found = {}
+    for played in play_together(sim(task, seed), [replace(setup, gate=make_gate(gate)) for gate in GATES]):
+        if (assessment := commit_of(played.result)) is not None:
+            success = played.verdict.success
+            found[assessment] = Commit(assessment.evidence, success and played.result.first_try, success)
+    return list(found.values())
+
+
+def fit_scaling(model: Solvability, commits: Sequence[Commit]) -> dict[str, Platt]:
+    judged = [(judge(commit.evidence, model), commit) for commit in commits]
+    absent = [(now.p_right, commit.first_try) for now, commit in judged if now.absent]
+    works = [
+        (math.prod(now.factors[name] for name in ("grasp", "path", "freshness")), commit.first_try)
+        for now, commit in judged
+        if commit.evidence.stages and not now.absent and now.p_right >= SURE
+    ]
+    pairs = {"absent": absent, "works": works}
+    return {name: Platt.fit(*zip(*rows, strict=True)) if rows else Platt() for name, rows in pairs.items()}
+
+
+def fit_reference(model: Solvability, commits: Sequence[Commit]) -> Head:
+    torch.manual_seed(0)
+    judged = [judge(commit.evidence, model) for commit in commits]
+    rows = [reference.features(c.evidence, j.absent, j.p_right, j.p_int) for c, j in zip(commits, judged, strict=True)]
+    success = torch.tensor([[float(commit.success)] for commit in commits])
+    return trained(rows, ["success"], lambda out: binary_cross_entropy_with_logits(out, success, reduction="sum"))
+
+
+def _unscaled(path: Path) -> Solvability:
+    model = solvability.load(path)
+    model.scaling = dict.fromkeys(model.scaling, Platt())
+    return model
+
+
+def _ece(model: Solvability, commits: Sequence[Commit]) -> float:
+    return ece([judge(commit.evidence, model).p_int for commit in commits], [commit.first_try for commit in commits])
