@@ -1,0 +1,93 @@
+"""The quick geometry against slow, plain statements of the same thing."""
+
+import numpy as np
+import pytest
+from helpers import ARM, PROFILE
+from scipy import ndimage
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from surehand.perception.clearance import FAR, Clearance, distance_field
+from surehand.perception.cloud import Cloud, depth_inside, top_of
+from surehand.perception.depth import empty_until
+from surehand.perception.space import OVERHANG, Space
+from surehand.perception.voxels import FREE, UNSEEN, VOXEL, Voxels, grid_for
+from surehand.robot.poses import from_rotations
+from surehand.robot.skin import moved
+from surehand.skills.planner import Planner
+
+GRID = grid_for(PROFILE.workspace)
+BOX = PROFILE.workspace
+seeds = pytest.mark.parametrize("seed", range(3))
+
+
+def specks(rng, share):
+    return rng.random(GRID.shape) < share
+
+
+@pytest.mark.parametrize("share", [1e-4, 1e-2, 0.5])
+def test_the_distance_field_is_the_exact_transform_up_to_its_cap(share):
+    blocked = specks(np.random.default_rng(0), share)
+    exact = np.minimum(ndimage.distance_transform_edt(~blocked), FAR / VOXEL + 0.5)
+    assert np.array_equal(distance_field(blocked), exact)
+
+
+@seeds
+def test_skipping_spheres_never_hides_the_nearest(seed):
+    rng = np.random.default_rng(seed)
+    clearance, skin = Clearance(specks(rng, 2e-4), GRID, PROFILE), ARM.gripper_skin(0.05)
+    places = rng.uniform(np.subtract(BOX.low, (0.1, 0.3, 0)), np.add(BOX.high, 0.1), (100, 3))
+    poses = from_rotations(Rotation.random(100, rng=seed).as_matrix(), places)
+    one_by_one = np.array([clearance.of(moved(T, skin)[:, None]).min() for T in poses])
+    assert one_by_one.min() < 0 < 0.01 < one_by_one.max()
+    assert clearance.of(skin, poses) == pytest.approx(one_by_one, abs=1e-12)
+    assert clearance.of(skin, poses, enough=0.01) == pytest.approx(np.minimum(one_by_one, 0.01), abs=1e-12)
+
+
+@seeds
+def test_the_planner_measures_every_link(seed):
+    rng = np.random.default_rng(seed)
+    clearance, path = Clearance(specks(rng, 1e-3), GRID, PROFILE), rng.uniform(*PROFILE.per_joint("range").T, (60, 7))
+    links, tool = ARM.sweep(path)
+    assert np.array_equal(tool, [ARM.tool_pose(joints) for joints in path])
+    whole = np.minimum(clearance.of(links), clearance.of(ARM.gripper_skin(0.04), tool) + 0.005)
+    assert Planner(ARM, clearance, 0.04, slack=0.005).gaps(path) == pytest.approx(whole, abs=1e-12)
+
+
+@seeds
+def test_unseen_space_is_blocked_beside_and_above_what_could_hold_it(seed):
+    rng, voxels = np.random.default_rng(seed), Voxels(GRID)
+    voxels.state[specks(rng, 0.4)] = FREE
+    space, unseen = Space(voxels, [], PROFILE), voxels.state == UNSEEN
+    space.owner[specks(rng, 1e-3)] = 1
+    expected = ndimage.binary_dilation(space.owner > 0, iterations=OVERHANG, mask=unseen)
+    for z in range(GRID.shape[2]):
+        expected[..., z] |= unseen[..., z] & (expected[..., z - 1] if z else True)
+    assert np.array_equal(space.blocked, expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 50])
+@pytest.mark.parametrize("place", [BOX.center, BOX.low, (2, 2, 0.1)], ids=["inside", "corner", "outside"])
+@pytest.mark.parametrize("margin", [-0.004, 0.045])
+def test_a_prism_holds_every_voxel_near_the_footprint(count, place, margin):
+    points = np.add(place, np.random.default_rng(0).uniform(-0.03, 0.03, (count, 3))) + np.array([0, 0, 0.05])
+    cloud, heights = Cloud(points, np.zeros(4)), GRID.centers[..., 2]
+    expected = (depth_inside(cloud.footprint, GRID.centers[..., :2]) > -margin) & (heights < cloud.top)
+    assert np.array_equal(Space(Voxels(GRID), [], PROFILE).prism(cloud, margin, 0.0), expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 101, 500])
+def test_a_cloud_agrees_with_numpy_and_scipy(count):
+    a, b = np.random.default_rng(count).uniform(0, 0.05, (2, count, 3))
+    b[:, 0] += 0.03
+    assert top_of(a) == pytest.approx(np.quantile(a[:, 2], 0.99), abs=1e-15)
+    assert Cloud(a, np.zeros(4)).share_near(Cloud(b, np.zeros(4)), 0.007) == (KDTree(b).query(a)[0] < 0.007).mean()
+
+
+@pytest.mark.parametrize("window", [3, 5, 7])
+def test_a_dropout_takes_its_rim_and_a_large_hole_proves_nothing(window):
+    depth = np.full((60, 80), 0.5, np.float32)
+    depth[10:13, 10:13] = depth[30:50, 40:43] = 0
+    reach = empty_until(depth, window)
+    assert (reach[:25] == 0.5).all()
+    assert not reach[30:50, 40:43].any()
