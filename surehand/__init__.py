@@ -7,10 +7,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from surehand import gym_ids
+from surehand.version import __version__ as __version__
 
 gym_ids.register()
-
-__version__ = "0.1.0"
 
 _HOMES = {
     "Action": "controller.actions",

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, ValidationError, model_validator
 
-from surehand import __version__
 from surehand.calibration.risk import fixed_sequence
 from surehand.errors import InputError, describe
 from surehand.files import WEIGHTS, read_text, write_atomically
 from surehand.perception.grounding import ClipGrounder
 from surehand.robot.profile import Profile, Record
 from surehand.robot.protocol import Robot
+from surehand.version import __version__
 
 if TYPE_CHECKING:
     from surehand.controller.setup import Setup
@@ -165,20 +165,14 @@ def scope_of(setup: "Setup", robot: Robot) -> Scope:
 @cache
 def _profile_digest(profile: Profile) -> str:
     """The URDF counts by its content, since its path differs between machines."""
-    return _digest(profile.model_dump_json(exclude={"urdf"}), read_text(profile.urdf_path))
+    return _digest(profile.model_dump_json(exclude={"urdf"}), read_text(profile.urdf_path()))
 
 
 def _describe_part(part: Any) -> str:
     """A built-in part's name; a user's part's name and source, though not the data that it loads."""
-    if part is None:
-        return ""
-    return _describe_code(part if inspect.isroutine(part) else type(part))
-
-
-@cache
-def _describe_code(code: Any) -> str:
+    code = part if inspect.isroutine(part) else type(part)
     name = getattr(code, "__qualname__", "")
-    if not str(getattr(code, "__module__", "")).startswith("surehand."):
+    if part is not None and not str(getattr(code, "__module__", "")).startswith("surehand."):
         with suppress(OSError, TypeError):
             return name + inspect.getsource(code)
     return name
