@@ -59,7 +59,7 @@ def split_under_lid(pixels: Array, points: Array, reliable: Array, frame: Frame,
     probes = np.column_stack([np.tile(edge, (len(heights), 1)), np.repeat(heights, len(edge))])
     hanging = seen_empty(probes, frame, surface).reshape(len(heights), -1)
     hanging &= ~hanging[heights > top - THINNEST_LID].any(axis=0)  # such a line was outside the body from the start
-    lasting: Array = np.lib.stride_tricks.sliding_window_view(hanging, CLEAR_RUNGS, axis=0).all(axis=2)
+    lasting = np.asarray(np.lib.stride_tricks.sliding_window_view(hanging, CLEAR_RUNGS, axis=0).all(axis=2))
     if lasting.any(axis=0).sum() < UNDERCUT:
         return [pixels]
     above = points[pixels, 2] > heights[lasting.any(axis=1).argmax()] + RUNG / 2
