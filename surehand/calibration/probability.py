@@ -89,8 +89,11 @@ class Platt:
     offset: float = 0.0
 
     @staticmethod
-    def fit(p: ArrayLike, outcomes: ArrayLike) -> "Platt":
-        """The likeliest map under a weak Gaussian prior about the identity, so that one-class data has one too."""
+    def fit(p: ArrayLike, outcomes: ArrayLike, shift_only: bool = False) -> "Platt":
+        """The likeliest map under a weak Gaussian prior about the identity, so that one-class data has one too.
+
+        `shift_only` keeps the slope at 1: the map for a change of base rate.
+        """
         from scipy.optimize import minimize  # slow to import, and applying a map does not need it
 
         p, outcomes = _checked(p, outcomes)
@@ -103,7 +106,8 @@ class Platt:
             value = np.sum(np.logaddexp(0, z) - y * z) + PRIOR_PRECISION * (away @ away) / 2
             return float(value), x.T @ (expit(z) - y) + PRIOR_PRECISION * away
 
-        best = minimize(loss, identity, jac=True, method="L-BFGS-B", bounds=[(MIN_SLOPE, None), (None, None)])
+        slopes = (1.0, 1.0) if shift_only else (MIN_SLOPE, None)
+        best = minimize(loss, identity, jac=True, method="L-BFGS-B", bounds=[slopes, (None, None)])
         return Platt(float(best.x[0]), float(best.x[1]))
 
     @overload

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from surehand.calibration.probability import Platt
 from surehand.controller.features import Evidence, Features, evidence_in
-from surehand.perception.maps import Maps
+from surehand.perception.maps import NAMES, Maps
 from surehand.perception.view import View
 from surehand.robot.poses import Array
 from surehand.skills.contract import Option, Tool
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from surehand.controller.solvability import Solvability
 
 FACTORS = ("found", "identity", "grasp", "path", "freshness")
+# No view tells which of two objects that plainly fit was meant. Their readings wander from view to view, though, and
+# the fitted gain takes that for progress: it would spend the budget on looks before it asked.
+TWIN_VIEWS = 0.1
 CHECKED = 12  # of a tool's options, how many are tried for one that can be done
 
 
@@ -141,6 +144,8 @@ def assess(situation: Situation, model: "Solvability", registry: Registry) -> As
 def priced(options: list[Option], model: "Solvability", features: Features, p_int: float) -> list[Option]:
     """The options with their gains filled in, best first."""
     gains = model.gains(features, p_int, [option.reveals for option in options]) if options else []
+    if features["twins"]:
+        gains = [g * TWIN_VIEWS if o.reveals.keys() <= {*NAMES} else g for o, g in zip(options, gains, strict=True)]
     filled = (o if o.gain is not None else replace(o, gain=gain) for o, gain in zip(options, gains, strict=True))
     return sorted(filled, key=worth, reverse=True)
 

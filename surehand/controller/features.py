@@ -26,6 +26,7 @@ _OUTLOOK = (
     "holes",
     "rivals",
 )
+PLAINLY = 0.9  # a fit that no further view is likely to overturn
 NO_MATCH = float(np.log(SUREST))
 
 
@@ -168,6 +169,9 @@ def outlook_features(situation: Situation, search: Features) -> Features:
     return {
         **{name: search[name] for name in _OUTLOOK},
         "burdened": float(situation.target is not None and situation.space.burden_of(situation.target) is not None),
+        "twins": float(
+            search["rival_fit"] > PLAINLY and not search["rival_is_near"] and not situation.belief.inquiry.asked
+        ),
         "imagined": float(situation.target is not None and situation.target.imagined),
         "identity_mass": float(np.log1p(maps.identity.sum())),
         "grasp_mass": float(np.log1p(maps.grasp.sum())),

@@ -22,6 +22,7 @@ PLANNERS = {"bin": place_plan.to_bin, "free": place_plan.aside, "back": place_pl
 PAST_FINGERS = 0.12  # metres from the camera
 SEEN_IN_BIN = 40  # pixels of the object's colour that confirm it
 BLOCKED_TWICE = 2
+PLAIN_WEIGHT = 2.0  # log-odds
 
 
 class PlaceArguments(Arguments):
@@ -42,7 +43,7 @@ class Place(Tool[PlaceArguments]):
 
     def options(self, situation: Situation) -> Iterator[Option]:
         held = situation.belief.held
-        if held is None or (held.track is situation.target and situation.matches[0].fit > 0.5):
+        if held is None or (held.track is situation.target and not _another_may_fit_better(situation)):
             return
         where = "free" if held.covering and _route(situation, PlaceArguments(where="free")) else "back"
         purpose = "set it out of the way" if where == "free" else "put it back, and free the gripper"
@@ -78,8 +79,15 @@ class Place(Tool[PlaceArguments]):
             if state.gripper_width < STILL_HELD * situation.gripper_width and not (last and arguments.where == "bin"):
                 if last or not arrived:
                     back_out(robot, arm, leg)
-                failed("dropped")
                 belief.held = None
+                if (
+                    arguments.where == "bin"
+                    and arrived
+                    and leg is plan.inward[-2]
+                    and _seen_in_bin(robot.capture(), held, belief)
+                ):
+                    return ToolResult("delivered", "it fell from the fingers over the bin, and was seen there")
+                failed("dropped")
                 belief.lost(held.shape.top - held.base)
                 return ToolResult("dropped", "the object fell out of the fingers on the way")
             # On the way down, contact means that it stands: on the table, or on whatever is in the bin.
@@ -100,6 +108,13 @@ class Place(Tool[PlaceArguments]):
         if not _seen_in_bin(robot.capture(), held, belief):
             return ToolResult("unconfirmed", "released it over the bin, but cannot see it there")
         return ToolResult("delivered", "released it, and saw it in the bin")
+
+
+def _another_may_fit_better(situation: Situation) -> bool:
+    """Than the likeliest object, which is held: it fits poorly, or its weight is borderline and others are unweighed."""
+    held = situation.matches[0]
+    unweighed = any(match.weight is None for match in situation.standing if match is not held)
+    return held.fit <= 0.5 or (held.weight is not None and held.weight < PLAIN_WEIGHT and unweighed)
 
 
 def _route(situation: Situation, arguments: PlaceArguments) -> place_plan.PlacePlan | None:

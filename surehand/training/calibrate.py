@@ -73,8 +73,12 @@ def fit_scaling(model: Solvability, commits: Sequence[Commit]) -> dict[str, Plat
         for now, commit in judged
         if commit.evidence.stages and not now.absent and now.p_right >= SURE
     ]
-    pairs = {"absent": absent, "works": works}
-    return {name: Platt.fit(*zip(*rows, strict=True)) if rows else Platt() for name, rows in pairs.items()}
+    # Targets are missing more often in the fitting mix than in the tasks, which shifts the odds and no more.
+    return {"absent": _platt(absent, shift_only=True), "works": _platt(works, shift_only=False)}
+
+
+def _platt(rows: Sequence[tuple[float, bool]], shift_only: bool) -> Platt:
+    return Platt.fit([p for p, _ in rows], [came_true for _, came_true in rows], shift_only) if rows else Platt()
 
 
 def fit_reference(model: Solvability, commits: Sequence[Commit]) -> Head:

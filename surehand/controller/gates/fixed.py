@@ -13,7 +13,7 @@ from surehand.controller.gates.base import (
     persist,
 )
 
-TUNED = 3
+TUNED = 3  # the least K within 2 points of the best success, on calibration seeds
 
 
 def fixed(name: str, count: int) -> Gate:
