@@ -3,7 +3,7 @@ PYTHON ?= $(shell python3.11 -c '' 2>/dev/null && echo python3.11 || echo python
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test check install results weights
+.PHONY: demo test check install results tuning weights certificate
 
 demo: $(READY)
 	$(BIN)/surehand run --task occluded --seed 3 --out runs/demo --overwrite
@@ -19,17 +19,33 @@ check: $(READY)
 
 install: $(READY)
 
-# The measurements of docs/results.md at 100 seeds a task, in about an hour on two cores.
+# The measurements of docs/results.md, in about two hours on two cores.
+LOOKED := clear,occluded,absent,lookalike
+EVAL := $(BIN)/surehand eval --overwrite
 results: $(READY)
-	$(BIN)/surehand eval --tasks all,mixed --gates threshold --out runs/mujoco --overwrite
-	$(BIN)/surehand eval --tasks all --gates threshold --engine pybullet --out runs/pybullet --overwrite
-	$(BIN)/surehand eval --tasks occluded --gates never --out runs/never --overwrite
-	$(BIN)/python benchmarks/ablation.py --baseline runs/mujoco/episodes.jsonl --out runs/ablation
+	$(EVAL) --gates threshold,never,always,scripted,fixed-1,fixed-2,fixed-K --seeds 2000000:2000200 --audit --out runs/gates
+	$(EVAL) --gates threshold,info-gain --tasks $(LOOKED) --seeds 2000000:2000200 --out runs/info-gain
+	$(EVAL) --gates threshold --tasks mixed --out runs/mixed
+	$(EVAL) --gates threshold --engine pybullet --out runs/pybullet
+	$(BIN)/python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
+	$(BIN)/python benchmarks/maps.py
 	$(BIN)/python benchmarks/cost.py
+
+# The runs on calibration seeds from which the baselines' defaults were chosen; see docs/gates.md.
+tuning: $(READY)
+	$(EVAL) --gates scripted@28/2,scripted@48/2,scripted@68/2,scripted@48/3,fixed-1,fixed-2,fixed-3,fixed-4 \
+		--seeds 1900000:1900015 --out runs/tuning
+	$(EVAL) --gates info-gain@1/10,info-gain@1/100,info-gain@1/300,info-gain@2/10,info-gain@2/100,info-gain@3/10 \
+		--tasks $(LOOKED) --seeds 1900000:1900020 --out runs/tuning-looks
 
 weights: $(READY)
 	$(BIN)/python -m surehand.training clip
 	$(BIN)/python -m surehand.training solvability
+	$(BIN)/python -m surehand.training calibration
+	$(MAKE) certificate
+
+certificate: $(READY)
+	$(BIN)/surehand calibrate gate --risk 0.02 --out surehand/weights/certificate.json --overwrite
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Surehand needs Python 3.11 or later. Run: make PYTHON=/path/to/python3.11")'

@@ -181,3 +181,18 @@ def test_the_terminal_operator_reads_an_answer_or_times_out(typed, answer, monke
 def test_a_cover_that_was_set_on_an_empty_spot_hides_nothing():
     result, verdict = played(scene(thing("top", "blue cover", LEFT)))
     assert (result.outcome, verdict.success, tools(result).count("PickUp")) == ("absent", True, 1)
+
+
+def test_twins_are_asked_about_before_any_look():
+    robot = sh.sim("ambiguous", 512)
+    assert tools(sh.Controller(robot).run(robot.scene.instruction))[0] == "Ask"
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [503, 504, 552, 554],
+    ids=["wholly under a lid", "under a long cover", "top and foot seen apart", "falls over the bin"],
+)
+def test_awkward_covered_scenes_are_solved(seed):
+    robot = sh.sim("covered", seed)
+    assert sh.score(robot, sh.Controller(robot).run(robot.scene.instruction)).success

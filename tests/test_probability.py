@@ -73,3 +73,10 @@ def test_platt_on_floats_and_certainties():
 def test_bad_input_is_refused(p, outcomes):
     with pytest.raises(ValueError, match="must"):
         ece(p, outcomes)
+
+
+def test_a_shift_alone_recovers_a_change_of_base_rate():
+    rng = np.random.default_rng(0)
+    p = rng.uniform(0.05, 0.95, 20_000)
+    fitted = Platt.fit(p, rng.random(len(p)) < Platt(1.0, -0.6)(p), shift_only=True)
+    assert fitted.slope == 1 and fitted.offset == pytest.approx(-0.6, abs=0.05)

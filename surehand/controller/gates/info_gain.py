@@ -22,7 +22,7 @@ MARGIN = 0.03  # metres round the object's points
 SAME_GRASP = 0.02  # metres
 
 
-def info_gain(name: str, thresholds: Thresholds, views: float = 1, least_voxels: float = 100) -> Gate:
+def info_gain(name: str, thresholds: Thresholds, views: float = 1, least_voxels: float = 300) -> Gate:
     if views < 1 or views % 1:
         raise InputError(f"{name} must be info-gain@VIEWS/VOXELS, where a grasp is stable over 1 or more whole views.")
 

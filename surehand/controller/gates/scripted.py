@@ -13,7 +13,7 @@ AZIMUTHS = {2: (70, -70), 3: (90, 0, -90)}  # degrees from the base's x axis; wi
 WHEN_STUCK = (Action.PICK_UP, Action.MOVE_TO, Action.PUSH, Action.LOOK, Action.OWN_TOOL)
 
 
-def scripted(name: str, thresholds: Thresholds, elevation: float = 48, looks: float = 2) -> Gate:
+def scripted(name: str, thresholds: Thresholds, elevation: float = 68, looks: float = 2) -> Gate:
     if looks not in AZIMUTHS or not 0 < elevation <= 90:
         raise InputError(f"{name} must be scripted@ELEVATION/LOOKS: up to 90 degrees, and 2 or 3 looks.")
 
