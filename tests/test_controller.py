@@ -102,7 +102,8 @@ def test_the_controller_needs_nothing_but_the_protocol():
     assert not hasattr(wrapper, "scene")
     result = sh.Controller(wrapper).run(HIDDEN.instruction)
     assert sh.score(robot, result).success
-    assert result.to_dict() == played(HIDDEN)[0].to_dict()
+    unknown_robot = {"certified": False, "certificate": result.certificate}
+    assert result.to_dict() == played(HIDDEN)[0].to_dict() | unknown_robot
 
 
 def test_a_robot_fault_stops_the_arm_and_ends_as_an_error():

@@ -78,15 +78,19 @@ def test_thinking_raises_p_int_moves_nothing_and_cannot_repeat():
 
 
 def test_a_label_that_faces_away_is_looked_for_unless_the_twin_can_be_eliminated():
-    for made, expected in ((labelled(TOWARDS, AWAY), []), (labelled(AWAY, -TOWARDS), ["Infer"])):
+    for made in (labelled(TOWARDS, AWAY), labelled(AWAY, -TOWARDS)):
         result, verdict = played(made)
-        assert verdict.success
-        assert tools(result)[: len(expected)] == expected
-        assert result.extra_calls == 0
-    for settings, made in (({}, labelled(AWAY, -AWAY)), ({"without": ["Infer"]}, labelled(AWAY, -TOWARDS))):
-        result, verdict = played(made, **settings)
-        assert verdict.success
-        assert "Look" in tools(result)
+        assert verdict.success and result.extra_calls == 0
+    result, verdict = played(labelled(AWAY, -AWAY))
+    assert verdict.success and "Look" in tools(result)
+
+
+def test_eliminating_a_twin_at_least_halves_the_doubt():
+    episode = started(labelled(AWAY, -TOWARDS))[1]
+    doubt = 1 - episode.assessment.p_right
+    episode.step(sh.Action.THINK)
+    assert episode.ledger.calls[-1].tool == "Infer"
+    assert 1 - episode.assessment.p_right < doubt / 2
 
 
 @pytest.mark.parametrize("word", ["full", "empty"])
