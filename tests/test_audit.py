@@ -95,6 +95,18 @@ def test_an_interrupted_eval_resumes_and_gives_the_same_episodes(tmp_path, monke
     assert main(words("cut")) == 2
 
 
+def test_an_eval_does_not_resume_after_the_users_gate_was_edited(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "quitter.py").write_text("def gate(observation, mask):\n    return 1\n")
+    job = suite.Suite.checked(["helpers:plain"], ["quitter:gate"], range(1), "mujoco", {}, 1)
+    job.run(job.journal(tmp_path / "progress.jsonl", False))
+    job.journal(tmp_path / "progress.jsonl", False)
+    (tmp_path / "quitter.py").write_text("def gate(observation, mask):\n    return 0\n")
+    with pytest.raises(sh.InputError, match="code of your own"):
+        job.journal(tmp_path / "progress.jsonl", False)
+
+
 def test_eval_writes_the_audit(tmp_path):
     words = ["--tasks", "clear", "--gates", "threshold,fixed-3", "--seeds", "0:2", "--workers", "1", "--audit"]
     assert main(["eval", *words, "--out", str(tmp_path)]) == 0

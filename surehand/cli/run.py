@@ -60,7 +60,8 @@ class Run(ControllerOptions):
         print(f'{source}, seed {self.seed}: "{instruction}"', flush=True)
         result = controller.run(instruction, lambda call: print(call.narrate(), flush=True))
         task = str(source) if self.scene or ":" in str(source) else str(source).strip().lower()
-        summary = {"task": task, "seed": self.seed, **scoring.summary(robot, result, task)}
+        posed = task if instruction == robot.scene.instruction else f"{task} with other words"
+        summary = {"task": task, "seed": self.seed, **scoring.summary(robot, result, posed)}
         print(result.narrate())
         print(summary["certificate"])
         print(f"The simulator says: {scoring.in_words(summary)}.")

@@ -52,6 +52,6 @@ class Journal:
         if self._done and (changed := [key for key in self._head if head.get(key) != self._head[key]]):
             then = "; ".join(f"{key} {head.get(key)}" for key in changed if key != "scope")
             raise InputError(
-                f"{self.path} holds an interrupted run that had {then or 'another model, profile or version'}. "
+                f"{self.path} holds an interrupted run that had {then or 'another model, profile, version or code of your own'}. "
                 "Repeat that command to finish it, choose another --out, or add --overwrite."
             )

@@ -1,5 +1,7 @@
 """Many scored episodes: every gate on every seed of every task."""
 
+import hashlib
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +22,7 @@ from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import GENERATORS, TASKS
 
 FORMAT = 1
-SWEEP = (*(f"threshold@{alpha}" for alpha in (0.3, 0.5, 0.7, 0.8, 0.9)), *(f"fixed-{count}" for count in range(6)))
+SWEEP = (*(f"threshold@{alpha}" for alpha in (0.5, 0.7, 0.8, 0.9, 0.95)), *(f"fixed-{count}" for count in range(6)))
 Row = dict[str, Any]
 
 
@@ -61,9 +63,10 @@ class Suite:
         return scope_of(self.setups(robot)[0], robot)
 
     def journal(self, path: Path, overwrite: bool) -> Journal:
-        run = {"tasks": self.tasks, "gates": self.gates, "seeds": f"{self.seeds.start}:{self.seeds.stop}"}
-        run |= {"engine": self.engine, "settings": self.settings, "audit": self.audit}  # type: ignore[dict-item]
-        return Journal(path, run | {"scope": self.scope().model_dump()}, overwrite)
+        run: Row = {"tasks": self.tasks, "gates": self.gates, "seeds": f"{self.seeds.start}:{self.seeds.stop}"}
+        run |= {"engine": self.engine, "settings": self.settings, "audit": self.audit}
+        own = [_source_digest(name) for name in (*self.tasks, *self.gates)]
+        return Journal(path, run | {"scope": [self.scope().model_dump(), own]}, overwrite)
 
     def jobs(self) -> list[Job]:
         return [(task, seed, self) for seed in self.seeds for task in self.tasks]
@@ -86,6 +89,13 @@ def play(job: Job) -> list[Row]:
         audited = {"audit": effort.judged(played.result, played.flagged)} if suite.audit else {}
         rows.append({"version": FORMAT, "task": task, "seed": seed, **row, **audited})
     return rows
+
+
+def _source_digest(name: str) -> str | None:
+    """A hash of the file behind a user's task, gate or certificate, which has been loaded."""
+    module = sys.modules.get(name.partition(":")[0]) if ":" in name else None
+    file = name if name.lower().endswith(".json") else getattr(module, "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
 
 
 def _expanded(what: str, names: Sequence[str], everything: list[str]) -> tuple[str, ...]:
