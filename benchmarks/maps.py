@@ -34,6 +34,8 @@ ERRORS = {
     "identity": "a track: its fit to the words is on the wrong side of a half",
     "depth": "an object's pixel that has a reading: it is off by more than 5 mm",
     "grasp": "a voxel in the hand's room above the target that the belief gives to no object: it is solid",
+    "occlusion, unseen only": "the same, without the spots that were seen",
+    "grasp, unseen only": "the same, without the voxels that were seen",
 }
 Scored = tuple[np.ndarray, np.ndarray]
 
@@ -73,11 +75,14 @@ def _errors(situation: sh.Situation, robot: SimRobot, exact: SimRobot) -> dict[s
         near = np.linalg.norm(centers - np.append(cloud.center[:2], cloud.top), axis=-1) < HAND_ROOM
         room = near & (centers[..., 2] > cloud.top - 0.04) & (space.owner == 0)
         solid = np.min([p.distance(centers[room]) for p in placed], axis=0) < 0
+    unseen = space.unknown
     return {
         "occlusion": (maps.occlusion.max(axis=2).ravel(), spots.ravel()),
         "identity": (np.array(doubts), np.array(misread, bool)),
         "depth": (maps.images(view)["depth"][read], off[read]),
         "grasp": (maps.grasp[room], solid),
+        "occlusion, unseen only": (maps.occlusion.max(axis=2)[unseen[..., 1]], spots[unseen[..., 1]]),
+        "grasp, unseen only": (maps.grasp[room & unseen], solid[unseen[room]]),
     }
 
 
