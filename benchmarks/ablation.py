@@ -1,6 +1,6 @@
 """Takes each tool away on the task that is meant to need it, and prints the table in docs/results.md.
 
-python benchmarks/ablation.py --baseline runs/mujoco/episodes.jsonl --out runs/ablation
+python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
 """
 
 import json
@@ -13,16 +13,17 @@ from scipy.stats import sem
 from surehand.evaluation.suite import Row, Suite
 from surehand.files import write_atomically
 
-NEEDS = {
-    "Imagine": "cramped",
-    "Infer": "lookalike",
-    "Reflect": "slippery",
-    "Look": "occluded",
-    "MoveTo": "glass",
-    "Push": "cramped",
-    "Ask": "ambiguous",
-    "weighing": "weigh",
-}
+NEEDS = (
+    ("Imagine", "cramped"),
+    ("Infer", "lookalike"),
+    ("Infer", "weigh"),
+    ("Reflect", "slippery"),
+    ("Look", "occluded"),
+    ("MoveTo", "glass"),
+    ("Push", "cramped"),
+    ("Ask", "ambiguous"),
+    ("weighing", "weigh"),
+)
 
 
 def main(baseline: Path, out: Path, seeds: int = 100, workers: int | None = None) -> None:
@@ -31,12 +32,12 @@ def main(baseline: Path, out: Path, seeds: int = 100, workers: int | None = None
     out.mkdir(parents=True, exist_ok=True)
     print("| Without | Task | Success | Change, points | Wrong | Robot seconds | Change where both succeed |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
-    for tool, task in NEEDS.items():
+    for tool, task in NEEDS:
         full = [row for row in episodes if (row["task"], row["gate"]) == (task, "threshold")][:seeds]
         span = range(full[0]["seed"], full[-1]["seed"] + 1)
         suite = Suite.checked([task], ["threshold"], span, full[0]["engine"], {"without": [tool]}, workers)
         less = suite.run()
-        write_atomically(out / f"{tool}.jsonl", "".join(json.dumps(row) + "\n" for row in less))
+        write_atomically(out / f"{tool}-{task}.jsonl", "".join(json.dumps(row) + "\n" for row in less))
         success, wrong, seconds = (columns(key, full, less) for key in ("success", "wrong", "robot_seconds"))
         cells = [
             "{:.0%} → {:.0%}".format(*success.mean(axis=1)),
