@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/surehand run --task occluded --seed 3 --out runs/demo --overwrite
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 check: $(READY)
 	$(BIN)/ruff check .

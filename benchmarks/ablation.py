@@ -35,8 +35,8 @@ def main(baseline: Path, out: Path, seeds: int = 100, workers: int | None = None
     for tool, task in NEEDS:
         full = [row for row in episodes if (row["task"], row["gate"]) == (task, "threshold")][:seeds]
         span = range(full[0]["seed"], full[-1]["seed"] + 1)
-        suite = Suite.checked([task], ["threshold"], span, full[0]["engine"], {"without": [tool]}, workers)
-        less = suite.run()
+        suite = Suite.checked([task], ["threshold"], span, full[0]["engine"], {"without": [tool]})
+        less = suite.run(workers)
         write_atomically(out / f"{tool}-{task}.jsonl", "".join(json.dumps(row) + "\n" for row in less))
         success, wrong, seconds = (columns(key, full, less) for key in ("success", "wrong", "robot_seconds"))
         cells = [

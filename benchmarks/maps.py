@@ -120,7 +120,7 @@ def prediction(seeds: range, workers: int | None) -> Table:
 
 def shuffling(seeds: range, workers: int | None) -> Table:
     true, shuffled = (
-        Suite.checked(LOOKED, ["threshold"], seeds, "mujoco", {"tools": tools}, workers).run()
+        Suite.checked(LOOKED, ["threshold"], seeds, "mujoco", {"tools": tools}).run(workers)
         for tools in ([], [ShuffledLook()])
     )
     rows = []

@@ -19,6 +19,7 @@ _HOMES = {
     "Frame": "robot.frame",
     "Grasp": "perception.grasps",
     "InputError": "errors",
+    "Learner": "controller.learner",
     "OBSERVATION": "controller.actions",
     "Option": "skills.contract",
     "Question": "robot.operator",
@@ -42,16 +43,17 @@ _HOMES = {
     "sim": "sim_envs.factory",
 }
 __all__ = [
-    "OBSERVATION", "Action", "Arguments", "Assessment", "Controller", "Frame", "Grasp", "InputError", "Option",
-    "Question", "Result", "Robot", "RobotError", "RobotState", "Scene", "SceneObject", "SensorNoise", "Situation",
-    "Tool", "ToolResult", "Trajectory", "check_robot", "load_profile", "load_scene", "save_scene", "score", "sim",
-    "terminal_operator",
+    "OBSERVATION", "Action", "Arguments", "Assessment", "Controller", "Frame", "Grasp", "InputError", "Learner",
+    "Option", "Question", "Result", "Robot", "RobotError", "RobotState", "Scene", "SceneObject", "SensorNoise",
+    "Situation", "Tool", "ToolResult", "Trajectory", "check_robot", "load_profile", "load_scene", "save_scene", "score",
+    "sim", "terminal_operator",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from surehand.controller.actions import OBSERVATION, Action
     from surehand.controller.assessment import Assessment
     from surehand.controller.controller import Controller
+    from surehand.controller.learner import Learner
     from surehand.controller.trace import Result
     from surehand.errors import InputError, RobotError
     from surehand.perception.grasps import Grasp

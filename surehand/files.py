@@ -1,6 +1,7 @@
 """Reading the files that users type, and writing results without damaging earlier ones."""
 
 import codecs
+import json
 import os
 import re
 import tomllib
@@ -11,7 +12,7 @@ from typing import Any
 from surehand.errors import InputError
 
 WEIGHTS = Path(__file__).parent / "weights"
-MAX_TOML_BYTES = 1_000_000
+MAX_TOML_BYTES = MAX_JSON_BYTES = 1_000_000
 _TOML_FIXES = (
     ("[\u2018\u2019\u201c\u201d]", 'Use straight quotes (").'),
     ("[\u200b\u2212]", "Retype the line: it holds a special space or minus sign."),
@@ -46,6 +47,19 @@ def decode(raw: bytes) -> str:
     except UnicodeDecodeError:
         text = raw.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_versioned(path: Path, what: str, version: int, fix: str) -> dict[str, Any]:
+    """A JSON object whose `version` is at most this one. `what` and `fix` word the errors."""
+    try:
+        stored = json.loads(read_text(path, MAX_JSON_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not {what}, since it is not JSON ({error}). {fix}") from None
+    if not isinstance(stored, dict) or not isinstance(stored.get("version"), int):
+        raise InputError(f"{path} is not {what}. {fix}")
+    if stored["version"] > version:
+        raise InputError(f"{path} has format {stored['version']}; this Surehand reads {version}. Upgrade Surehand.")
+    return stored
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from surehand.errors import InputError, pick, unknown
@@ -29,3 +30,15 @@ def resolve(what: str, name: str, built_in: Mapping[str, Any]) -> Any:
     if not hasattr(module, attribute):
         raise unknown(f"{module_name} name", attribute, [key for key in vars(module) if not key.startswith("_")])
     return getattr(module, attribute)
+
+
+def own_sources() -> dict[str, Path]:
+    """The files of the loaded modules that were found in the current folder, each by its path within it."""
+    here, found = Path.cwd(), {}
+    for name in {name.partition(".")[0] for name in sys.modules} - {"surehand", "__main__"}:
+        module = vars(sys.modules[name]) if isinstance(sys.modules.get(name), ModuleType) else {}
+        if module.get("__file__") == str(here / f"{name}.py"):
+            found[f"{name}.py"] = here / f"{name}.py"
+        elif (here / name).is_dir() and str(here / name) in module.get("__path__", ()):
+            found |= {path.relative_to(here).as_posix(): path for path in (here / name).rglob("*.py")}
+    return dict(sorted(found.items()))

@@ -77,3 +77,7 @@ def plain(rng):
 def hostile(rng):
     name = "<script>alert(1)</script>"
     return sh.Scene(instruction="the red can", answer=name, objects=[thing(name, "red can", (0.5, 0.0))])
+
+
+def hidden(rng):
+    return HIDDEN

@@ -99,8 +99,8 @@ def test_an_eval_does_not_resume_after_the_users_gate_was_edited(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "quitter.py").write_text("def gate(observation, mask):\n    return 1\n")
-    job = suite.Suite.checked(["helpers:plain"], ["quitter:gate"], range(1), "mujoco", {}, 1)
-    job.run(job.journal(tmp_path / "progress.jsonl", False))
+    job = suite.Suite.checked(["helpers:plain"], ["quitter:gate"], range(1), "mujoco", {})
+    job.run(1, job.journal(tmp_path / "progress.jsonl", False))
     job.journal(tmp_path / "progress.jsonl", False)
     (tmp_path / "quitter.py").write_text("def gate(observation, mask):\n    return 0\n")
     with pytest.raises(sh.InputError, match="code of your own"):

@@ -127,7 +127,7 @@ def test_a_certification_that_could_not_be_valid_is_refused(words, message, caps
 
 
 def test_testing_stops_at_the_first_failure():
-    job = Certification.checked(0.02, 0.95, ["all"], range(1_000_000, 1_000_100), "mujoco", {}, 1)
+    job = Certification.checked(0.02, 0.95, ["all"], range(1_000_000, 1_000_100), "mujoco", {})
 
     def trials(*wrong):
         counts = enumerate(zip(grid(0.02), wrong, strict=True))

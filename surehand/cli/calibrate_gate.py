@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli.calibrate_log import certify_log
-from surehand.cli.options import SharedOptions, names, seed_range
+from surehand.cli.options import SharedOptions, WorkerOptions, names, seed_range
 from surehand.errors import InputError
 from surehand.files import prepare_folder
 
 if TYPE_CHECKING:
     from surehand.controller.certificate import Trial
+    from surehand.controller.gates.stored import StoredGate
     from surehand.evaluation.certification import Certification
 
 FOR_LOGS = ("risk", "confidence", "log", "json")
 
 
 @dataclass(kw_only=True)
-class CalibrateGate(SharedOptions):
+class CalibrateGate(WorkerOptions, SharedOptions):
     """Certify a rate of wrong outcomes, in simulation or from your own log."""
 
     risk: float
@@ -29,14 +30,14 @@ class CalibrateGate(SharedOptions):
     """How likely the certificate is to be true."""
     log: Path | None = None
     """A CSV file with the columns score and success, or a folder of labelled runs. Without it, it simulates."""
-    out: Path = Path("certificate.json")
-    """The file to write, which --gate then loads."""
+    out: Path | None = None
+    """The file to write, which `run --gate` then loads (certificate.json if not given)."""
+    gate: Path | None = None
+    """A folder that `train` wrote, to certify in place of the threshold gate."""
     tasks: str = "all"
     """The tasks whose even mix the promise covers: all, or names separated by commas; your own as module:name."""
     seeds: str = "1100000:1100100"
     """A:B plays seeds A to B-1 of each task. Use each range once: retrying until one passes voids the promise."""
-    workers: int | None = None
-    """Processes to use (one a core if not given)."""
     json: bool = False
     """Print one JSON object, and explain it on stderr."""
 
@@ -58,62 +59,57 @@ class CalibrateGate(SharedOptions):
 
     def _simulate(self) -> dict[str, Any]:
         seeds, settings = seed_range(self.seeds), self.controller_arguments()
-        if self.out.suffix.lower() != ".json" or self.out.is_dir():
-            raise InputError(f"--out must name a .json file, such as {self.out / 'certificate.json'}.")
+        out = self.out or Path(self.gate or "") / "certificate.json"
+        if self.gate is not None and self.out is not None:
+            raise InputError("A learned gate's certificate goes into its own folder. Leave out --out.")
+        if out.suffix.lower() != ".json" or out.is_dir():
+            raise InputError(f"--out must name a .json file, such as {out / 'certificate.json'}.")
         from surehand.evaluation.certification import Certification
+        from surehand.evaluation.parallel import Pool
 
-        job = Certification.checked(
-            self.risk, self.confidence, names(self.tasks), seeds, self.engine, settings, self.workers
-        )
-        prepare_folder(self.out.parent, [self.out.name], self.overwrite)
-        journal = job.suite.journal(self.out.with_suffix(".progress.jsonl"), self.overwrite)
-        trials = job.trials(journal)
+        tasks, learned = names(self.tasks), self._learned()
+        job = Certification.checked(self.risk, self.confidence, tasks, seeds, self.engine, settings, learned)
+        with Pool(self.workers, self.ray) as pool:
+            prepare_folder(out.parent, [out.name], self.overwrite)
+            journal = job.suite.journal(out.with_suffix(".progress.jsonl"), self.overwrite)
+            episodes = job.suite.run(pool, journal)
+        trials, found = job.trials(episodes), job.findings(episodes)
         if (certificate := job.certificate(trials)) is not None:
-            certificate.save(self.out)
+            certificate.save(out)
         journal.close()
-        needed = _tell(job, trials, certificate.passed if certificate else [])
+        _tell(job, trials, found)
         if certificate is not None:
-            print(f"alpha_final = {certificate.alpha_final:g}. Use: --gate {self.out}")
+            print(f"alpha_final = {certificate.alpha_final:g}. Use: --gate {self.gate or out}")
         return {
             "alpha": job.alpha if certificate else None,
-            "alpha_final": certificate.alpha_final if certificate else None,
             "risk": self.risk,
             "confidence": self.confidence,
-            "episodes": len(job.suite.jobs()),
-            "episodes_needed": needed,
-            "trials": [trial.model_dump() for trial in trials],
-            "certificate": str(self.out) if certificate else None,
+            **{key: found[key] for key in ("alpha_final", "episodes", "episodes_needed", "trials")},
+            "certificate": str(out) if certificate else None,
         }
 
+    def _learned(self) -> "StoredGate | None":
+        from surehand.controller.gates.stored import open_gate
 
-def _tell(job: "Certification", trials: "list[Trial]", passed: list[float]) -> int | None:
-    """Print the trials. Returns about how many episodes in all would certify the strictest, or None if none would."""
+        if self.gate is None:
+            return None
+        if not self.gate.is_dir():
+            raise InputError(f"--gate takes a folder that `surehand train` wrote, and {self.gate} is no folder.")
+        if self.alpha is not None:
+            raise InputError("A learned gate has no alpha. Leave out --alpha.")
+        return open_gate(self.gate, str(self.gate))
+
+
+def _tell(job: "Certification", trials: "list[Trial]", found: dict[str, Any]) -> None:
     from rich.console import Console
 
-    from surehand.calibration.risk import rows_needed, upper_bound
-    from surehand.evaluation.tables import Cell, Column, Table
+    from surehand.evaluation.certification import trials_table
 
-    n = len(job.suite.jobs())
-    rows: list[list[Cell]] = [
-        [
-            t.alpha_final,
-            t.wrong,
-            upper_bound(t.wrong, n, job.confidence),
-            t.success / n,
-            t.extra_calls,
-            t.alpha_final in passed,
-        ]
-        for t in trials
-    ]
-    columns = [Column("alpha_final", "g"), Column("wrong"), Column("upper bound", ".2%"), Column("success", ".1%")]
-    columns += [Column("extra calls", ".2f"), Column("certified")]
-    Console().print(Table("trials", f"{n} episodes at alpha {job.alpha:g}", columns, rows).rich())
-    more = rows_needed(trials[0].wrong, n, job.risk, job.confidence)
-    if not passed:
+    Console().print(trials_table(trials, found["episodes"], job.confidence, found["passed"]).rich())
+    if not found["passed"]:
         advice = (
             "Even the strictest setting is wrong too often, so more episodes will not help. Raise --risk."
-            if more is None
-            else f"About {n + more} episodes would be needed: give that many fresh ones with --seeds."
+            if found["episodes_needed"] is None
+            else f"About {found['episodes_needed']} episodes would be needed: give that many fresh ones with --seeds."
         )
         print(f"Nothing can be certified for a risk of {job.risk:g}, and no file was written. {advice}")
-    return None if more is None else n + more

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surehand.cli.options import ControllerOptions, names, seed_range
+from surehand.cli.options import ControllerOptions, WorkerOptions, names, seed_range
 from surehand.files import prepare_folder, write_atomically
 
 if TYPE_CHECKING:
+    from surehand.evaluation.parallel import Pool
     from surehand.evaluation.suite import Row, Suite
 
 PROGRESS = "progress.jsonl"
 
 
 @dataclass(kw_only=True)
-class Eval(ControllerOptions):
+class Eval(WorkerOptions, ControllerOptions):
     """Compare gates over many seeds of many tasks, in parallel.
 
     If it is interrupted, the same command goes on where it stopped.
@@ -35,26 +36,26 @@ class Eval(ControllerOptions):
     """Also judge each gate's effort, and measure the task sets of two agents."""
     seeds: str = "2000000:2000100"
     """A:B runs seeds A to B-1 of each task. Test seeds start at 2000000."""
-    workers: int | None = None
-    """Processes to use (one a core if not given). The episodes do not depend on it."""
     json: bool = False
     """Print the summary as one JSON object."""
 
     def execute(self) -> int:
         seeds = seed_range(self.seeds)
+        from surehand.evaluation.parallel import Pool
         from surehand.evaluation.suite import SWEEP, Suite
         from surehand.evaluation.summary import summarise
 
         with redirect_stdout(sys.stderr if self.json else sys.stdout):
             gates, settings = [*names(self.gates), *(SWEEP if self.sweep else ())], self.controller_arguments()
-            suite = Suite.checked(names(self.tasks), gates, seeds, self.engine, settings, self.workers, self.audit)
-            episodes = self._evaluate(suite)
+            suite = Suite.checked(names(self.tasks), gates, seeds, self.engine, settings, self.audit)
+            with Pool(self.workers, self.ray) as pool:
+                episodes = self._evaluate(suite, pool)
             print(f"Report: {self.out / 'report.html'}")
         if self.json:
             print(json.dumps({"episodes": len(episodes), "out": str(self.out), "summary": summarise(episodes)}))
         return 0
 
-    def _evaluate(self, suite: "Suite") -> "list[Row]":
+    def _evaluate(self, suite: "Suite", pool: "Pool") -> "list[Row]":
         from rich.console import Console
 
         from surehand.evaluation import audit, eval_report, task_sets
@@ -62,9 +63,9 @@ class Eval(ControllerOptions):
         unfinished = (self.out / PROGRESS).exists()
         prepare_folder(self.out, eval_report.FILES, self.overwrite or unfinished)
         journal = suite.journal(self.out / PROGRESS, self.overwrite)
-        episodes = suite.run(journal)
+        episodes = suite.run(pool, journal)
         write_atomically(self.out / eval_report.EPISODES, "".join(json.dumps(row) + "\n" for row in episodes))
-        audited = [*audit.tables(episodes), *task_sets.tables(suite, journal)] if self.audit else []
+        audited = [*audit.tables(episodes), *task_sets.tables(suite, pool, journal)] if self.audit else []
         eval_report.write_eval(self.out, suite, episodes, audited, audit.DIVIDE)
         journal.close()
         for table in (*eval_report.terminal_tables(suite, episodes), *audited):

@@ -13,10 +13,19 @@ from surehand import __version__
 from surehand.cli.calibrate_gate import CalibrateGate
 from surehand.cli.doctor import Doctor
 from surehand.cli.eval import Eval
+from surehand.cli.learning import Learning
 from surehand.cli.run import Run
+from surehand.cli.train import Train
 from surehand.errors import InputError, SurehandError, pick, unknown
 
-COMMANDS: dict[str, Any] = {"run": Run, "eval": Eval, "calibrate gate": CalibrateGate, "doctor": Doctor}
+COMMANDS: dict[str, Any] = {
+    "run": Run,
+    "eval": Eval,
+    "train": Train,
+    "calibrate gate": CalibrateGate,
+    "learning": Learning,
+    "doctor": Doctor,
+}
 """A name has one word or two."""
 _HELP = ("-h", "--help", "help")
 _PLAIN_FLAGS = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
@@ -55,7 +64,7 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _execute(name: str, words: list[str]) -> int:
-    flags = [f"--{field.name.replace('_', '-')}" for field in dataclasses.fields(COMMANDS[name])]
+    flags = [f"--{field.name.replace('_', '-')}" for field in dataclasses.fields(COMMANDS[name]) if field.kw_only]
     for word in words:
         flag = word.partition("=")[0].replace("_", "-")
         if flag.startswith("--") and flag not in (*flags, "--help"):

@@ -38,6 +38,14 @@ class ControllerOptions(SharedOptions):
         return super().controller_arguments() | given
 
 
+@dataclass(kw_only=True)
+class WorkerOptions:
+    workers: int | None = None
+    """Local processes to use (one a core if not given). The episodes do not depend on it."""
+    ray: str | None = None
+    """The address of a Ray cluster to use in their place, as HOST:PORT or auto."""
+
+
 def seed_range(text: str) -> range:
     found = re.fullmatch(r"\s*(\d+)\s*:\s*(\d+)\s*", text.replace("_", ""))
     if found is None or int(found[1]) >= int(found[2]):

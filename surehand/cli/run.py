@@ -25,9 +25,11 @@ class Run(ControllerOptions):
     instruction: str | None = None
     """What to do, in place of the scene's own instruction."""
     gate: str = "threshold"
-    """threshold, never, always, fixed-K, scripted, info-gain, a certificate's .json file, or module:name."""
+    """threshold, never, always, fixed-K, scripted, info-gain, a certificate, a trained folder, or module:name."""
     ask_me: bool = False
     """Put the robot's questions to you at the terminal, and not to the simulated operator."""
+    learn: Path | None = None
+    """A folder in which to learn from this run, and from which to use what earlier runs taught."""
     out: Path | None = None
     """A folder for trace.jsonl and report.html."""
     json: bool = False
@@ -41,7 +43,7 @@ class Run(ControllerOptions):
         return 0
 
     def _episode(self) -> dict[str, Any]:
-        from surehand import Controller, sim
+        from surehand import Controller, Learner, sim
         from surehand.controller.controller import episode_of
         from surehand.evaluation import run_report
         from surehand.robot.operator import terminal_operator
@@ -52,7 +54,8 @@ class Run(ControllerOptions):
         source = self.scene or self.task or "occluded"
         robot = sim(source, self.seed, engine=self.engine)
         operator = terminal_operator if self.ask_me else None
-        controller = Controller(robot, self.gate, operator=operator, **self.controller_arguments())
+        learner = None if self.learn is None else Learner(self.learn)
+        controller = Controller(robot, self.gate, operator=operator, learner=learner, **self.controller_arguments())
         instruction = robot.scene.instruction if self.instruction is None else self.instruction
         episode_of(controller, instruction)  # a word that is not known is an error before any folder is made
         if self.out is not None:
@@ -65,6 +68,8 @@ class Run(ControllerOptions):
         print(result.narrate())
         print(summary["certificate"])
         print(f"The simulator says: {scoring.in_words(summary)}.")
+        if learner is not None:
+            print(f"This was episode {learner.episodes} of {self.learn}.")
         if self.out is not None:
             run_report.write_run(self.out, robot, result, summary)
             print(f"Report: {self.out / 'report.html'}")

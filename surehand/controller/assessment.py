@@ -1,10 +1,11 @@
 """From a situation to an assessment: the best plan, how likely it is to work, and what could improve that."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from surehand.calibration.probability import Platt
+from surehand.calibration.drift import SUREST
 from surehand.controller.features import Evidence, Features, evidence_in
 from surehand.perception.maps import NAMES, Maps
 from surehand.perception.view import View
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from surehand.controller.solvability import Solvability
 
 FACTORS = ("found", "identity", "grasp", "path", "freshness")
+STEPS = FACTORS[2:]  # those that the robot finds out for itself, by trying
 # No view tells which of two objects that plainly fit was meant. Their readings wander from view to view, though, and
 # the fitted gain takes that for progress: it would spend the budget on looks before it asked.
 TWIN_VIEWS = 0.1
@@ -100,10 +102,13 @@ def judge(evidence: Evidence, model: "Solvability") -> Judgement:
         chances = model.chances(evidence.stages)
         p_right *= chances.pop("harmless")
         factors |= _scaled(chances, model.scaling["works"])
+    if (drift := model.drift) is not None and not absent and not evidence.lacking:
+        steps = {name: factors[name] for name in STEPS} | ({} if evidence.stages else {"grasp": SUREST})
+        factors |= _scaled(steps, lambda chance: drift(chance, model.drift_features(evidence.stages, chance)))
     return Judgement(absent, p_right, factors)
 
 
-def _scaled(factors: dict[str, float], scaling: Platt) -> dict[str, float]:
+def _scaled(factors: dict[str, float], scaling: Callable[[float], float]) -> dict[str, float]:
     """Factors whose product is the calibrated one. All are raised to one power, so that they keep their order."""
     product = math.prod(factors.values())
     if not 0 < (scaled := scaling(product)) < 1:

@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from surehand.calibration.risk import fixed_sequence
 from surehand.errors import InputError, describe
-from surehand.files import WEIGHTS, read_text, write_atomically
+from surehand.files import WEIGHTS, read_text, read_versioned, write_atomically
 from surehand.perception.grounding import ClipGrounder
 from surehand.robot.profile import Profile, Record
 from surehand.robot.protocol import Robot
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 SHIPPED = WEIGHTS / "certificate.json"
-MAX_BYTES = 1_000_000
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -61,6 +60,8 @@ class Certificate(Record):
     trials: tuple[Trial, ...]
     """From strict to lenient."""
     scope: Scope
+    policy: str | None = None
+    """The hash of a learned gate's policy; None for `threshold`."""
 
     @property
     def episodes(self) -> int:
@@ -84,14 +85,9 @@ class Certificate(Record):
 
 def read_certificate(path: Path) -> Certificate:
     fix = "Make one with `surehand calibrate gate --risk 0.02`."
-    try:
-        stored = json.loads(read_text(path, MAX_BYTES))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not a certificate, since it is not JSON ({error}). {fix}") from None
-    if not isinstance(stored, dict) or not isinstance(stored.get("version"), int) or "trials" not in stored:
+    stored = read_versioned(path, "a gate's certificate", FORMAT, fix)
+    if "trials" not in stored:
         raise InputError(f"{path} is not a gate's certificate. {fix}")
-    if stored["version"] > FORMAT:
-        raise InputError(f"{path} has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade Surehand.")
     try:
         return Certificate(**stored)
     except ValidationError as error:
@@ -124,6 +120,7 @@ def standing(setup: "Setup", robot: Robot) -> Standing:
         return _uncertified(f"the gate {setup.gate.name} has no certificate")
     then, now = certificate.scope, scope_of(setup, robot)
     differences = {
+        "the certificate is for another policy": setup.gate.policy != certificate.policy,
         "the model has changed": now.model != then.model,
         "the robot profile has changed": now.profile != then.profile,
         f"it was certified on {then.robot}, and this is {now.robot}": now.robot != then.robot,

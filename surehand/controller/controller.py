@@ -1,5 +1,6 @@
 """`Controller`: a robot, a gate and the parts between them."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +11,8 @@ from surehand.controller.assessment import Assessment
 from surehand.controller.episode import Episode
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Policy
+from surehand.controller.gates.stored import StoredGate
+from surehand.controller.learner import Learner
 from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.trace import Call, Result
 from surehand.errors import InputError, RobotError
@@ -29,7 +32,7 @@ class Controller:
     def __init__(
         self,
         robot: Robot,
-        gate: str | Path | Policy = "threshold",
+        gate: str | Path | Policy | StoredGate = "threshold",
         *,
         alpha: float | None = None,
         alpha_final: float | None = None,
@@ -40,12 +43,15 @@ class Controller:
         operator: Operator | None = None,
         tools: Iterable[Tool[Any] | str] = (),
         without: Iterable[str] = (),
+        learner: Learner | None = None,
     ) -> None:
         if missing := [name for name in PROTOCOL if not hasattr(robot, name)]:
             raise InputError(
                 f"A Robot needs {', '.join(PROTOCOL)}; this {type(robot).__name__} lacks {', '.join(missing)}."
             )
-        self.robot = robot
+        if learner is not None and not isinstance(learner, Learner):
+            raise InputError(f"learner must be a surehand.Learner(folder), not {learner!r}.")
+        self.robot, self._learner = robot, learner
         self._setup = Setup(
             make_gate(gate, alpha, alpha_final),
             Registry(tools, without),
@@ -58,7 +64,13 @@ class Controller:
 
     def run(self, instruction: str, on_call: Callable[[Call], None] | None = None) -> Result:
         """Carry out an instruction. `on_call` hears of each call as soon as it returns."""
-        return play(episode_of(self, instruction), on_call)
+        result = play(episode_of(self, instruction), on_call)
+        if self._learner is not None:
+            try:
+                self._learner._record(result, self._setup)
+            except (OSError, InputError) as error:  # the robot has acted, so the caller must hear how it ended
+                warnings.warn(f"Nothing was learnt from this episode: {error}", RuntimeWarning, stacklevel=2)
+        return result
 
     def assess(self, frames: Frame | Iterable[Frame], text: str) -> Assessment:
         """Judge what the frames show, and what to call next. The robot's state is read; nothing moves."""
@@ -67,18 +79,19 @@ class Controller:
             raise InputError("assess needs one or more surehand.Frame objects, such as robot.capture() returns.")
         episode = episode_of(self, text)
         episode.believe(frames)
-        choice = self._setup.gate.rule(episode.moment())
+        choice = episode.setup.gate.rule(episode.moment())
         next_call = choice if isinstance(choice, Option) else episode.offered().get(choice)  # type: ignore[call-overload]
         return replace(episode.assessment, next_call=next_call)
 
 
 def setup_of(controller: Controller) -> Setup:
-    return controller._setup
+    """With what its learner knows by now."""
+    return controller._setup if controller._learner is None else controller._learner._adapted(controller._setup)
 
 
 def episode_of(controller: Controller, instruction: str) -> Episode:
     """An episode that has not started, for whoever wants to step it. Raises `InputError` for words not understood."""
-    return Episode(controller.robot, instruction, controller._setup)
+    return Episode(controller.robot, instruction, setup_of(controller))
 
 
 def play(episode: Episode, on_call: Callable[[Call], None] | None = None) -> Result:

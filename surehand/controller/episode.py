@@ -85,7 +85,8 @@ class Episode:
         return observation_of(assessment, offered, holding, ledger.p_commit is not None, used), mask
 
     def moment(self) -> Moment:
-        return Moment(*self.decision(), self.offered(), self.assessment, self.situation, self.ledger.calls)
+        calls, thresholds = self.ledger.calls, self.setup.gate.thresholds
+        return Moment(*self.decision(), self.offered(), self.assessment, self.situation, calls, thresholds)
 
     def step(self, action: Choice) -> None:
         """Carry out a gate's choice. A masked or unknown action does nothing, and is recorded as refused."""

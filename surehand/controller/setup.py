@@ -29,7 +29,7 @@ class Setup:
     operator: Operator | None = None
     """None for the robot's own `operator`, if it has one."""
     solvability: "Solvability | None" = None
-    """None for the shipped model."""
+    """None for the gate's own model, or else the shipped one."""
 
     def __post_init__(self) -> None:
         if self.budget < RESERVE:
@@ -43,6 +43,8 @@ class Setup:
 
     @property
     def model(self) -> "Solvability":
-        from surehand.controller.solvability import shipped  # torch takes seconds to import: after the input checks
+        from surehand.controller.solvability import from_bytes, shipped  # torch takes seconds: after the input checks
 
-        return self.solvability or shipped()
+        if self.solvability is not None:
+            return self.solvability
+        return shipped() if self.gate.estimator is None else from_bytes(self.gate.estimator)

@@ -3,20 +3,23 @@
 Each head is a small network over named features. See docs/method.md for what each predicts and how it is fitted.
 """
 
+import copy
 import hashlib
 import json
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from surehand.calibration.drift import SUREST, Correction
 from surehand.calibration.probability import Platt
 from surehand.controller.features import Features
 from surehand.errors import InputError
@@ -55,8 +58,11 @@ class Head(nn.Module):
         self.low, self.high = table.min(dim=0).values, table.max(dim=0).values
         self.mean, self.scale = table.mean(dim=0), table.std(dim=0, correction=0).clamp(min=1e-4)
 
+    def standardised(self, table: Tensor) -> Tensor:
+        return (table.clamp(self.low, self.high) - self.mean) / self.scale
+
     def forward(self, table: Tensor) -> Tensor:
-        x = (table.clamp(self.low, self.high) - self.mean) / self.scale
+        x = self.standardised(table)
         return self.linear(x) + self.correction(x)
 
 
@@ -71,12 +77,30 @@ class Solvability(nn.Module):
         self.search, self.hiding, self.stages, self.gain = search, hiding, stages, gain
         self.scaling = {"absent": Platt(), "works": Platt()}
         """Fitted to whole episodes: for `p_right` of saying "absent", and for the chance that a pick goes through."""
+        self.drift: Correction | None = None
+        """What was learnt in service about the chance that a pick, or a carry, goes through. It is never saved."""
 
     @cached_property
     def digest(self) -> str:
         """A hash of all that it computes with. Taken once, so not before fitting ends."""
         numbers = b"".join(tensor.numpy().tobytes() for _, tensor in sorted(self.state_dict().items()))
-        return hashlib.sha256(numbers + self._description().encode()).hexdigest()
+        drift = "" if self.drift is None else repr(self.drift)
+        return hashlib.sha256(numbers + (self._description() + drift).encode()).hexdigest()
+
+    def corrected(self, drift: Correction | None) -> "Solvability":
+        """A model with the same weights and this correction."""
+        model = copy.copy(self)
+        vars(model).pop("digest", None)
+        model.drift = drift
+        return model
+
+    def drift_features(self, stages: Features | None, chance: float) -> list[float]:
+        """What a correction may depend on. Without `stages`, the object is already in the hand."""
+        if stages is None:
+            return [0.0, 1.0, 0.0, *[0.0] * len(self.stages.inputs)]
+        chance = min(max(chance, 1 - SUREST), SUREST)
+        details = self.stages.standardised(self.stages.table([stages]))[0].clamp(-3, 3).tolist()
+        return [1.0, 0.0, math.log(chance / (1 - chance)) - 1, *details]
 
     def __deepcopy__(self, memo: object) -> "Solvability":
         return self
@@ -102,7 +126,10 @@ class Solvability(nn.Module):
             return ((1 - p_int) * closed_share(logits, shares.reshape(-1, len(self.gain.outputs)))).tolist()
 
     def save(self, path: Path) -> None:
-        write_atomically(path, save(self.state_dict(), {"surehand": self._description()}))
+        write_atomically(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        return safetensors.torch.save(self.state_dict(), {"surehand": self._description()})
 
     def _description(self) -> str:
         heads = {name: [head.inputs, head.outputs] for name, head in self.named_children()}
@@ -110,26 +137,36 @@ class Solvability(nn.Module):
         return json.dumps({"version": FORMAT, "heads": heads, "scaling": scaling})
 
 
-def read_weights(path: Path, what: str, version: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The description and the tensors in a weight file."""
+def read_weights(source: Path | bytes, what: str, version: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The description and the tensors in a weight file, given as its path or its content."""
+    name = source if isinstance(source, Path) else "The gate's weight file"
     try:
-        with safe_open(path, "pt") as file:
-            stored, names = json.loads((file.metadata() or {})["surehand"]), file.keys()
-            state = {name: file.get_tensor(name) for name in names}
-    except (OSError, KeyError, SafetensorError) as error:
-        raise InputError(f"{path} is not a {what} ({error}). Make one with `make weights`.") from None
+        content = source.read_bytes() if isinstance(source, Path) else source
+        state = safetensors.torch.load(content)
+        header = json.loads(
+            content[8 : 8 + int.from_bytes(content[:8], "little")]
+        )  # the library reads it from files only
+        stored = json.loads(header["__metadata__"]["surehand"])
+    except (OSError, KeyError, ValueError, SafetensorError) as error:
+        raise InputError(f"{name} is not a {what} ({error}). Restore it, or make it again.") from None
     if stored["version"] != version:
-        raise InputError(f"{path} has format {stored['version']}; this Surehand reads {version}. Upgrade Surehand.")
+        raise InputError(f"{name} has format {stored['version']}; this Surehand reads {version}. Upgrade Surehand.")
     return stored, state
 
 
-def load(path: Path) -> Solvability:
-    stored, state = read_weights(path, "solvability model", FORMAT)
+def load(source: Path | bytes) -> Solvability:
+    stored, state = read_weights(source, "solvability model", FORMAT)
     with torch.random.fork_rng(devices=[]):  # building layers draws random numbers, which are the caller's
         model = Solvability(**{name: Head(*shape) for name, shape in stored["heads"].items()})
     model.load_state_dict(state)
     model.scaling |= {name: Platt(*numbers) for name, numbers in stored.get("scaling", {}).items()}
     return model.eval()
+
+
+@lru_cache(maxsize=16)
+def from_bytes(content: bytes) -> Solvability:
+    """Shared between callers, so not to be changed."""
+    return load(content)
 
 
 @cache

@@ -33,9 +33,14 @@ class Played:
 
 def play_together(robot: SimRobot, setups: Sequence[Setup], watcher: Watcher | None = None) -> list[Played]:
     """The scene's instruction under each of `setups`, which may differ in their gates alone."""
-    episode = Episode(robot, robot.scene.instruction, setups[0])
-    episode.start()
-    played, pending = {}, [(episode, list(range(len(setups))), 0)]
+    played, pending = {}, []
+    models = list(dict.fromkeys(setup.gate.estimator for setup in setups))
+    for model in models:  # gates that bring their own estimators share no assessment
+        members = [member for member, setup in enumerate(setups) if setup.gate.estimator == model]
+        own_robot = robot if model is models[-1] else copy.deepcopy(robot)
+        episode = Episode(own_robot, robot.scene.instruction, setups[members[0]])
+        episode.start()
+        pending.append((episode, members, 0))
     while pending:
         episode, members, flagged = pending.pop()
         if (result := episode.result) is None:

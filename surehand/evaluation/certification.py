@@ -1,22 +1,24 @@
 """Learn-then-Test over whole episodes: which `alpha_final` keeps the rate of wrong outcomes under a risk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from surehand.calibration.risk import check_levels, fixed_sequence, rows_needed
+from surehand.calibration.risk import check_levels, fixed_sequence, rows_needed, upper_bound
 from surehand.controller.certificate import Certificate, Trial
 from surehand.controller.gates.base import Thresholds
+from surehand.controller.gates.stored import StoredGate
 from surehand.errors import InputError
-from surehand.evaluation.journal import Journal
 from surehand.evaluation.suite import Row, Suite
 from surehand.evaluation.summary import grouped
+from surehand.evaluation.tables import Cell, Column, Table
 from surehand.sim_envs.tasks import CALIBRATION_SEEDS, TEST_SEEDS
 
 # 1 - alpha_final, as multiples of the risk. Most episodes finish far surer than alpha_final, so it can be well below
 # 1 - risk. The grid depends on the risk alone, because the test is valid only if no outcome shapes it.
 MULTIPLES = (1.5, 2.5, 5.0, 10.0)
 LEAST = 0.5
+MEANS = ("success", "wrong", "extra_calls", "robot_seconds")
 
 
 def grid(risk: float) -> list[float]:
@@ -30,6 +32,7 @@ class Certification:
     alpha: float
     risk: float
     confidence: float
+    policy: str | None = None
 
     @staticmethod
     def checked(
@@ -39,8 +42,10 @@ class Certification:
         seeds: range,
         engine: str,
         settings: dict[str, Any],
-        workers: int | None,
+        learned: StoredGate | None = None,
+        rivals: Sequence[str | StoredGate] = (),
     ) -> "Certification":
+        """Of `threshold`, or of a learned gate. `rivals` play the same scenes, and have no part in the test."""
         check_levels(risk, confidence)
         if seeds.start < CALIBRATION_SEEDS or seeds.stop > TEST_SEEDS:
             raise InputError(
@@ -48,18 +53,24 @@ class Certification:
                 f"are kept for tests. Got {seeds.start}:{seeds.stop}."
             )
         alpha = Thresholds().but(settings.get("alpha"), None).alpha
-        gates = [f"threshold@{alpha:.10g}/{alpha_final:.10g}" for alpha_final in grid(risk)]
-        suite = Suite.checked(tasks, gates, seeds, engine, settings, workers)
+        gates = [
+            f"threshold@{alpha:.10g}/{level:.10g}"
+            if learned is None
+            else replace(learned, name=f"learned@{level:.10g}", thresholds=Thresholds(alpha, level), certificate=None)
+            for level in grid(risk)
+        ]
+        suite = Suite.checked(tasks, [*gates, *rivals], seeds, engine, settings)
         if (fewest := rows_needed(0, 0, risk, confidence) or 0) > len(suite.jobs()):
             raise InputError(
                 f"{len(suite.jobs())} episodes cannot certify a risk of {risk:g}: even with no wrong one it takes "
                 f"{fewest}. Give more --seeds, or a higher --risk."
             )
-        return Certification(suite, alpha, risk, confidence)
+        return Certification(suite, alpha, risk, confidence, learned.gate().policy if learned else None)
 
-    def trials(self, journal: Journal | None = None) -> list[Trial]:
-        gates = grouped(self.suite.run(journal), "gate")
-        return [_trial(level, gates[gate]) for level, gate in zip(grid(self.risk), self.suite.gates, strict=True)]
+    def trials(self, episodes: Sequence[Row]) -> list[Trial]:
+        """From the episodes of its suite."""
+        gates = grouped(episodes, "gate")
+        return [_trial(level, gates[gate]) for level, gate in zip(grid(self.risk), self.suite.gates, strict=False)]
 
     def certificate(self, trials: Sequence[Trial]) -> Certificate | None:
         """Of the settings that pass, the one with the fewest episodes that gave up or, thrice as bad, ended wrong."""
@@ -76,7 +87,35 @@ class Certification:
             seeds=(self.suite.seeds.start, self.suite.seeds.stop),
             trials=tuple(trials),
             scope=self.suite.scope(),
+            policy=self.policy,
         )
+
+    def findings(self, episodes: Sequence[Row]) -> dict[str, Any]:
+        """As JSON holds them. `means` are those of the chosen setting, or the strictest, and of the rivals."""
+        trials, count, gates = self.trials(episodes), len(self.suite.jobs()), grouped(episodes, "gate")
+        certificate, more = self.certificate(trials), rows_needed(trials[0].wrong, count, self.risk, self.confidence)
+        chosen = self.suite.gates[grid(self.risk).index(certificate.alpha_final) if certificate else 0]
+        return {
+            "alpha_final": certificate.alpha_final if certificate else None,
+            "passed": certificate.passed if certificate else [],
+            "episodes": count,
+            "episodes_needed": None if more is None else count + more,
+            "trials": [trial.model_dump() for trial in trials],
+            "means": {
+                gate: {key: sum(episode[key] for episode in gates[gate]) / count for key in MEANS}
+                for gate in (chosen, *self.suite.gates[len(trials) :])
+            },
+        }
+
+
+def trials_table(trials: Sequence[Trial], count: int, confidence: float, passed: Sequence[float]) -> Table:
+    columns = [Column("alpha_final", "g"), Column("wrong"), Column("upper bound", ".2%"), Column("success", ".1%")]
+    columns += [Column("extra calls", ".2f"), Column("certified")]
+    rows: list[list[Cell]] = []
+    for t in trials:
+        bound = upper_bound(t.wrong, count, confidence)
+        rows.append([t.alpha_final, t.wrong, bound, t.success / count, t.extra_calls, t.alpha_final in passed])
+    return Table("trials", f"Certification on {count} episodes", columns, rows)
 
 
 def _trial(alpha_final: float, episodes: Sequence[Row]) -> Trial:

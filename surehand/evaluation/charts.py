@@ -216,6 +216,19 @@ def _short(name: str) -> str:
     return name if len(name) <= NAME_LENGTH else f"…{name[1 - NAME_LENGTH :]}"
 
 
+def curves(panels: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]], across: str) -> Picture:
+    """A panel for each quantity, with a line for each named series of (x, y) points."""
+    with _styled():
+        figure = _figure(WIDTH, 2.8)
+        for axes, (title, lines) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+            for (name, points), colour in zip(lines.items(), itertools.cycle(POINT_COLOURS)):
+                axes.plot(*zip(*points, strict=True), ".-", color=colour, label=name, linewidth=1)
+            axes.set(title=title, xlabel=across)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(lines) or 1)
+        _settle(figure)
+        return _picture(figure)
+
+
 @contextmanager
 def _styled() -> Iterator[None]:
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():

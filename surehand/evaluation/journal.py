@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from surehand.errors import InputError
-from surehand.evaluation.parallel import in_parallel
+from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.files import write_atomically
 
 FORMAT = 1
@@ -24,7 +24,7 @@ class Journal:
         if path.exists() and not overwrite:
             self._read()
 
-    def run(self, stage: str, work: Callable[[Job], Any], jobs: Sequence[Job], workers: int | None) -> list[Any]:
+    def run(self, stage: str, work: Callable[[Job], Any], jobs: Sequence[Job], workers: Workers) -> list[Any]:
         """`work(job)` for each job, as JSON would hold it."""
         keys = [json.dumps([stage, *job[:2]]) for job in jobs]
         left = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._done}
@@ -51,7 +51,8 @@ class Journal:
         self._done = dict(line for line in lines if isinstance(line, list) and len(line) == 2)
         if self._done and (changed := [key for key in self._head if head.get(key) != self._head[key]]):
             then = "; ".join(f"{key} {head.get(key)}" for key in changed if key != "scope")
+            then = then or "another model, profile, version or code of your own"
             raise InputError(
-                f"{self.path} holds an interrupted run that had {then or 'another model, profile, version or code of your own'}. "
+                f"{self.path} holds an interrupted run that had {then}. "
                 "Repeat that command to finish it, choose another --out, or add --overwrite."
             )

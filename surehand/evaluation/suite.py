@@ -3,19 +3,20 @@
 import hashlib
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from surehand.controller.certificate import Scope, scope_of
 from surehand.controller.controller import Controller, setup_of
-from surehand.controller.gates import GATES
+from surehand.controller.gates import GATES, from_disk
+from surehand.controller.gates.stored import StoredGate
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, pick
 from surehand.evaluation import effort
 from surehand.evaluation.branching import play_together
 from surehand.evaluation.journal import Job, Journal
-from surehand.evaluation.parallel import check_workers, in_parallel
+from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.sim_robot import SimRobot
@@ -34,29 +35,30 @@ class Suite:
     engine: str
     settings: dict[str, Any]
     """Arguments for `Controller`."""
-    workers: int | None = None
     audit: bool = False
+    stored: dict[str, StoredGate] = field(default_factory=dict)
+    """Those of the gates that come from disk."""
 
     @staticmethod
     def checked(
         tasks: Sequence[str],
-        gates: Sequence[str],
+        gates: Sequence[str | StoredGate],
         seeds: range,
         engine: str,
         settings: dict[str, Any],
-        workers: int | None,
         audit: bool = False,
     ) -> "Suite":
         """A suite whose names and settings are known to be good before any episode starts."""
-        check_workers(workers)
         tasks = _expanded("task", [t if ":" in t else pick("task", t, [*GENERATORS, "all"]) for t in tasks], [*TASKS])
         for task in tasks:
             robot = sim(task, seeds[0], engine=engine)
-        suite = Suite(tasks, _expanded("gate", gates, [*GATES]), seeds, robot.engine, settings, workers, audit)
+        stored = {gate.name: gate for gate in map(from_disk, gates) if isinstance(gate, StoredGate)}
+        names = _expanded("gate", [gate.strip() if isinstance(gate, str) else gate.name for gate in gates], [*GATES])
+        suite = Suite(tasks, names, seeds, robot.engine, settings, audit, stored)
         return replace(suite, gates=tuple(dict.fromkeys(setup.gate.name for setup in suite.setups(robot))))
 
     def setups(self, robot: SimRobot) -> list[Setup]:
-        return [setup_of(Controller(robot, gate, **self.settings)) for gate in self.gates]
+        return [setup_of(Controller(robot, self.stored.get(gate, gate), **self.settings)) for gate in self.gates]
 
     def scope(self) -> Scope:
         robot = sim(self.tasks[0], self.seeds[0], engine=self.engine)
@@ -65,18 +67,22 @@ class Suite:
     def journal(self, path: Path, overwrite: bool) -> Journal:
         run: Row = {"tasks": self.tasks, "gates": self.gates, "seeds": f"{self.seeds.start}:{self.seeds.stop}"}
         run |= {"engine": self.engine, "settings": self.settings, "audit": self.audit}
-        own = [_source_digest(name) for name in (*self.tasks, *self.gates)]
-        return Journal(path, run | {"scope": [self.scope().model_dump(), own]}, overwrite)
+        return Journal(path, run | {"scope": self.dependencies()}, overwrite)
+
+    def dependencies(self) -> list[Any]:
+        """Hashes of what its episodes depend on, and its names do not tell."""
+        own = [_source_digest(name) for name in (*self.tasks, *self.gates) if name not in self.stored]
+        return [self.scope().model_dump(), own + [gate.digest for gate in self.stored.values()]]
 
     def jobs(self) -> list[Job]:
         return [(task, seed, self) for seed in self.seeds for task in self.tasks]
 
-    def run(self, journal: Journal | None = None) -> list[Row]:
+    def run(self, workers: Workers = None, journal: Journal | None = None) -> list[Row]:
         """Play every episode that the journal lacks. The rows are ordered by task, seed and gate."""
         if journal is None:
-            scenes = list(in_parallel(play, self.jobs(), self.workers, "Episodes"))
+            scenes = list(in_parallel(play, self.jobs(), workers, "Episodes"))
         else:
-            scenes = journal.run("Episodes", play, self.jobs(), self.workers)
+            scenes = journal.run("Episodes", play, self.jobs(), workers)
         return sorted((row for rows in scenes for row in rows), key=lambda row: self.tasks.index(row["task"]))
 
 
@@ -92,9 +98,9 @@ def play(job: Job) -> list[Row]:
 
 
 def _source_digest(name: str) -> str | None:
-    """A hash of the file behind a user's task, gate or certificate, which has been loaded."""
+    """A hash of the file behind a user's task or gate, which has been loaded."""
     module = sys.modules.get(name.partition(":")[0]) if ":" in name else None
-    file = name if name.lower().endswith(".json") else getattr(module, "__file__", None)
+    file = getattr(module, "__file__", None)
     return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
 
 

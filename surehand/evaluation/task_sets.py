@@ -11,6 +11,7 @@ from surehand.controller.gates.base import follows_up
 from surehand.controller.trace import Result
 from surehand.evaluation import intervals
 from surehand.evaluation.journal import Job, Journal
+from surehand.evaluation.parallel import Workers
 from surehand.evaluation.suite import Row, Suite
 from surehand.evaluation.summary import grouped
 from surehand.evaluation.tables import Cell, Column, Table
@@ -24,9 +25,9 @@ SEEDS = 20  # of each task, at most
 CHANGE = 0.01  # a smaller change of p_int is none
 
 
-def tables(suite: Suite, journal: Journal) -> list[Table]:
+def tables(suite: Suite, workers: Workers, journal: Journal) -> list[Table]:
     jobs = [job for job in suite.jobs() if job[1] in suite.seeds[:SEEDS]]
-    scenes = journal.run("Task sets", measure, jobs, suite.workers)
+    scenes = journal.run("Task sets", measure, jobs, workers)
     groups = grouped(scenes, "task") | ({"all": scenes} if len(suite.tasks) > 1 else {})
     shares = [*(f"Q_int, {agent}" for agent in AGENTS), "Q_min", "Q_max", "solved with tools"]
     return [

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 import tyro
 
+from surehand.evaluation.parallel import Pool
 from surehand.files import WEIGHTS
 from surehand.sim_envs.tasks import TASKS
 from surehand.training.calibrate import calibrate
@@ -20,9 +21,15 @@ def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, wor
     print(json.dumps(train_clip(out, scenes, epochs, workers)))
 
 
-def solvability(out: Path = WEIGHTS / "solvability.safetensors", seeds: int = 120, workers: int | None = None) -> None:
+def solvability(
+    out: Path = WEIGHTS / "solvability.safetensors",
+    seeds: int = 120,
+    workers: int | None = None,
+    ray: str | None = None,
+) -> None:
     """Fit p_int, p_right and the gains to forks of the first training seeds of every task."""
-    print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, workers)))
+    with Pool(workers, ray) as pool:
+        print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, pool)))
 
 
 def calibration(
@@ -30,9 +37,11 @@ def calibration(
     reference: Path = WEIGHTS / "reference.safetensors",
     seeds: int = 60,
     workers: int | None = None,
+    ray: str | None = None,
 ) -> None:
     """Scale the model's probabilities to whole episodes, and fit the audit's reference. Certify the gate afterwards."""
-    print(json.dumps(calibrate(model, reference, list(TASKS), seeds, workers)))
+    with Pool(workers, ray) as pool:
+        print(json.dumps(calibrate(model, reference, list(TASKS), seeds, pool)))
 
 
 if __name__ == "__main__":

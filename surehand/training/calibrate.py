@@ -16,16 +16,14 @@ from surehand.controller import solvability
 from surehand.controller.assessment import judge
 from surehand.controller.features import Evidence
 from surehand.controller.gates import make_gate
-from surehand.controller.setup import Setup
 from surehand.controller.solvability import Head, Solvability
 from surehand.evaluation import reference
 from surehand.evaluation.branching import play_together
 from surehand.evaluation.effort import commit_of
-from surehand.evaluation.parallel import in_parallel
-from surehand.perception.grounding import embedded_grounder
+from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.sim_envs.factory import sim
-from surehand.skills.registry import Registry
 from surehand.training.fit import trained
+from surehand.training.labels import Bench
 
 FIRST_SEED = 900_000  # training seeds that the fit never reaches
 GATES = ("threshold", "never", "fixed-1", "fixed-2")
@@ -39,33 +37,33 @@ class Commit:
     success: bool
 
 
-def calibrate(
-    path: Path, reference_path: Path, tasks: Sequence[str], seeds: int, workers: int | None
-) -> dict[str, float]:
+def calibrate(path: Path, reference_path: Path, tasks: Sequence[str], seeds: int, workers: Workers) -> dict[str, float]:
     """Write the scaling into the model at `path`, and the reference estimator to `reference_path`."""
-    jobs = [(task, FIRST_SEED + seed, path) for seed in range(seeds) for task in tasks]
+    bench = Bench(path.read_bytes())
+    jobs = [(task, FIRST_SEED + seed, bench) for seed in range(seeds) for task in tasks]
     commits = [commit for found in in_parallel(commits_in, jobs, workers, "Committing") for commit in found]
-    model = _unscaled(path)
+    model = unscaled(bench.estimator)
     before = _ece(model, commits)
-    model.scaling = fit_scaling(model, commits)
+    model.scaling |= fit_scaling(model, commits)
     model.save(path)
     reference.save(fit_reference(model, commits), reference_path)
     return {"commits": len(commits), "ece_before": before, "ece_after": _ece(model, commits)}
 
 
-def commits_in(job: tuple[str, int, Path]) -> list[Commit]:
+def commits_in(job: tuple[str, int, Bench]) -> list[Commit]:
     """The distinct commits that the gates make on one (task, seed)."""
-    task, seed, path = job
-    setup = Setup(make_gate("never"), Registry(), embedded_grounder(), solvability=_unscaled(path))
+    task, seed, bench = job
+    robot, setup = sim(task, seed, engine=bench.engine), bench.setup(unscaled(bench.estimator))
     found = {}
-    for played in play_together(sim(task, seed), [replace(setup, gate=make_gate(gate)) for gate in GATES]):
+    for played in play_together(robot, [replace(setup, gate=make_gate(gate)) for gate in GATES]):
         if (assessment := commit_of(played.result)) is not None:
             success = played.verdict.success
             found[assessment] = Commit(assessment.evidence, success and played.result.first_try, success)
     return list(found.values())
 
 
-def fit_scaling(model: Solvability, commits: Sequence[Commit]) -> dict[str, Platt]:
+def fit_scaling(model: Solvability, commits: Sequence[Commit], fewest: int = 1) -> dict[str, Platt]:
+    """The maps for which there are at least `fewest` commits."""
     judged = [(judge(commit.evidence, model), commit) for commit in commits]
     absent = [(now.p_right, commit.first_try) for now, commit in judged if now.absent]
     works = [
@@ -74,11 +72,11 @@ def fit_scaling(model: Solvability, commits: Sequence[Commit]) -> dict[str, Plat
         if commit.evidence.stages and not now.absent and now.p_right >= SURE
     ]
     # Targets are missing more often in the fitting mix than in the tasks, which shifts the odds and no more.
-    return {"absent": _platt(absent, shift_only=True), "works": _platt(works, shift_only=False)}
-
-
-def _platt(rows: Sequence[tuple[float, bool]], shift_only: bool) -> Platt:
-    return Platt.fit([p for p, _ in rows], [came_true for _, came_true in rows], shift_only) if rows else Platt()
+    return {
+        name: Platt.fit([p for p, _ in rows], [came_true for _, came_true in rows], shift_only=name == "absent")
+        for name, rows in (("absent", absent), ("works", works))
+        if len(rows) >= fewest
+    }
 
 
 def fit_reference(model: Solvability, commits: Sequence[Commit]) -> Head:
@@ -89,8 +87,8 @@ def fit_reference(model: Solvability, commits: Sequence[Commit]) -> Head:
     return trained(rows, ["success"], lambda out: binary_cross_entropy_with_logits(out, success, reduction="sum"))
 
 
-def _unscaled(path: Path) -> Solvability:
-    model = solvability.load(path)
+def unscaled(estimator: bytes) -> Solvability:
+    model = solvability.load(estimator)
     model.scaling = dict.fromkeys(model.scaling, Platt())
     return model
 

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from surehand.controller import solvability
 from surehand.controller.episode import Episode
 from surehand.controller.features import Evidence
 from surehand.controller.gates import make_gate
-from surehand.controller.setup import Setup
+from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability
 from surehand.perception.grounding import embedded_grounder
 from surehand.perception.tracks import Track
@@ -27,6 +26,20 @@ RARE = 0.7  # chance of taking another tool's option where there is one; looks a
 FORK_AGAIN = 0.25  # chance of a fork once one has worked; forks cost most of the time
 STRAY = 0.25  # chance of a random option in place of the best
 FOLLOWED_BY_A_LOOK = ("beneath", "burden", "room")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What labelling jobs share. The estimator travels as bytes, since workers may be on other machines."""
+
+    estimator: bytes
+    engine: str = "mujoco"
+    tools: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+
+    def setup(self, model: Solvability, budget: int = BUDGET) -> Setup:
+        registry = Registry(self.tools, self.without)
+        return Setup(make_gate("never"), registry, embedded_grounder(), budget=budget, solvability=model)
 
 
 @dataclass
@@ -51,11 +64,10 @@ def blank_model() -> Solvability:
     return model
 
 
-def label_episode(job: tuple[str, int, Path]) -> list[State]:
-    """Explore one (task, seed) under the model at the path."""
-    task, seed, path = job
-    robot = sim(task, seed)
-    setup = Setup(make_gate("never"), Registry(), embedded_grounder(), budget=20, solvability=solvability.load(path))
+def label_episode(job: tuple[str, int, Bench]) -> list[State]:
+    """Explore one (task, seed) under the bench's estimator."""
+    task, seed, bench = job
+    robot, setup = sim(task, seed, engine=bench.engine), bench.setup(solvability.from_bytes(bench.estimator), budget=20)
     return _Explorer(Episode(robot, robot.scene.instruction, setup), np.random.default_rng(seed)).run()
 
 

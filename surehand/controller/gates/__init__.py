@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
-from surehand.controller.certificate import read_certificate
 from surehand.controller.gates import always, fixed, info_gain, scripted, threshold
 from surehand.controller.gates.base import Gate, Policy, Thresholds, following
+from surehand.controller.gates.stored import StoredGate, open_gate
 from surehand.errors import InputError, pick
 from surehand.plugins import resolve
 
@@ -23,14 +22,12 @@ SETTINGS = {"threshold": "ALPHA/ALPHA_FINAL", "scripted": "ELEVATION/LOOKS", "in
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 
 
-def make_gate(gate: str | Path | Policy, alpha: float | None = None, alpha_final: float | None = None) -> Gate:
-    """A built-in gate by name, a certificate's by its file, or a user's policy given as itself or as `module:name`."""
-    if isinstance(gate, Path) or (isinstance(gate, str) and gate.strip().lower().endswith(".json")):
-        certificate = read_certificate(Path(str(gate).strip()))
-        made = threshold.threshold(
-            str(gate).strip(), Thresholds(certificate.alpha, certificate.alpha_final), alpha, alpha_final
-        )
-        return replace(made, certificate=certificate)
+def make_gate(
+    gate: str | Path | Policy | StoredGate, alpha: float | None = None, alpha_final: float | None = None
+) -> Gate:
+    """A built-in gate by name, a stored one by its path, or a user's policy given as itself or as `module:name`."""
+    if isinstance(gate := from_disk(gate), StoredGate):
+        return gate.gate(alpha, alpha_final)
     thresholds = Thresholds().but(alpha, alpha_final)
     if isinstance(gate, str) and ":" not in gate:
         return _built_in(gate.strip(), thresholds)
@@ -39,6 +36,21 @@ def make_gate(gate: str | Path | Policy, alpha: float | None = None, alpha_final
         raise InputError(f"A gate is policy(observation, mask) -> int, or one of: {', '.join(GATES)}. Got {gate!r}.")
     name = gate if isinstance(gate, str) else getattr(gate, "__name__", type(gate).__name__)
     return Gate(name, following(policy), thresholds)
+
+
+def from_disk(gate: str | Path | Policy | StoredGate) -> str | Policy | StoredGate:
+    """The stored gate that a path leads to; anything else as it is. A built-in name wins over a folder of that name."""
+    if not isinstance(gate, str | Path):
+        return gate
+    text = str(gate).strip()
+    if isinstance(gate, str) and re.fullmatch(rf"({'|'.join(GATES)}|fixed-\d+)(@.*)?", text, re.IGNORECASE):
+        return gate
+    path = Path(text).expanduser()
+    if text.lower().endswith(".json") or (text and path.is_dir()):
+        return open_gate(path, text)
+    if isinstance(gate, Path) or (re.search(r"[/\\]", text) and "@" not in text and ":" not in text[2:]):
+        raise InputError(f"There is no gate at {text}. Give a folder that `surehand train` wrote, or a certificate.")
+    return gate
 
 
 def _built_in(text: str, thresholds: Thresholds) -> Gate:

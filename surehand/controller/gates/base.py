@@ -1,7 +1,7 @@
 """What gates have in common."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from surehand.controller.actions import GATHERING, Action, named
@@ -51,6 +51,7 @@ class Moment:
     assessment: Assessment
     situation: Situation
     calls: "Sequence[Call]"
+    thresholds: Thresholds
 
     @property
     def committed(self) -> bool:
@@ -89,6 +90,10 @@ class Gate:
     thresholds: Thresholds
     certificate: Certificate | None = None
     """What it claims. Whether that holds for a run is for `certificate.standing` to say."""
+    policy: str | None = None
+    """The hash of a learned policy."""
+    estimator: bytes | None = field(default=None, repr=False)
+    """The solvability model that it was trained with, if that is not the shipped one."""
 
 
 def following(policy: Policy) -> Rule:

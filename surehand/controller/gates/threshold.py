@@ -2,15 +2,18 @@
 
 from surehand.controller.actions import Action, named
 from surehand.controller.certificate import shipped_certificate
-from surehand.controller.gates.base import Gate, Policy, Thresholds, best_gathering, finish, following, go_ahead
+from surehand.controller.gates.base import Gate, Moment, Policy, Thresholds, best_gathering, finish, go_ahead
 from surehand.robot.poses import Array
 
 LEAST_GAIN = 0.01  # with a plan that may be finished, a call that promises less could not change the decision
 
 
 def threshold(name: str, thresholds: Thresholds, alpha: float | None = None, alpha_final: float | None = None) -> Gate:
-    chosen = thresholds.but(alpha, alpha_final)
-    return Gate(name, following(threshold_policy(chosen.alpha)), chosen, shipped_certificate())
+    return Gate(name, _rule, thresholds.but(alpha, alpha_final), shipped_certificate())
+
+
+def _rule(moment: Moment) -> int:
+    return threshold_policy(moment.thresholds.alpha)(moment.observation, moment.mask)
 
 
 def threshold_policy(alpha: float) -> Policy:

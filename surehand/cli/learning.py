@@ -1,0 +1,59 @@
+"""`surehand learning`."""
+
+import json
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from surehand.errors import InputError
+
+
+@dataclass
+class Learning:
+    """Show what a robot has learnt in service, label an episode, or go back."""
+
+    folder: tyro.conf.Positional[Path]
+    """As given to `run --learn`."""
+    _: KW_ONLY
+    wrong: int | None = None
+    """The number of an episode that delivered the wrong thing or falsely said "absent"."""
+    right: int | None = None
+    """The number of an episode that was right."""
+    back_to: int | None = None
+    """Go back to what it knew after this episode; 0 is the start. It holds from a running robot's next episode on."""
+    json: bool = False
+    """Print one JSON object."""
+
+    def execute(self) -> int:
+        from surehand.controller.learner import Learner
+
+        learner = Learner(self.folder)
+        if not learner.episodes:
+            raise InputError(f"{self.folder} holds no learning. Start it with `surehand run --learn {self.folder}`.")
+        if sum(number is not None for number in (self.wrong, self.right, self.back_to)) > 1:
+            raise InputError("Give one of --wrong, --right and --back-to at a time.")
+        if self.back_to is not None:
+            learner.rollback(self.back_to)
+        elif (self.wrong, self.right) != (None, None):
+            learner.label(self.wrong is None, self.right if self.wrong is None else self.wrong)
+        status = learner.status()
+        print(json.dumps(status) if self.json else _in_words(status))
+        return 0
+
+
+def _in_words(status: dict[str, Any]) -> str:
+    lines = [f"It learns from {status['kept']} of {status['episodes']} episodes."]
+    if status["tries"]:
+        lines.append(
+            f"Of the last {status['tries']} picks and carries, {status['worked']:.0%} worked. The fitted estimator "
+            f"expected {status['expected']:.0%}, and the corrected one {status['corrected']:.0%}."
+        )
+    if status["set_aside"]:
+        lines.append("The correction is set aside while it predicts worse than the fitted estimator.")
+    lines.append(
+        f"In log-odds, alpha has moved by {status['alpha_shift']:+.2f} and alpha_final by "
+        f"{status['alpha_final_shift']:+.2f}; the bound is {status['max_drift']:g}."
+    )
+    return "\n".join(lines)

@@ -1,0 +1,142 @@
+"""`surehand train`."""
+
+import json
+import math
+import sys
+import time
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from surehand.cli.options import SharedOptions, WorkerOptions, names
+from surehand.errors import InputError, describe, pick
+
+if TYPE_CHECKING:
+    from surehand.training.checkpoint import Progress
+    from surehand.training.recipe import Recipe
+
+MINUTES, FEWEST_MINUTES = 30.0, 1.0
+
+
+@dataclass(kw_only=True)
+class Train(WorkerOptions, SharedOptions):
+    """Train a gate on your tasks with RL, and certify it.
+
+    --alpha sets the threshold gate whose traces are the warm start.
+    """
+
+    out: Path
+    """The gate's folder, which `run --gate` then loads."""
+    tasks: str = "all"
+    """all (the eleven), or names separated by commas; your own as module:name."""
+    budget_minutes: float | None = None
+    """The most time to take, certification and earlier sittings included (30 if not given)."""
+    reward: str = "otc"
+    """otc, which falls with the extra calls, or outcome."""
+    otc_c: float = 8.0
+    """The smaller, the more a call costs: a success with m extra calls is worth cos(m pi / (2m + c))."""
+    seed: int = 0
+    """Fixes the scenes and the first weights."""
+    refit: bool = False
+    """First fit the estimator to fork labels from these tasks, starting from the shipped one."""
+    traces: int = 264
+    """Scenes for the warm start, if there is time."""
+    scenes: int = 44
+    """Scenes between two updates, and so between two checkpoints. Raise it for a large cluster."""
+    updates: int | None = None
+    """Stop after so many PPO updates; 0 gives the warm start alone. With time enough, the gate is then repeatable."""
+    risk: float = 0.02
+    """The rate of wrong outcomes to certify."""
+    confidence: float = 0.95
+    """How likely the certificate is to be true."""
+    uncertified: bool = False
+    """Leave out the certification."""
+    device: str = "cpu"
+    """Where the policy learns, such as cuda. The simulation, which takes nearly all the time, stays on CPUs."""
+    resume: bool = False
+    """Go on from the last checkpoint in --out, with its settings; or start, if there is none."""
+    json: bool = False
+    """Print one JSON object."""
+
+    def execute(self) -> int:
+        started = time.monotonic()
+        if self.budget_minutes is not None and not FEWEST_MINUTES <= self.budget_minutes < math.inf:
+            raise InputError(f"--budget-minutes must be {FEWEST_MINUTES:g} or more, not {self.budget_minutes:g}.")
+        if self.resume and self.overwrite:
+            raise InputError("Give --resume or --overwrite, not both.")
+        with redirect_stdout(sys.stderr if self.json else sys.stdout):
+            summary = self._tell(self._train(self._recipe(), started))
+        if self.json:
+            print(json.dumps(summary))
+        return 0
+
+    def _train(self, recipe: "Recipe", started: float) -> "Progress":
+        from surehand.evaluation.parallel import Pool
+        from surehand.training import session
+        from surehand.training.agent import check_device
+        from surehand.training.checkpoint import Checkpoint
+
+        device, checkpoint = check_device(self.device), Checkpoint(self.out)
+        with Pool(self.workers, self.ray) as pool:
+            if self.resume and checkpoint.exists():
+                progress, state = checkpoint.load()
+                self._check_same(recipe, progress.recipe)
+                progress.minutes = self.budget_minutes or progress.minutes
+                print(f"Resuming after {progress.seconds / 60:.1f} of {progress.minutes:g} minutes.", file=sys.stderr)
+            else:
+                progress, state = session.fresh(self.out, recipe, self.budget_minutes or MINUTES, self.overwrite), {}
+            session.train(self.out, progress, state, pool, device, started)
+        return progress
+
+    def _recipe(self) -> "Recipe":
+        from pydantic import ValidationError
+
+        from surehand.calibration.risk import check_levels
+        from surehand.training.recipe import Recipe
+        from surehand.training.rewards import REWARDS
+
+        check_levels(self.risk, self.confidence)
+        try:
+            return Recipe(
+                **{
+                    key: getattr(self, key)
+                    for key in Recipe.model_fields.keys() - {"tasks", "settings", "reward", "risk"}
+                },
+                tasks=names(self.tasks),
+                settings=self.controller_arguments(),
+                reward=pick("reward", self.reward, REWARDS),
+                risk=None if self.uncertified else self.risk,
+            )
+        except ValidationError as error:
+            raise InputError(f"--{describe(error).replace('_', '-').replace('; ', '; --')}.") from None
+
+    def _check_same(self, given: "Recipe", stored: "Recipe") -> None:
+        """A flag that is left out keeps the stored value."""
+        from surehand.training.session import spelt_out
+
+        default, plain = Train(out=self.out)._recipe().model_dump(), spelt_out(given).model_dump()
+        for key, then in stored.model_dump().items():
+            if getattr(given, key) != default[key] and plain[key] != then:
+                raise InputError(
+                    f"The run in {self.out} has {key} {then!r}, not {plain[key]!r}. With --resume, leave that out."
+                )
+
+    def _tell(self, progress: "Progress") -> dict[str, Any]:
+        from rich.console import Console
+
+        from surehand.training import report
+
+        for table in report.results(progress):
+            Console().print(table.rich(), "")
+        print(report.verdict(self.out, progress))
+        print(f"Use: --gate {self.out}\nReport: {self.out / 'report.html'}")
+        found = progress.notes.get("certification", {})
+        return {
+            "gate": str(self.out),
+            "certified": found.get("alpha_final") is not None,
+            "alpha_final": found.get("alpha_final"),
+            "minutes": progress.seconds / 60,
+            "scenes": sum(batch["scenes"] for batch in progress.batches),
+            "means": found.get("means"),
+        }

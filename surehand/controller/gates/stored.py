@@ -1,0 +1,121 @@
+"""Gates that come from disk: a certificate's file, or a folder that `surehand train` wrote."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from safetensors import SafetensorError
+
+from surehand.controller.actions import OBSERVATION, Action
+from surehand.controller.certificate import Certificate, Share, read_certificate
+from surehand.controller.gates.base import Gate, Thresholds, following
+from surehand.controller.gates.threshold import threshold
+from surehand.controller.network import Network
+from surehand.errors import InputError, describe
+from surehand.files import read_bytes, read_versioned, write_atomically
+from surehand.robot.profile import Record
+
+FORMAT = 1
+MANIFEST, POLICY, ESTIMATOR = "gate.json", "policy.safetensors", "solvability.safetensors"
+CERTIFICATE = "certificate.json"
+FILES = (MANIFEST, POLICY, ESTIMATOR, CERTIFICATE)
+MAX_BYTES = 100_000_000
+FIX = "Restore the folder, or make one with `surehand train`."
+
+
+class Manifest(Record):
+    version: int = FORMAT
+    observation: tuple[str, ...]
+    actions: tuple[str, ...]
+    alpha_final: Share
+    """The one that it was trained at. A certificate's takes its place."""
+    policy: str
+    estimator: str | None
+    """Both SHA-256. None stands for the shipped estimator."""
+    training: dict[str, Any]
+    """How it was made, for people."""
+
+
+@dataclass(frozen=True)
+class StoredGate:
+    """The files' content, so that workers on any machine get the same gate, whatever then happens to the files."""
+
+    name: str
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    policy: bytes | None = field(default=None, repr=False)
+    """None for the `threshold` rule."""
+    estimator: bytes | None = field(default=None, repr=False)
+    certificate: Certificate | None = None
+
+    @property
+    def digest(self) -> str:
+        claim = self.certificate.model_dump_json() if self.certificate else ""
+        return _sha256(repr((self.thresholds, self.policy, self.estimator, claim)).encode())
+
+    def gate(self, alpha: float | None = None, alpha_final: float | None = None) -> Gate:
+        gate = threshold(self.name, self.thresholds, alpha, alpha_final)
+        if self.policy is not None:
+            gate = replace(gate, rule=following(Network.from_bytes(self.policy)), policy=_sha256(self.policy))
+        return replace(gate, certificate=self.certificate, estimator=self.estimator)
+
+    def save(self, folder: Path, training: dict[str, Any]) -> None:
+        """Write all but the certificate. The manifest comes last, so a folder that has one is whole."""
+        assert self.policy is not None
+        write_atomically(folder / POLICY, self.policy)
+        if self.estimator is not None:
+            write_atomically(folder / ESTIMATOR, self.estimator)
+        manifest = Manifest(
+            observation=OBSERVATION,
+            actions=tuple(Action.__members__),
+            alpha_final=self.thresholds.alpha_final,
+            policy=_sha256(self.policy),
+            estimator=None if self.estimator is None else _sha256(self.estimator),
+            training=training,
+        )
+        write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+
+
+def open_gate(path: Path, name: str) -> StoredGate:
+    """A folder, or a certificate. The manifest or the certificate of a folder stands for the folder."""
+    if path.is_dir():
+        return _open_folder(path, name)
+    if path.name in (MANIFEST, CERTIFICATE) and (path.parent / POLICY).exists():
+        return _open_folder(path.parent, name)
+    certificate = read_certificate(path)
+    if certificate.policy is not None:
+        raise InputError(f"{path} certifies a learned gate, and is of no use alone. Give that gate's folder.")
+    return StoredGate(name, Thresholds(certificate.alpha, certificate.alpha_final), certificate=certificate)
+
+
+def _open_folder(folder: Path, name: str) -> StoredGate:
+    if not (folder / MANIFEST).exists():
+        unfinished = f"If its training was interrupted, run `surehand train --resume --out {folder}`."
+        raise InputError(f"{folder} holds no gate: it lacks {MANIFEST}. {unfinished}")
+    try:
+        manifest = Manifest(**read_versioned(folder / MANIFEST, "a gate's manifest", FORMAT, FIX))
+    except ValidationError as error:
+        raise InputError(f"{folder / MANIFEST} is damaged or was edited: {describe(error)}. {FIX}") from None
+    if (manifest.observation, manifest.actions) != (OBSERVATION, tuple(Action.__members__)):
+        raise InputError(f"The gate {folder} was trained on other observations or actions. Train it again.")
+    policy = _checked(folder / POLICY, manifest.policy)
+    try:
+        Network.from_bytes(policy)
+    except (ValueError, KeyError, SafetensorError) as error:
+        raise InputError(f"{folder / POLICY} is no gate's policy: {error}. {FIX}") from None
+    estimator = None if manifest.estimator is None else _checked(folder / ESTIMATOR, manifest.estimator)
+    certificate = read_certificate(folder / CERTIFICATE) if (folder / CERTIFICATE).exists() else None
+    thresholds = Thresholds(alpha_final=(certificate or manifest).alpha_final)
+    return StoredGate(name, thresholds, policy, estimator, certificate)
+
+
+def _checked(path: Path, digest: str) -> bytes:
+    content = read_bytes(path, MAX_BYTES)
+    if _sha256(content) != digest:
+        raise InputError(f"{path} is not the file that {MANIFEST} names: it is damaged or from another gate. {FIX}")
+    return content
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

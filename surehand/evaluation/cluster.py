@@ -1,0 +1,126 @@
+"""A running Ray cluster as an executor. Jobs and users' modules travel to it; Surehand must be on every node."""
+
+import hashlib
+import io
+import logging
+import os
+import socket
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future, InvalidStateError
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from surehand.errors import InputError, SurehandError
+from surehand.plugins import own_sources
+
+PACKAGE = Path(__file__).parent.parent
+KNOCK = 5.0  # seconds; Ray itself would try a dead address for minutes
+START = "Start one with `ray start --head`, and give the address that it prints."
+
+
+class Cluster(Executor):
+    def __init__(self, address: str, single_threaded: Sequence[str], retries: int) -> None:
+        """`single_threaded` names the environment variables that workers set to 1."""
+        address = address.strip()
+        try:
+            import ray
+        except ImportError:
+            raise InputError('--ray needs Ray. In a clone, run `pip install -c constraints.txt ".[ray]"`.') from None
+        if address != "auto":
+            _knock(address)
+        self._ray, self._ours = ray, not ray.is_initialized()
+        if self._ours:
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except (ConnectionError, RuntimeError, ValueError) as error:
+                raise InputError(f"Cannot join the Ray cluster at {address}: {error} {START}") from None
+        self.cpus = int(ray.cluster_resources().get("CPU", 0))
+        if not self.cpus:
+            self.shutdown()
+            raise InputError(f"The Ray cluster at {address} has no CPUs. Add a node with `ray start --address`.")
+        self._task = ray.remote(num_cpus=1, max_retries=retries)(_run)
+        self._context = ray.put((fingerprint(), _zipped_sources(), tuple(single_threaded)))
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        reference = self._task.remote(self._context, self._ray.cloudpickle.dumps((fn, args, kwargs)))
+        outer: Future[Any] = Future()
+
+        def relay(inner: Future[Any]) -> None:
+            with suppress(InvalidStateError):  # it was cancelled meanwhile
+                error = inner.exception()
+                outer.set_result(inner.result()) if error is None else outer.set_exception(self._plain(error))
+
+        def withdraw(future: Future[Any]) -> None:
+            if future.cancelled() and self._ray.is_initialized():
+                self._ray.cancel(reference)
+
+        outer.add_done_callback(withdraw)
+        reference.future().add_done_callback(relay)
+        return outer
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Leave the cluster, which goes on running."""
+        if self._ours:
+            self._ray.shutdown()
+
+    def _plain(self, error: BaseException) -> BaseException:
+        """Our own errors as a local worker would raise them, and Ray's as faults that need no traceback."""
+        if isinstance(error, self._ray.exceptions.RayTaskError):
+            return error.cause if isinstance(error.cause, SurehandError) else error
+        return SurehandError(f"The Ray cluster failed: {error} Repeat the command, which resumes.")
+
+
+@cache
+def fingerprint() -> str:
+    """A hash of the installed package: its code, profiles and weights."""
+    digest = hashlib.sha256()
+    for path in sorted(PACKAGE.rglob("*")):
+        if path.suffix in (".py", ".toml", ".json", ".safetensors"):
+            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
+
+
+def _knock(address: str) -> None:
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not host or not port.isdigit() or int(port) > 65535:
+        raise InputError(f"--ray takes HOST:PORT, or auto for a cluster on this machine; got {address!r}. {START}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), KNOCK).close()
+    except OSError as error:
+        raise InputError(f"No Ray cluster answers at {address} ({error}). {START}") from None
+
+
+def _zipped_sources() -> bytes:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        for name, path in own_sources().items():
+            files.writestr(name, path.read_bytes())
+    return archive.getvalue()
+
+
+def _run(context: tuple[str, bytes, tuple[str, ...]], call: bytes) -> Any:
+    """On a worker. The call is unpacked only once the modules that it may name can be imported."""
+    from ray import cloudpickle
+
+    _prepare(*context)
+    fn, args, kwargs = cloudpickle.loads(call)
+    return fn(*args, **kwargs)
+
+
+@cache
+def _prepare(expected: str, sources: bytes, single_threaded: tuple[str, ...]) -> Any:
+    if fingerprint() != expected:
+        raise InputError(
+            f"The Ray node {socket.gethostname()} has other Surehand code or weights than this machine, so its "
+            "episodes would differ. Install the same Surehand on every node."
+        )
+    os.environ.update(dict.fromkeys(single_threaded, "1"))
+    folder = tempfile.TemporaryDirectory(prefix="surehand-")
+    zipfile.ZipFile(io.BytesIO(sources)).extractall(folder.name)
+    sys.path.insert(0, folder.name)
+    return folder  # the cache keeps it for as long as the worker lives

@@ -1,0 +1,62 @@
+"""Shows a training run as it goes: one bar for the whole budget, a line a batch, and TensorBoard's curves."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from torch.utils.tensorboard import SummaryWriter
+
+FOLDER = "tensorboard"
+FIGURES = {"success": ".0%", "wrong": ".0%", "extra_calls": ".2f", "reward": ".3f"}
+
+
+class Monitor:
+    def __init__(self, out: Path, started: float, minutes: float, batches: Sequence[Mapping[str, Any]]) -> None:
+        """`started` is on the clock of `time.monotonic`. The curves are drawn anew from `batches`."""
+        self._started, self._minutes = started, minutes
+        for events in (out / FOLDER).glob("events.out.tfevents.*"):  # a killed run's may go past its checkpoint
+            events.unlink()
+        self._curves, self._scenes = SummaryWriter(str(out / FOLDER)), 0
+        for batch in batches:
+            self._draw(batch)
+        columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[clock]}"))
+        self._bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False, transient=True)
+        self._task = self._bar.add_task("Starting", total=60 * minutes, clock="")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.stop()
+        self._curves.close()
+
+    def track(self, results: Iterable[Any], count: int, title: str) -> Iterator[Any]:
+        self._show(f"{title} 0/{count}")
+        for done, result in enumerate(results, 1):
+            self._show(f"{title} {done}/{count}")
+            yield result
+
+    def batch(self, batch: Mapping[str, Any]) -> None:
+        self._draw(batch)
+        figures = [f"{key.replace('_', ' ')} {batch[key]:{form}}" for key, form in FIGURES.items() if key in batch]
+        self.say(f"{batch['stage']}: {', '.join([f'{self._scenes} scenes so far', *figures])}")
+
+    def say(self, text: str) -> None:
+        line = f"{(time.monotonic() - self._started) / 60:5.1f} min  {text}"
+        self._bar.console.print(line, markup=False, highlight=False, soft_wrap=True)
+
+    def _draw(self, batch: Mapping[str, Any]) -> None:
+        self._scenes += batch["scenes"]
+        for key, value in batch.items():
+            if key not in ("stage", "scenes", "seconds"):
+                self._curves.add_scalar(key if "/" in key else f"gate/{key}", value, self._scenes)
+        self._curves.flush()
+
+    def _show(self, description: str) -> None:
+        spent = time.monotonic() - self._started
+        clock = f"{spent / 60:.1f} of at most {self._minutes:g} min"
+        self._bar.update(self._task, description=description, completed=spent, clock=clock)

@@ -1,0 +1,40 @@
+"""All that a trained gate depends on, but for the time that it was given."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from surehand.robot.poses import Array
+from surehand.robot.profile import Record
+from surehand.training.experience import Experience
+from surehand.training.rewards import reward
+
+SEEDS = (1_000, 900_000)  # training seeds that the shipped estimator was not fitted to
+
+
+class Recipe(Record):
+    """`cli/train.py` describes each field."""
+
+    tasks: tuple[str, ...]
+    engine: str
+    settings: dict[str, Any]
+    """Arguments for `Controller`."""
+    reward: str
+    otc_c: float = Field(gt=0)
+    seed: int = Field(ge=0, lt=2**32)
+    refit: bool
+    traces: int = Field(ge=1)
+    scenes: int = Field(ge=1)
+    updates: int | None = Field(ge=0)
+    risk: float | None
+    confidence: float
+
+    def rewards(self, experience: Experience) -> Array:
+        """Of each episode."""
+        return reward(self.reward, experience.success, experience.wrong, experience.extra_calls, self.otc_c)
+
+    def draw(self, stream: int, batch: int, count: int) -> list[tuple[str, int]]:
+        """A batch's tasks and seeds. The tasks take turns, also from one batch to the next."""
+        seeds = np.random.default_rng([self.seed, stream, batch]).integers(*SEEDS, count).tolist()
+        return [(self.tasks[(batch * self.scenes + i) % len(self.tasks)], seed) for i, seed in enumerate(seeds)]

@@ -1,0 +1,35 @@
+"""Moves the shipped estimator towards a user's tasks, as far as their fork labels bear out."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from surehand.controller import solvability
+from surehand.controller.features import Evidence
+from surehand.training.calibrate import Commit, fit_scaling, unscaled
+from surehand.training.fit import fit
+from surehand.training.labels import State
+
+FEWEST = 100  # commits from which a Platt map is fitted anew
+
+
+def to_json(scenes: Sequence[Sequence[Any]]) -> str:
+    """Each scene's states or commits."""
+    return json.dumps([[asdict(row) for row in rows] for rows in scenes], default=float)
+
+
+def refitted(batches: Sequence[bytes]) -> bytes:
+    return fit(_from_json(State, batches), solvability.shipped()).to_bytes()
+
+
+def rescaled(estimator: bytes, batches: Sequence[bytes]) -> bytes:
+    commits = [commit for commits in _from_json(Commit, batches) for commit in commits]
+    model = solvability.load(estimator)
+    model.scaling |= fit_scaling(unscaled(estimator), commits, FEWEST)
+    return model.to_bytes()
+
+
+def _from_json(kind: type, batches: Sequence[bytes]) -> list[list[Any]]:
+    scenes = [rows for batch in batches for rows in json.loads(batch)]
+    return [[kind(**row | {"evidence": Evidence(**row["evidence"])}) for row in rows] for rows in scenes]

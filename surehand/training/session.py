@@ -1,0 +1,73 @@
+"""Starts or resumes a training run in a folder."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import torch
+
+from surehand.controller.gates import stored
+from surehand.errors import InputError
+from surehand.evaluation.pages import REPORT
+from surehand.evaluation.parallel import Pool
+from surehand.evaluation.suite import Suite
+from surehand.files import prepare_folder
+from surehand.training.agent import Agent
+from surehand.training.checkpoint import FOLDER, Checkpoint, Progress
+from surehand.training.monitor import Monitor
+from surehand.training.pipeline import Training
+from surehand.training.recipe import SEEDS, Recipe
+from surehand.training.report import write_report
+
+FILES = (*stored.FILES, REPORT)
+
+
+def spelt_out(recipe: Recipe) -> Recipe:
+    """With its names checked, and in their one spelling."""
+    suite = _suite(recipe)
+    return recipe.model_copy(update={"tasks": suite.tasks, "engine": suite.engine})
+
+
+def fresh(out: Path, recipe: Recipe, minutes: float, overwrite: bool) -> Progress:
+    """Check the recipe, and clear the folder for it."""
+    recipe, checkpoint = spelt_out(recipe), Checkpoint(out)
+    if checkpoint.exists() and not overwrite:
+        raise InputError(f"{out} already holds a training run. Add --resume or --overwrite, or choose another --out.")
+    if not checkpoint.exists() and any(not file.name.startswith(".") for file in (out / FOLDER).glob("*")):
+        raise InputError(f"{out / FOLDER} is not Surehand's, and is in the way. Move it, or choose another --out.")
+    prepare_folder(out, FILES, overwrite)
+    for name in FILES:
+        (out / name).unlink(missing_ok=True)
+    checkpoint.clear()
+    return Progress(recipe=recipe, scope=_scope(recipe), minutes=minutes)
+
+
+def train(
+    out: Path, progress: Progress, state: dict[str, torch.Tensor], pool: Pool, device: str, started: float
+) -> None:
+    """Go on from `progress` and the agent's `state`. `started` is when this command did, by `time.monotonic`."""
+    if state and progress.scope != _scope(progress.recipe):
+        raise InputError(
+            f"The run in {out} began with another model, profile, version or code of your own. Restore that, or start "
+            "afresh with --overwrite."
+        )
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # the same weights on any number of cores
+    try:
+        agent, started = Agent(progress.recipe.seed, device), started - progress.seconds
+        if state:
+            agent.restore(state)
+        with Monitor(out, started, progress.minutes, progress.batches) as monitor:
+            Training(out, progress, agent, pool, monitor, started).run()
+    finally:
+        torch.set_num_threads(threads)
+    pool.close()
+    write_report(out, progress)
+
+
+def _suite(recipe: Recipe) -> Suite:
+    return Suite.checked(recipe.tasks, ["threshold"], range(SEEDS[0], SEEDS[0] + 1), recipe.engine, recipe.settings)
+
+
+def _scope(recipe: Recipe) -> str:
+    return hashlib.sha256(json.dumps(_suite(recipe).dependencies()).encode()).hexdigest()

@@ -1,0 +1,211 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from helpers import HIDDEN, played
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import surehand as sh
+from surehand.cli.main import main
+from surehand.controller import solvability
+from surehand.evaluation.parallel import OutOfTime, Pool
+from surehand.evaluation.suite import Suite
+from surehand.training import agent, checkpoint, pipeline
+
+HERE = Path(__file__).parent
+SMALL = [
+    "train",
+    "--tasks",
+    "helpers:hidden",
+    "--traces",
+    "2",
+    "--scenes",
+    "1",
+    "--updates",
+    "2",
+    "--budget-minutes",
+    "60",
+    "--workers",
+    "1",
+]
+LAX = ["--risk", "0.4", "--confidence", "0.6"]
+POLICY = "policy.safetensors"
+
+
+@pytest.fixture(scope="module")
+def remembered():
+    """Rollouts are pure, so the tests that repeat a run need play each only once."""
+    seen, real = {}, pipeline.roll_out
+
+    def roll_out(job):
+        key = (*job[:2], job[2].estimator, job[2].network and job[2].network.to_bytes())
+        return seen[key] if key in seen else seen.setdefault(key, real(job))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "roll_out", roll_out)
+        yield
+
+
+@pytest.fixture(scope="module")
+def gate(tmp_path_factory, remembered):
+    out = tmp_path_factory.mktemp("trained") / "gate"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("surehand.training.schedule.EPISODES", 40)
+        assert main([*SMALL, *LAX, "--out", str(out)]) == 0
+    return out
+
+
+@pytest.fixture
+def copy(gate, tmp_path):
+    return shutil.copytree(gate, tmp_path / "copy", ignore=shutil.ignore_patterns("checkpoint"))
+
+
+def test_one_command_gives_a_certified_gate_a_report_and_curves(gate, copy):
+    result, verdict = played(HIDDEN, gate=copy)
+    assert verdict.success and result.certified and result.calls[0].tool != "PickUp"
+    assert "Certified at alpha_final" in (gate / "report.html").read_text()
+    curves = EventAccumulator(str(gate / "tensorboard")).Reload()
+    assert len(curves.Scalars("gate/extra_calls")) == 4 and len(curves.Scalars("train/approx_kl")) == 2
+    assert json.loads((gate / "gate.json").read_text())["training"]["updates"] == 2
+
+
+def test_a_gate_runs_without_the_rl_library(gate):
+    code = f"""
+import sys
+sys.modules.update(sb3_contrib=None, stable_baselines3=None, tensorboard=None, ray=None)
+from surehand.controller.gates import make_gate
+import surehand.controller.controller, surehand.evaluation.suite, numpy
+print(make_gate({str(gate)!r}).rule(type("M", (), dict(observation=numpy.zeros(27), mask=numpy.eye(11)[4] > 0))))
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "4\n"
+
+
+def test_a_killed_run_resumes_to_the_same_gate(gate, tmp_path):
+    out = tmp_path / "gate"
+    words = [*SMALL, "--uncertified", "--resume", "--out", str(out)]
+    process = subprocess.Popen([sys.executable, "-m", "surehand", *words], cwd=HERE, stderr=subprocess.DEVNULL)
+    while process.poll() is None and not (out / "checkpoint" / "batch-0001.safetensors").exists():
+        time.sleep(0.02)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    with pytest.raises(sh.InputError, match="--resume"):
+        sh.Controller(sh.sim(), out)
+    assert main(["train", "--resume", "--workers", "1", "--out", str(out)]) == 0
+    assert (out / POLICY).read_bytes() == (gate / POLICY).read_bytes()
+
+
+def test_a_run_that_is_stopped_at_every_write_still_ends_in_the_same_gate(remembered, tmp_path, monkeypatch):
+    monkeypatch.setattr(agent, "TEACHING_STEPS", 20)
+    words = [*SMALL, "--uncertified", "--resume", "--out"]
+    assert main([*words, str(tmp_path / "whole")]) == 0
+    write, stopped_at = checkpoint.write_atomically, set()
+
+    def stopping(path, content):
+        write(path, content)
+        if path.name == checkpoint.STATE:
+            progress = checkpoint.Checkpoint(tmp_path / "cut").load()[0]
+        place = (progress.stage, len(progress.batches)) if path.name == checkpoint.STATE else path.name
+        if place not in stopped_at:
+            stopped_at.add(place)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint, "write_atomically", stopping)
+    while (status := main([*words, str(tmp_path / "cut")])) == 130:
+        pass
+    assert status == 0 and len(stopped_at) > 12
+    assert (tmp_path / "cut" / POLICY).read_bytes() == (tmp_path / "whole" / POLICY).read_bytes()
+    assert len(EventAccumulator(str(tmp_path / "cut" / "tensorboard")).Reload().Scalars("gate/reward")) == 4
+
+
+def test_a_certification_that_the_budget_cuts_short_certifies_nothing_and_resumes(
+    remembered, tmp_path, monkeypatch, capsys
+):
+    def late(*_):
+        raise OutOfTime
+
+    monkeypatch.setattr("surehand.training.schedule.EPISODES", 1)
+    words = [*SMALL, *LAX, "--updates", "0", "--json", "--resume", "--out", str(tmp_path)]
+    with monkeypatch.context() as patch:
+        patch.setattr(Suite, "run", late)
+        assert main(words) == 0
+    printed = capsys.readouterr()
+    assert not json.loads(printed.out)["certified"] and "budget ran out" in printed.err
+    assert "no certificate" in played(HIDDEN, gate=tmp_path)[0].certificate
+    assert main(words) == 0 and json.loads(capsys.readouterr().out)["certified"]
+
+
+def test_a_pool_stops_at_its_deadline():
+    with Pool(1) as pool:
+        results = pool.map(abs, [-1, -2], "")
+        assert next(results) == 1
+        pool.deadline = time.monotonic()
+        with pytest.raises(OutOfTime):
+            next(results)
+
+
+def test_a_refitted_gate_brings_its_estimator_also_beside_other_gates(remembered, tmp_path):
+    words = [*SMALL, "--traces", "1", "--updates", "0", "--refit", "--uncertified", "--out", str(tmp_path)]
+    assert main(words) == 0
+    assert solvability.load(tmp_path / "solvability.safetensors").digest != solvability.shipped().digest
+    rows = Suite.checked(["helpers:plain"], ["threshold", str(tmp_path)], range(1), "mujoco", {}).run(1)
+    robot = sh.sim("helpers:plain")
+    alone = sh.Controller(robot, tmp_path).run(robot.scene.instruction)
+    assert rows[0]["p_commit"] != rows[1]["p_commit"] == alone.p_commit
+    assert rows[1]["p_commit"] == pytest.approx(rows[0]["p_commit"], abs=0.15)  # two scenes must not move it far
+
+
+def test_a_folder_can_be_certified_again(copy):
+    words = ["calibrate", "gate", "--gate", str(copy), *LAX, "--tasks", "helpers:plain", "--budget", "5"]
+    words += ["--seeds", "1000000:1000002", "--workers", "1"]
+    assert main(words) == 2
+    assert main([*words, "--overwrite"]) == 0
+    assert played(HIDDEN, gate=copy / "certificate.json", budget=5)[0].certified
+
+
+def test_a_certificate_covers_only_its_own_policy(copy, tmp_path):
+    with pytest.raises(sh.InputError, match="Give that gate's folder"):
+        sh.Controller(sh.sim(), shutil.copy(copy / "certificate.json", tmp_path))
+    shutil.copy(Path(sh.__file__).parent / "weights" / "certificate.json", copy)
+    assert "another policy" in played(HIDDEN, gate=copy)[0].certificate
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        (POLICY, lambda content: content[:-8], "damaged or from another gate"),
+        ("gate.json", lambda content: content[:40], "not JSON"),
+        ("gate.json", lambda content: content.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        ("gate.json", lambda content: content.replace(b'"p_int"', b'"p"'), "other observations"),
+        ("gate.json", lambda content: content.replace(b'"policy"', b'"polcy"'), "polcy: unknown key"),
+    ],
+)
+def test_a_damaged_folder_is_refused(copy, name, damage, message):
+    (copy / name).write_bytes(damage((copy / name).read_bytes()))
+    with pytest.raises(sh.InputError, match=message):
+        sh.Controller(sh.sim(), copy)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "--resume or --overwrite"),
+        ("--resume --reward outcome", "has reward 'otc', not 'outcome'"),
+        ("--resume --overwrite", "not both"),
+        ("--overwrite --reward otcc", "Valid rewards: otc, outcome"),
+        ("--overwrite --tasks claer", "Did you mean 'clear'"),
+        ("--overwrite --budget-minutes 0", "1 or more"),
+        ("--overwrite --otc-c 0", "--otc-c"),
+        ("--overwrite --risk 2", "risk"),
+        ("--overwrite --device tpu", "--device cpu"),
+        ("--overwrite --ray 127.0.0.1:1 --workers 2", "Give one of them"),
+    ],
+)
+def test_bad_input_names_its_cause_and_leaves_the_folder_alone(gate, flags, message, capsys):
+    before = (gate / POLICY).read_bytes()
+    assert main(["train", "--out", str(gate), *flags.split()]) == 2
+    assert message in capsys.readouterr().err and (gate / POLICY).read_bytes() == before
