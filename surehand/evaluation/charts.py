@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from matplotlib.transforms import Bbox
+from numpy.typing import ArrayLike
 
 from surehand.evaluation.summary import Calibration, Scores
 from surehand.evaluation.sweeps import sweeps
@@ -216,15 +217,18 @@ def _short(name: str) -> str:
     return name if len(name) <= NAME_LENGTH else f"…{name[1 - NAME_LENGTH :]}"
 
 
-def curves(panels: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]], across: str) -> Picture:
-    """A panel for each quantity, with a line for each named series of (x, y) points."""
+def curves(panels: Mapping[str, Mapping[str, Sequence[ArrayLike]]], across: str, up: str = "") -> Picture:
+    """Titled panels of named series. A series is one or more lines of (x, y) points. `up` names a shared y axis."""
     with _styled():
-        figure = _figure(WIDTH, 2.8)
-        for axes, (title, lines) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
-            for (name, points), colour in zip(lines.items(), itertools.cycle(POINT_COLOURS)):
-                axes.plot(*zip(*points, strict=True), ".-", color=colour, label=name, linewidth=1)
+        figure = _figure(min(WIDTH, 4.0 * len(panels)), 3.0)
+        row = figure.subplots(1, len(panels), squeeze=False, sharey=bool(up))[0]
+        for axes, (title, series) in zip(row, panels.items(), strict=True):
+            for (name, lines), colour in zip(series.items(), itertools.cycle(POINT_COLOURS)):
+                for index, line in enumerate(lines):
+                    axes.plot(*np.asarray(line).T, ".-", color=colour, label=None if index else name, linewidth=1)
             axes.set(title=title, xlabel=across)
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(lines) or 1)
+        row[0].set(ylabel=up)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(series) or 1)
         _settle(figure)
         return _picture(figure)
 

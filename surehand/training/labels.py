@@ -123,7 +123,7 @@ class _Explorer:
         return best[0] if tool.obstacle(situation, tool.arguments(**option.arguments)) else option
 
     def _note(self) -> None:
-        answer = _answer(self.episode)
+        answer = answer_in(self.episode)
         self.history.append((self.episode.ledger.now, answer))
         is_it = [
             answer is not None and self._is_answer(match.track, answer) for match in self.episode.situation.matches
@@ -133,7 +133,7 @@ class _Explorer:
 
     def _is_answer(self, track: Track, answer: Placed) -> bool:
         then = next(placed for time, placed in self.history if time >= track.seen_at)
-        return _lies_on(track, answer) or (then is not None and _lies_on(track, then))
+        return lies_on(track, answer) or (then is not None and lies_on(track, then))
 
     def _try_in_a_fork(self, state: State) -> Episode | None:
         """Label the state's stages by delivering in a fork. Returns the fork if that failed."""
@@ -169,10 +169,10 @@ def _robot(episode: Episode) -> SimRobot:
     return episode.robot
 
 
-def _answer(episode: Episode) -> Placed | None:
+def answer_in(episode: Episode) -> Placed | None:
     robot = _robot(episode)
     return next((placed for placed in robot.truth().placed() if placed.item.name == robot.scene.answer), None)
 
 
-def _lies_on(track: Track, placed: Placed) -> bool:
+def lies_on(track: Track, placed: Placed) -> bool:
     return bool(np.mean(placed.distance(track.cloud.points) < ON_SURFACE) > 0.6)

@@ -55,7 +55,7 @@ def write_report(out: Path, progress: Progress) -> None:
     scenes = np.cumsum([batch["scenes"] for batch in played])
     panels = {
         key.replace("_", " "): {
-            stage: [(int(x), batch[key]) for x, batch in zip(scenes, played, strict=True) if batch["stage"] == stage]
+            stage: [[(x, batch[key]) for x, batch in zip(scenes, played, strict=True) if batch["stage"] == stage]]
             for stage in dict.fromkeys(batch["stage"] for batch in played)
         }
         for key in ("reward", "success", "extra_calls", "robot_seconds")
