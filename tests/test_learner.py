@@ -122,6 +122,7 @@ def test_a_result_is_returned_even_if_it_cannot_be_stored(tmp_path):
         ('"version":1', '"version":2', "Upgrade"),
         ('"model":"', '"model":"x', "another estimator"),
         ('"worked":false', '"worked":"perhaps"', "line 2 is no record"),
+        ('"worked":false', '"worked":false,', "line 2 is no record"),
     ],
 )
 def test_a_file_that_does_not_fit_is_refused(tmp_path, old, new, message, believed):

@@ -98,11 +98,12 @@ class History:
         try:
             stored = json.loads(line)
         except (ValueError, RecursionError):
-            if not line.strip() or '{"type":'.startswith(line.strip()[:8]):
-                return  # blank, or cut short by a kill
+            cut_by_a_kill = '{"type":'.startswith(line.strip()[:8]) and line.count("{") > line.count("}")
+            if cut_by_a_kill or not line.strip():
+                return
             stored = None
         where, fix = f"{self.path}, line {self._lines}", "Mend or remove that line, or choose another folder."
-        if isinstance(stored, dict) and stored.get("version", FORMAT) != FORMAT:
+        if isinstance(stored, dict) and isinstance(stored.get("version"), int) and stored["version"] > FORMAT:
             raise InputError(f"{where}: it has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade it.")
         try:
             entry = _ENTRY.validate_python(stored)
