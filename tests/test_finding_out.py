@@ -68,6 +68,15 @@ def test_a_tool_solves_its_scene_and_without_it_nothing_wrong_is_done(made, tool
     assert not verdict.success or crippled.robot_seconds > result.robot_seconds + 2
 
 
+def test_a_thing_lower_than_the_fingertips_is_not_pushed():
+    tile = thing("tile", "blue box", RIGHT, size=(0.06, 0.06, 0.009))
+    robot, episode = started(scene(thing("target", "red can", LEFT), tile))
+    time = robot.state().time
+    result = use(episode, "Push", object=track_at(episode, RIGHT).id, direction=0.0, distance=0.05)
+    assert "not clear" in result.message
+    assert robot.state().time == time
+
+
 def test_thinking_raises_p_int_moves_nothing_and_cannot_repeat():
     robot, episode = started(BY_A_WALL)
     before, time = episode.assessment.p_int, robot.state().time

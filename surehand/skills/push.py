@@ -128,7 +128,9 @@ def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:
             return None
         height = max(0.02, shape.top - arm.profile.gripper.finger_reach + 0.012)
         fingers = arm.finger_skin(0.0)
-        thickness = np.abs(fingers[fingers[:, 2] > height - shape.top, 0]).max()
+        if not (touching := fingers[:, 2] > height - shape.top).any():
+            return None  # so flat that the fingers would pass over it
+        thickness = np.abs(fingers[touching, 0]).max()
         behind = ((shape.center[:2] - shape.footprint) @ heading[:2]).max() + thickness + RUN_UP
         far = situation.planner.using(opening=0.0)
         near = far.using(clearance=space.clearance_around(track), slack=BRUSH)
