@@ -70,6 +70,10 @@ class Pool:
         if executor is not None:
             processes = list((getattr(executor, "_processes", None) or {}).values())  # public only from Python 3.14
             executor.shutdown(wait=False, cancel_futures=True)
+            # Python 3.11 prints a traceback if a worker dies before the executor has dropped the cancelled jobs.
+            patience = time.monotonic() + 0.5
+            while getattr(executor, "_cancel_pending_futures", False) and time.monotonic() < patience:
+                time.sleep(0.005)
             for process in processes:
                 process.kill()
 
