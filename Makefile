@@ -19,7 +19,7 @@ check: $(READY)
 
 install: $(READY)
 
-# The measurements of docs/results.md, in about two hours on two cores.
+# The measurements of docs/results.md, in about two and a half hours on two cores.
 LOOKED := clear,occluded,absent,lookalike
 EVAL := $(BIN)/surehand eval --overwrite
 results: $(READY)
@@ -30,6 +30,10 @@ results: $(READY)
 	$(BIN)/python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
 	$(BIN)/python benchmarks/maps.py
 	$(BIN)/python benchmarks/cost.py
+	$(BIN)/surehand train --budget-minutes 10 --out runs/ten --overwrite
+	$(EVAL) --gates threshold,runs/ten --out runs/ten-eval
+	$(BIN)/python benchmarks/shift.py --out runs/shift
+	$(BIN)/python benchmarks/delegation.py --out runs/delegation
 
 # The runs on calibration seeds from which the baselines' defaults were chosen; see docs/gates.md.
 tuning: $(READY)

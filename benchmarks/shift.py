@@ -50,7 +50,7 @@ def tested(job: Job) -> dict[str, Any]:
     return {key: row[key] for key in KEPT}
 
 
-def main(out: Path, episodes: int = 500, seeds: int = 50, first: int = TEST_SEEDS, workers: int | None = None) -> None:
+def main(out: Path, episodes: int = 500, seeds: int = 100, first: int = TEST_SEEDS, workers: int | None = None) -> None:
     """It resumes from what `out` holds."""
     prepare_folder(out, (), overwrite=False)
     serve(out, episodes)
