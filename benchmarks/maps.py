@@ -20,15 +20,15 @@ from surehand.evaluation.suite import Suite
 from surehand.evaluation.tables import Column, Table
 from surehand.perception.maps import HAND_ROOM, NAMES
 from surehand.perception.voxels import OCCUPIED
-from surehand.sim_envs.scene import Placed
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import TEST_SEEDS
 from surehand.skills.look import Look
+from surehand.training.labels import lies_on
 
 PERCEIVED = ("clear", "occluded", "absent", "lookalike", "cramped", "covered", "glass")
 LOOKED = ("occluded", "absent", "lookalike")
 EXACT = sh.SensorNoise(0, 0, 0, 0, 0, 3.0, 0, 0, 0)
-ON_SURFACE, WRONG_DEPTH = 0.006, 0.005  # metres
+WRONG_DEPTH = 0.005  # metres
 ERRORS = {
     "occlusion": "a spot of the table: an object that has no track stands there",
     "identity": "a track: its fit to the words is on the wrong side of a half",
@@ -54,7 +54,7 @@ def errors_in(job: tuple[str, int]) -> list[dict[str, Scored]]:
 
 def _errors(situation: sh.Situation, robot: SimRobot, exact: SimRobot) -> dict[str, Scored]:
     maps, space, placed = situation.maps, situation.space, robot.truth().placed()
-    owners = {match: _owner(match.track.cloud.points, placed) for match in situation.matches}
+    owners = {match: next((p for p in placed if lies_on(match.track, p)), None) for match in situation.matches}
 
     missed = [p.center for p in placed if not p.item.fixed and not any(p is owner for owner in owners.values())]
     spots = space.grid.marked(np.reshape(missed, (-1, 3))).any(axis=2)
@@ -84,10 +84,6 @@ def _errors(situation: sh.Situation, robot: SimRobot, exact: SimRobot) -> dict[s
         "occlusion, unseen only": (maps.occlusion.max(axis=2)[unseen[..., 1]], spots[unseen[..., 1]]),
         "grasp, unseen only": (maps.grasp[room & unseen], solid[unseen[room]]),
     }
-
-
-def _owner(points: np.ndarray, placed: list[Placed]) -> Placed | None:
-    return next((p for p in placed if np.mean(p.distance(points) < ON_SURFACE) > 0.6), None)
 
 
 class ShuffledLook(Look):

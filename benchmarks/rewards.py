@@ -5,10 +5,9 @@ from pathlib import Path
 import tyro
 
 from surehand.cli.main import main as surehand
-from surehand.evaluation import intervals
 from surehand.evaluation.parallel import Pool
 from surehand.evaluation.suite import Row, Suite
-from surehand.evaluation.summary import grouped
+from surehand.evaluation.summary import Difference, grouped
 from surehand.evaluation.tables import Cell, Column, Table
 from surehand.sim_envs.tasks import TEST_SEEDS
 
@@ -46,8 +45,8 @@ def figures(episodes: list[Row], baseline: list[Row]) -> list[Cell]:
     def mean(key: str) -> float:
         return sum(episode[key] for episode in episodes) / len(episodes)
 
-    saving = intervals.saving(*([episode["extra_calls"] for episode in own] for own in (episodes, baseline)))
     means = [mean(key) for key in ("success", "wrong", "extra_calls")]
+    saving = Difference.of(episodes, baseline).saving
     return [*means, saving, mean("robot_seconds"), mean("success") / mean("external_calls")]
 
 

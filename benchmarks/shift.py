@@ -12,11 +12,11 @@ from typing import Any
 import tyro
 
 import surehand as sh
-from surehand.calibration.probability import ece, ece_floor
 from surehand.controller.controller import episode_of, play
 from surehand.evaluation import intervals
 from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.parallel import Pool
+from surehand.evaluation.summary import Calibration
 from surehand.evaluation.tables import Cell, Column, Table
 from surehand.files import prepare_folder
 from surehand.sim_envs import scoring
@@ -66,10 +66,10 @@ def main(out: Path, episodes: int = 500, seeds: int = 100, first: int = TEST_SEE
 
 
 def figures(episodes: list[dict[str, Any]]) -> list[Cell]:
-    p, ok = zip(*((e["p_commit"], e["commit_ok"]) for e in episodes if e["p_commit"] is not None), strict=True)
+    found = Calibration.of(episodes)
     rates = [intervals.rate([episode[key] for episode in episodes]) for key in ("success", "wrong")]
     calls = intervals.mean([episode["extra_calls"] for episode in episodes]).value
-    return [len(p), ece(p, ok), ece_floor(p), sum(p) / len(p), sum(ok) / len(ok), *rates, calls]
+    return [found.commits, found.ece, found.floor, found.predicted, found.observed.value, *rates, calls]
 
 
 if __name__ == "__main__":
