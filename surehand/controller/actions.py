@@ -67,6 +67,13 @@ def observation_of(
     return np.clip(np.array(values, np.float32), 0, 1)
 
 
+def mask_of(offered: Mapping[Action, Option], may_finish: bool, again: bool) -> Array:
+    """`again` says that a grasp on the target has failed, so that finishing is a retry."""
+    mask = np.array([action in offered or action is Action.GIVE_UP for action in Action])
+    mask[Action.RETRY if again else Action.COMMIT] = may_finish
+    return mask
+
+
 def named(observation: Array) -> dict[str, float]:
     return dict(zip(OBSERVATION, observation.tolist(), strict=True))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from surehand.controller.setup import RESERVE
 from surehand.controller.trace import Call
-from surehand.skills.contract import THOUGHT
+from surehand.skills.contract import THOUGHT, Kind, Option
 
 PATIENCE = 3  # calls in a row that do nothing, after which the episode hands over
 MOST_THOUGHTS = 8  # internal calls in a row; a user's tool that always offers itself must not stall the loop
@@ -20,6 +20,8 @@ class Ledger:
     """Both on the robot's clock."""
     p_commit: float | None = None
     extra_at_commit: int = -1
+    stranded: bool = False
+    """The arm began away from home, with no clear way there."""
 
     @property
     def extra_calls(self) -> int:
@@ -33,6 +35,11 @@ class Ledger:
         return self.budget - RESERVE - self.extra_calls
 
     @property
+    def used(self) -> float:
+        """The share of the budget."""
+        return self.extra_calls / self.budget
+
+    @property
     def seconds(self) -> float:
         return self.now - self.started + THOUGHT * sum(c.kind == "internal" and c.result.ran for c in self.calls)
 
@@ -43,6 +50,14 @@ class Ledger:
     @property
     def may_think(self) -> bool:
         return sum(call.kind == "internal" for call in self.calls[-MOST_THOUGHTS:]) < MOST_THOUGHTS
+
+    def may_deliver(self, holding: bool) -> bool:
+        return self.calls_left >= (1 - RESERVE if holding else 0)
+
+    def affords(self, option: Option, kind: Kind) -> bool:
+        if kind == "internal":
+            return self.may_think
+        return option.calls <= self.calls_left or (option.calls == 0 and self.calls_left > -RESERVE)
 
     def commit(self, p_int: float, holding: bool) -> None:
         """Note a decision to finish. A lift that weighed the right object becomes the pick of its delivery."""

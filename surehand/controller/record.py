@@ -161,9 +161,9 @@ class RecordedEpisode(Episode):
         self._cut_short = not isinstance(cause, RobotError) or not self._recorder.ends_in_fault
         super().abort(cause)
 
-    def _end(self, outcome: Outcome, message: str) -> None:
+    def end(self, outcome: Outcome, message: str) -> None:
         if self.result is None:
-            super()._end(outcome, message)
+            super().end(outcome, message)
             self._note_calls()
             self._recorder.note("result", outcome=outcome, message=message, cut_short=self._cut_short)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from surehand.calibration.drift import Correction
-from surehand.controller import record_file, record_parts
+from surehand.controller import execution, record_file, record_parts
 from surehand.controller.controller import Controller, quietly, setup_of
 from surehand.controller.episode import Episode
 from surehand.controller.gates import make_gate
@@ -16,8 +16,6 @@ from surehand.controller.record_file import Called, Chosen, Ended, Entry, Reply,
 from surehand.controller.setup import Setup
 from surehand.controller.trace import Call, Outcome
 from surehand.errors import InputError
-from surehand.instruction import parse
-from surehand.perception.belief import Inquiry
 from surehand.perception.grasps import GraspSource
 from surehand.perception.grounding import Grounder
 from surehand.perception.segmentation import Segmenter
@@ -219,10 +217,8 @@ class _Session:
 
     def _reword(self, instruction: str) -> None:
         """A caller may change the words before the robot has acted on them."""
-        episode = self._episode
-        if instruction != episode.instruction:
-            episode.instruction, episode.steps, episode.belief.inquiry = instruction, parse(instruction), Inquiry()
-            episode.believe()
+        if instruction != self._episode.instruction:
+            execution.reword(self._episode, instruction)
 
     def _tell(self) -> None:
         for call in self._episode.ledger.calls[self._told :]:

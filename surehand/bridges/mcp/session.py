@@ -21,7 +21,7 @@ from surehand.bridges.mcp.report import Reply
 from surehand.bridges.mcp.steering import Steering
 from surehand.controller.assessment import Assessment
 from surehand.controller.controller import Controller, episode_of, setup_of
-from surehand.controller.episode import AT_HOME
+from surehand.controller.execution import AT_HOME
 from surehand.errors import InputError, RobotError, SurehandError, describe
 from surehand.robot.poses import Array
 from surehand.robot.protocol import Robot
@@ -162,7 +162,7 @@ class Session:
                     f"The robot has acted on {old.episode.instruction!r}, so those words hold until the episode "
                     "ends. Finish it, or call give_up."
                 )
-            old.reword(proposed)
+            old.reword(instruction)
             self._tell(f"The agent has changed the instruction to {quoted(instruction)}")
 
     def _begin(self, instruction: str, may_move: bool) -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from surehand.bridges.mcp.catalog import Reasons, public_name
+from surehand.controller import execution
 from surehand.controller.actions import Action
 from surehand.controller.certificate import Standing
 from surehand.controller.episode import Episode
 from surehand.controller.gates.base import Choice, go_ahead
 from surehand.controller.ledger import MOST_THOUGHTS, Ledger
-from surehand.controller.trace import Call, Result
-from surehand.perception.belief import Inquiry
+from surehand.controller.trace import Result
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult
 
 DECIMALS = 4  # of the arguments that the agent is shown, and has to copy
@@ -49,12 +49,9 @@ class Steering:
     def has_acted(self) -> bool:
         return any(call.kind == "external" for call in self.episode.ledger.calls)
 
-    def reword(self, other: Episode) -> None:
-        """Take another episode's words, and keep the frame: a new one would be a free second draw of the noise."""
-        episode = self.episode
-        self.earlier.append(episode.instruction)
-        episode.instruction, episode.steps, episode.belief.inquiry = other.instruction, other.steps, Inquiry()
-        episode.believe()
+    def reword(self, instruction: str) -> None:
+        self.earlier.append(self.episode.instruction)
+        execution.reword(self.episode, instruction)
 
     def call(self, tool: Tool[Any], arguments: Arguments, reasons: Reasons | None) -> ToolResult:
         episode, given, plan = self.episode, arguments.model_dump(), self.episode.assessment.plan
@@ -105,12 +102,8 @@ class Steering:
         self, tool: str, given: Mapping[str, Any], reason: str, reasons: Reasons | None = None, status: str = "refused"
     ) -> ToolResult:
         """Put a call that did nothing into the trace."""
-        ledger, result = self.episode.ledger, ToolResult(status, reason)
-        self.notes[len(ledger.calls)] = _note(reasons, by_agent=True)
-        ledger.calls.append(
-            Call(tool, "internal", "check", given, ledger.seconds, self.episode.assessment, None, result)
-        )
-        return result
+        self.notes[len(self.episode.ledger.calls)] = _note(reasons, by_agent=True)
+        return execution.refuse(self.episode, tool, given, reason, status)
 
     def hindrance(self) -> str | None:
         """Why the plan may not be carried on now; None if it may."""
