@@ -1,9 +1,11 @@
 """The quick geometry against slow, plain statements of the same thing."""
 
+import mujoco
 import numpy as np
 import pytest
 from helpers import ARM, PROFILE
 from scipy import ndimage
+from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -12,8 +14,12 @@ from surehand.perception.cloud import Cloud, depth_inside, top_of
 from surehand.perception.depth import empty_until
 from surehand.perception.space import OVERHANG, Space
 from surehand.perception.voxels import FREE, UNSEEN, VOXEL, Voxels, grid_for
+from surehand.robot.chain import Chain
+from surehand.robot.model import robot_model
 from surehand.robot.poses import from_rotations
+from surehand.robot.profile import load_profile
 from surehand.robot.skin import moved
+from surehand.robot.trajectory import curve
 from surehand.skills.planner import Planner
 
 GRID = grid_for(PROFILE.workspace)
@@ -91,3 +97,35 @@ def test_a_dropout_takes_its_rim_and_a_large_hole_proves_nothing(window):
     reach = empty_until(depth, window)
     assert (reach[:25] == 0.5).all()
     assert not reach[30:50, 40:43].any()
+
+
+@pytest.mark.parametrize("name", ["panda", "xarm6"])
+def test_the_chain_puts_every_body_where_mujoco_does_and_solves_back_within_the_limits(name):
+    profile, rng = load_profile(name), np.random.default_rng(0)
+    model, names, limits = robot_model(profile), [joint.name for joint in profile.joints], profile.per_joint("range")
+    order = rng.permutation(len(names))  # a profile may list its joints in any order
+    chain, data = Chain(model, [names[n] for n in order], limits[order]), mujoco.MjData(model)
+    bodies = chain.mounts(list(range(model.nbody)), [np.eye(4)] * model.nbody)
+    hand = chain.mounts([model.body(profile.gripper.link).id], [np.eye(4)])
+    solved = 0
+    for joints in rng.uniform(*limits.T, (40, len(names))):
+        for joint, value in zip(names, joints, strict=True):
+            data.joint(joint).qpos = value
+        mujoco.mj_kinematics(model, data)
+        expected = from_rotations(data.xmat.reshape(-1, 3, 3), data.xpos)
+        assert chain.poses(bodies, joints[None, order])[:, 0] == pytest.approx(expected, abs=1e-12)
+        target, seed = chain.poses(hand, joints[None, order])[0, 0], joints[order] + rng.normal(0, 0.3, len(names))
+        for free_roll, columns in (False, [0, 1, 2]), (True, [2]):
+            if (found := chain.solve(hand, target, seed, free_roll)) is not None:
+                reached, solved = chain.poses(hand, found[None])[0, 0], solved + 1
+                assert np.linalg.norm(reached[:3, 3] - target[:3, 3]) < 3e-4
+                assert reached[:3, columns] == pytest.approx(target[:3, columns], abs=3e-3)
+                assert np.array_equal(found, found.clip(*limits[order].T))
+    assert solved >= 72
+    assert chain.solve(hand, from_rotations(np.eye(3), (3, 0, 0)), profile.home[order], False) is None
+
+
+@pytest.mark.parametrize("count", [3, 4, 9])
+def test_a_curve_is_the_cubic_spline_through_its_waypoints(count):
+    waypoints, progress = np.random.default_rng(count).normal(size=(count, 7)), np.linspace(0, 1, 23)
+    assert curve(waypoints, progress) == pytest.approx(CubicSpline(np.linspace(0, 1, count), waypoints)(progress))

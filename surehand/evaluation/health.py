@@ -11,7 +11,6 @@ from surehand.errors import SurehandError
 LIBRARIES = {
     "numpy": "numpy",
     "mujoco": "mujoco",
-    "mink": "mink",
     "numba": "numba",
     "cv2": "opencv-python-headless",
     "torch": "torch",

@@ -1,24 +1,20 @@
-"""Kinematics of the robot alone: forward, inverse (mink), self-collision and where its skin is."""
+"""Kinematics of the robot alone: forward, inverse, self-collision and where its skin is."""
 
 import json
 from functools import lru_cache
 
-import mink
 import mujoco
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.robot.model import CAMERA_SITE, TOOL_SITE, robot_model
-from surehand.robot.poses import Array, from_rotation, from_rotations, invert, yawed
+from surehand.robot.chain import Chain
+from surehand.robot.model import TOOL_SITE, robot_model
+from surehand.robot.poses import Array, from_rotation, invert, yawed
 from surehand.robot.profile import Profile
 from surehand.robot.skin import body_skin, moved
 
 # Skin spacing in metres: fine where the robot works close to objects, coarse where it only passes them.
 FINGER_SPACING, HAND_SPACING, LINK_SPACING = 0.007, 0.012, 0.03
-IK_STEPS = 40
-IK_MAX_STEP = 0.6  # radians; keeps the linearisation honest on far targets
-POSITION_TOLERANCE, ANGLE_TOLERANCE = 3e-4, 3e-3
-_TOLERANCES = np.repeat([POSITION_TOLERANCE, ANGLE_TOLERANCE], 3)
 LIMIT_MARGIN = 0.03  # radians kept from each joint limit, for servo overshoot
 ALIGNED = 0.99  # the cosine from which two axes are the same
 
@@ -33,12 +29,8 @@ class Arm:
         self._arm = np.array([model.joint(joint.name).qposadr[0] for joint in profile.joints])
         self._fingers = np.array([model.joint(name).qposadr[0] for name in profile.gripper.slides])
         self._tool = model.site(TOOL_SITE).id
-        self._configuration = mink.Configuration(model)
-        self._limits = [mink.ConfigurationLimit(model, gain=1.0)]
-        self._range = profile.per_joint("range") + np.array([LIMIT_MARGIN, -LIMIT_MARGIN])
-        self._limits[0].lower[self._arm], self._limits[0].upper[self._arm] = self._range.T
-        self._reach = mink.FrameTask(TOOL_SITE, "site", 1.0, 0.3, lm_damping=0.03)
-        self._aim = mink.FrameTask(CAMERA_SITE, "site", 1.0, 0.3, lm_damping=0.03)
+        limits = profile.per_joint("range") + np.array([LIMIT_MARGIN, -LIMIT_MARGIN])
+        self._chain = Chain(model, [joint.name for joint in profile.joints], limits)
         self.T_tool_camera = profile.camera.T_tool_camera
 
         hand = [model.body(profile.gripper.link).id]
@@ -47,8 +39,11 @@ class Arm:
             if model.body_parentid[body] in hand and body not in fingers:
                 hand.append(body)
         moving = [b for b in range(model.nbody) if model.body_weldid[b] != 0 and b not in (*hand, *fingers)]
-        self._links = [body for body in moving if model.body_geomnum[body]]
-        self.link_skins = [body_skin(model, body, LINK_SPACING) for body in self._links]
+        links, T_hand_tool = [body for body in moving if model.body_geomnum[body]], profile.gripper.T_link_tool
+        self._at_tool = self._chain.mounts(hand[:1], [T_hand_tool])
+        self._at_camera = self._chain.mounts(hand[:1], [T_hand_tool @ self.T_tool_camera])
+        self._at_links_and_tool = self._chain.mounts([*links, hand[0]], [*(np.eye(4) for _ in links), T_hand_tool])
+        self.link_skins = [body_skin(model, body, LINK_SPACING) for body in links]
         """(N, 4) spheres of each moving link, in its own frame."""
         self.hand_skin = self._in_tool_frame(hand, HAND_SPACING)
         """(N, 4) spheres of the palm and the camera housing, in the tool frame."""
@@ -68,8 +63,7 @@ class Arm:
 
     def tool_pose(self, joints: Array) -> Array:
         """`T_base_tool`."""
-        self._place(joints)
-        return from_rotation(self._data.site_xmat[self._tool].reshape(3, 3), self._data.site_xpos[self._tool])
+        return self._chain.poses(self._at_tool, np.asarray(joints)[None])[0, 0]
 
     def camera_pose(self, joints: Array) -> Array:
         """`T_base_camera`."""
@@ -77,11 +71,11 @@ class Arm:
 
     def solve(self, T_base_tool: Array, seed: Array) -> Array | None:
         """Joints near `seed` that put the tool at the pose; None if there are none within the limits."""
-        return self._descend(self._reach, T_base_tool, seed, free_roll=False)
+        return self._chain.solve(self._at_tool, T_base_tool, seed, free_roll=False)
 
     def aim(self, T_base_camera: Array, seed: Array) -> Array | None:
         """Joints near `seed` that put the camera at the pose, with any roll about its optical axis."""
-        return self._descend(self._aim, T_base_camera, seed, free_roll=True)
+        return self._chain.solve(self._at_camera, T_base_camera, seed, free_roll=True)
 
     def touches_itself(self, joints: Array) -> bool:
         self._place(joints, self.profile.gripper.max_width)
@@ -100,18 +94,8 @@ class Arm:
 
     def poses_along(self, path: Array) -> tuple[Array, Array]:
         """For joints (K, n): `T_base_link` (L, K, 4, 4) in the order of `link_skins`, and `T_base_tool` (K, 4, 4)."""
-        model, data = self._model, self._data
-        states = np.tile(data.qpos, (len(path), 1))
-        states[:, self._arm], states[:, self._fingers] = path, 0.0
-        qpos, xmat, xpos = data.qpos, data.xmat, data.xpos
-        tool_xmat, tool_xpos = data.site_xmat[self._tool], data.site_xpos[self._tool]
-        rotations, positions = (np.empty((len(path), model.nbody + 1, size)) for size in (9, 3))
-        for k, state in enumerate(states):
-            qpos[:] = state
-            mujoco.mj_kinematics(model, data)
-            rotations[k, :-1], positions[k, :-1], rotations[k, -1], positions[k, -1] = xmat, xpos, tool_xmat, tool_xpos
-        poses = from_rotations(rotations.reshape(len(path), model.nbody + 1, 3, 3), positions).swapaxes(0, 1)
-        return poses[self._links], poses[-1]
+        poses = self._chain.poses(self._at_links_and_tool, path)
+        return poses[:-1], poses[-1]
 
     def sweep(self, path: Array) -> tuple[Array, Array]:
         """For joints (K, n): the links' spheres (K, N, 4) in the base frame, and `T_base_tool` (K, 4, 4)."""
@@ -131,6 +115,7 @@ class Arm:
         return length
 
     def _check_fingers(self) -> None:
+        self._place(self.profile.home)
         closing = self.tool_pose(self.profile.home)[:3, 1]
         along = [self._data.joint(name).xaxis @ closing for name in self.profile.gripper.slides]
         if min(along) > -ALIGNED or max(along) < ALIGNED:
@@ -155,32 +140,11 @@ class Arm:
         mujoco.mj_kinematics(self._model, self._data)
 
     def _in_tool_frame(self, bodies: list[int], spacing: float) -> Array:
+        self._place(self.profile.home)
         T_tool_base, data = invert(self.tool_pose(self.profile.home)), self._data
         poses = [T_tool_base @ from_rotation(data.xmat[body].reshape(3, 3), data.xpos[body]) for body in bodies]
         skins = [moved(T, body_skin(self._model, body, spacing)) for T, body in zip(poses, bodies, strict=True)]
         return np.concatenate(skins)
-
-    def _descend(self, task: mink.FrameTask, T_target: Array, seed: Array, free_roll: bool) -> Array | None:
-        configuration, q = self._configuration, self._model.qpos0.copy()
-        q[self._arm] = np.clip(seed, *self._range.T)
-        q[self._fingers] = self.profile.gripper.max_width / 2
-        configuration.update(q)
-        task.set_target(mink.SE3.from_matrix(T_target))
-        for _ in range(IK_STEPS):
-            if free_roll:
-                T_now = configuration.get_transform_frame_to_world(CAMERA_SITE, "site").as_matrix()
-                task.set_target(mink.SE3.from_matrix(with_roll_of(T_now, T_target)))
-            if (np.abs(task.compute_error(configuration)) < _TOLERANCES).all():
-                return configuration.q[self._arm]
-            try:
-                step = mink.solve_ik(configuration, [task], 1.0, "daqp", damping=1e-5, limits=self._limits)
-            except mink.NoSolutionFound:
-                return None
-            size = np.abs(step).max()
-            if size < 1e-4:  # wedged against the limits
-                return None
-            configuration.integrate_inplace(step * min(1.0, IK_MAX_STEP / size), 1.0)
-        return None
 
 
 def with_roll_of(T_now: Array, T_target: Array) -> Array:

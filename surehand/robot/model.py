@@ -10,17 +10,16 @@ import numpy as np
 
 from surehand.errors import InputError
 from surehand.files import read_text
-from surehand.robot.poses import Array, quaternion_of, shifted
+from surehand.robot.poses import Array, shifted
 from surehand.robot.profile import Profile
 from surehand.robot.urdf import robot_tree
 
 TOOL_SITE = "tool"
-CAMERA_SITE = "camera"
 FLAT = 1e-6  # in a mesh's own units; a piece with less extent on some axis has no hull
 
 
 def robot_spec(profile: Profile) -> mujoco.MjSpec:
-    """A fresh copy of the arm, gripper and camera housing, with sites at the tool and the optical frame."""
+    """A fresh copy of the arm, gripper and camera housing, with a site at the tool frame."""
     return _parse(profile).copy()
 
 
@@ -34,13 +33,9 @@ def robot_model(profile: Profile) -> mujoco.MjModel:
 
 def placement(T: Array) -> dict[str, Array]:
     """A transform as MuJoCo's `pos` and `quat` (wxyz) arguments."""
-    return {"pos": T[:3, 3], "quat": np.array(_wxyz(tuple(T[:3, :3].flat)))}
-
-
-@lru_cache(maxsize=64)
-def _wxyz(rotation: tuple[float, ...]) -> tuple[float, ...]:
-    """Remembered, because the conversion is slow and most parts of a scene share a few rotations."""
-    return tuple(np.roll(quaternion_of(np.reshape(rotation, (3, 3))), 1))
+    wxyz = np.empty(4)
+    mujoco.mju_mat2Quat(wxyz, T[:3, :3].ravel())
+    return {"pos": T[:3, 3], "quat": wxyz}
 
 
 @lru_cache(maxsize=4)
@@ -67,7 +62,6 @@ def _parse(profile: Profile) -> mujoco.MjSpec:
     T_hand_tool = profile.gripper.T_link_tool
     T_hand_camera = T_hand_tool @ profile.camera.T_tool_camera
     hand.add_site(name=TOOL_SITE, **placement(T_hand_tool))
-    hand.add_site(name=CAMERA_SITE, **placement(T_hand_camera))
     half = np.array(profile.camera.housing) / 2
     # A millimetre behind the optical frame, so that the camera does not see the inside of its own housing.
     T_hand_housing = shifted(T_hand_camera, -T_hand_camera[:3, 2] * (half[2] + 0.001))

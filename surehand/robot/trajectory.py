@@ -1,6 +1,7 @@
 """Joint paths, timed to stay inside the arm's limits, and the check that they do."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -34,7 +35,13 @@ def curve(waypoints: Array, progress: Array) -> Array:
     """The smooth joint path through evenly spaced `waypoints` (M, n), at `progress` in [0, 1]."""
     if len(waypoints) == 2:
         return waypoints[0] + progress[:, None] * (waypoints[1] - waypoints[0])
-    return CubicSpline(np.linspace(0, 1, len(waypoints)), waypoints)(progress)
+    return waypoints[0] + _weights(len(waypoints))(progress) @ (waypoints - waypoints[0])
+
+
+@lru_cache(maxsize=128)
+def _weights(count: int) -> CubicSpline:
+    """A spline is linear in its waypoints, so one fit serves every path with this many."""
+    return CubicSpline(np.linspace(0, 1, count), np.eye(count))
 
 
 def time_scaled(waypoints: Array, profile: Profile, at_least: float = 0.0) -> Trajectory:
