@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from surehand.robot.poses import look_at
-from surehand.sim_envs.mujoco_rays import camera_rays, cast, cast_in_mujoco
+from surehand.sim_envs.mujoco_rays import cast, cast_in_mujoco, ray_slopes
 
 K, SHAPE = np.array([[60.0, 0, 41.3], [0, 64.0, 28.6], [0, 0, 1]]), (60, 80)
 EVERY_SHAPE = """
@@ -33,11 +33,9 @@ def test_each_pixel_meets_what_mujoco_says_from_outside_among_and_inside_the_sha
     eyes = [*rng.uniform((-0.7, -0.7, -0.2), 0.7, (40, 3)), *(data.geom_xpos[1:] + 0.003)]
     for eye in eyes:
         T = look_at(eye, rng.uniform(-0.3, 0.3, 3))
-        rays = camera_rays(T, K, SHAPE)
-        ours, theirs = (
-            cast(model, data, group, T, K, rays),
-            cast_in_mujoco(model, data, group, eye, rays.reshape(-1, 3)),
-        )
+        x, y = ray_slopes(K, SHAPE)
+        ours = cast(model, data, group, T, x, y)
+        theirs = cast_in_mujoco(model, data, group, T, *(slopes.ravel() for slopes in np.meshgrid(x, y)))
         assert np.array_equal(ours.geom, theirs.geom)
         assert np.allclose(ours.depth, theirs.depth, rtol=1e-6)
         assert np.allclose(ours.normal, theirs.normal, atol=1e-5)

@@ -1,5 +1,7 @@
 """Builds the MuJoCo model of a profile's robot and cell with a scene on the table."""
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import mujoco
@@ -49,6 +51,15 @@ def object_body(index: int) -> str:
 
 def build_model(profile: Profile, scene: Scene) -> mujoco.MjModel:
     """The actuators are the arm's joints in the profile's order, then the two fingers."""
+    spec = _driven_robot(profile).copy()
+    _add_cell(spec, profile, scene)
+    for index, placed in enumerate(scene.placed()):
+        _add_object(spec, object_body(index), placed)
+    return spec.compile()
+
+
+@lru_cache(maxsize=4)
+def _driven_robot(profile: Profile) -> mujoco.MjSpec:
     spec = robot_spec(profile)
     option = spec.option
     option.timestep = TIMESTEP
@@ -59,10 +70,7 @@ def build_model(profile: Profile, scene: Scene) -> mujoco.MjModel:
     option.sleep_tolerance = 2e-3
     _make_dynamic(spec, profile)
     _add_pads(spec, profile)
-    _add_cell(spec, profile, scene)
-    for index, placed in enumerate(scene.placed()):
-        _add_object(spec, object_body(index), placed)
-    return spec.compile()
+    return spec
 
 
 def _make_dynamic(spec: mujoco.MjSpec, profile: Profile) -> None:
@@ -119,8 +127,10 @@ def _add_pads(spec: mujoco.MjSpec, profile: Profile) -> None:
 
 def _add_cell(spec: mujoco.MjSpec, profile: Profile, scene: Scene) -> None:
     def add(box: Box, rgb: tuple[float, float, float], name: str = "") -> None:
-        body = spec.worldbody.add_body(name=name)  # a body each: rays skip whole bodies that they miss
-        body.add_geom(name=name, type=_BOX, size=box.size / 2, pos=box.center, rgba=(*rgb, 1), friction=NO_FRICTION)
+        # All in one body, whose tree of boxes spares most links an exact test against the wide table.
+        spec.worldbody.add_geom(
+            name=name, type=_BOX, size=box.size / 2, pos=box.center, rgba=(*rgb, 1), friction=NO_FRICTION
+        )
 
     spec.worldbody.add_geom(
         type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, FLOOR_Z), rgba=(*FLOOR_COLOR, 1)
@@ -138,7 +148,7 @@ def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
     if not item.fixed:
         body.add_freejoint()
     parts = item.parts()
-    volumes = np.array([np.prod(part.half) * part.solid for part in parts])
+    volumes = np.array([math.prod(part.half) * part.solid for part in parts])
     for number, (part, mass) in enumerate(zip(parts, item.kilograms * volumes / volumes.sum(), strict=True)):
         body.add_geom(
             **_shape(spec, f"{name}/{number}", part),

@@ -1,12 +1,13 @@
 """Checks on true geometry that task generators use: how much of an object shows, and whether it can be picked."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from surehand.robot.arm import arm_for
-from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, shifted, transform
+from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, lengths, shifted, transform
 from surehand.robot.profile import Profile
 from surehand.robot.skin import moved
 from surehand.sim_envs.scene import Placed
@@ -113,9 +114,6 @@ def _near(points: Array, others: Sequence[Placed]) -> list[Placed]:
     """The objects whose bounding spheres, with room for a handle and a margin, reach the points' bounding box."""
     axes = np.ascontiguousarray(points.reshape(-1, 3).T)
     low, high = axes.min(axis=1), axes.max(axis=1)
-    return [
-        other
-        for other in others
-        if np.linalg.norm(other.center - np.clip(other.center, low, high))
-        < np.linalg.norm(other.item.extents) / 2 + 0.04
-    ]
+    centers = np.array([other.center for other in others]).reshape(-1, 3)
+    gaps = lengths(centers - np.minimum(np.maximum(centers, low), high)).tolist()
+    return [other for other, gap in zip(others, gaps, strict=True) if gap < math.hypot(*other.item.extents) / 2 + 0.04]

@@ -1,7 +1,8 @@
 """A scene: what stands on the table, what is asked, and which object answers it."""
 
+import math
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from surehand.instruction import ANY_KIND, FULL_DENSITY, SYNONYMS, Query, parse
 from surehand.robot.poses import Array, transform, yawed
 from surehand.robot.record import Record, Vec3
 from surehand.sim_envs import scene_values as values
+from surehand.sim_envs.distance import Solid
 from surehand.sim_envs.mesh_file import MeshSource, mesh_part
 from surehand.sim_envs.scene_values import Angle, Direction, Extents, Flag, Name, Rgb, Share, Spot
 from surehand.sim_envs.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part
@@ -22,7 +24,7 @@ UNNAMED_KIND = ANY_KIND[0]  # of a mesh that gives none
 
 def color_name(rgb: Vec3) -> str:
     """The nearest named colour."""
-    return min(COLORS, key=lambda name: float(np.linalg.norm(np.subtract(COLORS[name], rgb))))
+    return min(COLORS, key=lambda name: math.dist(COLORS[name], rgb))
 
 
 class _Keyed(Record):
@@ -96,7 +98,7 @@ class SceneObject(_Checked):
         return self
 
     def _check_proportions(self) -> None:
-        if KINDS[self.kind].round and not np.isclose(*self.extents[:2]):
+        if KINDS[self.kind].round and not math.isclose(*self.extents[:2], rel_tol=1e-5, abs_tol=1e-8):
             raise ValueError(f"size: a {self.kind} is round, so its first two extents must be equal")
         if any(min(part.half) <= 0 or part.center[2] < 0 for part in self.parts()):
             usual = list(KINDS[self.kind].size)
@@ -108,7 +110,7 @@ class SceneObject(_Checked):
 
     @property
     def kilograms(self) -> float:
-        return self.mass or DENSITY * float(np.prod(self.extents))
+        return self.mass or DENSITY * math.prod(self.extents)
 
     @property
     def color_name(self) -> str:
@@ -155,8 +157,11 @@ class Placed:
 
     def distance(self, points: Array) -> Array:
         """Signed distance from points (..., 3) in the base frame to the solid."""
-        local = self.T_base_object[:3, :3].T @ (points.reshape(-1, 3) - self.T_base_object[:3, 3]).T
-        return reduce(np.minimum, (part.distance(*local) for part in self.solids)).reshape(points.shape[:-1])
+        return self._solid.distance(points)
+
+    @cached_property
+    def _solid(self) -> Solid:
+        return Solid(self.solids, self.T_base_object)
 
     @cached_property
     def outline(self) -> Array:
@@ -165,7 +170,7 @@ class Placed:
 
     def gap(self, other: "Placed", beyond: float = np.inf) -> float:
         """The distance between two solids, negative if they overlap. Past `beyond`, a cheap lower bound will do."""
-        bound = float(np.linalg.norm(self.center[:2] - other.center[:2])) - self.radius - other.radius
+        bound = math.dist(self.center[:2], other.center[:2]) - self.radius - other.radius
         if bound > beyond:
             return bound
         return float(min(other.distance(self.outline).min(), self.distance(other.outline).min()))

@@ -1,16 +1,18 @@
 """Sensor faults, as configuration wrapped around a clean signal."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
+from scipy.special import ndtri
 
 from surehand.robot.poses import Array, from_rotation
 
 EDGE_STEP = 0.015  # a depth step of this many metres between neighbours is an edge
 GRAZING = 0.12  # surfaces seen at a smaller cosine than this return no depth
 BLOTCH = 3  # correlated noise and dropouts come in blotches this many pixels wide
+_QUANTILES = ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,16 @@ class SensorNoise:
         """Corrupt a clean depth image. `facing` is the cosine between each ray and its surface's normal."""
         height, width = depth.shape
         coarse = (height // BLOTCH + 1, width // BLOTCH + 1)
-        blotchy = cv2.resize(rng.standard_normal(coarse, dtype=np.float32), (width, height))
-        white = rng.standard_normal(depth.shape, dtype=np.float32)
-        noisy = depth + (self.depth_floor + self.depth_growth * depth**2) * (0.8 * white + 0.8 * blotchy)
+        errors = cv2.resize(_normal(coarse, rng), (width, height)) + _normal(depth.shape, rng)
+        noisy = depth + (0.8 * self.depth_floor + 0.8 * self.depth_growth * depth * depth) * errors
 
         cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
         near, far = cv2.erode(depth, cross), cv2.dilate(depth, cross)
         edge = np.flatnonzero(far - near > EDGE_STEP)
         luck, mix = rng.random((2, len(edge)))
-        between = near.flat[edge] + mix * (far.flat[edge] - near.flat[edge])
-        noisy.flat[edge] = np.where(luck < self.flying, between, noisy.flat[edge])
-        noisy.flat[edge[luck > 1 - self.edge_dropout]] = 0
+        flying, mix = edge[luck < self.flying], mix[luck < self.flying]
+        noisy.put(flying, near.take(flying) + mix * (far.take(flying) - near.take(flying)))
+        noisy.put(edge[luck > 1 - self.edge_dropout], 0)
 
         holes = (rng.random(coarse) < self.dropout).astype(np.uint8)
         holes = cv2.resize(holes, (width, height), interpolation=cv2.INTER_NEAREST)
@@ -57,11 +58,20 @@ class SensorNoise:
 
     def on_color(self, rgb: Array, rng: np.random.Generator) -> Array:
         """A float image in 0..1 as noisy uint8."""
-        return to_bytes(rgb + self.color * rng.standard_normal(rgb.shape, dtype=np.float32))
+        return cv2.addWeighted(
+            rgb.astype(np.float32, copy=False), 255, _normal(rgb.shape, rng), 255 * self.color, 0, dtype=cv2.CV_8U
+        )
 
     def on_pose(self, T_base_camera: Array, rng: np.random.Generator) -> Array:
-        turn = Rotation.from_rotvec(rng.normal(0, self.pose_angle, 3)).as_matrix()
+        turn = cv2.Rodrigues(rng.normal(0, self.pose_angle, 3))[0]
         return T_base_camera @ from_rotation(turn, rng.normal(0, self.pose_position, 3))
+
+
+def _normal(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Standard normal float32 from 16 random bits each: several times quicker than numpy's, and cut at 4.3 sigma."""
+    count = math.prod(shape)
+    bits = rng.bit_generator.random_raw(-(-count // 4)).view(np.uint16)
+    return cv2.LUT(bits[:count].reshape(shape[0], -1), _QUANTILES).reshape(shape)
 
 
 def to_bytes(rgb: Array) -> Array:

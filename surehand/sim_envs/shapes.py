@@ -1,5 +1,6 @@
 """The kinds of object, each built from a few primitives, and their colours."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,21 +71,6 @@ class Part:
     visible: bool = True
     mesh: Mesh | None = None
 
-    def distance(self, x: Array, y: Array, z: Array) -> Array:
-        """Signed distance from points in the object's frame; a lower bound for a stretched ellipsoid or a mesh.
-
-        Solid parts are never yawed, so this ignores `yaw`.
-        """
-        (a, b, c), x, y, z = self.half, x - self.center[0], y - self.center[1], z - self.center[2]
-        if self.shape == "ellipsoid":
-            return (np.sqrt((x / a) ** 2 + (y / b) ** 2 + (z / c) ** 2) - 1) * min(self.half)
-        side = np.sqrt(x * x + y * y) - a if self.shape == "cylinder" else _beyond(np.abs(x) - a, np.abs(y) - b)
-        distance = _beyond(side, np.abs(z) - c)
-        if self.mesh is not None:
-            for nx, ny, nz, offset in self.mesh.hull.equations:
-                distance = np.maximum(distance, nx * x + ny * y + nz * z + offset)
-        return distance
-
     def reach(self, directions: Array) -> Array:
         """How far the solid extends from the object's origin along unit vectors (N, 3)."""
         scaled = np.abs(directions * self.half)
@@ -111,12 +97,7 @@ class Part:
         """Of an upright cylinder about the object's origin that holds the part."""
         if self.mesh is not None:
             return float(np.linalg.norm(self.mesh.vertices[:, :2] + self.center[:2], axis=1).max())
-        return float(np.hypot(*(np.abs(self.center[:2]) + self.half[:2])))
-
-
-def _beyond(u: Array, v: Array) -> Array:
-    """Signed distance to the corner where two signed distances at right angles are both negative."""
-    return np.sqrt(np.maximum(u, 0) ** 2 + np.maximum(v, 0) ** 2) + np.minimum(np.maximum(u, v), 0)
+        return math.hypot(abs(self.center[0]) + self.half[0], abs(self.center[1]) + self.half[1])
 
 
 def _box(x: float, y: float, z: float) -> list[Part]:

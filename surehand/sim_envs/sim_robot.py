@@ -1,6 +1,7 @@
 """A simulated `Robot` on any `World`: a trajectory controller, a gripper drive, noisy sensors and scene events."""
 
 import copy
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -90,11 +91,12 @@ class SimRobot:
         spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
         times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE, TICK), trajectory.duration)
         errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._world.force()
-        change = np.zeros(3)
+        x = y = z = 0.0  # the smoothed change of force; plain floats are several times quicker than an array of three
         for self._setpoint, velocity, error in zip(spline(times), spline(times, 1), errors, strict=True):
             self._tick(velocity)
-            change += SMOOTHING * (self._world.force() + error - change)
-            if change @ change > max_force**2:
+            u, v, w = (self._world.force() + error).tolist()
+            x, y, z = x + SMOOTHING * (u - x), y + SMOOTHING * (v - y), z + SMOOTHING * (w - z)
+            if math.hypot(x, y, z) > max_force:
                 self.stop()
                 return False
         return True
