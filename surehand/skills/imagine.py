@@ -37,4 +37,10 @@ class Imagine(Tool[ObjectArguments]):
         track = situation.belief.tracks.by_id[arguments.object]
         before, track.imagined = len(situation.candidates(track)), True
         found = len(usable_grasps(track, situation.belief, situation.space, situation.grasp_source))
-        return ToolResult("searched", f"{found} clear grasps, up from {before}", {"grasps": found})
+        return ToolResult("searched", _in_words(found, before), {"grasps": found})
+
+
+def _in_words(found: int, before: int) -> str:
+    if found <= before:
+        return "found no further clear grasp" if found else "found no clear grasp"
+    return f"found {found} clear grasp{'s' * (found > 1)}" + (f", up from {before}" if before else "")
