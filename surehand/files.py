@@ -1,17 +1,20 @@
 """Reading the files that users type, and writing results without damaging earlier ones."""
 
 import codecs
+import hashlib
 import json
 import os
 import re
 import tomllib
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from surehand.errors import InputError
 
-WEIGHTS = Path(__file__).parent / "weights"
+PACKAGE = Path(__file__).parent
+WEIGHTS = PACKAGE / "weights"
 MAX_BYTES = 200_000_000  # of any file whose kind has no limit of its own
 MAX_TOML_BYTES = MAX_JSON_BYTES = 1_000_000
 _TOML_FIXES = (
@@ -105,6 +108,16 @@ def _lower_keys(value: Any, path: Path) -> Any:
             raise InputError(f"{path} gives the key {key!r} twice, in different letter case. Keep one.")
         lowered[plain] = _lower_keys(item, path)
     return lowered
+
+
+@cache
+def fingerprint() -> str:
+    """A hash of the installed package: its code, profiles and weights."""
+    digest = hashlib.sha256()
+    for path in sorted(PACKAGE.rglob("*")):
+        if path.suffix in (".py", ".toml", ".json", ".safetensors"):
+            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -61,7 +61,7 @@ def ray_cluster():
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:  # short, for socket paths
         # Without this file the head asks the clouds' metadata services where it runs, even with statistics off.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        env = os.environ | {"HOME": home, "RAY_TMPDIR": home, "RAY_USAGE_STATS_ENABLED": "0"}
+        env = os.environ | {"HOME": home, "TMPDIR": home, "RAY_TMPDIR": home, "RAY_USAGE_STATS_ENABLED": "0"}
         env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this makes it bind to loopback alone
         env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -92,11 +92,12 @@ def test_ray_gives_the_same_episodes_and_the_same_gate_also_when_a_worker_is_kil
     assert Path("on-ray/episodes.jsonl").read_text() == Path("local/episodes.jsonl").read_text()
     surehand(tmp_path, env, *train, "--ray", address, "--out", "gate-on-ray")
     assert Path("gate-on-ray/policy.safetensors").read_bytes() == Path("gate/policy.safetensors").read_bytes()
+    assert len(list(Path(env["TMPDIR"]).glob("surehand-*"))) == 1  # that of the worker killed in mid-job
 
 
 def test_a_node_with_other_code_is_refused():
     with pytest.raises(InputError, match="same Surehand on every node"):
-        cluster._prepare("another fingerprint", b"", ())
+        cluster._run(("another fingerprint", b"", ()), b"")
 
 
 def test_an_address_where_nothing_answers_is_bad_input():

@@ -1,24 +1,25 @@
 """A running Ray cluster as an executor. Jobs and users' modules travel to it; Surehand must be on every node."""
 
-import hashlib
 import io
 import logging
 import os
+import secrets
+import shutil
 import socket
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, InvalidStateError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from surehand.errors import InputError, SurehandError
+from surehand.files import fingerprint
 from surehand.plugins import own_sources
 
-PACKAGE = Path(__file__).parent.parent
 KNOCK = 5.0  # seconds; Ray itself would try a dead address for minutes
 START = "Start one with `ray start --head`, and give the address that it prints."
 
@@ -75,16 +76,6 @@ class Cluster(Executor):
         return SurehandError(f"The Ray cluster failed: {error} Repeat the command, which resumes.")
 
 
-@cache
-def fingerprint() -> str:
-    """A hash of the installed package: its code, profiles and weights."""
-    digest = hashlib.sha256()
-    for path in sorted(PACKAGE.rglob("*")):
-        if path.suffix in (".py", ".toml", ".json", ".safetensors"):
-            digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()
-
-
 def _knock(address: str) -> None:
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not host or not port.isdigit() or int(port) > 65535:
@@ -107,20 +98,34 @@ def _run(context: tuple[str, bytes, tuple[str, ...]], call: bytes) -> Any:
     """On a worker. The call is unpacked only once the modules that it may name can be imported."""
     from ray import cloudpickle
 
-    _prepare(*context)
-    fn, args, kwargs = cloudpickle.loads(call)
-    return fn(*args, **kwargs)
-
-
-@cache
-def _prepare(expected: str, sources: bytes, single_threaded: tuple[str, ...]) -> Any:
+    expected, sources, single_threaded = context
     if fingerprint() != expected:
         raise InputError(
             f"The Ray node {socket.gethostname()} has other Surehand code or weights than this machine, so its "
             "episodes would differ. Install the same Surehand on every node."
         )
     os.environ.update(dict.fromkeys(single_threaded, "1"))
-    folder = tempfile.TemporaryDirectory(prefix="surehand-")
-    zipfile.ZipFile(io.BytesIO(sources)).extractall(folder.name)
-    sys.path.insert(0, folder.name)
-    return folder  # the cache keeps it for as long as the worker lives
+    with _unpacked(sources):
+        fn, args, kwargs = cloudpickle.loads(call)
+        return fn(*args, **kwargs)
+
+
+@contextmanager
+def _unpacked(sources: bytes) -> Iterator[None]:
+    """For one job only: Ray ends its workers with no clean-up, so a folder kept for longer would stay for good."""
+    folder = _folder_for_sources()
+    folder.mkdir(0o700)
+    sys.path.insert(0, str(folder))
+    try:
+        zipfile.ZipFile(io.BytesIO(sources)).extractall(folder)
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        sys.path_importer_cache.pop(str(folder), None)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@cache
+def _folder_for_sources() -> Path:
+    """The same for each job of a worker, since modules that it has imported remember their files."""
+    return Path(tempfile.gettempdir(), f"surehand-{secrets.token_hex(8)}")
