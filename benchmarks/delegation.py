@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 import tyro
+from resuming import claim
 from torch import Tensor, nn
 
 import surehand as sh
@@ -20,7 +21,7 @@ from surehand.controller.gates.base import Thresholds
 from surehand.evaluation import charts
 from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.tables import Cell, Column, Table
-from surehand.files import prepare_folder, write_atomically
+from surehand.files import write_atomically
 from surehand.perception.cloud import Cloud
 from surehand.sim_envs.shapes import COLORS, KINDS
 from surehand.sim_envs.tasks import TEST_SEEDS
@@ -138,8 +139,8 @@ def live(chooser: Chooser, scenes: Scenes, tests: Scenes, gated: bool, hindsight
 
 def main(out: Path, episodes: int = 400, tests: int = 150, seeds: int = 3, workers: int | None = None) -> None:
     """Writes delegation.svg, .pdf, .csv and .tex. The seeds differ in first weights, primer and order of the scenes."""
-    prepare_folder(out, (), overwrite=False)
-    journal = Journal(out / "scenes.jsonl", {"surehand": sh.__version__})
+    claim(out, __file__)
+    journal = Journal(out / "scenes.jsonl", {})
     lived, tested = (
         Scenes.of(journal.run("Scenes", perceive, [("clear", first + i) for i in range(count)], workers))
         for first, count in ((FIRST_SEED, PRIMER + episodes), (TEST_SEEDS, tests))

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import tyro
+from resuming import claim
 
 from surehand.cli.main import main as surehand
 from surehand.cli.options import names
@@ -21,6 +22,7 @@ def main(
     out: Path, updates: int = 12, trainings: int = 3, seeds: int = 100, beside: str = "learned", ray: str | None = None
 ) -> None:
     """It resumes from what `out` holds. `beside` names more gates to play on the same scenes, separated by commas."""
+    claim(out, __file__, updates=updates)
     gates = {name: [name] for name in ("threshold", *names(beside))}
     for seed in range(trainings):
         train(warm := out / f"warm-{seed}", f"--updates 0 --seed {seed} --budget-minutes 600 --uncertified", ray)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tyro
+from resuming import claim
 
 import surehand as sh
 from surehand.controller.controller import episode_of, play
@@ -18,7 +19,6 @@ from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.parallel import Pool
 from surehand.evaluation.summary import Calibration
 from surehand.evaluation.tables import Cell, Column, Table
-from surehand.files import prepare_folder
 from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
@@ -52,7 +52,7 @@ def tested(job: Job) -> dict[str, Any]:
 
 def main(out: Path, episodes: int = 500, seeds: int = 100, first: int = TEST_SEEDS, workers: int | None = None) -> None:
     """It resumes from what `out` holds."""
-    prepare_folder(out, (), overwrite=False)
+    claim(out, __file__, episodes=episodes)
     serve(out, episodes)
     journal, rows = Journal(out / "tests.jsonl", {"episodes": sh.Learner(out).episodes}), []
     with Pool(workers) as pool:

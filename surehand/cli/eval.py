@@ -1,13 +1,12 @@
 """`surehand eval`."""
 
 import json
-import sys
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from surehand.cli.options import ControllerOptions, WorkerOptions, names, seed_range
+from surehand.cli.output import narration, print_json
 from surehand.files import prepare_folder, write_atomically
 
 if TYPE_CHECKING:
@@ -46,14 +45,14 @@ class Eval(WorkerOptions, ControllerOptions):
         from surehand.evaluation.suite import SWEEP, Suite
         from surehand.evaluation.summary import summarise
 
-        with redirect_stdout(sys.stderr if self.json else sys.stdout):
+        with narration(self.json):
             gates, settings = [*names(self.gates), *(SWEEP if self.sweep else ())], self.suite_settings()
             suite = Suite.checked(names(self.tasks), gates, seeds, self.engine, settings, self.audit)
             with Pool(self.workers, self.ray) as pool:
                 episodes = self._evaluate(suite, pool)
             print(f"Report: {self.out / 'report.html'}")
         if self.json:
-            print(json.dumps({"episodes": len(episodes), "out": str(self.out), "summary": summarise(episodes)}))
+            print_json({"episodes": len(episodes), "out": str(self.out), "summary": summarise(episodes)})
         return 0
 
     def _evaluate(self, suite: "Suite", pool: "Pool") -> "list[Row]":
@@ -61,9 +60,8 @@ class Eval(WorkerOptions, ControllerOptions):
 
         from surehand.evaluation import audit, eval_report, task_sets
 
-        unfinished = (self.out / PROGRESS).exists()
-        prepare_folder(self.out, eval_report.FILES, self.overwrite or unfinished)
         journal = suite.journal(self.out / PROGRESS, self.overwrite)
+        prepare_folder(self.out, eval_report.FILES, self.overwrite or journal.resumes)
         episodes = suite.run(pool, journal)
         write_atomically(self.out / eval_report.EPISODES, "".join(json.dumps(row) + "\n" for row in episodes))
         audited = [*audit.tables(episodes), *task_sets.tables(suite, pool, journal)] if self.audit else []

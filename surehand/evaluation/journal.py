@@ -24,6 +24,11 @@ class Journal:
         if path.exists() and not overwrite:
             self._read()
 
+    @property
+    def resumes(self) -> bool:
+        """Whether it holds finished jobs of this very run."""
+        return bool(self._done)
+
     def run(self, stage: str, work: Callable[[Job], Any], jobs: Sequence[Job], workers: Workers) -> list[Any]:
         """`work(job)` for each job, as JSON would hold it."""
         keys = [json.dumps([stage, *job[:2]]) for job in jobs]
@@ -48,6 +53,8 @@ class Journal:
             with suppress(ValueError):
                 lines.append(json.loads(line))
         head = lines[0] if lines and isinstance(lines[0], dict) else {}
+        if "version" not in head:
+            raise InputError(f"{self.path} is in the way, and is no journal of a run. Move it, or add --overwrite.")
         self._done = dict(line for line in lines if isinstance(line, list) and len(line) == 2)
         if self._done and (changed := [key for key in self._head if head.get(key) != self._head[key]]):
             then = "; ".join(f"{key} {head.get(key)}" for key in changed if key != "scope")
