@@ -1,6 +1,6 @@
 """Surehand: a robot-arm controller that knows when it does not know.
 
-The names below are the public API; everything else may change. They load on first use.
+The public API is the names below, with the members that docs/api.md lists. They load on first use.
 """
 
 import importlib
@@ -22,7 +22,6 @@ _HOMES = {
     "Gripper": "robot.profile",
     "Guard": "robot.safety",
     "InputError": "errors",
-    "Lens": "robot.lens",
     "Learner": "controller.learner",
     "OBSERVATION": "controller.actions",
     "OpenClipGrounder": "perception.open_vocabulary",
@@ -31,7 +30,6 @@ _HOMES = {
     "Situation": "skills.situation",
     "calibrate_hand_eye": "skills.board_survey",
     "connect": "bridges.connect",
-    "read_camera": "robot.camera_file",
     "check_robot": "robot.conformance",
     "load_scene": "sim_envs.scene_file",
     "save_scene": "sim_envs.scene_file",
@@ -53,9 +51,9 @@ _HOMES = {
 }
 __all__ = [
     "OBSERVATION", "Action", "Arguments", "Assessment", "Board", "Controller", "Frame", "Grasp", "Gripper", "Guard",
-    "InputError", "Learner", "Lens", "OpenClipGrounder", "Option", "Question", "Result", "Robot", "RobotError",
+    "InputError", "Learner", "OpenClipGrounder", "Option", "Question", "Result", "Robot", "RobotError",
     "RobotState", "Scene", "SceneObject", "SensorNoise", "Situation", "Tool", "ToolResult", "Trajectory",
-    "calibrate_hand_eye", "check_robot", "connect", "load_profile", "load_scene", "read_camera", "replay",
+    "calibrate_hand_eye", "check_robot", "connect", "load_profile", "load_scene", "replay",
     "save_scene", "score", "sim", "terminal_operator",
 ]  # fmt: skip
 
@@ -71,10 +69,8 @@ if TYPE_CHECKING:
     from surehand.errors import InputError, RobotError
     from surehand.perception.grasps import Grasp
     from surehand.perception.open_vocabulary import OpenClipGrounder
-    from surehand.robot.camera_file import read_camera
     from surehand.robot.conformance import check_robot
     from surehand.robot.frame import Frame
-    from surehand.robot.lens import Lens
     from surehand.robot.operator import Question, terminal_operator
     from surehand.robot.profile import Gripper, load_profile
     from surehand.robot.protocol import Robot, RobotState

@@ -20,6 +20,7 @@ from surehand.bridges.ros.readings import Readings
 from surehand.bridges.ros.sim.drivers import with_driver
 from surehand.bridges.ros.sim.wire import frames
 from surehand.robot.arm import arm_for
+from surehand.robot.lens import Lens
 
 NAMES, HOME = [joint.name for joint in PROFILE.joints], PROFILE.home.tolist()
 RGB = np.random.default_rng(0).integers(0, 256, (6, 5, 3), dtype=np.uint8)
@@ -127,7 +128,7 @@ def test_camera_info_of_raw_and_rectified_images_in_both_spellings():
 
 
 def test_another_camera_is_resampled_to_the_profiles():
-    lens = sh.Lens([[400.0, 0, 430], [0, 405, 236], [0, 0, 1]], [-0.1, 0.02, 0.001, 0, 0], size=(848, 480))
+    lens = Lens([[400.0, 0, 430], [0, 405, 236], [0, 0, 1]], [-0.1, 0.02, 0.001, 0, 0], size=(848, 480))
     ray, camera = np.array([[0.4, -0.3]]), PROFILE.camera
     rgb, depth = np.zeros((480, 848, 3), np.uint8), np.ones((480, 848), np.float32)
     spot = tuple(np.rint(lens.pixels(ray)[0]).astype(int).tolist())
@@ -140,7 +141,7 @@ def test_another_camera_is_resampled_to_the_profiles():
 
 
 def test_a_narrower_camera_is_refused_with_keys_that_fit_it():
-    lens = sh.Lens([[615.0, 0, 325], [0, 615, 238], [0, 0, 1]], size=(640, 480))
+    lens = Lens([[615.0, 0, 325], [0, 615, 238], [0, 0, 1]], size=(640, 480))
     with pytest.raises(sh.InputError, match="sees only 5") as refusal:
         Optics(PROFILE.camera, lens, False)
     keys = dict(pair.split(" = ") for pair in str(refusal.value).rstrip(".").partition("set ")[2].split(", "))
