@@ -182,7 +182,7 @@ def test_hand_eye_calibration_connects_with_the_same_arming(cell, capsys):
     ("words", "message"),
     [
         (RUN[:3], "needs --instruction"),
-        ([*RUN, "--task", "clear"], "--task is for a simulation"),
+        ([*RUN, "--task", "clear"], "--task does nothing with --robot"),
         ([*RUN, "--arm", "--dry-run"], "not both"),
         ([*RUN[:4], "banana", "--arm", "--out", "out"], "It knows the colours"),
         (["run", "--arm"], "needs no arming"),

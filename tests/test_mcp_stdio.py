@@ -112,7 +112,7 @@ def test_only_the_protocol_reaches_stdout_and_a_terminal_rearms(home, tmp_path):
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
-        ("serve mcp --robot cell.toml --task weigh", "--task would simulate one"),
+        ("serve mcp --robot cell.toml --task weigh", "--task does nothing with --robot"),
         ("serve mcp --task weigh --scene a.toml", "not both"),
         ("serve mcp --approval-seconds 0", "must be above 0"),
         ("approve", "must be a terminal"),

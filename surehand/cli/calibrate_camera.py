@@ -23,8 +23,8 @@ class CalibrateCamera(CalibrationOptions):
     """The ROS camera file to write, such as camera.yaml."""
 
     def execute(self) -> int:
+        from surehand.calibration.board_photos import find_boards
         from surehand.calibration.intrinsics import COEFFICIENTS, fit_camera
-        from surehand.cli.board_photos import find_boards
         from surehand.robot.camera_file import write_camera
 
         board, model = self.printed_board(), pick("model", self.model, COEFFICIENTS)

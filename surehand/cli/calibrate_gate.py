@@ -1,14 +1,12 @@
 """`surehand calibrate gate`."""
 
-import json
-import sys
-from contextlib import redirect_stdout
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli.calibrate_log import certify_log
-from surehand.cli.options import SharedOptions, WorkerOptions, names, seed_range
+from surehand.cli.options import SharedOptions, WorkerOptions, names, refuse_idle, seed_range
+from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 from surehand.files import prepare_folder
 
@@ -46,15 +44,13 @@ class CalibrateGate(WorkerOptions, SharedOptions):
 
         check_levels(self.risk, self.confidence)
         if self.log is not None:
-            unused = [f.name for f in fields(self) if f.name not in FOR_LOGS and getattr(self, f.name) != f.default]
-            if unused:
-                raise InputError(f"--{unused[0]} is for simulated episodes, and does nothing with --log. Leave it out.")
+            refuse_idle(self, vars(self).keys() - FOR_LOGS, "--log")
             certify_log(self.log, self.risk, self.confidence, self.json)
             return 0
-        with redirect_stdout(sys.stderr if self.json else sys.stdout):
+        with narration(self.json):
             summary = self._simulate()
         if self.json:
-            print(json.dumps(summary))
+            print_json(summary)
         return 0
 
     def _simulate(self) -> dict[str, Any]:

@@ -3,12 +3,13 @@
 import math
 import sys
 from contextlib import ExitStack
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli import arming
 from surehand.cli.calibrate_options import CalibrationOptions
+from surehand.cli.options import refuse_idle
 from surehand.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class CalibrateHandEye(CalibrationOptions):
         if (self.poses is None) == (self.robot is None):
             raise InputError("Give either --poses FILE, for views that you recorded, or --robot FILE.")
         mode, idle = ("--poses", FOR_ROBOTS) if self.poses else ("--robot", FOR_POSES)
-        self._refuse_idle(idle, mode)
+        refuse_idle(self, idle, mode)
         from surehand.robot.mount_file import NamedMount, write_mount
 
         self.prepare(self.out, (".calib",))
@@ -69,10 +70,6 @@ class CalibrateHandEye(CalibrationOptions):
             write_mount(self.out, mount, "\n".join([*_verdict(summary), *fit.notes]))
         self.report(_lines(summary), summary, self.out, "hand_eye")
         return 0
-
-    def _refuse_idle(self, idle: tuple[str, ...], mode: str, otherwise: str = "") -> None:
-        if unused := [f.name for f in fields(self) if f.name in idle and getattr(self, f.name) != f.default]:
-            raise InputError(f"--{unused[0].replace('_', '-')} does nothing with {mode}. Leave it out{otherwise}.")
 
     def _from_poses(self, path: Path) -> tuple["HandEyeFit", dict[str, Any]]:
         from surehand.calibration.hand_eye import PosePair, fit_hand_eye
@@ -139,7 +136,7 @@ class CalibrateHandEye(CalibrationOptions):
             from surehand.bridges.connect import connect
             from surehand.robot.signals import raising
 
-            self._refuse_idle(FOR_REHEARSALS, "a connected robot", ", or add --rehearse")
+            refuse_idle(self, FOR_REHEARSALS, "a connected robot", ", or add --rehearse")
             arming.check_can_arm(self.arm, ", or --rehearse to use a simulated one")
             connection.enter_context(raising(once=True))
             connection.callback((guard := connect(profile)).close)
@@ -148,7 +145,7 @@ class CalibrateHandEye(CalibrationOptions):
         from surehand.robot.safety import Guard
         from surehand.sim_envs.rehearsal import board_cell, knocked
 
-        self._refuse_idle(("arm",), "a rehearsal", ", or connect through a [ros] table in the profile")
+        refuse_idle(self, ("arm",), "a rehearsal", ", or connect through a [ros] table in the profile")
         if not (0 <= self.knock_mm <= HARDEST_KNOCK[0] and 0 <= self.knock_degrees <= HARDEST_KNOCK[1]):
             raise InputError("--knock-mm takes 0 to {}, and --knock-degrees 0 to {}.".format(*HARDEST_KNOCK))
         if self.seed < 0:

@@ -1,10 +1,11 @@
 """`surehand calibrate gate --log`."""
 
-import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from surehand.cli.output import print_json
 
 if TYPE_CHECKING:
     from surehand.calibration.threshold import Threshold
@@ -32,7 +33,7 @@ def certify_log(path: Path, risk: float, confidence: float, as_json: bool) -> No
             "runs": asdict(log.runs) if log.runs else None,
             "notes": notes,
         }
-        print(json.dumps(summary))
+        print_json(summary)
 
 
 def _promise(found: "Threshold") -> list[str]:

@@ -1,12 +1,12 @@
 """What `calibrate camera` and `calibrate hand-eye` share."""
 
-import json
 import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surehand.cli.output import print_json
 from surehand.errors import InputError
 from surehand.files import prepare_folder
 
@@ -58,4 +58,4 @@ class CalibrationOptions:
         saved = f'Saved. In a profile, under [camera]: {key} = "{out}"' if out else "Add --out FILE to save the result."
         print("\n".join([*lines, *summary["notes"], saved]), file=sys.stderr if self.json else sys.stdout)
         if self.json:
-            print(json.dumps(summary | {"out": out and str(out)}))
+            print_json(summary | {"out": out and str(out)})

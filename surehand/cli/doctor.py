@@ -1,10 +1,11 @@
 """`surehand doctor`."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from surehand.cli.output import print_json
 
 if TYPE_CHECKING:
     from surehand.evaluation.health import Finding
@@ -27,7 +28,7 @@ class Doctor:
                 print(f"{'ok    ' if finding.ok else 'FAILED'}  {finding.name:12} {finding.detail}", flush=True)
         healthy = all(finding.ok for finding in findings)
         if self.json:
-            print(json.dumps({"ok": healthy, "checks": [asdict(finding) for finding in findings]}))
+            print_json({"ok": healthy, "checks": [asdict(finding) for finding in findings]})
         return 0 if healthy else 1
 
     def _examine(self) -> "Iterator[Finding]":

@@ -1,12 +1,12 @@
 """`surehand learning`."""
 
-import json
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 import tyro
 
+from surehand.cli.output import print_json
 from surehand.errors import InputError
 
 
@@ -39,7 +39,10 @@ class Learning:
         elif (self.wrong, self.right) != (None, None):
             learner.label(self.wrong is None, self.right if self.wrong is None else self.wrong)
         status = learner.status()
-        print(json.dumps(status) if self.json else _in_words(status))
+        if self.json:
+            print_json(status)
+        else:
+            print(_in_words(status))
         return 0
 
 

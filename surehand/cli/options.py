@@ -1,11 +1,14 @@
 """The options that commands share."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from surehand.errors import InputError
+
+FOR_SIMULATION = ("task", "scene", "seed", "engine", "profile")
 
 
 @dataclass(kw_only=True)
@@ -75,6 +78,13 @@ class WorkerOptions:
     """Local processes to use (one a core if not given). The episodes do not depend on it."""
     ray: str | None = None
     """The address of a Ray cluster to use in their place, as HOST:PORT or auto."""
+
+
+def refuse_idle(command: Any, idle: Container[str], mode: str, otherwise: str = "") -> None:
+    """Raise `InputError` if one of the `idle` options was given, since `mode` would ignore it."""
+    for field in fields(command):
+        if field.name in idle and getattr(command, field.name) != field.default:
+            raise InputError(f"--{field.name.replace('_', '-')} does nothing with {mode}. Leave it out{otherwise}.")
 
 
 def seed_range(text: str) -> range:

@@ -1,12 +1,10 @@
 """`surehand perceive`."""
 
-import json
-import sys
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 from surehand.files import prepare_folder
 from surehand.plugins import own_part
@@ -44,10 +42,10 @@ class Perceive:
     """Print one JSON object, and narrate on stderr."""
 
     def execute(self) -> int:
-        with redirect_stdout(sys.stderr if self.json else sys.stdout):
+        with narration(self.json):
             result = self._perceive()
         if self.json:
-            print(json.dumps(result))
+            print_json(result)
         return 0
 
     def _perceive(self) -> dict[str, Any]:

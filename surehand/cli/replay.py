@@ -1,14 +1,12 @@
 """`surehand replay`."""
 
-import json
-import sys
-from contextlib import redirect_stdout
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 import tyro
 
 from surehand.cli.options import names
+from surehand.cli.output import narration, print_json
 
 
 @dataclass
@@ -38,7 +36,7 @@ class Replay:
     def execute(self) -> int:
         from surehand.controller.replay import replay
 
-        with redirect_stdout(sys.stderr if self.json else sys.stdout):
+        with narration(self.json):
             replayed = replay(
                 self.folder,
                 self.gate,
@@ -53,5 +51,5 @@ class Replay:
             print(f'"{replayed.instruction}": {replayed.outcome or "no outcome"} under the gate {replayed.gate}.')
             print("\n".join([replayed.message, *replayed.notes]))
         if self.json:
-            print(json.dumps(replayed.to_dict()))
+            print_json(replayed.to_dict())
         return 0

@@ -1,22 +1,20 @@
 """`surehand run`."""
 
-import json
 import sys
-from contextlib import ExitStack, redirect_stdout, suppress
-from dataclasses import dataclass, fields
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli import arming
-from surehand.cli.options import ControllerOptions, SceneOptions
+from surehand.cli.options import FOR_SIMULATION, ControllerOptions, SceneOptions, refuse_idle
+from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 
 if TYPE_CHECKING:
     from surehand.controller.trace import Call, Result
     from surehand.robot.protocol import Robot
     from surehand.sim_envs.sim_robot import SimRobot
-
-FOR_SIMULATION = ("task", "scene", "seed", "engine", "profile")
 
 
 @dataclass(kw_only=True)
@@ -49,10 +47,10 @@ class Run(ControllerOptions, SceneOptions):
 
         self._check()
         with signals.raising(once=True):
-            with redirect_stdout(sys.stderr if self.json else sys.stdout), ExitStack() as connection:
+            with narration(self.json), ExitStack() as connection:
                 summary, failure = self._episode(connection)
             if self.json and (failure is None or isinstance(failure, KeyboardInterrupt)):
-                print(json.dumps(summary))
+                print_json(summary)
         if failure is not None:
             raise failure
         return 0
@@ -62,8 +60,7 @@ class Run(ControllerOptions, SceneOptions):
             if self.arm:
                 raise InputError("--arm is for --robot FILE. A simulated robot needs no arming.")
             return
-        if unused := [f.name for f in fields(self) if f.name in FOR_SIMULATION and getattr(self, f.name) != f.default]:
-            raise InputError(f"--{unused[0]} is for a simulation, and does nothing with --robot. Give one of them.")
+        refuse_idle(self, FOR_SIMULATION, "--robot", ", or leave out --robot to simulate")
         if self.instruction is None:
             raise InputError('--robot needs --instruction, such as --instruction "put the red can in the bin".')
         if self.arm and self.dry_run:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import tyro
 
-from surehand.cli.options import ControllerOptions, SceneOptions
+from surehand.cli.options import FOR_SIMULATION, ControllerOptions, SceneOptions, refuse_idle
 from surehand.errors import InputError
 
 if TYPE_CHECKING:
@@ -92,10 +92,7 @@ class ServeMcp(ControllerOptions, SceneOptions):
 
     def _check(self) -> None:
         if self.robot is not None:
-            plain = ServeMcp()
-            simulated = ("task", "scene", "seed", "engine", "profile")
-            if given := [f"--{name}" for name in simulated if getattr(self, name) != getattr(plain, name)]:
-                raise InputError(f"--robot connects to a robot, and {', '.join(given)} would simulate one. Give one.")
+            refuse_idle(self, FOR_SIMULATION, "--robot", ", or leave out --robot to simulate")
         self.source()
         if not 0 < self.approval_seconds < math.inf:
             raise InputError(f"--approval-seconds must be above 0 and finite, not {self.approval_seconds:g}.")

@@ -1,15 +1,14 @@
 """`surehand train`."""
 
-import json
 import math
 import sys
 import time
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli.options import SharedOptions, WorkerOptions, names
+from surehand.cli.output import narration, print_json
 from surehand.errors import InputError, describe, pick
 
 if TYPE_CHECKING:
@@ -69,10 +68,10 @@ class Train(WorkerOptions, SharedOptions):
             raise InputError(f"--budget-minutes must be {FEWEST_MINUTES:g} or more, not {self.budget_minutes:g}.")
         if self.resume and self.overwrite:
             raise InputError("Give --resume or --overwrite, not both.")
-        with redirect_stdout(sys.stderr if self.json else sys.stdout):
+        with narration(self.json):
             summary = self._tell(self._train(self._recipe(), started))
         if self.json:
-            print(json.dumps(summary))
+            print_json(summary)
         return 0
 
     def _train(self, recipe: "Recipe", started: float) -> "Progress":

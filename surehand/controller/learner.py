@@ -17,6 +17,7 @@ from surehand.controller.history import History, Label, Lesson, Rollback, Start
 from surehand.controller.lessons import Try
 from surehand.controller.setup import Setup
 from surehand.controller.trace import Result
+from surehand.controller.trace_file import as_label
 from surehand.errors import InputError
 
 MAX_DRIFT, RISK = 2.0, 0.02
@@ -62,10 +63,9 @@ class Learner:
 
     def label(self, right: bool, episode: int | None = None) -> None:
         """Say whether an episode (the last, by default) was right. The robot cannot tell a wrong delivery itself."""
-        if not isinstance(right, int | np.integer | np.bool_) or right not in (0, 1):  # the text "no" is truthy
-            raise InputError(f"A label is True (the run was right) or False (it was wrong), not {right!r}.")
+        right = as_label(right)
         number = self._number(self.episodes if episode is None else episode, 1)
-        self._history.add(Label(episode=number, right=bool(right)))
+        self._history.add(Label(episode=number, right=right))
 
     def rollback(self, episode: int = 0) -> None:
         """Go back to what it knew after that episode; 0 is the start. Going back to a later one undoes this."""

@@ -29,10 +29,14 @@ class Trace:
         return json.dumps([self.calls, claims], sort_keys=True)
 
 
-def label_line(success: bool, note: str) -> str:
+def as_label(success: bool) -> bool:
     if not isinstance(success, int | np.integer | np.bool_) or success not in (0, 1):  # the text "no" is truthy
         raise InputError(f"A label is True (the run was right) or False (it was wrong), not {success!r}.")
-    return json.dumps({"type": "label", "success": bool(success), "note": str(note)}) + "\n"
+    return bool(success)
+
+
+def label_line(success: bool, note: str) -> str:
+    return json.dumps({"type": "label", "success": as_label(success), "note": str(note)}) + "\n"
 
 
 def save(folder: Path, trace: str, label: str = "") -> Path:

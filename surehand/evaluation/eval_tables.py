@@ -7,7 +7,7 @@ from typing import Any
 
 from surehand.calibration.probability import BINS
 from surehand.evaluation.health import versions
-from surehand.evaluation.suite import Row
+from surehand.evaluation.suite import FORMAT, Row
 from surehand.evaluation.summary import Calibration, Difference, Field, Scores, grouped, in_words, scene_of
 from surehand.evaluation.tables import Cell, Column, Estimate, Table
 
@@ -134,7 +134,7 @@ def certificates(episodes: Sequence[Row]) -> Table:
 
 def setup(episodes: Sequence[Row], settings: Mapping[str, Any]) -> Table:
     given = {"engine": ", ".join(grouped(episodes, "engine")), "scenes": in_words(set(map(scene_of, episodes)))}
-    given |= {key: _typed(value) for key, value in settings.items()} | versions()
+    given |= {key: _typed(value) for key, value in settings.items()} | versions() | {"format": str(FORMAT)}
     return Table(
         "setup", "Settings and versions", ["name", "value"], list(given.items()), "Other settings are defaults."
     )

@@ -7,6 +7,7 @@ from typing import Any
 from surehand.controller import record_file
 from surehand.controller.assessment import Assessment
 from surehand.controller.trace import Call, Result, trace_lines
+from surehand.controller.trace_file import TRACE
 from surehand.errors import InputError
 from surehand.evaluation import pictures
 from surehand.evaluation.pages import REPORT, embedded, embedded_film, write_page
@@ -14,7 +15,6 @@ from surehand.files import prepare_folder, write_atomically
 from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
 
-TRACE = "trace.jsonl"
 FILES = (TRACE, REPORT)
 
 

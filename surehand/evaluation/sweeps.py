@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_NUMBER = r"(\d+\.?\d*|\.\d+)"
+from surehand.controller.gates import NUMBER
 
 
 def sweeps(gates: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -12,7 +12,7 @@ def sweeps(gates: Iterable[str]) -> dict[str, dict[str, str]]:
     for gate in gates:
         if found := re.fullmatch(r"fixed-(\d+)", gate):
             counts[gate] = found[1]
-        elif found := re.fullmatch(rf"threshold@{_NUMBER}(?:/{_NUMBER})?", gate):
+        elif found := re.fullmatch(rf"threshold@{NUMBER}(?:/{NUMBER})?", gate):
             pairs[gate] = (found[1], found[2])
     curves: dict[str, dict[str, str]] = {}
     # A threshold gate joins the first curve that has a partner for it.

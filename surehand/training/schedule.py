@@ -8,7 +8,7 @@ from typing import Any
 from surehand.calibration.risk import rows_needed
 from surehand.training.recipe import Recipe
 
-LABELS, SCALING, WARM_START, FIRST_RL, CONSOLIDATION, SECOND_RL, CERTIFICATION = STAGES = (
+LABELS, SCALING, WARM_START, FIRST_RL, _, SECOND_RL, _ = STAGES = (
     "Fork labels",
     "Scaling",
     "Warm start",

@@ -20,7 +20,7 @@ RULES: dict[str, Callable[..., Gate]] = {
 }
 GATES = (*RULES, LEARNED)
 SETTINGS = {"threshold": "ALPHA/ALPHA_FINAL", "scripted": "ELEVATION/LOOKS", "info-gain": "VIEWS/VOXELS"}
-_NUMBER = r"(\d+\.?\d*|\.\d+)"
+NUMBER = r"(\d+\.?\d*|\.\d+)"
 
 
 def make_gate(
@@ -63,7 +63,7 @@ def _built_in(text: str, thresholds: Thresholds) -> Gate:
     name = pick("gate", word, GATES)
     if not at:
         return RULES[name](name, thresholds)
-    if name not in SETTINGS or not re.fullmatch(f"{_NUMBER}(/{_NUMBER})?", settings):
+    if name not in SETTINGS or not re.fullmatch(f"{NUMBER}(/{NUMBER})?", settings):
         forms = ", ".join(f"{gate}@{form}" for gate, form in SETTINGS.items())
         raise InputError(f"Cannot read the gate {text!r}. Settings are numbers, in these forms: {forms}; or fixed-2.")
     return RULES[name](f"{name}@{settings}", thresholds, *map(float, settings.split("/")))

@@ -10,6 +10,7 @@ from surehand.bridges.ros.conventions import force_axes, joint_names, settings_o
 from surehand.bridges.ros.images import DEPTH_HEADER
 from surehand.bridges.ros.messages import Message, header, image_type
 from surehand.bridges.ros.sim.drive import Drive
+from surehand.robot.image_files import png
 from surehand.robot.poses import Array
 
 OPTICAL_FRAME = "camera_color_optical_frame"
@@ -104,5 +105,5 @@ def _jpeg(rgb: Array) -> Message:
 
 
 def _png(depth: Array) -> Message:
-    data = DEPTH_HEADER.pack(0, 0, 0) + cv2.imencode(".png", depth)[1].tobytes()
+    data = DEPTH_HEADER.pack(0, 0, 0) + png(depth)
     return {"format": "16UC1; compressedDepth png", "data": data}
