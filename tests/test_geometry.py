@@ -9,9 +9,10 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from surehand.perception.clearance import FAR, Clearance, distance_field
-from surehand.perception.cloud import Cloud, depth_inside, top_of
+from surehand.perception.clearance import FAR, Clearance, squared_distances
+from surehand.perception.cloud import Cloud, top_of
 from surehand.perception.depth import empty_until
+from surehand.perception.outline import depth_inside
 from surehand.perception.space import OVERHANG, Space
 from surehand.perception.voxels import FREE, UNSEEN, VOXEL, Voxels, grid_for
 from surehand.robot.chain import Chain
@@ -35,7 +36,7 @@ def specks(rng, share):
 def test_the_distance_field_is_the_exact_transform_up_to_its_cap(share):
     blocked = specks(np.random.default_rng(0), share)
     exact = np.minimum(ndimage.distance_transform_edt(~blocked), FAR / VOXEL + 0.5)
-    assert np.array_equal(distance_field(blocked), exact)
+    assert np.array_equal(np.minimum(np.sqrt(squared_distances(blocked), dtype=float), FAR / VOXEL + 0.5), exact)
 
 
 @seeds

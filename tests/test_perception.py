@@ -28,7 +28,7 @@ def believed(made, *cameras):
 
 
 def state_at(belief, *point):
-    return belief.voxels.state[belief.voxels.grid.cells(np.array([point]))][0]
+    return belief.voxels.state.take(belief.voxels.grid.cells(np.array([point])))[0]
 
 
 def test_the_table_plane_mends_a_wrong_pose():

@@ -103,7 +103,7 @@ def test_fusion_forgets_nothing_counts_nothing_twice_and_keeps_a_solid(order):
     again.fuse(views()[order[-1]])
     assert np.array_equal(again.state, voxels.state) and np.array_equal(again.depth_doubt, voxels.depth_doubt)
     inside_the_can = np.array([[0.56, 0.0, 0.025]])
-    assert voxels.state[voxels.grid.cells(inside_the_can)] != FREE
+    assert voxels.state.take(voxels.grid.cells(inside_the_can)) != FREE
 
 
 @settings(max_examples=10)

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from numba import njit
+from scipy.spatial.distance import cdist
 
 from surehand.perception.clearance import Clearance
+from surehand.perception.cloud import bounds
 from surehand.perception.grasps import Grasp
+from surehand.perception.sphere_tree import SphereTree
 from surehand.robot.arm import Arm
-from surehand.robot.poses import Array, lengths
+from surehand.robot.poses import Array
 
 STANDOFF = 0.10  # metres from which a grasp is approached in a straight line
 FINGER_GAPS = (0.012, 0.006)  # between each open finger and the object; the wider forgives more
@@ -40,21 +45,22 @@ def candidates(grasps: Iterable[Grasp], points: Array, clearance: Clearance, arm
     if not grasps:
         return []
     poses = np.array([grasp.T_base_tool for grasp in grasps])
-    gaps = np.where(_palm_fits(poses, points, arm), np.inf, -1.0)
-    _lower_along_approach(gaps, poses, arm.hand_skin, clearance)
+    widths, scores = np.array([(grasp.width, grasp.score) for grasp in grasps]).T
+    waiting = _palm_fits(poses, points, arm)
     facing_home = poses[:, :3, 1] @ arm.tool_pose(arm.profile.home)[:3, 1]
     found = []
     for gap in FINGER_GAPS:
         # Rounded up to 2 mm, so that grasps share a finger skin and are checked together.
-        openings = np.minimum(np.ceil([(g.width + 2 * gap) / 0.002 for g in grasps]) * 0.002, gripper.max_width)
-        for opening in np.unique(openings[gaps > 0]):
-            trial = np.where(openings == opening, gaps, -1.0)
-            _lower_along_approach(trial, poses, arm.finger_skin(opening), clearance)
-            for index in np.flatnonzero(trial > 0):
-                ease = (0.7 + 0.3 * min(1, trial[index] / AMPLE)) * (1 if gap == FINGER_GAPS[0] else 0.8)
-                quality = grasps[index].score * ease * (1 - WRIST_TURN * (1 - facing_home[index]))
-                found.append(Candidate(grasps[index], float(opening), float(trial[index]), float(quality)))
-            gaps[trial > 0] = -1
+        openings = np.minimum(np.ceil((widths + 2 * gap) / 0.002) * 0.002, gripper.max_width)
+        for opening in sorted(set(openings[waiting].tolist())):
+            tried = np.flatnonzero(waiting & (openings == opening))
+            gaps = clearance.of(_approaching(arm, opening), poses[tried], give_up=0.0)
+            clear, gaps = tried[gaps > 0], gaps[gaps > 0]
+            ease = (0.7 + 0.3 * np.minimum(1, gaps / AMPLE)) * (1 if gap == FINGER_GAPS[0] else 0.8)
+            qualities = scores[clear] * ease * (1 - WRIST_TURN * (1 - facing_home[clear]))
+            for index, least, quality in zip(clear.tolist(), gaps.tolist(), qualities.tolist(), strict=True):
+                found.append(Candidate(grasps[index], opening, least, quality))
+            waiting[clear] = False
     return sorted(found, key=lambda candidate: -candidate.quality)
 
 
@@ -65,21 +71,37 @@ def affordance(points: Array, found: Sequence[Candidate]) -> Array:
     best = found[:48]
     centers = np.array([candidate.grasp.T_base_tool[:3, 3] for candidate in best])
     reach = np.array([candidate.grasp.width / 2 + 0.03 for candidate in best])
-    nearness = np.exp(-((lengths(points[:, None] - centers) / reach) ** 4))
+    nearness = np.exp(-np.square(cdist(points, centers, "sqeuclidean") / reach**2))
     return (nearness * [candidate.quality for candidate in best]).max(axis=1)
 
 
 def _palm_fits(poses: Array, points: Array, arm: Arm) -> Array:
     """Whether the object stops short of the palm. Its own points decide, since voxels are too coarse for this."""
-    points = points[:: max(1, len(points) // 200)]
-    across, along, ahead = (poses[:, :3, :3].mT @ (points.T - poses[:, :3, 3:])).swapaxes(0, 1)
+    points = np.ascontiguousarray(points[:: max(1, len(points) // 200)], float)
     reach = arm.profile.gripper.finger_reach
-    half = np.abs(arm.hand_skin[arm.hand_skin[:, 2] > -reach - 0.02, :2]).max(axis=0) + 2 * PALM_GAP
-    return ~((np.abs(across) < half[0]) & (np.abs(along) < half[1]) & (ahead < PALM_GAP - reach)).any(axis=1)
+    across, along = bounds(np.abs(arm.hand_skin[arm.hand_skin[:, 2] > -reach - 0.02, :2]))[1] + 2 * PALM_GAP
+    fits = np.ones(len(poses), bool)
+    _rule_out(fits, poses, points, across, along, PALM_GAP - reach)
+    return fits
 
 
-def _lower_along_approach(gaps: Array, poses: Array, skin: Array, clearance: Clearance) -> None:
-    """Lower each positive gap to the least that `skin` has between the standoff and the grasp."""
-    alive = np.flatnonzero(gaps > 0)
-    backed = (skin - _BACKINGS[:, None]).reshape(-1, 4)
-    gaps[alive] = clearance.of(backed, poses[alive], give_up=0.0, enough=gaps[alive])
+@njit(cache=True)
+def _rule_out(fits: Array, poses: Array, points: Array, across: float, along: float, ahead: float) -> None:
+    """Unset `fits` for the poses in whose frame a point has |x| < `across`, |y| < `along` and z < `ahead`."""
+    for k in range(len(poses)):
+        T = poses[k]
+        for p in range(len(points)):
+            x, y, z = points[p, 0] - T[0, 3], points[p, 1] - T[1, 3], points[p, 2] - T[2, 3]
+            if (
+                x * T[0, 2] + y * T[1, 2] + z * T[2, 2] < ahead
+                and abs(x * T[0, 0] + y * T[1, 0] + z * T[2, 0]) < across
+                and abs(x * T[0, 1] + y * T[1, 1] + z * T[2, 1]) < along
+            ):
+                fits[k] = False
+                break
+
+
+@lru_cache(maxsize=64)
+def _approaching(arm: Arm, opening: float) -> SphereTree:
+    """The gripper's spheres at all the places checked between the standoff and the grasp."""
+    return SphereTree((arm.gripper_skin(opening) - _BACKINGS[:, None]).reshape(-1, 4))

@@ -54,6 +54,7 @@ class Belief:
         self.changes = 0
         """How often the scene was found changed by someone else."""
         self.inquiry = Inquiry()
+        self._space: Space | None = None
 
     @property
     def grip_force(self) -> float:
@@ -78,7 +79,10 @@ class Belief:
             track.hollow = track.cloud.diameter > SHELTERS and self.matcher.odds(track, "cover") > 0
 
     def space(self) -> Space:
-        return Space(self.voxels, self.tracks.by_id.values(), self.profile)
+        tracks = self.tracks.by_id.values()
+        if self._space is None or not self._space.is_of(self.voxels, tracks, self.profile):
+            self._space = Space(self.voxels, tracks, self.profile)
+        return self._space
 
     def lifted(self, held: Held, space: Space) -> None:
         """An object has left its place. A solid leaves it empty; what a cover hid is still unseen."""

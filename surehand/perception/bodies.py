@@ -7,12 +7,13 @@ share an axis. Pieces that something in front has parted lie in the same planes.
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from surehand.perception.cloud import bounds, depth_inside, hull
+from surehand.perception.cloud import bounds
 from surehand.perception.convexity import conflicts_of
 from surehand.perception.depth import Surface, pixels_of
 from surehand.perception.facets import Facets, cut_facets
 from surehand.perception.gaps import across_gaps
 from surehand.perception.merging import agglomerate
+from surehand.perception.outline import depth_inside, hull
 from surehand.perception.patches import noise_allowance
 from surehand.perception.vessels import fill_floor, with_vessels
 from surehand.robot.frame import Frame

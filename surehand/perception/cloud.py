@@ -6,9 +6,9 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+from numba import njit
 
+from surehand.perception.outline import depth_inside, furthest, hull
 from surehand.robot.poses import Array, lengths
 from surehand.robot.skin import thin
 
@@ -22,9 +22,9 @@ COMPACT = 0.11  # a footprint of a smaller diameter is one graspable thing, and 
 
 def color_features(rgb: Array) -> Array:
     """(..., 4): the colour's direction, which shading leaves alone, and a little of its brightness."""
-    lifted = rgb.astype(np.float32) + 20  # keeps sensor noise from giving black a hue
-    length = np.sqrt(np.einsum("...i,...i", lifted, lifted))[..., None]
-    return np.concatenate([lifted / length, 0.16 * np.log(length)], axis=-1)
+    channels = np.ascontiguousarray(rgb.reshape(-1, 3).T, np.float32) + 20  # keeps sensor noise from giving black a hue
+    length = np.sqrt(np.square(channels).sum(axis=0))
+    return np.stack([*(channels / length), 0.16 * np.log(length)], axis=-1).reshape(*rgb.shape[:-1], 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,10 @@ class Cloud:
     @staticmethod
     def of(points: Array, colors: Array) -> "Cloud":
         """A cloud with the colour of its upper third, which is clear of labels."""
-        heights = points[:, 2]
-        return Cloud(points, colors.compress(heights >= heights.max() - np.ptp(heights) / 3, axis=0).mean(axis=0))
+        heights = points[:, 2].copy()
+        top = heights.max()
+        upper = (heights >= top - (top - heights.min()) / 3).astype(colors.dtype)
+        return Cloud(points, upper @ colors / upper.sum())
 
     @staticmethod
     def maybe_printed(points: Array, colors: Array) -> "Cloud":
@@ -64,7 +66,7 @@ class Cloud:
 
     @cached_property
     def diameter(self) -> float:
-        return float(cdist(self.footprint, self.footprint).max(initial=0.0))
+        return furthest(self.footprint, self.footprint)
 
     @cached_property
     def breadth(self) -> float:
@@ -88,14 +90,18 @@ class Cloud:
         return bounds(self.points)
 
     @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self.points, leafsize=32, balanced_tree=False, compact_nodes=False)  # built often, asked little
+    def _place(self) -> list[float]:
+        return self.center[:2].tolist()
 
+    @cached_property
+    def _by_x(self) -> Array:
+        return self.points.take(self.points[:, 0].argsort(), axis=0).astype(float)
+
+    @cached_property
     def mirrored(self) -> Array:
         """The points turned half round the upright axis through the middle of the top: a guess at the far side."""
-        crown = self.points[self.points[:, 2] > self.top - CROWN, :2]
-        axis = np.array(cv2.minAreaRect(np.ascontiguousarray(crown, dtype=np.float32))[0])
-        return np.column_stack([2 * axis - self.points[:, :2], self.points[:, 2]])
+        x, y = cv2.minAreaRect(hull(above(self.points, self.top - CROWN)).astype(np.float32))[0]
+        return np.column_stack([2 * x - self.points[:, 0], 2 * y - self.points[:, 1], self.points[:, 2]])
 
     def same_color(self, other: "Cloud") -> bool:
         """Whether colour gives no reason to think them two things."""
@@ -103,23 +109,21 @@ class Cloud:
 
     def within_reach(self, other: "Cloud") -> bool:
         """A cheap test that fails only for clouds that are well apart."""
-        return math.dist(self.center[:2], other.center[:2]) < (self.diameter + other.diameter) / 2 + 0.03
+        return math.dist(self._place, other._place) < (self.diameter + other.diameter) / 2 + 0.03
 
     def share_near(self, other: "Cloud", distance: float) -> float:
         """The share of this cloud's points that lie within `distance` of the other's."""
-        rows, (low, high) = np.ascontiguousarray(self.points.T), other._bounds
-        near = ((rows > low[:, None] - distance) & (rows < high[:, None] + distance)).all(axis=0)
-        if not near.any():
+        (low, high), (other_low, other_high) = self._bounds, other._bounds
+        if np.maximum(low - other_high, other_low - high).max() > distance:
             return 0.0
-        found = other._tree.query(self.points.compress(near, axis=0), distance_upper_bound=distance)[0]
-        return float(np.isfinite(found).sum() / len(self.points))
+        return _count_near(self._by_x, other._by_x, distance) / len(self.points)
 
     def nests_with(self, other: "Cloud") -> bool:
         """Whether the two take up the same place, as the near and far walls of a cup do."""
         lower, higher = sorted((self, other), key=lambda cloud: cloud.top)
         if higher.bottom > lower.top - min(0.012, (lower.top - lower.bottom) / 2):
             return False  # one is on top of the other
-        joint = max(self.diameter, other.diameter, cdist(self.footprint, other.footprint).max())
+        joint = max(self.diameter, other.diameter, furthest(self.footprint, other.footprint))
         growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # parts of one rim may overlap less
         return bool(joint < min(COMPACT, growth * max(self.diameter, other.diameter) + 0.004))
 
@@ -156,11 +160,16 @@ class Cloud:
         return self.top < body.top - 0.004 and self.nests_with(body)
 
 
-def top_of(points: Array) -> float:
-    """The height that 99% of points (N, 3) are below: `np.quantile`, without its overhead."""
-    heights, rank = np.sort(points[:, 2]), 0.99 * (len(points) - 1)
-    below, above = heights[math.floor(rank)], heights[math.ceil(rank)]
-    return float(below + (above - below) * (rank % 1))
+def above(points: Array, height: float) -> Array:
+    """Those of points (N, 3) that are higher."""
+    return points.compress(points[:, 2] > height, axis=0)
+
+
+def top_of(points: Array, share: float = 0.99) -> float:
+    """The height that this share of points (N, 3) are below: `np.quantile`, without its overhead."""
+    heights, rank = np.sort(points[:, 2]), share * (len(points) - 1)
+    low, high = heights[math.floor(rank)], heights[math.ceil(rank)]
+    return float(low + (high - low) * (rank % 1))
 
 
 def bounds(points: Array) -> tuple[Array, Array]:
@@ -169,18 +178,18 @@ def bounds(points: Array) -> tuple[Array, Array]:
     return rows.min(axis=1), rows.max(axis=1)
 
 
-def hull(points: Array) -> Array:
-    """(M, 2) corners of the convex hull of points' x and y."""
-    return cv2.convexHull(np.ascontiguousarray(points[:, :2], dtype=np.float32)).reshape(-1, 2).astype(float)
-
-
-def depth_inside(polygon: Array, xy: Array) -> Array:
-    """How far inside a counter-clockwise convex polygon each point (..., 2) is; negative outside."""
-    if len(polygon) < 3:
-        return -np.linalg.norm(xy - polygon.mean(axis=0), axis=-1)
-    edges = np.concatenate([polygon[1:], polygon[:1]]) - polygon
-    inward = edges[:, ::-1] * (-1, 1) / lengths(edges)[:, None]
-    rows, (low, high) = np.ascontiguousarray(xy.reshape(-1, 2).T), bounds(polygon)
-    within_edges = (inward @ rows - (polygon * inward).sum(axis=1, keepdims=True)).min(axis=0)
-    within_ends = np.minimum(rows - low[:, None], high[:, None] - rows).min(axis=0)  # cuts off sharp corners
-    return np.minimum(within_edges, within_ends).reshape(xy.shape[:-1])
+@njit(cache=True)
+def _count_near(points: Array, others: Array, distance: float) -> int:
+    """How many of `points` have one of `others` within `distance`. Both are sorted by x."""
+    count = start = 0
+    for p in range(len(points)):
+        while start < len(others) and others[start, 0] < points[p, 0] - distance:
+            start += 1
+        for q in range(start, len(others)):
+            x, y, z = others[q, 0] - points[p, 0], others[q, 1] - points[p, 1], others[q, 2] - points[p, 2]
+            if x > distance:
+                break
+            if x * x + y * y + z * z < distance * distance:
+                count += 1
+                break
+    return count

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numba import njit
 
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -26,28 +27,61 @@ class Surface:
     """In the base frame."""
     reliable: Array
     """The pixel has a reading, and is neither on an edge nor floating."""
-    doubt: Array
-    """Uncertainty of the reading, in [0, 1]."""
+    raw: Array
+    """The depth as it was read."""
+
+    def doubt(self, pixels: Array) -> Array:
+        """Uncertainty of the readings, in [0, 1], at a mask or an index of the image."""
+        scatter = cv2.blur(np.square(self.raw - self.depth), (3, 3))[pixels]
+        return np.where(self.reliable[pixels], 1 - np.exp(-scatter / DOUBTFUL_NOISE**2), np.float32(1))
 
 
 def clean(frame: Frame) -> Surface:
-    raw = frame.depth
-    padded = np.pad(raw, 1, mode="edge")
-    kink = np.maximum(
-        np.abs(padded[1:-1, 2:] + padded[1:-1, :-2] - 2 * raw), np.abs(padded[2:, 1:-1] + padded[:-2, 1:-1] - 2 * raw)
-    )
-    smooth_here = ((raw > 0) & (kink < KINK * np.maximum(1, raw / 0.6) ** 2)).astype(np.uint8)
+    raw, smooth = frame.depth, np.empty(frame.depth.shape, np.uint8)
+    _find_smooth(smooth, cv2.copyMakeBorder(raw, 1, 1, 1, 1, cv2.BORDER_REPLICATE))
     # A flying pixel that happens to lie midway passes alone; a surface passes with its neighbours.
-    reliable = (smooth_here > 0) & (cv2.boxFilter(smooth_here, -1, (3, 3), normalize=False) >= 4)
-    depth = np.where(raw > 0, cv2.bilateralFilter(raw, 5, 0.005, 1.5), np.float32(0))
-    scatter = cv2.blur((raw - depth) ** 2, (3, 3))
-    doubt = np.where(reliable, 1 - np.exp(-scatter / DOUBTFUL_NOISE**2), np.float32(1))
-    return Surface(depth, frame.points(depth), reliable, doubt)
+    reliable = smooth.view(bool) & (cv2.boxFilter(smooth, -1, (3, 3), normalize=False) >= 4)
+    depth = cv2.bilateralFilter(raw, 5, 0.005, 1.5)
+    depth[raw == 0] = 0
+    return Surface(depth, frame.points(depth), reliable, raw)
+
+
+@njit(cache=True)
+def _find_smooth(smooth: Array, padded: Array) -> None:
+    """Set `smooth` (H, W) where a depth image with a border of one pixel has a reading and no kink."""
+    for row in range(smooth.shape[0]):
+        above, line, below = padded[row], padded[row + 1], padded[row + 2]
+        for c in range(smooth.shape[1]):
+            here = line[c + 1]
+            kink = max(abs(line[c] + line[c + 2] - (here + here)), abs(above[c + 1] + below[c + 1] - (here + here)))
+            smooth[row, c] = (here > 0) & (kink < KINK * max(1.0, here * here * (1 / 0.6**2)))
 
 
 def pixels_of(image: Array, mask: Array) -> Array:
     """`image[mask]` for an image (H, W, C), several times quicker."""
     return image.reshape(-1, image.shape[2]).take(np.flatnonzero(mask), axis=0)
+
+
+def nearest_pixels(points: Array, frame: Frame) -> tuple[Array, Array, Array]:
+    """For points (N, 3) in the base frame: the flat index of the nearest pixel, the depth, and if it is in view."""
+    found = np.empty(len(points), np.intp), np.empty(len(points)), np.empty(len(points), bool)
+    _project(*found, np.ascontiguousarray(points, float), frame.T_base_camera, frame.K, *frame.depth.shape)
+    return found
+
+
+@njit(cache=True)
+def _project(
+    pixels: Array, depths: Array, shown: Array, points: Array, T: Array, K: Array, height: int, width: int
+) -> None:
+    for p in range(len(points)):
+        a, b, c = points[p, 0] - T[0, 3], points[p, 1] - T[1, 3], points[p, 2] - T[2, 3]
+        x = a * T[0, 0] + b * T[1, 0] + c * T[2, 0]
+        y = a * T[0, 1] + b * T[1, 1] + c * T[2, 1]
+        z = a * T[0, 2] + b * T[1, 2] + c * T[2, 2]
+        u, v = (K[0, 0] * x + K[0, 1] * y + K[0, 2] * z) / max(z, 1e-6), (K[1, 1] * y + K[1, 2] * z) / max(z, 1e-6)
+        column, row = min(max(u, 0.0), width - 1.0), min(max(v, 0.0), height - 1.0)
+        pixels[p], depths[p] = int(row + 0.5) * width + int(column + 0.5), z
+        shown[p] = z > 0 and u == column and v == row
 
 
 def large_holes(depth: Array) -> Array:

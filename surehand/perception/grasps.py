@@ -1,15 +1,17 @@
 """Antipodal grasps on an object's points, from its cross-section at each height."""
 
-import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numba import njit
 
 from surehand.errors import InputError
-from surehand.perception.cloud import hull, top_of
-from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, is_rigid
+from surehand.perception.cloud import above, top_of
+from surehand.perception.outline import hull
+from surehand.robot.poses import UP, Array, from_rotations, grasp_rotation, is_rigid
 from surehand.robot.profile import Gripper
 
 TIP_ROOM = 0.004  # metres between the fingertips and what a thing stands on
@@ -17,6 +19,7 @@ SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than 
 TAPER = 0.016  # widening over that height at which a grasp's score falls to 1/e
 OFF_OBJECT = 0.03  # metres outside an object's bounding box beyond which the pads cannot be on it
 SKEW = 0.35  # slope between the two contact faces at which a grasp's score falls to 1/e
+OFFSETS = (0.0, -0.004, 0.004, -0.008, 0.008)  # metres to the side of a section's middle at which a pinch is tried
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,21 +83,25 @@ def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns:
     """
     top, lowest = top_of(points), round(gripper.tip + TIP_ROOM, 6)
     floor = min(base + lowest, max(top - 0.008, lowest))
-    raised = {tilt: _dip(gripper, tilt) * UP for tilt in tilts}
+    raised = np.outer([_dip(gripper, tilt) for tilt in tilts], UP)[:, None]
+    slants = np.array([[grasp_rotation(flip, tilt) for flip in (0.0, np.pi)] for tilt in tilts])
     for rank, height in enumerate(dict.fromkeys(max(floor, top - depth) for depth in (0.025, 0.013, 0.045))):
         # What shows above the fingertips is taken to go on down: a camera sees tops, and seldom far sides.
-        section, at_pad = (
-            hull(points.compress(points[:, 2] > min(z, top - 0.004), axis=0)) for z in (height - gripper.tip, height)
-        )
+        section, at_pad = (hull(above(points, min(z, top - 0.004))) for z in (height - gripper.tip, height))
         if len(section) < 3:
             continue
         taper = np.sqrt(_area(section)) - np.sqrt(_area(at_pad))  # squeezed on a slope, a thing pops out downwards
         firm = (1 - 0.08 * rank) * np.exp(-((taper / TAPER) ** 2))
-        for yaw, center, width, parallel in _pinches(section, gripper, turns):
-            roomy, position = min(1.0, 0.6 + (gripper.max_width - width) / 0.04), np.array([*center, height])
-            for tilt, flip in itertools.product(tilts, (0.0, np.pi)):
-                T_base_tool = from_rotation(grasp_rotation(yaw + flip, tilt), position + raised[tilt])
-                yield Grasp(T_base_tool, width, float(firm * parallel * roomy * (1 - 0.25 * abs(tilt))))
+        if (pinches := _pinches(section, gripper, turns)) is None:
+            continue
+        axes, centers, widths, parallel = pinches
+        yaws = np.tile(np.eye(3), (len(axes), 1, 1, 1, 1))
+        yaws[:, 0, 0, :2, :2] = axes.mT
+        positions = np.column_stack([centers, np.full(len(centers), height)])[:, None, None] + raised
+        poses = from_rotations(yaws @ slants, positions).reshape(-1, 4, 4)  # by direction, then tilt, then flip
+        roomy = np.minimum(1.0, 0.6 + (gripper.max_width - widths) / 0.04)
+        scores = np.outer(firm * parallel * roomy, 1 - 0.25 * np.abs(tilts))
+        yield from map(Grasp, poses, widths.repeat(2 * len(tilts)).tolist(), scores.repeat(2).tolist())
 
 
 def _dip(gripper: Gripper, tilt: float) -> float:
@@ -107,37 +114,51 @@ def _area(polygon: Array) -> float:
     return float(cv2.contourArea(polygon.astype(np.float32)))
 
 
-def _pinches(section: Array, gripper: Gripper, turns: int) -> Iterator[tuple[float, Array, float, float]]:
-    """For each closing direction that fits: its yaw, the best centre, the width there, and a score for the faces."""
+def _pinches(section: Array, gripper: Gripper, turns: int) -> tuple[Array, Array, Array, Array] | None:
+    """For each closing direction that fits: its axes as rows, the best centre, the width there, and a score."""
     moments = cv2.moments((section * 1000).astype(np.float32))
     if moments["m00"] < 4:
-        return
+        return None
     middle = np.array([moments["m10"], moments["m01"]]) / moments["m00"] / 1000
     aligned = np.radians(cv2.minAreaRect(section.astype(np.float32))[2])
-    offsets = np.array([0.0, -0.004, 0.004, -0.008, 0.008])
     yaws = aligned + np.arange(turns) * np.pi / turns
     axes = np.array([[np.cos(yaws), np.sin(yaws)], [-np.sin(yaws), np.cos(yaws)]]).transpose(2, 0, 1).copy()
-    u, v = (axes @ (section - middle).T).transpose(1, 2, 0)
-    half = np.minimum(gripper.pad_size[0] / 2, np.ptp(v, axis=0) / 4)
-    # Each is (edge, middle and edge of the pad; offset; yaw).
-    low, high = _chords(u, v, offsets[:, None] + np.array([-half, 0 * half, half])[:, None])
-    skew = np.maximum(np.abs(low[2] - low[0]), np.abs(high[2] - high[0])) / (2 * half)
-    # Pads that meet a corner have level chords too, but the section falls away to both sides.
-    widths = high - low
-    skew += np.maximum(0, (widths[1] - (widths[0] + widths[2]) / 2) / (2 * half) - 0.45) * 2
-    scores = np.nan_to_num(np.exp(-((skew / SKEW) ** 2)) * (1 - 12 * np.abs(offsets[:, None])))
-    nearest, furthest = low.min(axis=0), high.max(axis=0)
-    for turn, best in enumerate(scores.argmax(axis=0)):
-        near, far, score = nearest[best, turn], furthest[best, turn], scores[best, turn]
-        if score > 0.25 and far - near <= gripper.max_width - SPARE_OPENING:
-            center = middle + np.array([(near + far) / 2, offsets[best]]) @ axes[turn]
-            yield yaws[turn], center, float(far - near), float(score)
+    best = np.zeros((turns, 4))
+    _best_pinches(best, axes @ (section - middle).T, gripper.pad_size[0] / 2)
+    fits = (best[:, 3] > 0.25) & (best[:, 2] <= gripper.max_width - SPARE_OPENING)
+    axes, best = axes[fits], best[fits]
+    return axes, middle + (best[:, None, :2] @ axes)[:, 0], best[:, 2], best[:, 3]
 
 
-def _chords(u: Array, v: Array, levels: Array) -> tuple[Array, Array]:
-    """Where each line v = level (A, B, P) enters and leaves its convex polygon (corners, P); NaN where it misses."""
-    u, v = u[:, None, None], v[:, None, None]
-    rise = np.roll(v, -1, axis=0) - v
-    share = (levels - v) / np.where(np.abs(rise) < 1e-9, np.nan, rise)
-    crossing = np.where((share >= 0) & (share <= 1), u + share * (np.roll(u, -1, axis=0) - u), np.nan)
-    return np.fmin.reduce(crossing), np.fmax.reduce(crossing)
+@njit(cache=True, error_model="numpy")
+def _best_pinches(best: Array, outlines: Array, half_pad: float) -> None:
+    """Fill `best` (T, 4) with u, v, width and score of the best pinch along u of each convex outline (T, 2, M)."""
+    for turn in range(len(outlines)):
+        u, v = outlines[turn, 0], outlines[turn, 1]
+        lowest, highest = np.inf, -np.inf
+        for level in v:
+            lowest, highest = min(lowest, level), max(highest, level)
+        half = min(half_pad, (highest - lowest) / 4)
+        for offset in OFFSETS:
+            if offset - half < lowest or offset + half > highest:
+                continue
+            (a, A), (b, B), (c, C) = _chord(u, v, offset - half), _chord(u, v, offset), _chord(u, v, offset + half)
+            skew = max(abs(c - a), abs(C - A)) / (2 * half)
+            # Pads that meet a corner have level chords too, but the section falls away to both sides.
+            skew += max(0.0, (B - b - (A - a + (C - c)) / 2) / (2 * half) - 0.45) * 2
+            score = math.exp(-((skew / SKEW) ** 2)) * (1 - 12 * abs(offset))
+            if score > best[turn, 3]:
+                near, far = min(a, b, c), max(A, B, C)
+                best[turn, 0], best[turn, 1], best[turn, 2], best[turn, 3] = (near + far) / 2, offset, far - near, score
+
+
+@njit(cache=True)
+def _chord(u: Array, v: Array, level: float) -> tuple[float, float]:
+    """Where the line v = `level` enters and leaves the convex polygon with corners (u, v)."""
+    low, high = np.inf, -np.inf
+    for c in range(len(u)):
+        rise = v[c] - v[c - 1]
+        if (v[c] - level) * (v[c - 1] - level) <= 0 and abs(rise) >= 1e-9:
+            crossing = u[c - 1] + (level - v[c - 1]) / rise * (u[c] - u[c - 1])
+            low, high = min(low, crossing), max(high, crossing)
+    return low, high

@@ -36,21 +36,26 @@ def crop(frame: Frame, mask: Array, side: int | None = CROP) -> Array:
     The faint surroundings let the model tell an outline that is the object's own from one made by an occluder.
     With `side` None, the picture keeps the frame's resolution.
     """
-    rows, columns = np.nonzero(mask)
-    pixels = np.column_stack([columns, rows]).astype(float)
-    ray = np.linalg.solve(frame.K, np.append(pixels.mean(axis=0), 1))
+    marks = np.ascontiguousarray(mask, bool).view(np.uint8)
+    x, y, width, height = cv2.boundingRect(marks)
+    left, top = max(x - 1, 0), max(y - 1, 0)
+    marks = marks[top : y + height + 1, left : x + width + 1]
+    rows, columns = np.nonzero(marks)
+    pixels = np.array([columns + left, rows + top], float)
+    ray = np.linalg.solve(frame.K, np.append(pixels.mean(axis=1), 1))
     gravity = -frame.T_base_camera[2, :3]
     down = gravity[:2] - ray[:2] * gravity[2]  # where gravity points in the image, at this pixel
     down = down / np.linalg.norm(down) if np.linalg.norm(down) > 1e-6 else np.array([0.0, 1.0])
     turn = np.array([[down[1], -down[0]], down])
-    turned = pixels @ turn.T
-    low, high = turned.min(axis=0), turned.max(axis=0)
+    turned = turn @ pixels
+    low, high = turned.min(axis=1), turned.max(axis=1)
     extent = CONTEXT * (high - low).max() + 6
     side = side or round(extent)
     scale = side / extent
     warp = np.column_stack([scale * turn, (side - 1) / 2 - scale * (low + high) / 2])
     picture = cv2.warpAffine(frame.rgb, warp, (side, side), flags=cv2.INTER_LINEAR).astype(np.float32)
-    grown = cv2.dilate(mask.astype(np.uint8) * 255, np.ones((3, 3), np.uint8))
+    grown = np.zeros(mask.shape, np.uint8)
+    grown[top : y + height + 1, left : x + width + 1] = cv2.dilate(marks * 255, np.ones((3, 3), np.uint8))
     inside = cv2.warpAffine(grown, warp, (side, side), flags=cv2.INTER_LINEAR)[..., None] / np.float32(255)
     return (inside * picture + (1 - inside) * (96 + 0.25 * picture)).astype(np.uint8)
 

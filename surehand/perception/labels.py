@@ -5,10 +5,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surehand.perception.cloud import SAME_COLOR, Cloud, color_features, depth_inside
+from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
+from surehand.perception.depth import pixels_of
+from surehand.perception.outline import depth_inside
 from surehand.perception.tracks import Sighting
 from surehand.robot.frame import Frame
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, lengths
 
 BAND = (0.2, 0.6)  # shares of an object's height between which a label is looked for
 SIDES = 24
@@ -21,12 +23,11 @@ def print_on(sighting: Sighting) -> Array:
     view, body = sighting.view, sighting.view.clouds[sighting.label]
     # Whatever lies on the body's side counts, since a label may have been taken for a segment of its own.
     mask = view.foreground & view.surface.reliable
-    points, own = view.surface.points[mask], view.labels[mask] == sighting.label
+    points, own = pixels_of(view.surface.points, mask), view.labels[mask] == sighting.label
     on_side = (depth_inside(body.footprint, points[:, :2]) > -0.002) & (points[:, 2] < body.top - 0.008)
     on_side &= (points[:, 2] > body.bottom - 0.04) & body.solid
-    mask[mask] = (own | on_side) & (
-        np.linalg.norm(color_features(view.frame.rgb[mask]) - body.color, axis=1) > 1.15 * SAME_COLOR
-    )
+    mask[mask] = own | on_side
+    mask[mask] = lengths(color_features(pixels_of(view.frame.rgb, mask)) - body.color) > 1.15 * SAME_COLOR
     count, patches, sizes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     return patches == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
 

@@ -12,7 +12,7 @@ from surehand.perception.space import Space
 from surehand.perception.tracks import Track
 from surehand.perception.view import View
 from surehand.perception.voxels import OCCUPIED, VOXEL, Grid, Voxels
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, lengths
 
 NAMES = ("occlusion", "identity", "depth", "grasp")
 HOLE_RELEVANCE = 0.02  # holes fill hundreds of voxels, and a target's surface a few dozen
@@ -49,7 +49,7 @@ class Maps:
         cells = self.grid.cells(view.surface.points[view.foreground])
         for name in (*NAMES, "affordance"):
             images[name] = np.zeros(view.labels.shape, np.float32)
-            images[name][view.foreground] = getattr(self, name)[cells]
+            images[name][view.foreground] = getattr(self, name).take(cells)
         images["depth"][~view.surface.reliable] = 1
         images["occlusion"] = self._splat(self.occlusion, view)
         images["grasp"] = np.maximum(images["grasp"], self._splat(self.grasp, view))
@@ -71,21 +71,24 @@ class Maps:
 def uncertainty_maps(
     space: Space, voxels: Voxels, matches: Sequence[Match], target: Track | None, found: Sequence[Candidate]
 ) -> Maps:
-    grid, surface = space.grid, space.state == OCCUPIED
-    identity, grasp, afford, relevance = (np.zeros(grid.shape, np.float32) for _ in range(4))
+    grid, centers = space.grid, space.grid.centers.reshape(-1, 3)
+    identity, depth, grasp, afford, relevance = (np.zeros(grid.shape, np.float32) for _ in range(5))
+    surface, holes = np.flatnonzero(space.state == OCCUPIED), np.flatnonzero(space.holes)
+    owners = space.owner.take(surface)
     for match in matches:
-        own = surface & (space.owner == match.track.id)
-        identity[own], relevance[own] = max(match.doubt, match.score * match.unseen_share), max(match.fit, 1e-6)
+        own = surface[owners == match.track.id]
+        identity.put(own, max(match.doubt, match.score * match.unseen_share))
+        relevance.put(own, max(match.fit, 1e-6))
         if match.track is target:
-            afford[own] = affordance(grid.centers[own], found)
-            grasp[own] = match.fit * (1 - afford[own])
+            afford.put(own, affordance(centers[own], found))
+            grasp.put(own, match.fit * (1 - afford.take(own)))
+            near = np.flatnonzero(space.unknown & (grid.axes[2] > target.cloud.top - 0.04))
             top = np.append(target.cloud.center[:2], target.cloud.top)
-            places = grid.centers[space.unknown]
-            needed = np.clip(1 - np.linalg.norm(places - top, axis=1) / HAND_ROOM, 0, 1)
-            needed *= places[:, 2] > target.cloud.top - 0.04
-            grasp[space.unknown] = match.fit * needed * (1 - (found[0].quality if found else 0))
+            needed = np.maximum(1 - lengths(centers.take(near, axis=0) - top) / HAND_ROOM, 0)
+            grasp.put(near, match.fit * needed * (1 - (found[0].quality if found else 0)))
     sides = [(*m.unseen_sides, np.full(len(m.unseen_sides[0]), m.score)) for m in matches if not m.eliminated]
     points, normals, weights = (np.concatenate(part) for part in zip(*sides, _NO_SIDES, strict=True))
-    relevance[space.holes] = HOLE_RELEVANCE
-    depth = np.where(surface, voxels.depth_doubt, space.holes).astype(np.float32)
+    relevance.put(holes, HOLE_RELEVANCE)
+    depth.put(holes, 1)
+    depth.put(surface, voxels.depth_doubt.take(surface))
     return Maps(grid, space.hiding, identity, depth, grasp, afford, relevance, (points, normals, weights))

@@ -49,7 +49,7 @@ class Match:
     def odds(self) -> float:
         return pooled(self.track, self.readings)
 
-    @property
+    @cached_property
     def score(self) -> float:
         return float(expit(self.odds))
 
@@ -73,7 +73,7 @@ class Match:
         refuted = any(evidence is not None and evidence < -0.5 for evidence in (self.label, self.weight))
         return refuted or (self.query.label is not None and self.label is None and self.unseen_share == 0)
 
-    @property
+    @cached_property
     def fit(self) -> float:
         return self.score * self.details * (SUREST if self.eliminated else 1)
 
@@ -90,8 +90,8 @@ class Match:
 
 def pooled(track: Track, readings: Array) -> float:
     """A weighted mean and no sum, since views of one object are far from independent."""
-    weights = np.minimum([sighting.pixels for sighting in track.sightings], FULL_VIEW).astype(float) ** 2
-    return float(np.average(readings, weights=weights))
+    weights = np.array([min(sighting.pixels, FULL_VIEW) ** 2 for sighting in track.sightings], float)
+    return float(weights @ readings / weights.sum())
 
 
 class Matcher:

@@ -5,6 +5,7 @@ taken from the full picture. Each is a number that grows with strangeness, and h
 """
 
 import json
+import math
 from pathlib import Path
 
 import cv2
@@ -54,7 +55,7 @@ def picture_signs(rgb: Array, masks: Array) -> dict[str, Array]:
     chroma = value - np.minimum(np.minimum(sample[..., 0], sample[..., 1]), sample[..., 2])
     whole = {
         "softness": _soft_edges(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.int16)),
-        "speckle": detail.mean(),
+        "speckle": np.count_nonzero(detail) / detail.size,
         "darkness": 1 / (1 + _highest(value)),
         "greyness": 1 / (1 + _highest(chroma)),
         "flatness": 1 / (1 + _highest(value) - (255 - _highest(255 - value))),
@@ -69,7 +70,7 @@ def _brightest(picture: Array) -> Array:
 
 def _highest(values: Array) -> float:
     """The maximum, but for a few hot pixels."""
-    return float(np.quantile(values, 0.998, method="higher"))
+    return float(np.sort(values, axis=None, kind="stable")[math.ceil(0.998 * (values.size - 1))])
 
 
 def _soft_edges(grey: Array) -> float:
@@ -84,7 +85,7 @@ def _soft_edges(grey: Array) -> float:
 
 
 def _share_inside(marked: Array, mask: Array) -> float:
-    x, y, width, height = cv2.boundingRect(mask := mask.astype(np.uint8))
+    x, y, width, height = cv2.boundingRect(mask := np.ascontiguousarray(mask, bool).view(np.uint8))
     box = np.s_[y : y + height, x : x + width]
     inner = cv2.erode(mask[box], np.ones((5, 5), np.uint8), borderValue=0) > 0
     return float(marked[box][inner].sum() / (inner.sum() + PRIOR_PIXELS))

@@ -1,5 +1,7 @@
 """Cuts the pixels above the table into patches that never cross a depth step, a concave crease or a colour edge."""
 
+import itertools
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
@@ -41,10 +43,11 @@ def cut(surface: Surface, foreground: Array, colors: Array, focal: float) -> tup
     _, patch = connected_components(graph(alike & interior[first] & interior[second]), directed=False)
 
     # Edge and crease pixels go to the patch that is nearest along the surface; those that reach none group alone.
-    seeds = np.flatnonzero(np.bincount(patch)[patch] >= SEED_PIXELS)
-    lenient = graph(contrast < 2 * COLOR_STEP)
-    orphan = connected_components(lenient, directed=False)[1] + count
-    if len(seeds):
+    seeded = np.bincount(patch)[patch] >= SEED_PIXELS
+    open_ = (contrast < 2 * COLOR_STEP) & ~(seeded[first] & seeded[second])
+    lenient, ends = graph(open_), np.concatenate([first[open_], second[open_]])
+    orphan = np.where(seeded, patch, connected_components(lenient, directed=False)[1] + count)
+    if len(seeds := np.flatnonzero(seeded & (np.bincount(ends, minlength=count) > 0))):
         source = dijkstra(lenient, directed=False, indices=seeds, min_only=True, return_predecessors=True)[2]
         patch = np.where(source >= 0, patch[np.maximum(source, 0)], orphan)
     else:
@@ -54,6 +57,14 @@ def cut(surface: Surface, foreground: Array, colors: Array, focal: float) -> tup
     a, b = patch[first], patch[second]
     pairs = np.unique((np.minimum(a, b) * total + np.maximum(a, b))[a != b])
     return patch, np.column_stack(np.divmod(pairs, total))
+
+
+def by_number(numbers: Array) -> dict[int, Array]:
+    """The places of each value among `numbers` (N,), in rising order of both."""
+    order = np.argsort(numbers, kind="stable")
+    ranked = numbers[order]
+    edges = [0, *(np.flatnonzero(ranked[1:] != ranked[:-1]) + 1).tolist(), len(order)]
+    return {int(ranked[start]): order[start:end] for start, end in itertools.pairwise(edges) if end > start}
 
 
 def neighbours(foreground: Array) -> tuple[Array, Array]:

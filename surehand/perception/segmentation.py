@@ -5,7 +5,6 @@ passes through space that the camera saw empty. In a crisp frame colour draws th
 sensor or of printed packaging, shape alone does (`bodies.py`).
 """
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,9 +12,10 @@ import cv2
 import numpy as np
 
 from surehand.perception.bodies import by_shape
-from surehand.perception.cloud import COMPACT, Cloud, color_features, depth_inside
-from surehand.perception.depth import Surface
-from surehand.perception.patches import cut
+from surehand.perception.cloud import COMPACT, Cloud, color_features
+from surehand.perception.depth import Surface, pixels_of
+from surehand.perception.outline import depth_inside
+from surehand.perception.patches import by_number, cut
 from surehand.perception.splits import APPENDAGE, seen_empty, split_at_waists, split_under_lid
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -27,6 +27,7 @@ FEWEST_PIXELS = 10
 CHORDS = 96  # lines drawn between two patches
 CONVEX = 0.15  # share of those lines that may cross empty space within one body
 _SPREAD = (np.arange(CHORDS)[:, None] * np.array([0.7548776662, 0.5698402910])) % 1  # a low-discrepancy sequence
+_ALONG = np.array([0.25, 0.5, 0.75])[:, None, None]  # the places tested on each line
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,27 +39,30 @@ class _Group:
 
 def segment(frame: Frame, surface: Surface, foreground: Array, crisp: bool) -> Array:
     """(H, W) instance numbers from 1 on the `foreground` pixels, and on the floors of bowls; 0 elsewhere."""
-    if foreground.sum() < FEWEST_PIXELS:
+    if np.count_nonzero(foreground) < FEWEST_PIXELS:
         return np.zeros(foreground.shape, np.int32)
     return (_by_color if crisp else by_shape)(frame, surface, foreground)
 
 
 def _by_color(frame: Frame, surface: Surface, foreground: Array) -> Array:
     labels = np.zeros(foreground.shape, np.int32)
-    colors = color_features(cv2.bilateralFilter(frame.rgb, 3, 30, 2)[foreground])
+    colors = color_features(pixels_of(cv2.bilateralFilter(frame.rgb, 3, 30, 2), foreground))
     patch, touching = cut(surface, foreground, colors, frame.K[0, 0])
-    points, reliable = surface.points[foreground].astype(float), surface.reliable[foreground]
+    points, reliable = pixels_of(surface.points, foreground).astype(float), surface.reliable[foreground]
 
     def group(patches: frozenset[int], pixels: Array) -> _Group:
         trusted = pixels[reliable[pixels]]
-        return _Group(patches, pixels, Cloud.of(points[trusted], colors[trusted]))
+        return _Group(patches, pixels, Cloud.of(points.take(trusted, axis=0), colors.take(trusted, axis=0)))
 
-    solid = np.flatnonzero(np.bincount(patch, reliable) >= 3)
-    groups = [group(frozenset([int(number)]), np.flatnonzero(patch == number)) for number in solid]
-    neighbours = {(int(a), int(b)) for a, b in touching}
+    solid = np.bincount(patch, reliable) >= 3
+    groups = [group(frozenset([number]), pixels) for number, pixels in by_number(patch).items() if solid[number]]
+    neighbours: list[set[int]] = [set() for _ in solid]
+    for first, second in touching.tolist():
+        neighbours[first].add(second)
+        neighbours[second].add(first)
 
     def touch(a: _Group, b: _Group) -> bool:
-        return any((min(pair), max(pair)) in neighbours for pair in itertools.product(a.patches, b.patches))
+        return any(not neighbours[number].isdisjoint(a.patches) for number in b.patches)
 
     def one_body(a: _Group, b: _Group) -> bool:
         if not touch(a, b) or _overhangs(a.cloud, b.cloud) or _overhangs(b.cloud, a.cloud):
@@ -114,6 +118,5 @@ def _overhangs(lid: Cloud, base: Cloud) -> bool:
 def _through_empty(frame: Frame, surface: Surface, a: Cloud, b: Cloud) -> float:
     """The share of lines between two clouds that pass in front of the surface seen."""
     start, end = (c.points[(_SPREAD[:, i] * len(c.points)).astype(int)] for i, c in enumerate((a, b)))
-    along = np.array([0.25, 0.5, 0.75])[:, None, None]
-    crossed = seen_empty((start + along * (end - start)).reshape(-1, 3), frame, surface)
+    crossed = seen_empty((start + _ALONG * (end - start)).reshape(-1, 3), frame, surface)
     return float(crossed.reshape(3, -1).any(axis=0).mean())

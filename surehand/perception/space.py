@@ -3,18 +3,20 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 
+import cv2
 import numpy as np
 
 from surehand.perception.clearance import Clearance
-from surehand.perception.cloud import COMPACT, Cloud, bounds, depth_inside
-from surehand.perception.kernels import lines_of_sight
+from surehand.perception.cloud import COMPACT, Cloud, bounds
+from surehand.perception.outline import depth_inside
+from surehand.perception.sight import Sight
 from surehand.perception.splits import APPENDAGE
 from surehand.perception.tracks import Track
-from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels
+from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Grid, Voxels
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
@@ -27,16 +29,16 @@ ROOM_WEIGHTS = (0.4, 0.3, 0.3)  # for a cube of the smallest object's size, and 
 class Space:
     """A snapshot: it does not follow later changes to the voxels or the tracks."""
 
-    def __init__(self, voxels: Voxels, tracks: Iterable[Track], profile: Profile) -> None:
+    def __init__(self, voxels: Voxels, tracks: Collection[Track], profile: Profile) -> None:
         self.grid, self.profile, self.state = voxels.grid, profile, voxels.state.copy()
         self._side = max(2, round(profile.smallest_object / VOXEL))
         self._around: dict[tuple[int, bool], Clearance] = {}
         self._bases: dict[int, float] = {}
         self.owner: Array = (self.state == OCCUPIED) * np.int32(NOBODY)
         """For each solid voxel its track's id, or `NOBODY`; 0 elsewhere."""
-        self._tracks = sorted(
-            tracks, key=lambda track: -track.cloud.top
-        )  # so that a base keeps its voxels under a stack
+        # Highest first, so that a base keeps its voxels under a stack.
+        self._tracks = sorted(tracks, key=lambda track: -track.cloud.top)
+        self._facts = _facts(tracks)
         self._holes = voxels.hole.copy()
         self.shapes = {track.id: self._completed(track.cloud) for track in self._tracks}
         """Each track's points, with the far side filled in."""
@@ -44,10 +46,11 @@ class Space:
         for track in self._tracks:
             if track.looked_under or (track.cloud.solid and not track.hollow):
                 # From the lowest point seen: beneath that may be anything.
-                body = self.prism(self.shapes[track.id], 0.003, track.cloud.bottom - 1.5 * VOXEL)
-                self.owner[body & filled] = track.id
+                box, inside = self._prism(self.shapes[track.id], 0.003, track.cloud.bottom - 1.5 * VOXEL)
+                self.owner[box][inside & filled[box]] = track.id
         for track in self._tracks:
-            self.owner[self.grid.marked(track.cloud.points) & filled] = track.id
+            cells = self.grid.cells(track.cloud.points, outside=False)
+            self.owner.put(cells[filled.take(cells)], track.id)
 
     def __deepcopy__(self, memo: dict[int, object]) -> "Space":
         fork = copy.copy(self)  # the arrays are never written to again, but the tracks are the belief's own
@@ -58,6 +61,15 @@ class Space:
         )
         return fork
 
+    def is_of(self, voxels: Voxels, tracks: Collection[Track], profile: Profile) -> bool:
+        """Whether a new snapshot would be the same as this one."""
+        return (
+            (profile, voxels.grid, _facts(tracks)) == (self.profile, self.grid, self._facts)
+            and set(tracks) == set(self._tracks)
+            and np.array_equal(voxels.state, self.state)
+            and np.array_equal(voxels.hole, self._holes)
+        )
+
     @cached_property
     def blocked(self) -> Array:
         """Voxels that are or may be solid: all unseen space, except where nothing could be held up."""
@@ -66,9 +78,10 @@ class Space:
         for _ in range(OVERHANG):
             anchored |= _beside(anchored) & unseen
         anchored |= self.owner == NOBODY
-        for z in range(anchored.shape[2]):
-            anchored[..., z] |= unseen[..., z] & (anchored[..., z - 1] if z else True)
-        return anchored
+        layers, open_ = (_transposed(mask.reshape(-1, mask.shape[2])) for mask in (anchored, unseen))
+        for z in range(len(layers)):
+            layers[z] |= open_[z] & (layers[z - 1] if z else True)
+        return _transposed(layers).reshape(unseen.shape)
 
     @cached_property
     def unknown(self) -> Array:
@@ -78,15 +91,24 @@ class Space:
     @cached_property
     def hiding(self) -> Array:
         """In [0, 1] at the middle of each place where an unseen object could stand; higher where there is more room."""
-        support = np.ones(self.grid.shape, bool)
-        support[..., 1:] = self.owner[..., :-1] > 0
-        room = np.zeros(self.grid.shape, np.float32)
+        room, corners = np.zeros(self.grid.shape, np.float32), self._corners
         for extra, weight in enumerate(ROOM_WEIGHTS):
             side = self._side + extra
-            standing = _cubes(self.unknown, side) & np.roll(support, (-(side // 2),) * 2, (0, 1))
-            middles = np.roll(standing, (side // 2, side // 2, self._side // 2), (0, 1, 2))
-            room[middles] += np.float64(weight)
+            corners = _cubes(corners, 2) if extra else corners
+            x, y, z = np.unravel_index(np.flatnonzero(corners), room.shape)
+            x, y = x + side // 2, y + side // 2
+            standing = (z == 0) | (self.owner[x, y, z - 1] > 0)
+            room[x[standing], y[standing], z[standing] + self._side // 2] += np.float64(weight)
         return room
+
+    @cached_property
+    def _corners(self) -> Array:
+        """Where a cube of the smallest object's size starts that is all unknown."""
+        return _cubes(self.unknown, self._side)
+
+    @cached_property
+    def sight(self) -> Sight:
+        return Sight(self.owner, self.grid, self.profile.camera)
 
     @cached_property
     def clearance(self) -> Clearance:
@@ -100,10 +122,10 @@ class Space:
     def clearance_around(self, track: Track, through_holes: bool = False) -> Clearance:
         """For grasping `track`: it is no obstacle, nor is the fringe of its shadow too thin to hold anything."""
         if (track.id, through_holes) not in self._around:
-            waived = self.holes if through_holes else np.zeros_like(self.holes)
-            roomy = _spread(_cubes(self.unknown & ~waived, self._side), self._side)
-            fringe = self.prism(self.shapes[track.id], SLEEVE, 0.0, above=VOXEL) & self.unknown & ~roomy
-            blocked = self.blocked & ~(self.own(track) | fringe | waived)
+            blocked = self.blocked & ~(self.own(track) | self.holes if through_holes else self.own(track))
+            corners = _cubes(self.unknown & ~self.holes, self._side) if through_holes else self._corners
+            box, sleeve = self._prism(self.shapes[track.id], SLEEVE, 0.0, above=VOXEL)
+            blocked[box] &= ~(sleeve & self.unknown[box] & ~_spread(corners, self._side)[box])
             self._around[track.id, through_holes] = Clearance(blocked, self.grid, self.profile)
         return self._around[track.id, through_holes]
 
@@ -116,8 +138,9 @@ class Space:
                 default=0.0,
             )
             if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, it lies on something unseen
-                beneath = self.prism(cloud, -0.004, 0.0) & (self.grid.axes[2] < cloud.bottom - VOXEL)
-                airy = track.hanging or (beneath & (self.state == FREE)).sum() > 0.12 * beneath.sum()
+                box, beneath = self._prism(cloud, -0.004, 0.0)
+                beneath &= self.grid.axes[2] < cloud.bottom - VOXEL
+                airy = track.hanging or (beneath & (self.state[box] == FREE)).sum() > 0.12 * beneath.sum()
                 base = cloud.bottom if airy else 0.0
             self._bases[track.id] = base
         return self._bases[track.id]
@@ -136,30 +159,44 @@ class Space:
         """Most things are about symmetric. The guess is kept only where no ray has shown it false."""
         if cloud.diameter >= COMPACT:
             return cloud
-        guess = cloud.mirrored()
-        kept = guess.compress(self.state[self.grid.cells(guess)] != FREE, axis=0)
-        return replace(cloud, points=np.concatenate([cloud.points, kept]))
+        return _with_far_side(cloud, (self.state.take(self.grid.cells(cloud.mirrored)) != FREE).tobytes())
 
     def prism(self, cloud: Cloud, margin: float, bottom: float, above: float = 0.0) -> Array:
         """The voxels from `bottom` to a cloud's top whose centres are within `margin` of its footprint."""
-        x, y, z = self.grid.axes
-        low, high = bounds(cloud.footprint)
-        reach = max(margin, 0.0) + VOXEL
-        near = tuple(slice(*along.searchsorted((low[k] - reach, high[k] + reach))) for k, along in enumerate((x, y)))
-        inside = depth_inside(cloud.footprint, self.grid.centers[near][:, :, 0, :2]) > -margin
         prism = np.zeros(self.grid.shape, bool)
-        prism[near] = inside[..., None] & (z < cloud.top + above) & (z > bottom)
+        box, inside = self._prism(cloud, margin, bottom, above)
+        prism[box] = inside
         return prism
 
-    def in_sight(self, points: Array, eyes: Array, among: Array | bool = True) -> Array:
-        """(V, P): whether nothing known, but the object that it is on, lies between each eye and each point.
+    def _prism(self, cloud: Cloud, margin: float, bottom: float, above: float = 0.0) -> tuple[tuple[slice, ...], Array]:
+        """The columns round a prism, and its voxels among those."""
+        box, inside = _columns(self.grid, cloud, margin)
+        z = self.grid.axes[2]
+        return box, inside & ((z < cloud.top + above) & (z > bottom))
 
-        Pairs that are not `among` (V, P) are not traced, and come back false.
-        """
-        owners, clear = self.owner[self.grid.cells(points)], np.full((len(eyes), len(points)), among)
-        points, eyes = (np.ascontiguousarray((part - self.grid.origin) / VOXEL) for part in (points, eyes))
-        lines_of_sight(self.owner, points, owners, eyes, clear)
-        return clear
+
+def _facts(tracks: Collection[Track]) -> list[tuple[object, ...]]:
+    """All that a `Space` reads of tracks."""
+    return [(track.id, track.cloud, track.hollow, track.hanging, track.looked_under) for track in tracks]
+
+
+@lru_cache(maxsize=128)
+def _with_far_side(cloud: Cloud, kept: bytes) -> Cloud:
+    """Remembered, so that a shape that has not changed is the same object, with all that was worked out from it."""
+    guess = cloud.mirrored.compress(np.frombuffer(kept, bool), axis=0)
+    return replace(cloud, points=np.concatenate([cloud.points, guess]))
+
+
+@lru_cache(maxsize=128)
+def _columns(grid: Grid, cloud: Cloud, margin: float) -> tuple[tuple[slice, ...], Array]:
+    low, high = bounds(cloud.footprint)
+    reach = max(margin, 0.0) + VOXEL
+    box = tuple(slice(*grid.axes[k].searchsorted((low[k] - reach, high[k] + reach))) for k in range(2))
+    return box, depth_inside(cloud.footprint, grid.centers[box][:, :, :1, :2]) > -margin
+
+
+def _transposed(mask: Array) -> Array:
+    return cv2.transpose(mask.view(np.uint8)).view(bool)
 
 
 def _shifted(mask: Array, step: int, axis: int) -> Array:

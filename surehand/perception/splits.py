@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from surehand.perception.cloud import COMPACT, CROWN, Cloud, hull
-from surehand.perception.depth import Surface
+from surehand.perception.cloud import COMPACT, CROWN, Cloud, above, top_of
+from surehand.perception.depth import Surface, nearest_pixels
+from surehand.perception.outline import hull
 from surehand.perception.patches import noise_allowance
 from surehand.robot.frame import Frame
-from surehand.robot.poses import Array, unit
+from surehand.robot.poses import Array, lengths, unit
 
 APPENDAGE = 0.033  # a neck or a handle is narrower than this many metres
 FEWEST_POINTS = 80
@@ -19,19 +20,23 @@ UNDERCUT, CLEAR_RUNGS = 3, 5  # so many lines must hang in empty space, for so m
 
 def split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array]:
     """Twins that touch share one flat top; but from above their outline pinches in."""
-    xy = points[pixels[reliable[pixels]], :2]
-    if len(xy) < FEWEST_POINTS:
+    trusted = pixels[reliable[pixels]]
+    if len(trusted) < FEWEST_POINTS:
         return [pixels]
-    middle = xy.mean(axis=0)
-    axes = np.linalg.eigh(np.cov(xy.T))[1]
-    across, along = ((xy - middle) @ axes).T
+    xy = np.ascontiguousarray(points.take(trusted, axis=0)[:, :2].T)
+    middle = xy.mean(axis=1)
+    xy -= middle[:, None]
+    axes = np.linalg.eigh(np.einsum("in,jn->ij", xy, xy))[1]
+    across, along = axes.T @ xy
+    ends = round(0.8 * APPENDAGE / SLOT)
+    if np.ptp(along) < 2 * ends * SLOT:
+        return [pixels]
     slot = ((along - along.min()) / SLOT).astype(int)
     low, high = np.full(slot.max() + 1, np.inf), np.full(slot.max() + 1, -np.inf)
     np.minimum.at(low, slot, across)
     np.maximum.at(high, slot, across)
     width = np.maximum(high - low, 0)
     bulge = np.minimum(np.maximum.accumulate(width), np.maximum.accumulate(width[::-1])[::-1])
-    ends = round(0.8 * APPENDAGE / SLOT)
     pinch = np.where((bulge > APPENDAGE) & (bulge < COMPACT), width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
     if not len(pinch) or pinch.min() > WAIST or np.ptp(along) < 1.55 * width.max():  # a cup is short
         return [pixels]
@@ -48,27 +53,28 @@ def split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array
 
 def split_under_lid(pixels: Array, points: Array, reliable: Array, frame: Frame, surface: Surface) -> list[Array]:
     """Lines dropped from the edge of a flat top stay inside one upright body. Below a lid they hang in the air."""
-    trusted = points[pixels[reliable[pixels]]]
+    trusted = points.take(pixels[reliable[pixels]], axis=0)
     if len(trusted) < FEWEST_POINTS:
         return [pixels]
-    top = np.quantile(trusted[:, 2], 0.95)
-    edge = _edge_of(trusted[trusted[:, 2] > top - CROWN])
+    top = top_of(trusted, 0.95)
     heights = np.arange(top - CROWN, trusted[:, 2].min(), -RUNG)
-    if edge is None or len(heights) < CLEAR_RUNGS:
+    if len(heights) < CLEAR_RUNGS or (edge := _edge_of(above(trusted, top - CROWN))) is None:
         return [pixels]
     probes = np.column_stack([np.tile(edge, (len(heights), 1)), np.repeat(heights, len(edge))])
     hanging = seen_empty(probes, frame, surface).reshape(len(heights), -1)
     hanging &= ~hanging[heights > top - THINNEST_LID].any(axis=0)  # such a line was outside the body from the start
+    if np.count_nonzero(hanging) < UNDERCUT * CLEAR_RUNGS:
+        return [pixels]
     lasting = np.asarray(np.lib.stride_tricks.sliding_window_view(hanging, CLEAR_RUNGS, axis=0).all(axis=2))
     if lasting.any(axis=0).sum() < UNDERCUT:
         return [pixels]
-    above = points[pixels, 2] > heights[lasting.any(axis=1).argmax()] + RUNG / 2
-    return [pixels[above], pixels[~above]]
+    lid = points[pixels, 2] > heights[lasting.any(axis=1).argmax()] + RUNG / 2
+    return [pixels[lid], pixels[~lid]]
 
 
 def hangs(cloud: Cloud, frame: Frame, surface: Surface) -> bool:
     """Whether a flat-topped slab has air beneath its edge, and so lies on something."""
-    edge = _edge_of(cloud.points[cloud.points[:, 2] > cloud.top - CROWN]) if cloud.bottom > LOWEST_LID else None
+    edge = _edge_of(above(cloud.points, cloud.top - CROWN)) if cloud.bottom > LOWEST_LID else None
     if edge is None or np.ptp(edge, axis=0).max() < 0.8 * np.ptp(cloud.footprint, axis=0).max():  # a ball's top
         return False
     probes = np.column_stack([edge, np.full(len(edge), cloud.bottom - 0.8 * LOWEST_LID)])
@@ -77,9 +83,8 @@ def hangs(cloud: Cloud, frame: Frame, surface: Surface) -> bool:
 
 def seen_empty(points: Array, frame: Frame, surface: Surface) -> Array:
     """Whether each point (N, 3) lies in front of the surface seen."""
-    pixels, depth = frame.project(points)
-    columns, rows = np.clip(np.rint(pixels).astype(int), 0, np.array(surface.depth.shape[::-1]) - 1).T
-    return surface.reliable[rows, columns] & (surface.depth[rows, columns] - depth > 1.3 * noise_allowance(depth))
+    pixels, depth, _ = nearest_pixels(points, frame)
+    return surface.reliable.take(pixels) & (surface.depth.take(pixels) - depth > 1.3 * noise_allowance(depth))
 
 
 def _edge_of(crown: Array) -> Array | None:
@@ -87,10 +92,10 @@ def _edge_of(crown: Array) -> Array | None:
     corners = hull(crown)
     corners = np.concatenate([corners, corners[:1]])
     middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
-    across = 2 * np.linalg.norm(corners - middle, axis=1).max()
-    if not APPENDAGE < across < WIDEST_LID or np.linalg.norm(crown[:, :2] - middle, axis=1).min() > CROWN:
+    across = 2 * lengths(corners - middle).max()
+    if not APPENDAGE < across < WIDEST_LID or np.hypot(crown[:, 0] - middle[0], crown[:, 1] - middle[1]).min() > CROWN:
         return None
-    walked = np.append(0, np.cumsum(np.linalg.norm(np.diff(corners, axis=0), axis=1)))
-    stops = np.linspace(0, walked[-1], PLUMB_LINES, endpoint=False)
+    walked = np.append(0, lengths(corners[1:] - corners[:-1]).cumsum())
+    stops = np.arange(PLUMB_LINES) * (walked[-1] / PLUMB_LINES)
     edge = np.column_stack([np.interp(stops, walked, axis) for axis in corners.T])
     return edge + INSET * unit(middle - edge)

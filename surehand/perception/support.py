@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.perception.cloud import Cloud, depth_inside, hull
+from surehand.perception.cloud import Cloud
+from surehand.perception.outline import depth_inside, hull
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array, from_rotation, lengths, transform, unit
 

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from surehand.errors import InputError
-from surehand.perception.depth import pixels_of
 from surehand.robot.frame import Frame, pixel_rays
-from surehand.robot.poses import UP, Array, from_rotation, transform, unit
+from surehand.robot.poses import UP, Array, from_rotation, unit
 from surehand.robot.profile import Box
 
 BANDS = (0.03, 0.012, 0.005, 0.004)  # metres about the plane; each fit narrows the last one's inliers
@@ -26,7 +25,8 @@ def fit_table(points: Array) -> tuple[Array, Array] | None:
         if inliers.shape[1] < FEWEST_POINTS:
             return None
         origin = inliers.mean(axis=1)
-        spread, axes = np.linalg.eigh(np.cov(inliers))
+        inliers -= origin[:, None]
+        spread, axes = np.linalg.eigh(np.einsum("in,jn->ij", inliers, inliers) / (inliers.shape[1] - 1))
         normal = axes[:, 0] * np.sign(axes[2, 0])
         if spread[1] < NARROWEST**2:
             return None
@@ -40,19 +40,22 @@ def level(frame: Frame, workspace: Box) -> Frame:
     """
     stride = max(1, frame.depth.shape[1] // 80)
     depth = frame.depth[::stride, ::stride]
-    rays = pixels_of(pixel_rays(frame.K, *frame.depth.shape)[::stride, ::stride], depth > 0).astype(float)
-    points = transform(frame.T_base_camera, rays * depth[depth > 0, None])
+    rays = pixel_rays(frame.K, *frame.depth.shape)[::stride, ::stride].transpose(2, 0, 1)
+    local = np.multiply(rays, depth, dtype=float, order="C").reshape(3, -1).compress(depth.ravel() > 0, axis=1)
+    points = (frame.T_base_camera[:3, :3] @ local + frame.eye[:, None]).T
     _refuse_sunken(points, frame.eye, workspace)
     plane = fit_table(points)
     if plane is None:
         return frame
     normal, origin = plane
-    turn = Rotation.from_rotvec(unit(np.cross(normal, UP)) * np.arccos(min(1.0, normal[2]))).as_matrix()
+    turn = cv2.Rodrigues(unit(np.array([normal[1], -normal[0], 0.0])) * np.arccos(min(1.0, normal[2])))[0]
     eye = np.append(frame.eye[:2], (frame.eye - origin) @ normal)
     return replace(frame, T_base_camera=from_rotation(turn @ frame.T_base_camera[:3, :3], eye))
 
 
 def _refuse_sunken(points: Array, eye: Array, workspace: Box) -> None:
+    if np.count_nonzero(points[:, 2] < -SUNKEN) <= SUNKEN_SHARE * FEWEST_POINTS:
+        return
     falling = points.T.compress(points[:, 2] < eye[2] - 1e-3, axis=1)
     x, y = eye[:2, None] + (falling[:2] - eye[:2, None]) * (eye[2] / (eye[2] - falling[2]))
     low, high = workspace.low, workspace.high

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
+from surehand.perception.depth import nearest_pixels
 from surehand.perception.splits import APPENDAGE, hangs
 from surehand.perception.view import Glance, View
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, lengths
 
 NEAR = 0.007  # metres within which two views' points are the same surface
 SEEN_THROUGH = 0.012  # metres that a ray must pass beyond a point to prove it gone
@@ -99,33 +100,33 @@ class Tracks:
     def _drop_seen_through(self, view: View) -> list[Track]:
         gone = []
         for track in list(self.by_id.values()):
-            if has_left(track.cloud, view):
+            if (through := _seen_through(track.cloud, view)) is None:
                 gone.append(self.by_id.pop(track.id))
-            elif (through := _compare(track.cloud, view)[0]).any():
-                track.cloud = replace(track.cloud, points=track.cloud.points[~through])
+            elif through.any():
+                track.cloud = replace(track.cloud, points=track.cloud.points.compress(~through, axis=0))
         return gone
 
 
 def has_left(cloud: Cloud, glance: Glance) -> bool:
     """Whether a frame shows empty space, or something of another colour, where an object was."""
-    through, coincident, colors = _compare(cloud, glance)
-    top = coincident & (cloud.points[:, 2] > cloud.top - (cloud.top - cloud.bottom) / 3)  # clear of labels
-    features = color_features(colors[top])
-    if cloud.printed and top.any():
+    return _seen_through(cloud, glance) is None
+
+
+def _seen_through(cloud: Cloud, glance: Glance) -> Array | None:
+    """For each point, whether the frame sees through it; None if the object has left."""
+    frame = glance.frame
+    pixels, depth, shown = nearest_pixels(cloud.points, frame)
+    through = shown & (depth < glance.clear_until.take(pixels) - SEEN_THROUGH)
+    if np.count_nonzero(through) > MOVED * len(through):
+        return None
+    coincident = shown & (np.abs(frame.depth.take(pixels) - depth) < 1.5 * SEEN_THROUGH)
+    top = pixels[coincident & (cloud.points[:, 2] > cloud.top - (cloud.top - cloud.bottom) / 3)]  # clear of labels
+    if len(top) <= 30:
+        return through
+    features = color_features(frame.rgb.reshape(-1, 3).take(top, axis=0))
+    if cloud.printed:
         features = features.mean(axis=0, keepdims=True)
-    changed = np.linalg.norm(features - cloud.color, axis=1) > 1.3 * SAME_COLOR
-    return bool(through.mean() > MOVED or (top.sum() > 30 and changed.mean() > SWAPPED))
-
-
-def _compare(cloud: Cloud, glance: Glance) -> tuple[Array, Array, Array]:
-    """For each point: whether the frame sees through it, whether it sees a surface there, and in what colour."""
-    pixels, depth = glance.frame.project(cloud.points)
-    size = np.array(glance.frame.depth.shape[::-1])
-    columns, rows = np.clip(np.rint(pixels), 0, size - 1).astype(int).T
-    shown = (depth > 0) & np.all((pixels >= 0) & (pixels <= size - 1), axis=1)
-    through = shown & (depth < glance.clear_until[rows, columns] - SEEN_THROUGH)
-    coincident = shown & (np.abs(glance.frame.depth[rows, columns] - depth) < 1.5 * SEEN_THROUGH)
-    return through, coincident, glance.frame.rgb[rows, columns]
+    return None if (lengths(features - cloud.color) > 1.3 * SAME_COLOR).mean() > SWAPPED else through
 
 
 def _same_object(a: Cloud, b: Cloud) -> bool:

@@ -13,14 +13,16 @@ from surehand.errors import InputError
 from surehand.perception.cloud import Cloud, bounds, color_features
 from surehand.perception.crispness import is_crisp
 from surehand.perception.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
+from surehand.perception.patches import by_number
 from surehand.perception.segmentation import Segmenter, segment
 from surehand.perception.table import level
 from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame, pixel_rays
-from surehand.robot.poses import Array, transform
+from surehand.robot.poses import Array
 
 ABOVE_TABLE = 0.007  # metres; anything flatter counts as table
 FEWEST_POINTS = 6
+HALO = 0.015  # metres round the gripper within which a reading is taken for its own
 SMEAR = 0.006  # radians over which a real depth sensor blends two surfaces
 SAME_PLACE, SAME_DIRECTION = 0.04, np.cos(np.radians(12))
 
@@ -66,10 +68,10 @@ class View(Glance):
         depth = without_shadows(self.surface.depth, self.frame.K[0, 0])
         return depth, large_holes(depth)
 
-    @cached_property
+    @property
     def masks(self) -> Array:
         """(N, H, W), one for each of `clouds`."""
-        return self.labels == np.reshape(list(self.clouds), (-1, 1, 1))
+        return self.labels == np.array(list(self.clouds), self.labels.dtype).reshape(-1, 1, 1)
 
     def repeats(self, T_base_camera: Array) -> bool:
         """Whether a camera at this pose would show the same thing again."""
@@ -98,8 +100,8 @@ def view_of(frame: Frame, surface: Surface, within: Callable[[Array], Array], se
         trusted &= ~_seams(labels, frame)
     numbers, points = labels[trusted], pixels_of(surface.points, trusted).astype(float)
     colors, clouds = color_features(pixels_of(frame.rgb, trusted)), {}
-    for number in np.unique(numbers).tolist():
-        if len(own := np.flatnonzero(numbers == number)) >= FEWEST_POINTS:
+    for number, own in by_number(numbers).items():
+        if len(own) >= FEWEST_POINTS:
             cloud = (Cloud.of if crisp else Cloud.maybe_printed)(points.take(own, axis=0), colors.take(own, axis=0))
             clouds[number] = Cloud.union([cloud])
     return View(frame, surface, foreground, labels, clouds, crisp, whole=not crisp)
@@ -114,19 +116,25 @@ def _seams(labels: Array, frame: Frame) -> Array:
 
 def _without_gripper(frame: Frame, arm: Arm) -> Frame:
     """Blank the readings that fall on the robot's own fingers and palm, at any opening."""
-    near = (frame.depth > 0) & (frame.depth < max(0.25, arm.finger_depth + 0.03))
-    in_tool = transform(arm.T_tool_camera, pixels_of(pixel_rays(frame.K, *near.shape), near) * frame.depth[near, None])
-    own = np.zeros(len(in_tool), bool)
-    for box in _gripper_boxes(arm):
-        x, y, z = (
-            (along > low - 0.015) & (along < high + 0.015) for along, low, high in zip(in_tool.T, *box, strict=True)
-        )
-        own |= x & y & z
-    near[near] = own
-    return replace(frame, depth=np.where(near, np.float32(0), frame.depth))
+    depth = frame.depth.copy()
+    for enters, leaves in _gripper_depths(arm, frame.K.tobytes(), *depth.shape):
+        depth[(depth > enters) & (depth < leaves)] = 0
+    return replace(frame, depth=depth)
 
 
 @lru_cache(maxsize=4)
+def _gripper_depths(arm: Arm, K: bytes, height: int, width: int) -> Array:
+    """(boxes, 2, H, W): the depths at which each pixel's ray enters and leaves each box round the gripper."""
+    T, spans = arm.T_tool_camera, []
+    rays = np.moveaxis(pixel_rays(np.frombuffer(K).reshape(3, 3), height, width) @ T[:3, :3].T, 2, 0).copy()
+    rays[rays == 0] = 1e-12
+    for low, high in _gripper_boxes(arm):
+        a, b = ((side - T[:3, 3])[:, None, None] / rays for side in (low - HALO, high + HALO))
+        leaves = np.minimum(np.maximum(a, b).min(axis=0), max(0.25, arm.finger_depth + 0.03))
+        spans.append((np.minimum(a, b).max(axis=0), leaves))
+    return np.array(spans, np.float32)
+
+
 def _gripper_boxes(arm: Arm) -> tuple[Array, Array]:
     """(2, 3) corners in the tool frame: of the gripper's outline as thick as its fingers, and of the palm."""
     width = arm.profile.gripper.max_width

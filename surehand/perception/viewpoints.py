@@ -11,7 +11,7 @@ from surehand.perception.maps import NAMES, Maps
 from surehand.perception.space import Space
 from surehand.perception.view import View
 from surehand.robot.arm import Arm
-from surehand.robot.poses import Array, look_at, unit
+from surehand.robot.poses import Array, look_at
 
 # (elevation in degrees, metres from the point aimed at, number of azimuths)
 RINGS = ((28, 0.36, 8), (48, 0.38, 10), (68, 0.42, 6))
@@ -56,42 +56,46 @@ def viewpoints(arm: Arm) -> list[Viewpoint]:
     return [view for view in found if view is not None]
 
 
-def reveals(maps: Maps, space: Space, taken: Sequence[View], poses: Array) -> dict[str, Array]:
+def reveals(
+    maps: Maps, space: Space, taken: Sequence[View], poses: Array, names: Sequence[str] = (*NAMES, "label")
+) -> dict[str, Array]:
     """For each map, and for unseen labels, the share (V,) that cameras at `poses` (V, 4, 4) would see anew."""
-    everywhere = np.concatenate([poses, np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))])
-    count, shares = len(poses), {}
-    for name in NAMES:
-        values = maps.depth * maps.relevance if name == "depth" else getattr(maps, name)
-        mass = float(values.sum())
-        if mass < LEAST_MASS:
-            shares[name] = np.zeros(count)
-            continue
-        seen, rays, depth = _sight(_sample(values, maps.grid.centers), everywhere, space)
-        alike = rays[count:].transpose(1, 0, 2) @ rays[:count].transpose(1, 2, 0)  # (point, view taken, pose)
-        closest = np.where(seen[count:].T[..., None], alike, -1).max(axis=1, initial=-1).T
-        novelty = np.minimum(1, np.arccos(np.clip(closest, -1, 1)) / NEW_ANGLE)
-        detail = np.minimum(1, SHARP / np.maximum(depth[:count], 1e-6)) if name in ("identity", "depth") else 1
-        share = (seen[:count] * novelty * detail).mean(axis=1)
-        shares[name] = np.where(share * mass < LEAST_MASS, 0.0, share)
-    points, normals, weights = maps.unseen_sides
-    seen, rays, _ = _sight(points, poses, space)
-    shown = (seen * np.clip(-np.einsum("vpi,pi->vp", rays, normals) / FACING, 0, 1) ** 2) @ weights
-    shares["label"] = np.where(shown < LEAST_MASS, 0.0, shown / max(weights.sum(), 1e-9))
-    return shares
+    earlier = np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))
+    return {
+        name: _of_labels(maps, space, poses) if name == "label" else _of_map(name, maps, space, earlier, poses)
+        for name in names
+    }
 
 
-def _sight(points: Array, poses: Array, space: Space) -> tuple[Array, Array, Array]:
-    """For each camera and point: whether it shows, the unit ray to it, and its depth."""
-    camera, eyes = space.profile.camera, poses[:, :3, 3]
-    half_view = np.array([camera.width, camera.height]) / 2 / camera.focal_px * 0.93  # short of the very edge
-    offsets = points - eyes[:, None]
-    x, y, depth = (offsets @ poses[:, :3, :3]).transpose(2, 0, 1)
-    framed = (np.abs(x) < half_view[0] * depth) & (np.abs(y) < half_view[1] * depth) & (depth > 1.5 * camera.min_range)
-    return space.in_sight(points, eyes, framed), unit(offsets), depth
-
-
-def _sample(values: Array, centers: Array) -> Array:
-    """Voxel centres drawn in proportion to the values, evenly and without chance."""
+def _of_map(name: str, maps: Maps, space: Space, earlier: Array, poses: Array) -> Array:
+    values = maps.depth * maps.relevance if name == "depth" else getattr(maps, name)
     cells = np.flatnonzero(values != 0)
-    total = np.cumsum(values.reshape(-1)[cells], dtype=float)
-    return centers.reshape(-1, 3)[cells[np.searchsorted(total, (np.arange(SAMPLES) + 0.5) / SAMPLES * total[-1])]]
+    total = np.cumsum(values.take(cells), dtype=float)
+    if not len(cells) or total[-1] < LEAST_MASS:
+        return np.zeros(len(poses))
+    # Voxels are drawn in proportion to their values, evenly and without chance.
+    draws = np.bincount(np.searchsorted(total, (np.arange(SAMPLES) + 0.5) / SAMPLES * total[-1]), minlength=len(cells))
+    points, everywhere = maps.grid.centers.reshape(-1, 3)[cells[draws > 0]], np.concatenate([poses, earlier])
+    depth, rays, count = space.sight.depths(points, everywhere), _rays(points, everywhere), len(poses)
+    alike = np.einsum("itp,ivp->tvp", rays[:, count:], rays[:, :count])  # (view taken, pose, point)
+    closest = np.where(depth[count:, None] > 0, alike, -1).max(axis=0, initial=-1)
+    worth = (depth[:count] > 0) * np.minimum(1, np.arccos(np.minimum(closest, 1)) / NEW_ANGLE)
+    if name in ("identity", "depth"):
+        worth *= SHARP / np.maximum(depth[:count], SHARP)
+    share = worth @ draws[draws > 0] / SAMPLES
+    return np.where(share * total[-1] < LEAST_MASS, 0.0, share)
+
+
+def _of_labels(maps: Maps, space: Space, poses: Array) -> Array:
+    points, normals, weights = maps.unseen_sides
+    if not len(points):
+        return np.zeros(len(poses))
+    facing = np.clip(-np.einsum("ivp,pi->vp", _rays(points, poses), normals) / FACING, 0, 1)
+    shown = ((space.sight.depths(points, poses) > 0) * facing**2) @ weights
+    return np.where(shown < LEAST_MASS, 0.0, shown / max(weights.sum(), 1e-9))
+
+
+def _rays(points: Array, poses: Array) -> Array:
+    """(3, V, P): the unit ray from each camera to each point."""
+    offsets = np.subtract(points.T[:, None], poses[:, :3, 3].T[..., None], order="C")
+    return offsets / np.maximum(np.sqrt(np.einsum("ivp,ivp->vp", offsets, offsets)), 1e-12)

@@ -1,31 +1,43 @@
 """Which grasps on an object are worth planning for, given what has been imagined, tried and felt."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from surehand.perception.affordance import Candidate, candidates
 from surehand.perception.attempts import Attempt
 from surehand.perception.belief import Belief
+from surehand.perception.clearance import Clearance
+from surehand.perception.cloud import Cloud
 from surehand.perception.grasps import Grasp, GraspSource, antipodal, checked
 from surehand.perception.space import Space
 from surehand.perception.tracks import Track
+from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, angle_between
+from surehand.robot.profile import Gripper
 
 # The obvious grasps come from straight above. `Imagine` widens the search to these slants and directions.
 OBVIOUS, IMAGINED = (np.zeros(1), 12), (np.radians([0, 15, -15, 30, -30, 50, -50, 70, -70]), 16)
 SAME_PLACE, SAME_TURN = 0.012, 0.35  # metres and radians within which two grasps are the same
 
 
+@lru_cache(maxsize=8)
+def built_in_grasps(shape: Cloud, gripper: Gripper, base: float, imagined: bool) -> tuple[Grasp, ...]:
+    return tuple(antipodal(shape.points, gripper, base, *(IMAGINED if imagined else OBVIOUS)))
+
+
 def proposed_grasps(track: Track, belief: Belief, space: Space, source: GraspSource | None) -> list[Grasp]:
     """Grasps that suit the object's shape and differ from those that failed. Clearance is not yet checked."""
-    points, gripper = space.shapes[track.id].points, belief.profile.gripper
+    shape, gripper = space.shapes[track.id], belief.profile.gripper
     if source is not None:
-        grasps = checked(source(points.copy(), gripper))
+        grasps = checked(source(shape.points.copy(), gripper))
     else:
-        grasps = list(antipodal(points, gripper, space.base_of(track), *(IMAGINED if track.imagined else OBVIOUS)))
+        grasps = list(built_in_grasps(shape, gripper, space.base_of(track), track.imagined))
     failed = [attempt for attempt in belief.inquiry.attempts if _still_binds(attempt, belief.grip_force)]
-    return [grasp for grasp in grasps if not any(_repeats(grasp.T_base_tool, attempt) for attempt in failed)]
+    for attempt in failed:
+        grasps = [grasp for grasp in grasps if not _repeats(grasp.T_base_tool, attempt)]
+    return grasps
 
 
 def usable_grasps(track: Track, belief: Belief, space: Space, source: GraspSource | None) -> list[Candidate]:
@@ -33,12 +45,20 @@ def usable_grasps(track: Track, belief: Belief, space: Space, source: GraspSourc
     if space.burden_of(track) is not None:  # it would come along, or fall
         return []
     grasps, points = proposed_grasps(track, belief, space, source), space.shapes[track.id].points
+    if not grasps:
+        return []
     felt = []
     for probe in (probe for probe in belief.probes if probe.clear):
         same = [replace(g, T_base_tool=probe.T_base_tool) for g in grasps if _near(g.T_base_tool, probe.T_base_tool)]
         for found in candidates(same[:1], points, space.clearance_around(track, through_holes=True), belief.arm):
             felt.append(replace(found, opening=probe.opening, felt=probe.length))
-    return felt + candidates(grasps, points, space.clearance_around(track), belief.arm)
+    return [*felt, *_clear(tuple(grasps), space.shapes[track.id], space.clearance_around(track), belief.arm)]
+
+
+@lru_cache(maxsize=8)
+def _clear(grasps: tuple[Grasp, ...], shape: Cloud, clearance: Clearance, arm: Arm) -> list[Candidate]:
+    """Remembered, since a call that only thinks or asks leaves all of these as they were."""
+    return candidates(grasps, shape.points, clearance, arm)
 
 
 def _still_binds(attempt: Attempt, force: float) -> bool:

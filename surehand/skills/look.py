@@ -34,17 +34,19 @@ class Look(Tool[LookArguments]):
 
     def options(self, situation: Situation) -> Iterator[Option]:
         belief = situation.belief
-        for index, view in enumerate(
-            viewpoints(belief.arm) if belief.held is None else ()
-        ):  # a held object fills the view
-            shown = {name: float(share[index]) for name, share in situation.outlook.items() if share[index] > 0}
+        if belief.held is not None:  # it would fill the view
+            return
+        views, outlook = viewpoints(belief.arm), situation.outlook
+        shares = np.transpose(list(outlook.values())).tolist()
+        for view, row, seconds in zip(views, shares, _seconds(situation, views), strict=True):
+            shown = {name: share for name, share in zip(outlook, row, strict=True) if share > 0}
             if shown and not any(taken.repeats(view.T_base_camera) for taken in belief.current_views):
-                yield self._option(situation, view, shown)
+                yield self._option(situation, view, seconds, shown)
 
     def appraise(self, situation: Situation, arguments: LookArguments) -> Option:
         if (view := _viewpoint(situation, arguments)) is None:
             return super().appraise(situation, arguments)
-        return self._option(situation, view, situation.reveals(view.T_base_camera))
+        return self._option(situation, view, _seconds(situation, [view])[0], situation.reveals(view.T_base_camera))
 
     def obstacle(self, situation: Situation, arguments: LookArguments) -> str | None:
         if situation.belief.held is not None:
@@ -63,17 +65,21 @@ class Look(Tool[LookArguments]):
         new = len(set(belief.tracks.by_id) - known)
         return ToolResult("seen", f"saw {new} new object{'s' * (new != 1)}", {"new_objects": new})
 
-    def _option(self, situation: Situation, view: Viewpoint, shown: dict[str, float]) -> Option:
-        profile = situation.belief.profile
-        travel = np.abs(view.joints - situation.joints) / (
-            profile.per_joint("velocity") * profile.motion.speed_fraction
-        )
+    def _option(self, situation: Situation, view: Viewpoint, seconds: float, shown: dict[str, float]) -> Option:
         recognised = situation.target is not None and situation.matches[0].score > 0.9
         telling = ("label", "grasp", "depth") if recognised else PURPOSES  # the purpose names what matters most
         parts = [PURPOSES[name].format(shown[name]) for name in telling if name in shown][:2]
         arguments = {"eye": view.eye.tolist(), "target": view.target.tolist()}
         purpose = f"see {' and '.join(parts) or 'more of the table'}"
-        return Option(self.name, arguments, PEAK_TO_MEAN * float(travel.max()) + DWELL, purpose, shown)
+        return Option(self.name, arguments, seconds, purpose, shown)
+
+
+def _seconds(situation: Situation, views: list[Viewpoint]) -> list[float]:
+    """What a look from each would cost."""
+    profile, joints = situation.belief.profile, situation.joints
+    turns = np.abs(np.reshape([view.joints for view in views], (-1, len(joints))) - joints)
+    travel = turns / (profile.per_joint("velocity") * profile.motion.speed_fraction)
+    return (PEAK_TO_MEAN * travel.max(axis=1) + DWELL).tolist()
 
 
 def _viewpoint(situation: Situation, arguments: LookArguments) -> Viewpoint | None:

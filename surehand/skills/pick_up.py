@@ -6,9 +6,12 @@ import cv2
 import numpy as np
 
 from surehand.perception.attempts import Attempt, Held
+from surehand.perception.depth import pixels_of
 from surehand.perception.maps import HAND_ROOM
 from surehand.perception.tracks import Track, has_left
 from surehand.perception.view import Glance
+from surehand.robot.frame import pixel_rays
+from surehand.robot.poses import lengths, transform
 from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.skin import spheres
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult
@@ -177,8 +180,10 @@ def _grasp_and_lift(
 def _changed(glance: Glance, situation: Situation, track: Track) -> bool:
     """Whether the object has left, or something now stands near it where there was nothing."""
     frame = glance.frame
-    points = frame.points()[::5, ::5][(frame.depth > 0)[::5, ::5] & (glance.clear_until > frame.depth - 0.01)[::5, ::5]]
-    near = points[(np.linalg.norm(points[:, :2] - track.cloud.center[:2], axis=1) < HAND_ROOM) & (points[:, 2] > 0.03)]
+    depth, rays = frame.depth[::5, ::5], pixel_rays(frame.K, *frame.depth.shape)[::5, ::5]
+    sure = (depth > 0) & (glance.clear_until[::5, ::5] > depth - 0.01)
+    points = transform(frame.T_base_camera, pixels_of(rays, sure) * depth[sure, None])
+    near = points[(lengths(points[:, :2] - track.cloud.center[:2]) < HAND_ROOM) & (points[:, 2] > 0.03)]
     gaps = situation.space.clearance.of(spheres(near, 0.0)[:, None]) if len(near) else np.empty(0)
     return has_left(track.cloud, glance) or int((gaps > INTRUDING).sum()) > INTRUDER_POINTS
 

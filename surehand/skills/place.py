@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from surehand.perception.attempts import Attempt, Held
 from surehand.perception.belief import Belief
 from surehand.perception.cloud import SAME_COLOR, color_features
-from surehand.perception.depth import clean
+from surehand.perception.depth import clean, pixels_of
 from surehand.robot.frame import Frame
+from surehand.robot.poses import lengths
 from surehand.robot.protocol import Robot
 from surehand.robot.skin import thin
 from surehand.skills import place_plan
@@ -126,8 +128,7 @@ def _seen_in_bin(frame: Frame, held: Held, belief: Belief) -> bool:
     """Whether something of the object's colour stands in the bin, however far it sticks out."""
     surface, bin_, tallest = clean(frame), belief.profile.bin, held.shape.top - held.base + held.shape.diameter
     low, high = np.add(bin_.low, 0.007), np.append(np.subtract(bin_.high[:2], 0.007), max(bin_.high[2], tallest))
-    inside = surface.reliable & (surface.depth > PAST_FINGERS)
-    inside[inside] = np.all((surface.points[inside] > low) & (surface.points[inside] < high), axis=1)
-    belief.in_bin = thin(surface.points[inside], 0.01)
-    difference = np.linalg.norm(color_features(frame.rgb[inside]) - held.track.cloud.color, axis=1)
+    inside = surface.reliable & (surface.depth > PAST_FINGERS) & (cv2.inRange(surface.points, low, high) > 0)
+    belief.in_bin = thin(pixels_of(surface.points, inside), 0.01)
+    difference = lengths(color_features(pixels_of(frame.rgb, inside)) - held.track.cloud.color)
     return bool((difference < 1.5 * SAME_COLOR).sum() >= SEEN_IN_BIN)

@@ -68,10 +68,10 @@ class Planner:
     def gaps(self, path: Array, enough: float = FAR) -> Array:
         """The least clearance of the whole robot and its payload at each of the joints (K, n), up to `enough`."""
         links, tool = self.arm.poses_along(path)
-        carried = self.arm.gripper_skin(self.opening)
+        gaps = self.clearance.of(self.arm.finger_skin(self.opening), tool, enough=enough - self.slack)
         if self.payload is not None:
-            carried = np.concatenate([carried, self.payload])
-        gaps = self.clearance.of(carried, tool, enough=enough - self.slack) + self.slack
+            gaps = self.clearance.of(self.payload, tool, enough=gaps)
+        gaps = self.clearance.of(self.arm.hand_skin, tool, enough=gaps) + self.slack
         for skin, poses in zip(self.arm.link_skins, links, strict=True):
             gaps = self.clearance.of(skin, poses, enough=gaps)
         return gaps
@@ -141,7 +141,7 @@ def payload_of(cloud: Cloud, base: float, T_base_grasp: Array, shrink: float = 0
     ring = ring + unit(inward) * np.minimum(shrink, np.linalg.norm(inward, axis=1, keepdims=True))
     bottom = min(base + 1.5 * shrink, cloud.top)
     heights = np.linspace(bottom, cloud.top, int((cloud.top - bottom) / 0.015) + 2)
-    points = np.concatenate([np.column_stack([ring, np.full(len(ring), z)]) for z in heights])
+    points = np.column_stack([np.tile(ring, (len(heights), 1)), heights.repeat(len(ring))])
     return spheres(transform(invert(T_base_grasp), points), 0.0 if shrink else PAYLOAD_SKIN)
 
 

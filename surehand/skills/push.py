@@ -9,12 +9,14 @@ import numpy as np
 from pydantic import Field
 
 from surehand.perception.affordance import STANDOFF, candidates
-from surehand.perception.grasps import antipodal
+from surehand.perception.cloud import bounds
+from surehand.perception.grasps import Grasp
 from surehand.perception.tracks import Track
 from surehand.perception.voxels import FREE
-from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, pose
+from surehand.robot.poses import UP, Array, from_rotation, from_rotations, grasp_rotation, shifted
 from surehand.robot.protocol import Robot
 from surehand.skills.contract import Option, Tool, ToolResult
+from surehand.skills.grasp_search import built_in_grasps
 from surehand.skills.pick_up import LOADED, ObjectArguments, no_such_object
 from surehand.skills.planner import Leg, back_out, follow, payload_of, seconds
 from surehand.skills.situation import Situation
@@ -55,9 +57,9 @@ class Push(Tool[PushArguments]):
                 offset = distance * _heading(direction)
                 if not _slides(situation, track, offset):
                     continue
-                points = shape.points + offset
-                grasps = antipodal(points, belief.profile.gripper, 0.0, np.zeros(1), 12)
-                after = candidates(grasps, points, space.clearance_around(track), belief.arm)
+                here = built_in_grasps(shape, belief.profile.gripper, 0.0, False)
+                grasps = [Grasp(shifted(grasp.T_base_tool, offset), grasp.width, grasp.score) for grasp in here]
+                after = candidates(grasps, shape.points + offset, space.clearance_around(track), belief.arm)
                 arguments = PushArguments(object=track.id, direction=round(float(direction), 3), distance=distance)
                 if after and after[0].quality > 0.5 and (plan := _route(situation, arguments)):
                     cost = seconds(belief.arm, plan.legs) + 4  # with the retreat and the look that follow
@@ -113,11 +115,12 @@ def _slides(situation: Situation, track: Track, offset: Array) -> bool:
     if (
         space.base_of(track) > 0
         or shape.top > SLENDER * length
-        or not space.profile.workspace.contains(shape.points + offset).all()
+        or not space.profile.workspace.contains(np.array(bounds(shape.points)) + offset).all()
     ):
         return False
-    poses = np.array([pose(offset * share) for share in np.linspace(0.2, 1, 8)])
-    return bool(space.clearance_around(track).of(payload_of(shape, 0.0, np.eye(4), SLIDE), poses).min() > 0)
+    poses = from_rotations(np.tile(np.eye(3), (8, 1, 1)), np.outer(np.linspace(0.2, 1, 8), offset))
+    core = situation.once(("core", track.id), lambda: payload_of(shape, 0.0, np.eye(4), SLIDE))
+    return bool(space.clearance_around(track).of(core, poses, give_up=0.0).min() > 0)
 
 
 def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:

@@ -88,9 +88,15 @@ class Situation:
 
     @cached_property
     def outlook(self) -> dict[str, Array]:
-        """For each map, the share of it that each of the arm's standard viewpoints would show anew."""
+        """For each map, the share of it that each of the arm's standard viewpoints would show anew.
+
+        With an object in hand no look is possible, and only the occlusion map, which bears on the odds, is given.
+        """
         poses = np.array([view.T_base_camera for view in viewpoints(self.belief.arm)])
-        return reveals(self.maps, self.space, self.belief.current_views, poses)
+        views = self.belief.current_views
+        if self.belief.held is None:
+            return reveals(self.maps, self.space, views, poses)
+        return reveals(self.maps, self.space, views, poses, ["occlusion"])
 
     def reveals(self, T_base_camera: Array) -> dict[str, float]:
         """For `Option.reveals`: the share of each map that a camera at this pose would show anew."""

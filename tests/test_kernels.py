@@ -1,0 +1,181 @@
+"""The compiled loops of perception against slow, plain statements of the same thing."""
+
+import copy
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from helpers import ARM, HIDDEN, PLAIN, PROFILE, started
+from scipy import ndimage
+from scipy.spatial.distance import pdist
+from scipy.spatial.transform import Rotation
+
+import surehand as sh
+from surehand.perception.affordance import STANDOFF, candidates
+from surehand.perception.clearance import FAR, Clearance
+from surehand.perception.depth import KINK, clean, empty_until, nearest_pixels
+from surehand.perception.grasps import Grasp, antipodal
+from surehand.perception.outline import depth_inside, furthest, hull
+from surehand.perception.sight import FRAMED, STEP, Sight
+from surehand.perception.view import glance, observe
+from surehand.perception.voxels import FREE, OCCUPIED, PAST_OCCUPIED, PAST_UNSEEN, UNSEEN, VOXEL, Voxels, grid_for
+from surehand.robot.poses import from_rotation, from_rotations, grasp_rotation, look_at, shifted, transform
+from surehand.robot.skin import moved
+
+BOX = PROFILE.workspace
+GRID = grid_for(BOX)
+seeds = pytest.mark.parametrize("seed", range(3))
+
+
+def round_the_workspace(rng, count):
+    return rng.uniform(np.subtract(BOX.low, (0.1, 0.3, 0)), np.add(BOX.high, 0.1), (count, 3))
+
+
+@seeds
+def test_a_gap_is_the_distance_to_the_nearest_voxel_box_or_table(seed):
+    rng = np.random.default_rng(seed)
+    blocked, points = rng.random(GRID.shape) < 1e-3, round_the_workspace(rng, 2000)
+    field = np.minimum(ndimage.distance_transform_edt(~blocked), FAR / VOXEL + 0.5)
+    places = (points - GRID.origin) / VOXEL - 0.5
+    inside = np.clip(places, 0, np.subtract(GRID.shape, 1.001))
+    to_voxel = np.hypot(ndimage.map_coordinates(field, inside.T, order=1), np.linalg.norm(places - inside, axis=1))
+    to_boxes = [np.linalg.norm(points - np.clip(points, box.low, box.high), axis=1) for box in PROFILE.obstacles]
+    expected = np.min([(to_voxel - 0.5) * VOXEL, points[:, 2], *to_boxes], axis=0) - 0.003
+    gaps = Clearance(blocked, GRID, PROFILE).of(np.column_stack([points, np.full(2000, 0.003)])[:, None])
+    assert gaps == pytest.approx(np.minimum(expected, FAR), abs=1e-12)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 400])
+def test_a_tree_finds_the_nearest_of_any_spheres_even_repeated_ones(count):
+    rng = np.random.default_rng(count)
+    clearance = Clearance(rng.random(GRID.shape) < 1e-4, GRID, PROFILE)
+    skin = np.column_stack([rng.normal(0, 0.02, (count, 3)).round(2), rng.uniform(0, 0.01, count)])
+    poses = from_rotations(Rotation.random(200, rng=0).as_matrix(), round_the_workspace(rng, 200))
+    expected = clearance.of(np.array([moved(T, skin) for T in poses]))
+    assert clearance.of(skin, poses) == pytest.approx(expected, abs=1e-12)
+    assert np.maximum(clearance.of(skin, poses, give_up=0.0), 0) == pytest.approx(np.maximum(expected, 0), abs=1e-12)
+
+
+@seeds
+def test_leaping_over_empty_columns_misses_nothing_in_the_way(seed):
+    rng, camera = np.random.default_rng(seed), PROFILE.camera
+    owner = np.zeros(GRID.shape, np.int32)
+    for number, (x, y, z) in enumerate(rng.integers(0, np.subtract(GRID.shape, 6), (25, 3)), start=1):
+        owner[x : x + 5, y : y + 5, z : z + 2] = number
+    points = rng.uniform(BOX.low, BOX.high, (100, 3))
+    poses = np.array([look_at(eye, BOX.center) for eye in round_the_workspace(rng, 8)])
+    depths, hidden = Sight(owner, GRID, camera).depths(points, poses), 0
+    for (view, index), depth in np.ndenumerate(depths):
+        offset = poses[view, :3, 3] - points[index]
+        x, y, z = -offset @ poses[view, :3, :3]
+        framed = z > 1.5 * camera.min_range
+        framed &= max(abs(x) / camera.width, abs(y) / camera.height) < FRAMED * z / 2 / camera.focal_px
+        length = np.linalg.norm(offset)
+        line = points[index] + np.outer(np.arange(VOXEL, length, STEP * VOXEL), offset / length)
+        met = set(owner.take(GRID.cells(line, outside=False))) - {0, *owner.take(GRID.cells(points[index][None]))}
+        hidden += framed and bool(met)
+        assert depth == pytest.approx(z if framed and not met else 0)
+    assert min(hidden, np.count_nonzero(depths)) > 20
+
+
+def test_points_fall_in_the_voxels_round_them():
+    points = round_the_workspace(np.random.default_rng(0), 500)
+    index = np.floor((points - GRID.origin) / VOXEL).astype(int)
+    inside = ((index >= 0) & (index < GRID.shape)).all(axis=1)
+    assert np.array_equal(GRID.cells(points), np.ravel_multi_index(index.T, GRID.shape, mode="clip"))
+    assert np.array_equal(GRID.cells(points, outside=False), GRID.cells(points)[inside])
+
+
+@pytest.mark.parametrize(("before", "window", "past"), [(UNSEEN, 3, PAST_UNSEEN), (OCCUPIED, 7, PAST_OCCUPIED)])
+def test_a_view_frees_the_voxels_that_its_rays_passed(before, window, past):
+    view, voxels = observe(sh.sim(HIDDEN).capture(), ARM), Voxels(GRID)
+    voxels.state[:] = before
+    voxels.fuse(replace(view, foreground=np.zeros_like(view.foreground)))
+    pixels, depth = view.frame.project(GRID.centers.reshape(-1, 3))
+    columns, rows = np.rint(pixels).astype(int).T + 1
+    reach = np.pad(empty_until(view.reach[0], window, view.reach[1]), 1)
+    passed = depth < reach[rows.clip(0, reach.shape[0] - 1), columns.clip(0, reach.shape[1] - 1)] - past
+    assert 0.2 < passed.mean() < 0.98
+    assert np.array_equal((voxels.state == FREE)[..., 1:], (passed & (depth > 0)).reshape(GRID.shape)[..., 1:])
+
+
+def test_points_land_on_their_nearest_pixels():
+    frame, points = sh.sim(PLAIN).capture(), np.random.default_rng(0).uniform(-1, 1, (2000, 3))
+    (pixels, depth), last = frame.project(points), np.subtract(frame.depth.shape[::-1], 1)
+    index, found, shown = nearest_pixels(points, frame)
+    assert found == pytest.approx(depth)
+    assert np.array_equal(shown, (depth > 0) & ((pixels >= 0) & (pixels <= last)).all(axis=1))
+    assert np.array_equal(index, np.rint(pixels).clip(0, last) @ (1, frame.depth.shape[1]))
+
+
+def test_readings_are_reliable_where_they_and_their_neighbours_have_no_kink():
+    frame = sh.sim(HIDDEN).capture()
+    raw = frame.depth.astype(float)
+    kink = np.max([np.abs(ndimage.correlate1d(raw, [1, -2, 1], axis, mode="nearest")) for axis in (0, 1)], axis=0)
+    smooth = (raw > 0) & (kink < KINK * np.maximum(1, raw / 0.6) ** 2)
+    expected = smooth & (ndimage.correlate(smooth.astype(int), np.ones((3, 3)), mode="mirror") >= 4)
+    assert (clean(frame).reliable != expected).mean() < 1e-4 < (~expected).mean()
+
+
+def test_the_fingers_are_blanked_and_what_lies_beyond_them_is_not():
+    frame = sh.sim(PLAIN).capture()
+    fingers = transform(ARM.tool_pose(PROFILE.home), ARM.finger_skin(0.05)[:, :3])
+    pixels, depth, shown = nearest_pixels(fingers, frame)
+    assert shown.any()
+    for behind, kept in (0.0, False), (0.15, True):
+        image = np.zeros_like(frame.depth)
+        image.put(pixels[shown], depth[shown] + behind)
+        assert ((glance(replace(frame, depth=image), ARM).frame.depth.take(pixels[shown]) > 0) == kept).all()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 40, 3000])
+@pytest.mark.parametrize("decimals", [2, 9])
+def test_an_outline_agrees_with_opencv(count, decimals):
+    rng = np.random.default_rng(count)
+    points, probes = rng.normal(0.5, 0.03, (count, 3)).round(decimals), rng.normal(0.5, 0.03, (50, 2))
+    corners, expected = hull(points), cv2.convexHull(points[:, :2].astype(np.float32))
+    assert cv2.contourArea(corners.astype(np.float32), True) == pytest.approx(cv2.contourArea(expected, True), abs=1e-9)
+    assert furthest(corners, corners) == pytest.approx(pdist(points[:, :2]).max(initial=0), abs=1e-6)
+    if count > 2:
+        depths = [max(0, cv2.pointPolygonTest(expected, probe.tolist(), True)) for probe in probes]
+        assert np.maximum(depth_inside(corners, probes), 0) == pytest.approx(depths, abs=1e-6)
+
+
+def prism_of(corners, height):
+    return np.array([(x + 0.5, y, z) for x, y in corners for z in np.linspace(0, height, 30)])
+
+
+def test_a_pinch_spans_parallel_faces_and_a_wedge_scores_poorly():
+    slab = prism_of([(-0.02, -0.06), (0.02, -0.06), (0.02, 0.06), (-0.02, 0.06)], 0.06)
+    grasps = list(antipodal(slab, PROFILE.gripper, 0.0, np.radians([0, 30]), 4))
+    assert [grasp.width for grasp in grasps] == pytest.approx([0.04] * 12, abs=1e-6)
+    assert [abs(grasp.T_base_tool[0, 1]) for grasp in grasps] == pytest.approx([1] * 12)
+    assert [grasp.score for grasp in grasps[:4]] == pytest.approx([1, 1, *[1 - np.pi / 24] * 2], abs=1e-6)
+    wedge = prism_of([(0.04, 0), (-0.02, 0.0346), (-0.02, -0.0346)], 0.06)
+    assert max((grasp.score for grasp in antipodal(wedge, PROFILE.gripper, 0.0, np.zeros(1), 12)), default=0) < 0.3
+
+
+def test_a_candidate_keeps_the_object_from_the_palm_and_has_the_least_gap_of_its_approach():
+    post, blocked = prism_of([(-0.01, 0), (0.01, 0), (0, 0.01)], 0.2), np.zeros(GRID.shape, bool)
+    blocked.put(GRID.cells(np.array([(0.5, 0.13, 0.27)])), True)
+    clearance = Clearance(blocked, GRID, PROFILE)
+    deep, shallow = (Grasp(from_rotation(grasp_rotation(np.pi / 2, 0), (0.5, 0, z)), 0.02) for z in (0.1, 0.19))
+    (found,) = candidates([deep, shallow], post, clearance, ARM)
+    way = [shifted(shallow.T_base_tool, (0, 0, back)) for back in np.linspace(0, STANDOFF, 6)]
+    assert found.grasp is shallow
+    assert found.clearance == pytest.approx(clearance.of(ARM.gripper_skin(found.opening), np.array(way)).min())
+
+
+@pytest.mark.parametrize("change", ["state", "hole", "cloud", "hollow", "hanging", "looked_under", "gone"])
+def test_a_belief_keeps_its_space_only_until_something_changes(change):
+    belief = copy.deepcopy(started(PLAIN)[1].belief)
+    space, track = belief.space(), next(iter(belief.tracks.by_id.values()))
+    assert belief.space() is space
+    if change in ("state", "hole"):
+        getattr(belief.voxels, change)[0, 0, 0] ^= True
+    elif change == "gone":
+        del belief.tracks.by_id[track.id]
+    else:
+        setattr(track, change, replace(track.cloud) if change == "cloud" else not getattr(track, change))
+    assert belief.space() is not space
