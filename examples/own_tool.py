@@ -25,6 +25,7 @@ class CeilingCamera(sh.Tool):
         yield sh.Option(self.name, arguments={}, seconds=0.2, purpose="see the table from behind", reveals=reveals)
 
     def run(self, robot: sh.Robot, situation: sh.Situation, arguments: sh.Arguments) -> sh.ToolResult:
-        frame, _ = robot.photograph(T_BASE_CAMERA)  # in a real cell, build an sh.Frame from your camera's driver
+        # The simulator's own method, and not public. In a real cell, build an sh.Frame from your camera's driver.
+        frame, _ = robot.photograph(T_BASE_CAMERA)
         situation.add_frame(frame)
         return sh.ToolResult("seen", "took a frame from above")

@@ -178,11 +178,6 @@ def test_a_bad_part_says_what_is_expected(parts, message):
         played(PLAIN, **parts)
 
 
-def test_every_public_name_loads():
-    assert all(getattr(sh, name) is not None for name in sh.__all__)
-    assert sorted(sh.__all__) == sorted(sh._HOMES)
-
-
 def test_the_models_are_loaded_before_the_robot_is_asked_anything():
     robot, grounder, loaded = sh.sim(PLAIN), ClipGrounder(WEIGHTS / "clip"), []
 

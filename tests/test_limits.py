@@ -1,4 +1,4 @@
-"""Input past the limits of docs/limits.md, and earlier results under a full disk, a kill or another run."""
+"""Input past the limits of docs/files.md, and earlier results under a full disk, a kill or another run."""
 
 import errno
 import subprocess

@@ -77,8 +77,13 @@ def _dispatch(words: list[str]) -> int:
     return _execute(pick("command", f"{first} {words[1]}", family), words[2:])
 
 
+def flags_of(name: str) -> list[str]:
+    fields = dataclasses.fields(COMMANDS[name])
+    return [f"--{field.name.replace('_', '-')}" for field in fields if field.kw_only and field.init]
+
+
 def _execute(name: str, words: list[str]) -> int:
-    flags = [f"--{field.name.replace('_', '-')}" for field in dataclasses.fields(COMMANDS[name]) if field.kw_only]
+    flags = flags_of(name)
     for word in words:
         flag = word.partition("=")[0].replace("_", "-")
         if flag.startswith("--") and flag not in (*flags, "--help"):

@@ -5,11 +5,9 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import tyro
 
 from surehand.cli.options import FOR_SIMULATION, ControllerOptions, SceneOptions, refuse_idle
 from surehand.errors import InputError
@@ -36,7 +34,7 @@ class ServeMcp(ControllerOptions, SceneOptions):
     """How long a release waits for a person's yes. Keep it below the host's time-out."""
     out: Path | None = None
     """A folder in which each episode gets a numbered folder, with its trace and its record."""
-    overwrite: tyro.conf.Suppress[bool] = False
+    overwrite: bool = field(default=False, init=False)  # no flag: each episode has a new folder
 
     def execute(self) -> int:
         self._check()

@@ -70,7 +70,7 @@ def replay(
     tools: Iterable[Tool[Any] | str] = (),
     on_call: Callable[[Call], None] | None = None,
 ) -> Replayed:
-    """Perceive, assess and choose again from a run's record, under its own gate or another. See docs/replay.md.
+    """Perceive, assess and choose again from a run's record, under its own gate or another. See docs/commands.md.
 
     A record holds no code: parts of your own that the run used must be given again.
     """
