@@ -5,21 +5,28 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import open_clip
 import pytest
 from helpers import ARM, HIDDEN, PLAIN, PROFILE, started
 from scipy import ndimage
-from scipy.spatial.distance import pdist
+from scipy.sparse import coo_array, csgraph
+from scipy.spatial.distance import cdist, pdist
 from scipy.spatial.transform import Rotation
 
 import surehand as sh
 from surehand.perception.affordance import STANDOFF, candidates
 from surehand.perception.clearance import FAR, Clearance
 from surehand.perception.depth import KINK, clean, empty_until, nearest_pixels
+from surehand.perception.facets import cut_facets
 from surehand.perception.grasps import Grasp, antipodal
+from surehand.perception.grounding import CROP, as_batch, embedded_grounder, one_thread
 from surehand.perception.outline import depth_inside, furthest, hull
+from surehand.perception.patches import cut
+from surehand.perception.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, ranks
 from surehand.perception.sight import FRAMED, STEP, Sight
 from surehand.perception.view import glance, observe
 from surehand.perception.voxels import FREE, OCCUPIED, PAST_OCCUPIED, PAST_UNSEEN, UNSEEN, VOXEL, Voxels, grid_for
+from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import from_rotation, from_rotations, grasp_rotation, look_at, shifted, transform
 from surehand.robot.skin import moved
 
@@ -179,3 +186,50 @@ def test_a_belief_keeps_its_space_only_until_something_changes(change):
     else:
         setattr(track, change, replace(track.cloud) if change == "cloud" else not getattr(track, change))
     assert belief.space() is not space
+
+
+@seeds
+def test_links_components_and_nearest_seeds_agree_with_scipy(seed):
+    rng = np.random.default_rng(seed)
+    foreground = rng.random((30, 40)) < 0.7
+    places = np.argwhere(foreground)
+    points = np.column_stack([places, rng.uniform(0, 9, len(places))]).astype(np.float32)
+    first, second, step = links(foreground, points, np.ones(len(places)))
+    apart = cdist(points, points) * np.triu(cdist(places, places) == 1)
+    apart[apart >= LINK_PIXELS] = 0
+    assert np.array_equal([first, second], np.nonzero(apart))
+    assert step == pytest.approx(apart[first, second], rel=1e-5)
+
+    kept = rng.random(len(step)) < 0.9
+    some = coo_array((step[kept], (first[kept], second[kept])), apart.shape)
+    assert np.array_equal(ranks(components(first, second, kept, len(places))), csgraph.connected_components(some)[1])
+
+    seeded = rng.random(len(places)) < 0.05
+    costs = csgraph.shortest_path(apart, directed=False, indices=np.flatnonzero(seeded))
+    expected = np.where(costs.min(axis=0) < np.inf, np.flatnonzero(seeded)[costs.argmin(axis=0)], range(len(places)))
+    assert np.array_equal(nearest_seeds(first, second, step, seeded), expected)
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["ridge", "valley"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_fold_shows_as_a_ridge_or_a_valley_and_only_a_valley_parts_a_patch(sign, axis):
+    K, foreground = np.array([[500, 0, 39.5], [0, 500, 29.5], [0, 0, 1]]), np.ones((60, 80), bool)
+    depth = 0.5 / (1 - sign * np.abs(pixel_rays(K, 60, 80)[..., axis]))
+    frame = sh.Frame(np.zeros((60, 80, 3), np.uint8), depth, K, np.eye(4))
+    facets = cut_facets(frame, clean(frame), foreground)
+    folds, others = (facets.ridges, facets.valleys)[::sign]
+    side = facets.centers[:, axis] > 0
+    assert folds[side][:, ~side].sum() > facets.borders[side][:, ~side].sum() > 0.05
+    assert others.sum() < 0.01 * folds.sum()
+    foreground = np.pad(np.ones((40, 60), bool), 10)  # at the image's sides a chord has no end
+    patch = cut(clean(frame), foreground, np.zeros((40 * 60, 4), np.float32), 500)[0]
+    assert (patch[0] != patch[-1]) == (sign < 0)
+
+
+def test_the_streamlined_model_reads_pictures_as_the_saved_one_does():
+    grounder = embedded_grounder()
+    saved = open_clip.create_model(f"local-dir:{grounder.folder}", require_pretrained=True).eval()
+    batch = as_batch(np.random.default_rng(0).integers(0, 256, (4, CROP, CROP, 3), np.uint8))
+    with one_thread():
+        expected, found = (model.encode_image(batch, normalize=True).numpy() for model in (saved, grounder._model[0]))
+    assert found == pytest.approx(expected, abs=1e-5)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numba import njit
@@ -29,13 +29,20 @@ class Candidate:
 
     grasp: Grasp
     opening: float
-    clearance: float
     quality: float
+    way: tuple[SphereTree, Clearance]
+    """The gripper along its approach, and what it was judged against."""
     felt: float = 0.0
     """The length of its approach that a probe found clear."""
 
     def __deepcopy__(self, memo: object) -> "Candidate":
         return self
+
+    @cached_property
+    def clearance(self) -> float:
+        """The least gap on the approach. Ranking stops measuring at `AMPLE`, which is far quicker."""
+        skin, solids = self.way
+        return float(solids.of(skin, self.grasp.T_base_tool[None])[0])
 
 
 def candidates(grasps: Iterable[Grasp], points: Array, clearance: Clearance, arm: Arm) -> list[Candidate]:
@@ -54,12 +61,13 @@ def candidates(grasps: Iterable[Grasp], points: Array, clearance: Clearance, arm
         openings = np.minimum(np.ceil((widths + 2 * gap) / 0.002) * 0.002, gripper.max_width)
         for opening in sorted(set(openings[waiting].tolist())):
             tried = np.flatnonzero(waiting & (openings == opening))
-            gaps = clearance.of(_approaching(arm, opening), poses[tried], give_up=0.0)
+            way = _approaching(arm, opening), clearance
+            gaps = clearance.of(way[0], poses[tried], give_up=0.0, enough=AMPLE)
             clear, gaps = tried[gaps > 0], gaps[gaps > 0]
-            ease = (0.7 + 0.3 * np.minimum(1, gaps / AMPLE)) * (1 if gap == FINGER_GAPS[0] else 0.8)
+            ease = (0.7 + 0.3 * gaps / AMPLE) * (1 if gap == FINGER_GAPS[0] else 0.8)
             qualities = scores[clear] * ease * (1 - WRIST_TURN * (1 - facing_home[clear]))
-            for index, least, quality in zip(clear.tolist(), gaps.tolist(), qualities.tolist(), strict=True):
-                found.append(Candidate(grasps[index], opening, least, quality))
+            for index, quality in zip(clear.tolist(), qualities.tolist(), strict=True):
+                found.append(Candidate(grasps[index], opening, quality, way))
             waiting[clear] = False
     return sorted(found, key=lambda candidate: -candidate.quality)
 

@@ -165,10 +165,15 @@ def above(points: Array, height: float) -> Array:
     return points.compress(points[:, 2] > height, axis=0)
 
 
-def top_of(points: Array, share: float = 0.99) -> float:
-    """The height that this share of points (N, 3) are below: `np.quantile`, without its overhead."""
-    heights, rank = np.sort(points[:, 2]), share * (len(points) - 1)
-    low, high = heights[math.floor(rank)], heights[math.ceil(rank)]
+def top_of(points: Array) -> float:
+    """The height that 99% of points (N, 3) are below."""
+    return quantile(points[:, 2], 0.99)
+
+
+def quantile(values: Array, share: float) -> float:
+    """`np.quantile` of (N,), without its overhead."""
+    ranked, rank = np.sort(values), share * (len(values) - 1)
+    low, high = ranked[math.floor(rank)], ranked[math.ceil(rank)]
     return float(low + (high - low) * (rank % 1))
 
 

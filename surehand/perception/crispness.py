@@ -7,7 +7,7 @@ smears each edge over its block; and no two cameras stay registered to a pixel a
 import cv2
 import numpy as np
 
-from surehand.perception.cloud import color_features
+from surehand.perception.cloud import color_features, quantile
 from surehand.perception.depth import Surface
 from surehand.perception.patches import COLOR_STEP
 from surehand.robot.frame import Frame
@@ -43,7 +43,7 @@ def whiteness(frame: Frame, surface: Surface, foreground: Array) -> float:
     here, after, before = (frame.depth.take(pixels + sign * steps) for sign in (0, 1, -1))
     shares = [1.0]
     for near, far in np.abs(here * here / after + here * here / before - 2 * here).swapaxes(0, 1):  # across, and down
-        smooth = far <= 3 * np.quantile(far, 0.8)  # leaves out the bin's corners, and the like
+        smooth = far <= 3 * quantile(far, 0.8)  # leaves out the bin's corners, and the like
         if far[smooth].mean() > ROUNDING:
             shares.append(float(near[smooth].mean() / far[smooth].mean()))
     return min(shares)

@@ -100,14 +100,14 @@ def without_shadows(depth: Array, focal: float) -> Array:
     Such a strip lies along the rows beside a depth step, and is no wider than the step's disparity. It has no readings,
     but is no sign of glass: the space before the nearer thing is taken as empty, and that behind it stays unseen.
     """
-    columns = np.arange(depth.shape[1], dtype=np.int16)
-    left = np.maximum.accumulate(np.where(depth > 0, columns, 0), axis=1)
-    right = np.minimum.accumulate(np.where(depth > 0, columns, columns[-1])[:, ::-1], axis=1)[:, ::-1]
-    missing = np.nonzero(depth == 0)
-    near, far = np.sort([depth[missing[0], end[missing]] for end in (left, right)], axis=0)
+    width, filled, missing = depth.shape[1], depth.copy(), np.flatnonzero(depth == 0)
+    starts = np.flatnonzero((np.diff(missing, prepend=-2) > 1) | (missing % width == 0))
+    first, count = missing[starts], np.diff(starts, append=len(missing))
+    # A strip that reaches the image's side has its own pixel for a neighbour there, and so stays empty.
+    left, right = first - (first % width > 0), first + count - ((first + count) % width == 0)
+    near, far = np.sort([depth.take(left), depth.take(right)], axis=0)
     widest = focal * BASELINE * (far - near) / np.maximum(near * far, 1e-6)
-    filled = depth.copy()
-    filled[missing] = np.where(right[missing] - left[missing] <= np.minimum(widest, focal * WIDEST_SHADOW), near, 0)
+    filled.put(missing, np.where(count + 1 <= np.minimum(widest, focal * WIDEST_SHADOW), near, 0).repeat(count))
     return filled
 
 

@@ -1,14 +1,15 @@
 """Cuts the pixels above the table into small smooth facets by depth alone, and measures the borders between them."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components, dijkstra
+from numba import njit
 
 from surehand.perception.depth import Surface, pixels_of
-from surehand.perception.patches import LINK_PIXELS, neighbours
+from surehand.perception.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, numbered, ranks, star
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array, lengths, unit
 
@@ -45,34 +46,25 @@ def cut_facets(frame: Frame, surface: Surface, foreground: Array) -> Facets:
     points, depth = pixels_of(surface.points, foreground), surface.depth[foreground]
     widths = depth / frame.K[0, 0]
     width, count = float(np.median(widths)), len(depth)
-    normals, valley, ridge = _bends(frame, surface, foreground, width)
-    first, second = neighbours(foreground)
-    step = lengths(points.take(first, axis=0) - points.take(second, axis=0)) / widths[first]
-    first, second, step = (part[step < LINK_PIXELS] for part in (first, second, step))
-
-    def graph(keep: Array, cost: Array) -> csr_array:
-        return csr_array((cost[keep].astype(float), (first[keep], second[keep])), shape=(count, count))
+    normals, valley, ridge = _bends(frame, surface.depth, foreground, points, width)
+    first, second, step = links(foreground, points, widths)
 
     # A crease has gaps, through which one flood would leak into the next object. Within a cell it gets no further.
     side = max(round(SIDE / width), round(np.sqrt(count / MOST_FACETS)), 4)
-    rows, columns = np.nonzero(foreground)
+    rows, columns = np.divmod(np.flatnonzero(foreground), foreground.shape[1])
     cell = rows // side * foreground.shape[1] + columns // side
     smooth = surface.reliable[foreground] & (np.maximum(valley, ridge) < CREASE)
-    spot = connected_components(graph(smooth[first] & smooth[second] & (cell[first] == cell[second]), step), False)[1]
+    spot = components(first, second, smooth[first] & smooth[second] & (cell[first] == cell[second]), count)
     seeded = np.bincount(spot)[spot] >= max(4, SEED_AREA / width**2)
     facet = np.full(count, -1)
-    facet[seeded] = np.unique(spot[seeded], return_inverse=True)[1]
+    facet[seeded] = ranks(spot[seeded])
     total = facet.max() + 1
-    centers, directions = (_sums(facet[seeded], values[seeded], total) for values in (points, normals))
+    centers, directions = (_sums(facet[seeded], values.compress(seeded, axis=0), total) for values in (points, normals))
     centers /= np.bincount(facet[seeded], minlength=total)[:, None]
 
-    frontier = seeded[first] != seeded[second]
-    if frontier.any():
-        cost = step + VALLEY_COST * np.maximum(valley[first], valley[second]) ** 2 + 1e-3
-        starts = np.unique(np.where(seeded[first], first, second)[frontier])
-        open_ = graph(~(seeded[first] & seeded[second]), cost)
-        source = dijkstra(open_, directed=False, indices=starts, min_only=True, return_predecessors=True)[2]
-        facet = np.where(source >= 0, facet[np.maximum(source, 0)], facet)
+    open_ = np.flatnonzero(~(seeded[first] & seeded[second]))
+    a, b = first[open_], second[open_]
+    facet = facet[nearest_seeds(a, b, step[open_] + VALLEY_COST * np.maximum(valley[a], valley[b]) ** 2 + 1e-3, seeded)]
 
     across = facet[first] != facet[second]
     first, second = first[across], second[across]
@@ -90,48 +82,73 @@ def _sums(groups: Array, vectors: Array, total: int) -> Array:
     return np.column_stack([np.bincount(groups, column, total) for column in vectors.T]).astype(float)
 
 
-def _bends(frame: Frame, surface: Surface, foreground: Array, width: float) -> tuple[Array, Array, Array]:
+def _bends(frame: Frame, depth: Array, foreground: Array, points: Array, width: float) -> tuple[Array, Array, Array]:
     """For each foreground pixel: its normal, and its sharpest concave and convex bend in any of four directions."""
-    blur = max(BLUR / width, 1.0)
-    normals = _normals(frame, surface.depth, foreground, blur)
-    image = np.zeros((*foreground.shape, 3), np.float32)
-    image[foreground] = normals
+    blur, normals_at = max(BLUR / width, 1.0), _normals(frame, depth, foreground)
+    normals = normals_at(blur)
     # Most of a scene is smooth, so that the median change of its normals is their noise.
     apart = round(2 * blur)
-    both = foreground[:, apart:] & foreground[:, :-apart]
-    noise = np.median(lengths(image[:, apart:][both] - image[:, :-apart][both])) if both.any() else 0.0
-    if noise > JITTER:
+    index, pixels = numbered(foreground, apart)
+    beside = index[pixels + apart]
+    changes = lengths(normals.take(beside, axis=0) - normals)[beside >= 0]
+    if len(changes) and (noise := np.median(changes)) > JITTER:
         blur *= np.sqrt(noise / JITTER)
-        normals = _normals(frame, surface.depth, foreground, blur)
+        normals = normals_at(blur)
 
-    span, points = round(SPAN * blur), pixels_of(surface.points, foreground)
-    padded = np.pad(foreground, span)
-    pixels, own = np.flatnonzero(padded), np.arange(len(points))
-    index = np.full(padded.size, -1, np.int32)
-    index[pixels] = own
-    valley, ridge = np.zeros((2, len(points)), np.float32)
-    diagonal, depth = max(1, round(span / np.sqrt(2))), surface.depth[foreground]
-    for down, right in ((0, span), (span, 0), (diagonal, diagonal), (diagonal, -diagonal)):
-        ends = (index.take(pixels + sign * (down * padded.shape[1] + right)) for sign in (1, -1))
-        a, b = (np.where((end >= 0) & (np.abs(depth[end] - depth) < 3.5 * span * width), end, own) for end in ends)
-        chord = points.take(a, axis=0) - points.take(b, axis=0)
-        length = np.maximum(lengths(chord), 1e-6)
-        bend = np.einsum("ij,ij->i", normals.take(a, axis=0) - normals.take(b, axis=0), chord) / length
-        valley, ridge = np.maximum(valley, -bend - length / ROUNDEST), np.maximum(ridge, bend - length / ROUNDEST)
+    span, (valley, ridge) = round(SPAN * blur), np.zeros((2, len(points)), np.float32)
+    index, pixels = numbered(foreground, span)
+    offsets = star(span, foreground.shape[1] + 2 * span)
+    _sharpest(valley, ridge, index, pixels, offsets, points, normals, depth[foreground], 3.5 * span * width)
     return normals, valley, ridge
 
 
-def _normals(frame: Frame, depth: Array, foreground: Array, blur: float) -> Array:
-    """(N, 3) in the base frame, from the slopes of inverse depth, which are constant on a plane. Steps are left out."""
+@njit(cache=True)
+def _sharpest(
+    valley: Array,
+    ridge: Array,
+    index: Array,
+    pixels: Array,
+    offsets: Array,
+    points: Array,
+    normals: Array,
+    depth: Array,
+    step: float,
+) -> None:
+    """A chord stops short at its own pixel where its end is on the background, or beyond a `step` in depth."""
+    for p in range(len(pixels)):
+        for offset in offsets:
+            a, b = index[pixels[p] + offset], index[pixels[p] - offset]
+            a = a if a >= 0 and abs(depth[a] - depth[p]) < step else p
+            b = b if b >= 0 and abs(depth[b] - depth[p]) < step else p
+            square = turn = 0.0
+            for k in range(3):
+                chord = points[a, k] - points[b, k]
+                square, turn = square + chord * chord, turn + (normals[a, k] - normals[b, k]) * chord
+            length = max(math.sqrt(square), 1e-6)
+            bend, allowed = turn / length, length / ROUNDEST
+            valley[p], ridge[p] = max(valley[p], -bend - allowed), max(ridge[p], bend - allowed)
+
+
+def _normals(frame: Frame, depth: Array, foreground: Array) -> Callable[[float], Array]:
+    """From a blur in pixels to the normals (N, 3) in the base frame.
+
+    They come from the slopes of inverse depth, which are constant on a plane. Steps are left out.
+    """
     left, top, columns, rows = cv2.boundingRect(foreground.view(np.uint8))
     window = np.s_[top : top + rows, left : left + columns]
     inside, rays = foreground[window], pixels_of(pixel_rays(frame.K, *depth.shape), foreground)
-    inverse = 1 / np.maximum(depth[window], 1e-3)
-    slopes = []
+    inverse, pixels = 1 / np.maximum(depth[window], 1e-3), np.flatnonzero(inside)
+    images = []
     for axis, focal in ((1, frame.K[0, 0]), (0, frame.K[1, 1])):
         slope = np.diff(inverse, axis=axis, append=np.float32(0)) * np.float32(focal)
         valid = (inside & np.roll(inside, -1, axis) & (np.abs(slope) < LINK_PIXELS * inverse)).astype(np.float32)
-        total, weight = (cv2.GaussianBlur(image, (0, 0), blur)[inside] for image in (slope * valid, valid))
-        slopes.append(total / np.maximum(weight, 1e-3))
-    ahead = inverse[inside] - slopes[0] * rays[:, 0] - slopes[1] * rays[:, 1]
-    return -unit(np.column_stack([*slopes, ahead])) @ frame.T_base_camera[:3, :3].T.astype(np.float32)
+        images.append((slope * valid, valid))
+
+    def at(blur: float) -> Array:
+        sums = ([cv2.GaussianBlur(image, (0, 0), blur).take(pixels) for image in pair] for pair in images)
+        across, down = (total / np.maximum(weight, 1e-3) for total, weight in sums)
+        local = np.array([across, down, inverse.take(pixels) - across * rays[:, 0] - down * rays[:, 1]])
+        local /= np.maximum(np.sqrt(np.square(local).sum(axis=0)), 1e-12)
+        return local.T @ -frame.T_base_camera[:3, :3].T.astype(np.float32)
+
+    return at

@@ -157,10 +157,19 @@ class ClipGrounder:
 
         name = f"local-dir:{self.folder}"
         model = open_clip.create_model(name, require_pretrained=True).eval()
+        model.visual = _streamlined(model.visual)
         with one_thread():
             tokens = open_clip.get_tokenizer(name)([*self.vocabulary.captions, *self.vocabulary.label_captions])
             captions = model.encode_text(tokens, normalize=True)
             return model, captions * model.logit_scale.exp()
+
+
+def _streamlined(tower: Any) -> Any:
+    """The same convolutional tower, with its batch norms folded in and its weights laid out as its input is."""
+    import torch
+    from torch.fx.experimental.optimization import fuse
+
+    return fuse(tower).to(memory_format=torch.channels_last)
 
 
 @cache

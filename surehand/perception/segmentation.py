@@ -15,7 +15,8 @@ from surehand.perception.bodies import by_shape
 from surehand.perception.cloud import COMPACT, Cloud, color_features
 from surehand.perception.depth import Surface, pixels_of
 from surehand.perception.outline import depth_inside
-from surehand.perception.patches import by_number, cut
+from surehand.perception.patches import cut
+from surehand.perception.pixel_graph import by_number
 from surehand.perception.splits import APPENDAGE, seen_empty, split_at_waists, split_under_lid
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -57,7 +58,7 @@ def _by_color(frame: Frame, surface: Surface, foreground: Array) -> Array:
     solid = np.bincount(patch, reliable) >= 3
     groups = [group(frozenset([number]), pixels) for number, pixels in by_number(patch).items() if solid[number]]
     neighbours: list[set[int]] = [set() for _ in solid]
-    for first, second in touching.tolist():
+    for first, second in touching:
         neighbours[first].add(second)
         neighbours[second].add(first)
 

@@ -77,6 +77,7 @@ def lower_gaps(
     distances in voxels over a grid whose corner is `origin`. A pose's search ends once its gap is below `give_up`.
     """
     nx, ny, nz = squares.shape
+    x0, y0, z0 = origin[0] + VOXEL / 2, origin[1] + VOXEL / 2, origin[2] + VOXEL / 2
     nearest = len(nodes) - 1
     for k in range(len(poses) if len(nodes) else 0):
         gap, following = gaps[k], -1
@@ -91,7 +92,7 @@ def lower_gaps(
             x = poses[k, 0, 0] * a + poses[k, 0, 1] * b + poses[k, 0, 2] * c + poses[k, 0, 3]
             y = poses[k, 1, 0] * a + poses[k, 1, 1] * b + poses[k, 1, 2] * c + poses[k, 1, 3]
             z = poses[k, 2, 0] * a + poses[k, 2, 1] * b + poses[k, 2, 2] * c + poses[k, 2, 3]
-            a, b, c = (x - origin[0]) / VOXEL - 0.5, (y - origin[1]) / VOXEL - 0.5, (z - origin[2]) / VOXEL - 0.5
+            a, b, c = (x - x0) * (1 / VOXEL), (y - y0) * (1 / VOXEL), (z - z0) * (1 / VOXEL)
             u, v, w = min(max(a, 0.0), nx - 1.001), min(max(b, 0.0), ny - 1.001), min(max(c, 0.0), nz - 1.001)
             i, j, m = int(u), int(v), int(w)
             inside = 0.0

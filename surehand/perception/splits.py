@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surehand.perception.cloud import COMPACT, CROWN, Cloud, above, top_of
+from surehand.perception.cloud import COMPACT, CROWN, Cloud, above, quantile
 from surehand.perception.depth import Surface, nearest_pixels
 from surehand.perception.outline import hull
 from surehand.perception.patches import noise_allowance
@@ -56,7 +56,7 @@ def split_under_lid(pixels: Array, points: Array, reliable: Array, frame: Frame,
     trusted = points.take(pixels[reliable[pixels]], axis=0)
     if len(trusted) < FEWEST_POINTS:
         return [pixels]
-    top = top_of(trusted, 0.95)
+    top = quantile(trusted[:, 2], 0.95)
     heights = np.arange(top - CROWN, trusted[:, 2].min(), -RUNG)
     if len(heights) < CLEAR_RUNGS or (edge := _edge_of(above(trusted, top - CROWN))) is None:
         return [pixels]

@@ -13,7 +13,7 @@ from surehand.errors import InputError
 from surehand.perception.cloud import Cloud, bounds, color_features
 from surehand.perception.crispness import is_crisp
 from surehand.perception.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
-from surehand.perception.patches import by_number
+from surehand.perception.pixel_graph import by_number
 from surehand.perception.segmentation import Segmenter, segment
 from surehand.perception.table import level
 from surehand.robot.arm import Arm

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from surehand.perception.grasps import Grasp, GraspSource, antipodal, checked
 from surehand.perception.space import Space
 from surehand.perception.tracks import Track
 from surehand.robot.arm import Arm
-from surehand.robot.poses import Array, angle_between
+from surehand.robot.poses import Array
 from surehand.robot.profile import Gripper
 
 # The obvious grasps come from straight above. `Imagine` widens the search to these slants and directions.
@@ -36,7 +37,7 @@ def proposed_grasps(track: Track, belief: Belief, space: Space, source: GraspSou
         grasps = list(built_in_grasps(shape, gripper, space.base_of(track), track.imagined))
     failed = [attempt for attempt in belief.inquiry.attempts if _still_binds(attempt, belief.grip_force)]
     for attempt in failed:
-        grasps = [grasp for grasp in grasps if not _repeats(grasp.T_base_tool, attempt)]
+        grasps = list(compress(grasps, ~_repeats(grasps, attempt)))
     return grasps
 
 
@@ -49,7 +50,7 @@ def usable_grasps(track: Track, belief: Belief, space: Space, source: GraspSourc
         return []
     felt = []
     for probe in (probe for probe in belief.probes if probe.clear):
-        same = [replace(g, T_base_tool=probe.T_base_tool) for g in grasps if _near(g.T_base_tool, probe.T_base_tool)]
+        same = [replace(g, T_base_tool=probe.T_base_tool) for g in compress(grasps, _near(grasps, probe.T_base_tool))]
         for found in candidates(same[:1], points, space.clearance_around(track, through_holes=True), belief.arm):
             felt.append(replace(found, opening=probe.opening, felt=probe.length))
     return [*felt, *_clear(tuple(grasps), space.shapes[track.id], space.clearance_around(track), belief.arm)]
@@ -68,11 +69,14 @@ def _still_binds(attempt: Attempt, force: float) -> bool:
     return attempt.failure in ("contact", "empty")
 
 
-def _repeats(T: Array, attempt: Attempt) -> bool:
+def _repeats(grasps: list[Grasp], attempt: Attempt) -> Array:
     if attempt.diagnosed and attempt.failure == "contact":  # the approach itself is at fault, wherever it ends
-        return angle_between(T, attempt.T_base_tool) < 2 * SAME_TURN
-    return _near(T, attempt.T_base_tool)
+        return _near(grasps, attempt.T_base_tool, np.inf, 2 * SAME_TURN)
+    return _near(grasps, attempt.T_base_tool)
 
 
-def _near(T_a: Array, T_b: Array) -> bool:
-    return bool(abs(T_a[:3, 3] - T_b[:3, 3]).max() < SAME_PLACE and angle_between(T_a, T_b) < SAME_TURN)
+def _near(grasps: list[Grasp], T: Array, place: float = SAME_PLACE, turn: float = SAME_TURN) -> Array:
+    """For each grasp, whether it is within so many metres and radians of a pose."""
+    poses = np.array([grasp.T_base_tool for grasp in grasps]).reshape(-1, 4, 4)
+    cosines = (np.einsum("kij,ij->k", poses[:, :3, :3], T[:3, :3]) - 1) / 2
+    return (np.abs(poses[:, :3, 3] - T[:3, 3]).max(axis=1) < place) & (cosines > np.cos(turn))
