@@ -1,6 +1,7 @@
 """`surehand serve mcp` and `surehand approve` as processes."""
 
 import json
+import math
 import os
 import pty
 import select
@@ -15,6 +16,7 @@ import pytest
 from mcp import StdioServerParameters
 from test_mcp import LONG, WHY, agent_of
 
+import surehand as sh
 from surehand.cli.main import main
 from surehand.controller import trace_file
 
@@ -38,10 +40,13 @@ def home():
 def test_the_sdks_client_weighs_with_single_tools_and_is_refused_a_release_below_the_threshold(home, tmp_path):
     arguments = [*SUREHAND[1:], *["serve", "mcp", "--task", "weigh", "--seed", "3", "--out"], str(tmp_path)]
     server = StdioServerParameters(command=sys.executable, args=arguments, env={**os.environ, "HOME": home})
+    scene = sh.sim("weigh", 3).scene
+    empty = next(item for item in scene.objects if item.name == scene.answer)
     with agent_of(server) as agent:
         state = agent("assess")
         assert state["p_right"] < state["alpha_final"]
-        wanted, other = (found["id"] for found in state["objects"][:2])
+        twins = sorted(state["objects"][:2], key=lambda found: math.dist(found["position"][:2], empty.position))
+        wanted, other = (found["id"] for found in twins)
         lifted = agent("pick_up", object=other, **WHY)
         assert lifted["holding"] == other and lifted["measured"]["mass"] > 0.05  # and the words ask for the empty one
 
