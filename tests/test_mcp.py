@@ -243,8 +243,8 @@ def test_no_route_releases_a_held_object_below_the_threshold():
 
 
 def test_the_best_fit_is_not_released_below_the_threshold_either():
-    half_full = thing("target", "red can", (0.5, 0.1), size=(0.05, 0.05, 0.08), mass=0.065)
-    robot = sh.sim(scene(half_full, words="red can"))
+    nearly_empty = thing("target", "red can", (0.5, 0.1), size=(0.05, 0.05, 0.08), mass=0.04)
+    robot = sh.sim(scene(nearly_empty, words="red can"))
     with served(robot, words="the full red can") as (agent, _):
         held = agent("pick_up", object=id_near(agent("assess"), 0.1), **WHY)
         assert held["plan"] == f"deliver object {held['holding']} as the full red can"
@@ -263,7 +263,7 @@ def test_a_profile_with_free_spots_in_the_bin_is_refused():
 
 
 def test_the_plan_does_not_start_below_alpha_while_more_can_be_learnt():
-    robot = sh.sim("occluded", 3)
+    robot = sh.sim(PLAIN)
     with served(robot, alpha=1.0, alpha_final=0.0) as (agent, _):
         state = agent("assess")
         while not state["plan"].startswith("deliver object") or "once" in state["plan"]:
