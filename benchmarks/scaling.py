@@ -1,0 +1,77 @@
+"""How the time and memory of perceiving and assessing grow at ten times the objects, and ten times the views."""
+
+import os
+
+os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+
+import time
+import tracemalloc
+
+import numpy as np
+
+import surehand as sh
+from surehand.perception.viewpoints import viewpoints
+from surehand.robot.arm import arm_for
+from surehand.robot.frame import Frame
+
+OBJECTS, VIEWS, TIMES = 6, 4, 10
+COLORS = ("green", "blue", "yellow", "orange", "purple", "white", "black")
+
+
+def main() -> None:
+    few, many = (photographed(count) for count in (OBJECTS, TIMES * OBJECTS))
+    # The usual job is every tenth view, in each of the ten ways, so that both sizes work on the very same frames.
+    jobs = {
+        "usual": [few[start::TIMES] for start in range(TIMES)],
+        "objects": [many[start::TIMES] for start in range(TIMES)],
+        "views": [few],
+    }
+    seconds(few)  # loads the model and the kernels
+    # In turns, so that a busy spell of the machine falls on all alike.
+    times = np.min([[np.mean([seconds(frames) for frames in job]) for job in jobs.values()] for _ in range(3)], axis=0)
+    peaks = [peak_bytes(job[0]) for job in jobs.values()]
+    print(f"{OBJECTS} objects, {VIEWS} views: {1000 * times[0]:.0f} ms, {peaks[0] / 1e6:.1f} MB")
+    for name, spent, peak in list(zip(jobs, times, peaks, strict=True))[1:]:
+        print(f"{TIMES} times the {name}: time {spent / times[0]:.1f} times, memory {peak / peaks[0]:.1f} times")
+
+
+def seconds(frames: list[Frame]) -> float:
+    """Of the processor, to perceive the frames and assess them."""
+    controller = sh.Controller(sh.sim(crowd(1)))
+    start = time.process_time()
+    controller.assess(frames, "the red can")
+    return time.process_time() - start
+
+
+def peak_bytes(frames: list[Frame]) -> int:
+    """Of arrays and Python objects, beyond the frames themselves."""
+    tracemalloc.start()
+    seconds(frames)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def photographed(objects: int) -> list[Frame]:
+    robot = sh.sim(crowd(objects))
+    return [robot.photograph(view.T_base_camera)[0] for view in viewpoints(arm_for(robot.profile))[: TIMES * VIEWS]]
+
+
+def crowd(count: int) -> sh.Scene:
+    """Small cans and boxes at random places on a lattice of 60. One can is red."""
+    places = [(x, y) for x in np.linspace(0.36, 0.64, 6) for y in np.linspace(-0.24, 0.24, 10)]
+    objects = (
+        sh.SceneObject(
+            name=f"thing{k}",
+            kind=("can", "box")[k % 2],
+            color=COLORS[k % len(COLORS)] if k else "red",
+            position=place,
+            size=(0.03, 0.03, 0.04),
+        )
+        for k, place in enumerate(np.random.default_rng(0).permutation(places)[:count].tolist())
+    )
+    return sh.Scene(instruction="put the red can in the bin", objects=tuple(objects))
+
+
+if __name__ == "__main__":
+    main()
