@@ -9,7 +9,6 @@ from numba import njit
 from scipy.spatial.distance import cdist
 
 from surehand.perception.clearance import Clearance
-from surehand.perception.cloud import bounds
 from surehand.perception.grasps import Grasp
 from surehand.perception.sphere_tree import SphereTree
 from surehand.robot.arm import Arm
@@ -86,11 +85,17 @@ def affordance(points: Array, found: Sequence[Candidate]) -> Array:
 def _palm_fits(poses: Array, points: Array, arm: Arm) -> Array:
     """Whether the object stops short of the palm. Its own points decide, since voxels are too coarse for this."""
     points = np.ascontiguousarray(points[:: max(1, len(points) // 200)], float)
-    reach = arm.profile.gripper.finger_reach
-    across, along = bounds(np.abs(arm.hand_skin[arm.hand_skin[:, 2] > -reach - 0.02, :2]))[1] + 2 * PALM_GAP
     fits = np.ones(len(poses), bool)
-    _rule_out(fits, poses, points, across, along, PALM_GAP - reach)
+    _rule_out(fits, poses, points, *_palm(arm))
     return fits
+
+
+@lru_cache(maxsize=4)
+def _palm(arm: Arm) -> tuple[float, float, float]:
+    """Its half sizes along x and y of the tool frame, and the z of its face, each with room to spare."""
+    reach = arm.profile.gripper.finger_reach
+    across, along = np.abs(arm.hand_skin[arm.hand_skin[:, 2] > -reach - 0.02, :2]).max(axis=0) + 2 * PALM_GAP
+    return across, along, PALM_GAP - reach
 
 
 @njit(cache=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from scipy.special import softmax
 
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, read_versioned
@@ -133,26 +134,26 @@ class ClipGrounder:
         if not len(masks):
             return np.zeros(0)
         images, novelty = self._seen(frame, masks)
-        with one_thread():
-            shares = (images @ self._model[1][family].T).double().softmax(dim=1).numpy()
+        shares = softmax((images @ self._model[1][family].T).astype(float), axis=1)
         return doubted(shares[:, fitting].sum(axis=1), novelty)
 
     def novelty(self, frame: Frame, masks: Array) -> Array:
         """(N,) in [0, 1]: exactly 0 for regions like those it was trained on, and 1 for those it cannot judge."""
         return self._seen(frame, masks)[1].copy() if len(masks) else np.zeros(0)
 
-    def _seen(self, frame: Frame, masks: Array) -> tuple[Any, Array]:
+    def _seen(self, frame: Frame, masks: Array) -> tuple[Array, Array]:
         last_frame, last_masks, images, novelty = self._last
         if frame is not last_frame or not np.array_equal(masks, last_masks):  # a view is read for several phrases
             masks, model = checked_masks(frame, masks), self._model[0]
             with one_thread():
-                images = model.encode_image(as_batch(np.stack([crop(frame, mask) for mask in masks])), normalize=True)
+                batch = as_batch(np.stack([crop(frame, mask) for mask in masks]))
+                images = model.encode_image(batch, normalize=True).numpy()
             novelty = novelty_of(frame.rgb, masks, self._limits)
             self._last = (frame, masks, images, novelty)
         return images, novelty
 
     @cached_property
-    def _model(self) -> tuple[Any, Any]:
+    def _model(self) -> tuple[Any, Array]:
         import open_clip  # seconds to import, so not before the input has been checked
 
         name = f"local-dir:{self.folder}"
@@ -161,7 +162,7 @@ class ClipGrounder:
         with one_thread():
             tokens = open_clip.get_tokenizer(name)([*self.vocabulary.captions, *self.vocabulary.label_captions])
             captions = model.encode_text(tokens, normalize=True)
-            return model, captions * model.logit_scale.exp()
+            return model, (captions * model.logit_scale.exp()).numpy()
 
 
 def _streamlined(tower: Any) -> Any:

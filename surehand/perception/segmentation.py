@@ -47,7 +47,9 @@ def segment(frame: Frame, surface: Surface, foreground: Array, crisp: bool) -> A
 
 def _by_color(frame: Frame, surface: Surface, foreground: Array) -> Array:
     labels = np.zeros(foreground.shape, np.int32)
-    colors = color_features(pixels_of(cv2.bilateralFilter(frame.rgb, 3, 30, 2), foreground))
+    x, y, width, height = cv2.boundingRect(foreground.view(np.uint8))
+    box = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+    colors = color_features(pixels_of(cv2.bilateralFilter(frame.rgb[box], 3, 30, 2), foreground[box]))
     patch, touching = cut(surface, foreground, colors, frame.K[0, 0])
     points, reliable = pixels_of(surface.points, foreground).astype(float), surface.reliable[foreground]
 

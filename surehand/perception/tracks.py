@@ -78,14 +78,16 @@ class Tracks:
                 for a, b in itertools.permutations(matches, 2)
             ):
                 continue  # from here a stack looks like one thing; an earlier view knew better
-            if not matches:
+            if new := not matches:
                 self._count += 1
                 matches = [self.by_id.setdefault(self._count, Track(self._count, cloud))]
             # A segment that spans several tracks shows that they were pieces of one thing.
             track, *pieces = sorted(matches, key=lambda track: -len(track.cloud.points))
             pieces = [piece for piece in pieces if _is_piece(piece.cloud, cloud)]
-            kept = [cloud] if track.disturbed else [track.cloud, cloud, *(piece.cloud for piece in pieces)]
-            track.cloud = Cloud.union(kept)
+            if new or track.disturbed:
+                track.cloud = cloud
+            else:
+                track.cloud = Cloud.union([track.cloud, cloud, *(piece.cloud for piece in pieces)])
             for sighting in (
                 *(s for piece in pieces for s in piece.sightings),
                 Sighting(view, label, int(pixels[label])),

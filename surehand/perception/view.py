@@ -92,7 +92,7 @@ def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None) -> View:
 def view_of(frame: Frame, surface: Surface, within: Callable[[Array], Array], segmenter: Segmenter | None) -> View:
     """The objects in a levelled frame. `within(points)` tells which points (N, 3) are in the workspace."""
     foreground = (surface.depth > 0) & (surface.points[..., 2] > ABOVE_TABLE)
-    foreground[foreground] = within(pixels_of(surface.points, foreground))
+    foreground[foreground] = within(np.asfortranarray(pixels_of(surface.points, foreground)))  # quicker by columns
     crisp = is_crisp(frame, surface, foreground)
     labels = segment(frame, surface, foreground, crisp) if segmenter is None else _checked(segmenter(frame), frame)
     trusted = foreground & surface.reliable & (labels > 0)

@@ -116,8 +116,12 @@ class PickUpWithoutScale(PickUp):
     weighs = False
 
 
-def uncoverings(situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
+def uncoverings(situation: Situation) -> list[tuple[Track, str, dict[str, float], int]]:
     """Objects worth moving aside: one that lies on the likely target, and any with room to hide it beneath."""
+    return situation.once("uncoverings", lambda: list(_uncoverings(situation)))
+
+
+def _uncoverings(situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
     space, target = situation.space, situation.target
     if target is not None and situation.matches[0].fit > RIVAL / 3 and (burden := space.burden_of(target)):
         while (higher := space.burden_of(burden)) is not None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from surehand.perception.clearance import FAR, Clearance
 from surehand.perception.cloud import Cloud
+from surehand.perception.sphere_tree import SphereTree, tree_of
 from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, invert, shifted, transform, unit
 from surehand.robot.protocol import Robot
@@ -68,11 +70,12 @@ class Planner:
     def gaps(self, path: Array, enough: float = FAR) -> Array:
         """The least clearance of the whole robot and its payload at each of the joints (K, n), up to `enough`."""
         links, tool = self.arm.poses_along(path)
-        gaps = self.clearance.of(self.arm.finger_skin(self.opening), tool, enough=enough - self.slack)
+        fingers, hand, link_skins = _skins(self.arm, self.opening)
+        gaps = self.clearance.of(fingers, tool, enough=enough - self.slack)
         if self.payload is not None:
             gaps = self.clearance.of(self.payload, tool, enough=gaps)
-        gaps = self.clearance.of(self.arm.hand_skin, tool, enough=gaps) + self.slack
-        for skin, poses in zip(self.arm.link_skins, links, strict=True):
+        gaps = self.clearance.of(hand, tool, enough=gaps) + self.slack
+        for skin, poses in zip(link_skins, links, strict=True):
             gaps = self.clearance.of(skin, poses, enough=gaps)
         return gaps
 
@@ -127,6 +130,11 @@ class Planner:
 
     def _raised(self, joints: Array, rise: float) -> Array | None:
         return self.arm.solve(shifted(self.arm.tool_pose(joints), rise * UP), joints)
+
+
+@lru_cache(maxsize=16)
+def _skins(arm: Arm, opening: float) -> tuple[SphereTree, SphereTree, list[SphereTree]]:
+    return SphereTree(arm.finger_skin(opening)), tree_of(arm.hand_skin), [tree_of(skin) for skin in arm.link_skins]
 
 
 def payload_of(cloud: Cloud, base: float, T_base_grasp: Array, shrink: float = 0.0) -> Array:
