@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from surehand.errors import InputError
-from surehand.instruction import FULL_DENSITY, Query
+from surehand.instruction import COLORS, FULL_DENSITY, Query
 from surehand.perception import labels
 from surehand.perception.grounding import Grounder, doubted
 from surehand.perception.space import Space
@@ -23,6 +23,9 @@ FAINT_PRINT, PLAIN_PRINT = (
     8,
     40,
 )  # pixels of another colour: fewer are noise, more are a label whatever the grounder says
+# With its top hidden, a can looks like a box or a mug, and the grounder is surer of its guess than it should be.
+ANY_SHAPE = 0.12  # the least chance that such a thing, if of the right colour, is of the right kind
+COVERED_VIEW = 0.05  # what such a sighting counts for beside one that shows the top
 UNSEGMENTED = 400  # pixels of foreground that are worth judging although no object was found in them
 WEIGHT_SHARPNESS = 6.0  # log-odds for each factor of e between a density and `FULL_DENSITY`
 
@@ -91,6 +94,8 @@ class Match:
 def pooled(track: Track, readings: Array) -> float:
     """A weighted mean and no sum, since views of one object are far from independent."""
     weights = np.array([min(sighting.pixels, FULL_VIEW) ** 2 for sighting in track.sightings], float)
+    if track.covered:
+        weights[[sighting in track.covered for sighting in track.sightings]] *= COVERED_VIEW
     return float(weights @ readings / weights.sum())
 
 
@@ -116,7 +121,7 @@ class Matcher:
         return pooled(track, self._each(track, words))
 
     def match(self, track: Track, query: Query, space: Space, eliminated: bool) -> Match:
-        readings, label, sides, weight = self._each(track, query.body), None, (np.empty((0, 3)),) * 2, None
+        readings, label, sides, weight = self._body(track, query.body), None, (np.empty((0, 3)),) * 2, None
         shape, base = space.shapes.get(track.id, track.cloud), space.base_of(track)
         if query.label and readings.max() > -5:
             pixels, odds = max(self._print(sighting, query.label) for sighting in track.sightings)
@@ -141,6 +146,15 @@ class Matcher:
                 values = _one_each(self._grounder.novelty(view.frame, masks), masks, "The grounder's novelty", "number")
             self._novelties[view] = dict(zip(numbers, np.minimum(values, 1).tolist(), strict=True))
         return self._novelties[view]
+
+    def _body(self, track: Track, words: str) -> Array:
+        """The readings of an object's body. Beneath a lid its colour can rule it out, and its shape cannot."""
+        readings, colors = self._each(track, words), [word for word in words.split() if word in COLORS]
+        if not (track.covered and len(colors) == 1 and track.cloud.solid):
+            return readings
+        least = logit(ANY_SHAPE * expit(self._each(track, f"{colors[0]} thing")))
+        covered = [sighting in track.covered for sighting in track.sightings]
+        return np.where(covered, np.maximum(readings, least), readings)
 
     def _each(self, track: Track, words: str) -> Array:
         return np.array([self._read(sighting.view, words)[sighting.label] for sighting in track.sightings])

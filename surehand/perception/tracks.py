@@ -7,7 +7,8 @@ import numpy as np
 
 from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
 from surehand.perception.depth import nearest_pixels
-from surehand.perception.splits import APPENDAGE, hangs
+from surehand.perception.outline import depth_inside
+from surehand.perception.splits import APPENDAGE, LOWEST_LID, hangs
 from surehand.perception.view import Glance, View
 from surehand.robot.poses import Array, lengths
 
@@ -16,6 +17,7 @@ SEEN_THROUGH = 0.012  # metres that a ray must pass beyond a point to prove it g
 MOVED = 0.35  # share of an object's points that must be gone for it to have moved
 SWAPPED = 0.7  # share of the visible top that must have changed colour for it to be another object
 FACE = 0.008  # metres; a thinner cloud is a top seen from straight above, with its sides unseen
+WALL = 0.012  # metres from a cover's outline within which a point is on its wall
 BETTER = 1.3  # a repeat of a viewpoint replaces the first only if it shows this many times the pixels
 
 
@@ -36,6 +38,8 @@ class Track:
     cloud: Cloud
     sightings: list[Sighting] = field(default_factory=list)
     """One for each distinct viewpoint: a view taken again is not new evidence."""
+    covered: set[Sighting] = field(default_factory=set)
+    """Those of the sightings in which something lay on it and hid its top."""
     seen_at: float = 0.0
     disturbed: bool = False
     """The robot has touched it since it was last seen."""
@@ -72,7 +76,7 @@ class Tracks:
         pixels = np.bincount(view.labels[view.labels > 0])
         for label, cloud in sorted(view.clouds.items(), key=lambda item: -pixels[item[0]]):
             others = (track for track in self.by_id.values() if track.id <= known or not view.whole)
-            matches = [track for track in others if _same_object(cloud, track.cloud)]
+            matches = [track for track in others if _same_object(cloud, track.cloud) or _is_wall(cloud, track)]
             if any(
                 a.cloud.rests_on(b.cloud) and a.cloud.diameter > APPENDAGE
                 for a, b in itertools.permutations(matches, 2)
@@ -94,10 +98,19 @@ class Tracks:
             ):
                 track.sighted(sighting)
             for piece in pieces:
+                track.covered |= piece.covered
                 del self.by_id[piece.id]
             track.seen_at, track.disturbed = view.frame.time, False
             track.hanging = track.hanging or hangs(track.cloud, view.frame, view.surface)
+        self._note_lids()
         return gone
+
+    def _note_lids(self) -> None:
+        raised = (track.cloud for track in self.by_id.values() if track.cloud.bottom > LOWEST_LID)
+        lids = [cloud for cloud in raised if cloud.breadth > APPENDAGE]  # a thinner one may be a label
+        for track in self.by_id.values():
+            if any(lid.rests_on(track.cloud) for lid in lids):
+                track.covered.update(track.sightings)
 
     def _drop_seen_through(self, view: View) -> list[Track]:
         gone = []
@@ -141,6 +154,13 @@ def _same_object(a: Cloud, b: Cloud) -> bool:
     scrap = small.diameter < APPENDAGE and shared > 0
     capped = any(top.top - top.bottom < FACE and top.solid and top.stands_over(foot) for top, foot in ((a, b), (b, a)))
     return shared > 0.4 or scrap or capped or a.nests_with(b) or a.encloses(b) or b.encloses(a)
+
+
+def _is_wall(cloud: Cloud, cover: Track) -> bool:
+    """Whether a segment is a side of this cover. As a track of its own it would pass for a solid that fills it."""
+    if not (cover.hollow and cloud.same_color(cover.cloud) and cover.cloud.stands_over(cloud)):
+        return False
+    return bool(np.mean(depth_inside(cover.cloud.footprint, cloud.points[:, :2]) < WALL) > 0.8)
 
 
 def _is_piece(piece: Cloud, whole: Cloud) -> bool:

@@ -18,6 +18,8 @@ from surehand.training.varied import SIZES
 
 VOCABULARY = Vocabulary(tuple(COLORS), tuple(KINDS))
 LABEL_PIXELS = 6  # a label that covers fewer pixels does not show
+# Chances of trying for the things that are hardest to name, because their tops or their sides are hidden.
+LIDDED, IN_A_ROW = 0.8, 0.5
 VIEWS = 4  # of each scene, the first from home
 
 
@@ -28,8 +30,25 @@ def crowded(rng: np.random.Generator) -> Scene:
     layout.labelled = 0.5
     if rng.random() < 0.5:
         layout.add_cover()
+    if rng.random() < IN_A_ROW:
+        _add_row(layout)
+    if rng.random() < LIDDED:
+        bases = (layout.add_ordinary() for _ in range(2))
+        if (base := next((b for b in bases if b is not None and layout.can_carry(b)), None)) is not None:
+            layout.add_lid(base)
     layout.fill()
     return layout.scene()
+
+
+def _add_row(layout: Layout) -> None:
+    """Long, low boxes side by side, of which little but the tops shows."""
+    u = layout.rng.uniform
+    edge, yaw, length, height = layout.anywhere(), u(-np.pi, np.pi), u(0.07, 0.12), u(0.035, 0.065)
+    across = np.array([-np.sin(yaw), np.cos(yaw)])
+    for width in u(0.028, 0.062, layout.rng.integers(2, 4)):
+        size = (length - u(0, 0.015), width, height - u(0, 0.012))
+        layout.add_fixed("box", size=size, position=tuple(edge + width / 2 * across), yaw=yaw)
+        edge = edge + (width + u(0.002, 0.008)) * across
 
 
 def views_of(robot: SimRobot, seed: int) -> Iterator[tuple[View, Array]]:
