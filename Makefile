@@ -3,6 +3,7 @@ PYTHON ?= $(shell python3.11 -c '' 2>/dev/null && echo python3.11 || echo python
 BIN := .venv/bin
 READY := .venv/.installed
 
+.NOTPARALLEL:
 .PHONY: demo test check install bench results tuning weights learned certificate
 
 demo: $(READY)
@@ -23,29 +24,37 @@ bench: $(READY)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[bench]"
 	$(BIN)/python benchmarks/speed.py
 
-# The measurements of docs/results.md, in about five hours on two cores. Those on real frames need
-# REAL=FOLDER, a folder of labelled RGB-D frames.
+# The measurements of docs/results.md, in about three hours on two cores. Each prints into runs/results/NAME.txt, and is
+# made again only when the code or the weights change. Those on real frames need REAL=FOLDER, of labelled RGB-D frames.
 LOOKED := clear,occluded,absent,lookalike
 EVAL := $(BIN)/surehand eval --overwrite
-results: $(READY)
-	$(EVAL) --gates threshold,never,always,scripted,fixed-1,fixed-2,fixed-K --seeds 2000000:2000200 --audit --out runs/gates
-	$(EVAL) --gates threshold,info-gain --tasks $(LOOKED) --seeds 2000000:2000200 --out runs/info-gain
-	$(EVAL) --gates threshold --tasks mixed --out runs/mixed
-	$(EVAL) --gates threshold --engine pybullet --out runs/pybullet
-	$(BIN)/python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
-	$(BIN)/python benchmarks/maps.py
-	$(BIN)/python benchmarks/cost.py
-	$(MAKE) bench
-	$(EVAL) --gates threshold,learned --seeds 2000000:2000200 --out runs/learned-eval
-	$(BIN)/surehand train --budget-minutes 10 --out runs/ten --overwrite
-	$(BIN)/python benchmarks/rewards.py --out runs/rewards --beside learned,runs/ten
-	$(BIN)/python benchmarks/shift.py --out runs/shift
-	$(BIN)/python benchmarks/delegation.py --out runs/delegation
-	$(BIN)/python benchmarks/hand_eye.py
-	$(EVAL) --gates threshold --profile xarm6 --tasks clear,occluded --out runs/xarm6
-	$(BIN)/python benchmarks/bridge.py
-	$(BIN)/python benchmarks/novelty.py $(if $(REAL),--real $(REAL))
-	$(if $(REAL),$(BIN)/python benchmarks/real_frames.py --data $(REAL) --robustness)
+TESTED := --seeds 2000000:2000200
+measure.gates = $(EVAL) --gates threshold,never,always,scripted,fixed-1,fixed-2,fixed-K $(TESTED) --audit --out runs/gates
+measure.info-gain = $(EVAL) --gates threshold,info-gain --tasks $(LOOKED) $(TESTED) --out runs/info-gain
+measure.mixed = $(EVAL) --gates threshold --tasks mixed --out runs/mixed
+measure.pybullet = $(EVAL) --gates threshold --engine pybullet --out runs/pybullet
+measure.ablation = $(BIN)/python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
+measure.learned = $(EVAL) --gates threshold,learned $(TESTED) --out runs/learned-eval
+measure.ten = $(BIN)/surehand train --budget-minutes 10 --out runs/ten --overwrite
+measure.rewards = $(BIN)/python benchmarks/rewards.py --out runs/rewards --beside learned,runs/ten
+measure.shift = $(BIN)/python benchmarks/shift.py --out runs/shift
+measure.delegation = $(BIN)/python benchmarks/delegation.py --out runs/delegation
+measure.xarm6 = $(EVAL) --gates threshold --profile xarm6 --tasks clear,occluded --out runs/xarm6
+measure.novelty = $(BIN)/python benchmarks/novelty.py $(if $(REAL),--real $(REAL))
+measure.real_frames = $(BIN)/python benchmarks/real_frames.py --data $(REAL) --robustness
+measure.speed = $(MAKE) --silent bench
+RESULTS := gates info-gain mixed pybullet ablation maps learned ten rewards shift delegation hand_eye xarm6 bridge \
+	novelty $(if $(REAL),real_frames) cost speed scaling soak
+
+results: $(RESULTS:%=runs/results/%.txt)
+
+runs/results/%.txt: $(shell find surehand benchmarks -type f -not -path '*/__pycache__/*') | $(READY)
+	@mkdir -p $(@D)
+	$(or $(measure.$*),$(BIN)/python benchmarks/$*.py) > $@.part
+	@mv $@.part $@
+
+runs/results/ablation.txt: runs/results/gates.txt
+runs/results/rewards.txt: runs/results/ten.txt
 
 # The runs on calibration seeds from which the baselines' defaults were chosen; see docs/gates.md.
 tuning: $(READY)
@@ -56,7 +65,6 @@ tuning: $(READY)
 
 weights: $(READY)
 	$(BIN)/python -m surehand.training clip
-	$(BIN)/python -m surehand.training novelty
 	$(BIN)/python -m surehand.training solvability
 	$(BIN)/python -m surehand.training calibration
 	$(MAKE) learned certificate
