@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import open_clip
 import pytest
 from helpers import ARM, HIDDEN, PLAIN, PROFILE, started
 from scipy import ndimage
@@ -19,7 +18,6 @@ from surehand.perception.clearance import FAR, Clearance
 from surehand.perception.depth import KINK, clean, empty_until, nearest_pixels
 from surehand.perception.facets import cut_facets
 from surehand.perception.grasps import Grasp, antipodal
-from surehand.perception.grounding import CROP, as_batch, embedded_grounder, one_thread
 from surehand.perception.outline import depth_inside, furthest, hull
 from surehand.perception.patches import cut
 from surehand.perception.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, ranks
@@ -224,12 +222,3 @@ def test_a_fold_shows_as_a_ridge_or_a_valley_and_only_a_valley_parts_a_patch(sig
     foreground = np.pad(np.ones((40, 60), bool), 10)  # at the image's sides a chord has no end
     patch = cut(clean(frame), foreground, np.zeros((40 * 60, 4), np.float32), 500)[0]
     assert (patch[0] != patch[-1]) == (sign < 0)
-
-
-def test_the_streamlined_model_reads_pictures_as_the_saved_one_does():
-    grounder = embedded_grounder()
-    saved = open_clip.create_model(f"local-dir:{grounder.folder}", require_pretrained=True).eval()
-    batch = as_batch(np.random.default_rng(0).integers(0, 256, (4, CROP, CROP, 3), np.uint8))
-    with one_thread():
-        expected, found = (model.encode_image(batch, normalize=True).numpy() for model in (saved, grounder._model[0]))
-    assert found == pytest.approx(expected, abs=1e-5)

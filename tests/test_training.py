@@ -1,10 +1,13 @@
 import numpy as np
+import open_clip
 import pytest
 
 import surehand as sh
 from surehand.controller import solvability
 from surehand.controller.features import Evidence
-from surehand.perception.grounding import ClipGrounder
+from surehand.files import WEIGHTS
+from surehand.perception.grounding import ClipGrounder, as_batch
+from surehand.perception.tiny_clip import TinyClip
 from surehand.training.clip import train_clip
 from surehand.training.fit import HIDING, fit, train_solvability
 from surehand.training.labels import State
@@ -40,3 +43,10 @@ def test_the_clip_recipe_writes_a_folder_that_the_grounder_loads(tmp_path):
     masks[0, 100:120, 100:120] = True
     kinds = ClipGrounder(tmp_path).vocabulary.kinds
     assert sum(ClipGrounder(tmp_path)(frame, masks, kind)[0] for kind in kinds) == pytest.approx(1)
+    for folder in tmp_path, WEIGHTS / "clip":  # and computes what open_clip does from the same folder
+        name, ours, words = f"local-dir:{folder}", TinyClip(folder), ClipGrounder(folder).vocabulary
+        theirs = open_clip.create_model(name, require_pretrained=True).eval().requires_grad_(False)
+        images = as_batch(np.stack([frame.rgb[row : row + 32, 140:172] for row in range(0, 200, 25)]))
+        tokens = open_clip.get_tokenizer(name)([*words.captions, *words.label_captions])
+        logits = theirs.get_logits(images, tokens)[0].numpy()
+        assert ours.encode(images).numpy() @ ours.captions.T == pytest.approx(logits, abs=1e-3)

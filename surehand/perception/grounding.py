@@ -1,11 +1,11 @@
-"""Grounds words in image regions through open_clip."""
+"""Grounds words in image regions with the embedded CLIP."""
 
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -17,6 +17,9 @@ from surehand.perception.novelty import novelty_of, read_limits
 from surehand.perception.vocabulary import Vocabulary
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
+
+if TYPE_CHECKING:
+    from surehand.perception.tiny_clip import TinyClip
 
 Grounder = Callable[[Frame, Array, str], Array]
 """`grounder(frame, masks, words)` returns, for masks (N, H, W), the probability (N,) that each one fits the words.
@@ -134,7 +137,7 @@ class ClipGrounder:
         if not len(masks):
             return np.zeros(0)
         images, novelty = self._seen(frame, masks)
-        shares = softmax((images @ self._model[1][family].T).astype(float), axis=1)
+        shares = softmax((images @ self._model.captions[family].T).astype(float), axis=1)
         return doubted(shares[:, fitting].sum(axis=1), novelty)
 
     def novelty(self, frame: Frame, masks: Array) -> Array:
@@ -144,33 +147,18 @@ class ClipGrounder:
     def _seen(self, frame: Frame, masks: Array) -> tuple[Array, Array]:
         last_frame, last_masks, images, novelty = self._last
         if frame is not last_frame or not np.array_equal(masks, last_masks):  # a view is read for several phrases
-            masks, model = checked_masks(frame, masks), self._model[0]
+            masks, model = checked_masks(frame, masks), self._model
             with one_thread():
-                batch = as_batch(np.stack([crop(frame, mask) for mask in masks]))
-                images = model.encode_image(batch, normalize=True).numpy()
+                images = model.encode(as_batch(np.stack([crop(frame, mask) for mask in masks]))).numpy()
             novelty = novelty_of(frame.rgb, masks, self._limits)
             self._last = (frame, masks, images, novelty)
         return images, novelty
 
     @cached_property
-    def _model(self) -> tuple[Any, Array]:
-        import open_clip  # seconds to import, so not before the input has been checked
+    def _model(self) -> "TinyClip":
+        from surehand.perception.tiny_clip import TinyClip  # torch takes seconds: not before the input is checked
 
-        name = f"local-dir:{self.folder}"
-        model = open_clip.create_model(name, require_pretrained=True).eval()
-        model.visual = _streamlined(model.visual)
-        with one_thread():
-            tokens = open_clip.get_tokenizer(name)([*self.vocabulary.captions, *self.vocabulary.label_captions])
-            captions = model.encode_text(tokens, normalize=True)
-            return model, (captions * model.logit_scale.exp()).numpy()
-
-
-def _streamlined(tower: Any) -> Any:
-    """The same convolutional tower, with its batch norms folded in and its weights laid out as its input is."""
-    import torch
-    from torch.fx.experimental.optimization import fuse
-
-    return fuse(tower).to(memory_format=torch.channels_last)
+        return TinyClip(self.folder)
 
 
 @cache

@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy
 from surehand.evaluation.parallel import in_parallel
 from surehand.files import write_atomically
 from surehand.perception.grounding import CROP, FORMAT, VOCABULARY_FILE, as_batch
+from surehand.perception.tiny_clip import CAPTIONS_FILE, MODEL_FILE
 from surehand.robot.poses import Array
 from surehand.training.crops import VOCABULARY, crops_of_scene
 from surehand.training.novelty import SCENES, fit_novelty
@@ -107,7 +108,11 @@ def _save(model: Any, tokens: torch.Tensor, folder: Path) -> None:
     unused[tokens.unique()] = False
     state["token_embedding.weight"][unused] = 0  # never trained; zeros compress
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / "open_clip_model.safetensors", save(state))
+    write_atomically(folder / MODEL_FILE, save(state))
+    model.load_state_dict(state)  # as rounded
+    with torch.no_grad():
+        captions = model.eval().encode_text(tokens, normalize=True) * model.logit_scale.exp()
+    write_atomically(folder / CAPTIONS_FILE, save({"captions": captions.contiguous()}))
     preprocess = {"mean": [0.5] * 3, "std": [64 / 255] * 3}
     write_atomically(folder / "open_clip_config.json", json.dumps({"model_cfg": CONFIG, "preprocess_cfg": preprocess}))
     words = {"version": FORMAT, "colors": VOCABULARY.colors, "kinds": VOCABULARY.kinds}
