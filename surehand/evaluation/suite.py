@@ -17,6 +17,7 @@ from surehand.evaluation import effort
 from surehand.evaluation.branching import play_together
 from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.parallel import Workers, in_parallel
+from surehand.files import fingerprint
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
 from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
@@ -87,7 +88,7 @@ class Suite:
         """Hashes of what its episodes depend on, and its names do not tell."""
         parts = [part for key in ("grounder", "segmenter", "grasps") if isinstance(part := self.settings.get(key), str)]
         own = [_source_digest(name) for name in (*self.tasks, *self.gates, *parts) if name not in self.stored]
-        return [self.scope().model_dump(), own + [gate.digest for gate in self.stored.values()]]
+        return [self.scope().model_dump(), fingerprint(), own + [gate.digest for gate in self.stored.values()]]
 
     def jobs(self) -> list[Job]:
         return [(task, seed, self) for seed in self.seeds for task in self.tasks]

@@ -12,6 +12,7 @@ Array = NDArray[Any]
 Vector = Sequence[float] | Array
 
 UP = np.array([0.0, 0.0, 1.0])
+GRAVITY = 9.81
 UNIT_TOLERANCE = 0.02  # of the length of a quaternion in a file; rounding to two decimals stays within it
 _IDENTITY = np.eye(4)
 

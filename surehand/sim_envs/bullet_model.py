@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pybullet
 
-from surehand.robot.poses import Array, quaternion_of, transform
+from surehand.robot.poses import GRAVITY, Array, quaternion_of, transform
 from surehand.robot.profile import Box, Profile
 from surehand.sim_envs.bullet_client import Client, Write, scratch_files
 from surehand.sim_envs.bullet_urdf import PADS, center_of_mass, object_urdf, robot_urdf
@@ -12,7 +12,6 @@ from surehand.sim_envs.cell import FLOOR_Z, ROLL_FRICTION, SPIN_FRICTION, TABLE
 from surehand.sim_envs.scene import Placed, Scene
 
 TIMESTEP = 0.004
-GRAVITY = 9.81
 SOLVER_ITERATIONS = 150  # at most; with 50, a squeeze sinks into a light object and a heavy one chatters
 FLOOR = Box(low=(-4.5, -4.5, FLOOR_Z - 0.1), high=(4.5, 4.5, FLOOR_Z))
 # Bullet multiplies the frictions of a pair. With this on the robot and the cell, an object's own friction decides.

@@ -11,7 +11,7 @@ from surehand.perception.maps import HAND_ROOM
 from surehand.perception.tracks import Track, has_left
 from surehand.perception.view import Glance
 from surehand.robot.frame import pixel_rays
-from surehand.robot.poses import lengths, transform
+from surehand.robot.poses import GRAVITY, lengths, transform
 from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.skin import spheres
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult
@@ -23,7 +23,6 @@ NOTHING = 0.004  # metres; fingers closer than this hold nothing
 STILL_HELD = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
 LOADED = 2.5  # times the contact force that is allowed while an object's weight comes onto the arm or off it
 INTRUDING, INTRUDER_POINTS = 0.012, 15  # metres into space that was seen empty, and how many sampled points
-GRAVITY = 9.81
 READINGS = 3  # of the force, before and after a lift whose weight is asked about
 CARRYING_GRIP = 14.0  # newtons of grip for each newton of weight: enough for a fast carry at a friction of 0.1
 PUT_DOWN = 5.0  # seconds that setting an object down again is expected to take

@@ -48,7 +48,7 @@ def train(
     """Go on from `progress` and the agent's `state`. `started` is when this command did, by `time.monotonic`."""
     if state and progress.scope != _scope(progress.recipe):
         raise InputError(
-            f"The run in {out} began with another model, profile, version or code of your own. Restore that, or start "
+            f"The run in {out} began with other code, weights or profile. Restore that, or start "
             "afresh with --overwrite."
         )
     threads = torch.get_num_threads()

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from surehand.robot.poses import GRAVITY
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
-GRAVITY = 9.81
 FRICTION = (0.07, 0.12)
 NEEDED = (0.2, 0.7)  # the grip that just holds it, as shares of the gripper's most; the oracle is that this is below 1
 
