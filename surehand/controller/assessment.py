@@ -27,6 +27,8 @@ STEPS = FACTORS[2:]  # those that the robot finds out for itself, by trying
 # No view tells which of two objects that plainly fit was meant. Their readings wander from view to view, though, and
 # the fitted gain takes that for progress: it would spend the budget on looks before it asked.
 TWIN_VIEWS = 0.1
+# Nor does any view show the air above a shiny mat to be empty, though the fitted gain hopes so of each new one.
+VAIN_VIEW = 0.5  # what is left of a look's gain after each one that found no way to the target
 UNFAMILIAR = 0.5  # a novelty above which the grounder's word counts for nothing
 CHECKED = 12  # of a tool's options, how many are tried for one that can be done
 
@@ -223,8 +225,8 @@ def _with_novelty(situation: Situation, evidence: Evidence, model: "Solvability"
 def priced(options: list[Option], model: "Solvability", features: Features, p_int: float) -> list[Option]:
     """The options with their gains filled in, best first."""
     gains = model.gains(features, p_int, [option.reveals for option in options]) if options else []
-    if features["twins"]:
-        gains = [g * TWIN_VIEWS if o.reveals.keys() <= {*NAMES} else g for o, g in zip(options, gains, strict=True)]
+    trust = (TWIN_VIEWS if features["twins"] else 1.0) * VAIN_VIEW ** features["vain_views"]
+    gains = [g * trust if o.reveals.keys() <= {*NAMES} else g for o, g in zip(options, gains, strict=True)]
     filled = (o if o.gain is not None else replace(o, gain=gain) for o, gain in zip(options, gains, strict=True))
     return sorted(filled, key=worth, reverse=True)
 

@@ -172,6 +172,7 @@ def outlook_features(situation: Situation, search: Features) -> Features:
         "twins": float(
             search["rival_fit"] > PLAINLY and not search["rival_is_near"] and not situation.belief.inquiry.asked
         ),
+        "vain_views": min(5, len(stuck.sightings) - 1) if (stuck := situation.stuck) and stuck.imagined else 0,
         "imagined": float(situation.target is not None and situation.target.imagined),
         "identity_mass": float(np.log1p(maps.identity.sum())),
         "grasp_mass": float(np.log1p(maps.grasp.sum())),
