@@ -5,9 +5,10 @@ from helpers import ARM, PROFILE, played, scene, started, thing, tools, track_at
 
 import surehand as sh
 from surehand.perception.belief import Belief
+from surehand.perception.cloud import Cloud
 from surehand.perception.grounding import embedded_grounder
 from surehand.perception.matching import Matcher
-from surehand.robot.poses import look_at
+from surehand.robot.poses import look_at, unit
 from surehand.skills.pick_up import uncoverings
 from surehand.training.crops import crowded
 
@@ -69,3 +70,13 @@ def test_a_wall_of_a_cover_seen_apart_from_its_roof_does_not_fill_it():
     (cover,) = belief.tracks.by_id.values()
     assert cover.hollow
     assert belief.space().hiding.sum() > 10
+
+
+def test_a_ball_under_a_shelf_of_its_colour_is_a_thing_of_its_own():
+    along, up = (part.ravel() for part in np.meshgrid(np.arange(0, 0.09, 0.004), np.arange(0.007, 0.155, 0.004)))
+    wall = np.column_stack([along, 0 * along, up])
+    roof = np.column_stack([along, up / 3, np.full(len(up), 0.155)])
+    ball = 0.02 * unit(np.random.default_rng(0).normal(size=(400, 3))) + (0.045, 0.035, 0.02)
+    shelf, ball = Cloud(np.concatenate([wall, roof]), np.zeros(4)), Cloud(ball[ball[:, 0] < 0.047], np.zeros(4))
+    assert not shelf.nests_with(ball)
+    assert not shelf.encloses(ball)

@@ -16,6 +16,9 @@ SPACING = 0.004  # metres between kept points
 SAME_COLOR = 0.17  # distance in `color_features` that shading alone does not exceed
 PRINTED = 0.25  # share of a thing's points that are not of its own colour, beyond which it has none
 CROWN = 0.006  # metres below its highest point that count as an object's top
+STEP = 0.03  # metres by which the tops of two parts of one thing seldom differ
+BULGE = 0.015  # metres of breadth; a thinner cloud may be a lone face
+TOUCHING = 0.008  # metres within which two clouds touch
 SLAB = 0.068  # a thing narrower than this is solid, however long
 COMPACT = 0.11  # a footprint of a smaller diameter is one graspable thing, and too small to shelter another
 
@@ -125,7 +128,12 @@ class Cloud:
             return False  # one is on top of the other
         joint = max(self.diameter, other.diameter, furthest(self.footprint, other.footprint))
         growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # parts of one rim may overlap less
-        return bool(joint < min(COMPACT, growth * max(self.diameter, other.diameter) + 0.004))
+        compact = joint < min(COMPACT, growth * max(self.diameter, other.diameter) + 0.004)
+        return bool(compact) and not lower._stands_free_of(higher)
+
+    def _stands_free_of(self, taller: "Cloud") -> bool:
+        """Whether this is a body of its own, though the outline of the other takes it in, as a shelf's does."""
+        return taller.top - self.top > STEP and self.breadth > BULGE and self.share_near(taller, TOUCHING) == 0
 
     @property
     def solid(self) -> bool:
@@ -138,7 +146,7 @@ class Cloud:
             return False
         inside = depth_inside(self.footprint, other.points[:, :2]) > -0.008
         inside &= (other.points[:, 2] < self.top + 0.004) & (other.points[:, 2] > self.bottom + 0.004)
-        return bool(inside.mean() > 0.7)
+        return bool(inside.mean() > 0.7) and not other._stands_free_of(self)
 
     def stands_over(self, other: "Cloud") -> bool:
         """Whether the other lies within this one's outline, seen from above, and no higher."""
