@@ -80,3 +80,13 @@ def test_a_ball_under_a_shelf_of_its_colour_is_a_thing_of_its_own():
     shelf, ball = Cloud(np.concatenate([wall, roof]), np.zeros(4)), Cloud(ball[ball[:, 0] < 0.047], np.zeros(4))
     assert not shelf.nests_with(ball)
     assert not shelf.encloses(ball)
+
+
+def test_the_tight_place_beneath_a_slab_that_nothing_known_holds_up_may_hold_the_target():
+    base = thing("target", "red can", SPOT, size=(0.04, 0.04, 0.034))
+    robot = sh.sim(scene(base, thing("lid", "green box", on="target", size=(0.05, 0.07, 0.022))))
+    frame = robot.photograph(look_at((SPOT[0] - 0.01, SPOT[1], 0.5), (*SPOT, 0.0)))[0]
+    belief = Belief(ARM, Matcher(embedded_grounder()))
+    belief.add(belief.observe(frame))
+    (lid,), space = belief.tracks.by_id.values(), belief.space()
+    assert space.hiding[space.prism(lid.cloud, 0.0, 0.0)].max() == 1

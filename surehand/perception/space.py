@@ -14,7 +14,7 @@ from surehand.perception.clearance import Clearance
 from surehand.perception.cloud import COMPACT, Cloud, bounds
 from surehand.perception.outline import depth_inside
 from surehand.perception.sight import Sight
-from surehand.perception.splits import APPENDAGE
+from surehand.perception.splits import APPENDAGE, LOWEST_LID
 from surehand.perception.tracks import Track
 from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Grid, Voxels
 from surehand.robot.poses import Array
@@ -23,6 +23,7 @@ from surehand.robot.profile import Profile
 NOBODY = -1  # the owner of occupied voxels that belong to no track
 OVERHANG = 4  # voxels that a seen object may reach sideways into unseen space with nothing beneath
 SLEEVE = 0.045  # metres round an object within which its own shadow falls
+THICKEST_LID = 0.04
 ROOM_WEIGHTS = (0.4, 0.3, 0.3)  # for a cube of the smallest object's size, and for one and two voxels more
 
 
@@ -46,7 +47,8 @@ class Space:
         for track in self._tracks:
             if track.looked_under or (track.cloud.solid and not track.hollow):
                 # From the lowest point seen: beneath that may be anything.
-                box, inside = self._prism(self.shapes[track.id], 0.003, track.cloud.bottom - 1.5 * VOXEL)
+                lowest = track.cloud.bottom - (0.5 if _is_raised_slab(track) else 1.5) * VOXEL
+                box, inside = self._prism(self.shapes[track.id], 0.003, lowest)
                 self.owner[box][inside & filled[box]] = track.id
         for track in self._tracks:
             cells = self.grid.cells(track.cloud.points, outside=False)
@@ -99,6 +101,10 @@ class Space:
             x, y = x + side // 2, y + side // 2
             standing = (z == 0) | (self.owner[x, y, z - 1] > 0)
             room[x[standing], y[standing], z[standing] + self._side // 2] += np.float64(weight)
+        # However tight the place beneath a slab, something is there: its own foot, or what it lies on.
+        for track in filter(_is_raised_slab, self._tracks):
+            box, beneath = self._prism(track.cloud, -0.005, 0.0)
+            room[box][beneath & (room[box] > 0)] = 1
         return room
 
     @cached_property
@@ -173,6 +179,13 @@ class Space:
         box, inside = _columns(self.grid, cloud, margin)
         z = self.grid.axes[2]
         return box, inside & ((z < cloud.top + above) & (z > bottom))
+
+
+def _is_raised_slab(track: Track) -> bool:
+    """Whether all that was seen of it could be a lid."""
+    cloud = track.cloud
+    raised = LOWEST_LID < cloud.bottom > cloud.top - THICKEST_LID
+    return raised and cloud.breadth > APPENDAGE and cloud.solid and not track.looked_under
 
 
 def _facts(tracks: Collection[Track]) -> list[tuple[object, ...]]:
