@@ -1,8 +1,16 @@
 """Ways in which the controller would spend its budget on looks while another call could get it to the target."""
 
+import itertools
+
+import numpy as np
+import pytest
 from helpers import scene, started, thing, use
 
 from surehand.controller.assessment import worth
+from surehand.perception.cloud import Cloud
+from surehand.perception.outline import depth_inside
+from surehand.robot.poses import transform, yawed
+from surehand.skills.planner import payload_of
 
 
 def test_after_looks_in_vain_over_a_shiny_mat_a_probe_is_worth_more_than_another():
@@ -17,3 +25,10 @@ def test_after_looks_in_vain_over_a_shiny_mat_a_probe_is_worth_more_than_another
         assert use(episode, "Look", **best("Look").arguments).status == "seen"
     assert episode.situation.stuck is not None
     assert worth(best("MoveTo")) > worth(best("Look"))
+
+
+def test_a_long_box_is_shrunk_as_far_from_its_sides_at_its_ends_as_in_its_middle():
+    corners = np.array(list(itertools.product((-0.05, 0.05), (-0.025, 0.025), (0.0, 0.05))))
+    box = Cloud(transform(yawed((0.5, 0.1, 0), 0.6), corners), np.zeros(4))
+    core = payload_of(box, 0.0, np.eye(4), shrink=0.014)
+    assert depth_inside(box.footprint, core[:, :2]) == pytest.approx(0.014, abs=1e-4)

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from surehand.perception.clearance import FAR, Clearance
 from surehand.perception.cloud import Cloud
 from surehand.perception.sphere_tree import SphereTree, tree_of
 from surehand.robot.arm import Arm
-from surehand.robot.poses import UP, Array, invert, shifted, transform, unit
+from surehand.robot.poses import UP, Array, invert, shifted, transform, yawed
 from surehand.robot.protocol import Robot
 from surehand.robot.skin import spheres
 from surehand.robot.trajectory import PEAK_TO_MEAN, Trajectory, curve, time_scaled
@@ -145,8 +146,11 @@ def payload_of(cloud: Cloud, base: float, T_base_grasp: Array, shrink: float = 0
     corners = cloud.footprint
     along = np.linspace(0, 1, 4, endpoint=False)[:, None, None]
     ring = (corners + along * (np.roll(corners, -1, axis=0) - corners)).reshape(-1, 2)
-    inward = corners.mean(axis=0) - ring
-    ring = ring + unit(inward) * np.minimum(shrink, np.linalg.norm(inward, axis=1, keepdims=True))
+    if shrink:  # along its own axes: drawn towards the middle, a long thing's ends would hardly get narrower
+        middle, sides, degrees = cv2.minAreaRect(corners.astype(np.float32))
+        axes = yawed((0, 0, 0), np.radians(degrees))[:2, :2]
+        kept = np.maximum(1 - 2 * shrink / np.maximum(sides, 1e-6), 0)
+        ring = middle + (ring - middle) @ axes * kept @ axes.T
     bottom = min(base + 1.5 * shrink, cloud.top)
     heights = np.linspace(bottom, cloud.top, int((cloud.top - bottom) / 0.015) + 2)
     points = np.column_stack([np.tile(ring, (len(heights), 1)), heights.repeat(len(ring))])
