@@ -37,7 +37,9 @@ class Frame:
             raise InputError("Frame.K must be a 3x3 matrix with positive focal lengths. Calibrate the camera.")
         if not is_rigid(T):
             raise InputError("Frame.T_base_camera must be a 4x4 rigid transform.")
-        depth = np.ascontiguousarray(np.where(np.isfinite(depth) & (depth > 0), depth, 0), dtype=np.float32)
+        depth = np.array(depth, np.float32, order="C")
+        if not (depth.min(initial=0) >= 0 and depth.max(initial=0) < np.inf):
+            depth[~(np.isfinite(depth) & (depth > 0))] = 0
         for name, value in (("rgb", rgb), ("depth", depth), ("K", K), ("T_base_camera", T)):
             object.__setattr__(self, name, value)
 

@@ -97,4 +97,4 @@ def is_rigid(T: Array) -> bool:
     if T.shape != (4, 4) or not np.isfinite(T).all():
         return False
     R = T[:3, :3]
-    return bool(np.allclose(R @ R.T, np.eye(3), atol=1e-3) and np.linalg.det(R) > 0)
+    return bool(np.abs(R @ R.T - _IDENTITY[:3, :3]).max() <= 1e-3 and np.linalg.det(R) > 0)

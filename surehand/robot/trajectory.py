@@ -52,7 +52,7 @@ def time_scaled(waypoints: Array, profile: Profile, at_least: float = 0.0) -> Tr
     for order, (_, peak, limit) in enumerate(_peaks(phase, positions, profile), start=1):
         duration = max(duration, float((peak / (limit * profile.motion.speed_fraction)).max()) ** (1 / order))
     times = phase * duration
-    velocities = np.gradient(positions, times, axis=0)
+    velocities = np.gradient(positions, times[1], axis=0)
     velocities[[0, -1]] = 0
     return Trajectory(times, positions, velocities)
 
