@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import expit, ndtr
 
 from surehand.calibration.drift import SUREST
 from surehand.controller.features import Evidence, Features, evidence_in
 from surehand.perception.maps import NAMES, Maps
+from surehand.perception.matching import WEIGHT_SHARPNESS
 from surehand.perception.space import NOBODY, Space
 from surehand.perception.view import View
 from surehand.perception.voxels import VOXEL
@@ -29,6 +31,7 @@ STEPS = FACTORS[2:]  # those that the robot finds out for itself, by trying
 TWIN_VIEWS = 0.1
 # Nor does any view show the air above a shiny mat to be empty, though the fitted gain hopes so of each new one.
 VAIN_VIEW = 0.5  # what is left of a look's gain after each one that found no way to the target
+DENSITY_ERROR = 0.12  # one sigma of the log of a measured density, for a thing the size of a can
 UNFAMILIAR = 0.5  # a novelty above which the grounder's word counts for nothing
 CHECKED = 12  # of a tool's options, how many are tried for one that can be done
 
@@ -133,7 +136,7 @@ class Judgement:
 
 def judge(evidence: Evidence, model: "Solvability") -> Judgement:
     """Choose between delivering and saying "absent", and give the chosen plan's probabilities."""
-    where, factors = model.where(evidence.search), dict.fromkeys(FACTORS, 1.0)
+    where, factors = _within_weighing(model.where(evidence.search), evidence.search), dict.fromkeys(FACTORS, 1.0)
     absent = evidence.may_be_absent and (not evidence.has_target or where["nowhere"] > where["this"])
     p_right = where["nowhere" if absent else "this"]
     found = 1 - where["hidden"] if absent else where["this"] + where["other"]
@@ -151,6 +154,16 @@ def judge(evidence: Evidence, model: "Solvability") -> Judgement:
         steps = {name: factors[name] for name in STEPS} | ({} if evidence.stages else {"grasp": SUREST})
         factors |= _scaled(steps, lambda chance: drift(chance, model.drift_features(evidence.stages, chance)))
     return Judgement(absent, p_right, factors)
+
+
+def _within_weighing(where: dict[str, float], search: Features) -> dict[str, float]:
+    """No surer than the weighing is: the model was fitted on things that are plainly full or plainly empty."""
+    if not search["weight_reading"]:
+        return where
+    fits = float(ndtr(search["weight_reading"] / WEIGHT_SHARPNESS / DENSITY_ERROR))
+    this, nowhere = min(where["this"], fits), min(where["nowhere"], 1 - fits * float(expit(search["odds"])))
+    other = where["other"] + (where["this"] - this) + (where["nowhere"] - nowhere)
+    return where | {"this": this, "nowhere": nowhere, "other": other}
 
 
 def _scaled(factors: dict[str, float], scaling: Callable[[float], float]) -> dict[str, float]:
