@@ -29,12 +29,12 @@ bench: $(READY)
 LOOKED := clear,occluded,absent,lookalike
 EVAL := $(BIN)/surehand eval --overwrite
 TESTED := --seeds 2000000:2000200
-measure.gates = $(EVAL) --gates threshold,never,always,scripted,fixed-1,fixed-2,fixed-K $(TESTED) --audit --out runs/gates
+measure.gates = $(EVAL) --gates threshold,learned,never,always,scripted,fixed-1,fixed-2,fixed-K $(TESTED) --audit \
+	--out runs/gates
 measure.info-gain = $(EVAL) --gates threshold,info-gain --tasks $(LOOKED) $(TESTED) --out runs/info-gain
 measure.mixed = $(EVAL) --gates threshold --tasks mixed --out runs/mixed
 measure.pybullet = $(EVAL) --gates threshold --engine pybullet --out runs/pybullet
 measure.ablation = $(BIN)/python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
-measure.learned = $(EVAL) --gates threshold,learned $(TESTED) --out runs/learned-eval
 measure.ten = $(BIN)/surehand train --budget-minutes 10 --out runs/ten --overwrite
 measure.rewards = $(BIN)/python benchmarks/rewards.py --out runs/rewards --beside learned,runs/ten
 measure.shift = $(BIN)/python benchmarks/shift.py --out runs/shift
@@ -43,7 +43,7 @@ measure.xarm6 = $(EVAL) --gates threshold --profile xarm6 --tasks clear,occluded
 measure.novelty = $(BIN)/python benchmarks/novelty.py $(if $(REAL),--real $(REAL))
 measure.real_frames = $(BIN)/python benchmarks/real_frames.py --data $(REAL) --robustness
 measure.speed = $(MAKE) --silent bench
-RESULTS := gates info-gain mixed pybullet ablation maps learned ten rewards shift delegation hand_eye xarm6 bridge \
+RESULTS := gates info-gain mixed pybullet ablation maps ten rewards shift delegation hand_eye xarm6 bridge \
 	novelty $(if $(REAL),real_frames) cost speed scaling soak
 
 results: $(RESULTS:%=runs/results/%.txt)
