@@ -26,7 +26,7 @@ class Thresholds:
 
     alpha: float = 0.6
     """The `p_int` at which the `threshold` gate starts its plan."""
-    alpha_final: float = 0.95
+    alpha_final: float = 0.9
     """The `p_right` below which the episode releases nothing into the bin and does not say "absent"."""
 
     def __post_init__(self) -> None:
