@@ -7,7 +7,7 @@ READY := .venv/.installed
 .PHONY: demo test check install bench results tuning weights learned certificate
 
 demo: $(READY)
-	$(BIN)/surehand run --task occluded --seed 3 --out runs/demo --overwrite
+	$(BIN)/surehand run --task occluded --seed 0 --out runs/demo --overwrite
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

@@ -19,7 +19,7 @@ def titled(image: np.ndarray, title: str) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    robot = sh.sim("occluded", seed=3)
+    robot = sh.sim("occluded", seed=0)
     result = sh.Controller(robot).run(robot.scene.instruction)
     first, pick = result.calls[0], next(call for call in result.calls if call.tool == "PickUp")
     lifted = min(robot.film(60), key=lambda shot: abs(shot[0] - result.calls[-1].time))[1]

@@ -1,6 +1,6 @@
 """A tool of your own proposes options and runs them. This one reads a second, fixed camera.
 
-cd examples && surehand run --task occluded --seed 3 --tools own_tool:CeilingCamera
+cd examples && surehand run --task occluded --seed 0 --tools own_tool:CeilingCamera
 """
 
 from collections.abc import Iterator

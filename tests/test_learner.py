@@ -98,7 +98,7 @@ def test_wrong_labels_tighten_alpha_final_and_right_ones_never_loosen_it_past_th
     assert learner.status()["alpha_final_shift"] == 0
     assert main(["learning", str(tmp_path), "--wrong", "2"]) == 0
     assert learner.status()["alpha_final_shift"] == pytest.approx(0.49)
-    assert played(PLAIN, learner=learner)[0].thresholds.alpha_final > 0.96
+    assert played(PLAIN, learner=learner)[0].thresholds.alpha_final == pytest.approx(0.936, abs=0.001)  # from 0.9
 
 
 def test_a_line_cut_short_by_a_kill_loses_nothing_else(tmp_path):

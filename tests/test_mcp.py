@@ -249,7 +249,7 @@ def test_the_best_fit_is_not_released_below_the_threshold_either():
         held = agent("pick_up", object=id_near(agent("assess"), 0.1), **WHY)
         assert held["plan"] == f"deliver object {held['holding']} as the full red can"
         assert {"where": "bin"} not in [option["arguments"] for option in held["options"]]
-        assert "below alpha_final 0.95: finishing could be wrong" in agent("place", **WHY)["message"]
+        assert "below alpha_final 0.9: finishing could be wrong" in agent("place", **WHY)["message"]
     assert in_bin(robot) == ()
 
 

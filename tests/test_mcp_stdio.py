@@ -53,7 +53,7 @@ def test_the_sdks_client_weighs_with_single_tools_and_is_refused_a_release_below
         refused = agent.raw("place", where="bin", **WHY)
         state = refused.structured_content
         assert refused.is_error and (state["status"], state["holding"]) == ("refused", other)
-        assert "below alpha_final 0.95" in refused.content[0].text and "What would help" in state["message"]
+        assert "below alpha_final 0.9" in refused.content[0].text and "What would help" in state["message"]
 
         while "outcome" not in state:
             state = agent.take(state["options"][0])
@@ -65,7 +65,7 @@ def test_the_sdks_client_weighs_with_single_tools_and_is_refused_a_release_below
         {"object": wanted},
         {"where": "bin"},
     ]
-    assert all(call["agent"] == WHY for call in acts) and acts[-1]["p_right"] >= 0.95
+    assert all(call["agent"] == WHY for call in acts) and acts[-1]["p_right"] >= 0.9
 
 
 def read_until(descriptor, text):

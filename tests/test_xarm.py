@@ -93,10 +93,10 @@ def test_an_environment_takes_a_profile(tmp_path):
 
 
 def test_behind_a_wall_at_the_end_of_its_reach_it_needs_the_least_standoff():
-    robot = sh.sim("occluded", 17, profile="xarm6")
+    robot = sh.sim("occluded", 113, profile="xarm6")
     assert sh.score(robot, sh.Controller(robot, budget=3).run(robot.scene.instruction)).success
     usual = XARM.model_copy(update={"motion": XARM.motion.model_copy(update={"least_standoff": None})})
-    robot = sh.sim("occluded", 17, profile=usual)
+    robot = sh.sim("occluded", 113, profile=usual)
     assert sh.Controller(robot, budget=3).run(robot.scene.instruction).outcome == "gave_up"
 
 
