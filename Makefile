@@ -24,7 +24,7 @@ bench: $(READY)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[bench]"
 	$(BIN)/python benchmarks/speed.py
 
-# The measurements of docs/results.md, in about three hours on two cores. Each prints into runs/results/NAME.txt, and is
+# The measurements of docs/results.md, in under three hours on two cores. Each prints into runs/results/NAME.txt, and is
 # made again only when the code or the weights change. Those on real frames need REAL=FOLDER, of labelled RGB-D frames.
 LOOKED := clear,occluded,absent,lookalike
 EVAL := $(BIN)/surehand eval --overwrite
@@ -41,7 +41,8 @@ measure.shift = $(BIN)/python benchmarks/shift.py --out runs/shift
 measure.delegation = $(BIN)/python benchmarks/delegation.py --out runs/delegation
 measure.xarm6 = $(EVAL) --gates threshold --profile xarm6 --tasks clear,occluded --out runs/xarm6
 measure.novelty = $(BIN)/python benchmarks/novelty.py $(if $(REAL),--real $(REAL))
-measure.real_frames = $(BIN)/python benchmarks/real_frames.py --data $(REAL) --robustness
+measure.real_frames = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 \
+	$(BIN)/python benchmarks/real_frames.py --data $(REAL) --robustness
 measure.speed = $(MAKE) --silent bench
 RESULTS := gates info-gain mixed pybullet ablation maps ten rewards shift delegation hand_eye xarm6 bridge \
 	novelty $(if $(REAL),real_frames) cost speed scaling soak
