@@ -7,6 +7,7 @@ os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,7 @@ from surehand.robot.profile import DEFAULT_PROFILE, Profile
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 
 PEER = "panda_gym:PandaPickAndPlace-v3"
+PEER_EPISODES, PEER_STEPS = 30, 50  # in one turn, which then takes about as long as ours
 SMALL = 160, 120
 
 
@@ -30,17 +32,11 @@ def main(seeds: int = 10) -> None:
     scenes = range(TEST_SEEDS, TEST_SEEDS + seeds)
     suite = Suite(tuple(TASKS), ("threshold",), scenes, "mujoco", {})
     warm_up = Suite(tuple(TASKS), ("threshold",), range(1), "mujoco", {})
-    their_rate, their_frame = peer_physics(), peer_frame()
     warm_up.run(1)
-    start, began = time.process_time(), time.perf_counter()
-    rows = suite.run(1)
-    one = len(rows) / (time.perf_counter() - began)
-    rate = sum(row["robot_seconds"] for row in rows) / (time.process_time() - start)
-    print(f"Successes: {sum(row['success'] for row in rows)} of {len(rows)}")
-    print(f"Robot seconds a CPU second: {rate:.1f}; panda-gym {their_rate:.1f}; ratio {rate / their_rate:.2f}")
-    two = throughput(suite, warm_up, 2)
+    simulation(suite)
+    one, two = throughput(suite, warm_up, 1), throughput(suite, warm_up, 2)
     print(f"Episodes a second: {one:.2f} with one worker, {two:.2f} with two; ratio {two / one:.2f}")
-    frame = own_frame()
+    frame, their_frame = np.mean([(own_frame(task), peer_frame()) for task in TASKS], axis=0)
     print(f"Milliseconds a frame at {SMALL}: {frame:.1f}; panda-gym {their_frame:.1f}; ratio {their_frame / frame:.1f}")
     for size in (320, 240), (640, 480):
         waits = [
@@ -59,21 +55,40 @@ def milliseconds(work: Callable[[], Any], times: int) -> float:
     return 1000 * (time.process_time() - start) / times
 
 
-def peer_physics() -> float:
-    """Robot seconds a CPU second under random actions. Nothing is rendered, and resets are not counted."""
+def simulation(suite: Suite) -> None:
+    """The two take turns, a seed at a time, because a shared machine's speed drifts within a minute."""
+    rows, own, peer = [], [], []
+    for seed in suite.seeds:
+        peer.append(peer_physics(seed))
+        start = time.process_time()
+        rows += (played := replace(suite, seeds=range(seed, seed + 1)).run(1))
+        own.append((sum(row["robot_seconds"] for row in played), time.process_time() - start))
+    rate, their_rate = (np.divide(*np.sum(turns, axis=0)) for turns in (own, peer))
+    ratios = np.divide(*np.transpose(own)) / np.divide(*np.transpose(peer))
+    print(f"Successes: {sum(row['success'] for row in rows)} of {len(rows)}")
+    print(f"Robot seconds a CPU second: {rate:.1f}; panda-gym {their_rate:.1f}; ratio {rate / their_rate:.2f}")
+    print(f"The ratio in single turns: {ratios.min():.2f} to {ratios.max():.2f}")
+
+
+def peer_physics(seed: int) -> tuple[float, float]:
+    """Robot seconds and CPU seconds under random actions. Only the steps count: no resets and no pictures."""
     with closing(gymnasium.make(PEER)) as env:
-        env.action_space.seed(0)
-        spent = []
-        for seed in range(40):
-            env.reset(seed=seed)
-            spent.append(milliseconds(lambda: env.step(env.action_space.sample()), 49))
-        return float(1000 * env.unwrapped.sim.dt / np.mean(spent))
+        env.action_space.seed(seed)
+        spent = 0.0
+        for episode in range(PEER_EPISODES):
+            env.reset(seed=PEER_EPISODES * seed + episode)
+            actions = [env.action_space.sample() for _ in range(PEER_STEPS)]
+            start = time.process_time()
+            for action in actions:
+                env.step(action)
+            spent += time.process_time() - start
+        return PEER_EPISODES * PEER_STEPS * env.unwrapped.sim.dt, spent
 
 
 def peer_frame() -> float:
     with closing(gymnasium.make(PEER, render_width=SMALL[0], render_height=SMALL[1])) as env:
         env.reset(seed=0)
-        return milliseconds(env.render, 30)
+        return milliseconds(env.render, 10)
 
 
 def seeing(width: int, height: int) -> Profile:
@@ -84,12 +99,11 @@ def seeing(width: int, height: int) -> Profile:
     return profile.model_copy(update={"camera": camera})
 
 
-def own_frame() -> float:
-    """Colour and depth with their noise, from the home pose of every task."""
+def own_frame(task: str) -> float:
+    """Colour and depth with their noise, from the home pose."""
     profile = seeing(*SMALL)
     home = arm_for(profile).camera_pose(np.array(profile.home))
-    robots = (sh.sim(task, TEST_SEEDS, profile=profile) for task in TASKS)
-    return float(np.mean([milliseconds(partial(robot.photograph, home), 30) for robot in robots]))
+    return milliseconds(partial(sh.sim(task, TEST_SEEDS, profile=profile).photograph, home), 30)
 
 
 def throughput(suite: Suite, warm_up: Suite, workers: int) -> float:
