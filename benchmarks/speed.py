@@ -7,7 +7,6 @@ os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ import tyro
 
 import surehand as sh
 from surehand.evaluation.parallel import Pool
-from surehand.evaluation.suite import Suite
+from surehand.evaluation.suite import Suite, play
 from surehand.robot.arm import arm_for
 from surehand.robot.profile import DEFAULT_PROFILE, Profile
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
@@ -33,11 +32,12 @@ def main(seeds: int = 10) -> None:
     suite = Suite(tuple(TASKS), ("threshold",), scenes, "mujoco", {})
     warm_up = Suite(tuple(TASKS), ("threshold",), range(1), "mujoco", {})
     warm_up.run(1)
-    simulation(suite)
+    with closing(gymnasium.make(PEER, render_width=SMALL[0], render_height=SMALL[1])) as env:
+        simulation(suite, env)
+        frame, their_frame = np.mean([(own_frame(task), milliseconds(env.render, 10)) for task in TASKS], axis=0)
+    print(f"Milliseconds a frame at {SMALL}: {frame:.1f}; panda-gym {their_frame:.1f}; ratio {their_frame / frame:.1f}")
     one, two = throughput(suite, warm_up, 1), throughput(suite, warm_up, 2)
     print(f"Episodes a second: {one:.2f} with one worker, {two:.2f} with two; ratio {two / one:.2f}")
-    frame, their_frame = np.mean([(own_frame(task), peer_frame()) for task in TASKS], axis=0)
-    print(f"Milliseconds a frame at {SMALL}: {frame:.1f}; panda-gym {their_frame:.1f}; ratio {their_frame / frame:.1f}")
     for size in (320, 240), (640, 480):
         waits = [
             wait for task in TASKS for seed in scenes for wait in pauses(sh.sim(task, seed, profile=seeing(*size)))
@@ -55,13 +55,13 @@ def milliseconds(work: Callable[[], Any], times: int) -> float:
     return 1000 * (time.process_time() - start) / times
 
 
-def simulation(suite: Suite) -> None:
+def simulation(suite: Suite, env: Any) -> None:
     """The two take turns, a seed at a time, because a shared machine's speed drifts within a minute."""
     rows, own, peer = [], [], []
     for seed in suite.seeds:
-        peer.append(peer_physics(seed))
+        peer.append(peer_physics(env, seed))
         start = time.process_time()
-        rows += (played := replace(suite, seeds=range(seed, seed + 1)).run(1))
+        rows += (played := [row for task in suite.tasks for row in play((task, seed, suite))])
         own.append((sum(row["robot_seconds"] for row in played), time.process_time() - start))
     rate, their_rate = (np.divide(*np.sum(turns, axis=0)) for turns in (own, peer))
     ratios = np.divide(*np.transpose(own)) / np.divide(*np.transpose(peer))
@@ -70,25 +70,18 @@ def simulation(suite: Suite) -> None:
     print(f"The ratio in single turns: {ratios.min():.2f} to {ratios.max():.2f}")
 
 
-def peer_physics(seed: int) -> tuple[float, float]:
+def peer_physics(env: Any, seed: int) -> tuple[float, float]:
     """Robot seconds and CPU seconds under random actions. Only the steps count: no resets and no pictures."""
-    with closing(gymnasium.make(PEER)) as env:
-        env.action_space.seed(seed)
-        spent = 0.0
-        for episode in range(PEER_EPISODES):
-            env.reset(seed=PEER_EPISODES * seed + episode)
-            actions = [env.action_space.sample() for _ in range(PEER_STEPS)]
-            start = time.process_time()
-            for action in actions:
-                env.step(action)
-            spent += time.process_time() - start
-        return PEER_EPISODES * PEER_STEPS * env.unwrapped.sim.dt, spent
-
-
-def peer_frame() -> float:
-    with closing(gymnasium.make(PEER, render_width=SMALL[0], render_height=SMALL[1])) as env:
-        env.reset(seed=0)
-        return milliseconds(env.render, 10)
+    env.action_space.seed(seed)
+    spent = 0.0
+    for episode in range(PEER_EPISODES):
+        env.reset(seed=PEER_EPISODES * seed + episode)
+        actions = [env.action_space.sample() for _ in range(PEER_STEPS)]
+        start = time.process_time()
+        for action in actions:
+            env.step(action)
+        spent += time.process_time() - start
+    return PEER_EPISODES * PEER_STEPS * env.unwrapped.sim.dt, spent
 
 
 def seeing(width: int, height: int) -> Profile:
