@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from surehand.errors import InputError
 
 PACKAGE = Path(__file__).parent
@@ -118,6 +120,18 @@ def fingerprint() -> str:
         if path.suffix in (".py", ".toml", ".json", ".safetensors"):
             digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for results that can be made again. SUREHAND_CACHE replaces the user's cache folder."""
+    folder = Path(os.environ.get("SUREHAND_CACHE") or user_cache_path("surehand")) / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot create the cache {folder}: {error.strerror}. Set SUREHAND_CACHE to a folder that you can write to."
+        ) from None
+    return folder
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
