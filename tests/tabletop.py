@@ -10,11 +10,12 @@ sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 
 import clutter
 import real_frames
+import real_queries
 
 from surehand.robot.frame import Frame
 from surehand.robot.poses import look_at, yawed
 
-__all__ = ["RGBD", "clutter", "needs_real_frames", "photographed", "real_frames", "standing"]
+__all__ = ["RGBD", "clutter", "needs_real_frames", "photographed", "real_frames", "real_queries", "standing"]
 
 RGBD = Path(__file__).parents[2] / "shared" / "data" / "rgbd"
 needs_real_frames = pytest.mark.skipif(not RGBD.is_dir(), reason="../shared/data/rgbd is not beside this checkout")
