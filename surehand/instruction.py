@@ -15,7 +15,8 @@ EXAMPLE = "Say something like 'put the red can in the bin'."
 _VERB = r"(?:put|place|move|drop|pick ?up|pick|fetch|get|take|grab|bring)(?: me)?"
 _BIN = r"(?:(?:up )?and (?:put|place|drop) it )?(?:in|into|in to|to|inside) (?:the )?bin"
 _SENTENCE = re.compile(
-    rf"(?:please )?(?:first )?(?:{_VERB}(?: |$))?(?:(?:the|a|an) )?(?P<words>.*?)(?: {_BIN}| up)?(?: please)?"
+    rf"(?:please )?(?:first (?!aid ))?(?P<verb>{_VERB}(?: |$))?(?P<article>(?:the|a|an) )?"
+    rf"(?P<words>.*?)(?: {_BIN}| up)?(?: please)?"
 )
 _LABEL = re.compile(
     rf"(?: (?:with|that has|having|bearing))?(?: (?:the|a|an))? (?P<color>{'|'.join(COLORS)}|gray) "
@@ -23,8 +24,69 @@ _LABEL = re.compile(
 )
 _QUOTED = re.compile(r'["\u201c]([^"\u201c\u201d]*)["\u201d]')
 _PUNCTUATION = re.compile(r'[,!?;"\u201c\u201d\-]|\.(?!\d)')
-_TIE = "_"  # joins the words of a name, so that none of them is read as grammar
-_ELSEWHERE = re.compile(r"\b(?:in|into|on|onto|to|under|beside|behind|and|or|not)\b")
+_APOSTROPHE = re.compile("[\u2018\u2019\u02bc\u00b4`]")
+_TIE = "_"  # joins and encloses the words of a name, so that none of them is read as grammar
+_PLAIN = {*COLORS, *WEIGHTS, *ANY_KIND, *SYNONYMS, *SYNONYMS.values(), "bottle", "cover", "shelf"}
+_QUOTED_SENTENCE = re.compile(rf"^(?:please )?(?:first )?{_VERB} |\b(?:bin|then|don'?t|do not|never)\b| the ")
+
+# A grounder that takes free words would match what it knows and skip the rest, so that "not the red can" finds the red
+# can. The patterns below find such words in a step, after its verb, its article and the bin have been taken off.
+_NUMBER = (
+    r"two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:twen|thir|four|for|fif|six|seven|eigh|nine)t(?:een|y)"
+    r"|hundred"
+)
+_UNIT = (
+    r"(?:[mck]?[mlg]|v|w|oz|lb|ft|fl|up|x \d+|(?:milli|centi)?(?:lit|met)(?:re|er)|inch|foot|gram|kilo|ounce|pound"
+    r"|gallon|pint|quart|volt|watt|amp|pin|way|hole|port|piece|pack|sided|colou?r|tone|prong|ring|cent|euro|dollar)"
+)
+_NAMES = re.compile(
+    r"\b(?:first aid|all purpose|non (?:stick|slip|fat)|right angled?|after shave|lighter fluid|post it|flip flops?"
+    r"|harvest|digest|pair of (?:[a-z]+ )?(?:scissors|pliers|tongs|tweezers|shears|[a-z]*glasses|goggles|headphones)"
+    rf"|(?:\d+|half|{_NUMBER}) {_UNIT})\b"
+)
+"""Parts of ordinary names that look like grammar. A number before a unit is a size, and not a count."""
+_NEGATION = (
+    r"not?|non|nor|never|neither|none|nothing|cannot|[a-z]+n't|(?:do|does|is|are|wo|ca)nt|without|w/o|except|excluding"
+    r"|but|besides|instead|rather|other than|apart from|unlike|lacking|missing|minus|avoid(?:ing)?|ignor(?:e|ing)"
+)
+_CONDITION = (
+    r"if|unless|whether|when(?:ever)?|while|until|once|before|after|provided|otherwise|else|maybe|where|how|why|you"
+    r"|^(?:which|what|who|is|are|do|does)"
+)
+_COUNT = (
+    rf"{_NUMBER}|both|all|every(?:thing)?|each|some|several|many|few|pair|couple|dozen|half|another|either|remaining"
+    r"|multiple|lots? of|twice|again|^rest|^zero|^(?:[2-9]|[1-9]\d)x?(?= )|^[1-9]\d\d+(?= .*[^s]s\b)|(?<!\d )x ?\d+$"
+)
+_COMPARISON = (
+    r"first|second|third|(?:four|fif|six|seven|eigh|nin|ten)th|\d+(?:st|nd|rd|th)|last|previous|others?|same|different"
+    r"|than|more|less|least|[a-z]*most|best|worst|nearest|[a-z]{3,}(?<!r)est|lighter(?= (?!with))|(?:tall|short|bigg"
+    r"|small|larg|long|wid|narrow|thinn|thick|heavi|full|empti|near|clos|f[au]rth|high|low|dark|bright|new|old)er"
+)
+_RELATION = (
+    r"left|right|next|near(?:by)?|beside|between|behind|above|below|under(?:neath)?|beneath|over|atop|inside|outside"
+    r"|from|at|by|against|among|opposite|touching|adjacent|^(?:top|bottom|front|back|rear|middle|cent(?:re|er)|upper|far)"
+)
+_ELSEWHERE = r"in|into|on|onto|to|towards?|and|or|plus(?= )|also|as well|away|aside|out|off|down|back$|here|there"
+_PRONOUN = r"it|them|they|these|those|this|ones|^that|that(?= one|$)"
+_NOT_FOLLOWED = tuple(
+    (re.compile(rf"\b(?:{pattern})\b"), cause)
+    for pattern, cause in (
+        (_NEGATION, "is a negation. Name the object that you do want"),
+        (_CONDITION, "makes a condition or a question. Give a plain command"),
+        (_COUNT, "is a count. Name one object in each step, and join steps with 'then'"),
+        (_COMPARISON, "orders or compares objects. Describe the object by its own looks"),
+        (_RELATION, "is a place or a relation. Describe the object by its own looks"),
+        (_ELSEWHERE, "adds an object or a place. The only destination is the bin. Join steps with 'then'"),
+        (_PRONOUN, "does not say which object. Name it"),
+    )
+)
+_OTHER_VERB = re.compile(
+    r"^(?:throw|toss|stack|give|hand(?= me)|pass|push|pull|open|close|pour|turn|flip|shake|lift|hold|keep|leave|skip"
+    r"|stop|find|show|count|sort|remove|discard|crush|wash|[a-z]+(?= an? ))(?= )"
+)
+"""Only for a step with no verb and no article: "the push pin" and "the vitamin a bottle" are names."""
+_BEFORE_ARTICLE = re.compile(r"\b(?!(?:with|of|has|having|bearing|containing|is|only|just) )[a-z']+(?= the )")
+"""Any other word before "the" is a verb or a relation, whether or not it is listed above."""
 
 
 @dataclass(frozen=True)
@@ -44,32 +106,63 @@ class Query:
 
 
 def parse(instruction: str) -> tuple[Query, ...]:
-    """The objects to put in the bin, in order. Steps are joined by "then"."""
+    """The objects to put in the bin, in order. Steps are joined by "then". What cannot be followed is refused."""
     if not isinstance(instruction, str):
         raise InputError(f"An instruction is text, not {instruction!r}. {EXAMPLE}")
-    text = " ".join(_PUNCTUATION.sub(" ", _QUOTED.sub(_tied, instruction.lower())).split())
+    text = _spaced(_QUOTED.sub(_tied, _APOSTROPHE.sub("'", instruction.lower())))
     return tuple(_query(step.strip(), instruction) for step in re.split(r"\b(?:and )?then\b", text))
 
 
+def _spaced(text: str) -> str:
+    return " ".join(_PUNCTUATION.sub(" ", text).split())
+
+
 def _tied(quoted: re.Match[str]) -> str:
-    """A name in quotes, such as "salt and pepper shaker". Quotes round a whole instruction are only quotes."""
-    words = " ".join(_PUNCTUATION.sub(" ", quoted[1]).split())
-    is_name = _ELSEWHERE.search(words) and not re.search(rf"^(?:please )?{_VERB} |\b(?:bin|then)\b", words)
-    return f" {re.sub(r'^(?:the|a|an) ', '', words).replace(' ', _TIE) if is_name else words} "
+    """A name in quotes is literal. Quotes round a whole step or plain words ("full red can") are only quotes."""
+    words, before = _spaced(quoted[1]), _spaced(quoted.string[max(0, quoted.start() - 40) : quoted.start()])
+    follows_article = re.search(r"\b(?:the|a|an)$", before)
+    is_object = follows_article or re.search(rf"\b{_VERB}$", before)
+    is_step = re.search(rf" {_BIN}$", words) or (not is_object and _QUOTED_SENTENCE.search(words))
+    name = words if follows_article else re.sub(r"^(?:the|a|an) ", "", words)
+    if is_step or _PLAIN.issuperset(_unlabelled(f" {name if is_object else _sentence(words)['words']}")):
+        return f" {words} "
+    return f" {_TIE}{name.replace(' ', _TIE)}{_TIE} "
+
+
+def _sentence(step: str) -> re.Match[str]:
+    sentence = _SENTENCE.fullmatch(step)
+    assert sentence, "Every part of the pattern is optional."
+    return sentence
+
+
+def _unlabelled(words: str) -> list[str]:
+    return _LABEL.sub("", words, count=1).replace(" that is ", " ").split()
 
 
 def _query(step: str, instruction: str) -> Query:
-    sentence = _SENTENCE.fullmatch(step)
-    words = f" {sentence['words']}" if sentence else ""
-    label = _LABEL.search(words)
-    said = _LABEL.sub("", words, count=1).replace(" that is ", " ").split()
+    sentence = _sentence(step)
+    words = f" {sentence['words']}"
+    label, said = _LABEL.search(words), _unlabelled(words)
     weights = {WEIGHTS[word] for word in said if word in WEIGHTS}
-    body = " ".join(word for word in said if word not in WEIGHTS)
+    body = " ".join(" ".join(word for word in said if word not in WEIGHTS).replace(_TIE, " ").split())
     if not body:
         raise InputError(f"{instruction!r} has a step that names no object. {EXAMPLE}")
-    if _ELSEWHERE.search(body) or len(weights) > 1:
+    if cause := "nothing is both full and empty" if len(weights) > 1 else _why_not_followed(sentence):
         raise InputError(
-            f"Cannot follow {instruction!r}: each step must name one object, and the only destination is the bin. "
-            f"{EXAMPLE} Join steps with 'then', and put a name such as \"salt and pepper shaker\" in double quotes."
+            f"Cannot follow {instruction!r}: {cause}. {EXAMPLE} Double quotes make any name literal, as in "
+            "'put the \"salt and pepper shaker\" in the bin'."
         )
-    return Query(body.replace(_TIE, " "), label["color"] if label else None, next(iter(weights), None))
+    return Query(body, label["color"] if label else None, next(iter(weights), None))
+
+
+def _why_not_followed(sentence: re.Match[str]) -> str | None:
+    """The first word of a step that does not describe one object, and what to say instead."""
+    words = re.sub(rf"(?<!\S){_TIE}\S+", _TIE, sentence["words"])
+    words = _NAMES.sub(_TIE, _LABEL.sub(lambda label: label[0].removesuffix(" on it"), f" {words}", count=1).strip())
+    for pattern, cause in _NOT_FOLLOWED:
+        if found := pattern.search(words):
+            return f"{found[0]!r} {cause}"
+    verb = None if sentence["verb"] or sentence["article"] else _OTHER_VERB.search(words)
+    if found := verb or _BEFORE_ARTICLE.search(words):
+        return f"{found[0]!r} is not understood here. The robot only puts objects in the bin, one in each step"
+    return None
