@@ -27,8 +27,10 @@ from surehand.sim_envs.cell import (
     PAD_COLOR,
     TABLE,
 )
+from surehand.sim_envs.mesh_drawing import draw_meshes
 from surehand.sim_envs.scene import Lighting, Scene
 from surehand.sim_envs.shapes import Part
+from surehand.sim_envs.table_texture import table_colors
 from surehand.sim_envs.world import FAR, Rendering
 
 NEAR = 0.005  # metres; nothing nearer is drawn
@@ -49,7 +51,8 @@ class Snapshot:
 class Camera:
     """Draws snapshots in a simulation of its own, so that drawing cannot disturb the physics.
 
-    The renderer lights white surfaces; colours and labels are multiplied in afterwards.
+    The renderer lights white surfaces; colours and labels are multiplied in afterwards. Mesh files are left to
+    `draw_meshes`, which filters their textures and is many times quicker.
     """
 
     def __init__(self, scene: Scene, profile: Profile) -> None:
@@ -62,7 +65,7 @@ class Camera:
         ]
         with scratch_files() as write:  # near things first: the renderer does not shade what is already hidden
             self._robot = robot = load_robot(self._client, profile, "visual", write)
-            self._objects = [self._add(item.parts(), write) for item in scene.objects]
+            self._objects = [self._add([] if item.mesh else item.parts(), write) for item in scene.objects]
             self._cell = fixed = [self._add([_as_part(box)], write) for box, _ in cell]
         for link in (-1, *robot.links.values()):
             self._client.changeVisualShape(robot.body, link, rgbaColor=WHITE)
@@ -73,7 +76,7 @@ class Camera:
         self._colors[robot.body, np.add(robot.fingers, 1)] = FINGER_COLOR
         self._colors[robot.body, [robot.links[pad] + 1 for pad in PADS]] = PAD_COLOR
         self._colors[robot.body, robot.links[HOUSING] + 1] = HOUSING_COLOR
-        colors = [*(item.color for item in scene.objects), *(color for _, color in cell), BACKDROP]
+        colors = [*(item.plain_color for item in scene.objects), *(color for _, color in cell), BACKDROP]
         self._colors[[*self._objects, *fixed, -1]] = np.array(colors)[:, None]
         self._colors[:-1] *= scene.lighting.tint
         self._indices = np.full(len(self._colors), -1)
@@ -91,27 +94,38 @@ class Camera:
         albedo, index = self._colors[body, link], self._indices[body]
 
         rays = pixel_rays(K, *shape)
+        normals, to_light = _normals(depth, rays, K), unit(np.array(light.direction)) @ T_base_camera[:3, :3]
+        for patch in draw_meshes(scene.objects, snapshot.T_base_objects, T_base_camera, K, depth, glass=False):
+            at, lit = np.unravel_index(patch.pixels, shape), np.maximum(patch.normals @ to_light, 0)
+            albedo[at], index[at], normals[at], missed[at] = patch.colors * light.tint, patch.number, patch.normals, 0
+            shade[at] = light.ambient + light.diffuse * (BOUNCED + (1 - BOUNCED) * lit)
+        if light.texture is not None:
+            top = (body == self._cell[-2]) & (index < 0)
+            albedo[top] = table_colors(light.texture, np.flatnonzero(top), T_base_camera, K, shape[1]) * light.tint
         for number, item in enumerate(scene.objects):
             if item.label is not None:
                 rows, columns = np.nonzero(index == number)
                 T_object_camera = invert(snapshot.T_base_objects[number]) @ T_base_camera
                 on = item.on_label(transform(T_object_camera, rays[rows, columns] * depth[rows, columns, None]))
                 albedo[rows[on], columns[on]] = np.multiply(item.label.color, light.tint)
-        normals = _normals(depth, rays, K)
         facing = np.abs(np.einsum("ijk,ijk->ij", normals, rays)) / np.sqrt(np.einsum("ijk,ijk->ij", rays, rays))
-        halfway = unit(unit(np.array(light.direction)) @ T_base_camera[:3, :3] - (0, 0, 1)).astype(np.float32)
+        halfway = unit(to_light - (0, 0, 1)).astype(np.float32)
         shine = GLOSS * np.maximum(normals @ halfway, 0) ** GLOSS_POWER
         shade[missed], shine[missed], facing[missed] = 1, 0, 0
         rgb = albedo * shade[..., None] + shine[..., None]
 
         if any(item.transparent for item in scene.objects):
             self._arrange(snapshot, T_base_camera, glass=True)
-            behind_glass = self._draw(T_base_camera, K, shape, light)[1] < depth
+            glass = self._draw(T_base_camera, K, shape, light)[1]
+            draw_meshes(scene.objects, snapshot.T_base_objects, T_base_camera, K, glass, glass=True)
+            behind_glass = glass < depth
             rgb[behind_glass] += GLASS_OPACITY * (GLASS_TINT - rgb[behind_glass])
             facing[behind_glass] = 0
         return Rendering(rgb, depth, facing, index)
 
     def _add(self, parts: list[Part], write: Write) -> int:
+        if not parts:
+            return int(self._client.createMultiBody())
         path = write(".obj", surface_obj(part for part in parts if part.visible))
         visual = self._client.createVisualShape(pybullet.GEOM_MESH, fileName=path, rgbaColor=WHITE)
         return int(self._client.createMultiBody(baseVisualShapeIndex=visual))

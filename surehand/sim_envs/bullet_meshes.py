@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.spatial import ConvexHull, HalfspaceIntersection
 
-from surehand.robot.poses import Array, transform, unit, yawed
+from surehand.robot.poses import Array, transform, unit
 from surehand.sim_envs.shapes import Part
 
 SIDES, RINGS = 32, 12  # round a shape and from pole to pole: a 50 mm ball is true to 0.4 mm
@@ -20,7 +20,7 @@ def triangles(part: Part) -> Array:
     else:
         shape = _UNIT[part.shape]
         local = np.concatenate([shape[..., :3] * part.half, unit(shape[..., 3:] / part.half)], axis=-1)
-    T = yawed(part.center, part.yaw)
+    T = part.T_object_part
     return np.concatenate([transform(T, local[..., :3]), local[..., 3:] @ T[:3, :3].T], axis=-1)
 
 

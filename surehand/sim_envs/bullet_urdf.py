@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 import pybullet
 
-from surehand.robot.poses import Array, invert, pose, shifted, unit, yawed
+from surehand.robot.poses import Array, invert, pose, shifted, unit
 from surehand.robot.profile import Profile
 from surehand.robot.urdf import add_inertial, add_shape, beyond, linked, origin_of, robot_tree, set_origin, text, vector
 from surehand.sim_envs.bullet_client import Client, Write
@@ -19,8 +19,8 @@ from surehand.sim_envs.shapes import Part
 MARGIN = 0.001  # metres by which Bullet grows a mesh on every side; no primitive can be thinner than twice this
 HOUSING, PADS = "surehand/housing", ("surehand/pad0", "surehand/pad1")
 HOUSING_MASS, PAD_MASS = 0.05, 0.002  # kg
-# The square of a unit shape's radius of gyration about a plane through its centre. A mesh counts as its box.
-_SPREAD = {"cylinder": (1 / 4, 1 / 4, 1 / 3), "ellipsoid": (1 / 5,) * 3, "box": (1 / 3,) * 3, "mesh": (1 / 3,) * 3}
+# The square of a unit shape's radius of gyration about a plane through its centre.
+_SPREAD = {"cylinder": (1 / 4, 1 / 4, 1 / 3), "ellipsoid": (1 / 5,) * 3, "box": (1 / 3,) * 3}
 
 
 def robot_urdf(profile: Profile, role: str, write: Write) -> str:
@@ -68,20 +68,20 @@ def robot_urdf(profile: Profile, role: str, write: Write) -> str:
 def center_of_mass(item: SceneObject) -> Array:
     """(3,) metres in the object's frame. Bullet puts a body's origin here."""
     parts = item.parts()
-    return _shares(parts) @ np.array([part.center for part in parts])
+    return _shares(parts) @ np.array([_mass_properties(part)[0] for part in parts])
 
 
 def object_urdf(item: SceneObject, write: Write) -> str:
     """The object's solid parts as one link, whose origin is the centre of mass."""
     robot = Element("robot", name="object")
     link, parts, center = SubElement(robot, "link", name="object"), item.parts(), center_of_mass(item)
-    squares = [np.square(part.half) * _SPREAD[part.shape] + np.square(part.center - center) for part in parts]
+    squares = [own + np.square(middle - center) for middle, own in map(_mass_properties, parts)]
     spread = item.kilograms * _shares(parts) @ np.array(squares)
     add_inertial(link, 0.0 if item.fixed else item.kilograms, np.eye(4), spread.sum() - spread)
     for part in (part for part in parts if part.solid):
         half = np.maximum(part.half, MARGIN)
         # A sheet that is too thin grows downwards, so that what stands on it stays at its height.
-        T = shifted(yawed(part.center - center, part.yaw), (0, 0, part.half[2] - half[2]))
+        T = shifted(shifted(part.T_object_part, -center), (0, 0, part.half[2] - half[2]))
         if part.shape == "box":
             add_shape(link, "collision", T, "box", size=text(2 * half))
         elif part.shape == "cylinder":
@@ -89,7 +89,8 @@ def object_urdf(item: SceneObject, write: Write) -> str:
         elif part.shape == "ellipsoid" and min(part.half) == max(part.half):
             add_shape(link, "collision", T, "sphere", radius=str(half[0]))
         else:
-            hull = hull_obj(triangles(part)[..., :3].reshape(-1, 3) - center, MARGIN)
+            points = part.mesh.hull.points + part.center if part.mesh else triangles(part)[..., :3].reshape(-1, 3)
+            hull = hull_obj(points - center, MARGIN)
             add_shape(link, "collision", np.eye(4), "mesh", filename=write(".obj", hull))
     return tostring(robot, encoding="unicode")
 
@@ -100,6 +101,14 @@ def _inset_hull(path: str, scale: tuple[float, ...]) -> str:
     client = Client()
     body = client.createMultiBody(0, client.createCollisionShape(pybullet.GEOM_MESH, fileName=path))
     return hull_obj(np.array(client.getMeshData(body)[1]) * scale, MARGIN)
+
+
+def _mass_properties(part: Part) -> tuple[Array, Array]:
+    """The centre of a part's mass, and its variance along each of the object's axes."""
+    if part.mesh is not None:
+        center, covariance = part.mesh.mass_properties
+        return center + part.center, covariance.diagonal()
+    return np.array(part.center), np.square(part.T_object_part[:3, :3]) @ (np.square(part.half) * _SPREAD[part.shape])
 
 
 def _shares(parts: list[Part]) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from surehand.robot.poses import Array, invert, transform
+from surehand.robot.poses import Array, invert, pose, transform
 from surehand.sim_envs.shapes import Part
 
 BOX, CYLINDER, ELLIPSOID = range(3)
@@ -14,11 +14,17 @@ _SHAPES = {"box": BOX, "mesh": BOX, "cylinder": CYLINDER, "ellipsoid": ELLIPSOID
 
 
 class Solid:
-    """Primitives, none of them yawed, or one mesh."""
+    """Primitives, all turned alike, or one mesh."""
 
     def __init__(self, parts: Sequence[Part], T_base_object: Array) -> None:
-        self._rows = np.array([(*part.center, *part.half, _SHAPES[part.shape]) for part in parts], float)
-        self._T_object_base, self._mesh = invert(T_base_object), parts[0].mesh
+        if parts[0].orientation is None:
+            centers = [part.center for part in parts]
+        else:  # work in the frame in which the parts are upright
+            T_object_upright = pose((0, 0, 0), parts[0].orientation)
+            centers = [tuple(part.center @ T_object_upright[:3, :3]) for part in parts]
+            T_base_object = T_base_object @ T_object_upright
+        rows = [(*center, *part.half, _SHAPES[part.shape]) for center, part in zip(centers, parts, strict=True)]
+        self._rows, self._T_object_base, self._mesh = np.array(rows, float), invert(T_base_object), parts[0].mesh
         self._center = parts[0].center
 
     def distance(self, points: Array) -> Array:
@@ -28,8 +34,7 @@ class Solid:
         _lower(self._rows, self._T_object_base, flat, least)
         if self._mesh is not None:
             local = transform(self._T_object_base, flat) - self._center
-            for plane in self._mesh.hull.equations:
-                np.maximum(least, local @ plane[:3] + plane[3], out=least)
+            _raise(self._mesh.hull.equations, local, least)
         return least.reshape(points.shape[:-1])
 
 
@@ -47,6 +52,14 @@ def _lower(rows: Array, T: Array, points: Array, least: Array) -> None:
             else:
                 distance = _beyond(math.sqrt(x * x + y * y) - a if shape == CYLINDER else _beyond(x - a, y - b), z - c)
             least[n] = min(least[n], distance)
+
+
+@njit(cache=True)
+def _raise(planes: Array, points: Array, least: Array) -> None:
+    for n in range(len(points)):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        for k in range(len(planes)):
+            least[n] = max(least[n], planes[k, 0] * x + planes[k, 1] * y + planes[k, 2] * z + planes[k, 3])
 
 
 @njit(cache=True)

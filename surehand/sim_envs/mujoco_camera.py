@@ -8,10 +8,12 @@ from numba import njit
 
 from surehand.robot.poses import Array, from_rotation, invert, transform, unit
 from surehand.sim_envs.cell import BACKDROP, GLASS_OPACITY, GLASS_TINT, GLOSS, GLOSS_POWER
+from surehand.sim_envs.mesh_drawing import draw_meshes
 from surehand.sim_envs.mujoco_model import GLASS_GROUP, OPAQUE_GROUP, object_body
 from surehand.sim_envs.mujoco_rays import cast, ray_slopes
 from surehand.sim_envs.scene import Scene
-from surehand.sim_envs.world import Rendering
+from surehand.sim_envs.table_texture import table_colors
+from surehand.sim_envs.world import FAR, Rendering
 
 
 class Camera:
@@ -24,7 +26,7 @@ class Camera:
         index_of_body[self._bodies] = range(len(self._bodies))
         # By geom, and last for a ray that meets none. The labels' colours come between.
         self._indices = np.append(index_of_body[model.geom_bodyid], np.int32(-1))
-        labels = [item.label.color if item.label else item.color for item in scene.objects]
+        labels = [item.label.color if item.label else item.plain_color for item in scene.objects]
         paints = np.vstack([model.geom_rgba[:, :3], *labels]) * scene.lighting.tint
         self._palette = np.vstack([paints, BACKDROP]).astype(np.float32)
 
@@ -34,12 +36,20 @@ class Camera:
         data.qpos[:] = qpos
         mujoco.mj_kinematics(model, data)
         geom, exact, normal = cast(model, data, OPAQUE_GROUP, T_base_camera, x, y)
-        depth, index = exact.astype(np.float32).reshape(shape), self._indices.take(geom)
-        for number, item in enumerate(self._scene.objects):
+        index, objects = self._indices.take(geom), self._scene.objects
+        poses = [from_rotation(data.xmat[body].reshape(3, 3), data.xpos[body]) for body in self._bodies]
+        textured = []  # pixels, and a colour for each
+        for patch in draw_meshes(objects, poses, T_base_camera, K, exact.reshape(shape), glass=False):
+            geom[patch.pixels], index[patch.pixels], normal[patch.pixels] = -1, patch.number, patch.normals
+            textured.append((patch.pixels, patch.colors))
+        if light.texture is not None:
+            pixels = np.flatnonzero(geom == model.geom("table").id)
+            textured.append((pixels, table_colors(light.texture, pixels, T_base_camera, K, shape[1])))
+        palette, depth = self._extended_palette(geom, textured), exact.astype(np.float32).reshape(shape)
+        for number, item in enumerate(objects):
             if item.label is not None and len(pixels := np.flatnonzero(index == number)):
-                body, z = data.body(self._bodies[number]), exact[pixels]
+                z, T_object_camera = exact[pixels], invert(poses[number]) @ T_base_camera
                 points = np.column_stack([x[pixels % len(x)] * z, y[pixels // len(x)] * z, z])
-                T_object_camera = invert(from_rotation(body.xmat.reshape(3, 3), body.xpos)) @ T_base_camera
                 geom[pixels[item.on_label(transform(T_object_camera, points))]] = model.ngeom + number
 
         geom, x, y = geom.reshape(shape), x.astype(np.float32), y.astype(np.float32)
@@ -47,13 +57,22 @@ class Camera:
         lamp = np.array([*to_light, light.ambient, *unit(to_light - (0, 0, 1)), light.diffuse], np.float32)
         grain = _grain(T_base_camera, x, y, depth) * (geom == model.geom("table").id)
         rgb, facing = np.empty((*shape, 3), np.float32), np.empty(shape, np.float32)
-        _shade(x, y, geom, normal.reshape(*shape, 3), grain, self._palette, lamp, rgb, facing)
+        _shade(x, y, geom, normal.reshape(*shape, 3), grain, palette, lamp, rgb, facing)
         if any(item.transparent for item in self._scene.objects):
             pane = cast(model, data, GLASS_GROUP, T_base_camera, *ray_slopes(K, shape))
-            behind = np.unravel_index(np.flatnonzero((pane.geom >= 0) & (pane.depth < exact)), shape)
+            draw_meshes(objects, poses, T_base_camera, K, pane.depth.reshape(shape), glass=True)
+            behind = np.unravel_index(np.flatnonzero(pane.depth < np.minimum(exact, FAR)), shape)
             rgb[behind] += GLASS_OPACITY * (GLASS_TINT - rgb[behind])
             facing[behind] = 0
         return Rendering(rgb, depth, facing, index.reshape(shape))
+
+    def _extended_palette(self, paint: Array, textured: list[tuple[Array, Array]]) -> Array:
+        """The palette with a row for each textured pixel, at which `paint` is made to point."""
+        if not textured:
+            return self._palette
+        pixels, colors = (np.concatenate(column) for column in zip(*textured, strict=True))
+        paint[pixels] = len(self._palette) - 1 + np.arange(len(pixels))
+        return np.vstack([self._palette[:-1], colors * self._scene.lighting.tint, self._palette[-1]], dtype=np.float32)
 
 
 def _grain(T_base_camera: Array, x: Array, y: Array, depth: Array) -> Array:

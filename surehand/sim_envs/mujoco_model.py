@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from surehand.robot.model import TOOL_SITE, placement, robot_spec
-from surehand.robot.poses import from_rotation, invert, shifted, yawed
+from surehand.robot.poses import from_rotation, invert, shifted
 from surehand.robot.profile import Box, Profile
 from surehand.sim_envs.cell import (
     BIN_COLOR,
@@ -148,27 +148,27 @@ def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
     if not item.fixed:
         body.add_freejoint()
     parts = item.parts()
+    group = HIDDEN_GROUP if item.mesh else GLASS_GROUP if item.transparent else OPAQUE_GROUP  # see `draw_meshes`
     volumes = np.array([math.prod(part.half) * part.solid for part in parts])
     for number, (part, mass) in enumerate(zip(parts, item.kilograms * volumes / volumes.sum(), strict=True)):
         body.add_geom(
             **_shape(spec, f"{name}/{number}", part),
             mass=mass,
-            rgba=(*item.color, 1),
-            group=HIDDEN_GROUP if not part.visible else GLASS_GROUP if item.transparent else OPAQUE_GROUP,
+            rgba=(*item.plain_color, 1),
+            group=group if part.visible else HIDDEN_GROUP,
             contype=int(part.solid),
             conaffinity=int(part.solid),
             condim=3 if item.kind == "box" else 6,
             friction=(item.friction, SPIN_FRICTION, ROLL_FRICTION),
             **FIRM,
-            **placement(yawed(part.center, part.yaw)),
+            **placement(part.T_object_part),
         )
 
 
 def _shape(spec: mujoco.MjSpec, name: str, part: Part) -> dict[str, Any]:
     """The geom attributes that give a part its shape. A mesh is added to `spec` as `name`."""
     if part.mesh is not None:
-        mesh = spec.add_mesh(name=name, uservert=part.mesh.vertices.ravel(), userface=part.mesh.faces.ravel())
-        mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_CONVEX  # scans are seldom watertight
+        spec.add_mesh(name=name, uservert=part.mesh.hull.points.ravel())
         return {"type": mujoco.mjtGeom.mjGEOM_MESH, "meshname": name}
     is_sphere = part.shape == "ellipsoid" and min(part.half) == max(part.half)
     return {

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 
 from surehand.robot.poses import Array
+from surehand.sim_envs.mesh import spread_directions
 from surehand.sim_envs.scene import Placed
-from surehand.sim_envs.shapes import Part, spread_directions
+from surehand.sim_envs.shapes import Part
 
 _DIRECTIONS = spread_directions(200)
 _NUDGES = 0.4 * 0.7 ** np.arange(16)  # radians round the best direction so far, ending at 2 mrad
@@ -38,4 +39,4 @@ def _depth(a: Part, T_base_a: Array, b: Part, T_base_b: Array, tolerance: float)
 
 
 def _normals(part: Part) -> Array:
-    return _DIRECTIONS[:6] if part.mesh is None else part.mesh.hull.equations[:, :3]
+    return _DIRECTIONS[:6] @ part.T_object_part[:3, :3].T if part.mesh is None else part.mesh.hull.equations[:, :3]

@@ -1,22 +1,24 @@
 """A scene: what stands on the table, what is asked, and which object answers it."""
 
 import math
+import re
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from surehand.errors import InputError, describe, pick, unknown
 from surehand.instruction import ANY_KIND, FULL_DENSITY, SYNONYMS, Query, parse
-from surehand.robot.poses import Array, transform, yawed
+from surehand.robot.poses import Array, invert, transform, yawed
 from surehand.robot.record import Record, Vec3
 from surehand.sim_envs import scene_values as values
 from surehand.sim_envs.distance import Solid
 from surehand.sim_envs.mesh_file import MeshSource, mesh_part
 from surehand.sim_envs.scene_values import Angle, Direction, Extents, Flag, Name, Rgb, Share, Spot
-from surehand.sim_envs.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part
+from surehand.sim_envs.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part, turned
 
 DENSITY = 450.0  # kg a cubic metre of bounding box, when a scene gives no mass
 UNNAMED_KIND = ANY_KIND[0]  # of a mesh that gives none
@@ -25,6 +27,11 @@ UNNAMED_KIND = ANY_KIND[0]  # of a mesh that gives none
 def color_name(rgb: Vec3) -> str:
     """The nearest named colour."""
     return min(COLORS, key=lambda name: math.dist(COLORS[name], rgb))
+
+
+def _spelling(phrase: str) -> str:
+    """What is left of a phrase without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", phrase.lower())
 
 
 class _Keyed(Record):
@@ -60,9 +67,10 @@ class SceneObject(_Checked):
     """Given as the path of a file, which is read at once."""
     kind: Name = UNNAMED_KIND
     """One of `KINDS`; with a mesh, any word that is true of it."""
-    color: Rgb = COLORS["white"]
+    color: Rgb | None = Field(default=None, validate_default=True)
+    """Left out, it is the mesh's own colour, or white. It stays None for a mesh with a texture or several colours."""
     size: Extents | None = None
-    """Full extents in metres."""
+    """Full extents in metres, before `orientation`."""
     position: Spot | None = None
     on: Name | None = None
     """The object that this one rests on. With no `position` it is centred there."""
@@ -74,6 +82,21 @@ class SceneObject(_Checked):
     transparent: Flag = False
     """It returns no depth."""
     label: Label | None = None
+    orientation: values.Orientation | None = None
+    """An xyzw quaternion that turns the shape before it is centred and stood on its support. `yaw` follows it."""
+    height: values.Height = 0.0
+    """Metres from its support up to its lowest point, for an object that leans on others."""
+    names: values.Phrases = ()
+    """Phrases that are true of it, such as "tomato soup can"."""
+
+    @field_validator("color")
+    @classmethod
+    def _own_color(cls, color: Vec3 | None, info: ValidationInfo) -> Vec3 | None:
+        if color is not None or (mesh := info.data.get("mesh")) is None:
+            return color or COLORS["white"]
+        for problem in mesh.problems:
+            warnings.warn(f"{problem} The object is drawn without it.", RuntimeWarning, stacklevel=1)
+        return mesh.color
 
     @field_validator("kind")
     @classmethod
@@ -94,50 +117,73 @@ class SceneObject(_Checked):
             self._check_proportions()
         elif self.size is None:
             self.mesh.check_metres()
-        values.check_kilograms(self.kilograms, self.extents)
+        values.check_kilograms(self.kilograms, self.own_size)
         return self
 
     def _check_proportions(self) -> None:
-        if KINDS[self.kind].round and not math.isclose(*self.extents[:2], rel_tol=1e-5, abs_tol=1e-8):
+        if KINDS[self.kind].round and not math.isclose(*self.own_size[:2], rel_tol=1e-5, abs_tol=1e-8):
             raise ValueError(f"size: a {self.kind} is round, so its first two extents must be equal")
-        if any(min(part.half) <= 0 or part.center[2] < 0 for part in self.parts()):
+        if any(min(part.half) <= 0 or part.center[2] < 0 for part in KINDS[self.kind].parts(*self.own_size)):
             usual = list(KINDS[self.kind].size)
-            raise ValueError(f"size: {list(self.extents)} is too small for a {self.kind}, whose usual size is {usual}")
+            raise ValueError(f"size: {list(self.own_size)} is too small for a {self.kind}, whose usual size is {usual}")
 
     @property
-    def extents(self) -> Vec3:
+    def own_size(self) -> Vec3:
+        """Full extents in metres, before `orientation`."""
         return self.size or (self.mesh.extents if self.mesh else KINDS[self.kind].size)
 
     @property
-    def kilograms(self) -> float:
-        return self.mass or DENSITY * math.prod(self.extents)
+    def extents(self) -> Vec3:
+        """Full extents in metres, after `orientation` and before `yaw`."""
+        if self.orientation is None:
+            return self.own_size
+        if self.mesh is None:
+            return turned(KINDS[self.kind], self.own_size, self.orientation)[1]
+        x, y, z = self.parts()[0].half
+        return 2 * x, 2 * y, 2 * z
 
     @property
-    def color_name(self) -> str:
-        return color_name(self.color)
+    def kilograms(self) -> float:
+        return self.mass or DENSITY * math.prod(self.own_size)
+
+    @property
+    def plain_color(self) -> Vec3:
+        """Its colour where a texture cannot be shown."""
+        return self.color or COLORS["white"]
+
+    @property
+    def color_name(self) -> str | None:
+        return color_name(self.color) if self.color else None
 
     @property
     def words(self) -> str:
-        return f"{self.color_name} {self.kind}"
+        return self.names[0] if self.names else f"{self.color_name or ''} {self.kind}".strip()
 
     def fits(self, query: Query) -> bool:
         """Whether the words are true of it."""
         true_of_it = {self.color_name, self.kind, *ANY_KIND}
         label = self.label and color_name(self.label.color)
-        weight = "full" if self.kilograms / np.prod(self.extents) > FULL_DENSITY else "empty"
+        weight = "full" if self.kilograms / np.prod(self.own_size) > FULL_DENSITY else "empty"
         named = all(SYNONYMS.get(word, word) in true_of_it for word in query.body.split())
+        named = named or _spelling(query.body) in map(_spelling, self.names)
         return named and query.label in (None, label) and query.weight in (None, weight) and not self.transparent
 
     def on_label(self, points: Array) -> Array:
-        """Which surface points (N, 3), in the object's frame, its label covers."""
+        """Which surface points (N, 3), in the object's frame, its label covers. It turns with a primitive."""
         if self.label is None:
             return np.zeros(len(points), bool)
+        if self.orientation and not self.mesh:
+            points = transform(invert(turned(KINDS[self.kind], self.own_size, self.orientation)[2]), points)
         turn = np.arctan2(points[:, 1], points[:, 0]) + self.yaw - self.label.facing
-        height = points[:, 2] / self.extents[2]
+        height = points[:, 2] / (self.extents if self.mesh else self.own_size)[2]
         return (np.cos(turn) > np.cos(LABEL_HALF_ANGLE)) & (height > LABEL_BAND[0]) & (height < LABEL_BAND[1])
 
     def parts(self) -> list[Part]:
-        return [mesh_part(self.mesh, self.extents)] if self.mesh else KINDS[self.kind].parts(*self.extents)
+        if self.mesh:
+            return [mesh_part(self.mesh, self.own_size, self.orientation)]
+        if self.orientation:
+            return list(turned(KINDS[self.kind], self.own_size, self.orientation)[0])
+        return KINDS[self.kind].parts(*self.own_size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,8 +234,8 @@ class Placed:
 def stand(item: SceneObject, support: Placed | None = None) -> Placed:
     """Put an object on the table, or on top of `support`."""
     if support is None:
-        return Placed(item, yawed((*(item.position or ()), 0.0), item.yaw))
-    return Placed(item, yawed((*(item.position or support.center[:2]), support.top), item.yaw))
+        return Placed(item, yawed((*(item.position or ()), item.height), item.yaw))
+    return Placed(item, yawed((*(item.position or support.center[:2]), support.top + item.height), item.yaw))
 
 
 class Lighting(_Checked):
@@ -199,6 +245,8 @@ class Lighting(_Checked):
     diffuse: Share = 0.55
     tint: Rgb = (1.0, 1.0, 1.0)
     table: Rgb = (0.62, 0.52, 0.40)
+    texture: values.Seed | None = None
+    """The seed of a patterned table top, which replaces the colour `table`."""
 
 
 class Event(_Checked):

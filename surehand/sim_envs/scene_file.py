@@ -33,7 +33,9 @@ def save_scene(scene: Scene, path: str | Path) -> None:
     """Write a file that loads back equal. Meshes are not copied: the file points to them where they are."""
     path = Path(path)
     data = scene.model_dump(mode="json", exclude_defaults=True)
-    for item in data.get("objects", ()):
+    for item, source in zip(data.get("objects", ()), scene.objects, strict=True):
+        if source.color == (source.mesh.color if source.mesh else COLORS["white"]):
+            item.pop("color", None)
         if "mesh" in item:
             item["mesh"] = Path(os.path.relpath(item["mesh"], path.parent.resolve())).as_posix()
         for colored in (item, item.get("label", {})):

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 from pydantic.fields import FieldInfo
 
 from surehand.errors import pick, unknown
+from surehand.robot.poses import UNIT_TOLERANCE
 from surehand.sim_envs.shapes import COLORS
 
 # Metres. Beyond these a number is in another unit: nothing on a table is so large, so far away or so small.
@@ -123,6 +124,19 @@ def _direction(value: Any) -> tuple[float, ...]:
     return direction
 
 
+def _quaternion(value: Any) -> tuple[float, ...]:
+    quaternion = _numbers(value, 4, "a quaternion [x, y, z, w]")
+    if abs(math.hypot(*quaternion) - 1) > UNIT_TOLERANCE:
+        raise ValueError(f"{listed(quaternion)} is not 1 long; give a unit quaternion, such as [0.707, 0, 0, 0.707]")
+    return quaternion
+
+
+def _seed(value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
+        raise ValueError(f"{_shown(value)} is no seed; give a whole number from 0 up, with no quotes")
+    return int(value)
+
+
 def _rgb(value: Any) -> tuple[float, ...]:
     if isinstance(value, str):
         return COLORS[pick("colour", value, COLORS)]
@@ -149,6 +163,10 @@ def _names(value: Any) -> str | tuple[str, ...]:
     return tuple(_name(item) for item in value) if isinstance(value, list | tuple) else _name(value)
 
 
+def _phrases(value: Any) -> tuple[str, ...]:
+    return tuple(_name(item) for item in (value if isinstance(value, list | tuple) else [value]))
+
+
 def _flag(value: Any) -> bool:
     if isinstance(value, str) and value.strip().lower() in ("true", "yes", "false", "no"):
         return value.strip().lower() in ("true", "yes")
@@ -160,14 +178,18 @@ def _flag(value: Any) -> bool:
 Text = Annotated[str, BeforeValidator(_text)]
 Name = Annotated[str, BeforeValidator(_name)]
 Names = Annotated[str | tuple[str, ...], BeforeValidator(_names)]
+Phrases = Annotated[tuple[str, ...], BeforeValidator(_phrases)]
+Seed = Annotated[int, BeforeValidator(_seed)]
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Share = Annotated[float, _within(0, 1, "a share from 0 to 1")]
 Seconds = Annotated[float, _within(0, math.inf, "seconds from 0 up")]
+Height = Annotated[float, _within(0, LARGEST, f"metres from 0 to {LARGEST:g}")]
 Mass = Annotated[float, _within(LIGHTEST, math.inf, f"kilograms, at least {LIGHTEST:.5f}")]
 Friction = Annotated[float, _within(1e-6, MOST_FRICTION, f"a coefficient above 0 and up to {MOST_FRICTION:g}")]
 Angle = Annotated[float, BeforeValidator(_angle)]
 Extents = Annotated[tuple[float, float, float], BeforeValidator(_extents)]
 Spot = Annotated[tuple[float, float], BeforeValidator(_spot)]
 Direction = Annotated[tuple[float, float, float], BeforeValidator(_direction)]
+Orientation = Annotated[tuple[float, float, float, float], BeforeValidator(_quaternion)]
 Rgb = Annotated[tuple[float, float, float], BeforeValidator(_rgb)]
 """A colour's name, or red, green and blue in 0..1."""

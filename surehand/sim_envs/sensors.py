@@ -12,6 +12,8 @@ from surehand.robot.poses import Array, from_rotation
 EDGE_STEP = 0.015  # a depth step of this many metres between neighbours is an edge
 GRAZING = 0.12  # surfaces seen at a smaller cosine than this return no depth
 BLOTCH = 3  # correlated noise and dropouts come in blotches this many pixels wide
+CHROMA_BLOTCH = 4  # pixels; demosaicing and compression smear colour noise over about this width
+CHROMA_GAIN = 1.5**1.5  # restores the sigma that removing the brightness and interpolating take away
 _QUANTILES = ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
 
 
@@ -35,6 +37,10 @@ class SensorNoise:
     force: float = 0.15
     """One sigma, in newtons."""
     force_bias: float = 0.8
+    blur: float = 0.0
+    """One sigma of the lens's Gaussian blur, in pixels. It softens the colour picture and leaves the depth alone."""
+    chroma: float = 0.0
+    """One sigma of blotchy noise in hue and saturation, as a share of full scale."""
 
     def on_depth(self, depth: Array, facing: Array, min_range: float, rng: np.random.Generator) -> Array:
         """Corrupt a clean depth image. `facing` is the cosine between each ray and its surface's normal."""
@@ -58,9 +64,15 @@ class SensorNoise:
 
     def on_color(self, rgb: Array, rng: np.random.Generator) -> Array:
         """A float image in 0..1 as noisy uint8."""
-        return cv2.addWeighted(
-            rgb.astype(np.float32, copy=False), 255, _normal(rgb.shape, rng), 255 * self.color, 0, dtype=cv2.CV_8U
-        )
+        rgb = rgb.astype(np.float32, copy=False)
+        if self.blur > 0:
+            rgb = cv2.GaussianBlur(rgb, (0, 0), self.blur)
+        if self.chroma > 0:
+            height, width = rgb.shape[:2]
+            blotches = _normal((height // CHROMA_BLOTCH + 1, width // CHROMA_BLOTCH + 1, 3), rng)
+            blotches = cv2.resize(blotches - blotches.mean(axis=2, keepdims=True), (width, height))
+            rgb = cv2.scaleAdd(blotches, CHROMA_GAIN * self.chroma, rgb)
+        return cv2.addWeighted(rgb, 255, _normal(rgb.shape, rng), 255 * self.color, 0, dtype=cv2.CV_8U)
 
     def on_pose(self, T_base_camera: Array, rng: np.random.Generator) -> Array:
         turn = cv2.Rodrigues(rng.normal(0, self.pose_angle, 3))[0]

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
-from scipy.spatial import ConvexHull
 
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, from_rotation, pose, shifted, transform, yawed
+from surehand.sim_envs.mesh import Mesh, spread_directions
 
 Size = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]  # xyzw
 
 COLORS: dict[str, tuple[float, float, float]] = {
     "red": (0.80, 0.09, 0.08),
@@ -29,39 +30,16 @@ COVER_WALL, KNOB_RADIUS, KNOB_HEIGHT = 0.004, 0.012, 0.035
 # A label spans this angle to each side of its direction, and these shares of the height.
 LABEL_HALF_ANGLE, LABEL_BAND = np.radians(48), (0.2, 0.58)
 MUG_HANDLE = 0.022  # how far the handle stands out
-HULL_CORNERS = 256  # geometric queries thin a finer hull to about this many, which costs up to 1% of its size
 
 _AROUND = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _CIRCLE = np.array([(np.cos(angle), np.sin(angle), height) for height in (-0.99, 0, 0.99) for angle in _AROUND])
 _SQUARE = np.clip(_CIRCLE * (np.sqrt(2), np.sqrt(2), 1), -1, 1)
-
-
-def spread_directions(count: int) -> Array:
-    """(count + 6, 3) unit vectors: the axes both ways, then an even spiral over the sphere."""
-    z, turn = np.linspace(-1, 1, count + 2)[1:-1], np.arange(count) * np.pi * (3 - np.sqrt(5))
-    ring = np.sqrt(1 - z * z)
-    return np.vstack([np.eye(3), -np.eye(3), np.column_stack([ring * np.cos(turn), ring * np.sin(turn), z])])
-
-
-@dataclass(frozen=True, eq=False)
-class Mesh:
-    """Triangles in a part's own frame. It is drawn as it is, and collides as its convex hull."""
-
-    vertices: Array
-    faces: Array
-
-    @cached_property
-    def hull(self) -> ConvexHull:
-        corners = self.vertices[ConvexHull(self.vertices).vertices]
-        if len(corners) > HULL_CORNERS:
-            directions = spread_directions(HULL_CORNERS) / np.ptp(corners, axis=0)
-            corners = corners[np.unique([np.argmax(corners @ direction) for direction in directions])]
-        return ConvexHull(corners)
+_BALL = spread_directions(138)
 
 
 @dataclass(frozen=True)
 class Part:
-    """A primitive in the object's frame, whose origin is the centre of its underside. Cylinders stand upright."""
+    """A primitive in the object's frame, whose origin is the centre of its underside. A cylinder's axis is z."""
 
     shape: Literal["box", "cylinder", "ellipsoid", "mesh"]
     half: Size
@@ -70,10 +48,18 @@ class Part:
     solid: bool = True
     visible: bool = True
     mesh: Mesh | None = None
+    orientation: Quaternion | None = None
+    """Of the whole object, applied after `yaw`. A mesh has it in its vertices instead."""
+
+    @cached_property
+    def T_object_part(self) -> Array:
+        if self.orientation is None:
+            return yawed(self.center, self.yaw)
+        return pose(self.center, self.orientation) @ yawed((0, 0, 0), self.yaw)
 
     def reach(self, directions: Array) -> Array:
         """How far the solid extends from the object's origin along unit vectors (N, 3)."""
-        scaled = np.abs(directions * self.half)
+        scaled = np.abs(directions @ self.T_object_part[:3, :3] * self.half)
         if self.mesh is not None:
             own = (directions @ self.mesh.hull.points.T).max(axis=1)
         elif self.shape == "cylinder":
@@ -84,6 +70,9 @@ class Part:
 
     def outline(self) -> Array:
         """(N, 3) points in the object's frame: rings at three heights, or points on the edges of a mesh's hull."""
+        if self.orientation is not None:
+            points = {"box": _SQUARE, "cylinder": _CIRCLE, "ellipsoid": _BALL}[self.shape]
+            return transform(self.T_object_part, points * self.half)
         if self.mesh is None:
             return (_SQUARE if self.shape == "box" else _CIRCLE) * self.half + self.center
         corners, triangles = self.mesh.hull.points, self.mesh.hull.simplices
@@ -92,11 +81,13 @@ class Part:
         # Clipped, so that rounding puts no point below the table.
         return np.clip(np.vstack([corners, *between]), np.negative(self.half), self.half) + self.center
 
-    @property
+    @cached_property
     def radius(self) -> float:
         """Of an upright cylinder about the object's origin that holds the part."""
         if self.mesh is not None:
             return float(np.linalg.norm(self.mesh.vertices[:, :2] + self.center[:2], axis=1).max())
+        if self.orientation is not None:
+            return math.hypot(*self.center[:2]) + math.hypot(*self.half)
         return math.hypot(abs(self.center[0]) + self.half[0], abs(self.center[1]) + self.half[1])
 
 
@@ -172,3 +163,15 @@ KINDS = {
     "cover": Kind(_cover, (0.09, 0.09, 0.11), round=False),
     "shelf": Kind(_shelf, (0.10, 0.18, 0.17), round=False, flat_top=True),
 }
+
+
+@lru_cache(maxsize=256)
+def turned(kind: Kind, size: Size, orientation: Quaternion) -> tuple[tuple[Part, ...], Size, Array]:
+    """A kind's parts, turned and then stood on the origin; their full extents; and the transform that did it."""
+    parts, R = kind.parts(*size), pose((0, 0, 0), orientation)[:3, :3]
+    high, low = (sign * np.max([part.reach(sign * R) for part in parts if part.solid], axis=0) for sign in (1, -1))
+    T = shifted(from_rotation(R, -(low + high) / 2), (0, 0, (high[2] - low[2]) / 2))
+    moved = (
+        replace(part, center=tuple(transform(T, np.array(part.center))), orientation=orientation) for part in parts
+    )
+    return tuple(moved), tuple((high - low).tolist()), T

@@ -36,9 +36,9 @@ def particular(rng: np.random.Generator) -> Scene:
         return particular(rng)
     target, fits = layout.the_target.item, rng.random() < 0.5
     if rng.random() < 0.6:
-        label = layout.label(target.color)
+        label = layout.label(target.plain_color)
         layout.words += f" with the {color_name(label.color)} label"
-        other = layout.label(target.color, color_name(label.color)) if rng.random() < 0.6 else None
+        other = layout.label(target.plain_color, color_name(label.color)) if rng.random() < 0.6 else None
         layout.change_target(label=label if fits else other)
     else:
         layout.words = f"full {layout.words}"

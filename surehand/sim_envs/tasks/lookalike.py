@@ -15,7 +15,7 @@ def draw(rng: np.random.Generator) -> Difficulty:
     bare, twins = rng.random() < BARE_TWIN, 1 + (rng.random() < TRIPLETS)
 
     def apply(layout: Layout) -> bool:
-        body = layout.the_target.item.color
+        body = layout.the_target.item.plain_color
         label = layout.label(body)
         layout.change_target(label=label)
         layout.words += f" with the {color_name(label.color)} label"
