@@ -1,7 +1,11 @@
 import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import HIDDEN, PLAIN, played, scene, thing
 from scipy.special import expit, logit
 
@@ -13,6 +17,7 @@ from surehand.controller import solvability
 from surehand.controller.history import History, Lesson, Start
 from surehand.controller.lessons import Hesitation, Try
 
+RELEASE_1 = Path(__file__).parents[2] / "shared" / "releases" / "1" / "learner"
 SLIPPERY = scene(thing("target", "red can", (0.5, 0.1), friction=0.1, mass=0.8))
 PICK = tuple(solvability.shipped().drift_features(dict.fromkeys(solvability.shipped().stages.inputs, 0.0), 0.8)[:3])
 
@@ -101,6 +106,69 @@ def test_wrong_labels_tighten_alpha_final_and_right_ones_never_loosen_it_past_th
     assert played(PLAIN, learner=learner)[0].thresholds.alpha_final == pytest.approx(0.936, abs=0.001)  # from 0.9
 
 
+def other_estimator(added_input):
+    """The shipped estimator with other weights, or with one more input."""
+    model = solvability.load(solvability.shipped().to_bytes())
+    if added_input:
+        old, state = model.stages, model.stages.state_dict()
+        model.stages = solvability.Head([*old.inputs, old.inputs[0]], old.outputs)
+        for name in ("low", "high", "mean", "scale"):
+            state[name] = torch.cat([state[name], state[name][:1]])
+        for name in ("linear.weight", "correction.0.weight"):
+            state[name] = torch.nn.functional.pad(state[name], (0, 1), value=0.01)
+        model.stages.load_state_dict(state)
+    else:
+        model.stages.linear.bias.data += 0.2
+    return model
+
+
+def controller_with(estimator, learner):
+    controller = sh.Controller(sh.sim(PLAIN), learner=learner)
+    controller._setup = replace(controller._setup, solvability=estimator)
+    return controller
+
+
+@pytest.mark.parametrize("added_input", [False, True])
+def test_a_folder_carries_on_under_another_estimator_and_back(tmp_path, believed, capsys, added_input):
+    learner = taught(tmp_path, [False] * 30, [Hesitation(rise=0, seconds=2)] * 4)
+    learner.label(False, 2)
+    before, written, corrected = learner.status(), (tmp_path / "learning.jsonl").read_bytes(), believed(learner).p_int
+    other = other_estimator(added_input)
+
+    def p_int(learner):
+        controller = controller_with(other, learner)
+        return controller.assess(controller.robot.capture(), "the red can").p_int
+
+    assert p_int(learner) == p_int(None) != believed().p_int  # thirty failures of the old one do not correct it
+    changed = {key: value for key, value in learner.status().items() if value != before[key]}
+    nothing = dict.fromkeys(("worked", "expected", "corrected"))
+    assert changed == {"estimator": other.digest, "tries": 0, "tries_left_out": 30, **nothing}
+
+    result = controller_with(other, learner).run("the red can")
+    assert logit(result.thresholds.alpha_final) - logit(0.9) == pytest.approx(0.49)
+    assert logit(result.thresholds.alpha) - logit(0.6) == pytest.approx(-0.2)
+    assert learner.episodes == 32 and p_int(sh.Learner(tmp_path)) > p_int(None)  # its own success does
+    assert main(["learning", str(tmp_path)]) == 0
+    assert "another estimator predicted: 30" in (said := capsys.readouterr().out) and "Surehand ships" in said
+
+    assert believed(learner).p_int == corrected < believed().p_int
+    played(PLAIN, learner=learner)
+    assert [sh.Learner(tmp_path).status()[key] for key in ("episodes", "tries", "tries_left_out")] == [33, 32, 2]
+    learner.rollback(31)
+    assert learner.status() == before | {"episodes": 33} and p_int(learner) == p_int(None)
+    assert (tmp_path / "learning.jsonl").read_bytes().startswith(written)
+
+
+@pytest.mark.skipif(not RELEASE_1.is_dir(), reason="../shared/releases/1 is not beside this checkout")
+def test_a_folder_of_release_1_carries_on_under_an_estimator_with_more_inputs(tmp_path):
+    learner = sh.Learner(shutil.copytree(RELEASE_1, tmp_path / "copy"))
+    before = learner.status()
+    assert controller_with(other_estimator(True), learner).run("the red can").outcome == "done"
+    after = learner.status()
+    assert (after["episodes"], after["tries_left_out"]) == (3, before["tries"])
+    assert after["alpha_final_shift"] == before["alpha_final_shift"] > 0
+
+
 def test_a_line_cut_short_by_a_kill_loses_nothing_else(tmp_path):
     taught(tmp_path, [False] * 3)
     path = tmp_path / "learning.jsonl"
@@ -120,7 +188,6 @@ def test_a_result_is_returned_even_if_it_cannot_be_stored(tmp_path):
     ("old", "new", "message"),
     [
         ('"version":1', '"version":2', "Upgrade"),
-        ('"model":"', '"model":"x', "another estimator"),
         ('"worked":false', '"worked":"perhaps"', "line 2 is no record"),
         ('"worked":false', '"worked":false,', "line 2 is no record"),
     ],

@@ -42,16 +42,28 @@ class Learning:
         if self.json:
             print_json(status)
         else:
-            print(_in_words(status))
+            from surehand.controller.solvability import shipped
+
+            print(_in_words(status, status["estimator"] == shipped().digest))
         return 0
 
 
-def _in_words(status: dict[str, Any]) -> str:
+def _in_words(status: dict[str, Any], is_shipped: bool) -> str:
     lines = [f"It learns from {status['kept']} of {status['episodes']} episodes."]
     if status["tries"]:
         lines.append(
             f"Of the last {status['tries']} picks and carries, {status['worked']:.0%} worked. The fitted estimator "
             f"expected {status['expected']:.0%}, and the corrected one {status['corrected']:.0%}."
+        )
+    if status["tries_left_out"]:
+        lines.append(
+            f"The correction leaves out the picks and carries that another estimator predicted: "
+            f"{status['tries_left_out']}. Their episodes still move the thresholds."
+        )
+    if not is_shipped:
+        lines.append(
+            "The last episode ran with another estimator than the one that this Surehand ships. "
+            "Each estimator is corrected by its own picks and carries; the labels and thresholds carry on."
         )
     if status["set_aside"]:
         lines.append("The correction is set aside while it predicts worse than the fitted estimator.")

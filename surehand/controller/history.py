@@ -20,7 +20,7 @@ class Start(Record):
     type: Literal["start"] = "start"
     version: int = FORMAT
     model: str
-    """The hash of the estimator that is being corrected."""
+    """The hash of the estimator that predicted the episodes from here to the next start line."""
     max_drift: float
     risk: float
 
@@ -55,6 +55,8 @@ class History:
         self.start: Start | None = None
         self.lessons: list[Lesson] = []
         """Episode n is at index n - 1."""
+        self.estimators: list[str] = []
+        """For each of the lessons, the hash of the estimator that predicted its tries."""
         self.labels: dict[int, bool] = {}
         self._parents: list[int] = []
         self._head = self._size = self._lines = 0
@@ -115,6 +117,7 @@ class History:
             raise InputError(f"{where}: the start line is missing. Restore the file, or choose another folder.")
         elif isinstance(entry, Lesson):
             self.lessons.append(entry)
+            self.estimators.append(self.start.model)
             self._parents.append(self._head)
             self._head = len(self.lessons)
         elif isinstance(entry, Label):

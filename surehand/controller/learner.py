@@ -52,13 +52,15 @@ class Learner:
         if Path(folder).is_file():
             raise InputError(f"{folder} is a file. A learner needs a folder, such as {Path(folder).parent}.")
         self._given = {key: value for key, value in (("max_drift", max_drift), ("risk", risk)) if value is not None}
-        self._history, self._learnt = History(Path(folder)), Learnt()
-        self._now()
+        self._history = History(Path(folder))
+        self._learnt: dict[str | None, Learnt] = {}  # by the hash of the estimator
+        self._last_used: str | None = None
+        self._refresh()
 
     @property
     def episodes(self) -> int:
         """The number of the last episode. They count from 1, and a rollback does not reset the count."""
-        self._now()
+        self._refresh()
         return len(self._history.lessons)
 
     def label(self, right: bool, episode: int | None = None) -> None:
@@ -74,16 +76,26 @@ class Learner:
             self._history.add(Rollback(to=number))
 
     def status(self) -> dict[str, Any]:
-        """What it has learnt, and how the last tries went beside what was expected of them."""
-        learnt, recent = self._now(), self._tries()[-TRIAL:]
+        """What it has learnt, and how the last tries went beside what was expected of them.
+
+        The tries are those of `estimator`: the one that this learner was last used with, or else the folder's latest.
+        `tries_left_out` counts those that other estimators predicted, which do not correct this one.
+        """
+        self._refresh()
+        history = self._history
+        estimator = self._last_used or (history.start.model if history.start else None)
+        learnt, tries = self._now(estimator), self._tries(estimator)
+        recent = tries[-TRIAL:]
         means = {
             key: float(np.mean([getattr(each, key) for each in recent])) if recent else None
             for key in ("worked", "expected", "corrected")
         }
         return {
             "episodes": self.episodes,
-            "kept": len(self._history.kept),
+            "kept": len(history.kept),
+            "estimator": estimator,
             "tries": len(recent),
+            "tries_left_out": sum(len(history.lessons[number - 1].tries) for number in history.kept) - len(tries),
             **means,
             "set_aside": learnt.set_aside,
             "alpha_shift": learnt.alpha,
@@ -92,31 +104,32 @@ class Learner:
         }
 
     def _adapted(self, setup: Setup) -> Setup:
-        learnt, start = self._now(), self._history.start
-        if start is not None and start.model != setup.model.digest:
-            raise InputError(
-                f"{self._history.path} corrects another estimator than this gate's. Use a new folder, or the gate and "
-                "the Surehand that it learnt with."
-            )
-        old = setup.gate.thresholds
+        self._last_used = setup.model.digest
+        learnt, old = self._now(setup.model.digest), setup.gate.thresholds
         new = Thresholds(_shifted(old.alpha, learnt.alpha), _shifted(old.alpha_final, learnt.alpha_final))
         model = setup.model.corrected(None if learnt.set_aside else learnt.correction)
         return replace(setup, gate=replace(setup.gate, thresholds=new), solvability=model)
 
     def _record(self, result: Result, setup: Setup) -> None:
         """`setup` is as it was before `_adapted`."""
-        model, learnt = setup.model, self._now()
+        model, learnt = setup.model, self._now(setup.model.digest)
         if (start := Start(model=model.digest, **self._settings())) != self._history.start:
             self._history.add(start)
         tries = lessons.tries(result, model, model.corrected(learnt.correction))
         self._history.add(Lesson(tries=tuple(tries), hesitations=tuple(lessons.hesitations(result))))
 
-    def _now(self) -> Learnt:
+    def _refresh(self) -> None:
         if self._history.refresh():
-            self._learnt = self._learn(**self._settings())
-        return self._learnt
+            self._learnt.clear()
 
-    def _learn(self, max_drift: float, risk: float) -> Learnt:
+    def _now(self, estimator: str | None) -> Learnt:
+        self._refresh()
+        if estimator not in self._learnt:
+            self._learnt[estimator] = self._learn(estimator, **self._settings())
+        return self._learnt[estimator]
+
+    def _learn(self, estimator: str | None, max_drift: float, risk: float) -> Learnt:
+        """The thresholds learn from every episode, and the correction only from this estimator's own tries."""
         alpha = alpha_final = 0.0
         lost, failures = RETRY_SECONDS, 1
         for number in self._history.kept:
@@ -130,15 +143,18 @@ class Learner:
             if number in self._history.labels:  # stands still when the share of wrong labels is the risk
                 wrong = not self._history.labels[number]
                 alpha_final = max(0.0, min(max_drift, alpha_final + FINAL_STEP * (wrong - risk)))
-        if not (tries := self._tries()[-WINDOW:]) or not max_drift:
+        if not (tries := self._tries(estimator)[-WINDOW:]) or not max_drift:
             return Learnt(None, False, alpha, alpha_final)
         spreads = [*SPREADS, *[DETAIL] * (len(tries[0].features) - len(SPREADS))]
         expected, features, worked = zip(*((each.expected, each.features, each.worked) for each in tries), strict=True)
         correction = Correction.fit(expected, features, worked, spreads, max_drift)
         return Learnt(correction, _excess_loss(tries[-TRIAL:]) > WORSE, alpha, alpha_final)
 
-    def _tries(self) -> list[Try]:
-        return [each for number in self._history.kept[-WINDOW:] for each in self._history.lessons[number - 1].tries]
+    def _tries(self, estimator: str | None) -> list[Try]:
+        """A try holds one estimator's prediction and scaled inputs, and so says nothing of another's errors."""
+        history = self._history
+        own = (number for number in history.kept if history.estimators[number - 1] == estimator)
+        return [each for number in own for each in history.lessons[number - 1].tries]
 
     def _settings(self) -> dict[str, Any]:
         start = self._history.start
