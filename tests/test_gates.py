@@ -1,5 +1,8 @@
 """The baselines, and playing gates together."""
 
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 from helpers import HIDDEN, MISSING, PLAIN, played, tools
 
@@ -35,6 +38,18 @@ def test_scripted_asks_and_uncovers_by_rule(task, tool):
     assert sh.score(robot, result).success
 
 
+def test_lazy_acts_on_the_first_frame_and_looks_only_when_it_must():
+    assert tools(played(PLAIN, gate="lazy@2")[0]) == ["PickUp", "Place"]
+    result, verdict = played(HIDDEN, gate="lazy")
+    assert verdict.success and tools(result)[0] == "Look"
+
+
+@pytest.mark.parametrize(("allowed", "chosen"), [(["PLACE", "COMMIT"], "COMMIT"), (["PLACE", "LOOK"], "PLACE")])
+def test_lazy_puts_back_only_what_may_not_go_to_the_bin(allowed, chosen):
+    mask = np.array([action.name in allowed for action in sh.Action])
+    assert make_gate("lazy").rule(SimpleNamespace(mask=mask)) is sh.Action[chosen]
+
+
 def test_info_gain_looks_until_its_grasp_is_stable():
     assert tools(played(PLAIN, gate="info-gain@1/0")[0]) == ["PickUp", "Place"]
     assert tools(played(PLAIN, gate="info-gain@2/0")[0])[0] == "Look"
@@ -57,6 +72,7 @@ def test_names_carry_settings_in_any_letter_case():
         ("never@1", "fixed-2"),
         ("fixed--1", "fixed-K"),
         ("scripted@48/7", "2 or 3 looks"),
+        ("lazy@1/2", "one whole number"),
         ("info-gain@0.5", "whole views"),
     ],
 )

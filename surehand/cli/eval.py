@@ -29,7 +29,7 @@ class Eval(WorkerOptions, ControllerOptions):
     """all (the eleven), or names separated by commas, mixed among them; your own as module:name."""
     gates: str = "threshold,never"
     """all, or names separated by commas, as `run --gate` takes them: threshold, learned, never, always, fixed-K,
-    scripted, info-gain, a folder or module:name. The others are compared with the first."""
+    scripted, lazy, info-gain, a folder or module:name. The others are compared with the first."""
     sweep: bool = False
     """Add threshold at five other values of alpha, and fixed-0 to fixed-5, which the report draws as curves."""
     audit: bool = False

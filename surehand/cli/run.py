@@ -30,7 +30,7 @@ class Run(ControllerOptions, SceneOptions):
     instruction: str | None = None
     """What to do. In simulation, in place of the scene's own instruction."""
     gate: str = "threshold"
-    """threshold, learned, never, always, fixed-K, scripted, info-gain, a certificate, a folder, or module:name."""
+    """threshold, learned, never, always, fixed-K, scripted, lazy, info-gain, a certificate, a folder or module:name."""
     ask_me: bool = False
     """Put the robot's questions to you at the terminal, as a real robot's are, and not to the simulated operator."""
     learn: Path | None = None

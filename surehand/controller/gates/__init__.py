@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from surehand.controller.gates import always, fixed, info_gain, scripted, threshold
+from surehand.controller.gates import always, fixed, info_gain, lazy, scripted, threshold
 from surehand.controller.gates.base import Gate, Policy, Thresholds, following
 from surehand.controller.gates.stored import LEARNED, StoredGate, open_gate, shipped_gate
 from surehand.errors import InputError, pick
@@ -16,10 +16,16 @@ RULES: dict[str, Callable[..., Gate]] = {
     "always": always.always,
     "fixed-K": lambda name, thresholds: fixed.fixed(name, fixed.TUNED),
     "scripted": scripted.scripted,
+    "lazy": lazy.lazy,
     "info-gain": info_gain.info_gain,
 }
 GATES = (*RULES, LEARNED)
-SETTINGS = {"threshold": "ALPHA/ALPHA_FINAL", "scripted": "ELEVATION/LOOKS", "info-gain": "VIEWS/VOXELS"}
+SETTINGS = {
+    "threshold": "ALPHA/ALPHA_FINAL",
+    "scripted": "ELEVATION/LOOKS",
+    "lazy": "LOOKS",
+    "info-gain": "VIEWS/VOXELS",
+}
 NUMBER = r"(\d+\.?\d*|\.\d+)"
 
 

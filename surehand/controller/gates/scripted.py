@@ -22,19 +22,30 @@ def scripted(name: str, thresholds: Thresholds, elevation: float = 68, looks: fl
         scanning = len(done) < len(scan) and not moment.committed and all(call.tool == "Look" for call in done)
         if scanning and mask[Action.LOOK] and (look := _nearest_look(moment, elevation, scan[len(done)])):
             return look
-        if routine := [action for action in (Action.THINK, Action.PLACE) if mask[action]]:
-            return routine[0]
-        if moment.owes_a_look:
-            return Action.LOOK
-        if mask[Action.ASK]:
-            return Action.ASK
-        if mask[Action.PICK_UP] and "weight" in moment.offered[Action.PICK_UP].reveals:
-            return Action.PICK_UP
-        if (action := go_ahead(mask)) is not None:
-            return action
-        return next((action for action in WHEN_STUCK if mask[action] and _called_for(action, moment)), Action.GIVE_UP)
+        action = routine(moment)
+        return when_stuck(moment) if action is None else action
 
     return Gate(name, rule, thresholds)
+
+
+def routine(moment: Moment) -> Action | None:
+    """Think, finish uncovering, ask or weigh if that is due, and otherwise carry the plan on. None if it may not."""
+    mask = moment.mask
+    if mask[Action.THINK]:
+        return Action.THINK
+    if mask[Action.PLACE]:  # a target that may go to the bin is not put back
+        return Action.PLACE if go_ahead(mask) is None else go_ahead(mask)
+    if moment.owes_a_look:
+        return Action.LOOK
+    if mask[Action.ASK]:
+        return Action.ASK
+    if mask[Action.PICK_UP] and "weight" in moment.offered[Action.PICK_UP].reveals:
+        return Action.PICK_UP
+    return go_ahead(mask)
+
+
+def when_stuck(moment: Moment) -> Action:
+    return next((a for a in WHEN_STUCK if moment.mask[a] and _called_for(a, moment)), Action.GIVE_UP)
 
 
 def _called_for(action: Action, moment: Moment) -> bool:
