@@ -19,7 +19,6 @@ from surehand.perception.depth import KINK, clean, empty_until, nearest_pixels
 from surehand.perception.facets import cut_facets
 from surehand.perception.grasps import Grasp, antipodal
 from surehand.perception.outline import depth_inside, furthest, hull
-from surehand.perception.patches import cut
 from surehand.perception.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, ranks
 from surehand.perception.sight import FRAMED, STEP, Sight
 from surehand.perception.view import glance, observe
@@ -219,6 +218,3 @@ def test_a_fold_shows_as_a_ridge_or_a_valley_and_only_a_valley_parts_a_patch(sig
     side = facets.centers[:, axis] > 0
     assert folds[side][:, ~side].sum() > facets.borders[side][:, ~side].sum() > 0.05
     assert others.sum() < 0.01 * folds.sum()
-    foreground = np.pad(np.ones((40, 60), bool), 10)  # at the image's sides a chord has no end
-    patch = cut(clean(frame), foreground, np.zeros((40 * 60, 4), np.float32), 500)[0]
-    assert (patch[0] != patch[-1]) == (sign < 0)

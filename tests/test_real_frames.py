@@ -9,7 +9,6 @@ from tabletop import OBLIQUE, RGBD, clutter, needs_real_frames, photographed, re
 
 import surehand as sh
 from surehand.controller.survey import survey
-from surehand.perception.crispness import is_crisp
 from surehand.perception.depth import without_shadows
 from surehand.perception.support import find_table
 from surehand.perception.tracks import Tracks
@@ -22,11 +21,6 @@ PAIR = [standing("box", (0.05, 0.12, 0.15), 0, -0.1, yaw=0.5), standing("tin", (
 def in_the_loop(frame):
     """The view that the controller makes of it, with the middle of the table in the middle of the workspace."""
     return observe(replace(frame, T_base_camera=shifted(frame.T_base_camera, (0.5, 0, 0))), ARM)
-
-
-def crisp(frame):
-    view = observe(frame, ARM)
-    return is_crisp(view.frame, view.surface, view.foreground)
 
 
 @needs_real_frames
@@ -73,24 +67,6 @@ def test_printed_things_keep_their_tracks_from_another_side_and_lose_them_when_t
         assert list(tracks.by_id) == [1, 2]
     (gone,) = tracks.update(in_the_loop(photographed(PAIR[:1])[0]))
     assert gone.cloud.center[1] == pytest.approx(0.1, abs=0.02)
-
-
-@pytest.mark.parametrize("times", [0, 1, 3])
-def test_the_simulators_frames_are_crisp(times):
-    usual = sh.SensorNoise()
-    noise = sh.SensorNoise(depth_floor=times * usual.depth_floor, depth_growth=times * usual.depth_growth)
-    robot = sh.sim("lookalike", 1, noise=noise)
-    assert crisp(robot.capture())
-    assert crisp(robot.photograph(look_at((0.45, 0, 0.3), (0.5, 0, 0)))[0])
-
-
-def test_print_alone_or_smeared_depth_alone_makes_a_small_frame_not_crisp():
-    frame = sh.sim("occluded", 1).capture()
-    stripes = np.arange(frame.rgb.shape[1])[:, None] // 4 % 2 == 0
-    assert not crisp(replace(frame, rgb=np.where(stripes, frame.rgb, 255 - frame.rgb)))
-    blocks = np.kron(np.random.default_rng(0).normal(0, 0.002, (40, 54)), np.ones((6, 6)))[:, :320]
-    exact = sh.sim("occluded", 1, noise=sh.SensorNoise(depth_floor=0, depth_growth=0)).capture()
-    assert not crisp(replace(exact, depth=np.where(exact.depth > 0, exact.depth + blocks, 0)))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from surehand.instruction import Query
-from surehand.perception.cloud import COMPACT
 from surehand.perception.matching import SUREST, Match
 from surehand.perception.voxels import OCCUPIED, VOXEL
 from surehand.skills.pick_plan import PickPlan
@@ -83,9 +82,7 @@ def search_features(situation: Situation) -> Features:
         "rival_is_near": float(
             best is not None and any(m is not best and _overlap(m, best) for m in situation.standing)
         ),
-        "rival_is_large": float(
-            bool(rivals) and max(rivals, key=lambda m: m.odds).track.cloud.diameter > 1.2 * COMPACT
-        ),
+        "rival_is_large": float(bool(rivals) and not space.fits_gripper(max(rivals, key=lambda m: m.odds).track.cloud)),
         "eliminated": float(any(match.eliminated for match in matches)),
         "is_eliminated": float(best is not None and best.eliminated),
         "meant": float(best is not None and best.track.id == inquiry.meant),

@@ -11,7 +11,7 @@ from surehand.instruction import Query, parse
 from surehand.perception.affordance import Candidate, affordance, candidates
 from surehand.perception.belief import Belief
 from surehand.perception.cloud import bounds
-from surehand.perception.depth import clean, pixels_of
+from surehand.perception.depth import pixels_of
 from surehand.perception.grasps import Grasp, GraspSource
 from surehand.perception.grounders import make_grounder
 from surehand.perception.grounding import Grounder
@@ -88,7 +88,7 @@ def survey(
     """For pinhole images, with `depth` in metres. Of `profile`, only the gripper and the smallest object count."""
     arm, clock = arm_for(profile), [time.process_time()]
     table = find_table(rgb, depth, K)
-    found = view_of(table.frame, clean(table.frame), table.holds, segmenter)
+    found = view_of(table.frame, table.holds, segmenter)
     kept = [n for n, cloud in found.clouds.items() if segmenter or table.holds(cloud.points, 0.01).mean() > ON_TABLE]
     view = _renumbered(found, kept)
     clock.append(time.process_time())
@@ -129,11 +129,11 @@ def _number(track: Track) -> int:
 
 
 def _renumbered(view: View, kept: list[int]) -> View:
-    """With only the `kept` segments, numbered from 1, largest first. With no later view to mend them, each is whole."""
+    """With only the `kept` segments, numbered from 1, largest first."""
     labels, clouds = np.zeros_like(view.labels), {}
     for number, old in enumerate(sorted(kept, key=lambda n: -np.count_nonzero(view.labels == n)), start=1):
         labels[view.labels == old], clouds[number] = number, view.clouds[old]
-    return replace(view, labels=labels, clouds=clouds, whole=True)
+    return replace(view, labels=labels, clouds=clouds)
 
 
 def _cell(profile: Profile, view: View) -> Profile:

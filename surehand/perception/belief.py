@@ -9,7 +9,7 @@ from surehand.perception.attempts import Attempt, Held, Probe
 from surehand.perception.matching import Matcher
 from surehand.perception.segmentation import Segmenter
 from surehand.perception.space import Space
-from surehand.perception.splits import LOWEST_LID
+from surehand.perception.splits import RAISED
 from surehand.perception.tracks import Track, Tracks
 from surehand.perception.view import Glance, View, glance, observe
 from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels, grid_for
@@ -21,7 +21,7 @@ from surehand.robot.protocol import RobotState
 
 KNOCK = 0.04  # metres that a touched object may have shifted
 SUBSTANTIAL = 80  # points; a smaller track that vanishes was noise, and no sign of change
-SHELTERS = 0.075  # metres across that a cover must be
+SHELTERS = 2.0  # times the smallest object that a cover measures from corner to corner, with its walls
 
 
 @dataclass
@@ -76,7 +76,8 @@ class Belief:
         self.views.append(view)
         self.current_views.append(view)
         for track in self.tracks.by_id.values():
-            track.hollow = track.cloud.diameter > SHELTERS and self.matcher.odds(track, "cover") > 0
+            roomy = track.cloud.diameter > SHELTERS * self.profile.smallest_object
+            track.hollow = roomy and self.matcher.odds(track, "cover") > 0
 
     def space(self) -> Space:
         tracks = self.tracks.by_id.values()
@@ -85,8 +86,10 @@ class Belief:
         return self._space
 
     def lifted(self, held: Held, space: Space) -> None:
-        """An object has left its place. A solid leaves it empty; what a cover hid is still unseen."""
-        self.voxels.state[space.own(held.track)] = UNSEEN if held.track.hollow else FREE
+        """An object has left its place. What it was seen to fill is empty, and what it hid is still unseen."""
+        own = space.own(held.track)
+        seen = (space.owner == held.track.id) | (own & (space.state == OCCUPIED))
+        self.voxels.state[own if held.track.hollow else seen] = UNSEEN if held.track.hollow else FREE
         del self.tracks.by_id[held.track.id]
         self.held = held
         if held.covering:
@@ -101,7 +104,7 @@ class Belief:
     def shift(self, track: Track, offset: Array) -> None:
         track.cloud = replace(track.cloud, points=track.cloud.points + offset)
         self.tracks.by_id[track.id] = track
-        track.hanging = track.hanging and track.cloud.bottom > LOWEST_LID
+        track.hanging = track.hanging and track.cloud.bottom > RAISED
         space = self.space()
         self.voxels.state[space.prism(track.cloud, 0.0, space.base_of(track)) & (self.voxels.state == FREE)] = UNSEEN
         self.voxels.state[self.voxels.grid.marked(track.cloud.points)] = OCCUPIED

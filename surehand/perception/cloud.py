@@ -1,66 +1,59 @@
 """The points seen of one thing, and the shape that they suggest."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
 import numpy as np
 from numba import njit
 
+from surehand.perception.appearance import likeness, main_color, share_of
 from surehand.perception.outline import depth_inside, furthest, hull
-from surehand.robot.poses import Array, lengths
+from surehand.robot.poses import Array
 from surehand.robot.skin import thin
 
 SPACING = 0.004  # metres between kept points
-SAME_COLOR = 0.17  # distance in `color_features` that shading alone does not exceed
-PRINTED = 0.25  # share of a thing's points that are not of its own colour, beyond which it has none
+PLAIN = 0.75  # share of a thing's points that have its main colour, below which it is printed
+ALIKE = 0.3  # `likeness` of two plain surfaces from which they may be one thing's
 CROWN = 0.006  # metres below its highest point that count as an object's top
 STEP = 0.03  # metres by which the tops of two parts of one thing seldom differ
 BULGE = 0.015  # metres of breadth; a thinner cloud may be a lone face
 TOUCHING = 0.008  # metres within which two clouds touch
-SLAB = 0.068  # a thing narrower than this is solid, however long
-COMPACT = 0.11  # a footprint of a smaller diameter is one graspable thing, and too small to shelter another
-
-
-def color_features(rgb: Array) -> Array:
-    """(..., 4): the colour's direction, which shading leaves alone, and a little of its brightness."""
-    channels = np.ascontiguousarray(rgb.reshape(-1, 3).T, np.float32) + 20  # keeps sensor noise from giving black a hue
-    length = np.sqrt(np.square(channels).sum(axis=0))
-    return np.stack([*(channels / length), 0.16 * np.log(length)], axis=-1).reshape(*rgb.shape[:-1], 4)
 
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
     points: Array
     """(N, 3) in the base frame."""
-    color: Array
-    """As `color_features`."""
-    printed: bool = False
-    """It has many colours, so that `color` is only their mean, and differs from side to side."""
+    colors: Array = field(default_factory=lambda: np.zeros(4))
+    """(N, 4) as `color_features`; or (4,), for all the points."""
+
+    def __post_init__(self) -> None:
+        if self.colors.ndim == 1:
+            object.__setattr__(self, "colors", np.broadcast_to(self.colors, (len(self.points), 4)))
 
     def __deepcopy__(self, memo: object) -> "Cloud":
         return self
 
     @staticmethod
-    def of(points: Array, colors: Array) -> "Cloud":
-        """A cloud with the colour of its upper third, which is clear of labels."""
-        heights = points[:, 2].copy()
-        top = heights.max()
-        upper = (heights >= top - (top - heights.min()) / 3).astype(colors.dtype)
-        return Cloud(points, upper @ colors / upper.sum())
-
-    @staticmethod
-    def maybe_printed(points: Array, colors: Array) -> "Cloud":
-        color = Cloud.of(points, colors).color
-        return Cloud(points, color, bool(np.mean(lengths(colors - color) > SAME_COLOR) > PRINTED))
-
-    @staticmethod
     def union(clouds: "list[Cloud]") -> "Cloud":
-        sizes = np.array([len(cloud.points) for cloud in clouds], float)
-        color = sizes @ np.array([cloud.color for cloud in clouds]) / sizes.sum()
-        points = thin(np.concatenate([cloud.points for cloud in clouds]), SPACING)
-        return Cloud(points, color, any(cloud.printed for cloud in clouds))
+        rows = thin(np.concatenate([np.hstack([cloud.points, cloud.colors]) for cloud in clouds]), SPACING)
+        return Cloud(np.ascontiguousarray(rows[:, :3]), rows[:, 3:].astype(np.float32))
+
+    def only(self, kept: Array) -> "Cloud":
+        """With the points that a mask (N,) keeps."""
+        return Cloud(self.points.compress(kept, axis=0), self.colors.compress(kept, axis=0))
+
+    @cached_property
+    def color(self) -> Array:
+        """The main colour of its upper half: an object's own colour is likelier to show on top than on a side."""
+        return main_color(self.colors.compress(self.points[:, 2] >= (self.top + self.bottom) / 2, axis=0))
+
+    @cached_property
+    def printed(self) -> bool:
+        """Whether it has several colours, so that it may look different from each side."""
+        return share_of(self.color, self.colors) < PLAIN
 
     @cached_property
     def footprint(self) -> Array:
@@ -108,7 +101,7 @@ class Cloud:
 
     def same_color(self, other: "Cloud") -> bool:
         """Whether colour gives no reason to think them two things."""
-        return self.printed or other.printed or math.dist(self.color.tolist(), other.color.tolist()) < SAME_COLOR
+        return (self.printed and other.printed) or likeness(self.colors, other.colors) > ALIKE
 
     def within_reach(self, other: "Cloud") -> bool:
         """A cheap test that fails only for clouds that are well apart."""
@@ -128,25 +121,27 @@ class Cloud:
             return False  # one is on top of the other
         joint = max(self.diameter, other.diameter, furthest(self.footprint, other.footprint))
         growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # parts of one rim may overlap less
-        compact = joint < min(COMPACT, growth * max(self.diameter, other.diameter) + 0.004)
-        return bool(compact) and not lower._stands_free_of(higher)
+        compact = joint < growth * max(self.diameter, other.diameter) + 0.004
+        comparable = min(self.diameter, other.diameter) > joint / 2  # a long thing's outline takes in its neighbours
+        return bool(compact and comparable and self._overlaps(other)) and not lower._stands_free_of(higher)
+
+    def _overlaps(self, other: "Cloud") -> bool:
+        """Whether the two share their outline from above, or face each other across one that is about round."""
+        joint = Cloud(np.concatenate([self.points, other.points]))
+        if joint.diameter < 1.5 * joint.breadth:
+            return True
+        small, large = sorted((self, other), key=lambda cloud: cloud.diameter)
+        return bool(np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCHING / 2) > 0.5)
 
     def _stands_free_of(self, taller: "Cloud") -> bool:
         """Whether this is a body of its own, though the outline of the other takes it in, as a shelf's does."""
         return taller.top - self.top > STEP and self.breadth > BULGE and self.share_near(taller, TOUCHING) == 0
 
-    @property
-    def solid(self) -> bool:
-        """Whether it is too small or too thin to shelter another thing. A larger one is hollow until seen all round."""
-        return self.diameter < COMPACT or self.breadth < SLAB
-
     def encloses(self, other: "Cloud") -> bool:
-        """Whether the other lies on or in this solid, as its far face does."""
-        if not self.solid:
-            return False
+        """Whether the other lies on or in this one, as its far face does."""
         inside = depth_inside(self.footprint, other.points[:, :2]) > -0.008
         inside &= (other.points[:, 2] < self.top + 0.004) & (other.points[:, 2] > self.bottom + 0.004)
-        return bool(inside.mean() > 0.7) and not other._stands_free_of(self)
+        return bool(inside.mean() > 0.7) and other.share_near(self, TOUCHING) > 0 and not other._stands_free_of(self)
 
     def stands_over(self, other: "Cloud") -> bool:
         """Whether the other lies within this one's outline, seen from above, and no higher."""

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from surehand.perception.depth import Surface
+from surehand.perception.depth import Surface, noise_allowance
 from surehand.perception.facets import Facets
-from surehand.perception.patches import noise_allowance
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 

@@ -10,7 +10,7 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
 KINK = 0.011  # metres of second difference at 0.6 m; more is an edge or a flying pixel
-SMALL_HOLE = 45  # pixels
+SMALL_HOLE = 45  # pixels at the working resolution, as are all in this file
 RIM = 5  # pixels across the least window in which a hole looks for its rim
 BASELINE = 0.12  # metres between a depth sensor's two viewpoints, at the most, with some to spare for ragged edges
 WIDEST_SHADOW = 0.06  # radians; a wider strip could hold a glass
@@ -34,6 +34,11 @@ class Surface:
         """Uncertainty of the readings, in [0, 1], at a mask or an index of the image."""
         scatter = cv2.blur(np.square(self.raw - self.depth), (3, 3))[pixels]
         return np.where(self.reliable[pixels], 1 - np.exp(-scatter / DOUBTFUL_NOISE**2), np.float32(1))
+
+
+def noise_allowance(depth: Array) -> Array:
+    """Metres by which a smoothed reading may sit behind the true surface."""
+    return 0.0015 + 0.004 * depth**2
 
 
 def clean(frame: Frame) -> Surface:

@@ -1,4 +1,4 @@
-"""Cuts the pixels above the table into small smooth facets by depth alone, and measures the borders between them."""
+"""Cuts the pixels above the table into small smooth facets of one colour or of print, and measures their borders."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numba import njit
 
+from surehand.perception.appearance import SAME_COLOR, color_features
 from surehand.perception.depth import Surface, pixels_of
 from surehand.perception.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, numbered, ranks, star
 from surehand.robot.frame import Frame, pixel_rays
@@ -21,7 +22,10 @@ CREASE = 0.16  # radians of bend beyond that, at which a facet ends
 SIDE = 0.02  # metres across a facet, at the most
 MOST_FACETS = 600  # pairs of facets are compared, so in a fuller frame they are larger
 SEED_AREA = 2.5e-5  # square metres; a smaller smooth spot is noise, and its pixels join a neighbour
+SEED_REACH = 0.01  # metres from a smooth spot within which a ridge is only its edge
 VALLEY_COST = 20.0  # pixels of detour that a facet makes for each radian of concave crease, to claim a pixel
+COLOR_STEP = 0.09  # in `color_features`, between neighbouring pixels of one plain patch
+PATCH_AREA = 1e-4  # square metres; a smaller patch of one colour is print
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,10 @@ class Facets:
     """(F, 3), pointing out of the surface."""
     areas: Array
     """(F,) square metres that each covers, as it faces the camera."""
+    colors: Array
+    """(F, 4) the mean of their `color_features`."""
+    plain: Array
+    """(F,) whether each is all of one colour."""
     borders: Array
     """(F, F) metres along which two touch."""
     valleys: Array
@@ -49,22 +57,40 @@ def cut_facets(frame: Frame, surface: Surface, foreground: Array) -> Facets:
     normals, valley, ridge = _bends(frame, surface.depth, foreground, points, width)
     first, second, step = links(foreground, points, widths)
 
+    colors = color_features(pixels_of(cv2.bilateralFilter(frame.rgb, 3, 30, 2), foreground))
+    contrast = lengths(colors.take(first, axis=0) - colors.take(second, axis=0))
+    patch = components(first, second, contrast < COLOR_STEP, count)
+    patch[np.bincount(patch)[patch] < PATCH_AREA / width**2] = -1
+
     # A crease has gaps, through which one flood would leak into the next object. Within a cell it gets no further.
     side = max(round(SIDE / width), round(np.sqrt(count / MOST_FACETS)), 4)
     rows, columns = np.divmod(np.flatnonzero(foreground), foreground.shape[1])
     cell = rows // side * foreground.shape[1] + columns // side
-    smooth = surface.reliable[foreground] & (np.maximum(valley, ridge) < CREASE)
-    spot = components(first, second, smooth[first] & smooth[second] & (cell[first] == cell[second]), count)
-    seeded = np.bincount(spot)[spot] >= max(4, SEED_AREA / width**2)
+    together = (cell[first] == cell[second]) & (patch[first] == patch[second])
+
+    def spots(usable: Array) -> tuple[Array, Array]:
+        spot = components(first, second, usable[first] & usable[second] & together, count)
+        return spot, np.bincount(spot)[spot] >= max(4, SEED_AREA / width**2)
+
+    convex = surface.reliable[foreground] & (valley < CREASE)
+    spot, seeded = spots(convex & (ridge < CREASE))
+    # A small or thin thing is ridges all over. What lies far from every smooth spot starts facets of its own.
+    rounded, lonely = spots(convex & ~_near(seeded, first, second, patch, round(SEED_REACH / width)))
+    spot, seeded = np.where(lonely, rounded, spot), seeded | lonely
     facet = np.full(count, -1)
     facet[seeded] = ranks(spot[seeded])
-    total = facet.max() + 1
-    centers, directions = (_sums(facet[seeded], values.compress(seeded, axis=0), total) for values in (points, normals))
-    centers /= np.bincount(facet[seeded], minlength=total)[:, None]
+    total, own = facet.max() + 1, facet[seeded]
+    sizes = np.bincount(own, minlength=total)
+    centers, directions, means = (
+        _sums(own, values.compress(seeded, axis=0), total) / sizes[:, None] for values in (points, normals, colors)
+    )
+    astray = (patch[seeded] < 0) | (lengths(colors[seeded] - means[own]) > SAME_COLOR)
+    plain = np.bincount(own, astray, total) < 0.1 * sizes
 
     open_ = np.flatnonzero(~(seeded[first] & seeded[second]))
     a, b = first[open_], second[open_]
-    facet = facet[nearest_seeds(a, b, step[open_] + VALLEY_COST * np.maximum(valley[a], valley[b]) ** 2 + 1e-3, seeded)]
+    costs = step[open_] + VALLEY_COST * np.maximum(valley[a], valley[b]) ** 2 + contrast[open_] / COLOR_STEP
+    facet = facet[nearest_seeds(a, b, costs + 1e-3, seeded)]
 
     across = facet[first] != facet[second]
     first, second = first[across], second[across]
@@ -75,7 +101,18 @@ def cut_facets(frame: Frame, surface: Surface, foreground: Array) -> Facets:
         return sums + sums.T
 
     areas = np.bincount(facet + 1, widths**2, total + 1)[1:]
-    return Facets(facet, centers, unit(directions), areas, *map(along_borders, (np.ones(count), valley, ridge)))
+    borders = map(along_borders, (np.ones(count), valley, ridge))
+    return Facets(facet, centers, unit(directions), areas, means, plain, *borders)
+
+
+def _near(seeded: Array, first: Array, second: Array, patch: Array, steps: int) -> Array:
+    """The pixels within so many links of a seeded one, without passing from one plain patch to another."""
+    kept = (patch[first] == patch[second]) | (np.minimum(patch[first], patch[second]) < 0)
+    first, second, near = first[kept], second[kept], seeded.copy()
+    for _ in range(steps):
+        edge = near[first] != near[second]
+        near[first[edge]] = near[second[edge]] = True
+    return near
 
 
 def _sums(groups: Array, vectors: Array, total: int) -> Array:

@@ -5,28 +5,23 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
+from surehand.perception.appearance import SAME_COLOR, color_features
+from surehand.perception.cloud import Cloud
 from surehand.perception.depth import pixels_of
-from surehand.perception.outline import depth_inside
 from surehand.perception.tracks import Sighting
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, lengths
 
-BAND = (0.2, 0.6)  # shares of an object's height between which a label is looked for
+UNSEEN_STRETCH = 0.3  # share of an object's height; a label is taken to be taller, and may be at any height
 SIDES = 24
 GLIMPSE = np.radians(32)  # a label whose middle is this near to surface that was seen would have shown
-FEWEST_POINTS = 3  # on one side, for it to count as seen
+LEVELS = 20
 
 
 def print_on(sighting: Sighting) -> Array:
     """(H, W): the largest patch of a sighting whose colour is not its body's."""
     view, body = sighting.view, sighting.view.clouds[sighting.label]
-    # Whatever lies on the body's side counts, since a label may have been taken for a segment of its own.
-    mask = view.foreground & view.surface.reliable
-    points, own = pixels_of(view.surface.points, mask), view.labels[mask] == sighting.label
-    on_side = (depth_inside(body.footprint, points[:, :2]) > -0.002) & (points[:, 2] < body.top - 0.008)
-    on_side &= (points[:, 2] > body.bottom - 0.04) & body.solid
-    mask[mask] = own | on_side
+    mask = (view.labels == sighting.label) & view.surface.reliable
     mask[mask] = lengths(color_features(pixels_of(view.frame.rgb, mask)) - body.color) > 1.15 * SAME_COLOR
     count, patches, sizes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     return patches == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
@@ -46,12 +41,15 @@ def swatch(sighting: Sighting, patch: Array) -> Frame:
 def unseen_sides(seen: Cloud, shape: Cloud, base: float) -> tuple[Array, Array]:
     """Points (N, 3) just off the surface and outward normals (N, 3), where a label could be and not have shown."""
     center, height = shape.center[:2], shape.top - base
-    level = (seen.points[:, 2] - base) / max(height, 1e-3)
-    offsets = seen.points[(level > BAND[0]) & (level < BAND[1]), :2] - center
+    level = np.clip((seen.points[:, 2] - base) / max(height, 1e-3) * LEVELS, 0, LEVELS - 1).astype(int)
+    offsets = seen.points[:, :2] - center
     angles = np.arange(SIDES) * 2 * np.pi / SIDES
     side = np.rint(np.arctan2(offsets[:, 1], offsets[:, 0]) / (2 * np.pi) * SIDES).astype(int) % SIDES
-    shown = angles[np.bincount(side, minlength=SIDES) >= FEWEST_POINTS]
+    covered = np.zeros((SIDES, LEVELS), bool)
+    covered[side, level] = True
+    stretches = np.lib.stride_tricks.sliding_window_view(covered, round(UNSEEN_STRETCH * LEVELS), axis=1)
+    shown = angles[stretches.any(axis=2).all(axis=1)]
     open_ = angles[~(np.cos(angles[:, None] - shown) > np.cos(GLIMPSE)).any(axis=1)]
     normals = np.column_stack([np.cos(open_), np.sin(open_), np.zeros(len(open_))])
     reach = ((shape.footprint - center) @ normals[:, :2].T).max(axis=0)
-    return np.append(center, base + np.mean(BAND) * height) + normals * reach[:, None], normals
+    return np.append(center, base + height / 2) + normals * reach[:, None], normals

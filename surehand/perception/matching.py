@@ -150,7 +150,7 @@ class Matcher:
     def _body(self, track: Track, words: str) -> Array:
         """The readings of an object's body. Beneath a lid its colour can rule it out, and its shape cannot."""
         readings, colors = self._each(track, words), [word for word in words.split() if word in COLORS]
-        if not (track.covered and len(colors) == 1 and track.cloud.solid):
+        if not (track.covered and len(colors) == 1):
             return readings
         least = logit(ANY_SHAPE * expit(self._each(track, f"{colors[0]} thing")))
         covered = [sighting in track.covered for sighting in track.sightings]

@@ -4,17 +4,17 @@ import copy
 import itertools
 import math
 from collections.abc import Collection
-from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 
 import cv2
 import numpy as np
 
 from surehand.perception.clearance import Clearance
-from surehand.perception.cloud import COMPACT, Cloud, bounds
-from surehand.perception.outline import depth_inside
+from surehand.perception.cloud import Cloud, bounds
+from surehand.perception.grasps import SPARE_OPENING
+from surehand.perception.outline import depth_inside, hull
 from surehand.perception.sight import Sight
-from surehand.perception.splits import APPENDAGE, LOWEST_LID
+from surehand.perception.splits import APPENDAGE
 from surehand.perception.tracks import Track
 from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Grid, Voxels
 from surehand.robot.poses import Array
@@ -23,7 +23,6 @@ from surehand.robot.profile import Profile
 NOBODY = -1  # the owner of occupied voxels that belong to no track
 OVERHANG = 4  # voxels that a seen object may reach sideways into unseen space with nothing beneath
 SLEEVE = 0.045  # metres round an object within which its own shadow falls
-THICKEST_LID = 0.04
 ROOM_WEIGHTS = (0.4, 0.3, 0.3)  # for a cube of the smallest object's size, and for one and two voxels more
 
 
@@ -45,11 +44,13 @@ class Space:
         """Each track's points, with the far side filled in."""
         filled = self.state != FREE
         for track in self._tracks:
-            if track.looked_under or (track.cloud.solid and not track.hollow):
-                # From the lowest point seen: beneath that may be anything.
-                lowest = track.cloud.bottom - (0.5 if _is_raised_slab(track) else 1.5) * VOXEL
-                box, inside = self._prism(self.shapes[track.id], 0.003, lowest)
-                self.owner[box][inside & filled[box]] = track.id
+            if track.looked_under:
+                box, inside = self._prism(self.shapes[track.id], 0.003, 0.0)
+            elif track.hollow:
+                continue
+            else:
+                box, inside = _interior(self.grid, track.cloud, self.fits_gripper(track.cloud) and not track.hanging)
+            self.owner[box][inside & filled[box]] = track.id
         for track in self._tracks:
             cells = self.grid.cells(track.cloud.points, outside=False)
             self.owner.put(cells[filled.take(cells)], track.id)
@@ -101,8 +102,8 @@ class Space:
             x, y = x + side // 2, y + side // 2
             standing = (z == 0) | (self.owner[x, y, z - 1] > 0)
             room[x[standing], y[standing], z[standing] + self._side // 2] += np.float64(weight)
-        # However tight the place beneath a slab, something is there: its own foot, or what it lies on.
-        for track in filter(_is_raised_slab, self._tracks):
+        # However tight the place beneath a thing whose foot was not seen, something holds it up.
+        for track in filter(self._is_raised, self._tracks):
             box, beneath = self._prism(track.cloud, -0.005, 0.0)
             room[box][beneath & (room[box] > 0)] = 1
         return room
@@ -128,8 +129,8 @@ class Space:
     def clearance_around(self, track: Track, through_holes: bool = False) -> Clearance:
         """For grasping `track`: it is no obstacle, nor is the fringe of its shadow too thin to hold anything."""
         if (track.id, through_holes) not in self._around:
-            blocked = self.blocked & ~(self.own(track) | self.holes if through_holes else self.own(track))
-            corners = _cubes(self.unknown & ~self.holes, self._side) if through_holes else self._corners
+            gone = self.own(track) | self.holes if through_holes else self.own(track)
+            blocked, corners = self.blocked & ~gone, _cubes(self.unknown & ~gone, self._side)
             box, sleeve = self._prism(self.shapes[track.id], SLEEVE, 0.0, above=VOXEL)
             blocked[box] &= ~(sleeve & self.unknown[box] & ~_spread(corners, self._side)[box])
             self._around[track.id, through_holes] = Clearance(blocked, self.grid, self.profile)
@@ -161,9 +162,22 @@ class Space:
         body = self.prism(self.shapes[track.id], 0.008, self.base_of(track), above=VOXEL)
         return (self.owner == track.id) | (body & (self.owner <= 0))
 
+    def fits_gripper(self, cloud: Cloud) -> bool:
+        """Whether the fingers can span it. Such a thing is an item; a wider one may be furniture, with room inside."""
+        return cloud.breadth < self.profile.gripper.max_width - SPARE_OPENING
+
+    def _is_raised(self, track: Track) -> bool:
+        """Whether the smallest object would fit beneath all that was seen of it."""
+        cloud = track.cloud
+        high = cloud.bottom > self.profile.smallest_object - VOXEL / 2
+        return high and cloud.breadth > APPENDAGE and self.fits_gripper(cloud) and not track.looked_under
+
     def _completed(self, cloud: Cloud) -> Cloud:
-        """Most things are about symmetric. The guess is kept only where no ray has shown it false."""
-        if cloud.diameter >= COMPACT:
+        """Most small things are about symmetric. The guess is kept only where no ray has shown it false.
+
+        It serves grasps alone: another object may stand where the far side is guessed to be.
+        """
+        if cloud.diameter > math.sqrt(2) * self.profile.gripper.max_width:
             return cloud
         return _with_far_side(cloud, (self.state.take(self.grid.cells(cloud.mirrored)) != FREE).tobytes())
 
@@ -181,13 +195,6 @@ class Space:
         return box, inside & ((z < cloud.top + above) & (z > bottom))
 
 
-def _is_raised_slab(track: Track) -> bool:
-    """Whether all that was seen of it could be a lid."""
-    cloud = track.cloud
-    raised = LOWEST_LID < cloud.bottom > cloud.top - THICKEST_LID
-    return raised and cloud.breadth > APPENDAGE and cloud.solid and not track.looked_under
-
-
 def _facts(tracks: Collection[Track]) -> list[tuple[object, ...]]:
     """All that a `Space` reads of tracks."""
     return [(track.id, track.cloud, track.hollow, track.hanging, track.looked_under) for track in tracks]
@@ -196,8 +203,26 @@ def _facts(tracks: Collection[Track]) -> list[tuple[object, ...]]:
 @lru_cache(maxsize=128)
 def _with_far_side(cloud: Cloud, kept: bytes) -> Cloud:
     """Remembered, so that a shape that has not changed is the same object, with all that was worked out from it."""
-    guess = cloud.mirrored.compress(np.frombuffer(kept, bool), axis=0)
-    return replace(cloud, points=np.concatenate([cloud.points, guess]))
+    guess = Cloud(cloud.mirrored, cloud.colors).only(np.frombuffer(kept, bool))
+    return Cloud(np.concatenate([cloud.points, guess.points]), np.concatenate([cloud.colors, guess.colors]))
+
+
+@lru_cache(maxsize=128)
+def _interior(grid: Grid, cloud: Cloud, item: bool) -> tuple[tuple[slice, ...], Array]:
+    """The columns round a cloud, and the voxels among those that its seen surface encloses.
+
+    They lie beneath that surface, and above its lowest point. Unless it is an `item`, they also lie between its walls:
+    the space under a shelf is not the shelf's.
+    """
+    box, footprint = _columns(grid, cloud, 0.003)
+    surface = grid.marked(cloud.points)[box]
+    roofed = np.logical_or.accumulate(surface[..., ::-1], axis=2)[..., ::-1]
+    inside = footprint & roofed & (grid.axes[2] > cloud.bottom - VOXEL)
+    if not item:
+        for layer in np.flatnonzero(inside.any(axis=(0, 1))):
+            walls = cloud.points[np.abs(cloud.points[:, 2] - grid.axes[2][layer]) < 1.5 * VOXEL]
+            inside[..., layer] &= len(walls) > 2 and depth_inside(hull(walls), grid.centers[box][:, :, 0, :2]) > -0.003
+    return box, inside
 
 
 @lru_cache(maxsize=128)

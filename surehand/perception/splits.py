@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from surehand.perception.cloud import COMPACT, CROWN, Cloud, above, quantile
-from surehand.perception.depth import Surface, nearest_pixels
+from surehand.perception.cloud import CROWN, Cloud, above, quantile
+from surehand.perception.depth import Surface, nearest_pixels, noise_allowance
 from surehand.perception.outline import hull
-from surehand.perception.patches import noise_allowance
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, lengths, unit
 
-APPENDAGE = 0.033  # a neck or a handle is narrower than this many metres
+APPENDAGE = 0.035  # metres; a neck, a knob or a handle is made for fingers to close round, and is narrower
 FEWEST_POINTS = 80
 WAIST, SLOT = 0.62, 0.004  # the share of its width to which an outline narrows between two bodies; metres a step
 NOTCH = 0.0045  # metres round the mouth of a waist that are free of points
 PLUMB_LINES, INSET, RUNG = 48, 0.002, 0.002  # lines dropped from a top's edge; metres inside it; metres between probes
-THINNEST_LID, WIDEST_LID, LOWEST_LID = 0.016, 0.14, 0.025
+RIM = 2.5 * CROWN  # metres below a top in which its rounded edge and the depth noise pass for an undercut
+RAISED = 0.015  # metres; a thing whose lowest point seen is lower may well stand on the table
 UNDERCUT, CLEAR_RUNGS = 3, 5  # so many lines must hang in empty space, for so many probes in a row
 
 
@@ -37,7 +37,7 @@ def split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array
     np.maximum.at(high, slot, across)
     width = np.maximum(high - low, 0)
     bulge = np.minimum(np.maximum.accumulate(width), np.maximum.accumulate(width[::-1])[::-1])
-    pinch = np.where((bulge > APPENDAGE) & (bulge < COMPACT), width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
+    pinch = np.where(bulge > APPENDAGE, width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
     if not len(pinch) or pinch.min() > WAIST or np.ptp(along) < 1.55 * width.max():  # a cup is short
         return [pixels]
     waist = ends + int(pinch.argmin())
@@ -62,22 +62,28 @@ def split_under_lid(pixels: Array, points: Array, reliable: Array, frame: Frame,
         return [pixels]
     probes = np.column_stack([np.tile(edge, (len(heights), 1)), np.repeat(heights, len(edge))])
     hanging = seen_empty(probes, frame, surface).reshape(len(heights), -1)
-    hanging &= ~hanging[heights > top - THINNEST_LID].any(axis=0)  # such a line was outside the body from the start
+    hanging &= ~hanging[heights > top - RIM].any(axis=0)  # such a line was outside the body from the start
     if np.count_nonzero(hanging) < UNDERCUT * CLEAR_RUNGS:
         return [pixels]
     lasting = np.asarray(np.lib.stride_tricks.sliding_window_view(hanging, CLEAR_RUNGS, axis=0).all(axis=2))
     if lasting.any(axis=0).sum() < UNDERCUT:
         return [pixels]
     lid = points[pixels, 2] > heights[lasting.any(axis=1).argmax()] + RUNG / 2
+    # What holds up a loose lid is beneath its middle. A roof that juts out from a wall is part of that wall.
+    beneath = points[pixels[~lid], :2]
+    if not len(beneath) or lengths(beneath - edge.mean(axis=0)).min() > APPENDAGE:
+        return [pixels]
+    if np.ptp(edge, axis=0).prod() < 0.6 * np.ptp(points[pixels[lid & reliable[pixels]], :2], axis=0).prod():
+        return [pixels]  # the top is a small part of it, so it is no slab
     return [pixels[lid], pixels[~lid]]
 
 
 def hangs(cloud: Cloud, frame: Frame, surface: Surface) -> bool:
     """Whether a flat-topped slab has air beneath its edge, and so lies on something."""
-    edge = _edge_of(above(cloud.points, cloud.top - CROWN)) if cloud.bottom > LOWEST_LID else None
+    edge = _edge_of(above(cloud.points, cloud.top - CROWN)) if cloud.bottom > RAISED else None
     if edge is None or np.ptp(edge, axis=0).max() < 0.8 * np.ptp(cloud.footprint, axis=0).max():  # a ball's top
         return False
-    probes = np.column_stack([edge, np.full(len(edge), cloud.bottom - 0.8 * LOWEST_LID)])
+    probes = np.column_stack([edge, np.full(len(edge), max(cloud.bottom / 2, cloud.bottom - RAISED))])
     return bool(seen_empty(probes, frame, surface).sum() >= 2 * UNDERCUT)
 
 
@@ -93,7 +99,7 @@ def _edge_of(crown: Array) -> Array | None:
     corners = np.concatenate([corners, corners[:1]])
     middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
     across = 2 * lengths(corners - middle).max()
-    if not APPENDAGE < across < WIDEST_LID or np.hypot(crown[:, 0] - middle[0], crown[:, 1] - middle[1]).min() > CROWN:
+    if across < APPENDAGE or np.hypot(crown[:, 0] - middle[0], crown[:, 1] - middle[1]).min() > CROWN:
         return None
     walked = np.append(0, lengths(corners[1:] - corners[:-1]).cumsum())
     stops = np.arange(PLUMB_LINES) * (walked[-1] / PLUMB_LINES)

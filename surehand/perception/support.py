@@ -64,7 +64,7 @@ class _Plane:
 
     @cached_property
     def shape(self) -> Cloud:
-        return Cloud(transform(self.T_plane_camera, self.points), np.zeros(4))
+        return Cloud(transform(self.T_plane_camera, self.points))
 
     @property
     def large(self) -> bool:

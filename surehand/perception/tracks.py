@@ -1,21 +1,24 @@
 """Objects followed across views."""
 
 import itertools
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from surehand.perception.cloud import SAME_COLOR, Cloud, color_features
+from surehand.perception.appearance import color_features, likeness
+from surehand.perception.cloud import Cloud
 from surehand.perception.depth import nearest_pixels
 from surehand.perception.outline import depth_inside
-from surehand.perception.splits import APPENDAGE, LOWEST_LID, hangs
+from surehand.perception.resolution import standard_pixels
+from surehand.perception.splits import APPENDAGE, RAISED, hangs
 from surehand.perception.view import Glance, View
-from surehand.robot.poses import Array, lengths
+from surehand.robot.poses import Array
 
 NEAR = 0.007  # metres within which two views' points are the same surface
 SEEN_THROUGH = 0.012  # metres that a ray must pass beyond a point to prove it gone
 MOVED = 0.35  # share of an object's points that must be gone for it to have moved
-SWAPPED = 0.7  # share of the visible top that must have changed colour for it to be another object
+SWAPPED = 0.3  # `likeness` of what was seen in a place to what is seen there now, below which it is another object
+COMPARED = 30  # points that must show for their colours to be compared
 FACE = 0.008  # metres; a thinner cloud is a top seen from straight above, with its sides unseen
 WALL = 0.012  # metres from a cover's outline within which a point is on its wall
 BETTER = 1.3  # a repeat of a viewpoint replaces the first only if it shows this many times the pixels
@@ -27,6 +30,7 @@ class Sighting:
     label: int
     """The object's number in `view.labels`."""
     pixels: int
+    """How many it covers, at the working resolution."""
 
     def __deepcopy__(self, memo: object) -> "Sighting":
         return self
@@ -75,7 +79,7 @@ class Tracks:
         gone, known = self._drop_seen_through(view), self._count
         pixels = np.bincount(view.labels[view.labels > 0])
         for label, cloud in sorted(view.clouds.items(), key=lambda item: -pixels[item[0]]):
-            others = (track for track in self.by_id.values() if track.id <= known or not view.whole)
+            others = (track for track in self.by_id.values() if track.id <= known)
             matches = [track for track in others if _same_object(cloud, track.cloud) or _is_wall(cloud, track)]
             if any(
                 a.cloud.rests_on(b.cloud) and a.cloud.diameter > APPENDAGE
@@ -94,19 +98,19 @@ class Tracks:
                 track.cloud = Cloud.union([track.cloud, cloud, *(piece.cloud for piece in pieces)])
             for sighting in (
                 *(s for piece in pieces for s in piece.sightings),
-                Sighting(view, label, int(pixels[label])),
+                Sighting(view, label, standard_pixels(int(pixels[label]), view.frame)),
             ):
                 track.sighted(sighting)
             for piece in pieces:
                 track.covered |= piece.covered
                 del self.by_id[piece.id]
             track.seen_at, track.disturbed = view.frame.time, False
-            track.hanging = track.hanging or hangs(track.cloud, view.frame, view.surface)
+            track.hanging = track.hanging or hangs(track.cloud, view.working, view.working_surface)
         self._note_lids()
         return gone
 
     def _note_lids(self) -> None:
-        raised = (track.cloud for track in self.by_id.values() if track.cloud.bottom > LOWEST_LID)
+        raised = (track.cloud for track in self.by_id.values() if track.cloud.bottom > RAISED)
         lids = [cloud for cloud in raised if cloud.breadth > APPENDAGE]  # a thinner one may be a label
         for track in self.by_id.values():
             if any(lid.rests_on(track.cloud) for lid in lids):
@@ -118,30 +122,30 @@ class Tracks:
             if (through := _seen_through(track.cloud, view)) is None:
                 gone.append(self.by_id.pop(track.id))
             elif through.any():
-                track.cloud = replace(track.cloud, points=track.cloud.points.compress(~through, axis=0))
+                track.cloud = track.cloud.only(~through)
         return gone
 
 
 def has_left(cloud: Cloud, glance: Glance) -> bool:
-    """Whether a frame shows empty space, or something of another colour, where an object was."""
+    """Whether a frame shows empty space, or something that looks different, where an object was."""
     return _seen_through(cloud, glance) is None
 
 
 def _seen_through(cloud: Cloud, glance: Glance) -> Array | None:
     """For each point, whether the frame sees through it; None if the object has left."""
-    frame = glance.frame
+    frame = glance.working
     pixels, depth, shown = nearest_pixels(cloud.points, frame)
     through = shown & (depth < glance.clear_until.take(pixels) - SEEN_THROUGH)
     if np.count_nonzero(through) > MOVED * len(through):
         return None
-    coincident = shown & (np.abs(frame.depth.take(pixels) - depth) < 1.5 * SEEN_THROUGH)
-    top = pixels[coincident & (cloud.points[:, 2] > cloud.top - (cloud.top - cloud.bottom) / 3)]  # clear of labels
-    if len(top) <= 30:
+    again = shown & (np.abs(frame.depth.take(pixels) - depth) < SEEN_THROUGH)
+    # Of the points on one ray the camera sees the nearest, and the far side may be printed differently.
+    order = np.flatnonzero(again)[np.argsort(depth[again])]
+    places, first = np.unique(pixels[order], return_index=True)
+    if len(places) <= COMPARED:
         return through
-    features = color_features(frame.rgb.reshape(-1, 3).take(top, axis=0))
-    if cloud.printed:
-        features = features.mean(axis=0, keepdims=True)
-    return None if (lengths(features - cloud.color) > 1.3 * SAME_COLOR).mean() > SWAPPED else through
+    now = color_features(frame.rgb.reshape(-1, 3).take(places, axis=0))
+    return None if likeness(cloud.colors[order[first]], now) < SWAPPED else through
 
 
 def _same_object(a: Cloud, b: Cloud) -> bool:
@@ -152,7 +156,7 @@ def _same_object(a: Cloud, b: Cloud) -> bool:
     if not a.same_color(b):
         return shared > 0.8 or (small.could_be_print_on(large) and shared > 0.3)
     scrap = small.diameter < APPENDAGE and shared > 0
-    capped = any(top.top - top.bottom < FACE and top.solid and top.stands_over(foot) for top, foot in ((a, b), (b, a)))
+    capped = any(top.top - top.bottom < FACE and top.stands_over(foot) for top, foot in ((a, b), (b, a)))
     return shared > 0.4 or scrap or capped or a.nests_with(b) or a.encloses(b) or b.encloses(a)
 
 

@@ -10,17 +10,18 @@ import cv2
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.perception.cloud import Cloud, bounds, color_features
-from surehand.perception.crispness import is_crisp
+from surehand.perception.appearance import color_features
+from surehand.perception.cloud import Cloud, bounds
 from surehand.perception.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
+from surehand.perception.foreground import foreground_of
 from surehand.perception.pixel_graph import by_number
+from surehand.perception.resolution import enlarged, stride_of, thinned
 from surehand.perception.segmentation import Segmenter, segment
 from surehand.perception.table import level
 from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array
 
-ABOVE_TABLE = 0.007  # metres; anything flatter counts as table
 FEWEST_POINTS = 6
 HALO = 0.015  # metres round the gripper within which a reading is taken for its own
 SMEAR = 0.006  # radians over which a real depth sensor blends two surfaces
@@ -37,14 +38,14 @@ class Glance:
         return self
 
     @cached_property
-    def large_holes(self) -> Array:
-        """(H, W): where too many readings are missing for the frame to prove anything."""
-        return large_holes(self.frame.depth)
+    def working(self) -> Frame:
+        """The frame at the resolution at which geometry is worked out."""
+        return thinned(self.frame)
 
     @cached_property
     def clear_until(self) -> Array:
-        """(H, W) depths up to which each pixel and its neighbours saw nothing."""
-        return empty_until(self.frame.depth, 5, self.large_holes)
+        """For each pixel of `working`, the depth up to which it and its neighbours saw nothing."""
+        return empty_until(self.working.depth, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +56,16 @@ class View(Glance):
     labels: Array
     """(H, W) instance numbers; 0 for none."""
     clouds: dict[int, Cloud]
-    crisp: bool = True
-    """See `crispness.py`."""
-    whole: bool = False
-    """Each segment is a whole object, as one found by shape is. One found by colour may be a label or a lone face."""
+    working_surface: Surface
+    working_foreground: Array
+    """As `surface` and `foreground`, for the frame `working`."""
+    flattest: float
+    """Metres. The depth noise of this frame hides anything lower."""
 
     @cached_property
     def reach(self) -> tuple[Array, Array]:
-        """(H, W) each: the depth that each ray is known to have travelled, and the large holes that remain."""
-        if self.crisp:
-            return self.surface.depth, self.large_holes
-        depth = without_shadows(self.surface.depth, self.frame.K[0, 0])
+        """For each pixel of `working`: the depth that its ray is known to have travelled, and the holes that remain."""
+        depth = without_shadows(self.working_surface.depth, self.working.K[0, 0])
         return depth, large_holes(depth)
 
     @property
@@ -85,26 +85,32 @@ def glance(frame: Frame, arm: Arm) -> Glance:
 
 
 def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None) -> View:
-    frame = glance(frame, arm).frame
-    return view_of(frame, clean(frame), arm.profile.workspace.contains, segmenter)
+    return view_of(glance(frame, arm).frame, arm.profile.workspace.contains, segmenter)
 
 
-def view_of(frame: Frame, surface: Surface, within: Callable[[Array], Array], segmenter: Segmenter | None) -> View:
+def view_of(frame: Frame, within: Callable[[Array], Array], segmenter: Segmenter | None) -> View:
     """The objects in a levelled frame. `within(points)` tells which points (N, 3) are in the workspace."""
-    foreground = (surface.depth > 0) & (surface.points[..., 2] > ABOVE_TABLE)
-    foreground[foreground] = within(np.asfortranarray(pixels_of(surface.points, foreground)))  # quicker by columns
-    crisp = is_crisp(frame, surface, foreground)
-    labels = segment(frame, surface, foreground, crisp) if segmenter is None else _checked(segmenter(frame), frame)
-    trusted = foreground & surface.reliable & (labels > 0)
-    if not crisp:
-        trusted &= ~_seams(labels, frame)
-    numbers, points = labels[trusted], pixels_of(surface.points, trusted).astype(float)
-    colors, clouds = color_features(pixels_of(frame.rgb, trusted)), {}
-    for number, own in by_number(numbers).items():
-        if len(own) >= FEWEST_POINTS:
-            cloud = (Cloud.of if crisp else Cloud.maybe_printed)(points.take(own, axis=0), colors.take(own, axis=0))
-            clouds[number] = Cloud.union([cloud])
-    return View(frame, surface, foreground, labels, clouds, crisp, whole=not crisp)
+    working, stride = thinned(frame), stride_of(frame)
+    surface = clean(working)
+    foreground, flattest = foreground_of(surface, within)
+    given = None if segmenter is None else _checked(segmenter(frame), frame)
+    labels = segment(working, surface, foreground, flattest) if given is None else given[::stride, ::stride]
+    clouds = _clouds(working, surface, labels, foreground)
+    if stride == 1:
+        return View(frame, surface, foreground, labels, clouds, surface, foreground, flattest)
+    both = enlarged(2 * labels + foreground, frame.depth, stride)
+    labels = both >> 1 if given is None else given
+    return View(frame, clean(frame), both & 1 > 0, labels, clouds, surface, foreground, flattest)
+
+
+def _clouds(frame: Frame, surface: Surface, labels: Array, foreground: Array) -> dict[int, Cloud]:
+    trusted = foreground & surface.reliable & (labels > 0) & ~_seams(labels, frame)
+    points, colors = pixels_of(surface.points, trusted).astype(float), color_features(pixels_of(frame.rgb, trusted))
+    return {
+        number: Cloud.union([Cloud(points.take(own, axis=0), colors.take(own, axis=0))])
+        for number, own in by_number(labels[trusted]).items()
+        if len(own) >= FEWEST_POINTS
+    }
 
 
 def _seams(labels: Array, frame: Frame) -> Array:

@@ -79,7 +79,7 @@ class Voxels:
         """A ray through this voxel returned no depth."""
 
     def fuse(self, view: View) -> None:
-        frame, surface = view.frame, view.surface
+        frame, surface = view.working, view.working_surface
         travelled, holes = view.reach
         reach, wide_reach = (empty_until(travelled, size, holes) for size in (3, 7))
         T_camera_base = invert(frame.T_base_camera)
@@ -89,7 +89,7 @@ class Voxels:
         lowest = self.state[..., 0]
         lowest[self.state[..., 1] == FREE] = FREE
 
-        hits = view.foreground & surface.reliable
+        hits = view.working_foreground & surface.reliable
         cells = self.grid.cells(pixels_of(surface.points, hits))
         counts = np.bincount(cells)
         hit = np.flatnonzero(counts > 0)

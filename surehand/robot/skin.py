@@ -33,10 +33,10 @@ def moved(T: Array, skin: Array) -> Array:
 
 
 def thin(points: Array, spacing: float) -> Array:
-    """The mean of the points in each occupied cell of a cubic lattice."""
-    cells = np.floor(points / spacing).astype(np.int64) @ np.array([1 << 40, 1 << 20, 1])
+    """The mean of the points in each occupied cell of a cubic lattice. Further columns are averaged too."""
+    cells = np.floor(points[:, :3] / spacing).astype(np.int64) @ np.array([1 << 40, 1 << 20, 1])
     _, member, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    return np.column_stack([np.bincount(member, points[:, axis]) / counts for axis in range(3)])
+    return np.column_stack([np.bincount(member, points[:, axis]) / counts for axis in range(points.shape[1])])
 
 
 def _vertices(model: mujoco.MjModel, geom: int) -> Array:

@@ -182,7 +182,7 @@ def _grasp_and_lift(
 
 def _changed(glance: Glance, situation: Situation, track: Track) -> bool:
     """Whether the object has left, or something now stands near it where there was nothing."""
-    frame = glance.frame
+    frame = glance.working
     depth, rays = frame.depth[::5, ::5], pixel_rays(frame.K, *frame.depth.shape)[::5, ::5]
     sure = (depth > 0) & (glance.clear_until[::5, ::5] > depth - 0.01)
     points = transform(frame.T_base_camera, pixels_of(rays, sure) * depth[sure, None])

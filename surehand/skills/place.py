@@ -5,13 +5,17 @@ from typing import Literal
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
+from surehand.perception.appearance import color_features, share_among
 from surehand.perception.attempts import Attempt, Held
 from surehand.perception.belief import Belief
-from surehand.perception.cloud import SAME_COLOR, color_features
+from surehand.perception.cloud import SPACING, Cloud, quantile
 from surehand.perception.depth import clean, pixels_of
+from surehand.perception.foreground import ABOVE_TABLE, FLATTEST
+from surehand.perception.resolution import thinned
 from surehand.robot.frame import Frame
-from surehand.robot.poses import lengths
+from surehand.robot.poses import UP
 from surehand.robot.protocol import Robot
 from surehand.robot.skin import thin
 from surehand.skills import place_plan
@@ -22,7 +26,8 @@ from surehand.skills.situation import Situation
 
 PLANNERS = {"bin": place_plan.to_bin, "free": place_plan.aside, "back": place_plan.back}
 PAST_FINGERS = 0.12  # metres from the camera
-SEEN_IN_BIN = 40  # pixels of the object's colour that confirm it
+SEEN_IN_BIN = 1e-4  # square metres of new surface in the object's colours that confirm it
+BIN_SPACING = 0.01  # metres between the points remembered of what lies in the bin
 BLOCKED_TWICE = 2
 PLAIN_WEIGHT = 2.0  # log-odds
 
@@ -125,10 +130,25 @@ def _route(situation: Situation, arguments: PlaceArguments) -> place_plan.PlaceP
 
 
 def _seen_in_bin(frame: Frame, held: Held, belief: Belief) -> bool:
-    """Whether something of the object's colour stands in the bin, however far it sticks out."""
-    surface, bin_, tallest = clean(frame), belief.profile.bin, held.shape.top - held.base + held.shape.diameter
-    low, high = np.add(bin_.low, 0.007), np.append(np.subtract(bin_.high[:2], 0.007), max(bin_.high[2], tallest))
-    inside = surface.reliable & (surface.depth > PAST_FINGERS) & (cv2.inRange(surface.points, low, high) > 0)
-    belief.in_bin = thin(pixels_of(surface.points, inside), 0.01)
-    difference = lengths(color_features(pixels_of(frame.rgb, inside)) - held.track.cloud.color)
-    return bool((difference < 1.5 * SAME_COLOR).sum() >= SEEN_IN_BIN)
+    """Whether something new stands in the bin, however far it sticks out, and could be the object that was held."""
+    frame, cloud, bin_ = thinned(frame), held.track.cloud, belief.profile.bin
+    surface, height = clean(frame), held.shape.top - held.base
+    low = np.add(bin_.low, (ABOVE_TABLE, ABOVE_TABLE, 0))
+    high = np.append(np.subtract(bin_.high[:2], ABOVE_TABLE), max(bin_.high[2], height + held.shape.diameter))
+    inside = surface.reliable & (surface.depth > PAST_FINGERS) & (cv2.inRange(surface.points, low - UP, high) > 0)
+    seen = Cloud(pixels_of(surface.points, inside).astype(float), color_features(pixels_of(frame.rgb, inside)))
+    if not len(seen.points):
+        return False
+    # Heights count from the floor as this frame shows it, since a flat thing is no taller than the pose's error.
+    floor = min(quantile(seen.points[:, 2], 0.3), bin_.low[2] + ABOVE_TABLE / 2)
+    seen = seen.only(seen.points[:, 2] > floor + np.clip(0.6 * height, FLATTEST, ABOVE_TABLE))
+    before, belief.in_bin = belief.in_bin, thin(seen.points, BIN_SPACING)
+    if len(before) and len(seen.points):
+        seen = seen.only(KDTree(before).query(seen.points)[0] > BIN_SPACING)
+    if not len(seen.points):
+        return False
+    seen = Cloud.union([seen])
+    # A printed thing may have landed with a side up that was never seen. Then its bulk must confirm it.
+    footprint = cv2.contourArea(held.shape.footprint.astype(np.float32))
+    areas = SPACING**2 * np.array([share_among(cloud.colors, seen.colors), 1]) * len(seen.points)
+    return bool(areas[0] > min(SEEN_IN_BIN, footprint / 4) or (cloud.printed and areas[1] > footprint / 4))
