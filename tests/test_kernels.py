@@ -95,7 +95,7 @@ def test_points_fall_in_the_voxels_round_them():
 def test_a_view_frees_the_voxels_that_its_rays_passed(before, window, past):
     view, voxels = observe(sh.sim(HIDDEN).capture(), ARM), Voxels(GRID)
     voxels.state[:] = before
-    voxels.fuse(replace(view, foreground=np.zeros_like(view.foreground)))
+    voxels.fuse(replace(view, working_foreground=np.zeros_like(view.foreground)))
     pixels, depth = view.frame.project(GRID.centers.reshape(-1, 3))
     columns, rows = np.rint(pixels).astype(int).T + 1
     reach = np.pad(empty_until(view.reach[0], window, view.reach[1]), 1)

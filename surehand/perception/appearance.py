@@ -45,7 +45,9 @@ def share_among(known: Array, colors: Array) -> float:
 
 def _sampled(colors: Array) -> Array:
     # The golden ratio spreads the samples evenly, and never falls into step with an image's rows.
-    return colors if len(colors) <= SAMPLES else colors[(np.arange(SAMPLES) * 0.6180339887 % 1 * len(colors)).astype(int)]
+    return (
+        colors if len(colors) <= SAMPLES else colors[(np.arange(SAMPLES) * 0.6180339887 % 1 * len(colors)).astype(int)]
+    )
 
 
 def _alike(a: Array, b: Array) -> Array:

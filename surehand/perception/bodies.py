@@ -4,6 +4,8 @@ Facets that run on smoothly make a face. Faces that meet at a ridge make a body,
 share an axis. Pieces that something in front has parted lie in the same planes.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -25,14 +27,18 @@ CONFLICT, LOCAL_CONFLICT, LOCAL = 0.12, 0.25, 0.04
 ROUGH = 3.0  # times `VALLEY` that such a side may have at its border: glossy and glancing surfaces ripple
 
 
-def by_shape(facets: Facets, frame: Frame, surface: Surface, foreground: Array) -> tuple[Array, list[tuple[int, Vessel]]]:
+def by_shape(
+    facets: Facets, frame: Frame, surface: Surface, foreground: Array
+) -> tuple[Array, list[tuple[int, Vessel]]]:
     """Each facet's body, numbered from 0; and each cup or bowl, with one of its facets."""
     conflicts = conflicts_of(facets, frame, surface)
     bends = facets.valleys + facets.ridges
     faces = agglomerate(np.arange(len(facets.areas)), [facets.borders, bends], _one_face)
     rough = agglomerate(faces, [facets.borders, bends / ROUGH], _one_face)
     bodies, cups = with_vessels(_convex_bodies(faces, facets, conflicts), faces, rough, facets)
-    return across_gaps(bodies, faces, facets, conflicts, pixels_of(frame.rgb, foreground), frame, surface), cups
+    # Bare table between two pieces parts them, though they be too low for air to show there.
+    parted = replace(surface, depth=np.where(foreground, surface.depth, 2 * surface.depth))
+    return across_gaps(bodies, faces, facets, conflicts, pixels_of(frame.rgb, foreground), frame, parted), cups
 
 
 def _one_face(border: Array, bend: Array) -> Array:

@@ -27,7 +27,8 @@ def rejoined(parts: list[Part]) -> list[Part]:
 
 def _join(parts: list[Part], belongs: Callable[[Part, Part], bool]) -> list[Part]:
     """Let each part, smallest first, join a larger one that it belongs to. Longer borders are tried first."""
-    waiting, done = sorted(parts, key=lambda part: part.area), []
+    waiting = sorted(parts, key=lambda part: part.area)
+    done: list[Part] = []
     while waiting:
         part = waiting.pop(0)
         near = [other for other in (*waiting, *done) if part.cloud.within_reach(other.cloud)]
@@ -38,7 +39,9 @@ def _join(parts: list[Part], belongs: Callable[[Part, Part], bool]) -> list[Part
         # What was turned down by either piece may belong to the two together.
         again = [other for other in done if other.border(part) > 0]
         done = [other for other in done if other not in again]
-        waiting = sorted([*(other for other in waiting if other is not whole), whole | part, *again], key=lambda p: p.area)
+        waiting = sorted(
+            [*(other for other in waiting if other is not whole), whole | part, *again], key=lambda p: p.area
+        )
     return done
 
 
@@ -87,7 +90,7 @@ def _is_shaft(part: Part, whole: Part) -> bool:
     joint = (part | whole).cloud
     end_on = joint.diameter > max(a.diameter, b.diameter) + 0.4 * min(a.diameter, b.diameter)
     if joint.breadth < max(a.breadth, b.breadth) + TOUCHING / 2 and other.cloud.diameter > 1.5 * other.cloud.breadth:
-        return end_on and a.share_near(b, 2 * TOUCHING) > 0  # the thinnest stretch may give no readings
+        return end_on and a.share_near(b, APPENDAGE) > 0  # the thinnest stretch gives no trusted readings
     return end_on and part.border(whole) > 0 and part.valley(whole) < 2 * SEAMLESS and joint.top < APPENDAGE
 
 

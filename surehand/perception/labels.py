@@ -48,7 +48,7 @@ def unseen_sides(seen: Cloud, shape: Cloud, base: float) -> tuple[Array, Array]:
     covered = np.zeros((SIDES, LEVELS), bool)
     covered[side, level] = True
     stretches = np.lib.stride_tricks.sliding_window_view(covered, round(UNSEEN_STRETCH * LEVELS), axis=1)
-    shown = angles[stretches.any(axis=2).all(axis=1)]
+    shown = angles[np.all(stretches.any(axis=2), axis=1)]
     open_ = angles[~(np.cos(angles[:, None] - shown) > np.cos(GLIMPSE)).any(axis=1)]
     normals = np.column_stack([np.cos(open_), np.sin(open_), np.zeros(len(open_))])
     reach = ((shape.footprint - center) @ normals[:, :2].T).max(axis=0)

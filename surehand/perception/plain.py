@@ -47,7 +47,8 @@ def are_two(plain: Part, other: Part) -> bool:
     lower, upper = sorted((plain, other), key=lambda part: part.cloud.top)
     if quantile(upper.cloud.points[:, 2], 0.05) < quantile(lower.cloud.points[:, 2], 0.95) - TOUCHING / 2:
         return _side_by_side(plain, other)
-    if upper.cloud.top - lower.cloud.top < TOUCHING:
+    over = max(depth_inside(a.footprint, b.center[:2]), depth_inside(b.footprint, a.center[:2])) > -1.5 * TOUCHING
+    if upper.cloud.top - lower.cloud.top < TOUCHING or not over:
         return _side_by_side(plain, other)
     if b.printed and (plain.flat or upper.cloud.top - lower.cloud.top < BULGE):  # a package's own panel or lid
         return False
@@ -72,5 +73,6 @@ def _side_by_side(a: Part, b: Part) -> bool:
 
     small, large = sorted((a, b), key=lambda part: part.area)
     # Only flat faces meet without a groove. Where a round thing changes colour it is one thing, as a pen with its cap.
-    parted = (a.block and b.block) or a.border(b) < small.cloud.breadth or a.valley(b) > 2 * SEAMLESS
+    flush = a.block and b.block and not (a.flat and b.flat)  # two colours on one plane are print
+    parted = flush or a.border(b) < small.cloud.breadth or a.valley(b) > 2 * SEAMLESS
     return parted and small.cloud.breadth > TOUCHING and apart(small.cloud, large.cloud)

@@ -1,7 +1,7 @@
 """Instance segmentation, by the same steps for every frame.
 
 Shape proposes convex bodies (`bodies.py`). Colour parts plain things that stand flush (`plain.py`), and helps to rejoin
-the pieces of things that are not convex (`fragments.py`). Outlines then part twins and lids of one colour (`splits.py`).
+the pieces of things that are not convex (`fragments.py`). Outlines part twins and lids of one colour (`splits.py`).
 """
 
 from collections.abc import Callable
@@ -34,7 +34,9 @@ def segment(frame: Frame, surface: Surface, foreground: Array, flattest: float) 
     What rises less than `flattest` metres is taken for a ripple of the table.
     """
     labels = np.zeros(foreground.shape, np.int32)
-    if np.count_nonzero(foreground) < FEWEST_PIXELS or not len((facets := cut_facets(frame, surface, foreground)).areas):
+    if np.count_nonzero(foreground) < FEWEST_PIXELS or not len(
+        (facets := cut_facets(frame, surface, foreground)).areas
+    ):
         return labels
     points, reliable = pixels_of(surface.points, foreground).astype(float), surface.reliable[foreground]
     trusted = reliable & (facets.of_pixel >= 0)
