@@ -75,7 +75,8 @@ class CalibrateGate(WorkerOptions, SharedOptions):
         journal.close()
         _tell(job, trials, found)
         if certificate is not None:
-            robot = f" --profile {self.profile}" if "profile" in settings else ""
+            given = (key for key in ("profile", "objects", "grounder", "taught") if key in settings)
+            robot = "".join(f" --{key} {getattr(self, key)}" for key in given if getattr(self, key) is not None)
             print(f"alpha_final = {certificate.alpha_final:g}. Use: --gate {self.gate or out}{robot}")
         return {
             "alpha": job.alpha if certificate else None,

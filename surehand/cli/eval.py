@@ -26,7 +26,7 @@ class Eval(WorkerOptions, ControllerOptions):
     out: Path
     """A folder for episodes.jsonl and report.html."""
     tasks: str = "all"
-    """all (the eleven), or names separated by commas, mixed among them; your own as module:name."""
+    """all (eleven; nine with --objects), or names separated by commas, mixed among them; your own as module:name."""
     gates: str = "threshold,never"
     """all, or names separated by commas, as `run --gate` takes them: threshold, learned, never, always, fixed-K,
     scripted, lazy, info-gain, a folder or module:name. The others are compared with the first."""

@@ -17,6 +17,7 @@ from surehand.cli.calibrate_hand_eye import CalibrateHandEye
 from surehand.cli.doctor import Doctor
 from surehand.cli.eval import Eval
 from surehand.cli.learning import Learning
+from surehand.cli.objects import ObjectsGet, ObjectsList
 from surehand.cli.perceive import Perceive
 from surehand.cli.replay import Replay
 from surehand.cli.run import Run
@@ -33,6 +34,8 @@ COMMANDS: dict[str, Any] = {
     "calibrate gate": CalibrateGate,
     "calibrate camera": CalibrateCamera,
     "calibrate hand-eye": CalibrateHandEye,
+    "objects get": ObjectsGet,
+    "objects list": ObjectsList,
     "serve ros": ServeRos,
     "serve mcp": ServeMcp,
     "approve": Approve,

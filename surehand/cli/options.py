@@ -8,7 +8,7 @@ from typing import Any
 
 from surehand.errors import InputError
 
-FOR_SIMULATION = ("task", "scene", "seed", "engine", "profile")
+FOR_SIMULATION = ("task", "scene", "seed", "engine", "profile", "objects")
 
 
 @dataclass(kw_only=True)
@@ -17,6 +17,8 @@ class SharedOptions:
     """mujoco or pybullet."""
     profile: str = "panda"
     """The simulated robot: panda, xarm6, or a profile file."""
+    objects: Path | None = None
+    """A folder of scanned objects for the tasks to draw from. The grounder is then pretrained, if not given."""
     alpha: float | None = None
     """The p_int at which the threshold gate starts its plan (0.6 if not given)."""
     budget: int | None = None
@@ -27,6 +29,8 @@ class SharedOptions:
     """Built-in tools to take away, such as Look,Ask; or weighing."""
     grounder: str | None = None
     """What matches words to objects: pretrained, an OpenCLIP NAME:TAG, hf-hub:ORG/REPO, a folder, or module:name."""
+    taught: Path | None = None
+    """A folder of parts that `surehand teach` wrote, for the grounder to recognise."""
     segmenter: str | None = None
     """Your own segmenter, as module:name."""
     grasps: str | None = None
@@ -38,12 +42,18 @@ class SharedOptions:
         given: dict[str, Any] = {"alpha": self.alpha, "budget": self.budget}
         given |= {"grounder": self.grounder, "segmenter": self.segmenter, "grasps": self.grasps}
         given |= {"tools": names(self.tools) or None, "without": names(self.without) or None}
+        given |= {"taught": _absolute(self.taught)}
+        if self.objects is not None:
+            from surehand.sim_envs.object_set import for_objects
+
+            given = for_objects(given)
         return {key: value for key, value in given.items() if value is not None}
 
     def suite_settings(self) -> dict[str, Any]:
-        """What `Suite` and `SurehandEnv` take: the controller's arguments, and any profile but the default."""
+        """What `Suite` and `SurehandEnv` take: the controller's arguments, any objects, and any other profile."""
         is_default = self.profile.strip().lower() == SharedOptions.profile
-        return self.controller_arguments() | ({} if is_default else {"profile": self.profile})
+        objects = {} if self.objects is None else {"objects": _absolute(self.objects)}
+        return self.controller_arguments() | objects | ({} if is_default else {"profile": self.profile})
 
 
 @dataclass(kw_only=True)
@@ -85,6 +95,11 @@ def refuse_idle(command: Any, idle: Container[str], mode: str, otherwise: str = 
     for field in fields(command):
         if field.name in idle and getattr(command, field.name) != field.default:
             raise InputError(f"--{field.name.replace('_', '-')} does nothing with {mode}. Leave it out{otherwise}.")
+
+
+def _absolute(folder: Path | None) -> str | None:
+    """Settings are stored, and a run may be resumed from another folder."""
+    return None if folder is None else str(folder.expanduser().resolve())
 
 
 def seed_range(text: str) -> range:

@@ -135,7 +135,7 @@ class Run(ControllerOptions, SceneOptions):
             guard = connect(load_profile(self.robot), dry_run=self.dry_run)
             connection.callback(guard.close)
             return guard, None
-        simulation = sim(self.source(), self.seed, engine=self.engine, profile=self.profile)
+        simulation = sim(self.source(), self.seed, engine=self.engine, profile=self.profile, objects=self.objects)
         guarded = self.dry_run or simulation.profile.safety is not None
         return Guard(simulation, armed=True, dry_run=self.dry_run) if guarded else simulation, simulation
 
@@ -143,12 +143,11 @@ class Run(ControllerOptions, SceneOptions):
         from surehand.sim_envs import scoring
 
         if simulation is None:
-            unjudged = dict.fromkeys(("task", "seed", "engine", "success", "wrong", "delivered", "commit_ok"))
+            unjudged = dict.fromkeys(("task", "seed", "engine", "success", "wrong", "judged", "delivered", "commit_ok"))
             return {"robot": str(getattr(robot, "identity", robot.profile.name)), **unjudged, **result.to_dict()}
         source = str(self.source())
         task = source if self.scene or ":" in source else source.strip().lower()
-        posed = task if result.instruction == simulation.scene.instruction else f"{task} with other words"
-        return {"task": task, "seed": self.seed, **scoring.summary(simulation, result, posed)}
+        return {"task": task, "seed": self.seed, **scoring.summary(simulation, result)}
 
     def _closing_lines(self, result: "Result", summary: dict[str, Any]) -> list[str]:
         from surehand.evaluation.run_report import verdict_of

@@ -60,7 +60,7 @@ class ServeMcp(ControllerOptions, SceneOptions):
 
         brief = Brief(self.instruction, fixed=self.instruction is not None)
         if self.robot is None:
-            simulator = sim(self.source(), self.seed, engine=self.engine, profile=self.profile)
+            simulator = sim(self.source(), self.seed, engine=self.engine, profile=self.profile, objects=self.objects)
             brief = brief if brief.fixed else Brief(simulator.scene.instruction)
             archive = Archive(self.out, simulator, str(self.source()).strip().lower())
             guard = Guard(simulator, armed=True, dry_run=self.dry_run)

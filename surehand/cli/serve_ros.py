@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from surehand.cli.options import SceneOptions
@@ -20,6 +21,8 @@ class ServeRos(SceneOptions):
     """panda or xarm6, under its maker's ROS names; or a profile file, under the names of its [ros] table."""
     engine: str = "mujoco"
     """mujoco or pybullet."""
+    objects: Path | None = None
+    """A folder of scanned objects for the task to draw from."""
     fast: bool = False
     """Run each motion as quickly as the clients keep up, and not in real time."""
 
@@ -34,7 +37,7 @@ class ServeRos(SceneOptions):
         from surehand.sim_envs.factory import sim
 
         profile = with_driver(load_profile(self.profile))
-        robot = sim(self.source(), self.seed, engine=self.engine, profile=profile)
+        robot = sim(self.source(), self.seed, engine=self.engine, profile=profile, objects=self.objects)
         port = (urlsplit(settings_of(profile).url).port or USUAL_PORT) if self.port is None else self.port
         server = Server(robot, port, self.fast, lambda news: print(news, flush=True))
         print(f"A simulated {profile.name} is listening on {server.url}. Ctrl-C ends it.")

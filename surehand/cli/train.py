@@ -28,7 +28,7 @@ class Train(WorkerOptions, SharedOptions):
     out: Path
     """The gate's folder, which `run --gate` then loads."""
     tasks: str = "all"
-    """all (the eleven), or names separated by commas; your own as module:name."""
+    """all (the eleven; nine with --objects), or names separated by commas; your own as module:name."""
     budget_minutes: float | None = None
     """The most time to take, certification and earlier sittings included (30 if not given)."""
     reward: str = "otc"

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,7 +15,9 @@ from pydantic import Field, ValidationError, model_validator
 from surehand.calibration.risk import fixed_sequence
 from surehand.errors import InputError, describe
 from surehand.files import WEIGHTS, read_text, read_versioned, write_atomically
+from surehand.instruction import Query
 from surehand.perception.grounding import ClipGrounder
+from surehand.robot.identity import AMONG, Identity
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, identity_of
 from surehand.robot.record import Record
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 SHIPPED = WEIGHTS / "certificate.json"
+SHIPPED_FOR_SCANS = WEIGHTS / "scans" / "certificate.json"
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -101,6 +105,11 @@ def shipped_certificate() -> Certificate | None:
     return read_certificate(SHIPPED) if SHIPPED.exists() else None
 
 
+@cache
+def _shipped_for_scans() -> Certificate | None:
+    return read_certificate(SHIPPED_FOR_SCANS) if SHIPPED_FOR_SCANS.exists() else None
+
+
 @dataclass(frozen=True)
 class Standing:
     certified: bool
@@ -109,22 +118,35 @@ class Standing:
     tasks: tuple[str, ...] = ()
 
     def on(self, task: str) -> "Standing":
-        """For whoever knows the task, which the controller does not."""
+        """For an episode of `task`."""
         if not self.certified or task in self.tasks:
             return self
         return _uncertified(f"{task} is not among the certificate's tasks")
 
 
+def standing_after(setup: "Setup", robot: Robot, steps: Sequence[Query]) -> Standing:
+    """The standing of a finished run. A certificate covers its own tasks alone, each with the task's own words."""
+    identity = identity_of(robot)
+    task = identity.task_of(steps) if isinstance(identity, Identity) else "a scene of unknown origin"
+    return standing(setup, robot).on(task)
+
+
 def standing(setup: "Setup", robot: Robot) -> Standing:
+    """Whether the gate's certificate covers this setup and robot, whatever the task."""
     certificate, thresholds = setup.gate.certificate, setup.gate.thresholds
+    cell, _, objects = identity_of(robot).partition(AMONG)
+    if objects and certificate is shipped_certificate():  # the built-in gate has one for each kind of object
+        certificate = _shipped_for_scans() or certificate
     if certificate is None:
         return _uncertified(f"the gate {setup.gate.name} has no certificate")
     then, now = certificate.scope, scope_of(setup, robot)
+    its_cell, _, its_objects = then.robot.partition(AMONG)
     differences = {
+        _other_objects(its_objects, objects): objects != its_objects,
         "the certificate is for another policy": setup.gate.policy != certificate.policy,
         "the model has changed": now.model != then.model,
         "the robot profile has changed": now.profile != then.profile,
-        f"it was certified on {then.robot}, and this is {now.robot}": now.robot != then.robot,
+        f"it was certified on {its_cell}, and this is {cell}": cell != its_cell,
         "the tools or other parts have changed": now.parts != then.parts,
         f"it was certified with a budget of {then.budget}": now.budget != then.budget,
         f"it was certified with Surehand {then.surehand}": now.surehand != then.surehand,
@@ -141,6 +163,13 @@ def standing(setup: "Setup", robot: Robot) -> Standing:
         f"{100 * certificate.confidence:g}% confidence, on {mix} on {then.robot}.",
         tasks,
     )
+
+
+def _other_objects(then: str, now: str) -> str:
+    """Each is the digest of a set of scans, or empty for none."""
+    if then and now:
+        return "it was certified on another set of scanned objects"
+    return f"it was certified on {'a set of scanned objects' if then else 'plain shapes, not on scanned objects'}"
 
 
 def _uncertified(reason: str) -> Standing:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from surehand.controller.certificate import standing
+from surehand.controller.certificate import standing_after
 from surehand.controller.trace import Outcome, Result
 from surehand.errors import RobotError
 from surehand.robot.safety import DryRun
@@ -67,7 +67,7 @@ def result_of(episode: "Episode", outcome: Outcome, message: str) -> Result:
         instruction=episode.instruction,
         gate=gate.name,
         thresholds=gate.thresholds,
-        standing=standing(episode.setup, episode.robot),
+        standing=standing_after(episode.setup, episode.robot, episode.steps),
         outcome=outcome,
         message=message,
         calls=tuple(ledger.calls),

@@ -8,7 +8,7 @@ from surehand.calibration.probability import brier, ece
 from surehand.evaluation import intervals
 from surehand.evaluation.effort import HIGH, LOW, RISE
 from surehand.evaluation.suite import Row
-from surehand.evaluation.summary import grouped
+from surehand.evaluation.summary import grouped, is_judged
 from surehand.evaluation.tables import Cell, Column, Table
 
 DIVIDE = (1.0, 2.0)
@@ -63,7 +63,11 @@ def _effort(episodes: Sequence[Row]) -> list[Cell]:
 
 
 def _quality(episodes: Sequence[Row]) -> list[Cell]:
-    commits = [(e["audit"]["q_commit"], e["success"]) for e in episodes if e["audit"]["q_commit"] is not None]
+    commits = [
+        (e["audit"]["q_commit"], e["success"])
+        for e in filter(is_judged, episodes)
+        if e["audit"]["q_commit"] is not None
+    ]
     if not commits:
         return [0, None, None, None, None]
     q, success = np.array(commits, dtype=float).T

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from surehand.controller.actions import Action
-from surehand.controller.certificate import standing
+from surehand.controller.certificate import standing_after
 from surehand.controller.episode import Episode
 from surehand.controller.gates.base import Choice, Moment
 from surehand.controller.setup import Setup
@@ -52,7 +52,8 @@ def play_together(robot: SimRobot, setups: Sequence[Setup], watcher: Watcher | N
         verdict = score(episode.robot, result)
         for member in members:
             gate = setups[member].gate
-            own = replace(result, gate=gate.name, thresholds=gate.thresholds, standing=standing(setups[member], robot))
+            standing = standing_after(setups[member], robot, episode.steps)
+            own = replace(result, gate=gate.name, thresholds=gate.thresholds, standing=standing)
             played[member] = Played(own, verdict, episode.robot, flagged)
     return [played[member] for member in range(len(setups))]
 

@@ -9,7 +9,7 @@ from surehand.controller.certificate import Certificate, Trial
 from surehand.controller.gates.base import Thresholds
 from surehand.controller.gates.stored import StoredGate
 from surehand.errors import InputError
-from surehand.evaluation.suite import Row, Suite
+from surehand.evaluation.suite import Row, Suite, unjudged
 from surehand.evaluation.summary import grouped
 from surehand.evaluation.tables import Cell, Column, Table
 from surehand.sim_envs.tasks import CALIBRATION_SEEDS, TEST_SEEDS
@@ -65,10 +65,13 @@ class Certification:
                 f"{len(suite.jobs())} episodes cannot certify a risk of {risk:g}: even with no wrong one it takes "
                 f"{fewest}. Give more --seeds, or a higher --risk."
             )
+        suite.check_judged()
         return Certification(suite, alpha, risk, confidence, learned)
 
     def trials(self, episodes: Sequence[Row]) -> list[Trial]:
         """From the episodes of its suite."""
+        if task := next((episode["task"] for episode in episodes if not episode["judged"]), None):
+            raise unjudged(task)  # they would count as not wrong
         gates = grouped(episodes, "gate")
         return [_trial(level, gates[gate]) for level, gate in zip(grid(self.risk), self.suite.gates, strict=False)]
 

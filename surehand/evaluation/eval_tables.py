@@ -8,7 +8,7 @@ from typing import Any
 from surehand.calibration.probability import BINS
 from surehand.evaluation.health import versions
 from surehand.evaluation.suite import FORMAT, Row
-from surehand.evaluation.summary import Calibration, Difference, Field, Scores, grouped, in_words, scene_of
+from surehand.evaluation.summary import Calibration, Difference, Field, Scores, grouped, in_words, is_judged, scene_of
 from surehand.evaluation.tables import Cell, Column, Estimate, Table
 
 SCORES = {
@@ -172,6 +172,12 @@ def caveats(episodes: Sequence[Row]) -> str:
     if errors := Counter(episode["gate"] for episode in episodes if episode["outcome"] == "error"):
         counts = ", ".join(f"{count} under {gate}" for gate, count in errors.items())
         said.append(f"Episodes that ended in an error are counted: {counts}.")
+    if unjudged := Counter(episode["gate"] for episode in episodes if not is_judged(episode)):
+        counts = ", ".join(f"{count} under {gate}" for gate, count in unjudged.items())
+        said.append(
+            f"Episodes with no verdict count as neither success nor wrong: {counts}. The simulator does not know their "
+            "words, so give their scenes an `answer`."
+        )
     return " ".join(said)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,14 @@ from surehand.evaluation.branching import play_together
 from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.files import fingerprint
+from surehand.instruction import parse
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
 from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
+from surehand.sim_envs.object_set import ObjectSet, read_objects
 from surehand.sim_envs.sim_robot import SimRobot
-from surehand.sim_envs.tasks import GENERATORS, TASKS
+from surehand.sim_envs.tasks import GENERATORS, TASKS, WITH_OBJECTS
+from surehand.sim_envs.tasks.stock import poses_of
 
 FORMAT = 1
 SWEEP = (*(f"threshold@{alpha}" for alpha in (0.5, 0.7, 0.8, 0.9, 0.95)), *(f"fixed-{count}" for count in range(6)))
@@ -36,15 +39,18 @@ class Suite:
     seeds: range
     engine: str
     settings: dict[str, Any]
-    """Arguments for `Controller`, and under "profile" the name or the file of any robot but the default."""
+    """Arguments for `Controller`, and under "profile" any robot but the default, and under "objects" any scans."""
     audit: bool = False
     stored: dict[str, StoredGate] = field(default_factory=dict)
     """Those of the gates that come from disk."""
     profile: Profile = field(init=False)
     """What `settings` names, read once: workers need not have the file, and cannot see it change."""
+    objects: ObjectSet | None = field(init=False)
+    """Also read once. Workers need its folder, and refuse one that differs."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "profile", load_profile(self.settings.get("profile", DEFAULT_PROFILE)))
+        object.__setattr__(self, "objects", objects_of(self.settings))
 
     @staticmethod
     def checked(
@@ -56,24 +62,34 @@ class Suite:
         audit: bool = False,
     ) -> "Suite":
         """A suite whose names and settings are known to be good before any episode starts."""
-        tasks = _expanded("task", [t if ":" in t else pick("task", t, [*GENERATORS, "all"]) for t in tasks], [*TASKS])
+        objects, spelt = objects_of(settings), [t if ":" in t else pick("task", t, [*GENERATORS, "all"]) for t in tasks]
+        tasks = _expanded("task", spelt, [*TASKS] if objects is None else [*WITH_OBJECTS])
+        for scan in objects.scans if objects else ():
+            poses_of(scan)  # a damaged mesh is an error now, and not when some later scene draws it
         profile = load_profile(settings.get("profile", DEFAULT_PROFILE))
         for task in tasks:
-            robot = sim(task, seeds[0], engine=engine, profile=profile)
+            robot = sim(task, seeds[0], engine=engine, profile=profile, objects=objects)
         stored = {gate.name: gate for gate in map(from_disk, gates) if isinstance(gate, StoredGate)}
         names = _expanded("gate", [gate.strip() if isinstance(gate, str) else gate.name for gate in gates], [*GATES])
         suite = Suite(tasks, names, seeds, robot.engine, settings, audit, stored)
         return replace(suite, gates=tuple(dict.fromkeys(setup.gate.name for setup in suite.setups(robot))))
 
     def robot(self, task: str, seed: int) -> SimRobot:
-        return sim(task, seed, engine=self.engine, profile=self.profile)
+        return sim(task, seed, engine=self.engine, profile=self.profile, objects=self.objects)
 
     def controller(self, robot: SimRobot, gate: str) -> Controller:
-        arguments = {key: value for key, value in self.settings.items() if key != "profile"}
+        arguments = {key: value for key, value in self.settings.items() if key not in ("profile", "objects")}
         return Controller(robot, self.stored.get(gate, gate), **arguments)
 
     def setups(self, robot: SimRobot) -> list[Setup]:
         return [setup_of(self.controller(robot, gate)) for gate in self.gates]
+
+    def check_judged(self) -> None:
+        """Refuse a task whose first scene can get no verdict, before anything is certified or trained on it."""
+        for task in self.tasks:
+            truth = self.robot(task, self.seeds[0]).truth()
+            if not all(map(truth.knows, parse(truth.scene.instruction))):
+                raise unjudged(task)
 
     def scope(self) -> Scope:
         robot = self.robot(self.tasks[0], self.seeds[0])
@@ -102,12 +118,23 @@ class Suite:
         return sorted((row for rows in scenes for row in rows), key=lambda row: self.tasks.index(row["task"]))
 
 
+def unjudged(task: str) -> InputError:
+    return InputError(
+        f"The simulator cannot judge episodes of {task}, since it does not know the words of their instructions. "
+        "Give each of its scenes an `answer`: the name of the target, or an empty list if it is absent."
+    )
+
+
+def objects_of(settings: Mapping[str, Any]) -> ObjectSet | None:
+    return read_objects(settings["objects"]) if "objects" in settings else None
+
+
 def play(job: Job) -> list[Row]:
     task, seed, suite = job
     robot, rows = suite.robot(task, seed), []
-    named = {"profile": str(suite.settings["profile"])} if "profile" in suite.settings else {}
+    named = {key: str(suite.settings[key]) for key in ("profile", "objects") if key in suite.settings}
     for played in play_together(robot, suite.setups(robot), effort.under_thinks if suite.audit else None):
-        row = scoring.summary(played.robot, played.result, task, played.verdict)
+        row = scoring.summary(played.robot, played.result, verdict=played.verdict)
         row["tools"] = [call["tool"] for call in row.pop("calls")]
         audited = {"audit": effort.judged(played.result, played.flagged)} if suite.audit else {}
         rows.append({"version": FORMAT, "task": task, "seed": seed, **named, **row, **audited})

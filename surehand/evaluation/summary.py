@@ -92,7 +92,7 @@ class Calibration:
     @staticmethod
     def of(episodes: Sequence[Row]) -> "Calibration | None":
         """None if none of them committed."""
-        commits = [episode for episode in episodes if episode["p_commit"] is not None]
+        commits = [episode for episode in episodes if episode["p_commit"] is not None and is_judged(episode)]
         if not commits:
             return None
         p, ok = np.clip(_column(commits, "p_commit"), 0.0, 1.0), _column(commits, "commit_ok")
@@ -137,6 +137,7 @@ def summarise(episodes: Sequence[Row]) -> list[Row]:
     for task, played in tasks.items():
         for gate, own in grouped(played, "gate").items():
             row: Row = {"task": task, "gate": gate, **vars(Scores.of(own))}
+            row["unjudged"] = sum(not is_judged(episode) for episode in own)
             rates = {f"{key}_interval": [row[key].low, row[key].high] for key in ("success", "wrong", "gave_up")}
             rows.append({key: cell.value if isinstance(cell, Estimate) else cell for key, cell in row.items()} | rates)
     return rows
@@ -148,6 +149,11 @@ def grouped(episodes: Iterable[Row], key: str) -> dict[str, list[Row]]:
     for episode in episodes:
         groups.setdefault(episode[key], []).append(episode)
     return groups
+
+
+def is_judged(episode: Row) -> bool:
+    """Rows that lack the key were written when every episode got a verdict."""
+    return bool(episode.get("judged", True))
 
 
 def scene_of(episode: Row) -> Scene:

@@ -59,7 +59,7 @@ def measure(job: Job) -> Row:
     task, seed, suite = job
     scene: Row = {"task": task, "seed": seed}
     for agent, divisor in AGENTS.items():
-        robot = sim(task, seed, engine=suite.engine, profile=_coarser(suite.profile, divisor))
+        robot = sim(task, seed, engine=suite.engine, profile=_coarser(suite.profile, divisor), objects=suite.objects)
         result = suite.controller(robot, "threshold").run(robot.scene.instruction)
         solved, sure = score(robot, result).success, (result.p_commit or 0) >= result.thresholds.alpha
         internal = solved and sure and not any(call.phase == "gather" for call in result.calls)

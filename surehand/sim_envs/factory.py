@@ -3,7 +3,8 @@
 import importlib
 import numbers
 import zlib
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,19 @@ from surehand.errors import InputError, pick
 from surehand.plugins import resolve
 from surehand.robot.poses import Array, is_rigid
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
+from surehand.sim_envs.object_set import ObjectSet, read_objects
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.scene_check import check_scene
 from surehand.sim_envs.scene_file import load_scene
 from surehand.sim_envs.sensors import SensorNoise
 from surehand.sim_envs.sim_robot import SimRobot
-from surehand.sim_envs.tasks import GENERATORS, Task
+from surehand.sim_envs.tasks import GENERATORS, WITH_OBJECTS, Task
+from surehand.sim_envs.tasks.compose import NoTable
 from surehand.sim_envs.tasks.layout import AREA
 
 ENGINES = {"mujoco": "mujoco_world:MujocoWorld", "pybullet": "bullet_world:BulletWorld"}  # imported when chosen
 ATTEMPTS = 50  # scenes drawn, until one fits a profile's cell
+CASES = 12  # of a task that are drawn, until a set of objects can serve one
 
 
 def sim(
@@ -32,12 +36,14 @@ def sim(
     profile: str | Path | Profile = DEFAULT_PROFILE,
     noise: SensorNoise | None = None,
     mount: Array | None = None,
+    objects: str | Path | ObjectSet | None = None,
 ) -> SimRobot:
     """A simulated robot in front of a scene, which `robot.scene` holds with its instruction.
 
     `task` is a built-in name, `module:name`, a function `fn(rng) -> Scene`, a scene, or a scene file (a `Path`, or a
     string that ends in .toml). The seed fixes the scene and all sensor noise. `mount` is the `T_tool_camera` at which
-    the camera really sits, if not where the profile says: the robot goes on believing its profile.
+    the camera really sits, if not where the profile says: the robot goes on believing its profile. With
+    `objects`, a folder of scans, a built-in task draws from those in place of plain shapes.
     """
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
@@ -45,21 +51,35 @@ def sim(
     if mount is not None and not is_rigid(np.asarray(mount)):
         raise InputError("mount must be a 4x4 rigid transform: the camera's optical frame in the tool frame.")
     built = profile if mount is None else profile.model_copy(update={"camera": profile.camera.at(np.asarray(mount))})
-    if isinstance(task, Path) or (isinstance(task, str) and task.lower().endswith(".toml")):
-        task = _from_file(Path(task), profile)
-    source = resolve("task", task, GENERATORS) if isinstance(task, str) else task
-    built_in = source in GENERATORS.values()
-    scene, sensor_seed = _draw_for_cell(source, seed, profile) if built_in else _draw(source, seed)
+    name, source = _named(task, profile)
+    scans = None if objects is None else read_objects(objects)
+    if scans is not None and name not in WITH_OBJECTS:
+        raise InputError(
+            f"Scanned objects cannot be used with {name}. Leave them out, or choose one of: {', '.join(WITH_OBJECTS)}."
+        )
+    scene, sensor_seed = _draw_for_cell(name, seed, profile, scans) if name in GENERATORS else _draw(source, seed)
     engine = pick("engine", engine, ENGINES)
-    module, _, name = ENGINES[engine].partition(":")
-    world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), name)(scene, built)
-    return SimRobot(engine, world, scene, profile, noise or SensorNoise(), sensor_seed, built.camera)
+    module, _, kind = ENGINES[engine].partition(":")
+    world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), kind)(scene, built)
+    return SimRobot(engine, world, scene, profile, noise, sensor_seed, built.camera, name, scans)
 
 
-def _draw(source: Task | Scene, seed: int, attempt: int = 0) -> tuple[Scene, int]:
+def _named(task: str | Path | Task | Scene, profile: Profile) -> tuple[str, Task | Scene]:
+    """What a certificate would call the task, and the task itself."""
+    if isinstance(task, Path) or (isinstance(task, str) and task.lower().endswith(".toml")):
+        return f"the scene file {task}", _from_file(Path(task), profile)
+    source = resolve("task", task, GENERATORS) if isinstance(task, str) else task
+    if not callable(source):
+        return "a scene of your own", source
+    function = f"{source.__module__}:{getattr(source, '__qualname__', type(source).__name__)}"
+    own = task.strip() if isinstance(task, str) else function
+    return next((name for name, built_in in GENERATORS.items() if built_in is source), own), source
+
+
+def _draw(source: Task | Scene, seed: int, attempt: int = 0, name: str | None = None) -> tuple[Scene, int]:
     """The scene, and a seed for the sensors."""
     # With the name in the seed, seed 7 of two tasks gives unrelated scenes.
-    salt = zlib.crc32(getattr(source, "__name__", "").encode())
+    salt = zlib.crc32((name or str(getattr(source, "__name__", ""))).encode())
     for_scene, for_sensors = np.random.default_rng([seed, salt, attempt] if attempt else [seed, salt]).spawn(2)
     scene = source(for_scene) if callable(source) else source
     if not isinstance(scene, Scene):
@@ -68,18 +88,31 @@ def _draw(source: Task | Scene, seed: int, attempt: int = 0) -> tuple[Scene, int
 
 
 @lru_cache(maxsize=64)
-def _draw_built_in(task: Task, seed: int, attempt: int) -> tuple[Scene, int]:
+def _draw_built_in(name: str, seed: int, attempt: int, objects: ObjectSet | None) -> tuple[Scene, int]:
     """Remembered, because a comparison runs every gate on the same scene. A user's task may depend on more."""
-    return _draw(task, seed, attempt)
+    if objects is None:
+        return _draw(GENERATORS[name], seed, attempt)
+    return _draw(partial(_from_objects, name, objects), seed, attempt, name)
 
 
-def _draw_for_cell(task: Task, seed: int, profile: Profile) -> tuple[Scene, int]:
+def _from_objects(name: str, objects: ObjectSet, rng: np.random.Generator) -> Scene:
+    """A set may have nothing for one of a task's cases, such as a low thing to cover. Another case is then drawn."""
+    for _ in range(CASES):
+        with suppress(NoTable):
+            return WITH_OBJECTS[name](rng, objects)
+    raise InputError(
+        f"No scene of the task {name} could be laid with the objects in {objects.folder}: they do not suit it, or four "
+        "of them do not fit on the table. Add smaller objects, or choose another task."
+    )
+
+
+def _draw_for_cell(name: str, seed: int, profile: Profile, objects: ObjectSet | None) -> tuple[Scene, int]:
     """Built-in tasks are laid for the default cell. In another, a scene that cannot stand there is drawn again."""
     laid_for = load_profile()
     if all(getattr(profile, part) == getattr(laid_for, part) for part in ("workspace", "bin", "fixtures")):
-        return _draw_built_in(task, seed, 0)
+        return _draw_built_in(name, seed, 0, objects)
     for attempt in range(ATTEMPTS):
-        drawn = _draw_built_in(task, seed, attempt)
+        drawn = _draw_built_in(name, seed, attempt, objects)
         try:
             check_scene(drawn[0], profile)
         except InputError as error:

@@ -15,6 +15,7 @@ from surehand.perception.maps import NAMES
 from surehand.robot.poses import Array
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
 from surehand.sim_envs.factory import ENGINES, sim
+from surehand.sim_envs.object_set import ObjectSet, for_objects, read_objects
 from surehand.sim_envs.scoring import score
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import CALIBRATION_SEEDS, Task
@@ -36,13 +37,18 @@ class SurehandEnv(gym.Env[Any, Any]):
         raw: bool = False,
         render_mode: str | None = None,
         profile: str | Path | Profile = DEFAULT_PROFILE,
+        objects: str | Path | ObjectSet | None = None,
         **controller: Any,
     ) -> None:
-        """`controller` holds arguments for `Controller`, such as `budget`, `alpha_final`, `tools` and `without`."""
+        """`controller` holds arguments for `Controller`, such as `budget`, `alpha_final`, `tools` and `without`.
+
+        With `objects`, a folder of scans, the grounder is "pretrained" unless another is given.
+        """
         self.task, self.engine, self.raw = task, pick("engine", engine, ENGINES), raw
         self.render_mode = render_mode and pick("render mode", render_mode, self.metadata["render_modes"])
         self.profile = profile if isinstance(profile, Profile) else load_profile(profile)
-        self._settings = controller
+        self.objects = None if objects is None else read_objects(objects)
+        self._settings = controller if objects is None else for_objects(controller)
         self._episode: Episode | None = None
         self._scene_seed = 0
         self.action_space = gym.spaces.Discrete(len(Action))
@@ -61,7 +67,7 @@ class SurehandEnv(gym.Env[Any, Any]):
         """A seed gives the scene of `surehand run --seed`; without one, a training seed is drawn."""
         super().reset(seed=seed)
         self._scene_seed = int(self.np_random.integers(CALIBRATION_SEEDS)) if seed is None else seed
-        robot = sim(self.task, self._scene_seed, engine=self.engine, profile=self.profile)
+        robot = sim(self.task, self._scene_seed, engine=self.engine, profile=self.profile, objects=self.objects)
         self._episode = episode_of(Controller(robot, **self._settings), robot.scene.instruction)
         self._episode.start()
         return self._observation(), self._info()
@@ -80,6 +86,7 @@ class SurehandEnv(gym.Env[Any, Any]):
             verdict = score(self._robot, episode.result)
             reward += SUCCESS * verdict.success + WRONG * verdict.wrong
             info |= {"outcome": episode.result.outcome, "is_success": verdict.success, "wrong": verdict.wrong}
+            info["judged"] = verdict.judged
         return self._observation(), reward, episode.result is not None, False, info | {"refused": refused}
 
     def action_masks(self) -> Array:

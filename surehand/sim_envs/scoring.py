@@ -9,10 +9,11 @@ from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.truth import Verdict
 
 SETTLING = (0.3, 10)  # seconds between checks that the objects have come to rest, and how many checks
+NO_VERDICT = "it cannot tell what these words mean, and the scene names no `answer` for them"
 
 
 def score(robot: SimRobot, result: Result) -> Verdict:
-    """Let the simulated world settle, and say whether the result is a success, wrong, or neither."""
+    """Let the simulated world settle, and say whether the result is a success, wrong, neither, or beyond judging."""
     for _ in range(SETTLING[1]):
         robot.wait(SETTLING[0])
         if robot.truth().at_rest:
@@ -20,18 +21,22 @@ def score(robot: SimRobot, result: Result) -> Verdict:
     return robot.truth().judge(result.outcome, parse(result.instruction))
 
 
-def summary(robot: SimRobot, result: Result, task: str, verdict: Verdict | None = None) -> dict[str, Any]:
-    """The result of an episode of `task` and its verdict, as `run --json` prints them."""
+def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: Verdict | None = None) -> dict[str, Any]:
+    """The result of an episode and its verdict, as `run --json` prints them.
+
+    `task` is for a caller who knows more than the robot of what was done, such as an earlier episode on its table.
+    """
     verdict = verdict or score(robot, result)
-    claimed = replace(result, standing=result.standing.on(task)).to_dict()
+    claimed = (result if task is None else replace(result, standing=result.standing.on(task))).to_dict()
     calls = claimed.pop("calls")
     return {
         "engine": robot.engine,
         **claimed,
         "success": verdict.success,
         "wrong": verdict.wrong,
+        "judged": verdict.judged,
         "delivered": list(verdict.delivered),
-        "commit_ok": None if result.p_commit is None else verdict.success and result.first_try,
+        "commit_ok": None if result.p_commit is None or not verdict.judged else verdict.success and result.first_try,
         "calls": calls,
     }
 
@@ -39,4 +44,6 @@ def summary(robot: SimRobot, result: Result, task: str, verdict: Verdict | None 
 def in_words(scored: dict[str, Any]) -> str:
     """The verdict in a `summary`, for people."""
     verdict = "success" if scored["success"] else "wrong" if scored["wrong"] else "not done, but nothing wrong"
+    if not scored["judged"]:
+        verdict = f"no verdict, since {NO_VERDICT}"
     return f"{verdict}; the bin holds {', '.join(scored['delivered']) or 'nothing'}"

@@ -11,11 +11,13 @@ from scipy.interpolate import CubicHermiteSpline
 from surehand.errors import RobotError
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
+from surehand.robot.identity import AMONG, Identity
 from surehand.robot.operator import Question
 from surehand.robot.poses import Array, angle_between, invert, look_at, shifted
 from surehand.robot.profile import Camera, Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.poster import Poster
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.sensors import SensorNoise, to_bytes
@@ -29,6 +31,7 @@ EXPOSURE = 0.1  # seconds that a frame costs
 ANSWERING = 4.0  # seconds that the simulated operator takes
 START_TOLERANCE = 0.05  # radians between the arm and a trajectory's first point
 GRIP_TIMEOUT, STALL_SPEED, SQUEEZE = 3.0, 0.004, 0.08
+THROUGH_A_LENS = SensorNoise(blur=0.6, chroma=0.01)  # the default among scanned objects
 FILM_PERIOD = 15  # ticks between recorded poses
 FILM_POSE, FILM_SHAPE = look_at((1.36, 0.5, 0.8), (0.33, -0.1, 0.28)), (300, 400)
 FILM_K = np.array([[390.0, 0.0, 200.0], [0.0, 390.0, 150.0], [0.0, 0.0, 1.0]])
@@ -40,9 +43,23 @@ class SimRobot:
     simulated = True
 
     def __init__(
-        self, engine: str, world: World, scene: Scene, profile: Profile, noise: SensorNoise, seed: int, camera: Camera
+        self,
+        engine: str,
+        world: World,
+        scene: Scene,
+        profile: Profile,
+        noise: SensorNoise | None,
+        seed: int,
+        camera: Camera,
+        task: str,
+        objects: ObjectSet | None,
     ) -> None:
-        """`camera` is the one that `world` was built with, which may be mounted otherwise than the profile's."""
+        """`camera` is the one that `world` was built with, which may be mounted otherwise than the profile's.
+
+        `task` and `objects` say where the scene came from, which decides whether a certificate covers it.
+        """
+        self._usual_noise = SensorNoise() if objects is None else THROUGH_A_LENS
+        self._task, self._objects, noise = task, objects, noise or self._usual_noise
         self.poster: Poster | None = None
         believed, true = profile.camera.T_tool_camera, camera.T_tool_camera
         self._T_believed_true = None if camera == profile.camera else invert(believed) @ true
@@ -66,13 +83,15 @@ class SimRobot:
 
     @property
     def identity(self) -> str:
-        """What a certificate calls this robot. It says nothing of the scene."""
-        changed = [f"{key}={value}" for key, value in vars(self.noise).items() if value != getattr(SensorNoise, key)]
+        """What a certificate calls this robot. Its text names any set of objects, and nothing else of the scene."""
+        usual = vars(self._usual_noise)
+        changed = [f"{key}={value}" for key, value in vars(self.noise).items() if value != usual[key]]
         name = f"the {self.engine} simulation" + (f" with sensor noise {', '.join(changed)}" if changed else "")
-        if (T := self._T_believed_true) is None:
-            return name
-        off = f"{1000 * np.linalg.norm(T[:3, 3]):.1f} mm and {np.degrees(angle_between(T, np.eye(4))):.2f} degrees"
-        return f"{name}, its camera {off} from the profile's"
+        if (T := self._T_believed_true) is not None:
+            off = f"{1000 * np.linalg.norm(T[:3, 3]):.1f} mm and {np.degrees(angle_between(T, np.eye(4))):.2f} degrees"
+            name += f", its camera {off} from the profile's"
+        among = "" if self._objects is None else AMONG + self._objects.digest[:12]
+        return Identity(name + among, self._task, self.scene.instruction)
 
     def state(self) -> RobotState:
         # Noise is drawn from the clock, so that reading the state does not change what happens next.

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surehand.instruction import Query
+from surehand.instruction import ANY_KIND, SYNONYMS, Query, parse
 from surehand.robot.operator import Question
 from surehand.robot.poses import transform
 from surehand.robot.profile import Profile
-from surehand.sim_envs.scene import Placed, Scene
+from surehand.sim_envs.scene import UNNAMED_KIND, Placed, Scene
+from surehand.sim_envs.shapes import COLORS, KINDS
 from surehand.sim_envs.world import Body
 
 AT_REST = 0.03  # metres a second
@@ -25,6 +26,8 @@ class Verdict:
     """Another object is in the bin, `absent` or `done` was false, or something left the table."""
     delivered: tuple[str, ...]
     """The names of the objects in the bin."""
+    judged: bool = True
+    """False if the outcome turns on words that the simulator does not know. It is then neither a success nor wrong."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +61,25 @@ class Truth:
             answers = self.scene.answers(query) - (set(delivered) - strays)
             if not answers & strays:
                 owed = answers
+                if not (fallen or self.knows(query)) and (strays or outcome == "absent"):
+                    return Verdict(False, False, tuple(delivered), judged=False)
                 break
             strays.remove(min(answers & strays))
         false_claim = (outcome == "done" and owed is not None) or (outcome == "absent" and owed != set())
         wrong = fallen or false_claim or bool(strays)
         return Verdict(not wrong and resting and outcome in ("done", "absent"), wrong, tuple(delivered))
+
+    def knows(self, query: Query) -> bool:
+        """Whether the simulator can tell which objects, if any, the words mean."""
+        scene = self.scene
+        if scene.answers(query) or (scene.answer == () and query == parse(scene.instruction)[0]):
+            return True
+        # Nothing fits. That shows the target to be absent only if these words could have described each object.
+        if any(item.mesh and (item.names or item.kind == UNNAMED_KIND) for item in scene.objects):
+            return False
+        words = {SYNONYMS.get(word, word) for word in query.body.split()} | ({query.label} - {None})
+        colors = COLORS if all(item.color for item in scene.objects) else ()
+        return words <= {*colors, *KINDS, *ANY_KIND, *(item.kind for item in scene.objects)}
 
     def meant(self, question: Question) -> int | None:
         """The candidate that was meant, provided that another object truly fits the words as well."""

@@ -13,6 +13,7 @@ from surehand.controller.gates.stored import CERTIFICATE, ESTIMATOR, LEARNED, St
 from surehand.errors import InputError
 from surehand.evaluation.certification import Certification
 from surehand.evaluation.parallel import OutOfTime, Pool
+from surehand.evaluation.suite import objects_of
 from surehand.training import refit, schedule, teaching
 from surehand.training.agent import Agent
 from surehand.training.calibrate import commits_in
@@ -37,6 +38,8 @@ class Training:
         self.out, self.progress, self.agent, self.pool, self.monitor = out, progress, agent, pool, monitor
         self.recipe, self.checkpoint, self._started = progress.recipe, Checkpoint(out), started
         self.schedule = Schedule(self.recipe, 60 * progress.minutes, progress.batches)
+        objects = objects_of(self.recipe.settings)  # read once, so that every worker plays the same set
+        self._settings = self.recipe.settings | ({} if objects is None else {"objects": objects})
         pool.track = monitor.track
 
     def run(self) -> None:
@@ -62,7 +65,7 @@ class Training:
             self.checkpoint.put(ESTIMATOR, refit.rescaled(estimator, self._sample(commits_in, estimator)))
 
     def _sample(self, work: Callable[[Any], Any], estimator: bytes) -> list[bytes]:
-        bench = Bench(estimator, self.recipe.engine, self.recipe.settings)
+        bench = Bench(estimator, self.recipe.engine, self._settings)
         for scenes, figures in self._batches(work, lambda: bench):
             self.checkpoint.put(self._file(len(self.progress.batches)), refit.to_json(scenes))
             figures["estimator/rows"] = sum(map(len, scenes))
@@ -156,7 +159,7 @@ class Training:
         self.monitor.say(f"{self._stage}: the policy predicts {agreement:.1%} of {len(actions)} next actions")
 
     def _player(self, **policy: Any) -> Player:
-        return Player(self.recipe.engine, self.recipe.settings, self._estimator(), self.recipe.alpha_final, **policy)
+        return Player(self.recipe.engine, self._settings, self._estimator(), self.recipe.alpha_final, **policy)
 
     def _gate(self) -> StoredGate:
         policy = self.agent.network.to_bytes()

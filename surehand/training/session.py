@@ -25,6 +25,7 @@ FILES = (*stored.FILES, REPORT)
 def spelt_out(recipe: Recipe) -> Recipe:
     """With its names checked, and in their one spelling."""
     suite = _suite(recipe)
+    suite.check_judged()
     return recipe.model_copy(update={"tasks": suite.tasks, "engine": suite.engine})
 
 
@@ -48,7 +49,7 @@ def train(
     """Go on from `progress` and the agent's `state`. `started` is when this command did, by `time.monotonic`."""
     if state and progress.scope != _scope(progress.recipe):
         raise InputError(
-            f"The run in {out} began with other code, weights or profile. Restore that, or start "
+            f"The run in {out} began with other code, weights or profile, or other objects. Restore that, or start "
             "afresh with --overwrite."
         )
     threads = torch.get_num_threads()

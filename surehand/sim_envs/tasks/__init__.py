@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.tasks import (
     absent,
@@ -37,6 +38,18 @@ TASKS: dict[str, Task] = {
 }
 """The benchmark's eleven tasks, which is what `all` means."""
 GENERATORS: dict[str, Task] = TASKS | {"mixed": mixed.mixed}
+WITH_OBJECTS: dict[str, Callable[[np.random.Generator, ObjectSet], Scene]] = {
+    "clear": clear.clear,
+    "occluded": occluded.occluded,
+    "absent": absent.absent,
+    "cramped": cramped.cramped,
+    "covered": covered.covered,
+    "glass": glass.glass,
+    "slippery": slippery.slippery,
+    "moved": moved.moved,
+    "ambiguous": ambiguous.ambiguous,
+}
+"""The tasks that can draw from scanned objects, which is what `all` then means."""
 
 # Seeds below the first train, those below the second calibrate, and the rest test.
 CALIBRATION_SEEDS, TEST_SEEDS = 1_000_000, 2_000_000

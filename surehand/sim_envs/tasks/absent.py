@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.tasks import clear, occluded
 from surehand.sim_envs.tasks.compose import Difficulty, compose
@@ -21,5 +22,7 @@ def draw(rng: np.random.Generator) -> Difficulty:
     return Difficulty(apply, after_filling=True)
 
 
-def absent(rng: np.random.Generator) -> Scene:
-    return compose(rng, occluded.draw(rng) if rng.random() < HIDDEN else clear.draw(rng), draw(rng)).scene()
+def absent(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
+    return compose(
+        rng, occluded.draw(rng) if rng.random() < HIDDEN else clear.draw(rng), draw(rng), objects=objects
+    ).scene()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
@@ -14,5 +15,5 @@ def draw(rng: np.random.Generator) -> Difficulty:
     return Difficulty(lambda layout: all(layout.add_twin() for _ in range(twins)))
 
 
-def ambiguous(rng: np.random.Generator) -> Scene:
-    return compose(rng, clear.draw(rng), draw(rng)).scene()
+def ambiguous(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
+    return compose(rng, clear.draw(rng), draw(rng), objects=objects).scene()

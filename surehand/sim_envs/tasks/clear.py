@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
@@ -12,7 +13,7 @@ ON_ANOTHER = 0.25  # share of boxes and cans that top a stack
 def draw(rng: np.random.Generator, stacks: bool = False) -> Difficulty:
     def apply(layout: Layout) -> bool:
         layout.add_props(wall=0.5, shelf=0.2, others=0.12)  # they hide nothing of note
-        base = layout.add_ordinary() if stacks and layout.kind in ("box", "can") and rng.random() < ON_ANOTHER else None
+        base = layout.add_ordinary() if stacks and layout.target_stacks and rng.random() < ON_ANOTHER else None
         if base is not None and layout.can_carry(base):
             return layout.add_target(base.center[:2].copy, IN_VIEW, on=base)
         return layout.add_target(layout.anywhere, IN_VIEW)
@@ -20,5 +21,5 @@ def draw(rng: np.random.Generator, stacks: bool = False) -> Difficulty:
     return Difficulty(apply)
 
 
-def clear(rng: np.random.Generator) -> Scene:
-    return compose(rng, draw(rng, stacks=True)).scene()
+def clear(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
+    return compose(rng, draw(rng, stacks=True), objects=objects).scene()

@@ -1,14 +1,20 @@
 """Builds a scene from difficulties: one that places the target, and any that add a twist to it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
 from surehand.errors import SurehandError
+from surehand.sim_envs.object_set import ObjectSet
+from surehand.sim_envs.scene import SceneObject
 from surehand.sim_envs.tasks.layout import PICKABLE, Layout
+from surehand.sim_envs.tasks.scan_layout import ScanLayout
+from surehand.sim_envs.tasks.stock import targets
 
 FEWEST, MOST = 4, 8  # objects in a scene
+TURN, MOST_TURNS = 24, 8  # tables laid for one scan as the target, and how many scans are tried
 
 
 class NoTable(SurehandError):
@@ -24,13 +30,17 @@ class Difficulty:
     kinds: tuple[str, ...] = PICKABLE
     """What the target can be."""
     after_filling: bool = False
+    suits: Callable[[SceneObject], bool] = field(default=lambda item: True)
+    """Whether a scan in one of its poses can be the target."""
 
 
-def compose(rng: np.random.Generator, *difficulties: Difficulty, tables: int = 5000) -> Layout:
-    """Lay tables until one takes every difficulty and passes their oracles."""
+def compose(
+    rng: np.random.Generator, *difficulties: Difficulty, tables: int = 5000, objects: ObjectSet | None = None
+) -> Layout:
+    """Lay tables, of plain shapes or of `objects`, until one takes every difficulty and passes their oracles."""
     kinds = tuple(kind for kind in PICKABLE if all(kind in difficulty.kinds for difficulty in difficulties))
-    for _ in range(tables):
-        layout = Layout(rng, kinds=kinds)
+    plain = (Layout(rng, kinds=kinds) for _ in range(tables))
+    for layout in plain if objects is None else _scan_tables(rng, objects, difficulties):
         if not all(difficulty.apply(layout) for difficulty in difficulties if not difficulty.after_filling):
             continue
         layout.fill()
@@ -38,4 +48,17 @@ def compose(rng: np.random.Generator, *difficulties: Difficulty, tables: int = 5
             continue
         if all(difficulty.apply(layout) for difficulty in difficulties if difficulty.after_filling):
             return layout
-    raise NoTable(f"None of {tables} tables took these difficulties. Use another seed.")
+    raise NoTable("No table took these difficulties. Use another seed.")
+
+
+def _scan_tables(rng: np.random.Generator, objects: ObjectSet, difficulties: Sequence[Difficulty]) -> Iterator[Layout]:
+    """Each target keeps its turn for many tables, so that one that is hard to place is asked for as often."""
+    return islice(
+        (
+            ScanLayout(rng, objects, scan, suitable)
+            for scan, poses in targets(objects, rng.permutation(len(objects.scans)))
+            if (suitable := [pose for pose in poses if all(each.suits(pose.item) for each in difficulties)])
+            for _ in range(TURN)
+        ),
+        TURN * MOST_TURNS,
+    )

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from surehand.sim_envs import oracle
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.tasks.compose import Difficulty, compose
-from surehand.sim_envs.tasks.layout import IN_VIEW, PICKABLE, Layout
+from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
 
 WAYS = {"lid": 0.45, "cover": 0.4, "nothing": 0.15}  # with nothing on the target, the lids and covers are props
 LOW = 0.075  # metres; the tallest target that goes under a cover
@@ -33,8 +35,12 @@ def draw(rng: np.random.Generator) -> Difficulty:
         layout.checks.append(solvable)
         return True
 
-    return Difficulty(apply, {"lid": ("box", "can", "mug"), "cover": ("box", "can", "ball")}.get(way, PICKABLE))
+    if way == "lid":
+        return Difficulty(apply, ("box", "can", "mug"), suits=lambda item: oracle.is_flat(item, "top"))
+    if way == "cover":
+        return Difficulty(apply, ("box", "can", "ball"), suits=lambda item: item.extents[2] <= LOW)
+    return Difficulty(apply)
 
 
-def covered(rng: np.random.Generator) -> Scene:
-    return compose(rng, draw(rng)).scene()
+def covered(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
+    return compose(rng, draw(rng), objects=objects).scene()

@@ -6,23 +6,25 @@ import numpy as np
 
 from surehand.robot.poses import Array, transform
 from surehand.sim_envs import oracle
-from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.object_set import ObjectSet
+from surehand.sim_envs.scene import Scene, SceneObject
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
 
 WAYS = {"slanted": 0.5, "wedged": 0.35, "roomy": 0.15}
 SLIDE = 0.1  # metres by which a wedged target must be free to move, one way or the other
+WEDGED = (0.085, 0.025)  # the least length and height of a scan that is wedged, in metres
 
 
 def draw(rng: np.random.Generator, wedges: bool = True) -> Difficulty:
     way = rng.choice(list(WAYS), p=list(WAYS.values())) if wedges else "slanted"
     if way == "wedged":
-        return Difficulty(_wedged, ("box",))
+        return Difficulty(_wedged, ("box",), suits=_can_be_wedged)
     return Difficulty(partial(_by_a_wall, roomy=way == "roomy"))
 
 
 def _by_a_wall(layout: Layout, roomy: bool) -> bool:
-    wall = layout.add_wall(far=0.65, turn=np.pi / 2)
+    wall = layout.add_wall(far=0.65, turn=np.pi / 2, plain=True)
     if wall is None:
         return False
     u = layout.rng.uniform
@@ -38,11 +40,15 @@ def _by_a_wall(layout: Layout, roomy: bool) -> bool:
     return layout.add_target(spot, (0.8, 1.0)) and blocked_from_above() != roomy
 
 
+def _can_be_wedged(item: SceneObject) -> bool:
+    return item.extents[0] > WEDGED[0] and item.extents[2] > WEDGED[1]
+
+
 def _wedged(layout: Layout) -> bool:
-    """A box that the fingers can span only across its width, with a fixed block against each long side."""
+    """A thing that the fingers can span only across its width, with a fixed block against each long side."""
     u = layout.rng.uniform
-    length, width, height = u(0.088, 0.11), u(0.048, 0.06), u(0.04, 0.06)
-    layout.size = (length, width, height)
+    layout.shape_for_wedging()
+    length, width, height = layout.size
     if not layout.add_target(layout.anywhere, IN_VIEW, checked=False):
         return False
     target = layout.the_target
@@ -59,5 +65,5 @@ def _wedged(layout: Layout) -> bool:
     return True
 
 
-def cramped(rng: np.random.Generator) -> Scene:
-    return compose(rng, draw(rng)).scene()
+def cramped(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
+    return compose(rng, draw(rng), objects=objects).scene()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
@@ -33,5 +34,5 @@ def draw(rng: np.random.Generator) -> Difficulty:
     return Difficulty(apply)
 
 
-def glass(rng: np.random.Generator) -> Scene:
-    return compose(rng, draw(rng)).scene()
+def glass(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
+    return compose(rng, draw(rng), objects=objects).scene()

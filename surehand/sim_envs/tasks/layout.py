@@ -33,6 +33,8 @@ SIZES: Sizes = {
 class Layout:
     """Objects are added one at a time; `scene` ends the work. Only twins share the target's colour and kind."""
 
+    TOUCH = 0.002  # metres between objects that all but touch
+
     def __init__(self, rng: np.random.Generator, sizes: Sizes = SIZES, kinds: tuple[str, ...] = PICKABLE) -> None:
         self.rng, self.sizes = rng, sizes
         self.profile = load_profile()
@@ -56,8 +58,21 @@ class Layout:
         assert self.target is not None
         return self.target
 
-    def add_wall(self, far: float = 0.54, turn: float = 0.6) -> Placed | None:
-        """A tall carton, no further than `far`, and within `turn` radians of broadside to the home view."""
+    @property
+    def target_stacks(self) -> bool:
+        """Whether the target can stand on another object."""
+        return self.kind in ("box", "can")
+
+    def shape_for_wedging(self) -> None:
+        """Make the target too long for the fingers to span."""
+        u = self.rng.uniform
+        self.size = (u(0.088, 0.11), u(0.048, 0.06), u(0.04, 0.06))
+
+    def add_wall(self, far: float = 0.54, turn: float = 0.6, plain: bool = False) -> Placed | None:
+        """A tall carton, no further than `far`, and within `turn` radians of broadside to the home view.
+
+        Among scans, a large one may take the carton's place unless it must be `plain`.
+        """
         u = self.rng.uniform
         size = (u(0.025, 0.05), u(0.11, 0.2), u(0.13, 0.21))
         return self._add(lambda: self._item("box", size=size, position=self._spot(far), yaw=u(-turn, turn), mass=0.6))
@@ -121,8 +136,7 @@ class Layout:
         If `checked`, both must still hold when the table is full.
         """
         for _ in range(TRIES):
-            item = self._item(self.kind, self.color, size=self.size, position=tuple(spot()), on=on and on.item.name)
-            placed = stand(item, on)
+            placed = stand(self._target_item(position=tuple(spot()), on=on and on.item.name), on)
             if self.fits(placed, self.others) and self.solvable(placed, self.others, shows):
                 self.target = placed
                 self.checks += [lambda: self.solvable(self.the_target, self.others, shows)] * checked
@@ -233,7 +247,7 @@ class Layout:
         )
         # Names say what a thing is, and the order is shuffled, so that neither tells which one is the target.
         items = [self.everything[index].item for index in self.rng.permutation(len(self.everything))]
-        names = {item.name: f"{item.color_name}_{item.kind}_{number}" for number, item in enumerate(items, 1)}
+        names = {item.name: f"{self._title(item)}_{number}" for number, item in enumerate(items, 1)}
         objects = [item.model_copy(update={"name": names[item.name], "on": names.get(item.on or "")}) for item in items]
         events = [event.model_copy(update={"object": names[event.object]}) for event in self.events]
         answer = names[self.target.item.name] if self.target else None
@@ -241,6 +255,12 @@ class Layout:
         return Scene(
             instruction=instruction, objects=tuple(objects), answer=answer, events=tuple(events), lighting=lighting
         )
+
+    def _target_item(self, **place: Any) -> SceneObject:
+        return self._item(self.kind, self.color, size=self.size, **place)
+
+    def _title(self, item: SceneObject) -> str:
+        return f"{item.color_name}_{item.kind}"
 
     def _add(self, make: Callable[[], SceneObject], support: Placed | None = None, tries: int = TRIES) -> Placed | None:
         for _ in range(tries):
@@ -252,9 +272,12 @@ class Layout:
 
     def fits(self, placed: Placed, rest: list[Placed]) -> bool:
         in_area = np.all((placed.center[:2] >= AREA[0]) & (placed.center[:2] <= AREA[1]))
-        if not (in_area and self.profile.workspace.contains(placed.outline).all()):
+        if not (in_area and self.profile.workspace.contains(oracle.sketch(placed)).all()):
             return False
-        return all(placed.gap(other, beyond=0.002) > 0.001 for other in rest if other.item.name != placed.item.on)
+        return self._is_clear(placed, [other for other in rest if other.item.name != placed.item.on])
+
+    def _is_clear(self, placed: Placed, others: list[Placed]) -> bool:
+        return all(placed.gap(other, beyond=0.002) > 0.001 for other in others)
 
     def _beside(self, item: SceneObject) -> SceneObject:
         """Slide `item` in from a random side until it all but touches another object."""
@@ -263,7 +286,7 @@ class Layout:
         direction, distance = np.array([np.cos(angle), np.sin(angle)]), 0.15
         for _ in range(6):
             item = item.model_copy(update={"position": tuple((other.center[:2] + distance * direction).tolist())})
-            distance -= stand(item).gap(other) - 0.002
+            distance -= oracle.rough_gap(stand(item), other) - self.TOUCH
         return item
 
     def _item(self, kind: str, color: str | None = None, **fields: Any) -> SceneObject:

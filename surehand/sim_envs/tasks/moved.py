@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Event, Scene, stand
 from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
@@ -43,5 +44,5 @@ def draw(rng: np.random.Generator) -> Difficulty:
     return Difficulty(apply, after_filling=True)
 
 
-def moved(rng: np.random.Generator) -> Scene:
-    return compose(rng, clear.draw(rng), draw(rng)).scene()
+def moved(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
+    return compose(rng, clear.draw(rng), draw(rng), objects=objects).scene()

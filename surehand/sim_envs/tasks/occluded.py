@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from surehand.robot.poses import Array
+from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Placed, Scene
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
@@ -33,5 +34,5 @@ def draw(rng: np.random.Generator, wholly: float = 0.6) -> Difficulty:
     return Difficulty(apply)
 
 
-def occluded(rng: np.random.Generator) -> Scene:
-    return compose(rng, draw(rng)).scene()
+def occluded(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
+    return compose(rng, draw(rng), objects=objects).scene()
