@@ -24,6 +24,7 @@ _LABEL = re.compile(
 )
 _QUOTED = re.compile(r'["\u201c]([^"\u201c\u201d]*)["\u201d]')
 _PUNCTUATION = re.compile(r'[,!?;"\u201c\u201d\-]|\.(?!\d)')
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")  # such as a terminal's colour codes, which hide the word after them
 _APOSTROPHE = re.compile("[\u2018\u2019\u02bc\u00b4`]")
 _TIE = "_"  # joins and encloses the words of a name, so that none of them is read as grammar
 _PLAIN = {*COLORS, *WEIGHTS, *ANY_KIND, *SYNONYMS, *SYNONYMS.values(), "bottle", "cover", "shelf"}
@@ -109,6 +110,8 @@ def parse(instruction: str) -> tuple[Query, ...]:
     """The objects to put in the bin, in order. Steps are joined by "then". What cannot be followed is refused."""
     if not isinstance(instruction, str):
         raise InputError(f"An instruction is text, not {instruction!r}. {EXAMPLE}")
+    if _CONTROL.search(instruction):
+        raise InputError(f"{instruction!r} holds a control character. Type it again as plain text. {EXAMPLE}")
     text = _spaced(_QUOTED.sub(_tied, _APOSTROPHE.sub("'", instruction.lower())))
     return tuple(_query(step.strip(), instruction) for step in re.split(r"\b(?:and )?then\b", text))
 

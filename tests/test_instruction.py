@@ -127,6 +127,11 @@ def test_other_kinds_of_sentence_are_refused_with_their_cause(cause, text, name,
         parse(spelt(text.replace("X", name)))
 
 
+def test_a_colour_code_cannot_hide_a_negation():
+    with pytest.raises(sh.InputError, match="control character"):
+        parse("\x1b[1mnot\x1b[0m red can")
+
+
 def test_a_refusal_comes_before_any_move_and_its_wordings_work():
     robot = sh.sim(PLAIN)
     before = robot.state().time
