@@ -53,12 +53,7 @@ def compose(
 
 def _scan_tables(rng: np.random.Generator, objects: ObjectSet, difficulties: Sequence[Difficulty]) -> Iterator[Layout]:
     """Each target keeps its turn for many tables, so that one that is hard to place is asked for as often."""
-    return islice(
-        (
-            ScanLayout(rng, objects, scan, suitable)
-            for scan, poses in targets(objects, rng.permutation(len(objects.scans)))
-            if (suitable := [pose for pose in poses if all(each.suits(pose.item) for each in difficulties)])
-            for _ in range(TURN)
-        ),
-        TURN * MOST_TURNS,
-    )
+    suited = targets(objects, rng.permutation(len(objects.scans)), [each.suits for each in difficulties])
+    for scan, poses in islice(suited, MOST_TURNS):
+        for _ in range(TURN):
+            yield ScanLayout(rng, objects, scan, poses)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -69,14 +69,17 @@ def poses_of(scan: Scan) -> tuple[Pose, ...]:
     )
 
 
-def targets(objects: ObjectSet, order: Iterable[int]) -> Iterator[tuple[Scan, tuple[Pose, ...]]]:
-    """The scans that can be asked for, each with its `target_poses`. It is an error if there is none."""
+def targets(
+    objects: ObjectSet, order: Iterable[int], tests: Sequence[Callable[[SceneObject], bool]]
+) -> Iterator[tuple[Scan, tuple[Pose, ...]]]:
+    """The scans that can be asked for, with the poses that pass `tests`. A set with no target at all is an error."""
     found = False
     for scan in (objects.scans[index] for index in order):
         rivals = not all(answers_to(other, words_for(scan) or "") for other in objects.scans)
         if rivals and (poses := target_poses(scan)):
             found = True
-            yield scan, poses
+            if suitable := _unless_rare(pose for pose in poses if all(test(pose.item) for test in tests)):
+                yield scan, suitable
     if not found:
         raise InputError(f"No object in {objects.folder} can be a target: {_why_none(objects)}.")
 
@@ -95,9 +98,11 @@ def _why_none(objects: ObjectSet) -> str:
 
 def target_poses(scan: Scan) -> tuple[Pose, ...]:
     """The poses in which a scan can be asked for and picked; none if it only stands by."""
-    if words_for(scan) is None:
-        return ()
-    poses = tuple(pose for pose in poses_of(scan) if pose.pickable)
+    return () if words_for(scan) is None else _unless_rare(pose for pose in poses_of(scan) if pose.pickable)
+
+
+def _unless_rare(chosen: Iterable[Pose]) -> tuple[Pose, ...]:
+    poses = tuple(chosen)
     return poses if sum(pose.probability for pose in poses) >= RARE else ()
 
 
