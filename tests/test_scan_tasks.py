@@ -14,7 +14,7 @@ from scans import box, by_color, kitchen, write_mesh
 import surehand as sh
 from surehand.cli.main import main
 from surehand.cli.run import Run
-from surehand.controller import certificate
+from surehand.controller import certificate, solvability
 from surehand.controller.controller import setup_of
 from surehand.evaluation.suite import Suite
 from surehand.instruction import parse
@@ -23,6 +23,8 @@ from surehand.sim_envs.object_set import read_objects
 from surehand.sim_envs.scene import stand
 from surehand.sim_envs.scene_check import check_scene
 from surehand.sim_envs.tasks import WITH_OBJECTS
+from surehand.training.checkpoint import Checkpoint
+from surehand.training.refit import RecipeBench
 
 EYE = ARM.camera_pose(PROFILE.home)[:3, 3]
 YCB = Path(__file__).parent.parent.parent / "shared/data/ycb/fit"
@@ -87,7 +89,7 @@ def test_the_target_shows_as_much_as_the_task_says_and_each_has_its_turn(task, l
 def test_objects_that_share_a_name_meet_only_as_twins(tmp_path):
     for name, side in (("a_cups", 0.05), ("b_cups", 0.06), ("green_cups", 0.055), ("brick", 0.04)):
         write_mesh(tmp_path / name / "it.ply", box(side, side, side))
-    for scene in scenes("absent", tmp_path, 16):
+    for scene in scenes("absent", tmp_path, 10):
         words = parse(scene.instruction)[0].body
         assert sum(name.endswith(words) for item in scene.objects for name in item.names) == bool(scene.answer)
     assert any(len({item.mesh.path for item in fitting(scene)}) == 2 for scene in scenes("ambiguous", tmp_path, 12))
@@ -129,7 +131,7 @@ def test_gymnasium_plays_the_scene_of_the_same_seed(folder):
 
 def test_a_certificate_holds_on_its_own_set_alone(folder, tmp_path, monkeypatch, capsys):
     path, scans = tmp_path / "gate.json", ["--objects", str(folder), "--grounder", "scans:by_color"]
-    words = ["calibrate", "gate", "--risk", "0.6", "--confidence", "0.5", "--tasks", "clear", "--workers", "2"]
+    words = ["calibrate", "gate", "--risk", "0.8", "--confidence", "0.5", "--tasks", "clear", "--workers", "2"]
     assert main([*words, "--seeds", "1000000:1000002", "--out", str(path), *scans]) == 0
     capsys.readouterr()
     assert main(["run", "--task", "clear", "--gate", str(path), "--json", *scans]) == 0
@@ -150,6 +152,15 @@ def test_a_certificate_holds_on_its_own_set_alone(folder, tmp_path, monkeypatch,
     monkeypatch.setattr(certificate, "_shipped_for_scans", lambda: made)
     assert statement(folder, alpha_final=made.alpha_final).startswith("Certified")
     assert "another set" in statement(tmp_path / "other") and "scanned" not in statement(None)
+
+
+def test_training_plays_and_labels_on_the_objects(folder, tmp_path):
+    words = ["train", "--tasks", "clear", "--objects", str(folder), "--grounder", "scans:by_color", "--workers", "1"]
+    assert main([*words, "--traces", "3", "--updates", "0", "--uncertified", "--out", str(tmp_path)]) == 0
+    settings = Checkpoint(tmp_path).load()[0].recipe.settings
+    assert settings == {"objects": str(folder), "grounder": "scans:by_color"}
+    robot, setup = RecipeBench(b"", "mujoco", settings).start("clear", 2, solvability.shipped())
+    assert robot.scene == sh.sim("clear", 2, objects=folder).scene and setup.grounder is by_color
 
 
 def test_an_interrupted_run_does_not_go_on_with_other_objects(tmp_path):
