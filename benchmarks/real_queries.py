@@ -78,7 +78,7 @@ def verdict(query: RealQuery, chosen: Array | None) -> Verdict:
 
 
 def ask(query: RealQuery, grounder: Grounder) -> Verdict:
-    seen = survey(query.rgb, query.depth, query.K, sh.load_profile(), query_of(query.words, grounder), grounder)
+    seen = survey(query.rgb, query.depth, query.K, sh.load_profile(), query_of(query.words), grounder)
     return verdict(query, None if seen.target is None else seen.view.labels == seen.target.number)
 
 

@@ -15,3 +15,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background
 def own_stops(tmp_path_factory, monkeypatch):
     """A stop latches in a file, which must neither reach the user's home nor disarm a later test."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
+@pytest.fixture(autouse=True)
+def own_identity_maps(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))

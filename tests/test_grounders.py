@@ -3,36 +3,42 @@
 import fractions
 import json
 import shutil
+from dataclasses import replace
 from functools import cache
 
+import huggingface_hub
 import numpy as np
 import open_clip
 import pytest
 import torch
-from helpers import ARM, played, scene, thing
+from helpers import ARM, PROFILE, played, scene, thing
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from torch.nn.functional import normalize
 
 import surehand as sh
-from surehand.perception.captions import contest
+from surehand.perception.captions import PROMPTS, contest
+from surehand.perception.cutout import cutout
 from surehand.perception.grounders import make_grounder
-from surehand.perception.grounding import crop, embedded_grounder
-from surehand.perception.open_vocabulary import PRETRAINED
+from surehand.perception.grounding import embedded_grounder
 from surehand.perception.view import observe
 
 MODEL = {
     "embed_dim": 32,
     "vision_cfg": {"image_size": 48, "patch_size": 16, "layers": 1, "width": 32, "head_width": 16},
-    "text_cfg": {"context_length": 16, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 1},
+    "text_cfg": {"context_length": 24, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 1},
 }
 PREPROCESS = {"mean": [0.2, 0.7, 0.4], "std": [0.1, 0.3, 0.2], "interpolation": "bilinear"}
 WEIGHTS, CONFIG, WORDS = "open_clip_model.safetensors", "open_clip_config.json", "box of cornflakes"
 THINGS = {
     WORDS: thing("target", "yellow box", (0.5, 0.12), size=(0.04, 0.05, 0.08)),
-    "box": thing("tea", "green box", (0.5, 0.0), size=(0.04, 0.05, 0.06)),
+    "box of tea": thing("tea", "green box", (0.5, 0.0), size=(0.04, 0.05, 0.06)),
     "apple": thing("apple", "red ball", (0.5, -0.12)),
 }
 BREAKFAST = scene(*THINGS.values(), words=WORDS)
+
+
+SHUFFLE = np.random.default_rng(0).permutation
 
 
 @cache
@@ -42,23 +48,30 @@ def shot():
     return view.frame, view.masks[np.argsort([-cloud.center[1] for cloud in view.clouds.values()])]
 
 
-def logits_of(model, preprocess, captions):
-    images = torch.stack([preprocess(Image.fromarray(crop(shot()[0], mask, None))) for mask in shot()[1]])
-    tokens = open_clip.tokenize(captions, MODEL["text_cfg"]["context_length"])
-    return lambda: (
-        model.logit_scale.exp()
-        * model.encode_image(images, normalize=True)
-        @ model.encode_text(tokens, normalize=True).T
-    )
+def logits_of(model, preprocess, names):
+    images = torch.stack([preprocess(Image.fromarray(cutout(shot()[0], mask)[..., :3])) for mask in shot()[1]])
+    tokens = open_clip.tokenize([prompt.format(name) for prompt in PROMPTS for name in names], 24)
+
+    def logits():
+        texts = model.encode_text(tokens, normalize=True).reshape(len(PROMPTS), len(names), -1).sum(dim=0)
+        return model.logit_scale.exp() * model.encode_image(images, normalize=True) @ normalize(texts).T
+
+    return logits
+
+
+def names_in(words):
+    """The names that fit, and then their rivals."""
+    found = contest(words)
+    return [[thing.name for thing in group] for group in (found.fitting, found.siblings + found.strangers)]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     torch.manual_seed(0)
-    model, (fitting, rivals) = open_clip.CLIP(**MODEL, init_logit_scale=3.5), contest(WORDS)
+    model, (fitting, rivals) = open_clip.CLIP(**MODEL, init_logit_scale=3.5), names_in(WORDS)
     captions = fitting + rivals
     logits = logits_of(model, open_clip.image_transform(48, is_train=False, **PREPROCESS), captions)
-    truth = torch.tensor([captions.index(contest(name)[0][0]) for name in THINGS])
+    truth = torch.tensor([captions.index(name) for name in THINGS])
     model.token_embedding.requires_grad_(False)
     optimizer = torch.optim.Adam(model.parameters(), 3e-3)
     for _ in range(60):
@@ -77,25 +90,31 @@ def copy(folder, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def hub(folder, monkeypatch):
+def hub(folder, monkeypatch, tmp_path):
     """In place of the network: a hub with the repository lab/breakfast, which is also published as Breakfast:v1."""
 
     def download(repo_id, filename, **_):
         if (repo_id, filename) not in {("lab/breakfast", CONFIG), ("lab/breakfast", WEIGHTS), ("lab/bare", CONFIG)}:
             raise ConnectionError("no route to host")
-        return str(folder / filename)
+        (snapshot := tmp_path / repo_id).mkdir(parents=True, exist_ok=True)
+        return str(shutil.copy(folder / filename, snapshot))
 
+    monkeypatch.setenv("SUREHAND_CACHE", str(folder.parent / "cache"))
     tag = {"hf_hub": "lab/breakfast/", **PREPROCESS}
     monkeypatch.setattr(open_clip.pretrained, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
     monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "Breakfast", MODEL)
     monkeypatch.setitem(open_clip.pretrained._PRETRAINED, "Breakfast", {"v1": tag, "quick": tag | {"quick_gelu": True}})
 
 
 def test_it_agrees_with_open_clips_own_pipeline(folder):
     model, preprocess = open_clip.create_model_from_pretrained(f"local-dir:{folder}")
-    fitting, rivals = contest("green mug")
-    expected = logits_of(model.eval(), preprocess, fitting + rivals)().softmax(dim=1)[:, 0].detach()
-    assert np.log(make_grounder(folder)(*shot(), "green mug")) == pytest.approx(expected.log().numpy(), abs=1e-3)
+    fitting, rivals = names_in("mug")
+    expected = (
+        logits_of(model.eval(), preprocess, fitting + rivals)().softmax(dim=1)[:, : len(fitting)].sum(dim=1).detach()
+    )
+    assert np.log(make_grounder(folder)(*shot(), "mug")) == pytest.approx(expected.log().numpy(), abs=1e-3)
 
 
 def test_it_finds_the_thing_and_can_say_that_none_fits(folder):
@@ -133,7 +152,6 @@ def test_the_digest_follows_weights_and_rivals(folder, copy):
 def test_the_built_in_names():
     assert make_grounder(None) is make_grounder("embedded") is embedded_grounder()
     assert make_grounder(embedded_grounder().folder).digest == embedded_grounder().digest
-    assert open_clip.is_pretrained_cfg(*PRETRAINED.split(":"))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +160,7 @@ def test_the_built_in_names():
         ("ViT-B-32", "random weights.*laion2b_s34b_b79k"),
         ("ViT-B-33:openai", "Did you mean ViT-B-32"),
         ("RN50:opnai", "Did you mean 'openai'"),
-        ("pretrained", "Cannot download.*no route to host.*give that folder"),
+        ("hf-hub:lab/away", "Cannot download.*no route to host.*give that folder"),
         ("hf-hub:lab/bare", "Cannot download"),
         ("./nowhere", "not a folder"),
         ("nowhere:grounder", "no folder, module or OpenCLIP model"),
@@ -178,15 +196,47 @@ def test_a_bad_folder_is_never_loaded(damage, message, copy):
         make_grounder(copy)
 
 
-@pytest.mark.parametrize(("words", "message"), [("very " * 12 + "big box", "too long"), ("thing", "not name one")])
+@pytest.mark.parametrize(("words", "message"), [("very " * 20 + "big box", "too long"), ("thing", "not name one")])
 def test_words_that_the_model_cannot_take_are_refused_before_anything_moves(words, message, folder):
     with pytest.raises(sh.InputError, match=message):
         sh.Controller(sh.sim(BREAKFAST), grounder=folder).run(words)
 
 
 def test_a_phrase_meets_other_colours_and_kinds_but_never_itself():
-    fitting, rivals = contest("red tin", others=["jam jar"])
-    assert fitting == ["a photo of a red tin."]
-    assert {"a photo of a blue tin.", "a photo of a red box.", "a photo of a red jam jar."} <= {*rivals}
-    assert not {"a photo of a red tin.", "a photo of a red can."} & {*rivals}
-    assert not any("red" in rival.split() for rival in contest("red thing")[1])
+    found = contest("red soup tin", others=["jam jar", "tin of soup"])
+    fitting, rivals = ({thing.name for thing in group} for group in (found.fitting, found.siblings + found.strangers))
+    assert fitting == {"soup tin", "can of soup"}
+    assert {"can of fish", "jam jar", "apple"} <= rivals and not {"can of soup", "tin of soup"} & rivals
+    assert found.colored[0] == "red soup tin" and "blue soup tin" in found.colored[1:]
+    assert contest("red thing").fitting == () and contest("red thing").colored[0] == "red object"
+
+
+def test_a_general_name_never_takes_the_share_of_a_specific_one_nor_the_reverse():
+    assert "clamp" not in names_in("spring clamp")[1]
+    assert {"box of tea", "box of cereal"} <= {*names_in("box")[0]}
+    assert {"apple", "banana"} <= {*names_in("fruit")[0]}
+
+
+@pytest.mark.parametrize(("words", "rival"), [("orange juice", "orange"), ("tomato soup can", "tomato")])
+def test_a_word_before_the_noun_is_no_colour_and_no_kind(words, rival):
+    assert rival in names_in(words)[1] and not contest(words).colored
+
+
+def test_captions_are_encoded_once_even_across_processes(copy, monkeypatch):
+    expected = sh.OpenClipGrounder(copy)(*shot(), "teapot")
+    again = sh.OpenClipGrounder(copy)
+    monkeypatch.setattr(again.encoder, "_encode_captions", None)
+    assert again(*shot(), "teapot") == pytest.approx(expected)
+
+
+def test_a_model_without_a_fitted_map_says_so(folder):
+    assert any("no fitted identity map" in note for note in played(scene(), grounder=folder)[0].notes)
+
+
+@pytest.mark.parametrize("spoil", [lambda rgb: rgb // 10, lambda rgb: np.full_like(rgb, 200), SHUFFLE])
+def test_it_notices_a_dark_blank_or_garbled_camera(spoil, folder):
+    frame = shot()[0]
+    spoilt = replace(frame, rgb=spoil(frame.rgb.reshape(-1, 3)).reshape(frame.rgb.shape))
+    seen = sh.Controller(PROFILE, grounder=folder).assess(spoilt, WORDS)
+    assert seen.decision == "give_up" and "check the camera" in seen.doubt and "pretrained" not in seen.doubt
+    assert sh.Controller(PROFILE, grounder=folder).assess(frame, WORDS).novelty == 0

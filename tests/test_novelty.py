@@ -90,7 +90,7 @@ def test_real_frames_are_doubted(name):
 def test_no_gate_moves_delivers_or_says_absent_on_unfamiliar_images(gate, words):
     robot = sh.sim(PLAIN)
     lens = Wrapper(robot, capture=lambda: replace(f := robot.capture(), rgb=SPOILT["through a lens"](f.rgb)))
-    result = sh.Controller(lens, gate, alpha_final=0.0).run(words)
+    result = sh.Controller(lens, gate, alpha_final=0.0, grounder="embedded").run(words)
     assert (result.outcome, result.calls) == ("gave_up", ())
     assert "unlike those" in result.message and "pretrained" in result.message
 

@@ -11,6 +11,7 @@ from surehand.calibration.hand_eye import HandEyeFit, PosePair
 from surehand.cli.main import COMMANDS, flags_of
 from surehand.controller.assessment import Plan
 from surehand.controller.gates.base import Thresholds
+from surehand.controller.guesses import Guess
 from surehand.controller.replay import Parting, Replayed
 from surehand.controller.trace import Call
 from surehand.instruction import Query
@@ -20,7 +21,22 @@ from surehand.robot.profile import Camera, Profile
 from surehand.sim_envs.truth import Verdict
 
 DOCS = Path(__file__).parent.parent / "docs"
-HANDED = (Call, Camera, HandEyeFit, Lens, Maps, Parting, Plan, PosePair, Profile, Query, Replayed, Thresholds, Verdict)
+HANDED = (
+    Call,
+    Camera,
+    Guess,
+    HandEyeFit,
+    Lens,
+    Maps,
+    Parting,
+    Plan,
+    PosePair,
+    Profile,
+    Query,
+    Replayed,
+    Thresholds,
+    Verdict,
+)
 
 
 def table(page, heading):

@@ -13,6 +13,7 @@ from surehand import __version__
 from surehand.cli.approve import Approve
 from surehand.cli.calibrate_camera import CalibrateCamera
 from surehand.cli.calibrate_gate import CalibrateGate
+from surehand.cli.calibrate_grounder import CalibrateGrounder
 from surehand.cli.calibrate_hand_eye import CalibrateHandEye
 from surehand.cli.doctor import Doctor
 from surehand.cli.eval import Eval
@@ -23,6 +24,7 @@ from surehand.cli.replay import Replay
 from surehand.cli.run import Run
 from surehand.cli.serve_mcp import ServeMcp
 from surehand.cli.serve_ros import ServeRos
+from surehand.cli.teach import Teach
 from surehand.cli.train import Train
 from surehand.errors import InputError, SurehandError, pick, unknown
 
@@ -31,7 +33,9 @@ COMMANDS: dict[str, Any] = {
     "eval": Eval,
     "train": Train,
     "perceive": Perceive,
+    "teach": Teach,
     "calibrate gate": CalibrateGate,
+    "calibrate grounder": CalibrateGrounder,
     "calibrate camera": CalibrateCamera,
     "calibrate hand-eye": CalibrateHandEye,
     "objects get": ObjectsGet,

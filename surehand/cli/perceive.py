@@ -31,7 +31,9 @@ class Perceive:
     profile: str = "panda"
     """The robot profile whose gripper the grasps must fit."""
     grounder: str | None = None
-    """An OpenCLIP name or folder, or your own as module:name (the embedded model if not given)."""
+    """pretrained, an OpenCLIP name or folder, or module:name (if not given, embedded where that can judge)."""
+    taught: Path | None = None
+    """A folder of parts that `surehand teach` wrote."""
     segmenter: str | None = None
     """Your own segmenter, as module:name."""
     grasps: str | None = None
@@ -61,8 +63,9 @@ class Perceive:
         straight = lens.undistort(rgb, depth)
         segmenter = None if self.segmenter is None else own_part("segmenter", self.segmenter, ("frame",))
         grasps = None if self.grasps is None else own_part("grasps", self.grasps, ("points", "gripper"))
-        grounder = make_grounder(self.grounder)
-        query = None if self.query is None else query_of(self.query, grounder)
+        chosen = self.grounder is not None or self.taught is not None
+        grounder = make_grounder(self.grounder, self.taught) if chosen else None
+        query = None if self.query is None else query_of(self.query)
         written = {(self.out / name).resolve() for name in survey_report.FILES}
         if endangered := [path for path in (self.rgb, self.depth, self.camera) if path.resolve() in written]:
             raise InputError(f"A result would replace the input {endangered[0]}. Choose another --out.")
@@ -71,6 +74,7 @@ class Perceive:
         prepare_folder(self.out, survey_report.FILES, self.overwrite)  # only now, so that bad input leaves no folder
         inputs: dict[str, Any] = {name: str(getattr(self, name)) for name in ("rgb", "depth", "camera")}
         inputs |= {name: getattr(self, name) for name in ("rectified", "profile", "grounder", "segmenter", "grasps")}
+        inputs |= {"taught": self.taught and str(self.taught)}
         inputs |= {"depth_scale": scale, "depth_scale_inferred": self.depth_scale is None}
         result = survey_report.write_survey(self.out, seen, lens, inputs)
 

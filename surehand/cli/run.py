@@ -84,12 +84,13 @@ class Run(ControllerOptions, SceneOptions):
             controller = Controller(robot, self.gate, operator=operator, learner=learner, **arguments)
         instruction = simulation.scene.instruction if simulation and self.instruction is None else self.instruction
         assert instruction is not None
-        setup = episode_of(controller, instruction).setup  # an unknown word is an error before any folder is made
+        checked = episode_of(controller, instruction)  # an unknown word is an error before any folder is made
+        setup = checked.setup
         setup.load()  # now, and not in the seconds after a person has said that the cell is clear
         if self.out is not None:
             run_report.prepare(self.out, self.overwrite)
         print(f'{self.robot or f"{self.source()}, seed {self.seed}"}: "{instruction}"', flush=True)
-        notes = [notice for notice in [setup.registry.notice] if notice]
+        notes = [*checked.notes, *setup.notes]
         for note in notes:
             print(note, flush=True)
         if isinstance(robot, Guard) and simulation is None and not self.dry_run:
@@ -111,13 +112,14 @@ class Run(ControllerOptions, SceneOptions):
             failure = error
         assert episode.result is not None
         with signals.deferred():
-            summary = self._summary(episode.result, robot, simulation) | {"dry_run": self.dry_run, "notes": notes}
+            summary = self._summary(episode.result, robot, simulation) | {"dry_run": self.dry_run}
             if self.out is not None:
                 run_report.write_trace(self.out, episode.result, summary)
         with suppress(OSError):  # the terminal may be gone
             for call in episode.result.calls[len(told) :]:
                 tell(call)
-            print("\n".join(self._closing_lines(episode.result, summary)), flush=True)
+            later = [note for note in episode.result.notes if note not in notes]
+            print("\n".join([*later, *self._closing_lines(episode.result, summary)]), flush=True)
             if learner is not None and not self.dry_run and failure is None:
                 print(f"This was episode {learner.episodes} of {self.learn}.")
         if self.out is not None:

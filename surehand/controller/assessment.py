@@ -7,17 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import expit, ndtr
 
 from surehand.calibration.drift import SUREST
 from surehand.controller.features import Evidence, Features, evidence_in
+from surehand.controller.guesses import Guess, guesses_in
+from surehand.controller.whereabouts import gain_of, left_to_the_fit, whereabouts
 from surehand.perception.maps import NAMES, Maps
-from surehand.perception.matching import WEIGHT_SHARPNESS
+from surehand.perception.novelty import UNFAMILIAR
 from surehand.perception.space import NOBODY, Space
 from surehand.perception.view import View
 from surehand.perception.voxels import VOXEL
 from surehand.robot.poses import Array
 from surehand.skills.contract import Option, Tool
+from surehand.skills.look import Look
+from surehand.skills.move_to import MoveTo
+from surehand.skills.pick_up import PickUp
+from surehand.skills.push import Push
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
 
@@ -31,8 +36,8 @@ STEPS = FACTORS[2:]  # those that the robot finds out for itself, by trying
 TWIN_VIEWS = 0.1
 # Nor does any view show the air above a shiny mat to be empty, though the fitted gain hopes so of each new one.
 VAIN_VIEW = 0.5  # what is left of a look's gain after each one that found no way to the target
-DENSITY_ERROR = 0.12  # one sigma of the log of a measured density, for a thing the size of a can
-UNFAMILIAR = 0.5  # a novelty above which the grounder's word counts for nothing
+# With an identity map, these tools are offered only while they promise a gain, so that hopeless doubt ends an episode.
+SEARCHING, HELPFUL = (Look, MoveTo, PickUp, Push), 0.01
 CHECKED = 12  # of a tool's options, how many are tried for one that can be done
 
 _DOUBTS = {
@@ -44,8 +49,10 @@ _DOUBTS = {
 }
 _UNFAMILIAR = (
     "which object, if any, is the {words}, because the images are unlike those that the grounder was trained on "
-    "(novelty {novelty:.2f}). For real scenes use a pretrained grounder: --grounder pretrained, or "
-    "Controller(grounder='pretrained'). If the images are dark, blank or garbled, check the camera"
+    "(novelty {novelty:.2f}). {advice}If the images are dark, blank or garbled, check the camera"
+)
+_TRY_PRETRAINED = (
+    "For real scenes use a pretrained grounder: --grounder pretrained, or Controller(grounder='pretrained'). "
 )
 
 
@@ -95,6 +102,8 @@ class Assessment:
     """The grounder can judge nothing that was seen, so no call could help."""
     unmarked: bool = False
     """Something stands on the table that the user's segmenter left out, and that nobody has judged."""
+    guesses: tuple[Guess, ...] = ()
+    """The objects that are likeliest to be the one meant."""
 
     def __deepcopy__(self, memo: object) -> "Assessment":
         return self
@@ -112,7 +121,8 @@ class Assessment:
     def doubt(self) -> str:
         """What is least sure, in words."""
         if self.unfamiliar:
-            return _UNFAMILIAR.format(words=self.words, novelty=self.novelty)
+            advice = _TRY_PRETRAINED if self.evidence.odds is None else ""
+            return _UNFAMILIAR.format(words=self.words, novelty=self.novelty, advice=advice)
         if self.unmarked and self.plan.object is None:
             return f"the {self.words} may be something on the table that the segmenter did not mark"
         return f"{_DOUBTS[self.weakest].format(words=self.words)} ({self.weakest} {self.factors[self.weakest]:.2f})"
@@ -136,14 +146,16 @@ class Judgement:
 
 def judge(evidence: Evidence, model: "Solvability") -> Judgement:
     """Choose between delivering and saying "absent", and give the chosen plan's probabilities."""
-    where, factors = _within_weighing(model.where(evidence.search), evidence.search), dict.fromkeys(FACTORS, 1.0)
+    where, factors = whereabouts(evidence, model), dict.fromkeys(FACTORS, 1.0)
     absent = evidence.may_be_absent and (not evidence.has_target or where["nowhere"] > where["this"])
     p_right = where["nowhere" if absent else "this"]
     found = 1 - where["hidden"] if absent else where["this"] + where["other"]
     where_factors = {"found": found, "identity": min(1.0, p_right / max(found, 1e-12))}
-    factors |= _scaled(where_factors, model.scaling["absent"]) if absent else where_factors
+    factors |= where_factors
     if absent:
-        p_right = model.scaling["absent"](p_right)
+        if evidence.odds is None:  # the scaling corrects the search head, which an identity map replaces
+            factors |= _scaled(where_factors, model.scaling["absent"])
+            p_right = model.scaling["absent"](p_right)
     elif evidence.lacking:
         factors[evidence.lacking] = 0.0
     elif evidence.stages:
@@ -154,16 +166,6 @@ def judge(evidence: Evidence, model: "Solvability") -> Judgement:
         steps = {name: factors[name] for name in STEPS} | ({} if evidence.stages else {"grasp": SUREST})
         factors |= _scaled(steps, lambda chance: drift(chance, model.drift_features(evidence.stages, chance)))
     return Judgement(absent, p_right, factors)
-
-
-def _within_weighing(where: dict[str, float], search: Features) -> dict[str, float]:
-    """No surer than the weighing is: the model was fitted on things that are plainly full or plainly empty."""
-    if not search["weight_reading"]:
-        return where
-    fits = float(ndtr(search["weight_reading"] / WEIGHT_SHARPNESS / DENSITY_ERROR))
-    this, nowhere = min(where["this"], fits), min(where["nowhere"], 1 - fits * float(expit(search["odds"])))
-    other = where["other"] + (where["this"] - this) + (where["nowhere"] - nowhere)
-    return where | {"this": this, "nowhere": nowhere, "other": other}
 
 
 def _scaled(factors: dict[str, float], scaling: Callable[[float], float]) -> dict[str, float]:
@@ -191,8 +193,7 @@ def assess(situation: Situation, model: "Solvability", registry: Registry, own_s
             not evidence.lacking,
             pick.candidate.opening if pick else None,
         )
-    state = judged.factors | evidence.outlook
-    best = (_best_option(tool, situation, model, state, judged.p_int) for tool in registry if not blind)
+    best = (_best_option(tool, situation, model, evidence, judged.factors) for tool in registry if not blind)
     options = tuple(sorted((option for option in best if option), key=worth, reverse=True))
     view = situation.belief.views[-1]
     return Assessment(
@@ -208,6 +209,7 @@ def assess(situation: Situation, model: "Solvability", registry: Registry, own_s
         novelty=novelty,
         blind=blind,
         unmarked=unmarked,
+        guesses=guesses_in(situation),
     )
 
 
@@ -235,12 +237,19 @@ def _with_novelty(situation: Situation, evidence: Evidence, model: "Solvability"
     return judged, novelty, min(each) > UNFAMILIAR
 
 
-def priced(options: list[Option], model: "Solvability", features: Features, p_int: float) -> list[Option]:
+def priced(options: list[Option], model: "Solvability", evidence: Evidence, factors: Features) -> list[Option]:
     """The options with their gains filled in, best first."""
-    gains = model.gains(features, p_int, [option.reveals for option in options]) if options else []
+    if not options:
+        return []
+    features, p_int = factors | evidence.outlook, math.prod(factors.values())
+    where = None if evidence.odds is None else whereabouts(evidence, model)
+    fitted = [option.reveals if where is None else left_to_the_fit(option.reveals, where) for option in options]
     trust = (TWIN_VIEWS if features["twins"] else 1.0) * VAIN_VIEW ** features["vain_views"]
-    gains = [g * trust if o.reveals.keys() <= {*NAMES} else g for o, g in zip(options, gains, strict=True)]
-    filled = (o if o.gain is not None else replace(o, gain=gain) for o, gain in zip(options, gains, strict=True))
+    filled = []
+    for option, gain in zip(options, model.gains(features, p_int, fitted), strict=True):
+        gain *= trust if option.reveals.keys() <= {*NAMES} else 1.0
+        gain = gain if where is None else min(gain + gain_of(option.reveals, where), 1 - p_int)
+        filled.append(option if option.gain is not None else replace(option, gain=gain))
     return sorted(filled, key=worth, reverse=True)
 
 
@@ -250,7 +259,9 @@ def worth(option: Option) -> float:
 
 
 def _best_option(
-    tool: Tool[Any], situation: Situation, model: "Solvability", features: Features, p_int: float
+    tool: Tool[Any], situation: Situation, model: "Solvability", evidence: Evidence, factors: Features
 ) -> Option | None:
-    ranked = priced([option for option in tool.options(situation) if option.informative], model, features, p_int)
+    ranked = priced([option for option in tool.options(situation) if option.informative], model, evidence, factors)
+    if evidence.odds is not None and isinstance(tool, SEARCHING):
+        ranked = [option for option in ranked if (option.gain or 0.0) >= HELPFUL]
     return next((o for o in ranked[:CHECKED] if tool.obstacle(situation, tool.arguments(**o.arguments)) is None), None)

@@ -29,7 +29,7 @@ from surehand.plugins import own_part
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import Robot, check_members, senses_force
+from surehand.robot.protocol import Robot, check_members, is_simulated, senses_force
 from surehand.skills.contract import Option, Tool
 from surehand.skills.registry import Registry
 
@@ -56,20 +56,23 @@ class Controller:
         tools: Iterable[Tool[Any] | str] = (),
         without: Iterable[str] = (),
         learner: Learner | None = None,
+        taught: str | Path | None = None,
     ) -> None:
         robot = Standstill.at_home(robot) if isinstance(robot, Profile) else robot
         check_members(robot, "Only to assess frames, give surehand.load_profile(...) in its place.")
         if learner is not None and not isinstance(learner, Learner):
             raise InputError(f"learner must be a surehand.Learner(folder), not {learner!r}.")
         self.robot, self._learner, self._gate = robot, learner, from_disk(gate)
+        connected = not (is_simulated(robot) or isinstance(robot, Standstill))
         self._setup = Setup(
             make_gate(self._gate, alpha, alpha_final),
             Registry(tools, without, senses_force(robot)),
-            make_grounder(grounder),
+            make_grounder(grounder, taught),
             None if segmenter is None else own_part("segmenter", segmenter, ("frame",)),
             None if grasps is None else own_part("grasps", grasps, ("points", "gripper")),
             budget,
             operator,
+            may_switch=connected and grounder is None and taught is None,
         )
         if (notice := self._setup.registry.notice) is not None:
             warnings.warn(notice, ToolsWithdrawn, stacklevel=2)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from surehand.controller.certificate import standing_after
 from surehand.controller.trace import Outcome, Result
 from surehand.errors import RobotError
+from surehand.perception.foreground import ABOVE_TABLE
 from surehand.robot.safety import DryRun
 from surehand.robot.signals import cause_of
 
@@ -20,13 +21,18 @@ def done(episode: "Episode") -> None:
 
 
 def absent(episode: "Episode") -> None:
-    episode.end("absent", f"there is no {episode.assessment.words} (p_right {episode.assessment.p_right:.3f})")
+    """The claim covers only what the camera could have found, so it states those limits."""
+    now, smallest = episode.assessment, episode.belief.profile.smallest_object
+    limits = f"nothing in the workspace over {100 * smallest:g} cm across and {1000 * ABOVE_TABLE:g} mm tall fits"
+    episode.end("absent", f"there is no {now.words}: {limits} (p_right {now.p_right:.3f})")
 
 
 def gave_up(episode: "Episode", doubt: str, reason: str) -> None:
     holding = " The gripper still holds an object." if episode.belief.held else ""
     stuck = episode.ledger.stranded and not any(call.kind == "external" for call in episode.ledger.calls)
-    episode.end("gave_up", f"Still unknown: {doubt}; {reason}.{holding}{STRANDED if stuck else ''}")
+    guesses = "; ".join(guess.describe() for guess in episode.assessment.guesses)
+    guesses = f" Best candidates: {guesses}." if guesses else ""
+    episode.end("gave_up", f"Still unknown: {doubt}; {reason}.{guesses}{holding}{STRANDED if stuck else ''}")
 
 
 def unconfirmed(episode: "Episode") -> None:
@@ -76,4 +82,5 @@ def result_of(episode: "Episode", outcome: Outcome, message: str) -> Result:
         p_commit=ledger.p_commit,
         first_try=ledger.extra_calls == ledger.extra_at_commit,
         assessment=getattr(episode, "assessment", None),
+        notes=(*episode.notes, *episode.setup.notes),
     )

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +15,11 @@ from surehand.controller.gates.base import Choice, Moment
 from surehand.controller.ledger import Ledger
 from surehand.controller.setup import Setup
 from surehand.controller.trace import Outcome, Result
-from surehand.errors import RobotError
+from surehand.errors import InputError, RobotError
 from surehand.instruction import Query, parse
 from surehand.perception.belief import Belief
 from surehand.perception.grasps import on_object
+from surehand.perception.grounders import SWITCHED_FOR_PICTURES, SWITCHED_FOR_WORDS, needs_pretrained, pretrained_since
 from surehand.perception.matching import Matcher
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
@@ -40,8 +42,18 @@ class Episode:
         self.belief = Belief(arm_for(for_planning(robot.profile)), Matcher(setup.grounder), setup.segmenter)
         self.ledger = Ledger(setup.budget)
         self.result: Result | None = None
-        for query in self.steps:
-            self.belief.matcher.check(query)
+        self.notes: list[str] = []
+        self.check_words()
+
+    def check_words(self) -> None:
+        """Raise `InputError` for words that the grounder does not understand."""
+        try:
+            for query in self.steps:
+                self.belief.matcher.check(query)
+        except InputError:
+            if not self.setup.may_switch:
+                raise
+            self._switch_grounder(SWITCHED_FOR_WORDS)
 
     def start(self) -> None:
         """Take the first frame, which is free: from the home pose, if the way there is clear."""
@@ -50,10 +62,19 @@ class Episode:
             self.ledger.started = self.ledger.now
             execution.go_home(self)
             self.believe([self.robot.capture()])
+            if self.setup.may_switch and needs_pretrained(self.assessment.view, self.situation.matches):
+                self._switch_grounder(SWITCHED_FOR_PICTURES)
+                self.believe([self.robot.capture()])  # loading the model may have taken minutes
         except RobotError as error:
             endings.fault(self, error)
         if self.unweighable:
             endings.cannot_weigh(self)
+
+    def _switch_grounder(self, note: str) -> None:
+        self.setup = replace(self.setup, grounder=pretrained_since(note), may_switch=False)
+        self.belief.matcher = Matcher(self.setup.grounder)
+        self.notes.append(note)
+        self.check_words()
 
     def believe(self, frames: Iterable[Frame] = ()) -> None:
         """Add frames to the belief, and assess it."""

@@ -39,6 +39,7 @@ def go_home(episode: "Episode") -> None:
 def reword(episode: "Episode", instruction: str) -> None:
     """Take other words, and keep the frame: a new one would be a free second draw of the noise."""
     episode.instruction, episode.steps, episode.belief.inquiry = instruction, parse(instruction), Inquiry()
+    episode.check_words()
     episode.believe()
 
 
@@ -55,7 +56,7 @@ def call(episode: "Episode", name: str, arguments: Mapping[str, Any]) -> ToolRes
         return refuse(episode, tool.name, arguments, "No result could change the decision.")
     if not episode.ledger.affords(option, episode.setup.registry[option.tool].kind):
         return refuse(episode, tool.name, arguments, "The budget of extra calls is spent.")
-    return gather(episode, priced([option], episode.setup.model, now.factors | now.evidence.outlook, now.p_int)[0])
+    return gather(episode, priced([option], episode.setup.model, now.evidence, now.factors)[0])
 
 
 def gather(episode: "Episode", option: Option) -> ToolResult:

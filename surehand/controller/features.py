@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from surehand.instruction import Query
-from surehand.perception.matching import SUREST, Match
+from surehand.perception.matching import Match
+from surehand.perception.recognition import SUREST
 from surehand.perception.voxels import OCCUPIED, VOXEL
 from surehand.skills.pick_plan import PickPlan
 from surehand.skills.pick_up import uncoverings
@@ -42,6 +43,8 @@ class Evidence:
     may_be_absent: bool
     lacking: str | None
     """The factor that is zero because a delivery has no grasp or no path yet."""
+    odds: tuple[float, ...] | None = None
+    """Each object's log-odds by the grounder's identity map, the best first. None with the embedded model."""
 
 
 def evidence_in(situation: Situation, registry: Registry) -> Evidence:
@@ -60,7 +63,8 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
         stages = grasp_features(situation, situation.matches[0], pick)
     # After touching what it took for the target, the controller cannot honestly say that there is none.
     may_be_absent = belief.held is None and not any(attempt.on_target for attempt in belief.inquiry.attempts)
-    return Evidence(search, stages, outlook_features(situation, search), target is not None, may_be_absent, lacking)
+    outlook, odds = outlook_features(situation, search), situation.odds if belief.matcher.mapped else None
+    return Evidence(search, stages, outlook, target is not None, may_be_absent, lacking, odds)
 
 
 def search_features(situation: Situation) -> Features:

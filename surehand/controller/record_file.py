@@ -38,11 +38,15 @@ class Start(BaseModel):
     budget: int
     without: list[str]
     own: dict[str, list[str]]
-    """The names of the user's own tools, grounder, segmenter and grasps. They are for people, and never imported."""
+    """The names of the user's own tools, grounder, taught parts, segmenter and grasps. They are never imported."""
     model: str
     estimator: str | None
     drift: tuple[tuple[float, ...], float] | None
     """What a learner had learnt: a `Correction`'s weights and limit."""
+    pretrained: bool = False
+    """The grounder was `pretrained`."""
+    may_switch: bool = False
+    """The run could turn from the embedded grounder to that one."""
 
 
 class State(BaseModel):

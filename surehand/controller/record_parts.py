@@ -16,7 +16,9 @@ from surehand.controller.record_file import FORMAT, RESTORE, Start
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, describe
 from surehand.files import read_bytes
+from surehand.perception.grounders import is_pretrained
 from surehand.perception.grounding import embedded_grounder
+from surehand.perception.taught import TaughtGrounder
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot
 from surehand.robot.urdf import robot_tree
@@ -37,10 +39,13 @@ def pack(folder: Path, robot: Robot, instruction: str, setup: Setup, given_gate:
         _pack_gate(folder / GATE, given_gate)
     built_in = isinstance(given_gate, str) and ":" not in given_gate
     usual = {*map(type, BUILT_IN.values()), PickUpWithoutScale}
-    grounder = None if setup.grounder is embedded_grounder() else setup.grounder
+    taught = setup.grounder if isinstance(setup.grounder, TaughtGrounder) else None
+    base = setup.grounder if taught is None else taught.base
+    grounder = None if base is embedded_grounder() or is_pretrained(base) else base
     parts = {"grounder": grounder, "segmenter": setup.segmenter, "grasps": setup.grasps}
     own = {"tools": [_name(tool) for tool in registry if type(tool) not in usual]}
     own |= {key: [_name(part)] for key, part in parts.items() if part is not None}
+    own["taught"] = [] if taught is None else sorted({part.name for part in taught.parts})
     return Start(
         type="start",
         version=FORMAT,
@@ -61,6 +66,8 @@ def pack(folder: Path, robot: Robot, instruction: str, setup: Setup, given_gate:
         model=setup.model.digest,
         estimator=estimator_of(gate),
         drift=None if drift is None else (drift.weights, drift.limit),
+        pretrained=is_pretrained(base),
+        may_switch=setup.may_switch,
     ).model_dump()
 
 

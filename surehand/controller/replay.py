@@ -69,6 +69,7 @@ def replay(
     grounder: Grounder | str | Path | None = None,
     tools: Iterable[Tool[Any] | str] = (),
     on_call: Callable[[Call], None] | None = None,
+    taught: str | Path | None = None,
 ) -> Replayed:
     """Perceive, assess and choose again from a run's record, under its own gate or another. See docs/commands.md.
 
@@ -76,7 +77,8 @@ def replay(
     """
     home = record_file.locate(Path(folder))
     start, entries = record_file.read_log(home)
-    parts: dict[str, Any] = {"grasps": grasps, "segmenter": segmenter, "grounder": grounder, "tools": tools or None}
+    parts: dict[str, Any] = {"grasps": grasps, "segmenter": segmenter, "tools": tools or None}
+    parts |= {"taught": taught, "grounder": "pretrained" if start.pretrained and grounder is None else grounder}
     parts = {key: part for key, part in parts.items() if part is not None}
     if lacking := [key for key in start.own if key not in parts]:
         raise InputError(
@@ -91,6 +93,7 @@ def replay(
     operator = robot.answer if start.has_operator else None
     with quietly():
         setup = setup_of(Controller(robot, budget=start.budget, operator=operator, without=start.without, **parts))
+    setup = replace(setup, may_switch=setup.may_switch and start.may_switch)
     used = chosen or replace(setup.gate, name=start.gate)
     thresholds = Thresholds(start.alpha, start.alpha_final) if used.name == start.gate else used.thresholds
     setup = replace(setup, gate=replace(used, thresholds=thresholds.but(alpha, alpha_final)))

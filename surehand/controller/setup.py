@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from surehand.controller.gates.base import Gate
 from surehand.errors import InputError
 from surehand.perception.grasps import GraspSource
+from surehand.perception.grounders import caution_about
 from surehand.perception.grounding import ClipGrounder, Grounder
 from surehand.perception.segmentation import Segmenter
 from surehand.robot.operator import Operator
@@ -30,6 +31,8 @@ class Setup:
     """None for the robot's own `operator`, if it has one."""
     solvability: "Solvability | None" = None
     """None for the gate's own model, or else the shipped one."""
+    may_switch: bool = False
+    """Nobody chose the embedded grounder, so the pretrained one may take over where it cannot judge."""
 
     def __post_init__(self) -> None:
         if self.budget < RESERVE:
@@ -45,6 +48,11 @@ class Setup:
         _ = self.model
         if isinstance(self.grounder, ClipGrounder):
             self.grounder.load()
+
+    @property
+    def notes(self) -> list[str]:
+        """What a person should know of these parts before a run."""
+        return [note for note in (self.registry.notice, caution_about(self.grounder)) if note]
 
     @property
     def model(self) -> "Solvability":

@@ -108,10 +108,14 @@ class Solvability(nn.Module):
     def where(self, features: Features) -> dict[str, float]:
         """The probability that the target is `this` object, some `other` seen one, `hidden`, or `nowhere`."""
         with one_thread():
-            seen, unseen = (
-                head(head.table([features]))[0].double().softmax(0).tolist() for head in (self.search, self.hiding)
-            )
-        return {"this": seen[0], "other": seen[1], "hidden": seen[2] * unseen[0], "nowhere": seen[2] * unseen[1]}
+            this, other, unseen = self.search(self.search.table([features]))[0].double().softmax(0).tolist()
+        hidden = self.hidden_if_unseen(features)
+        return {"this": this, "other": other, "hidden": unseen * hidden, "nowhere": unseen * (1 - hidden)}
+
+    def hidden_if_unseen(self, features: Features) -> float:
+        """The probability that a target which is none of the seen objects is on the table all the same."""
+        with one_thread():
+            return float(self.hiding(self.hiding.table([features]))[0].double().softmax(0)[0])
 
     def chances(self, features: Features) -> dict[str, float]:
         """The probability of each of `STAGES`."""

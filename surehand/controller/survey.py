@@ -13,7 +13,14 @@ from surehand.perception.belief import Belief
 from surehand.perception.cloud import bounds
 from surehand.perception.depth import pixels_of
 from surehand.perception.grasps import Grasp, GraspSource
-from surehand.perception.grounders import make_grounder
+from surehand.perception.grounders import (
+    SWITCHED_FOR_PICTURES,
+    SWITCHED_FOR_WORDS,
+    caution_about,
+    make_grounder,
+    needs_pretrained,
+    pretrained_since,
+)
 from surehand.perception.grounding import Grounder
 from surehand.perception.maps import uncertainty_maps
 from surehand.perception.matching import Match, Matcher
@@ -64,14 +71,15 @@ class Survey:
     """How many of the user's own segments have too few readings above the table to be objects."""
     seconds: dict[str, float]
     """Of processor time, by stage."""
+    notes: tuple[str, ...] = ()
+    """Which grounder judged, if that was not the one expected."""
 
 
-def query_of(text: str, grounder: Grounder) -> Query:
+def query_of(text: str) -> Query:
     """Raises `InputError` for words that are not understood."""
     query, *more = parse(text)
     if more:
         raise InputError(f"A query names one object, and {text!r} names {1 + len(more)}. Ask for each by itself.")
-    Matcher(grounder).check(query)
     return query
 
 
@@ -85,7 +93,11 @@ def survey(
     segmenter: Segmenter | None = None,
     grasps: GraspSource | None = None,
 ) -> Survey:
-    """For pinhole images, with `depth` in metres. Of `profile`, only the gripper and the smallest object count."""
+    """For pinhole images, with `depth` in metres. Of `profile`, only the gripper and the smallest object count.
+
+    Without a `grounder`, the embedded model judges the query if it can, and otherwise the pretrained one.
+    """
+    matcher, notes = _matcher_for(query, grounder)
     arm, clock = arm_for(profile), [time.process_time()]
     table = find_table(rgb, depth, K)
     found = view_of(table.frame, table.holds, segmenter)
@@ -93,13 +105,17 @@ def survey(
     view = _renumbered(found, kept)
     clock.append(time.process_time())
 
-    belief = Belief(arm, Matcher(grounder or make_grounder(None)), cell=_cell(profile, view))
+    belief = Belief(arm, matcher, cell=_cell(profile, view))
     belief.voxels.fuse(view)
     belief.tracks.update(view)
     space = belief.space()
     clock.append(time.process_time())
 
     matches = [] if query is None else Situation(belief, profile.home, profile.gripper.max_width, query).matches
+    if query and grounder is None and not notes and needs_pretrained(view, matches):
+        notes.append(SWITCHED_FOR_PICTURES)
+        belief.matcher = Matcher(pretrained_since(SWITCHED_FOR_PICTURES))
+        matches = Situation(belief, profile.home, profile.gripper.max_width, query).matches
     best = next((match.track for match in matches if fits(match)), None)
     clock.append(time.process_time())
 
@@ -117,7 +133,21 @@ def survey(
     clock.append(time.process_time())
     seconds = dict(zip(("segments", "voxels", "words", "grasps", "maps"), np.diff(clock).tolist(), strict=True))
     dropped = len(np.unique(found.labels[found.labels > 0])) - len(kept) if segmenter else 0
-    return Survey(table, view, things, query, target, images, dropped, seconds)
+    return Survey(table, view, things, query, target, images, dropped, seconds, tuple(notes))
+
+
+def _matcher_for(query: Query | None, grounder: Grounder | None) -> tuple[Matcher, list[str]]:
+    """A matcher that understands the query, and what the user should know of it."""
+    matcher = Matcher(grounder or make_grounder(None))
+    if query is None:
+        return matcher, []
+    try:
+        matcher.check(query)
+    except InputError:
+        if grounder is not None:
+            raise
+        return _matcher_for(query, pretrained_since(SWITCHED_FOR_WORDS))[0], [SWITCHED_FOR_WORDS]
+    return matcher, [caution] if grounder and (caution := caution_about(grounder)) else []
 
 
 def fits(match: Match) -> bool:

@@ -11,6 +11,7 @@ from surehand.controller.assessment import Assessment
 from surehand.controller.certificate import Standing
 from surehand.controller.contracts import Contract
 from surehand.controller.gates.base import Thresholds
+from surehand.controller.guesses import Guess
 from surehand.skills.contract import Kind, ToolResult
 
 NOTABLE = 0.95  # narration names the weakest factor when it is below this
@@ -90,6 +91,13 @@ class Result:
     """No extra call followed that decision."""
     assessment: Assessment | None = field(repr=False)
     """The last one; None if the first frame failed."""
+    notes: tuple[str, ...] = ()
+    """What a person should know of the run: tools that were withdrawn, and which grounder judged and how."""
+
+    @property
+    def candidates(self) -> tuple[Guess, ...]:
+        """After `gave_up`, the objects likeliest to be the one meant, each with its picture."""
+        return self.assessment.guesses if self.assessment and self.outcome == "gave_up" else ()
 
     @property
     def certified(self) -> bool:
@@ -151,6 +159,7 @@ class Result:
             "robot_seconds": round(self.robot_seconds, 3),
             "p_commit": self.p_commit,
             "p_final": self.p_final,
+            "notes": list(self.notes),
             "calls": [call.to_dict() for call in self.calls],
         }
 

@@ -13,6 +13,7 @@ from surehand.robot.poses import Array, transform
 from surehand.sim_envs.sim_robot import SimRobot
 
 ZOOM = 2
+OBJECT_SIDE = 256  # pixels
 FILM_FRAMES = 40
 AGENT_WIDTH = 640  # pixels; a model is charged by an image's area
 TARGET_COLOR, BLOCKED_COLOR = (60, 255, 120), (255, 160, 40)
@@ -30,6 +31,11 @@ def camera_view(assessment: Assessment) -> Array:
     if assessment.plan.T_base_grasp is not None:
         draw_grasp(image, view.frame, assessment.plan.T_base_grasp, TARGET_COLOR)
     return image
+
+
+def enlarged(picture: Array) -> Array:
+    """A square picture of one object, at a size that a person can judge."""
+    return cv2.resize(picture, (OBJECT_SIDE, OBJECT_SIDE), interpolation=cv2.INTER_CUBIC)
 
 
 def draw_grasp(image: Array, frame: Frame, T_base_grasp: Array, color: tuple[int, int, int]) -> None:

@@ -59,7 +59,8 @@ def write_report(folder: Path, robot: SimRobot | None, result: Result, summary: 
     film = robot and embedded_film(*pictures.film(robot, [*captions, (result.robot_seconds, result.outcome)]))
     first = None if robot or not steps else embedded(steps[0]["assessment"].view.frame.rgb)
     shown = {"verdict": verdict_of(summary), "steps": steps, "film": film, "first_frame": first}
-    write_page(folder, "run.html", result=result, summary=summary, **shown)
+    guesses = [(guess.describe(), embedded(pictures.enlarged(guess.picture))) for guess in result.candidates]
+    write_page(folder, "run.html", result=result, summary=summary, guesses=guesses, **shown)
 
 
 def _step(tool: str, time: float, assessment: Assessment, call: Call | None) -> dict[str, Any]:

@@ -109,7 +109,7 @@ def _warnings(survey: Survey) -> list[str]:
         (
             novel,
             f"The grounder cannot judge {len(novel)} of {len(matches)} objects ({', '.join(novel)}): they are unlike "
-            "the pictures it was trained on. Give --grounder a pretrained model.",
+            "the pictures it was trained on. Check the camera, and give --grounder a pretrained model.",
         ),
         (len(fitting) > 1, f"Objects {', '.join(fitting)} may all fit the words."),
         (survey.query and survey.query.weight, "A picture cannot tell full from empty, so each match is halved."),
@@ -123,7 +123,7 @@ def _warnings(survey: Survey) -> list[str]:
             "invented. Move the camera nearer, and check its calibration.",
         ),
     ]
-    return [text for applies, text in found if applies]
+    return [*survey.notes, *(text for applies, text in found if applies)]
 
 
 def _grasps_view(survey: Survey) -> Array:

@@ -4,18 +4,24 @@ import difflib
 import hashlib
 import json
 import pickle
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from surehand.errors import InputError, unknown
 from surehand.files import read_text
+
+T = TypeVar("T")
 
 CONFIG = "open_clip_config.json"
 HUB = "hf-hub:"
 FORMS = "Give pretrained, an OpenCLIP model as NAME:TAG, hf-hub:ORG/REPO, a checkpoint folder, or your own module:name."
 _USUAL = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors", "open_clip_pytorch_model.bin")
+_TOKENIZER = ("tokenizer_config.json", "tokenizer.json")
 _FOLDER = f"An OpenCLIP folder holds {CONFIG} and {_USUAL[0]}."
 
 
@@ -48,8 +54,7 @@ def load_checkpoint(spec: str | Path, device: str = "cpu") -> Checkpoint:
         return _loaded(source, device)
     except ImportError as error:
         raise InputError(
-            f"The model {spec} needs a package that is missing ({error}). Most such models need: "
-            "pip install transformers sentencepiece"
+            f"The model {spec} needs a package that is missing ({_brief(error)}). Install that package."
         ) from None
     except pickle.UnpicklingError:
         raise InputError(
@@ -76,8 +81,8 @@ def _loaded(source: _Source, device: str) -> Checkpoint:
     import torch
     from open_clip.transform import PreprocessCfg, image_transform_v2, merge_preprocess_dict
 
-    # open_clip reads a folder or a repository for itself, but only warns when a name and its tag disagree on QuickGELU.
-    by_name = not source.name.startswith((HUB, "local-dir:"))
+    # open_clip reads a folder for itself, but only warns when a name and its tag disagree on QuickGELU.
+    by_name = not source.name.startswith("local-dir:")
     with torch.random.fork_rng(devices=[]):  # building layers draws random numbers, which are the caller's
         model = open_clip.create_model(
             source.name,
@@ -92,7 +97,8 @@ def _loaded(source: _Source, device: str) -> Checkpoint:
     preprocessing["size"] = open_clip.get_model_preprocess_cfg(model)["size"]
     with source.weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-    digest.update(json.dumps([source.architecture, preprocessing], sort_keys=True).encode())
+    settings = [preprocessing[key] for key in ("size", "mean", "std", "interpolation", "resize_mode")]
+    digest.update(json.dumps([source.architecture, settings], sort_keys=True).encode())
     preprocess = image_transform_v2(PreprocessCfg(**preprocessing), is_train=False)
     return Checkpoint(model.eval().to(device), preprocess, open_clip.get_tokenizer(source.name), digest.hexdigest())
 
@@ -115,11 +121,34 @@ def _in_folder(folder: Path) -> _Source:
 
 
 def _on_hub(spec: str) -> _Source:
-    from open_clip.pretrained import download_pretrained_from_hf
-
+    """The repository is loaded as a folder, because by its name a tokenizer may ask for files that it lacks."""
     repository = spec.removeprefix(HUB)
-    config = _downloaded(spec, lambda: download_pretrained_from_hf(repository, CONFIG))
-    return _Source(spec, _downloaded(spec, lambda: download_pretrained_from_hf(repository)), _architecture(config), {})
+    config = _downloaded(spec, lambda: _hub_file(repository, CONFIG))
+    if config is None:
+        raise InputError(f"The Hub has no repository {repository} with an {CONFIG}. {FORMS}")
+    for name in _USUAL:
+        if _downloaded(spec, partial(_hub_file, repository, name)) is not None:
+            break
+    if _architecture(config).get("text_cfg", {}).get("hf_tokenizer_name"):
+        for name in _TOKENIZER:
+            _downloaded(spec, partial(_hub_file, repository, name))
+    return _in_folder(config.parent)
+
+
+def _hub_file(repository: str, name: str) -> Path | None:
+    """None if the repository lacks the file. A file that is in the cache costs no request, so robots work offline."""
+    import huggingface_hub as hub
+
+    if (cached := hub.try_to_load_from_cache(repository, name)) is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    if name == CONFIG:
+        print(f"Downloading the model {repository} from the Hugging Face Hub. This happens once.", file=sys.stderr)
+    try:
+        return Path(hub.hf_hub_download(repository, name))
+    except hub.errors.HfHubHTTPError as error:
+        if error.response.status_code != HTTPStatus.NOT_FOUND:
+            raise
+        return None
 
 
 def _by_name(spec: str) -> _Source:
@@ -138,7 +167,7 @@ def _by_name(spec: str) -> _Source:
             f"{', '.join(tags) or 'none is published'}."
         )
     if published := open_clip.get_pretrained_cfg(name, tag):
-        weights = _downloaded(spec, lambda: open_clip.download_pretrained(published))
+        weights = Path(_downloaded(spec, lambda: open_clip.download_pretrained(published)))
         return _Source(
             name, weights, architecture | ({"quick_gelu": True} if published.get("quick_gelu") else {}), published
         )
@@ -154,13 +183,14 @@ def _architecture(config: Path) -> dict[str, Any]:
         raise InputError(f"{config} is not JSON with a model_cfg ({_brief(error)}). Restore it.") from None
 
 
-def _downloaded(spec: str, download: Callable[[], str]) -> Path:
+def _downloaded(spec: str, download: Callable[[], T]) -> T:
     try:
-        return Path(download())
-    except OSError as error:
+        return download()
+    except Exception as error:  # the Hub's client passes on the errors of its HTTP library, which are no OSError
+        cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
         raise InputError(
-            f"Cannot download the model {spec} ({_brief(error)}). Check the name and the network. Without a network, "
-            "fetch it elsewhere with `hf download ORG/REPO --local-dir FOLDER` and give that folder."
+            f"Cannot download the model {spec} ({_brief(cause)}). Check the name, the network and the free disk space. "
+            "Without a network, fetch it elsewhere with `hf download ORG/REPO --local-dir FOLDER` and give that folder."
         ) from None
 
 

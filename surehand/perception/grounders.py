@@ -1,22 +1,69 @@
 """From whatever a user gives as `grounder` to a grounder."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from surehand.errors import InputError
 from surehand.perception.checkpoints import FORMS, folder_of
 from surehand.perception.grounding import VOCABULARY_FILE, ClipGrounder, Grounder, embedded_grounder
+from surehand.perception.identity import maps_of
+from surehand.perception.matching import Match
+from surehand.perception.novelty import UNFAMILIAR, camera_failed
 from surehand.perception.open_vocabulary import PRETRAINED, OpenClipGrounder
+from surehand.perception.taught import TaughtGrounder
+from surehand.perception.taught_files import read_parts
+from surehand.perception.view import View
 from surehand.plugins import is_own, own_part
 
 ARGUMENTS = ("frame", "masks", "words")
+SWITCHED_FOR_WORDS = "The embedded model does not know these words, so the pretrained model judges them."
+SWITCHED_FOR_PICTURES = "The embedded model cannot judge these pictures, so the pretrained model does."
+UNFITTED = (
+    "This grounder has no fitted identity map, so its scores are read cautiously and its probabilities are unmeasured. "
+    "`surehand calibrate grounder` fits one."
+)
 
 
-def make_grounder(spec: str | Path | Grounder | None) -> Grounder:
-    """The grounder that `spec` stands for. A model is loaded once, however often it is asked for.
+def make_grounder(spec: str | Path | Grounder | None, taught: str | Path | None = None) -> Grounder:
+    """The grounder that `spec` stands for, knowing the parts in the folder `taught`. A model is loaded only once."""
+    if taught is None:
+        return _base(spec)
+    parts = read_parts(Path(taught).expanduser())  # before the model, which takes seconds
+    if not isinstance(base := _base("pretrained" if spec is None else spec), OpenClipGrounder):
+        raise InputError("Taught parts need an OpenCLIP model. Leave out the grounder, which then is pretrained.")
+    return _taught(base, parts)
 
-    None and "embedded" are the embedded model, and "pretrained" is the one recommended for real scenes. Otherwise:
-    an OpenCLIP `NAME:TAG` or `NAME:FILE`, `hf-hub:ORG/REPO`, a checkpoint folder, `module:name`, or a function.
+
+def is_pretrained(grounder: Grounder) -> bool:
+    return isinstance(grounder, OpenClipGrounder) and grounder.name == PRETRAINED and not grounder.others
+
+
+def caution_about(grounder: Grounder) -> str | None:
+    return None if isinstance(grounder, ClipGrounder) or maps_of(grounder) else UNFITTED
+
+
+def needs_pretrained(view: View, matches: Sequence[Match]) -> bool:
+    """Whether the camera works, and yet something in its picture is beyond the grounder that made the matches."""
+    return any(match.novelty > UNFAMILIAR for match in matches) and not camera_failed(view.frame.rgb)
+
+
+def pretrained_since(note: str) -> Grounder:
+    """The pretrained model, for someone who did not ask for it. `note` is the reason, which any failure repeats."""
+    try:
+        return _base("pretrained")
+    except InputError as error:
+        raise InputError(f"{note} {error}") from None
+
+
+_taught = lru_cache(maxsize=2)(TaughtGrounder)
+
+
+def _base(spec: str | Path | Grounder | None) -> Grounder:
+    """None and "embedded" are the embedded model, and "pretrained" is the one for real scenes.
+
+    Otherwise `spec` is an OpenCLIP `NAME:TAG` or `NAME:FILE`, `hf-hub:ORG/REPO`, a checkpoint folder,
+    `module:name`, or a function.
     """
     if spec is None:
         return embedded_grounder()

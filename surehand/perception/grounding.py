@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, read_versioned
+from surehand.perception.exposure import brightened
 from surehand.perception.novelty import novelty_of, read_limits
 from surehand.perception.vocabulary import Vocabulary
 from surehand.robot.frame import Frame
@@ -46,11 +47,7 @@ def crop(frame: Frame, mask: Array, side: int | None = CROP) -> Array:
     marks = marks[top : y + height + 1, left : x + width + 1]
     rows, columns = np.nonzero(marks)
     pixels = np.array([columns + left, rows + top], float)
-    ray = np.linalg.solve(frame.K, np.append(pixels.mean(axis=1), 1))
-    gravity = -frame.T_base_camera[2, :3]
-    down = gravity[:2] - ray[:2] * gravity[2]  # where gravity points in the image, at this pixel
-    down = down / np.linalg.norm(down) if np.linalg.norm(down) > 1e-6 else np.array([0.0, 1.0])
-    turn = np.array([[down[1], -down[0]], down])
+    turn = upright(frame, pixels)
     turned = turn @ pixels
     low, high = turned.min(axis=1), turned.max(axis=1)
     extent = CONTEXT * (high - low).max() + 6
@@ -62,6 +59,15 @@ def crop(frame: Frame, mask: Array, side: int | None = CROP) -> Array:
     grown[top : y + height + 1, left : x + width + 1] = cv2.dilate(marks * 255, np.ones((3, 3), np.uint8))
     inside = cv2.warpAffine(grown, warp, (side, side), flags=cv2.INTER_LINEAR)[..., None] / np.float32(255)
     return (inside * picture + (1 - inside) * (96 + 0.25 * picture)).astype(np.uint8)
+
+
+def upright(frame: Frame, pixels: Array) -> Array:
+    """(2, 2) the turn of the image that makes gravity point down at these pixels (2, N)."""
+    ray = np.linalg.solve(frame.K, np.append(pixels.mean(axis=1), 1))
+    gravity = -frame.T_base_camera[2, :3]
+    down = gravity[:2] - ray[:2] * gravity[2]
+    down = down / np.linalg.norm(down) if np.linalg.norm(down) > 1e-6 else np.array([0.0, 1.0])
+    return np.array([[down[1], -down[0]], down])
 
 
 def checked_masks(frame: Frame, masks: Array) -> Array:
@@ -137,7 +143,7 @@ class ClipGrounder:
         if not len(masks):
             return np.zeros(0)
         images, novelty = self._seen(frame, masks)
-        shares = softmax((images @ self._model.captions[family].T).astype(float), axis=1)
+        shares = softmax((images @ self._model.captions[family].T).astype(float), axis=2).mean(axis=0)
         return doubted(shares[:, fitting].sum(axis=1), novelty)
 
     def novelty(self, frame: Frame, masks: Array) -> Array:
@@ -145,11 +151,14 @@ class ClipGrounder:
         return self._seen(frame, masks)[1].copy() if len(masks) else np.zeros(0)
 
     def _seen(self, frame: Frame, masks: Array) -> tuple[Array, Array]:
+        """The embeddings (E, N, D) at each exposure, of which a dim frame has two, and the novelty (N,)."""
         last_frame, last_masks, images, novelty = self._last
         if frame is not last_frame or not np.array_equal(masks, last_masks):  # a view is read for several phrases
             masks, model = checked_masks(frame, masks), self._model
+            exposures = [frame] if (brighter := brightened(frame)) is frame else [frame, brighter]
+            crops = np.stack([crop(each, mask) for each in exposures for mask in masks])
             with one_thread():
-                images = model.encode(as_batch(np.stack([crop(frame, mask) for mask in masks]))).numpy()
+                images = model.encode(as_batch(crops)).numpy().reshape(len(exposures), len(masks), -1)
             novelty = novelty_of(frame.rgb, masks, self._limits)
             self._last = (frame, masks, images, novelty)
         return images, novelty

@@ -10,14 +10,18 @@ from scipy.special import expit, logit
 from surehand.errors import InputError
 from surehand.instruction import COLORS, FULL_DENSITY, Query
 from surehand.perception import labels
-from surehand.perception.grounding import Grounder, doubted
+from surehand.perception.attempts import Held
+from surehand.perception.grounding import ClipGrounder, Grounder, doubted
+from surehand.perception.identity import CAUTIOUS, Reading, maps_of, score_cues
+from surehand.perception.portrait import clarity_of, worth
+from surehand.perception.recognition import SUREST, Embedder, Recogniser
+from surehand.perception.solids import is_misshapen
 from surehand.perception.space import Space
 from surehand.perception.tracks import Sighting, Track
 from surehand.perception.view import View
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
-SUREST = 1e-4  # no single reading counts as nearer than this to 0 or 1
 FULL_VIEW = 400  # pixels beyond which a closer view is no more telling
 FAINT_PRINT, PLAIN_PRINT = (
     8,
@@ -26,18 +30,19 @@ FAINT_PRINT, PLAIN_PRINT = (
 # With its top hidden, a can looks like a box or a mug, and the grounder is surer of its guess than it should be.
 ANY_SHAPE = 0.12  # the least chance that such a thing, if of the right colour, is of the right kind
 COVERED_VIEW = 0.05  # what such a sighting counts for beside one that shows the top
+NO_SIDES = (np.empty((0, 3)), np.empty((0, 3)))
 UNSEGMENTED = 400  # pixels of foreground that are worth judging although no object was found in them
 WEIGHT_SHARPNESS = 6.0  # log-odds for each factor of e between a density and `FULL_DENSITY`
 
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """Raw evidence, as log-odds. `fit` only ranks tracks; the solvability model gives the probabilities."""
+    """Evidence, as log-odds. `fit` only ranks tracks; `controller/whereabouts.py` gives the probabilities."""
 
     track: Track
     query: Query
     readings: Array
-    """Of the body, one for each sighting."""
+    """Of the body, one for each sighting. An identity map judges all sightings together, so they are then equal."""
     label: float | None
     """That the label seen is the one asked for; None if none was seen."""
     unseen_sides: tuple[Array, Array]
@@ -103,7 +108,10 @@ class Matcher:
     """Asks the grounder once for each view and phrase."""
 
     def __init__(self, grounder: Grounder) -> None:
-        self._grounder = grounder
+        self._grounder, self._maps = grounder, CAUTIOUS | maps_of(grounder)
+        self.mapped = not isinstance(grounder, ClipGrounder)
+        """Whether an identity map gives the odds. The embedded model's readings go to the fitted search as they are."""
+        self.recogniser = Recogniser(grounder, self._maps) if isinstance(grounder, Embedder) else None
         self._readings: dict[tuple[View, str], dict[int, float]] = {}
         self._novelties: dict[View, dict[int, float]] = {}
         self._prints: dict[tuple[Sighting, str], tuple[int, float]] = {}
@@ -118,11 +126,24 @@ class Matcher:
                 self._grounder.check(f"{query.label} label")
 
     def odds(self, track: Track, words: str) -> float:
+        """The grounder's own log-odds, with no identity map."""
+        if self.recogniser is not None:
+            return self.recogniser.first_impression(track, words)
         return pooled(track, self._each(track, words))
 
-    def match(self, track: Track, query: Query, space: Space, eliminated: bool) -> Match:
-        readings, label, sides, weight = self._body(track, query.body), None, (np.empty((0, 3)),) * 2, None
+    def score_reading(self, track: Track, words: str) -> tuple[Reading, float]:
+        """What a grounder that gives only probabilities makes of an object, and the clarity of its pictures."""
+        cues = score_cues(pooled(track, self._body(track, words)))
+        return Reading("score", cues), clarity_of(sum(map(worth, track.sightings)))
+
+    def match(self, track: Track, query: Query, space: Space, eliminated: bool, held: Held | None = None) -> Match:
+        """`held` describes the object in the gripper, which has left `space`."""
         shape, base = space.shapes.get(track.id, track.cloud), space.base_of(track)
+        shape, base = (held.shape, held.base) if held and held.track is track else (shape, base)
+        novelty = pooled(track, np.array([self._novelty(seen.view)[seen.label] for seen in track.sightings]))
+        readings, label, sides, weight = self._readings_of(track, query.body, base), None, NO_SIDES, None
+        if self.mapped and novelty > 0:
+            readings = logit(doubted(expit(readings), np.array(novelty)))
         if query.label and readings.max() > -5:
             pixels, odds = max(self._print(sighting, query.label) for sighting in track.sightings)
             label = odds if pixels else None
@@ -130,8 +151,7 @@ class Matcher:
         if query.weight and track.density is not None:
             full = WEIGHT_SHARPNESS * np.log(max(track.density, 1.0) / FULL_DENSITY)
             weight = float(np.clip(full if query.weight == "full" else -full, -8, 8))
-        novelty = np.array([self._novelty(sighting.view)[sighting.label] for sighting in track.sightings])
-        return Match(track, query, readings, label, sides, weight, eliminated, pooled(track, novelty))
+        return Match(track, query, readings, label, sides, weight, eliminated, novelty)
 
     def unsegmented_novelty(self, views: Iterable[View]) -> float:
         """The least novelty of what stands on the table, if no view found an object in it; otherwise 0."""
@@ -146,6 +166,14 @@ class Matcher:
                 values = _one_each(self._grounder.novelty(view.frame, masks), masks, "The grounder's novelty", "number")
             self._novelties[view] = dict(zip(numbers, np.minimum(values, 1).tolist(), strict=True))
         return self._novelties[view]
+
+    def _readings_of(self, track: Track, words: str, base: float) -> Array:
+        if not self.mapped:
+            readings = self._body(track, words)
+            return np.minimum(readings, 0.0) if readings.max() > 0 and is_misshapen(track, words) else readings
+        if self.recogniser is None:
+            return np.full(len(track.sightings), self._maps["score"].odds(*self.score_reading(track, words)))
+        return np.full(len(track.sightings), self.recogniser.odds(track, words, base))
 
     def _body(self, track: Track, words: str) -> Array:
         """The readings of an object's body. Beneath a lid its colour can rule it out, and its shape cannot."""

@@ -18,6 +18,10 @@ from surehand.robot.poses import Array
 FORMAT = 1
 FILE = "familiar.json"
 SIGNS = ("softness", "speckle", "darkness", "greyness", "flatness", "pattern")
+UNFAMILIAR = 0.5  # a novelty above which the grounder's word counts for nothing
+# Grey levels: a working camera's brightest pixels reach the first, and stand out from its darkest by the second.
+DIMMEST, FAINTEST = 40, 20
+GARBLED = 0.5  # share of a picture's contrast that lies between neighbouring pixels; it is 1 in pure noise
 RAMP = 0.5  # novelty is 0 up to a sign's limit, and 1 from this share beyond it
 EDGE, HARD = 40, 0.75  # grey levels across three pixels that make an edge; the share of them in a hard one's one step
 DETAIL = 12  # levels by which a pixel of print differs from its neighbourhood, well above a camera's noise
@@ -29,6 +33,15 @@ def novelty_of(rgb: Array, masks: Array, limits: dict[str, float]) -> Array:
     """(N,) in [0, 1] for masks (N, H, W), and exactly 0 while every sign is within its limit."""
     excess = np.max([sign / limits[name] for name, sign in picture_signs(rgb, masks).items()], axis=0) - 1
     return np.clip(excess / RAMP, 0, 1)
+
+
+def camera_failed(rgb: Array) -> bool:
+    """Whether a picture is too dark, blank or garbled for any model to judge."""
+    grey = _brightest(rgb)
+    smooth = cv2.blur(grey, (5, 5))
+    brightest, darkest = _highest(smooth), 255 - _highest(255 - smooth)
+    steps = np.diff(grey.astype(np.float32), axis=1)
+    return bool(brightest < DIMMEST or brightest - darkest < FAINTEST or steps.var() > 2 * GARBLED * grey.var())
 
 
 def write_limits(folder: Path, limits: dict[str, float]) -> None:

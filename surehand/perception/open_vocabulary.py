@@ -2,20 +2,49 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
 from surehand.errors import InputError
 from surehand.perception import captions
-from surehand.perception.checkpoints import load_checkpoint
-from surehand.perception.grounding import checked_masks, crop
+from surehand.perception.captions import Thing
+from surehand.perception.cutout import cutout
+from surehand.perception.encoder import Encoder
+from surehand.perception.exposure import brightened
+from surehand.perception.grounding import checked_masks
+from surehand.perception.identity import Reading, score_cues
+from surehand.perception.novelty import camera_failed
+from surehand.perception.portrait import Portrait
 from surehand.robot.frame import Frame
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, unit
 
-PRETRAINED = "ViT-B-32-256:datacomp_s34b_b86k"  # docs/models.md says why
-BATCH = 16  # pictures or captions at a time, which bounds the memory that a large model takes
+PRETRAINED = "hf-hub:timm/ViT-B-16-SigLIP"  # docs/models.md says why
+WIDEST_MARGIN = 16.0  # logits; a wider lead over the rivals, or lag behind them, tells nothing more
+KINSHIP = 40.0  # how sharply an unlisted name takes its size from the everyday things with the most similar captions
+ODD_SIZE = 0.1  # the chance that a thing is not of the size that its name suggests
+MEASURING = 0.15  # one sigma of the logarithm of a measured length
+UNFAMILIAR_NAME = 0.2  # cosine distance from the nearest everyday name at which a name counts as wholly unfamiliar
+LEAST_COLOR_FIT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class _Field:
+    """A `Contest` as arrays, with a row for each thing. The first row is the phrase itself."""
+
+    texts: Array
+    sizes: Array
+    fitting: Array
+    rivals: Array
+    size_weights: Array
+    """The share of each everyday thing in the phrase's expected size."""
+    familiar: float
+    """0 for an everyday name, and down to -1 for one unlike them all. A model's "no" to a rare name says little."""
+    colors: Array
+    """(C, D) the phrase in its own colour and then in the others; no rows if it names none."""
 
 
 class OpenClipGrounder:
@@ -28,10 +57,10 @@ class OpenClipGrounder:
     def __init__(self, model: str | Path = PRETRAINED, *, others: Sequence[str] = (), device: str = "cpu") -> None:
         if isinstance(others, str) or not all(isinstance(name, str) and name.strip() for name in others):
             raise InputError(f"others must be a list of names, such as ['box of tea'], not {others!r}.")
-        self.name, self._others, self._device = str(model), tuple(others), device
-        self._checkpoint = load_checkpoint(model, device)
-        self._texts: dict[str, Any] = {}
-        self._last: tuple[Any, Any, Any] = (None, None, None)
+        self.name, self.others, self.encoder = str(model), tuple(others), Encoder(model, device)
+        self.map_key = self.encoder.digest
+        """Its identity maps hold whatever the `others`."""
+        self._fields: dict[str, _Field] = {}
 
     def __deepcopy__(self, memo: object) -> "OpenClipGrounder":
         return self
@@ -39,48 +68,109 @@ class OpenClipGrounder:
     @property
     def digest(self) -> str:
         """A hash of the model and of the rival captions."""
-        rivals = [captions.contest(words, self._others) for words in ("red can", "cover", "label")]
-        return hashlib.sha256(f"{self._checkpoint.digest}{rivals}".encode()).hexdigest()
+        rivals = [*(thing.name for thing in captions.everyday_things()), *captions.PROMPTS, *self.others]
+        return hashlib.sha256(f"{self.encoder.digest}{rivals}".encode()).hexdigest()
 
     def check(self, words: str) -> None:
         """Also encodes the captions, so that those seconds pass before the robot moves."""
-        self._captions(words)
+        if self.encoder.drops_the_end_of(captions.PROMPTS[0].format(words)):
+            raise InputError(f"{words!r} is too long for {self.name}, which would drop its end. Use fewer words.")
+        self._field(words)
+        self._field("cover")
 
     def __call__(self, frame: Frame, masks: Array, words: str) -> Array:
-        texts, fitting = self._captions(words)
-        if not len(masks):
-            return np.zeros(0)
-        logits = self._checkpoint.model.logit_scale.detach().exp().item() * self._images(frame, masks) @ texts.T
-        return logits.double().softmax(dim=1)[:, :fitting].sum(dim=1).clamp(max=1).numpy()
+        self.check(words)
+        return self.score(self.embed(frame, masks), words) if len(masks) else np.zeros(0)
 
-    def _images(self, frame: Frame, masks: Array) -> Any:
-        import torch
-        from PIL import Image
+    def novelty(self, frame: Frame, masks: Array) -> Array:
+        return np.full(len(masks), float(camera_failed(frame.rgb)))
 
-        last_frame, last_masks, images = self._last
-        if frame is not last_frame or not np.array_equal(masks, last_masks):  # a view is read for several phrases
-            masks = checked_masks(frame, masks)
-            pictures = [self._checkpoint.preprocess(Image.fromarray(crop(frame, mask, None))) for mask in masks]
-            images = self._encoded(self._checkpoint.model.encode_image, torch.stack(pictures))
-            self._last = (frame, masks, images)
-        return images
+    def embed(self, frame: Frame, masks: Array) -> Array:
+        frame = brightened(frame)
+        return self.encoder.pictures([cutout(frame, mask)[..., :3] for mask in checked_masks(frame, masks)])
 
-    def _captions(self, words: str) -> tuple[Any, int]:
-        """The embeddings of the captions, and how many of them, at the front, fit the words."""
-        import torch
+    def score(self, embeddings: Array, words: str) -> Array:
+        field = self._field(words)
+        if not len(field.texts):
+            return softmax(self._logits(embeddings, field.colors), axis=1)[:, 0]
+        weighed = field.fitting | field.rivals
+        shares = softmax(self._logits(embeddings, field.texts[weighed]), axis=1)[:, field.fitting[weighed]]
+        return np.minimum(shares.sum(axis=1), 1) * self._color_fit(embeddings, field)
 
-        fitting, rivals = captions.contest(words, self._others)
-        if new := [caption for caption in (*fitting, *rivals) if caption not in self._texts]:
-            tokenize = self._checkpoint.tokenizer
-            tokens = tokenize([fitting[0], f"{fitting[0]} and more"])
-            if torch.equal(tokens[0], tokens[1]):
-                raise InputError(f"{words!r} is too long for {self.name}, which would drop its end. Use fewer words.")
-            self._texts |= zip(new, self._encoded(self._checkpoint.model.encode_text, tokenize(new)), strict=True)
-        return torch.stack([self._texts[caption] for caption in (*fitting, *rivals)]), len(fitting)
+    def read(self, portrait: Portrait, words: str) -> list[Reading]:
+        field, embedding = self._field(words), portrait.embedding[None]
+        if not len(field.texts):  # only a colour was named
+            colors = self._logits(embedding, field.colors)[0]
+            return [Reading("score", score_cues(float(colors[0] - logsumexp(colors[1:]))))]
+        logits, sizes = self._logits(embedding, field.texts)[0], _size_fits(field.sizes, portrait)
+        sizes[0] = logsumexp(_size_fits(_everyday_sizes(), portrait), b=field.size_weights)
+        sizes = np.logaddexp(sizes + np.log1p(-ODD_SIZE), np.log(ODD_SIZE))
 
-    def _encoded(self, encode: Any, inputs: Any) -> Any:
-        import torch
+        lead = logsumexp((logits + sizes)[field.fitting]) - logsumexp((logits + sizes)[field.rivals])
+        margin, whole = float(np.clip(lead, -WIDEST_MARGIN, WIDEST_MARGIN)), portrait.whole - 1
+        cues = {
+            "margin": margin,
+            "familiar": field.familiar,
+            "margin*familiar": margin * field.familiar,
+            "whole": whole,
+            "margin*whole": margin * whole,
+            "recognised": float(logits[field.rivals].max() - logits.mean()),
+        }
+        return [Reading("words", cues, float(self._color_fit(embedding, field)[0]))]
 
-        with torch.inference_mode():
-            parts = [encode(batch.to(self._device), normalize=True) for batch in inputs.split(BATCH)]
-            return torch.cat(parts).float().cpu()
+    def _color_fit(self, embeddings: Array, field: _Field) -> Array:
+        """(N,): 1 where no other colour suits the phrase better, and less by as much as one does."""
+        if not len(field.colors):
+            return np.ones(len(embeddings))
+        logits = self._logits(embeddings, field.colors)
+        return np.maximum(np.exp(logits[:, 0] - logits.max(axis=1)), LEAST_COLOR_FIT)
+
+    def _logits(self, embeddings: Array, texts: Array) -> Array:
+        return self.encoder.scale * (embeddings @ texts.T).astype(float)
+
+    def _field(self, words: str) -> _Field:
+        if words not in self._fields:
+            contest = captions.contest(words, self.others)
+            groups = (contest.fitting, contest.broader, contest.siblings, contest.strangers)
+            things, group = [thing for each in groups for thing in each], np.repeat(range(4), [*map(len, groups)])
+            texts = self._texts([thing.name for thing in things])
+            everyday = self._texts([thing.name for thing in captions.everyday_things()])
+            kinship = everyday @ texts[0] if things else np.ones(len(everyday))
+            self._fields[words] = _Field(
+                texts,
+                np.array([thing.size for thing in things]),
+                fitting=group == 0,
+                rivals=group >= 2,
+                size_weights=_size_weights(kinship, (*contest.fitting, *contest.broader)),
+                familiar=max(-1.0, (float(kinship.max()) - 1) / UNFAMILIAR_NAME),
+                colors=self._texts(contest.colored),
+            )
+        return self._fields[words]
+
+    def _texts(self, names: Sequence[str]) -> Array:
+        """(N, D): each name's embedding, averaged over the prompts."""
+        if not names:
+            return np.empty((0, 0), np.float32)
+        each = self.encoder.captions([prompt.format(name) for prompt in captions.PROMPTS for name in names])
+        return unit(each.reshape(len(captions.PROMPTS), len(names), -1).sum(axis=0))
+
+
+def _size_weights(kinship: Array, listed: Sequence[Thing]) -> Array:
+    """`kinship` holds the similarity of the phrase's caption to each everyday thing's."""
+    known = np.array([thing in listed for thing in captions.everyday_things()], float)
+    return known / known.sum() if known.any() else softmax(KINSHIP * kinship)
+
+
+@cache
+def _everyday_sizes() -> Array:
+    return np.array([thing.size for thing in captions.everyday_things()])
+
+
+def _size_fits(sizes: Array, portrait: Portrait) -> Array:
+    """(N,) log-likelihood ratios of the measured length and width: for each of `sizes` (N, 3) against any thing."""
+    sizes = np.vstack([sizes, Thing("any").size])
+    spread = np.hypot(sizes[:, 2:], MEASURING)
+    errors = (np.log(portrait.size[:2]) - sizes[:, :2]) / spread
+    errors = np.where(errors < 0, errors * portrait.whole**2, errors)  # a thing that is partly hidden may be larger
+    fits = -(errors**2).sum(axis=1) / 2 - portrait.whole**2 * np.log(spread[:, 0])
+    return fits[:-1] - fits[-1]

@@ -3,33 +3,43 @@
 import select
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from surehand.instruction import Query
+from surehand.robot.poses import Array
 
 TIMEOUT = 30.0  # seconds
 
 
 @dataclass(frozen=True)
 class Question:
-    """Which of several objects that fit the words was meant?"""
+    """Which of these objects was meant?"""
 
     query: Query
     candidates: Mapping[int, tuple[float, float, float]]
     """Each object's id, and its centre in the base frame."""
     timeout: float = TIMEOUT
+    pictures: Mapping[int, Array] = field(default_factory=dict, compare=False, repr=False)
+    """Each object's best picture, as (H, W, 3) uint8."""
+    unsure: bool = False
+    """The robot cannot tell whether they fit the words, so there may be only one, and none may be right."""
 
 
 Operator = Callable[[Question], int | None]
 """`operator(question)` returns the id that was meant, or None if no answer came within `question.timeout`."""
 
 
+def in_words(position: tuple[float, float, float]) -> str:
+    x, y, _ = position
+    return f"{x * 100:.0f} cm ahead of the base, {abs(y) * 100:.0f} cm to its {'left' if y > 0 else 'right'}"
+
+
 def terminal_operator(question: Question) -> int | None:
     """Ask on stderr, and read the answer from stdin."""
-    print(f"Which {question.query} do you mean?", file=sys.stderr)
-    for number, (x, y, _) in question.candidates.items():
-        side = "left" if y > 0 else "right"
-        print(f"  {number}: {x * 100:.0f} cm ahead of the base, {abs(y) * 100:.0f} cm to its {side}", file=sys.stderr)
+    ask = "Which of these, if any, is the {}?" if question.unsure else "Which {} do you mean?"
+    print(ask.format(question.query), file=sys.stderr)
+    for number, position in question.candidates.items():
+        print(f"  {number}: {in_words(position)}", file=sys.stderr)
     for _ in range(3):
         print(
             f"Type its number within {question.timeout:.0f} s, or Enter to skip: ", end="", file=sys.stderr, flush=True

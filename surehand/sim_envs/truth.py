@@ -82,9 +82,9 @@ class Truth:
         return words <= {*colors, *KINDS, *ANY_KIND, *(item.kind for item in scene.objects)}
 
     def meant(self, question: Question) -> int | None:
-        """The candidate that was meant, provided that another object truly fits the words as well."""
+        """The candidate that was meant, if another object truly fits the words too or the robot says it is unsure."""
         fitting = [placed for placed in self.placed() if placed.item.fits(question.query)]
-        for placed in fitting if len(fitting) > 1 else ():
+        for placed in fitting if len(fitting) > 1 or question.unsure else ():
             gaps = {number: float(placed.distance(np.array(point))) for number, point in question.candidates.items()}
             nearest = min(gaps, key=gaps.__getitem__)
             if placed.item.name in self.scene.answers(question.query) and gaps[nearest] < POINTING:

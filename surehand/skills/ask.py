@@ -1,8 +1,9 @@
-"""`Ask`: have a person say which of several fitting objects was meant."""
+"""`Ask`: have a person say which object was meant, when several fit the words or the pictures leave it in doubt."""
 
 from collections.abc import Iterator
 
 from surehand.perception.matching import Match
+from surehand.perception.portrait import picture_of
 from surehand.robot.operator import Question
 from surehand.robot.protocol import Robot
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult
@@ -10,6 +11,8 @@ from surehand.skills.situation import Situation
 
 ANSWER_TIME = 5.0  # seconds that a person is expected to take
 FITS = 0.6  # label and weight must be settled: a person is not asked what the robot can find out
+POSSIBLE = 0.05  # the least probability of an object that a person is shown
+LAST_RESORT = 0.1  # what an answer counts for beside a look, where the pictures are in doubt: looks come first
 
 
 class Ask(Tool[Arguments]):
@@ -19,21 +22,26 @@ class Ask(Tool[Arguments]):
     def options(self, situation: Situation) -> Iterator[Option]:
         if self.obstacle(situation, Arguments()) is None:
             fitting = _fitting(situation)
-            purpose = f"learn which of {len(fitting)} fitting objects was meant"
-            yield Option(self.name, {}, ANSWER_TIME, purpose, {"intent": fitting[1].score})
+            if _unsure(situation):
+                purpose, share = "learn which of the doubtful objects, if any, was meant", LAST_RESORT
+            else:
+                purpose, share = f"learn which of {len(fitting)} fitting objects was meant", fitting[1].score
+            yield Option(self.name, {}, ANSWER_TIME, purpose, {"intent": share})
 
     def obstacle(self, situation: Situation, arguments: Arguments) -> str | None:
         if situation.operator is None:
             return "There is no operator to ask."
         if situation.belief.inquiry.asked:
             return "The operator has been asked already."
-        return None if len(_fitting(situation)) > 1 else "Fewer than two objects are known to fit the words."
+        enough = len(_fitting(situation)) > (0 if _unsure(situation) else 1)
+        return None if enough else "Fewer than two objects are known to fit the words."
 
     def run(self, robot: Robot, situation: Situation, arguments: Arguments) -> ToolResult:
         inquiry = situation.belief.inquiry
         places = {match.track.id: tuple(match.track.cloud.center.round(3).tolist()) for match in _fitting(situation)}
         assert situation.operator is not None
-        answer = situation.operator(Question(situation.query, places))
+        pictures = {match.track.id: picture_of(match.track) for match in _fitting(situation)}
+        answer = situation.operator(Question(situation.query, places, pictures=pictures, unsure=_unsure(situation)))
         inquiry.asked = True
         if answer not in places:
             return ToolResult("unanswered", "no answer")
@@ -43,4 +51,12 @@ class Ask(Tool[Arguments]):
 
 
 def _fitting(situation: Situation) -> list[Match]:
-    return [match for match in situation.standing if match.details > FITS]
+    likely = situation.standing
+    if situation.belief.matcher.mapped:
+        likely = [match for match, chance in situation.chances.items() if chance > POSSIBLE]
+    return [match for match in likely if match.details > FITS]
+
+
+def _unsure(situation: Situation) -> bool:
+    """Whether one of the candidates may not fit the words at all."""
+    return any(match in situation.doubts for match in _fitting(situation))

@@ -8,6 +8,7 @@ from surehand.perception.viewpoints import Viewpoint, reach_view, viewpoints
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
 from surehand.robot.trajectory import PEAK_TO_MEAN
+from surehand.skills.close_looks import close_views
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult
 from surehand.skills.planner import Leg, back_out, follow
 from surehand.skills.situation import Situation
@@ -38,6 +39,9 @@ class Look(Tool[LookArguments]):
             return
         views, outlook = viewpoints(belief.arm), situation.outlook
         shares = np.transpose(list(outlook.values())).tolist()
+        if close := close_views(belief.arm, [match.track.cloud for match in situation.doubts]):
+            shown_close = situation.shown_from(np.array([view.T_base_camera for view in close]))
+            views, shares = [*views, *close], [*shares, *np.transpose(list(shown_close.values())).tolist()]
         for view, row, seconds in zip(views, shares, _seconds(situation, views), strict=True):
             shown = {name: share for name, share in zip(outlook, row, strict=True) if share > 0}
             if shown and not any(taken.repeats(view.T_base_camera) for taken in belief.current_views):
@@ -69,6 +73,8 @@ class Look(Tool[LookArguments]):
         recognised = situation.target is not None and situation.matches[0].score > 0.9
         telling = ("label", "grasp", "depth") if recognised else PURPOSES  # the purpose names what matters most
         parts = [PURPOSES[name].format(shown[name]) for name in telling if name in shown][:2]
+        if situation.doubts and "identity" in shown and not recognised:
+            parts = ["the doubtful objects better", *(part for part in parts[:1] if "occlusion" in shown)]
         arguments = {"eye": view.eye.tolist(), "target": view.target.tolist()}
         purpose = f"see {' and '.join(parts) or 'more of the table'}"
         return Option(self.name, arguments, seconds, purpose, shown)

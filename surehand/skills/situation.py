@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.special import logit
 
 from surehand.instruction import Query
 from surehand.perception.affordance import Candidate
 from surehand.perception.belief import Belief
 from surehand.perception.grasps import GraspSource
+from surehand.perception.identity import SUREST_ODDS, chances
 from surehand.perception.maps import Maps, uncertainty_maps
 from surehand.perception.matching import Match
 from surehand.perception.space import Space
@@ -19,6 +21,7 @@ from surehand.perception.viewpoints import reveals, viewpoints
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator
 from surehand.robot.poses import Array
+from surehand.skills.close_looks import settled_share
 from surehand.skills.grasp_search import usable_grasps
 from surehand.skills.pick_plan import PickPlan, plan_pick
 from surehand.skills.planner import Planner, payload_of
@@ -28,6 +31,8 @@ T = TypeVar("T")
 PLAUSIBLE = 0.002  # a fit below this is not worth planning a grasp for
 SCRAP = 0.045  # metres across
 RIVAL = 0.15  # an object whose body scores this much is a candidate until it is eliminated
+PLAIN_ODDS = 4.0  # an object with these log-odds fits, whatever a further view may show
+SLIGHT_DOUBT = 0.02
 
 
 @dataclass(eq=False)
@@ -61,8 +66,35 @@ class Situation:
         """Every known object, the held one included, best fit first."""
         belief = self.belief
         tracks = [*([belief.held.track] if belief.held else []), *belief.tracks.by_id.values()]
-        found = (belief.matcher.match(t, self.query, self.space, t.id in belief.inquiry.eliminated) for t in tracks)
+        eliminated = belief.inquiry.eliminated
+        found = [belief.matcher.match(t, self.query, self.space, t.id in eliminated, belief.held) for t in tracks]
+        if belief.matcher.mapped:
+            return sorted(found, key=self._odds, reverse=True)
         return sorted(found, key=lambda match: (match.track.id != belief.inquiry.meant, -match.fit * _substance(match)))
+
+    @cached_property
+    def odds(self) -> tuple[float, ...]:
+        """For each of `matches`, the log-odds that it is the object meant, against none of them being so."""
+        return tuple(map(self._odds, self.matches))
+
+    @cached_property
+    def chances(self) -> dict[Match, float]:
+        """The probability that each object is the one meant, if unseen space is left out of account."""
+        return dict(zip(self.matches, chances(self.odds)[0].tolist(), strict=True))
+
+    @cached_property
+    def doubts(self) -> dict[Match, float]:
+        """The objects that a better picture could still confirm or rule out, the most doubtful first."""
+        if not self.belief.matcher.mapped or self.belief.held is not None or self.belief.inquiry.meant is not None:
+            return {}
+        each = {match: 2 * min(p, 1 - p) for match, p in self.chances.items() if match.odds < PLAIN_ODDS}
+        return {match: each[match] for match in sorted(each, key=each.__getitem__)[::-1] if each[match] > SLIGHT_DOUBT}
+
+    def _odds(self, match: Match) -> float:
+        if match.track.id == self.belief.inquiry.meant:
+            return 2 * SUREST_ODDS
+        scrap = min(1.0, match.track.cloud.diameter / self.belief.profile.smallest_object)
+        return float(logit(max(match.fit, 1e-9)) + 2 * np.log(max(scrap, 0.1)))
 
     @cached_property
     def standing(self) -> list[Match]:
@@ -93,16 +125,22 @@ class Situation:
         With an object in hand no look is possible, and only the occlusion map, which bears on the odds, is given.
         """
         poses = np.array([view.T_base_camera for view in viewpoints(self.belief.arm)])
-        views = self.belief.current_views
         if self.belief.held is None:
-            return reveals(self.maps, self.space, views, poses)
-        return reveals(self.maps, self.space, views, poses, ["occlusion"])
+            return self.shown_from(poses)
+        return reveals(self.maps, self.space, self.belief.current_views, poses, ["occlusion"])
+
+    def shown_from(self, poses: Array) -> dict[str, Array]:
+        """For each map, the share (V,) that cameras at `poses` (V, 4, 4) would show anew."""
+        shares = reveals(self.maps, self.space, self.belief.current_views, poses)
+        if self.belief.matcher.mapped:
+            shares["identity"] = settled_share(self.space, self.doubts, poses)
+        return shares
 
     def reveals(self, T_base_camera: Array) -> dict[str, float]:
         """For `Option.reveals`: the share of each map that a camera at this pose would show anew."""
         if any(view.repeats(T_base_camera) for view in self.belief.current_views):
             return {}
-        shares = reveals(self.maps, self.space, self.belief.current_views, np.array([T_base_camera], dtype=float))
+        shares = self.shown_from(np.array([T_base_camera], dtype=float))
         return {name: float(share[0]) for name, share in shares.items() if share[0] > 0}
 
     def add_frame(self, frame: Frame) -> None:

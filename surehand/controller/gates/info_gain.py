@@ -52,7 +52,7 @@ def _best_look(situation: Situation, least_voxels: float) -> Option | None:
     gains = {(*v.eye, *v.target): share * unseen.sum() for v, share in zip(views, shares["occlusion"], strict=True)}
 
     def gain(look: Option) -> float:
-        return float(gains[(*look.arguments["eye"], *look.arguments["target"])])
+        return float(gains.get((*look.arguments["eye"], *look.arguments["target"]), 0.0))
 
     looks = [look for look in Look().options(situation) if gain(look) > least_voxels]
     return first_possible(sorted(looks, key=gain, reverse=True), situation)

@@ -1,0 +1,77 @@
+"""Success among scanned objects with no operator: by their names alone, and taught from their meshes.
+
+    python benchmarks/scans.py --objects FOLDER [--seeds 2000000:2000100] [--out runs/scans]
+
+Both controllers play each scene in the same process, so the pictures that they share are embedded once.
+`surehand eval --objects FOLDER --without Ask [--taught FOLDER]` plays the same episodes.
+"""
+
+import json
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tyro
+
+import surehand as sh
+from surehand.cli.options import names, seed_range
+from surehand.evaluation.intervals import rate
+from surehand.evaluation.parallel import in_parallel
+from surehand.perception.taught_files import save_part
+from surehand.sim_envs.object_set import ObjectSet, read_objects
+from surehand.training.parts import from_mesh
+
+Episode = dict[str, Any]
+
+
+def play(job: tuple[ObjectSet, str, int, Path]) -> list[Episode]:
+    objects, task, seed, taught = job
+    episodes = []
+    for way, lessons in (("names", None), ("taught", taught)):
+        robot = sh.sim(task, seed, objects=objects)
+        result = sh.Controller(robot, grounder="pretrained", taught=lessons, without=["Ask"]).run(
+            robot.scene.instruction
+        )
+        verdict = sh.score(robot, result)
+        episodes.append(
+            {"way": way, "task": task, "seed": seed, "success": verdict.success, "wrong": verdict.wrong}
+            | {key: getattr(result, key) for key in ("instruction", "outcome", "message", "extra_calls", "p_final")}
+        )
+    return episodes
+
+
+def row(title: str, episodes: list[Episode]) -> str:
+    success, wrong = (astuple(rate([episode[key] for episode in episodes])) for key in ("success", "wrong"))
+    shares = [f"{mean:.1%} [{100 * low:.1f}, {100 * high:.1f}]" for mean, low, high in (success, wrong)]
+    calls = np.mean([episode["extra_calls"] for episode in episodes])
+    return f"| {title} | {len(episodes)} | {' | '.join(shares)} | {calls:.2f} |"
+
+
+def main(
+    objects: Path,
+    tasks: str = "clear,occluded,absent",
+    seeds: str = "2000000:2000100",
+    out: Path = Path("runs/scans"),
+    workers: int | None = None,
+) -> None:
+    """Prints a table, and writes the lessons and every episode into `out`."""
+    scans, taught = read_objects(objects), out / "taught"
+    for scan in scans.scans:
+        save_part(from_mesh(scan.names[0], scan.mesh, scan.scale), taught)
+    jobs = [(scans, task, seed, taught) for seed in seed_range(seeds) for task in names(tasks)]
+    episodes: list[Episode] = []
+    with (out / "episodes.jsonl").open("w", buffering=1) as file:
+        for pair in in_parallel(play, jobs, workers, "Playing"):
+            episodes += pair
+            file.writelines(json.dumps(episode) + "\n" for episode in pair)
+    print("| Recognised by, task | Episodes | Success | Wrong | Extra calls |")
+    for way in ("names", "taught"):
+        own = [episode for episode in episodes if episode["way"] == way]
+        for task in names(tasks):
+            print(row(f"{way}, {task}", [episode for episode in own if episode["task"] == task]))
+        print(row(f"{way}, all", own))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

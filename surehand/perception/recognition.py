@@ -1,0 +1,71 @@
+"""Reads objects with a grounder that embeds pictures. It embeds each sighting once, and only while there is doubt."""
+
+from collections.abc import Iterator
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from scipy.special import logit
+
+from surehand.perception.identity import IdentityMap, Reading, score_cues
+from surehand.perception.portrait import Portrait, worth
+from surehand.perception.tracks import Sighting, Track
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array, unit
+
+RULED_OUT = -5.0  # log-odds below which further pictures of an object are not worth their processor time
+WORTH_READING = 0.3  # a sighting must add this share to the worth of those that were read before it
+SUREST = 1e-4  # no single reading counts as nearer than this to 0 or 1
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    def embed(self, frame: Frame, masks: Array) -> Array:
+        """(N, D) unit vectors for masks (N, H, W)."""
+
+    def score(self, embeddings: Array, words: str) -> Array:
+        """(N,) probabilities that each of the embeddings (N, D) fits the words."""
+
+
+class Recogniser:
+    """Forks of an episode share it, so no answer depends on what it happens to have embedded already."""
+
+    def __init__(self, grounder: Embedder, maps: dict[str, IdentityMap]) -> None:
+        self._grounder, self._maps = grounder, maps
+        self._embeddings: dict[Sighting, Array] = {}
+
+    def odds(self, track: Track, words: str, base: float) -> float:
+        """The log-odds, by the grounder's identity map, that an object fits the words."""
+        odds = 0.0
+        for portrait in self.portraits(track, base):
+            odds = max(self._maps[each.kind].odds(each, portrait.clarity) for each in self.read(portrait, words))
+            if odds < RULED_OUT:
+                break
+        return odds
+
+    def portraits(self, track: Track, base: float) -> Iterator[Portrait]:
+        """From the first sighting alone, and then with each later one that adds enough."""
+        read: list[Sighting] = []
+        for sighting in track.sightings:
+            if worth(sighting) >= WORTH_READING * sum(map(worth, read)):
+                read.append(sighting)
+                embedding = unit(np.sum([worth(each) * self._embedding(each) for each in read], axis=0))
+                yield Portrait(tuple(read), embedding, track.cloud, base)
+
+    def read(self, portrait: Portrait, words: str) -> list[Reading]:
+        """The object fits the words if it bears out any one of the readings."""
+        if hasattr(self._grounder, "read"):
+            return list(self._grounder.read(portrait, words))
+        return [Reading("score", score_cues(self._score(portrait.embedding, words)))]
+
+    def first_impression(self, track: Track, words: str) -> float:
+        """The grounder's own log-odds from the first sighting, which every question about an object reads."""
+        return self._score(self._embedding(track.sightings[0]), words)
+
+    def _score(self, embedding: Array, words: str) -> float:
+        return float(logit(np.clip(self._grounder.score(embedding[None], words)[0], SUREST, 1 - SUREST)))
+
+    def _embedding(self, sighting: Sighting) -> Array:
+        if sighting not in self._embeddings:
+            mask = sighting.view.labels[None] == sighting.label
+            self._embeddings[sighting] = np.asarray(self._grounder.embed(sighting.view.frame, mask), np.float32)[0]
+        return self._embeddings[sighting]

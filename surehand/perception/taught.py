@@ -1,0 +1,84 @@
+"""Recognises taught parts by their pictures, their colours and their shape, and all else by the base grounder."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from surehand.perception.appearance import color_features, likeness
+from surehand.perception.identity import Cues, Reading
+from surehand.perception.open_vocabulary import OpenClipGrounder
+from surehand.perception.portrait import Portrait, worth
+from surehand.perception.registration import shape_cues
+from surehand.perception.taught_files import TaughtPart
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array
+
+NEAREST = 2  # of a part's pictures, whose similarity to an object is averaged
+TYPICAL = 0.8  # a similarity of embeddings about which the cue is centred
+
+
+class TaughtGrounder:
+    def __init__(self, base: OpenClipGrounder, parts: Sequence[TaughtPart]) -> None:
+        self.base, self.parts, self.map_key = base, tuple(parts), base.map_key
+        self._names = {part.name for part in parts}
+
+    def __deepcopy__(self, memo: object) -> "TaughtGrounder":
+        return self
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr([self.base.digest, *sorted(p.digest for p in self.parts)]).encode()).hexdigest()
+
+    def check(self, words: str) -> None:
+        """Also embeds the parts' pictures, so that those seconds pass before the robot moves."""
+        self.base.check(words)
+        if words in self._names:
+            _ = self._embeddings
+
+    def __call__(self, frame: Frame, masks: Array, words: str) -> Array:
+        return self.base(frame, masks, words)
+
+    def novelty(self, frame: Frame, masks: Array) -> Array:
+        return self.base.novelty(frame, masks)
+
+    def embed(self, frame: Frame, masks: Array) -> Array:
+        return self.base.embed(frame, masks)
+
+    def score(self, embeddings: Array, words: str) -> Array:
+        return self.base.score(embeddings, words)
+
+    def read(self, portrait: Portrait, words: str) -> list[Reading]:
+        """One reading for each lesson of that name."""
+        if words not in self._names:
+            return self.base.read(portrait, words)
+        similar = {
+            part: np.sort(views @ portrait.embedding)[-NEAREST:].mean() for part, views in self._embeddings.items()
+        }
+        rival = max((value for part, value in similar.items() if part.name != words), default=-1.0)
+        return [
+            Reading(part.source, _looks(portrait, part, float(value), float(rival)) | shape_cues(portrait, part))
+            for part, value in similar.items()
+            if part.name == words
+        ]
+
+    @cached_property
+    def _embeddings(self) -> dict[TaughtPart, Array]:
+        encoder = self.base.encoder
+        return {part: encoder.pictures([view[..., :3] for view in part.pictures], on_disk=True) for part in self.parts}
+
+
+def _looks(portrait: Portrait, part: TaughtPart, similarity: float, rival: float) -> Cues:
+    """`rival` is the similarity of the best part of another name. It can only count against, as there may be none."""
+    cues = {"similarity": 10 * (similarity - TYPICAL), "beaten": 10 * min(0.0, similarity - rival)}
+    if part.source == "cad":
+        return cues
+    best = max(portrait.sightings, key=worth)
+    seen = color_features(best.view.frame.rgb[best.view.labels == best.label])
+    return cues | {"colors": max(likeness(seen, colors) for colors in _colors_of(part))}
+
+
+@lru_cache(maxsize=64)
+def _colors_of(part: TaughtPart) -> list[Array]:
+    return [color_features(picture[picture[..., 3] > 127, :3][::16]) for picture in part.pictures]

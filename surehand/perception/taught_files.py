@@ -1,0 +1,114 @@
+"""Taught parts on disk: one folder a lesson, which holds pictures and no embeddings, so that any model can use it."""
+
+import hashlib
+import io
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import safetensors.numpy
+from PIL import Image
+from pydantic import Field, ValidationError
+
+from surehand.errors import InputError, describe
+from surehand.files import prepare_folder, read_bytes, read_versioned
+from surehand.robot.poses import Array
+from surehand.robot.record import Record
+
+FORMAT = 1
+MANIFEST, SHAPE = "part.json", "shape.safetensors"
+MOST_PICTURES, MOST_LESSONS, MAX_BYTES = 64, 500, 5_000_000
+FIX = "Delete that folder, and teach the part again with `surehand teach`."
+
+Source = Literal["photos", "scan", "cad"]
+"""A scan is a mesh with a texture or several colours. A mesh without is taken for CAD, whose colour means nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    points: Array
+    """(N, 3) on the surface, in metres."""
+    resting: Array
+    """(P, 3, 3) the rotations in which it rests on a table."""
+
+
+@dataclass(frozen=True, eq=False)
+class TaughtPart:
+    name: str
+    source: Source
+    pictures: tuple[Array, ...] = field(repr=False)
+    """(H, W, 4) uint8 each, as the grounder crops them. The last channel marks the part's own pixels."""
+    shape: Shape | None = field(default=None, repr=False)
+
+    @property
+    def digest(self) -> str:
+        arrays = [*self.pictures, *(vars(self.shape).values() if self.shape else ())]
+        return hashlib.sha256(b"".join([self.name.encode(), *(array.tobytes() for array in arrays)])).hexdigest()
+
+
+class _Manifest(Record):
+    version: int = FORMAT
+    name: str = Field(min_length=1)
+    source: Source
+    pictures: int = Field(ge=1, le=MOST_PICTURES)
+
+
+def save_part(part: TaughtPart, folder: Path) -> Path:
+    """Add a lesson, whole or not at all, and return its folder. Earlier lessons stay, even those of the same name."""
+    prepare_folder(folder, (), overwrite=False)
+    home = folder / f"{re.sub(r'[^a-z0-9]+', '-', part.name)[:40].strip('-') or 'part'}-{part.digest[:8]}"
+    if home.exists():
+        return home
+    draft = Path(tempfile.mkdtemp(prefix=".", dir=folder))
+    try:
+        for number, picture in enumerate(part.pictures, 1):
+            Image.fromarray(picture).save(draft / _picture_name(number))
+        if part.shape is not None:
+            (draft / SHAPE).write_bytes(safetensors.numpy.save(vars(part.shape)))
+        manifest = _Manifest(name=part.name, source=part.source, pictures=len(part.pictures))
+        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        draft.chmod(folder.stat().st_mode)
+        return draft.rename(home)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_parts(folder: Path) -> tuple[TaughtPart, ...]:
+    """The lessons in a folder that `surehand teach` wrote, or the one lesson whose own folder this is."""
+    manifests = sorted(path for path in (folder / MANIFEST, *folder.glob(f"[!.]*/{MANIFEST}")) if path.is_file())
+    if not manifests:
+        problem = "holds no taught parts" if folder.is_dir() else "is not a folder"
+        raise InputError(f"{folder} {problem}. Make one with `surehand teach NAME --images DIR --out {folder}`.")
+    if len(manifests) > MOST_LESSONS:
+        raise InputError(f"{folder} holds {len(manifests)} lessons, and the limit is {MOST_LESSONS}. Split it.")
+    return tuple(_read_part(path.parent.resolve(), path.stat().st_mtime_ns) for path in manifests)
+
+
+@lru_cache(maxsize=MOST_LESSONS)
+def _read_part(home: Path, modified: int) -> TaughtPart:
+    try:
+        manifest = _Manifest(**read_versioned(home / MANIFEST, "a taught part", FORMAT, FIX))
+    except ValidationError as error:
+        raise InputError(f"{home / MANIFEST} is damaged or was edited: {describe(error)}. {FIX}") from None
+    try:
+        pictures = tuple(_picture(home / _picture_name(number + 1)) for number in range(manifest.pictures))
+        shape = None
+        if manifest.source != "photos":
+            shape = Shape(**safetensors.numpy.load(read_bytes(home / SHAPE, MAX_BYTES)))
+    except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"The lesson {home} is damaged: {str(error).rstrip('.')}. {FIX}") from None
+    return TaughtPart(" ".join(manifest.name.lower().split()), manifest.source, pictures, shape)
+
+
+def _picture(path: Path) -> Array:
+    with Image.open(io.BytesIO(read_bytes(path, MAX_BYTES))) as image:
+        return np.array(image.convert("RGBA"))
+
+
+def _picture_name(number: int) -> str:
+    return f"view-{number:02d}.png"

@@ -1,0 +1,69 @@
+"""Views aimed at objects whose identity is in doubt, and how much of that doubt any view would settle."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from surehand.perception.cloud import Cloud
+from surehand.perception.matching import Match
+from surehand.perception.portrait import SHARP, worth
+from surehand.perception.space import Space
+from surehand.perception.viewpoints import Viewpoint, reach_view
+from surehand.robot.arm import Arm
+from surehand.robot.poses import Array, lengths, unit
+
+MOST_DOUBTFUL = 3  # objects that get views of their own
+ELEVATIONS, AZIMUTHS = np.radians([35, 60]), np.arange(6) * np.pi / 3
+FILL = 0.6  # share of the picture's height that an object should span
+HAND_ROOM = 0.1  # metres between the fingertips and the object
+SAMPLES = 16  # points of an object whose lines of sight are tested
+SAME_SIDE = np.cos(np.radians(45))  # a view this near to an earlier direction shows no new side
+# A view helps only if it would be this share of all that is then known of the object. Two or three close ones use
+# that up, and the robot then asks or hands over in place of looking on.
+LEAST_HELP = 0.3
+
+
+def close_views(arm: Arm, doubtful: Sequence[Cloud]) -> list[Viewpoint]:
+    """Reachable poses round the most doubtful objects, as near as the camera and the hand allow."""
+    camera, views = arm.profile.camera, []
+    for cloud in doubtful[:MOST_DOUBTFUL]:
+        radius = float(lengths(np.ptp(cloud.points, axis=0))) / 2
+        nearest = radius + max(1.5 * camera.min_range, arm.finger_depth + HAND_ROOM)
+        distance = max(nearest, 2 * radius * camera.focal_px / (FILL * camera.height))
+        for rise, turn in itertools.product(ELEVATIONS, AZIMUTHS):
+            direction = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
+            views.append(reach_view(arm, (cloud.center + distance * direction).round(3), cloud.center.round(3)))
+    return [view for view in views if view is not None]
+
+
+def settled_share(space: Space, doubts: dict[Match, float], poses: Array) -> Array:
+    """(V,) the share of the objects' `doubts` that a camera at each of `poses` (V, 4, 4) is expected to settle."""
+    settled = sum((doubt * _help(space, match, poses) for match, doubt in doubts.items()), np.zeros(len(poses)))
+    return settled / max(sum(doubts.values()), 1e-9)
+
+
+def _help(space: Space, match: Match, poses: Array) -> Array:
+    """The views that help most are close, face a broad side, where print is, and come from a new direction."""
+    cloud, sightings = match.track.cloud, match.track.sightings
+    samples = cloud.points[np.linspace(0, len(cloud.points) - 1, SAMPLES).astype(int)]
+    shown = (space.sight.depths(samples, poses) > 0).mean(axis=1)
+    offsets = poses[:, :3, 3] - cloud.center
+    earlier = np.array([sighting.view.frame.eye for sighting in sightings]) - cloud.center
+    # The pixels of the earlier sightings, scaled by distance and by the area that the object turns to the camera.
+    fill = max(s.pixels * (offset @ offset) / area for s, offset, area in zip(
+        sightings, earlier, _areas(space, match, earlier), strict=True
+    ))  # fmt: skip
+    pixels = np.minimum(fill * _areas(space, match, offsets) / np.square(lengths(offsets)), SHARP**2)
+    expected, known = pixels * shown**3, np.array([worth(sighting) for sighting in sightings])
+    repeated = (unit(offsets) @ unit(earlier).T > SAME_SIDE) @ known
+    help_ = expected / (expected + known.sum() + repeated)
+    return np.where(help_ < LEAST_HELP, 0.0, help_)
+
+
+def _areas(space: Space, match: Match, offsets: Array) -> Array:
+    """(V,) square metres that the object's upright prism shows along each of the directions (V, 3)."""
+    shape, (x, y, z) = space.shapes[match.track.id], unit(offsets).T
+    height, corners = shape.top - space.base_of(match.track), shape.footprint
+    across = np.ptp(corners @ np.array([-y, x]), axis=0)
+    return np.maximum(across * height + shape.diameter * shape.breadth * np.abs(z), 1e-6)

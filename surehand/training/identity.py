@@ -1,0 +1,172 @@
+"""Fits a grounder's identity maps to scanned objects, seen as the robot sees them: from home, and in close looks."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from surehand.calibration.drift import Correction
+from surehand.errors import InputError
+from surehand.evaluation.parallel import Workers, in_parallel
+from surehand.perception.belief import Belief
+from surehand.perception.grounders import make_grounder
+from surehand.perception.grounding import Grounder
+from surehand.perception.identity import IdentityMap, Reading, with_clarity
+from surehand.perception.matching import Matcher
+from surehand.perception.open_vocabulary import OpenClipGrounder
+from surehand.perception.taught import TaughtGrounder
+from surehand.perception.taught_files import TaughtPart
+from surehand.perception.tracks import Track
+from surehand.perception.view import View
+from surehand.robot.arm import arm_for
+from surehand.robot.poses import Array
+from surehand.sim_envs.factory import sim
+from surehand.sim_envs.object_set import ObjectSet
+from surehand.skills.close_looks import close_views
+from surehand.training.parts import from_mesh
+
+FIRST_SEED = 800_000  # training seeds that no other fit uses
+TASKS, CLOSE_LOOKS = ("clear", "occluded"), 2
+ONE_OBJECT = 0.7  # share of a track's pixels that must lie on one true object; a mixture has no true name
+PRIOR_ODDS = 0.6  # that one given object is the target, against none: 3 to 1 that it is there, among 5 or so objects
+MATCHES_SHARE = 0.2  # of the weight in the fit, so that a missed match counts for as much as it costs
+SPREAD = 0.3  # prior standard deviation of a weight, for each standard deviation of its cue and each 100 examples
+PHOTOS = 5
+FEWEST_NAMES = 4  # and so many folds of the cross-validation
+SURE = 3.0  # log-odds, or 95%
+
+
+@dataclass(frozen=True)
+class Example:
+    reading: Reading
+    clarity: float
+    words: str
+    true: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    grounder: str
+    objects: ObjectSet
+    seed: int
+    lessons: bool
+    """Also teach every object from its mesh, to fit the maps of taught parts."""
+
+
+def collect(grounder: str, objects: ObjectSet, scenes: int, lessons: bool, workers: Workers) -> list[Example]:
+    jobs = [Job(grounder, objects, FIRST_SEED + seed, lessons) for seed in range(scenes)]
+    return list(itertools.chain.from_iterable(in_parallel(examples_in_scene, jobs, workers, "Looking")))
+
+
+def examples_in_scene(job: Job) -> list[Example]:
+    """Every object of one scene, after each view of it, read against every name in the set."""
+    robot = sim(TASKS[job.seed % len(TASKS)], job.seed, objects=job.objects)
+    grounder, arm, rng = make_grounder(job.grounder), arm_for(robot.profile), np.random.default_rng(job.seed)
+    names = list(dict.fromkeys(scan.names[0] for scan in job.objects.scans))
+    taught = _taught_grounders(grounder, job.objects) if job.lessons else []
+    matchers = [Matcher(grounder), *map(Matcher, taught)]
+    belief, truth, examples = Belief(arm, matchers[0]), dict[View, Array](), list[Example]()
+    pose = arm.camera_pose(robot.profile.home)
+    for _ in range(1 + CLOSE_LOOKS):
+        frame, index = robot.photograph(pose)
+        belief.add(view := belief.observe(frame))
+        truth[view], tracks = index, list(belief.tracks.by_id.values())
+        for track in (track for track in tracks if track.sightings[-1].view is view):
+            shown = np.concatenate([truth[seen.view][seen.view.labels == seen.label] for seen in track.sightings])
+            counts = np.bincount(shown + 1)
+            if counts.max() > ONE_OBJECT * len(shown):
+                own = robot.scene.objects[counts.argmax() - 1].names if counts.argmax() else ()
+                for matcher in matchers:
+                    examples += examples_of(matcher, track, belief.space().base_of(track), names, own)
+        if not tracks or not (views := close_views(arm, [tracks[rng.integers(len(tracks))].cloud])):
+            break
+        pose = views[rng.integers(len(views))].T_base_camera
+    return examples
+
+
+def examples_of(
+    matcher: Matcher, track: Track, base: float, names: Iterable[str], true: Sequence[str]
+) -> Iterator[Example]:
+    """One object read against each of `names`, of which those in `true` fit it."""
+    for words in names:
+        if matcher.recogniser is None:
+            yield Example(*matcher.score_reading(track, words), words, words in true)
+            continue
+        *_, portrait = matcher.recogniser.portraits(track, base)
+        readings = matcher.recogniser.read(portrait, words)
+        yield Example(max(readings, key=lambda r: r.cues.get("similarity", 0)), portrait.clarity, words, words in true)
+
+
+def fit_maps(examples: Sequence[Example]) -> dict[str, IdentityMap]:
+    """A map for each kind of reading among the examples."""
+    maps = {kind: _fit(group) for kind, group in _by_kind(examples).items()}
+    if not maps:
+        raise InputError(f"The scenes showed under {FEWEST_NAMES} of the objects. Give more objects, or more --scenes.")
+    return maps
+
+
+def held_out_quality(examples: Sequence[Example]) -> dict[str, dict[str, float]]:
+    """For each kind: how often matches and other objects are read surely, by maps fitted without their words."""
+    quality = {}
+    for kind, group in _by_kind(examples).items():
+        names = sorted({example.words for example in group if example.true})
+        odds, true = [], []
+        for held in (names[fold::FEWEST_NAMES] for fold in range(FEWEST_NAMES)):
+            fitted = _fit([example for example in group if example.words not in held])
+            odds += [fitted.odds(example.reading, example.clarity) for example in group if example.words in held]
+            true += [example.true for example in group if example.words in held]
+        matches, others = np.compress(true, odds), np.compress(np.logical_not(true), odds)
+        shares = {
+            "matches_confirmed": matches > SURE,
+            "matches_ruled_out": matches < -SURE,
+            "others_ruled_out": others < -SURE,
+            "others_confirmed": others > SURE,
+        }
+        quality[kind] = {name: round(float(each.mean()), 4) for name, each in shares.items()}
+    return quality
+
+
+def _by_kind(examples: Sequence[Example]) -> dict[str, list[Example]]:
+    """Only the kinds for which enough different objects were seen to fit a map."""
+    kinds = dict.fromkeys(example.reading.kind for example in examples)
+    groups = {kind: [example for example in examples if example.reading.kind == kind] for kind in kinds}
+    return {kind: group for kind, group in groups.items() if len({e.words for e in group if e.true}) >= FEWEST_NAMES}
+
+
+def _fit(examples: Sequence[Example]) -> IdentityMap:
+    """Logistic regression, whose intercept is then moved from the fit's share of matches to `PRIOR_ODDS`."""
+    rows = [with_clarity(example.reading.cues, example.clarity) for example in examples]
+    names, true = list(rows[0]), np.array([example.true for example in examples])
+    table = np.array([[row[name] for name in names] for row in rows])
+    repeats = np.where(true, max(1, round(MATCHES_SHARE / (1 - MATCHES_SHARE) * np.sum(~true) / true.sum())), 1)
+    table, true = table.repeat(repeats, axis=0), true.repeat(repeats)
+    spreads = SPREAD * np.sqrt(100 / len(true)) * 10 / np.maximum(table.std(axis=0), 0.01)
+    fitted = Correction.fit(np.full(len(true), 0.5), table, true, np.minimum(spreads, 10), np.inf)
+    weights = dict(zip(names, fitted.weights, strict=True))
+    weights["bias"] += float(np.log(PRIOR_ODDS * np.sum(~true) / true.sum()))
+    return IdentityMap(weights)
+
+
+@lru_cache(maxsize=1)
+def _taught_grounders(base: Grounder, objects: ObjectSet) -> list[TaughtGrounder]:
+    """The whole set taught three ways: from its scans, from their bare shapes, and from a few photographs."""
+    if not isinstance(base, OpenClipGrounder):
+        return []
+    scans = [from_mesh(scan.names[0], scan.mesh, scan.scale) for scan in objects.scans]
+    plain = [from_mesh(scan.names[0], scan.mesh, scan.scale, plain=True) for scan in objects.scans]
+    cad = [replace(bare, shape=scan.shape) for bare, scan in zip(plain, scans, strict=True)]  # one fit serves both
+    return [TaughtGrounder(base, parts) for parts in (scans, cad, [*map(_as_photos, scans, itertools.count())])]
+
+
+def _as_photos(part: TaughtPart, seed: int) -> TaughtPart:
+    """A few of a scan's views, as another camera would take them under another light."""
+    rng, pictures = np.random.default_rng(seed), []
+    for index in rng.choice(len(part.pictures), PHOTOS, replace=False):
+        picture = part.pictures[index].copy()
+        own = picture[..., 3] > 0
+        light = rng.uniform(0.75, 1.4) * rng.uniform(0.85, 1.15, 3)
+        picture[own, :3] = np.clip(255 * light * (picture[own, :3] / 255) ** rng.uniform(0.6, 1.3), 0, 255)
+        pictures.append(picture)
+    return TaughtPart(part.name, "photos", tuple(pictures))

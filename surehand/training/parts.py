@@ -1,0 +1,130 @@
+"""Makes a taught part from photographs, or from a mesh that the simulator photographs."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+from scipy.spatial.transform import Rotation
+
+from surehand.errors import InputError
+from surehand.instruction import parse
+from surehand.perception.cutout import cutout, turned_cutout
+from surehand.perception.taught_files import MOST_PICTURES, Shape, Source, TaughtPart
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array, look_at
+from surehand.robot.profile import load_profile
+from surehand.sim_envs.mesh_file import MeshFile, read_mesh
+from surehand.sim_envs.scene import Scene, SceneObject
+from surehand.sim_envs.sensors import to_bytes
+from surehand.sim_envs.shapes import COLORS
+
+PHOTOS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
+WORKING_SIDE = 400  # pixels to which a photograph is reduced
+BORDER = 0.03  # share of a photograph's side that is taken for background all round
+LEAST_SHARE = 0.01  # of a photograph that the part must cover
+VIEWS, MOST_POSES, SURFACE_POINTS = 12, 12, 4000
+ELEVATIONS = np.radians([35, 60])
+IMAGE, FOCAL = 128, 140.0  # pixels; about what a wrist camera gives of a part in a close look
+SPOT = (0.55, 0.0)
+UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+LONGEST, SHORTEST = 0.6, 0.004  # metres
+
+
+def part_name(name: str) -> str:
+    """The name as an instruction's words give it."""
+    try:
+        (query,) = parse(f'put the "{name}" in the bin')
+    except ValueError as error:
+        raise InputError(f"{name!r} cannot name a part. {error}") from None
+    if query.weight or query.label:
+        raise InputError(f"In an instruction, {name!r} would ask for a weight or a label. Choose another name.")
+    return query.body
+
+
+def from_photos(name: str, folder: Path) -> TaughtPart:
+    """Each photograph shows the part alone, away from the edges and on a background that differs from it."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give a folder of photographs of the part.")
+    paths = sorted(p for p in folder.iterdir() if p.suffix.lower() in PHOTOS and not p.name.startswith("."))
+    if not 1 <= len(paths) <= MOST_PICTURES:
+        raise InputError(f"{folder} holds {len(paths)} photographs ({', '.join(PHOTOS)}). Give 1 to {MOST_PICTURES}.")
+    return TaughtPart(part_name(name), "photos", tuple(_photo_cutout(path) for path in paths))
+
+
+def _photo_cutout(path: Path) -> Array:
+    try:
+        with Image.open(path) as image:
+            upright = ImageOps.exif_transpose(image).convert("RGBA")
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"Cannot read the photograph {path}: {error}. Save it again as JPEG or PNG.") from None
+    upright.thumbnail((WORKING_SIDE, WORKING_SIDE))
+    rgb, opaque = np.array(upright.convert("RGB")), np.array(upright.getchannel("A")) > 127
+    mask = _foreground(rgb) if opaque.all() else opaque
+    if mask.mean() < LEAST_SHARE:
+        raise InputError(
+            f"No part stands out in {path}. Photograph it alone and close up, on a background of another colour, "
+            "or give a PNG whose background is transparent."
+        )
+    return turned_cutout(rgb, mask, np.eye(2))
+
+
+def _foreground(rgb: Array) -> Array:
+    """The largest region that GrabCut tells from the picture's border."""
+    height, width = rgb.shape[:2]
+    edge, marks = max(1, round(BORDER * max(height, width))), np.zeros((height, width), np.uint8)
+    if min(height, width) < 8 * edge:
+        return marks > 0
+    cv2.setRNGSeed(0)
+    cv2.grabCut(rgb, marks, (edge, edge, width - 2 * edge, height - 2 * edge), None, None, 4, cv2.GC_INIT_WITH_RECT)
+    count, regions, sizes, _ = cv2.connectedComponentsWithStats(marks & 1)
+    return regions == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else marks > 9
+
+
+def from_mesh(name: str, path: Path, scale: float = 1.0, plain: bool = False) -> TaughtPart:
+    """`scale` is metres for each unit of the file. With `plain`, a scan's colours are left out, as if it were CAD."""
+    name, mesh = part_name(name), read_mesh(path)
+    size = tuple(scale * extent for extent in mesh.extents)
+    if not SHORTEST <= max(size) <= LONGEST:
+        raise InputError(
+            f"{path.name} would be {max(size):.4g} m long, and a part is {SHORTEST:g} to {LONGEST:g} m. "
+            f"Give the file's unit with --unit: {', '.join(UNITS)}."
+        )
+    source: Source = "cad" if plain or mesh.color is not None else "scan"
+    poses = mesh.resting_poses()[:MOST_POSES]
+    # Each pose gets views by the root of its chance, so that a rare one is shown too.
+    shares = np.cumsum(np.sqrt([chance for _, chance in poses]))
+    chosen = np.searchsorted(shares, (np.arange(VIEWS) + 0.5) / VIEWS * shares[-1])
+    paints = itertools.cycle(COLORS) if source == "cad" else itertools.repeat(None)
+    pictures = []
+    for number, (pose, paint) in enumerate(zip(chosen, paints, strict=False)):
+        fields: dict[str, Any] = {"size": size, "position": SPOT} | ({} if paint is None else {"color": paint})
+        item = SceneObject(name="part", mesh=mesh, orientation=poses[pose][0], **fields)
+        pictures.append(_photograph(item, number))
+    resting = Rotation.from_quat([orientation for orientation, _ in poses]).as_matrix().astype(np.float32)
+    return TaughtPart(name, source, tuple(pictures), Shape(_surface(mesh, scale), resting))
+
+
+def _photograph(item: SceneObject, number: int) -> Array:
+    from surehand.sim_envs.mujoco_world import MujocoWorld
+
+    world = MujocoWorld(Scene(instruction="part", objects=(item,)), load_profile())
+    rise, turn = ELEVATIONS[number % len(ELEVATIONS)], number * np.pi * (3 - np.sqrt(5))
+    middle, distance = np.array([*SPOT, item.extents[2] / 2]), 1.3 * float(np.linalg.norm(item.extents))
+    direction = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
+    T = look_at(middle + distance * direction, middle)
+    K = np.array([[FOCAL, 0, IMAGE / 2], [0, FOCAL, IMAGE / 2], [0, 0, 1]])
+    shot = world.render(T, K, (IMAGE, IMAGE))
+    return cutout(Frame(cv2.GaussianBlur(to_bytes(shot.rgb), (0, 0), 0.6), shot.depth, K, T), shot.index == 0)
+
+
+def _surface(source: MeshFile, scale: float) -> Array:
+    """Points (N, 3) spread over the mesh by area."""
+    mesh, rng = source.mesh, np.random.default_rng(0)
+    corners = mesh.vertices[mesh.faces]
+    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    faces = rng.choice(len(areas), SURFACE_POINTS, p=areas / areas.sum())
+    weights = rng.dirichlet(np.ones(3), SURFACE_POINTS).astype(np.float32)
+    return (scale * np.vecmat(weights, corners[faces])).astype(np.float32)
