@@ -13,6 +13,7 @@ from surehand.robot.urdf import add_inertial, add_shape, beyond, linked, origin_
 from surehand.sim_envs.bullet_client import Client, Write
 from surehand.sim_envs.bullet_meshes import hull_obj, triangles
 from surehand.sim_envs.cell import PAD_PROUD, PAD_THICKNESS
+from surehand.sim_envs.mesh_file import collision_pieces
 from surehand.sim_envs.scene import SceneObject
 from surehand.sim_envs.shapes import Part
 
@@ -89,9 +90,11 @@ def object_urdf(item: SceneObject, write: Write) -> str:
         elif part.shape == "ellipsoid" and min(part.half) == max(part.half):
             add_shape(link, "collision", T, "sphere", radius=str(half[0]))
         else:
-            points = part.mesh.hull.points + part.center if part.mesh else triangles(part)[..., :3].reshape(-1, 3)
-            hull = hull_obj(points - center, MARGIN)
-            add_shape(link, "collision", np.eye(4), "mesh", filename=write(".obj", hull))
+            pieces = collision_pieces(part, item.mesh) if part.mesh else [triangles(part)[..., :3].reshape(-1, 3)]
+            for corners in pieces:
+                add_shape(
+                    link, "collision", np.eye(4), "mesh", filename=write(".obj", hull_obj(corners - center, MARGIN))
+                )
     return tostring(robot, encoding="unicode")
 
 

@@ -84,24 +84,28 @@ class Mesh:
         moments = (corners.mT @ corners + sums[:, :, None] * sums[:, None]) / 20
         return inside + center, np.tensordot(shares, moments, 1) - np.outer(center, center)
 
-    def mapped(self, matrix: Array) -> "Mesh":
+    def mapped(self, matrix: Array) -> "MappedMesh":
         """The mesh stretched or turned by `matrix` (3, 3), and centred on its new bounding box."""
         vertices = self.vertices @ matrix.T
         middle = (vertices.min(axis=0) + vertices.max(axis=0)) / 2
-        return _MappedMesh(vertices - middle, self.faces, self.paint, source=self, matrix=matrix, middle=middle)
+        return MappedMesh(vertices - middle, self.faces, self.paint, source=self, matrix=matrix, middle=middle)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _MappedMesh(Mesh):
+class MappedMesh(Mesh):
     """Derives what is slow to compute from its source, so that a mesh collides alike however it is turned."""
 
     source: Mesh
     matrix: Array
     middle: Array
 
+    def carried(self, points: Array) -> Array:
+        """Where the mapping takes points (N, 3) of the source."""
+        return points @ self.matrix.T - self.middle
+
     @cached_property
     def hull(self) -> ConvexHull:
-        return ConvexHull(self.source.hull.points @ self.matrix.T - self.middle)
+        return ConvexHull(self.carried(self.source.hull.points))
 
     @cached_property
     def normals(self) -> Array:

@@ -12,8 +12,10 @@ from scipy.spatial.transform import Rotation
 
 from surehand.errors import InputError
 from surehand.files import read_bytes
+from surehand.robot.poses import Array
 from surehand.robot.record import Vec3
-from surehand.sim_envs.mesh import Mesh, Paint
+from surehand.sim_envs.decomposition import convex_pieces
+from surehand.sim_envs.mesh import MappedMesh, Mesh, Paint
 from surehand.sim_envs.mesh_assets import Assets
 from surehand.sim_envs.mesh_formats import FORMATS, Surface
 from surehand.sim_envs.resting import resting_poses
@@ -135,6 +137,14 @@ def mesh_part(source: MeshFile, size: Size, orientation: Quaternion | None = Non
     mesh = source.mesh.mapped(turn * np.divide(size, source.extents))
     x, y, z = size if orientation is None else np.ptp(mesh.vertices, axis=0).tolist()
     return Part("mesh", (x / 2, y / 2, z / 2), (0, 0, z / 2), mesh=mesh)
+
+
+def collision_pieces(part: Part, source: MeshFile | None) -> list[Array]:
+    """The corners (N, 3) of each convex piece that a mesh part collides as, in the object's frame."""
+    assert part.mesh is not None
+    if source is None or not isinstance(part.mesh, MappedMesh):
+        return [part.mesh.hull.points + part.center]
+    return [part.mesh.carried(piece) + part.center for piece in convex_pieces(source.mesh, str(source.path))]
 
 
 def _source(value: Any) -> MeshFile:

@@ -25,8 +25,8 @@ from surehand.sim_envs.cell import (
     SPIN_FRICTION,
     TABLE,
 )
-from surehand.sim_envs.scene import Placed, Scene
-from surehand.sim_envs.shapes import Part
+from surehand.sim_envs.mesh_file import collision_pieces
+from surehand.sim_envs.scene import Placed, Scene, SceneObject
 
 TIMESTEP = 0.004
 OPAQUE_GROUP, GLASS_GROUP = 0, 4
@@ -148,30 +148,39 @@ def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
     if not item.fixed:
         body.add_freejoint()
     parts = item.parts()
-    group = HIDDEN_GROUP if item.mesh else GLASS_GROUP if item.transparent else OPAQUE_GROUP  # see `draw_meshes`
+    common = {
+        "rgba": (*item.plain_color, 1),
+        "condim": 3 if item.kind == "box" else 6,
+        "friction": (item.friction, SPIN_FRICTION, ROLL_FRICTION),
+        **FIRM,
+    }
+    if parts[0].mesh is not None:
+        _add_mesh(spec, body, item, common)
+        return
     volumes = np.array([math.prod(part.half) * part.solid for part in parts])
-    for number, (part, mass) in enumerate(zip(parts, item.kilograms * volumes / volumes.sum(), strict=True)):
+    for part, mass in zip(parts, item.kilograms * volumes / volumes.sum(), strict=True):
+        is_sphere = part.shape == "ellipsoid" and min(part.half) == max(part.half)
         body.add_geom(
-            **_shape(spec, f"{name}/{number}", part),
+            type=mujoco.mjtGeom.mjGEOM_SPHERE if is_sphere else _SHAPES[part.shape],
+            size=(part.half[0], part.half[2], 0) if part.shape == "cylinder" else part.half,
             mass=mass,
-            rgba=(*item.plain_color, 1),
-            group=group if part.visible else HIDDEN_GROUP,
+            group=HIDDEN_GROUP if not part.visible else GLASS_GROUP if item.transparent else OPAQUE_GROUP,
             contype=int(part.solid),
             conaffinity=int(part.solid),
-            condim=3 if item.kind == "box" else 6,
-            friction=(item.friction, SPIN_FRICTION, ROLL_FRICTION),
-            **FIRM,
+            **common,
             **placement(part.T_object_part),
         )
 
 
-def _shape(spec: mujoco.MjSpec, name: str, part: Part) -> dict[str, Any]:
-    """The geom attributes that give a part its shape. A mesh is added to `spec` as `name`."""
-    if part.mesh is not None:
-        spec.add_mesh(name=name, uservert=part.mesh.hull.points.ravel())
-        return {"type": mujoco.mjtGeom.mjGEOM_MESH, "meshname": name}
-    is_sphere = part.shape == "ellipsoid" and min(part.half) == max(part.half)
-    return {
-        "type": mujoco.mjtGeom.mjGEOM_SPHERE if is_sphere else _SHAPES[part.shape],
-        "size": (part.half[0], part.half[2], 0) if part.shape == "cylinder" else part.half,
-    }
+def _add_mesh(spec: mujoco.MjSpec, body: mujoco.MjsBody, item: SceneObject, common: dict[str, Any]) -> None:
+    """Convex pieces that collide, and a box with the hull's inertia that does not. `draw_meshes` draws the object."""
+    (part,) = item.parts()
+    assert part.mesh is not None
+    for number, corners in enumerate(collision_pieces(part, item.mesh)):
+        mesh = spec.add_mesh(name=f"{body.name}/{number}", uservert=corners.ravel())
+        body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=mesh.name, mass=0, group=HIDDEN_GROUP, **common)
+    center, covariance = part.mesh.mass_properties
+    variances, axes = np.linalg.eigh(covariance)
+    where = placement(from_rotation(axes * np.linalg.det(axes), center + part.center))
+    half = np.sqrt(3 * variances)
+    body.add_geom(type=_BOX, size=half, mass=item.kilograms, group=HIDDEN_GROUP, contype=0, conaffinity=0, **where)
