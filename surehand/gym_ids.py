@@ -15,6 +15,7 @@ TASK_NAMES = (
     "moved",
     "ambiguous",
     "mixed",
+    "wild",
 )
 
 

@@ -66,7 +66,7 @@ def test_a_fork_has_the_same_future_and_leaves_the_original_alone():
     assert np.array_equal(robot.capture().depth, first.depth)
 
 
-@pytest.mark.parametrize("task", GENERATORS)
+@pytest.mark.parametrize("task", [*TASKS, "mixed"])
 def test_scenes_are_seeded_and_stand_still(task):
     afresh = functools.wraps(GENERATORS[task])(lambda rng: GENERATORS[task](rng))  # not built in, so not remembered
     for seed in range(4):

@@ -92,9 +92,8 @@ def object_urdf(item: SceneObject, write: Write) -> str:
         else:
             pieces = collision_pieces(part, item.mesh) if part.mesh else [triangles(part)[..., :3].reshape(-1, 3)]
             for corners in pieces:
-                add_shape(
-                    link, "collision", np.eye(4), "mesh", filename=write(".obj", hull_obj(corners - center, MARGIN))
-                )
+                hull = write(".obj", hull_obj(corners - center, MARGIN))
+                add_shape(link, "collision", np.eye(4), "mesh", filename=hull)
     return tostring(robot, encoding="unicode")
 
 

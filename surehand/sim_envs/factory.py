@@ -19,7 +19,7 @@ from surehand.sim_envs.scene_check import check_scene
 from surehand.sim_envs.scene_file import load_scene
 from surehand.sim_envs.sensors import SensorNoise
 from surehand.sim_envs.sim_robot import SimRobot
-from surehand.sim_envs.tasks import GENERATORS, WITH_OBJECTS, Task
+from surehand.sim_envs.tasks import GENERATORS, GENERATORS_WITH_OBJECTS, Task
 from surehand.sim_envs.tasks.compose import NoTable
 from surehand.sim_envs.tasks.layout import AREA
 
@@ -53,9 +53,10 @@ def sim(
     built = profile if mount is None else profile.model_copy(update={"camera": profile.camera.at(np.asarray(mount))})
     name, source = _named(task, profile)
     scans = None if objects is None else read_objects(objects)
-    if scans is not None and name not in WITH_OBJECTS:
+    if scans is not None and name not in GENERATORS_WITH_OBJECTS:
         raise InputError(
-            f"Scanned objects cannot be used with {name}. Leave them out, or choose one of: {', '.join(WITH_OBJECTS)}."
+            f"Scanned objects cannot be used with {name}. Leave them out, or choose one of: "
+            f"{', '.join(GENERATORS_WITH_OBJECTS)}."
         )
     scene, sensor_seed = _draw_for_cell(name, seed, profile, scans) if name in GENERATORS else _draw(source, seed)
     engine = pick("engine", engine, ENGINES)
@@ -99,7 +100,7 @@ def _from_objects(name: str, objects: ObjectSet, rng: np.random.Generator) -> Sc
     """A set may have nothing for one of a task's cases, such as a low thing to cover. Another case is then drawn."""
     for _ in range(CASES):
         with suppress(NoTable):
-            return WITH_OBJECTS[name](rng, objects)
+            return GENERATORS_WITH_OBJECTS[name](rng, objects)
     raise InputError(
         f"No scene of the task {name} could be laid with the objects in {objects.folder}: they do not suit it, or four "
         "of them do not fit on the table. Add smaller objects, or choose another task."

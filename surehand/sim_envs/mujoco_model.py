@@ -54,13 +54,11 @@ def build_model(profile: Profile, scene: Scene) -> mujoco.MjModel:
     spec = _driven_robot(profile).copy()
     _add_cell(spec, profile, scene)
     for index, placed in enumerate(scene.placed()):
-        _add_object(spec, object_body(index), placed)
+        add_object(spec, object_body(index), placed)
     return spec.compile()
 
 
-@lru_cache(maxsize=4)
-def _driven_robot(profile: Profile) -> mujoco.MjSpec:
-    spec = robot_spec(profile)
+def set_options(spec: mujoco.MjSpec) -> None:
     option = spec.option
     option.timestep = TIMESTEP
     option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
@@ -68,6 +66,12 @@ def _driven_robot(profile: Profile) -> mujoco.MjSpec:
     option.impratio = 20  # without it, a held object creeps out of the fingers
     option.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP
     option.sleep_tolerance = 2e-3
+
+
+@lru_cache(maxsize=4)
+def _driven_robot(profile: Profile) -> mujoco.MjSpec:
+    spec = robot_spec(profile)
+    set_options(spec)
     _make_dynamic(spec, profile)
     _add_pads(spec, profile)
     return spec
@@ -142,7 +146,7 @@ def _add_cell(spec: mujoco.MjSpec, profile: Profile, scene: Scene) -> None:
         add(fixture, FIXTURE_COLOR)
 
 
-def _add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
+def add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
     item = placed.item
     body = spec.worldbody.add_body(name=name, **placement(placed.T_base_object))
     if not item.fixed:

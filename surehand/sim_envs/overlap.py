@@ -1,11 +1,13 @@
 """How deep two placed objects lie in each other."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
 from surehand.robot.poses import Array
-from surehand.sim_envs.mesh import spread_directions
+from surehand.sim_envs.mesh import Mesh, spread_directions
+from surehand.sim_envs.mesh_file import collision_pieces
 from surehand.sim_envs.scene import Placed
 from surehand.sim_envs.shapes import Part
 
@@ -20,8 +22,21 @@ def overlap(first: Placed, second: Placed, tolerance: float) -> float:
     """
     if np.linalg.norm(first.center[:2] - second.center[:2]) > first.radius + second.radius:
         return 0.0
-    pairs = itertools.product(first.solids, second.solids)
-    return max(_depth(a, first.T_base_object, b, second.T_base_object, tolerance) for a, b in pairs)
+
+    def deepest(own: list[Part], others: list[Part]) -> float:
+        pairs = itertools.product(own, others)
+        return max(_depth(a, first.T_base_object, b, second.T_base_object, tolerance) for a, b in pairs)
+
+    # Hulls first, since they are cheap. Where they overlap, one object may still lie in the other's hollow.
+    return deepest(first.solids, second.solids) and deepest(_pieces(first), _pieces(second))
+
+
+def _pieces(placed: Placed) -> list[Part]:
+    if placed.item.mesh is None:
+        return placed.solids
+    (whole,) = placed.solids
+    pieces = collision_pieces(whole, placed.item.mesh)
+    return [replace(whole, mesh=Mesh(corners - whole.center, np.empty((0, 3), int))) for corners in pieces]
 
 
 def _depth(a: Part, T_base_a: Array, b: Part, T_base_b: Array, tolerance: float) -> float:

@@ -19,6 +19,7 @@ from surehand.sim_envs.tasks import (
     occluded,
     slippery,
     weigh,
+    wild,
 )
 
 Task = Callable[[np.random.Generator], Scene]
@@ -37,7 +38,7 @@ TASKS: dict[str, Task] = {
     "ambiguous": ambiguous.ambiguous,
 }
 """The benchmark's eleven tasks, which is what `all` means."""
-GENERATORS: dict[str, Task] = TASKS | {"mixed": mixed.mixed}
+GENERATORS: dict[str, Task] = TASKS | {"mixed": mixed.mixed, "wild": wild.wild}
 WITH_OBJECTS: dict[str, Callable[[np.random.Generator, ObjectSet], Scene]] = {
     "clear": clear.clear,
     "occluded": occluded.occluded,
@@ -50,6 +51,7 @@ WITH_OBJECTS: dict[str, Callable[[np.random.Generator, ObjectSet], Scene]] = {
     "ambiguous": ambiguous.ambiguous,
 }
 """The tasks that can draw from scanned objects, which is what `all` then means."""
+GENERATORS_WITH_OBJECTS = WITH_OBJECTS | {"wild": wild.wild}
 
 # Seeds below the first train, those below the second calibrate, and the rest test.
 CALIBRATION_SEEDS, TEST_SEEDS = 1_000_000, 2_000_000
