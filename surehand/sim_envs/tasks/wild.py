@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from surehand.instruction import parse
-from surehand.robot.profile import load_profile
+from surehand.robot.profile import Vec3, load_profile
 from surehand.sim_envs.drop import drop
 from surehand.sim_envs.object_set import ObjectSet
 from surehand.sim_envs.scene import Label, Lighting, Scene, SceneObject
@@ -40,7 +40,9 @@ def wild(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
         for number, item in enumerate(heap, 1)
     ]
     answer = () if absent else None
-    return Scene(instruction=f"put the {words} in the bin", objects=named, answer=answer, lighting=_any_light(rng))
+    return Scene(
+        instruction=f"put the {words} in the bin", objects=tuple(named), answer=answer, lighting=_any_light(rng)
+    )
 
 
 def _among_shapes(rng: np.random.Generator, absent: bool) -> tuple[str, list[SceneObject]]:
@@ -92,7 +94,7 @@ def _shape(rng: np.random.Generator) -> SceneObject:
     def spread(low: float, high: float) -> float:
         return math.exp(rng.uniform(math.log(low), math.log(high)))
 
-    def rgb(name: str) -> tuple[float, ...]:
+    def rgb(name: str) -> Vec3:
         return tuple(np.clip(COLORS[name] + rng.uniform(-0.05, 0.05, 3), 0.02, 1).tolist())
 
     kind, (color, other) = str(rng.choice(PICKABLE)), rng.choice(list(COLORS), 2, replace=False)
