@@ -27,6 +27,8 @@ _OUTLOOK = (
     "rivals",
 )
 PLAINLY = 0.9  # a fit that no further view is likely to overturn
+WORTH_SEARCHING = 2.0  # voxels of the occlusion map; the shadow of the lowest thing that hides the smallest has more
+LOOKS_TRIED = 4
 NO_MATCH = float(np.log(SUREST))
 
 
@@ -63,8 +65,24 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
         stages = grasp_features(situation, situation.matches[0], pick)
     # After touching what it took for the target, the controller cannot honestly say that there is none.
     may_be_absent = belief.held is None and not any(attempt.on_target for attempt in belief.inquiry.attempts)
+    may_be_absent = may_be_absent and not _can_search_further(situation, registry)
     outlook, odds = outlook_features(situation, search), situation.odds if belief.matcher.mapped else None
     return Evidence(search, stages, outlook, target is not None, may_be_absent, lacking, odds)
+
+
+def _can_search_further(situation: Situation, registry: Registry) -> bool:
+    """Whether a look that can be made would show a place that could hold the target.
+
+    The fitted odds say how often the tasks hide things in tight places. A user's table need not follow them.
+    """
+    if situation.target is not None and situation.matches[0].fit > PLAINLY:
+        return False
+    look, room = next((tool for tool in registry if tool.name == "Look"), None), situation.space.hiding.sum()
+    if look is None or room * situation.outlook["occlusion"].max(initial=0.0) < WORTH_SEARCHING:
+        return False
+    shown = sorted(look.options(situation), key=lambda option: -option.reveals.get("occlusion", 0.0))[:LOOKS_TRIED]
+    worthwhile = (option for option in shown if room * option.reveals.get("occlusion", 0.0) >= WORTH_SEARCHING)
+    return any(look.obstacle(situation, look.arguments(**option.arguments)) is None for option in worthwhile)
 
 
 def search_features(situation: Situation) -> Features:

@@ -52,14 +52,18 @@ def candidates(grasps: Iterable[Grasp], points: Array, clearance: Clearance, arm
         return []
     poses = np.array([grasp.T_base_tool for grasp in grasps])
     widths, scores = np.array([(grasp.width, grasp.score) for grasp in grasps]).T
-    waiting = _palm_fits(poses, points, arm)
+    # The object is no obstacle in `clearance`. Its own points decide, since voxels are too coarse for this.
+    points = np.ascontiguousarray(points[:: max(1, len(points) // 300)], float)
+    across, along, ahead = _palm(arm)
+    waiting = _misses(poses, points, across, np.zeros(len(poses)), along, ahead)
     facing_home = poses[:, :3, 1] @ arm.tool_pose(arm.profile.home)[:3, 1]
     found = []
     for gap in FINGER_GAPS:
         # Rounded up to 2 mm, so that grasps share a finger skin and are checked together.
         openings = np.minimum(np.ceil((widths + 2 * gap) / 0.002) * 0.002, gripper.max_width)
-        for opening in sorted(set(openings[waiting].tolist())):
-            tried = np.flatnonzero(waiting & (openings == opening))
+        passing = waiting & _misses(poses, points, _finger(arm)[0], openings / 2, *_finger(arm)[1:])
+        for opening in sorted(set(openings[passing].tolist())):
+            tried = np.flatnonzero(passing & (openings == opening))
             way = _approaching(arm, opening), clearance
             gaps = clearance.of(way[0], poses[tried], give_up=0.0, enough=AMPLE)
             clear, gaps = tried[gaps > 0], gaps[gaps > 0]
@@ -82,12 +86,12 @@ def affordance(points: Array, found: Sequence[Candidate]) -> Array:
     return (nearness * [candidate.quality for candidate in best]).max(axis=1)
 
 
-def _palm_fits(poses: Array, points: Array, arm: Arm) -> Array:
-    """Whether the object stops short of the palm. Its own points decide, since voxels are too coarse for this."""
-    points = np.ascontiguousarray(points[:: max(1, len(points) // 200)], float)
-    fits = np.ones(len(poses), bool)
-    _rule_out(fits, poses, points, *_palm(arm))
-    return fits
+@lru_cache(maxsize=4)
+def _finger(arm: Arm) -> tuple[float, float, float]:
+    """A fingertip's half width, its thickness, and the z of its end in the tool frame."""
+    skin = arm.finger_skin(0.0)
+    tip = skin[skin[:, 2] > -arm.profile.gripper.pad_size[1]]
+    return *(np.abs(tip[:, :2]).max(axis=0) + PALM_GAP / 2), tip[:, 2].max()
 
 
 @lru_cache(maxsize=4)
@@ -99,8 +103,9 @@ def _palm(arm: Arm) -> tuple[float, float, float]:
 
 
 @njit(cache=True)
-def _rule_out(fits: Array, poses: Array, points: Array, across: float, along: float, ahead: float) -> None:
-    """Unset `fits` for the poses in whose frame a point has |x| < `across`, |y| < `along` and z < `ahead`."""
+def _misses(poses: Array, points: Array, across: float, inner: Array, along: float, ahead: float) -> Array:
+    """For each pose, whether no point in its frame has |x| < `across`, 0 <= |y| - `inner` < `along`, z < `ahead`."""
+    fits = np.ones(len(poses), np.bool_)
     for k in range(len(poses)):
         T = poses[k]
         for p in range(len(points)):
@@ -108,10 +113,11 @@ def _rule_out(fits: Array, poses: Array, points: Array, across: float, along: fl
             if (
                 x * T[0, 2] + y * T[1, 2] + z * T[2, 2] < ahead
                 and abs(x * T[0, 0] + y * T[1, 0] + z * T[2, 0]) < across
-                and abs(x * T[0, 1] + y * T[1, 1] + z * T[2, 1]) < along
+                and 0 <= abs(x * T[0, 1] + y * T[1, 1] + z * T[2, 1]) - inner[k] < along
             ):
                 fits[k] = False
                 break
+    return fits
 
 
 @lru_cache(maxsize=64)

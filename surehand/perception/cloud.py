@@ -19,6 +19,7 @@ ALIKE = 0.3  # `likeness` of two plain surfaces from which they may be one thing
 CROWN = 0.006  # metres below its highest point that count as an object's top
 STEP = 0.03  # metres by which the tops of two parts of one thing seldom differ
 BULGE = 0.015  # metres of breadth; a thinner cloud may be a lone face
+APPENDAGE = 0.035  # metres; a neck, a knob or a handle is made for fingers to close round, and is narrower
 TOUCHING = 0.008  # metres within which two clouds touch
 
 
@@ -126,9 +127,9 @@ class Cloud:
         return bool(compact and comparable and self._overlaps(other)) and not lower._stands_free_of(higher)
 
     def _overlaps(self, other: "Cloud") -> bool:
-        """Whether the two share their outline from above, or face each other across one that is about round."""
+        """Whether the two share their outline from above, or face each other as the walls of a cup do."""
         joint = Cloud(np.concatenate([self.points, other.points]))
-        if joint.diameter < 1.5 * joint.breadth:
+        if joint.diameter < min(1.5 * joint.breadth, 3.5 * (joint.top - joint.bottom)):
             return True
         small, large = sorted((self, other), key=lambda cloud: cloud.diameter)
         return bool(np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCHING / 2) > 0.5)
@@ -151,16 +152,17 @@ class Cloud:
     def rests_on(self, other: "Cloud") -> bool:
         """Whether this starts where the other ends, and lies over it."""
         least = 0.016 if self.same_color(other) else 0.006  # a thinner slab of one colour is the other's own top
-        if not (other.top < self.top - least and self.bottom > other.top - 0.008 and self.within_reach(other)):
+        sunk = min(TOUCHING, other.top / 3)
+        if not (other.top < self.top - least and self.bottom > other.top - sunk and self.within_reach(other)):
             return False
         return bool(
             depth_inside(self.footprint, other.center[:2]) > -0.012
             or depth_inside(other.footprint, self.center[:2]) > 0
         )
 
-    def could_be_print_on(self, body: "Cloud") -> bool:
-        """Whether this takes up no room of its own, as a label on the side of `body` does not."""
-        return self.top < body.top - 0.004 and self.nests_with(body)
+    def burdens(self, other: "Cloud") -> bool:
+        """Whether this is a loose thing on top of the other. A slim part of the other's colour is its neck or knob."""
+        return self.rests_on(other) and (self.diameter > APPENDAGE or not self.same_color(other))
 
 
 def above(points: Array, height: float) -> Array:

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from surehand.perception.appearance import likeness
-from surehand.perception.cloud import TOUCHING
+from surehand.perception.cloud import APPENDAGE, TOUCHING
 from surehand.perception.outline import depth_inside
 from surehand.perception.parts import LEVEL, SEAMLESS, UPRIGHT, Part
 from surehand.perception.plain import UNPRINTED, are_two, stands_on
-from surehand.perception.splits import APPENDAGE
 
 ALIKE = 0.5  # `likeness` of two pieces' colours from which they are of one material
 WIRE = 0.02  # metres of mean width below which a long piece is a blade, a shaft or a loop
@@ -51,6 +50,9 @@ def _is_limb(part: Part, whole: Part) -> bool:
         return True
     if (alike := likeness(a.colors, b.colors)) > SHADED and a.nests_with(b):
         return True
+    low = max(a.top, b.top) < 3 * TOUCHING and abs(a.top - b.top) < TOUCHING / 2
+    if low and alike > SHADED / 2 and border > TOUCHING and part.valley(whole) < 2 * SEAMLESS:
+        return True  # the parts of a flat tool
     if alike < ALIKE and not _agree_at_border(part, whole, alike):
         return False
     if _is_neck(part, whole) or _is_neck(whole, part) or _is_floor(part, whole):
@@ -89,7 +91,7 @@ def _is_shaft(part: Part, whole: Part) -> bool:
         return False
     joint = (part | whole).cloud
     end_on = joint.diameter > max(a.diameter, b.diameter) + 0.4 * min(a.diameter, b.diameter)
-    if joint.breadth < max(a.breadth, b.breadth) + TOUCHING / 2 and other.cloud.diameter > 1.5 * other.cloud.breadth:
+    if joint.breadth < max(a.breadth, b.breadth) + TOUCHING and other.cloud.diameter > 1.3 * other.cloud.breadth:
         return end_on and a.share_near(b, APPENDAGE) > 0  # the thinnest stretch gives no trusted readings
     return end_on and part.border(whole) > 0 and part.valley(whole) < 2 * SEAMLESS and joint.top < APPENDAGE
 

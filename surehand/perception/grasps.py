@@ -10,15 +10,20 @@ from numba import njit
 
 from surehand.errors import InputError
 from surehand.perception.cloud import above, top_of
-from surehand.perception.outline import hull
+from surehand.perception.outline import furthest, hull
+from surehand.perception.strips import local_pinches
 from surehand.robot.poses import UP, Array, from_rotations, grasp_rotation, is_rigid
 from surehand.robot.profile import Gripper
+from surehand.robot.skin import thin
 
 TIP_ROOM = 0.004  # metres between the fingertips and what a thing stands on
 SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than the object
+LEAST_BITE = 0.0015  # metres of an object's height that the pads must reach
+CELL, FILLED = 0.006, 0.85  # a section is convex if its points, in cells of so many metres, fill this share of it
 TAPER = 0.016  # widening over that height at which a grasp's score falls to 1/e
 OFF_OBJECT = 0.03  # metres outside an object's bounding box beyond which the pads cannot be on it
 SKEW = 0.35  # slope between the two contact faces at which a grasp's score falls to 1/e
+TWINS, SEAM = 1.7, 0.005  # length over width from which a box may be two, and metres kept clear of their seam
 OFFSETS = (0.0, -0.004, 0.004, -0.008, 0.008)  # metres to the side of a section's middle at which a pinch is tried
 
 
@@ -81,20 +86,27 @@ def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns:
 
     `base` is the height of what the object stands on.
     """
-    top, lowest = top_of(points), round(gripper.tip + TIP_ROOM, 6)
+    top = top_of(points)
+    lowest = round(gripper.tip + min(TIP_ROOM, top / 10), 6)  # a flat thing leaves less room
     floor = min(base + lowest, max(top - 0.008, lowest))
     raised = np.outer([_dip(gripper, tilt) for tilt in tilts], UP)[:, None]
     slants = np.array([[grasp_rotation(flip, tilt) for flip in (0.0, np.pi)] for tilt in tilts])
     for rank, height in enumerate(dict.fromkeys(max(floor, top - depth) for depth in (0.025, 0.013, 0.045))):
         # What shows above the fingertips is taken to go on down: a camera sees tops, and seldom far sides.
         section, at_pad = (hull(above(points, min(z, top - 0.004))) for z in (height - gripper.tip, height))
-        if len(section) < 3:
+        if len(section) < 3 or top - (height - gripper.pad_size[1] / 2) < LEAST_BITE:
             continue
         taper = np.sqrt(_area(section)) - np.sqrt(_area(at_pad))  # squeezed on a slope, a thing pops out downwards
         firm = (1 - 0.08 * rank) * np.exp(-((taper / TAPER) ** 2))
-        if (pinches := _pinches(section, gripper, turns)) is None:
+        pinches = [_pinches(section, gripper, turns)]
+        if rank < 2 and furthest(section, section) > gripper.max_width:
+            upper = above(points, height - gripper.tip)
+            if len(thin(upper * (1, 1, 0), CELL)) * CELL**2 < FILLED * _area(section):  # the outline spans air
+                pinches[0][3][:] *= FILLED / 2
+            pinches.append(local_pinches(upper, height, gripper, turns))
+        axes, centers, widths, parallel = (np.concatenate(each) for each in zip(*pinches, strict=True))
+        if not len(axes):
             continue
-        axes, centers, widths, parallel = pinches
         yaws = np.tile(np.eye(3), (len(axes), 1, 1, 1, 1))
         yaws[:, 0, 0, :2, :2] = axes.mT
         positions = np.column_stack([centers, np.full(len(centers), height)])[:, None, None] + raised
@@ -114,24 +126,29 @@ def _area(polygon: Array) -> float:
     return float(cv2.contourArea(polygon.astype(np.float32)))
 
 
-def _pinches(section: Array, gripper: Gripper, turns: int) -> tuple[Array, Array, Array, Array] | None:
+def _pinches(section: Array, gripper: Gripper, turns: int) -> tuple[Array, Array, Array, Array]:
     """For each closing direction that fits: its axes as rows, the best centre, the width there, and a score."""
     moments = cv2.moments((section * 1000).astype(np.float32))
     if moments["m00"] < 4:
-        return None
+        return np.empty((0, 2, 2)), np.empty((0, 2)), np.empty(0), np.empty(0)
     middle = np.array([moments["m10"], moments["m01"]]) / moments["m00"] / 1000
     aligned = np.radians(cv2.minAreaRect(section.astype(np.float32))[2])
     yaws = aligned + np.arange(turns) * np.pi / turns
     axes = np.array([[np.cos(yaws), np.sin(yaws)], [-np.sin(yaws), np.cos(yaws)]]).transpose(2, 0, 1).copy()
     best = np.zeros((turns, 4))
-    _best_pinches(best, axes @ (section - middle).T, gripper.pad_size[0] / 2)
+    offsets, half_pad = np.array(OFFSETS), gripper.pad_size[0] / 2
+    narrow, long = sorted(cv2.minAreaRect(section.astype(np.float32))[1])
+    if long > TWINS * narrow and long > gripper.max_width and moments["m00"] / 1e6 > 0.9 * narrow * long:
+        # Two equal boxes that stand flush show no seam. Pads that keep clear of the middle take only one of them.
+        offsets = np.array([-1, 1]) * (half_pad + SEAM)
+    _best_pinches(best, axes @ (section - middle).T, half_pad, offsets)
     fits = (best[:, 3] > 0.25) & (best[:, 2] <= gripper.max_width - SPARE_OPENING)
     axes, best = axes[fits], best[fits]
     return axes, middle + (best[:, None, :2] @ axes)[:, 0], best[:, 2], best[:, 3]
 
 
 @njit(cache=True, error_model="numpy")
-def _best_pinches(best: Array, outlines: Array, half_pad: float) -> None:
+def _best_pinches(best: Array, outlines: Array, half_pad: float, offsets: Array) -> None:
     """Fill `best` (T, 4) with u, v, width and score of the best pinch along u of each convex outline (T, 2, M)."""
     for turn in range(len(outlines)):
         u, v = outlines[turn, 0], outlines[turn, 1]
@@ -139,14 +156,14 @@ def _best_pinches(best: Array, outlines: Array, half_pad: float) -> None:
         for level in v:
             lowest, highest = min(lowest, level), max(highest, level)
         half = min(half_pad, (highest - lowest) / 4)
-        for offset in OFFSETS:
+        for offset in offsets:
             if offset - half < lowest or offset + half > highest:
                 continue
             (a, A), (b, B), (c, C) = _chord(u, v, offset - half), _chord(u, v, offset), _chord(u, v, offset + half)
             skew = max(abs(c - a), abs(C - A)) / (2 * half)
             # Pads that meet a corner have level chords too, but the section falls away to both sides.
             skew += max(0.0, (B - b - (A - a + (C - c)) / 2) / (2 * half) - 0.45) * 2
-            score = math.exp(-((skew / SKEW) ** 2)) * (1 - 12 * abs(offset))
+            score = math.exp(-((skew / SKEW) ** 2)) * (1 - 12 * (abs(offset) - abs(offsets[0])))
             if score > best[turn, 3]:
                 near, far = min(a, b, c), max(A, B, C)
                 best[turn, 0], best[turn, 1], best[turn, 2], best[turn, 3] = (near + far) / 2, offset, far - near, score

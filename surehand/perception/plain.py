@@ -7,12 +7,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from surehand.perception.appearance import SAME_COLOR, main_color, share_of
-from surehand.perception.cloud import BULGE, TOUCHING, Cloud, quantile
+from surehand.perception.cloud import APPENDAGE, BULGE, TOUCHING, Cloud, quantile
 from surehand.perception.facets import Facets
 from surehand.perception.outline import depth_inside
 from surehand.perception.parts import LEVEL, SEAMLESS, Part
 from surehand.perception.pixel_graph import components
-from surehand.perception.splits import APPENDAGE
 from surehand.robot.poses import Array
 
 UNPRINTED = 0.9  # share of a body that must lie on large patches of one colour
@@ -47,8 +46,8 @@ def are_two(plain: Part, other: Part) -> bool:
     lower, upper = sorted((plain, other), key=lambda part: part.cloud.top)
     if quantile(upper.cloud.points[:, 2], 0.05) < quantile(lower.cloud.points[:, 2], 0.95) - TOUCHING / 2:
         return _side_by_side(plain, other)
-    over = max(depth_inside(a.footprint, b.center[:2]), depth_inside(b.footprint, a.center[:2])) > -1.5 * TOUCHING
-    if upper.cloud.top - lower.cloud.top < TOUCHING or not over:
+    over = max(depth_inside(a.footprint, b.center[:2]), depth_inside(b.footprint, a.center[:2])) > -TOUCHING / 2
+    if upper.cloud.top - lower.cloud.top < TOUCHING or not over or upper.cloud.bottom < lower.cloud.top * 0.7:
         return _side_by_side(plain, other)
     if b.printed and (plain.flat or upper.cloud.top - lower.cloud.top < BULGE):  # a package's own panel or lid
         return False
@@ -73,6 +72,7 @@ def _side_by_side(a: Part, b: Part) -> bool:
 
     small, large = sorted((a, b), key=lambda part: part.area)
     # Only flat faces meet without a groove. Where a round thing changes colour it is one thing, as a pen with its cap.
-    flush = a.block and b.block and not (a.flat and b.flat)  # two colours on one plane are print
-    parted = flush or a.border(b) < small.cloud.breadth or a.valley(b) > 2 * SEAMLESS
+    bulky = min(a.cloud.top, b.cloud.top) > 3 * TOUCHING and not (a.flat and b.flat)  # on one plane, colours are print
+    flush = a.block and b.block and bulky
+    parted = flush or a.border(b) < small.cloud.breadth / 2 or a.valley(b) > 2 * SEAMLESS
     return parted and small.cloud.breadth > TOUCHING and apart(small.cloud, large.cloud)

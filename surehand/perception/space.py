@@ -10,11 +10,10 @@ import cv2
 import numpy as np
 
 from surehand.perception.clearance import Clearance
-from surehand.perception.cloud import Cloud, bounds
+from surehand.perception.cloud import APPENDAGE, Cloud, bounds
 from surehand.perception.grasps import SPARE_OPENING
 from surehand.perception.outline import depth_inside, hull
 from surehand.perception.sight import Sight
-from surehand.perception.splits import APPENDAGE
 from surehand.perception.tracks import Track
 from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Grid, Voxels
 from surehand.robot.poses import Array
@@ -155,7 +154,7 @@ class Space:
     def burden_of(self, track: Track) -> Track | None:
         """The object that lies on this one, if any."""
         shape = self.shapes.get(track.id, track.cloud)
-        return next((t for t in self._tracks if t.cloud.diameter > APPENDAGE and t.cloud.rests_on(shape)), None)
+        return next((t for t in self._tracks if t.cloud.burdens(shape)), None)
 
     def own(self, track: Track) -> Array:
         """The voxels that lifting an object would empty."""

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from surehand.perception.cloud import CROWN, Cloud, above, quantile
+from surehand.perception.cloud import APPENDAGE, CROWN, Cloud, above, quantile
 from surehand.perception.depth import Surface, nearest_pixels, noise_allowance
 from surehand.perception.outline import hull
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, lengths, unit
 
-APPENDAGE = 0.035  # metres; a neck, a knob or a handle is made for fingers to close round, and is narrower
 FEWEST_POINTS = 80
 WAIST, SLOT = 0.62, 0.004  # the share of its width to which an outline narrows between two bodies; metres a step
 NOTCH = 0.0045  # metres round the mouth of a waist that are free of points

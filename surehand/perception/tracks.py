@@ -4,23 +4,22 @@ import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from surehand.perception.appearance import color_features, likeness
-from surehand.perception.cloud import Cloud
+from surehand.perception.association import NEAR, SHARED, another_side, look_different, shared_points
+from surehand.perception.cloud import ALIKE, APPENDAGE, Cloud
 from surehand.perception.depth import nearest_pixels
-from surehand.perception.outline import depth_inside
 from surehand.perception.resolution import standard_pixels
-from surehand.perception.splits import APPENDAGE, RAISED, hangs
+from surehand.perception.splits import RAISED, hangs
 from surehand.perception.view import Glance, View
 from surehand.robot.poses import Array
 
-NEAR = 0.007  # metres within which two views' points are the same surface
 SEEN_THROUGH = 0.012  # metres that a ray must pass beyond a point to prove it gone
 MOVED = 0.35  # share of an object's points that must be gone for it to have moved
 SWAPPED = 0.3  # `likeness` of what was seen in a place to what is seen there now, below which it is another object
 COMPARED = 30  # points that must show for their colours to be compared
-FACE = 0.008  # metres; a thinner cloud is a top seen from straight above, with its sides unseen
-WALL = 0.012  # metres from a cover's outline within which a point is on its wall
+LABEL = 0.005  # metres of breadth; a thinner cloud may be a label that was taken for a segment
 BETTER = 1.3  # a repeat of a viewpoint replaces the first only if it shows this many times the pixels
 
 
@@ -76,44 +75,60 @@ class Tracks:
 
     def update(self, view: View) -> list[Track]:
         """Match the view's segments to tracks. Returns the tracks that it shows to have left their place."""
-        gone, known = self._drop_seen_through(view), self._count
+        gone = self._drop_seen_through(view)
         pixels = np.bincount(view.labels[view.labels > 0])
+        self._part_merged(view)
+        known = set(self.by_id)
         for label, cloud in sorted(view.clouds.items(), key=lambda item: -pixels[item[0]]):
-            others = (track for track in self.by_id.values() if track.id <= known)
-            matches = [track for track in others if _same_object(cloud, track.cloud) or _is_wall(cloud, track)]
-            if any(
-                a.cloud.rests_on(b.cloud) and a.cloud.diameter > APPENDAGE
-                for a, b in itertools.permutations(matches, 2)
-            ):
-                continue  # from here a stack looks like one thing; an earlier view knew better
-            if new := not matches:
-                self._count += 1
-                matches = [self.by_id.setdefault(self._count, Track(self._count, cloud))]
-            # A segment that spans several tracks shows that they were pieces of one thing.
-            track, *pieces = sorted(matches, key=lambda track: -len(track.cloud.points))
-            pieces = [piece for piece in pieces if _is_piece(piece.cloud, cloud)]
-            if new or track.disturbed:
+            matches = _matches(cloud, [track for track in self.by_id.values() if track.id in known])
+            track, *pieces = matches or [self._start(cloud)]
+            if any(_are_two(a.cloud, b.cloud) for a, b in itertools.combinations(matches, 2)):
+                continue  # from here two things look like one; an earlier view knew better
+            # Otherwise a segment that spans several tracks shows that they were pieces of one thing.
+            if track.disturbed:
                 track.cloud = cloud
-            else:
+            elif matches:
                 track.cloud = Cloud.union([track.cloud, cloud, *(piece.cloud for piece in pieces)])
-            for sighting in (
-                *(s for piece in pieces for s in piece.sightings),
-                Sighting(view, label, standard_pixels(int(pixels[label]), view.frame)),
-            ):
-                track.sighted(sighting)
             for piece in pieces:
+                for sighting in piece.sightings:
+                    track.sighted(sighting)
                 track.covered |= piece.covered
                 del self.by_id[piece.id]
+            track.sighted(Sighting(view, label, standard_pixels(int(pixels[label]), view.frame)))
             track.seen_at, track.disturbed = view.frame.time, False
             track.hanging = track.hanging or hangs(track.cloud, view.working, view.working_surface)
+        for track in [track for track in self.by_id.values() if not track.sightings]:
+            del self.by_id[track.id]
         self._note_lids()
         return gone
 
+    def _start(self, cloud: Cloud) -> Track:
+        self._count += 1
+        return self.by_id.setdefault(self._count, Track(self._count, cloud))
+
+    def _part_merged(self, view: View) -> None:
+        """Where this view shows two things in the place of one track, give each its share of the track's points."""
+        for track in list(self.by_id.values()):
+            near = (cloud for cloud in view.clouds.values() if cloud.within_reach(track.cloud))
+            within = [cloud for cloud in near if cloud.share_near(track.cloud, NEAR) > SHARED]
+            if len(within) < 2 or track.disturbed:
+                continue
+            main, *others = sorted(within, key=lambda cloud: -len(cloud.points))
+            if not (others := [cloud for cloud in others if look_different(cloud, main)]):
+                continue
+            parts = [main, *others]
+            nearest = np.argmin([KDTree(part.points).query(track.cloud.points)[0] for part in parts], axis=0)
+            shares = [Cloud.union([part, track.cloud.only(nearest == index)]) for index, part in enumerate(parts)]
+            track.cloud = shares[0]
+            track.sightings, track.covered = [], set()  # the grounder was shown both things at once
+            for share in shares[1:]:
+                self._start(share)
+
     def _note_lids(self) -> None:
         raised = (track.cloud for track in self.by_id.values() if track.cloud.bottom > RAISED)
-        lids = [cloud for cloud in raised if cloud.breadth > APPENDAGE]  # a thinner one may be a label
+        lids = [cloud for cloud in raised if cloud.breadth > LABEL]
         for track in self.by_id.values():
-            if any(lid.rests_on(track.cloud) for lid in lids):
+            if any(lid.burdens(track.cloud) for lid in lids):
                 track.covered.update(track.sightings)
 
     def _drop_seen_through(self, view: View) -> list[Track]:
@@ -148,25 +163,21 @@ def _seen_through(cloud: Cloud, glance: Glance) -> Array | None:
     return None if likeness(cloud.colors[order[first]], now) < SWAPPED else through
 
 
-def _same_object(a: Cloud, b: Cloud) -> bool:
-    if not a.within_reach(b):
-        return False
-    small, large = sorted((a, b), key=lambda cloud: len(cloud.points))
-    shared = small.share_near(large, NEAR)
-    if not a.same_color(b):
-        return shared > 0.8 or (small.could_be_print_on(large) and shared > 0.3)
-    scrap = small.diameter < APPENDAGE and shared > 0
-    capped = any(top.top - top.bottom < FACE and top.stands_over(foot) for top, foot in ((a, b), (b, a)))
-    return shared > 0.4 or scrap or capped or a.nests_with(b) or a.encloses(b) or b.encloses(a)
+def _matches(cloud: Cloud, tracks: list[Track]) -> list[Track]:
+    """The tracks that a segment shows, the likeliest first."""
+    shared = {track: shared_points(cloud, track.cloud) for track in tracks if cloud.within_reach(track.cloud)}
+    ranked = sorted(shared, key=lambda track: (-shared[track], -len(track.cloud.points)))
+    sure = [track for track in ranked if shared[track]]
+    guessed = [track for track in ranked[len(sure) :] if another_side(cloud, track.cloud, track.hollow)]
+    if not (found := sure + guessed):
+        return []
+    # A scrap that touches two things does not join them, and a guess joins only what looks alike.
+    if cloud.diameter < APPENDAGE:
+        return found[:1]
+    return [found[0], *(t for t in found[1:] if shared[t] or likeness(t.cloud.colors, found[0].cloud.colors) > ALIKE)]
 
 
-def _is_wall(cloud: Cloud, cover: Track) -> bool:
-    """Whether a segment is a side of this cover. As a track of its own it would pass for a solid that fills it."""
-    if not (cover.hollow and cloud.same_color(cover.cloud) and cover.cloud.stands_over(cloud)):
-        return False
-    return bool(np.mean(depth_inside(cover.cloud.footprint, cloud.points[:, :2]) < WALL) > 0.8)
-
-
-def _is_piece(piece: Cloud, whole: Cloud) -> bool:
-    """Whether the segment `whole` covers a track, and does not merely touch it as a scrap may."""
-    return whole.diameter >= APPENDAGE and (piece.same_color(whole) or piece.could_be_print_on(whole))
+def _are_two(a: Cloud, b: Cloud) -> bool:
+    if a.burdens(b) or b.burdens(a):
+        return True
+    return min(a.diameter, b.diameter) > APPENDAGE and look_different(a, b) and not a.nests_with(b)
