@@ -9,7 +9,6 @@ SYNONYMS = {"block": "box", "cube": "box", "carton": "box", "tin": "can", "cup":
 ANY_KIND = ("object", "thing", "item", "one")
 COLORS = ("red", "green", "blue", "yellow", "orange", "purple", "white", "black", "grey", "brown", "pink")
 WEIGHTS = {"full": "full", "heavy": "full", "filled": "full", "empty": "empty"}
-FULL_DENSITY = 400.0  # kg a cubic metre of bounding box; a denser container is full, a lighter one empty
 EXAMPLE = "Say something like 'put the red can in the bin'."
 
 _VERB = r"(?:put|place|move|drop|pick ?up|pick|fetch|get|take|grab|bring)(?: me)?"

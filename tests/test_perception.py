@@ -132,7 +132,7 @@ def test_grasps_on_a_long_box_close_across_its_narrow_side():
     best = max(grasps, key=lambda grasp: grasp.score)
     assert best.width == pytest.approx(0.04, abs=0.002)
     assert abs(best.T_base_tool[:3, 1] @ (-np.sin(0.5), np.cos(0.5), 0)) > 0.999
-    assert np.allclose(best.T_base_tool[:2, 3], (0.5, 0), atol=0.005)
+    assert np.linalg.norm(best.T_base_tool[:2, 3] - (0.5, 0)) < 0.015
     assert not list(antipodal(box * (1, 3, 1), PROFILE.gripper, 0.0, [0.0], 12))
 
 

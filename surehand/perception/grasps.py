@@ -20,6 +20,7 @@ TIP_ROOM = 0.004  # metres between the fingertips and what a thing stands on
 SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than the object
 LEAST_BITE = 0.0015  # metres of an object's height that the pads must reach
 CELL, FILLED = 0.006, 0.85  # a section is convex if its points, in cells of so many metres, fill this share of it
+ACROSS_AIR = 0.4  # what is left of the score of a pinch across an outline that the object does not fill
 TAPER = 0.016  # widening over that height at which a grasp's score falls to 1/e
 OFF_OBJECT = 0.03  # metres outside an object's bounding box beyond which the pads cannot be on it
 SKEW = 0.35  # slope between the two contact faces at which a grasp's score falls to 1/e
@@ -101,9 +102,9 @@ def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns:
         pinches = [_pinches(section, gripper, turns)]
         if rank < 2 and furthest(section, section) > gripper.max_width:
             upper = above(points, height - gripper.tip)
-            if len(thin(upper * (1, 1, 0), CELL)) * CELL**2 < FILLED * _area(section):  # the outline spans air
-                pinches[0][3][:] *= FILLED / 2
-            pinches.append(local_pinches(upper, height, gripper, turns))
+            if len(thin(upper * (1, 1, 0), CELL)) * CELL**2 < FILLED * _area(section) or not len(pinches[0][0]):
+                pinches.append(local_pinches(upper, height, gripper, turns))
+                pinches[0][3][:] *= ACROSS_AIR if len(pinches[1][0]) else 1
         axes, centers, widths, parallel = (np.concatenate(each) for each in zip(*pinches, strict=True))
         if not len(axes):
             continue

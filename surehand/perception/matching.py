@@ -8,13 +8,14 @@ import numpy as np
 from scipy.special import expit, logit
 
 from surehand.errors import InputError
-from surehand.instruction import COLORS, FULL_DENSITY, Query
+from surehand.instruction import COLORS, Query
 from surehand.perception import labels
 from surehand.perception.attempts import Held
 from surehand.perception.grounding import ClipGrounder, Grounder, doubted
 from surehand.perception.identity import CAUTIOUS, Reading, maps_of, score_cues
 from surehand.perception.portrait import clarity_of, worth
 from surehand.perception.recognition import SUREST, Embedder, Recogniser
+from surehand.perception.resolution import standard_pixels
 from surehand.perception.solids import is_misshapen
 from surehand.perception.space import Space
 from surehand.perception.tracks import Sighting, Track
@@ -32,7 +33,8 @@ ANY_SHAPE = 0.12  # the least chance that such a thing, if of the right colour, 
 COVERED_VIEW = 0.05  # what such a sighting counts for beside one that shows the top
 NO_SIDES = (np.empty((0, 3)), np.empty((0, 3)))
 UNSEGMENTED = 400  # pixels of foreground that are worth judging although no object was found in them
-WEIGHT_SHARPNESS = 6.0  # log-odds for each factor of e between a density and `FULL_DENSITY`
+HALF_FULL = 1000 * np.pi / 4 / 2  # kg a cubic metre of bounding box that a round container has, half full of water
+WEIGHT_SHARPNESS = 6.0  # log-odds for each factor of e between a density and `HALF_FULL`
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +151,7 @@ class Matcher:
             label = odds if pixels else None
             sides = sides if pixels else labels.unseen_sides(track.cloud, shape, base)
         if query.weight and track.density is not None:
-            full = WEIGHT_SHARPNESS * np.log(max(track.density, 1.0) / FULL_DENSITY)
+            full = WEIGHT_SHARPNESS * np.log(max(track.density, 1.0) / HALF_FULL)
             weight = float(np.clip(full if query.weight == "full" else -full, -8, 8))
         return Match(track, query, readings, label, sides, weight, eliminated, novelty)
 
@@ -197,7 +199,7 @@ class Matcher:
         """The pixels of label in a sighting (0 for none), and the log-odds that it has this colour."""
         if (sighting, color) not in self._prints:
             view, patch, found = sighting.view, labels.print_on(sighting), (0, 0.0)
-            pixels = int(patch.sum())
+            pixels = standard_pixels(int(patch.sum()), view.frame)
             if pixels >= PLAIN_PRINT or (pixels >= FAINT_PRINT and self._read(view, "label")[sighting.label] > -1.5):
                 mask = view.labels[None] == sighting.label
                 novelty = [self._novelty(view)[sighting.label]]

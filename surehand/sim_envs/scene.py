@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from surehand.errors import InputError, describe, pick, unknown
-from surehand.instruction import ANY_KIND, FULL_DENSITY, SYNONYMS, Query, parse
+from surehand.instruction import ANY_KIND, SYNONYMS, Query, parse
 from surehand.robot.poses import Array, invert, transform, yawed
 from surehand.robot.record import Record, Vec3
 from surehand.sim_envs import scene_values as values
@@ -20,6 +20,7 @@ from surehand.sim_envs.mesh_file import MeshSource, mesh_part
 from surehand.sim_envs.scene_values import Angle, Direction, Extents, Flag, Name, Rgb, Share, Spot
 from surehand.sim_envs.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part, turned
 
+FULL_DENSITY = 400.0  # kg a cubic metre of bounding box; a denser container is full, a lighter one empty
 DENSITY = 450.0  # kg a cubic metre of bounding box, when a scene gives no mass
 UNNAMED_KIND = ANY_KIND[0]  # of a mesh that gives none
 
