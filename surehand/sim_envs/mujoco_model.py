@@ -49,13 +49,13 @@ def object_body(index: int) -> str:
     return f"object/{index}"
 
 
-def build_model(profile: Profile, scene: Scene) -> mujoco.MjModel:
+def build_spec(profile: Profile, scene: Scene) -> mujoco.MjSpec:
     """The actuators are the arm's joints in the profile's order, then the two fingers."""
     spec = _driven_robot(profile).copy()
     _add_cell(spec, profile, scene)
     for index, placed in enumerate(scene.placed()):
         add_object(spec, object_body(index), placed)
-    return spec.compile()
+    return spec
 
 
 def set_options(spec: mujoco.MjSpec) -> None:

@@ -10,7 +10,7 @@ from surehand.robot.model import placement
 from surehand.robot.poses import Array, from_rotation
 from surehand.robot.profile import Profile
 from surehand.sim_envs.mujoco_camera import Camera
-from surehand.sim_envs.mujoco_model import FINGER_DAMPING, SERVO_LAG, TIMESTEP, build_model, object_body
+from surehand.sim_envs.mujoco_model import FINGER_DAMPING, SERVO_LAG, TIMESTEP, build_spec, object_body
 from surehand.sim_envs.scene import Scene
 from surehand.sim_envs.world import TICK, Body, Rendering
 
@@ -20,7 +20,7 @@ STEPS = round(TICK / TIMESTEP)
 
 class MujocoWorld:
     def __init__(self, scene: Scene, profile: Profile) -> None:
-        self._model = model = build_model(profile, scene)
+        self._model = model = build_spec(profile, scene).compile()
         self._camera = cache(lambda: Camera(model, scene))  # built at the first picture, and shared by forks
         self._hold(mujoco.MjData(model))
         self._arm = np.array([model.joint(joint.name).qposadr[0] for joint in profile.joints])
