@@ -26,6 +26,8 @@ class Replay:
     """The run's own tools, as module:name,module:name. A record never loads code by itself."""
     grounder: str | None = None
     """The run's grounder if it was not the embedded one, or another to try on its frames."""
+    taught: Path | None = None
+    """The run's folder of taught parts, or another."""
     segmenter: str | None = None
     """The run's own segmenter, or another, as module:name."""
     grasps: str | None = None
@@ -45,6 +47,7 @@ class Replay:
                 grasps=self.grasps,
                 segmenter=self.segmenter,
                 grounder=self.grounder,
+                taught=self.taught,
                 tools=names(self.tools),
                 on_call=lambda call: print(call.narrate(), flush=True),
             )
