@@ -47,6 +47,8 @@ class Evidence:
     """The factor that is zero because a delivery has no grasp or no path yet."""
     odds: tuple[float, ...] | None = None
     """Each object's log-odds by the grounder's identity map, the best first. None with the embedded model."""
+    unsearched: bool = False
+    """A look that can be made would show a place that could hold the target."""
 
 
 def evidence_in(situation: Situation, registry: Registry) -> Evidence:
@@ -65,16 +67,12 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
         stages = grasp_features(situation, situation.matches[0], pick)
     # After touching what it took for the target, the controller cannot honestly say that there is none.
     may_be_absent = belief.held is None and not any(attempt.on_target for attempt in belief.inquiry.attempts)
-    may_be_absent = may_be_absent and not _can_search_further(situation, registry)
+    unsearched = may_be_absent and _can_search_further(situation, registry)
     outlook, odds = outlook_features(situation, search), situation.odds if belief.matcher.mapped else None
-    return Evidence(search, stages, outlook, target is not None, may_be_absent, lacking, odds)
+    return Evidence(search, stages, outlook, target is not None, may_be_absent, lacking, odds, unsearched)
 
 
 def _can_search_further(situation: Situation, registry: Registry) -> bool:
-    """Whether a look that can be made would show a place that could hold the target.
-
-    The fitted odds say how often the tasks hide things in tight places. A user's table need not follow them.
-    """
     if situation.target is not None and situation.matches[0].fit > PLAINLY:
         return False
     look, room = next((tool for tool in registry if tool.name == "Look"), None), situation.space.hiding.sum()

@@ -25,6 +25,14 @@ HIDING, NAMING = ("occlusion", "beneath"), ("identity", "intent")
 
 
 def whereabouts(evidence: Evidence, model: "Solvability") -> Where:
+    where = _as_fitted(evidence, model)
+    if not evidence.unsearched or where["hidden"] > where["nowhere"]:
+        return where
+    # The fit says how seldom the tasks hide things in tight places. A user's table need not follow them.
+    return where | dict.fromkeys(("hidden", "nowhere"), (where["hidden"] + where["nowhere"]) / 2)
+
+
+def _as_fitted(evidence: Evidence, model: "Solvability") -> Where:
     """The search head was fitted to the embedded model's readings. Other grounders have an identity map instead."""
     if evidence.odds is None:
         return _within_reading(_within_weighing(model.where(evidence.search), evidence.search), evidence.search)
