@@ -36,7 +36,7 @@ class CalibrateGrounder:
         from surehand.perception.grounders import make_grounder
         from surehand.perception.grounding import ClipGrounder
         from surehand.sim_envs.object_set import read_objects
-        from surehand.training.identity import collect, fit_maps, held_out_quality
+        from surehand.training.identity import collect, fit_maps, held_out_quality, with_cohort
 
         if not 1 <= self.scenes <= MOST_SCENES:
             raise InputError(f"--scenes must be from 1 to {MOST_SCENES}, not {self.scenes}.")
@@ -49,9 +49,10 @@ class CalibrateGrounder:
             path = identity.path_of(key, self.out or identity.users_folder())
             prepare_folder(path.parent, [path.name], self.overwrite)
             examples = collect(self.grounder, objects, self.scenes, self.lessons, self.workers)
+            examples, cohort = with_cohort(grounder, examples)
             maps, quality = fit_maps(examples), held_out_quality(examples)
             about = {"grounder": self.grounder, "objects": objects.digest, "scenes": self.scenes, "held_out": quality}
-            identity.save_maps(path, maps, about)
+            identity.save_maps(path, maps, about, cohort)
             print("Readings at 95% or surer, for names that the fit had not seen:")
             for kind, shares in quality.items():
                 print(f"  {kind}: " + ", ".join(f"{name.replace('_', ' ')} {x:.1%}" for name, x in shares.items()))

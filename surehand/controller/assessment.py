@@ -243,7 +243,7 @@ def priced(options: list[Option], model: "Solvability", evidence: Evidence, fact
         return []
     features, p_int = factors | evidence.outlook, math.prod(factors.values())
     where = None if evidence.odds is None else whereabouts(evidence, model)
-    fitted = [option.reveals if where is None else left_to_the_fit(option.reveals, where) for option in options]
+    fitted = [option.reveals if where is None else left_to_the_fit(option.reveals, where, p_int) for option in options]
     trust = (TWIN_VIEWS if features["twins"] else 1.0) * VAIN_VIEW ** features["vain_views"]
     filled = []
     for option, gain in zip(options, model.gains(features, p_int, fitted), strict=True):

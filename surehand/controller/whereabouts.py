@@ -19,7 +19,8 @@ DENSITY_ERROR = 0.12  # one sigma of the log of a measured density, for a thing 
 BENEFIT = 1.0  # log-odds by which the fitted search may be surer of an object than the reading of its looks is
 MOST_HIDDEN = 0.9  # however much room there is to hide in, a plain match in view is still believed
 PAYS = 0.8  # share of a doubt that is expected to turn into `p_int` once a call has settled it
-SETTLED = 0.7  # the probability from which an object is worth calls that only prepare its grasp
+SETTLED = 0.8  # the probability from which an object is worth calls that only prepare its grasp
+FAIR_GRASP = 0.7  # the chance that a pick works, from which trying it is the cheapest way to find out
 FOR_THE_GRASP = ("depth", "grasp", "touch", "room")
 HIDING, NAMING = ("occlusion", "beneath"), ("identity", "intent")
 
@@ -50,9 +51,10 @@ def gain_of(reveals: Mapping[str, float], where: Where) -> float:
     return PAYS * sum(doubt * max(reveals.get(name, 0.0) for name in names) for names, doubt in doubts)
 
 
-def left_to_the_fit(reveals: Mapping[str, float], where: Where) -> dict[str, float]:
+def left_to_the_fit(reveals: Mapping[str, float], where: Where, p_int: float) -> dict[str, float]:
     """The part of what an option reveals that `gain_of` does not price, and that could matter yet."""
-    idle = (*HIDING, *NAMING, *(FOR_THE_GRASP if where["this"] < SETTLED else ()))
+    grasp_matters = where["this"] >= SETTLED and p_int < FAIR_GRASP * where["this"]
+    idle = (*HIDING, *NAMING, *(() if grasp_matters else FOR_THE_GRASP))
     return {name: share for name, share in reveals.items() if name not in idle}
 
 

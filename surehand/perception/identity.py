@@ -9,16 +9,18 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 from platformdirs import user_data_path
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from scipy.special import expit, logit
 
 from surehand.errors import InputError, describe
-from surehand.files import WEIGHTS, read_versioned, write_atomically
+from surehand.files import WEIGHTS, read_bytes, read_versioned, write_atomically
 from surehand.robot.poses import Array
 
 FORMAT = 1
 SHIPPED = WEIGHTS / "identity"
+COHORT = ".safetensors"  # the suffix of the file that lies beside a grounder's maps
 SUREST_ODDS = 7.0  # log-odds; a few dozen objects cannot bear out a map that is surer than 1 in 1,000
 TWINS = 0.05  # the prior odds that a second object fits the words too
 FIX = "Make it again with `surehand calibrate grounder`."
@@ -96,6 +98,17 @@ def maps_of(grounder: object) -> dict[str, IdentityMap]:
     return {kind: each for maps in found for kind, each in maps.items()}
 
 
+def cohort_of(grounder: object) -> Array | None:
+    """(N, D) embeddings of assorted objects that were stored with a grounder's maps, if any."""
+    paths = [path_of(key_of(grounder), folder).with_suffix(COHORT) for folder in (users_folder(), SHIPPED)]
+    if (path := next((path for path in paths if path.is_file()), None)) is None:
+        return None
+    try:
+        return safetensors.numpy.load(read_bytes(path))["embeddings"].astype(np.float32)
+    except (KeyError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged ({error}). {FIX}") from None
+
+
 def users_folder() -> Path:
     return user_data_path("surehand") / "identity"
 
@@ -105,10 +118,14 @@ def path_of(digest: str, folder: Path) -> Path:
     return folder / f"{hashlib.sha256(digest.encode()).hexdigest()[:16]}.json"
 
 
-def save_maps(path: Path, maps: Mapping[str, IdentityMap], about: Mapping[str, object]) -> None:
+def save_maps(
+    path: Path, maps: Mapping[str, IdentityMap], about: Mapping[str, object], cohort: Array | None = None
+) -> None:
     """`about` tells people how the maps were made."""
     weights = {kind: {name: round(value, 4) for name, value in each.weights.items()} for kind, each in maps.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
+    if cohort is not None:
+        write_atomically(path.with_suffix(COHORT), safetensors.numpy.save({"embeddings": cohort.astype(np.float16)}))
     write_atomically(path, json.dumps({"version": FORMAT, "maps": weights, "about": about}, indent=1) + "\n")
 
 

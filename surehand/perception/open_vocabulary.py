@@ -16,7 +16,7 @@ from surehand.perception.cutout import cutout
 from surehand.perception.encoder import Encoder
 from surehand.perception.exposure import brightened
 from surehand.perception.grounding import checked_masks
-from surehand.perception.identity import Reading, score_cues
+from surehand.perception.identity import Reading, cohort_of, score_cues
 from surehand.perception.novelty import camera_failed
 from surehand.perception.portrait import Portrait
 from surehand.robot.frame import Frame
@@ -43,6 +43,8 @@ class _Field:
     """The share of each everyday thing in the phrase's expected size."""
     familiar: float
     """0 for an everyday name, and down to -1 for one unlike them all. A model's "no" to a rare name says little."""
+    attraction: float
+    """As `attraction_of`, for the stored cohort; 0 without one."""
     colors: Array
     """(C, D) the phrase in its own colour and then in the others; no rows if it names none."""
 
@@ -60,6 +62,7 @@ class OpenClipGrounder:
         self.name, self.others, self.encoder = str(model), tuple(others), Encoder(model, device)
         self.map_key = self.encoder.digest
         """Its identity maps hold whatever the `others`."""
+        self._cohort = cohort_of(self)
         self._fields: dict[str, _Field] = {}
 
     def __deepcopy__(self, memo: object) -> "OpenClipGrounder":
@@ -114,9 +117,22 @@ class OpenClipGrounder:
             "margin*familiar": margin * field.familiar,
             "whole": whole,
             "margin*whole": margin * whole,
+            "attraction": field.attraction,
             "recognised": float(logits[field.rivals].max() - logits.mean()),
         }
         return [Reading("words", cues, float(self._color_fit(embedding, field)[0]))]
+
+    def attraction_of(self, words: str, cohort: Array) -> float:
+        """The margin that a fifth of assorted objects reach for these words. Some names draw every plain thing."""
+        field = self._field(words)
+        return self._attraction(cohort, field.texts, field.fitting, field.rivals)
+
+    def _attraction(self, cohort: Array | None, texts: Array, fitting: Array, rivals: Array) -> float:
+        if cohort is None or not len(texts):
+            return 0.0
+        logits = self._logits(cohort, texts)
+        margins = logsumexp(logits[:, fitting], axis=1) - logsumexp(logits[:, rivals], axis=1)
+        return float(np.quantile(margins, 0.8).clip(-WIDEST_MARGIN, WIDEST_MARGIN))
 
     def _color_fit(self, embeddings: Array, field: _Field) -> Array:
         """(N,): 1 where no other colour suits the phrase better, and less by as much as one does."""
@@ -143,6 +159,7 @@ class OpenClipGrounder:
                 rivals=group >= 2,
                 size_weights=_size_weights(kinship, (*contest.fitting, *contest.broader)),
                 familiar=max(-1.0, (float(kinship.max()) - 1) / UNFAMILIAR_NAME),
+                attraction=self._attraction(self._cohort, texts, group == 0, group >= 2),
                 colors=self._texts(contest.colored),
             )
         return self._fields[words]

@@ -16,7 +16,7 @@ from surehand.robot.poses import Array, lengths, unit
 MOST_DOUBTFUL = 3  # objects that get views of their own
 ELEVATIONS, AZIMUTHS = np.radians([35, 60]), np.arange(6) * np.pi / 3
 FILL = 0.6  # share of the picture's height that an object should span
-HAND_ROOM = 0.1  # metres between the fingertips and the object
+HAND_ROOM = 0.05  # metres between the fingertips and the object
 SAMPLES = 16  # points of an object whose lines of sight are tested
 SAME_SIDE = np.cos(np.radians(45))  # a view this near to an earlier direction shows no new side
 # A view helps only if it would be this share of all that is then known of the object. Two or three close ones use

@@ -32,8 +32,8 @@ TASKS, CLOSE_LOOKS = ("clear", "occluded"), 2
 ONE_OBJECT = 0.7  # share of a track's pixels that must lie on one true object; a mixture has no true name
 PRIOR_ODDS = 0.6  # that one given object is the target, against none: 3 to 1 that it is there, among 5 or so objects
 MATCHES_SHARE = 0.2  # of the weight in the fit, so that a missed match counts for as much as it costs
-SPREAD = 0.3  # prior standard deviation of a weight, for each standard deviation of its cue and each 100 examples
-PHOTOS = 5
+SPREAD, INDEPENDENT = 1.5, 400  # the prior sigma of a weight on a standardised cue; what the examples are worth in all
+PHOTOS, COHORT_SIZE = 5, 200
 FEWEST_NAMES = 4  # and so many folds of the cross-validation
 SURE = 3.0  # log-odds, or 95%
 
@@ -44,6 +44,7 @@ class Example:
     clarity: float
     words: str
     true: bool
+    embedding: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,23 @@ def examples_of(
             continue
         *_, portrait = matcher.recogniser.portraits(track, base)
         readings = matcher.recogniser.read(portrait, words)
-        yield Example(max(readings, key=lambda r: r.cues.get("similarity", 0)), portrait.clarity, words, words in true)
+        best = max(readings, key=lambda reading: reading.cues.get("similarity", 0))
+        yield Example(best, portrait.clarity, words, words in true, portrait.embedding)
+
+
+def with_cohort(grounder: Grounder, examples: Sequence[Example]) -> tuple[list[Example], Array | None]:
+    """A sample of the objects' embeddings, and the examples with each phrase's attraction measured on that sample."""
+    if not isinstance(grounder, OpenClipGrounder) or not examples:
+        return list(examples), None
+    embeddings = np.unique(np.array([e.embedding for e in examples if e.words == examples[0].words]), axis=0)
+    cohort = np.random.default_rng(0).permutation(embeddings)[:COHORT_SIZE].astype(np.float16).astype(np.float32)
+    attraction = {words: grounder.attraction_of(words, cohort) for words in {example.words for example in examples}}
+
+    def measured(example: Example) -> Example:
+        cues = example.reading.cues | {"attraction": attraction[example.words]}
+        return replace(example, reading=replace(example.reading, cues=cues))
+
+    return [measured(example) if example.reading.kind == "words" else example for example in examples], cohort
 
 
 def fit_maps(examples: Sequence[Example]) -> dict[str, IdentityMap]:
@@ -142,7 +159,7 @@ def _fit(examples: Sequence[Example]) -> IdentityMap:
     table = np.array([[row[name] for name in names] for row in rows])
     repeats = np.where(true, max(1, round(MATCHES_SHARE / (1 - MATCHES_SHARE) * np.sum(~true) / true.sum())), 1)
     table, true = table.repeat(repeats, axis=0), true.repeat(repeats)
-    spreads = SPREAD * np.sqrt(100 / len(true)) * 10 / np.maximum(table.std(axis=0), 0.01)
+    spreads = SPREAD * np.sqrt(INDEPENDENT / len(true)) / np.maximum(table.std(axis=0), 0.01)
     fitted = Correction.fit(np.full(len(true), 0.5), table, true, np.minimum(spreads, 10), np.inf)
     weights = dict(zip(names, fitted.weights, strict=True))
     weights["bias"] += float(np.log(PRIOR_ODDS * np.sum(~true) / true.sum()))
