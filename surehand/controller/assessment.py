@@ -248,7 +248,7 @@ def priced(options: list[Option], model: "Solvability", evidence: Evidence, fact
     filled = []
     for option, gain in zip(options, model.gains(features, p_int, fitted), strict=True):
         gain *= trust if option.reveals.keys() <= {*NAMES} else 1.0
-        gain = gain if where is None else min(gain + gain_of(option.reveals, where), 1 - p_int)
+        gain = gain if where is None else min(gain + gain_of(option.reveals, where, evidence.may_be_absent), 1 - p_int)
         filled.append(option if option.gain is not None else replace(option, gain=gain))
     return sorted(filled, key=worth, reverse=True)
 

@@ -21,6 +21,7 @@ MOST_HIDDEN = 0.9  # however much room there is to hide in, a plain match in vie
 PAYS = 0.8  # share of a doubt that is expected to turn into `p_int` once a call has settled it
 SETTLED = 0.8  # the probability from which an object is worth calls that only prepare its grasp
 FAIR_GRASP = 0.7  # the chance that a pick works, from which trying it is the cheapest way to find out
+WORTH_UNCOVERING = 0.15  # the probability from which an object is worth taking another off
 FOR_THE_GRASP = ("depth", "grasp", "touch", "room")
 HIDING, NAMING = ("occlusion", "beneath"), ("identity", "intent")
 
@@ -43,18 +44,19 @@ def _as_fitted(evidence: Evidence, model: "Solvability") -> Where:
     return _within_weighing(where | {"hidden": unseen * hidden, "nowhere": unseen * (1 - hidden)}, evidence.search)
 
 
-def gain_of(reveals: Mapping[str, float], where: Where) -> float:
+def gain_of(reveals: Mapping[str, float], where: Where, may_be_absent: bool) -> float:
     """The rise in `p_int` to expect from finding and naming the target, where an identity map gives the odds."""
     naming = 1 - where["hidden"] - max(where["this"], where["nowhere"])
-    # A find may still be doubtful, and a doubtful object may yet prove to be the target: so each doubt counts twice.
-    doubts = ((HIDING, where["hidden"]), (NAMING, min(2 * naming, 1 - where["this"])))
+    # Settling which object is meant raises the leading answer by about twice the share that the others hold.
+    doubts = ((HIDING, where["hidden"] + (0.0 if may_be_absent else where["nowhere"])), (NAMING, min(2 * naming, 1 - where["this"])))
     return PAYS * sum(doubt * max(reveals.get(name, 0.0) for name in names) for names, doubt in doubts)
 
 
 def left_to_the_fit(reveals: Mapping[str, float], where: Where, p_int: float) -> dict[str, float]:
     """The part of what an option reveals that `gain_of` does not price, and that could matter yet."""
     grasp_matters = where["this"] >= SETTLED and p_int < FAIR_GRASP * where["this"]
-    idle = (*HIDING, *NAMING, *(() if grasp_matters else FOR_THE_GRASP))
+    idle = [*HIDING, *NAMING, *(() if grasp_matters else FOR_THE_GRASP)]
+    idle += ["burden"] if where["this"] < WORTH_UNCOVERING * (1 - where["hidden"]) else []
     return {name: share for name, share in reveals.items() if name not in idle}
 
 

@@ -105,20 +105,21 @@ class OpenClipGrounder:
         if not len(field.texts):  # only a colour was named
             colors = self._logits(embedding, field.colors)[0]
             return [Reading("score", score_cues(float(colors[0] - logsumexp(colors[1:]))))]
-        logits, sizes = self._logits(embedding, field.texts)[0], _size_fits(field.sizes, portrait)
+        logits, sizes = self._logits(np.vstack([embedding, portrait.embeddings]), field.texts), _size_fits(field.sizes, portrait)
         sizes[0] = logsumexp(_size_fits(_everyday_sizes(), portrait), b=field.size_weights)
         sizes = np.logaddexp(sizes + np.log1p(-ODD_SIZE), np.log(ODD_SIZE))
 
-        lead = logsumexp((logits + sizes)[field.fitting]) - logsumexp((logits + sizes)[field.rivals])
-        margin, whole = float(np.clip(lead, -WIDEST_MARGIN, WIDEST_MARGIN)), portrait.whole - 1
+        margin, *by_view = _margins(logits + sizes, field.fitting, field.rivals).tolist()
+        whole = portrait.whole - 1
         cues = {
             "margin": margin,
+            "best_view": max(by_view) - margin,  # one side may bear the print that names it
             "familiar": field.familiar,
             "margin*familiar": margin * field.familiar,
             "whole": whole,
             "margin*whole": margin * whole,
             "attraction": field.attraction,
-            "recognised": float(logits[field.rivals].max() - logits.mean()),
+            "recognised": float(logits[0, field.rivals].max() - logits[0].mean()),
         }
         return [Reading("words", cues, float(self._color_fit(embedding, field)[0]))]
 
@@ -130,9 +131,7 @@ class OpenClipGrounder:
     def _attraction(self, cohort: Array | None, texts: Array, fitting: Array, rivals: Array) -> float:
         if cohort is None or not len(texts):
             return 0.0
-        logits = self._logits(cohort, texts)
-        margins = logsumexp(logits[:, fitting], axis=1) - logsumexp(logits[:, rivals], axis=1)
-        return float(np.quantile(margins, 0.8).clip(-WIDEST_MARGIN, WIDEST_MARGIN))
+        return float(np.quantile(_margins(self._logits(cohort, texts), fitting, rivals), 0.8))
 
     def _color_fit(self, embeddings: Array, field: _Field) -> Array:
         """(N,): 1 where no other colour suits the phrase better, and less by as much as one does."""
@@ -170,6 +169,12 @@ class OpenClipGrounder:
             return np.empty((0, 0), np.float32)
         each = self.encoder.captions([prompt.format(name) for prompt in captions.PROMPTS for name in names])
         return unit(each.reshape(len(captions.PROMPTS), len(names), -1).sum(axis=0))
+
+
+def _margins(logits: Array, fitting: Array, rivals: Array) -> Array:
+    """(N,) the log-odds of the fitting things against their rivals, from logits (N, things)."""
+    leads = np.logaddexp.reduce(logits[:, fitting], axis=1) - np.logaddexp.reduce(logits[:, rivals], axis=1)
+    return leads.clip(-WIDEST_MARGIN, WIDEST_MARGIN)
 
 
 def _size_weights(kinship: Array, listed: Sequence[Thing]) -> Array:

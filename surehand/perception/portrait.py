@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from surehand.perception.cloud import Cloud
 from surehand.perception.grounding import crop
 from surehand.perception.tracks import Sighting, Track
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, unit
 
 BLURRED, SHARP = 14.0, 100.0  # pixels across an object: from a mere blob to a picture that more pixels hardly improve
 IN_FRONT = 0.012  # metres by which something beside an object's outline is nearer, if it hides the object there
@@ -20,13 +20,18 @@ IN_FRONT = 0.012  # metres by which something beside an object's outline is near
 class Portrait:
     sightings: tuple[Sighting, ...]
     """Those that the grounder has read."""
-    embedding: Array
-    """The mean of their embeddings, weighted by `worth`, as a unit vector."""
+    embeddings: Array
+    """(V, D), one for each."""
     cloud: Cloud
     base: float
     """The height of the object's underside."""
 
-    @property
+    @cached_property
+    def embedding(self) -> Array:
+        """The mean of the embeddings, weighted by `worth`, as a unit vector."""
+        return unit(np.array([*map(worth, self.sightings)], np.float32) @ self.embeddings)
+
+    @cached_property
     def size(self) -> Array:
         """(3,) the extents of the object's box in metres, the longest first."""
         sides = cv2.minAreaRect(self.cloud.footprint.astype(np.float32))[1]

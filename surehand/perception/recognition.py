@@ -10,10 +10,10 @@ from surehand.perception.identity import IdentityMap, Reading, score_cues
 from surehand.perception.portrait import Portrait, worth
 from surehand.perception.tracks import Sighting, Track
 from surehand.robot.frame import Frame
-from surehand.robot.poses import Array, unit
+from surehand.robot.poses import Array
 
-RULED_OUT = -5.0  # log-odds below which further pictures of an object are not worth their processor time
-WORTH_READING = 0.3  # a sighting must add this share to the worth of those that were read before it
+RULED_OUT = -4.7  # log-odds below which further pictures of an object are not worth their processor time
+WORTH_READING = 0.4  # a sighting must add this share to the worth of those that were read before it
 SUREST = 1e-4  # no single reading counts as nearer than this to 0 or 1
 
 
@@ -48,8 +48,7 @@ class Recogniser:
         for sighting in track.sightings:
             if worth(sighting) >= WORTH_READING * sum(map(worth, read)):
                 read.append(sighting)
-                embedding = unit(np.sum([worth(each) * self._embedding(each) for each in read], axis=0))
-                yield Portrait(tuple(read), embedding, track.cloud, base)
+                yield Portrait(tuple(read), np.array([*map(self._embedding, read)]), track.cloud, base)
 
     def read(self, portrait: Portrait, words: str) -> list[Reading]:
         """The object fits the words if it bears out any one of the readings."""

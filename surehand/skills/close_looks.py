@@ -9,6 +9,7 @@ from surehand.perception.cloud import Cloud
 from surehand.perception.matching import Match
 from surehand.perception.portrait import SHARP, worth
 from surehand.perception.space import Space
+from surehand.perception.view import View
 from surehand.perception.viewpoints import Viewpoint, reach_view
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths, unit
@@ -17,6 +18,7 @@ MOST_DOUBTFUL = 3  # objects that get views of their own
 ELEVATIONS, AZIMUTHS = np.radians([35, 60]), np.arange(6) * np.pi / 3
 FILL = 0.6  # share of the picture's height that an object should span
 HAND_ROOM = 0.05  # metres between the fingertips and the object
+PRISM_FILL = 0.6  # share of its upright prism's outline that an object covers
 SAMPLES = 16  # points of an object whose lines of sight are tested
 SAME_SIDE = np.cos(np.radians(45))  # a view this near to an earlier direction shows no new side
 # A view helps only if it would be this share of all that is then known of the object. Two or three close ones use
@@ -37,28 +39,32 @@ def close_views(arm: Arm, doubtful: Sequence[Cloud]) -> list[Viewpoint]:
     return [view for view in views if view is not None]
 
 
-def settled_share(space: Space, doubts: dict[Match, float], poses: Array) -> Array:
+def settled_share(space: Space, doubts: dict[Match, float], taken: Sequence[View], poses: Array) -> Array:
     """(V,) the share of the objects' `doubts` that a camera at each of `poses` (V, 4, 4) is expected to settle."""
-    settled = sum((doubt * _help(space, match, poses) for match, doubt in doubts.items()), np.zeros(len(poses)))
+    earlier = np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))
+    settled = sum((doubt * _help(space, match, earlier, poses) for match, doubt in doubts.items()), np.zeros(len(poses)))
     return settled / max(sum(doubts.values()), 1e-9)
 
 
-def _help(space: Space, match: Match, poses: Array) -> Array:
-    """The views that help most are close, face a broad side, where print is, and come from a new direction."""
-    cloud, sightings = match.track.cloud, match.track.sightings
-    samples = cloud.points[np.linspace(0, len(cloud.points) - 1, SAMPLES).astype(int)]
-    shown = (space.sight.depths(samples, poses) > 0).mean(axis=1)
-    offsets = poses[:, :3, 3] - cloud.center
-    earlier = np.array([sighting.view.frame.eye for sighting in sightings]) - cloud.center
-    # The pixels of the earlier sightings, scaled by distance and by the area that the object turns to the camera.
-    fill = max(s.pixels * (offset @ offset) / area for s, offset, area in zip(
-        sightings, earlier, _areas(space, match, earlier), strict=True
-    ))  # fmt: skip
-    pixels = np.minimum(fill * _areas(space, match, offsets) / np.square(lengths(offsets)), SHARP**2)
-    expected, known = pixels * shown**3, np.array([worth(sighting) for sighting in sightings])
-    repeated = (unit(offsets) @ unit(earlier).T > SAME_SIDE) @ known
-    help_ = expected / (expected + known.sum() + repeated)
+def _help(space: Space, match: Match, earlier: Array, poses: Array) -> Array:
+    """The views that help most are close, face a broad side, where print is, and come from a new direction.
+
+    An earlier view counts for what it should have shown. If it showed less, the next one would do no better.
+    """
+    center, known = match.track.cloud.center, _expected_worth(space, match, earlier)
+    repeated = (unit(poses[:, :3, 3] - center) @ unit(earlier[:, :3, 3] - center).T > SAME_SIDE) @ known
+    expected = _expected_worth(space, match, poses)
+    help_ = expected / (expected + max(known.sum(), sum(map(worth, match.track.sightings))) + repeated)
     return np.where(help_ < LEAST_HELP, 0.0, help_)
+
+
+def _expected_worth(space: Space, match: Match, poses: Array) -> Array:
+    """(V,) as `worth`: the object's pixels, less for what would be hidden or out of the picture."""
+    cloud, focal = match.track.cloud, space.profile.camera.focal_px
+    samples = cloud.points[np.linspace(0, len(cloud.points) - 1, SAMPLES).astype(int)]
+    shown, offsets = (space.sight.depths(samples, poses) > 0).mean(axis=1), poses[:, :3, 3] - cloud.center
+    pixels = PRISM_FILL * _areas(space, match, offsets) * np.square(focal / lengths(offsets))
+    return np.minimum(pixels, SHARP**2) * shown**3
 
 
 def _areas(space: Space, match: Match, offsets: Array) -> Array:

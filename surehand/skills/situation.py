@@ -11,6 +11,7 @@ from scipy.special import logit
 from surehand.instruction import Query
 from surehand.perception.affordance import Candidate
 from surehand.perception.belief import Belief
+from surehand.perception.cloud import TOUCHING
 from surehand.perception.grasps import GraspSource
 from surehand.perception.identity import SUREST_ODDS, chances
 from surehand.perception.maps import Maps, uncertainty_maps
@@ -32,7 +33,7 @@ PLAUSIBLE = 0.002  # a fit below this is not worth planning a grasp for
 SCRAP = 0.045  # metres across
 RIVAL = 0.15  # an object whose body scores this much is a candidate until it is eliminated
 PLAIN_ODDS = 4.0  # an object with these log-odds fits, whatever a further view may show
-SLIGHT_DOUBT = 0.02
+SLIGHT_DOUBT, LEAST_APART = 0.02, 0.02
 
 
 @dataclass(eq=False)
@@ -93,8 +94,15 @@ class Situation:
     def _odds(self, match: Match) -> float:
         if match.track.id == self.belief.inquiry.meant:
             return 2 * SUREST_ODDS
-        scrap = min(1.0, match.track.cloud.diameter / self.belief.profile.smallest_object)
-        return float(logit(max(match.fit, 1e-9)) + 2 * np.log(max(scrap, 0.1)))
+        return float(logit(max(match.fit, 1e-9)) + self.once(("apart", match.track.id), lambda: self._apart(match)))
+
+    def _apart(self, match: Match) -> float:
+        """The log of the chance that a track is a thing of its own, and no scrap or piece of a larger one."""
+        cloud = match.track.cloud
+        larger = [t.cloud for t in self.belief.tracks.by_id.values() if len(t.cloud.points) > 2 * len(cloud.points)]
+        shared = max((cloud.share_near(other, TOUCHING) for other in larger), default=0.0)
+        size = min(1.0, cloud.diameter / self.belief.profile.smallest_object)
+        return float(np.log(max(size**2 * (1 - shared) ** 3, LEAST_APART)))
 
     @cached_property
     def standing(self) -> list[Match]:
@@ -133,7 +141,7 @@ class Situation:
         """For each map, the share (V,) that cameras at `poses` (V, 4, 4) would show anew."""
         shares = reveals(self.maps, self.space, self.belief.current_views, poses)
         if self.belief.matcher.mapped:
-            shares["identity"] = settled_share(self.space, self.doubts, poses)
+            shares["identity"] = settled_share(self.space, self.doubts, self.belief.current_views, poses)
         return shares
 
     def reveals(self, T_base_camera: Array) -> dict[str, float]:
