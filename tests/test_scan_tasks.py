@@ -24,7 +24,7 @@ from surehand.sim_envs.scene import stand
 from surehand.sim_envs.scene_check import check_scene
 from surehand.sim_envs.tasks import WITH_OBJECTS
 from surehand.training.checkpoint import Checkpoint
-from surehand.training.refit import RecipeBench
+from surehand.training.refit import Bench
 
 EYE = ARM.camera_pose(PROFILE.home)[:3, 3]
 YCB = Path(__file__).parent.parent.parent / "shared/data/ycb/fit"
@@ -159,7 +159,7 @@ def test_training_plays_and_labels_on_the_objects(folder, tmp_path):
     assert main([*words, "--traces", "3", "--updates", "0", "--uncertified", "--out", str(tmp_path)]) == 0
     settings = Checkpoint(tmp_path).load()[0].recipe.settings
     assert settings == {"objects": str(folder), "grounder": "scans:by_color"}
-    robot, setup = RecipeBench(b"", "mujoco", settings).start("clear", 2, solvability.shipped())
+    robot, setup = Bench(b"", "mujoco", settings).start("clear", 2, solvability.shipped())
     assert robot.scene == sh.sim("clear", 2, objects=folder).scene and setup.grounder is by_color
 
 

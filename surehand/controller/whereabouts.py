@@ -48,7 +48,10 @@ def gain_of(reveals: Mapping[str, float], where: Where, may_be_absent: bool) -> 
     """The rise in `p_int` to expect from finding and naming the target, where an identity map gives the odds."""
     naming = 1 - where["hidden"] - max(where["this"], where["nowhere"])
     # Settling which object is meant raises the leading answer by about twice the share that the others hold.
-    doubts = ((HIDING, where["hidden"] + (0.0 if may_be_absent else where["nowhere"])), (NAMING, min(2 * naming, 1 - where["this"])))
+    doubts = (
+        (HIDING, where["hidden"] + (0.0 if may_be_absent else where["nowhere"])),
+        (NAMING, min(2 * naming, 1 - where["this"])),
+    )
     return PAYS * sum(doubt * max(reveals.get(name, 0.0) for name in names) for names, doubt in doubts)
 
 

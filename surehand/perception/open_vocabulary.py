@@ -105,7 +105,10 @@ class OpenClipGrounder:
         if not len(field.texts):  # only a colour was named
             colors = self._logits(embedding, field.colors)[0]
             return [Reading("score", score_cues(float(colors[0] - logsumexp(colors[1:]))))]
-        logits, sizes = self._logits(np.vstack([embedding, portrait.embeddings]), field.texts), _size_fits(field.sizes, portrait)
+        logits, sizes = (
+            self._logits(np.vstack([embedding, portrait.embeddings]), field.texts),
+            _size_fits(field.sizes, portrait),
+        )
         sizes[0] = logsumexp(_size_fits(_everyday_sizes(), portrait), b=field.size_weights)
         sizes = np.logaddexp(sizes + np.log1p(-ODD_SIZE), np.log(ODD_SIZE))
 

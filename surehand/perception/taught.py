@@ -7,15 +7,17 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from surehand.perception.appearance import color_features, likeness
+from surehand.perception.encoder import Encoder
 from surehand.perception.identity import Cues, Reading
 from surehand.perception.open_vocabulary import OpenClipGrounder
 from surehand.perception.portrait import Portrait, worth
 from surehand.perception.registration import shape_cues
-from surehand.perception.taught_files import TaughtPart
+from surehand.perception.taught_files import MOST_LESSONS, TaughtPart
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
 NEAREST = 2  # of a part's pictures, whose similarity to an object is averaged
+MANY = 25  # taught names, beyond which no map has been fitted
 TYPICAL = 0.8  # a similarity of embeddings about which the cue is centred
 
 
@@ -35,7 +37,8 @@ class TaughtGrounder:
         """Also embeds the parts' pictures, so that those seconds pass before the robot moves."""
         self.base.check(words)
         if words in self._names:
-            _ = self._embeddings
+            for part in self.parts:
+                _embeddings_of(part, self.base.encoder)
 
     def __call__(self, frame: Frame, masks: Array, words: str) -> Array:
         return self.base(frame, masks, words)
@@ -53,20 +56,20 @@ class TaughtGrounder:
         """One reading for each lesson of that name."""
         if words not in self._names:
             return self.base.read(portrait, words)
-        similar = {
-            part: np.sort(views @ portrait.embedding)[-NEAREST:].mean() for part, views in self._embeddings.items()
-        }
+        seen, encoder = portrait.embedding, self.base.encoder
+        similar = {part: float(np.sort(_embeddings_of(part, encoder) @ seen)[-NEAREST:].mean()) for part in self.parts}
         rival = max((value for part, value in similar.items() if part.name != words), default=-1.0)
+        rivals = {"rivals": float(np.log(min(len(self._names), MANY)))}  # to be unbeaten among many counts for more
         return [
-            Reading(part.source, _looks(portrait, part, float(value), float(rival)) | shape_cues(portrait, part))
+            Reading(part.source, rivals | _looks(portrait, part, value, rival) | shape_cues(portrait, part))
             for part, value in similar.items()
             if part.name == words
         ]
 
-    @cached_property
-    def _embeddings(self) -> dict[TaughtPart, Array]:
-        encoder = self.base.encoder
-        return {part: encoder.pictures([view[..., :3] for view in part.pictures], on_disk=True) for part in self.parts}
+
+@lru_cache(maxsize=MOST_LESSONS)
+def _embeddings_of(part: TaughtPart, encoder: Encoder) -> Array:
+    return encoder.pictures([view[..., :3] for view in part.pictures], on_disk=True)
 
 
 def _looks(portrait: Portrait, part: TaughtPart, similarity: float, rival: float) -> Cues:
@@ -79,6 +82,6 @@ def _looks(portrait: Portrait, part: TaughtPart, similarity: float, rival: float
     return cues | {"colors": max(likeness(seen, colors) for colors in _colors_of(part))}
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=MOST_LESSONS)
 def _colors_of(part: TaughtPart) -> list[Array]:
     return [color_features(picture[picture[..., 3] > 127, :3][::16]) for picture in part.pictures]

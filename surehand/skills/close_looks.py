@@ -42,7 +42,9 @@ def close_views(arm: Arm, doubtful: Sequence[Cloud]) -> list[Viewpoint]:
 def settled_share(space: Space, doubts: dict[Match, float], taken: Sequence[View], poses: Array) -> Array:
     """(V,) the share of the objects' `doubts` that a camera at each of `poses` (V, 4, 4) is expected to settle."""
     earlier = np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))
-    settled = sum((doubt * _help(space, match, earlier, poses) for match, doubt in doubts.items()), np.zeros(len(poses)))
+    settled = sum(
+        (doubt * _help(space, match, earlier, poses) for match, doubt in doubts.items()), np.zeros(len(poses))
+    )
     return settled / max(sum(doubts.values()), 1e-9)
 
 

@@ -14,7 +14,7 @@ from surehand.training.clip import train_clip
 from surehand.training.fit import train_solvability
 from surehand.training.novelty import SCENES, fit_novelty
 
-EXTRA = ("surehand.training.varied:varied", "surehand.training.varied:particular")
+EXTRA = tuple(f"surehand.training.varied:{name}" for name in ("varied", "particular", "heaped"))
 
 
 def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, workers: int | None = None) -> None:
@@ -29,13 +29,14 @@ def novelty(folder: Path = WEIGHTS / "clip", scenes: int = SCENES, workers: int 
 
 def solvability(
     out: Path = WEIGHTS / "solvability.safetensors",
-    seeds: int = 120,
+    seeds: int = 80,
+    objects: Path | None = None,
     workers: int | None = None,
     ray: str | None = None,
 ) -> None:
-    """Fit p_int, p_right and the gains to forks of the first training seeds of every task."""
+    """Fit p_int, p_right and the gains to forks of the first training seeds of every task, and of some among scans."""
     with Pool(workers, ray) as pool:
-        print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, pool)))
+        print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, pool, objects)))
 
 
 def calibration(

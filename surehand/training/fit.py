@@ -27,16 +27,25 @@ STAYING_PRIOR = 100.0
 HIDING = ("hiding_tight", "hiding_medium", "hiding_roomy", "hiding_in_reach", "hiding_beneath")
 THOUGHTS = {"search", "rivals", "cause"}  # what the internal tools settle
 ROUNDS = (0.12, 0.4, 1.0)  # shares of the seeds; each round explores under the model fitted to the rounds before it
+AMONG_SCANS = ("clear", "occluded", "absent", "cramped", "covered")
 Heads = dict[str, Head]
 
 
-def train_solvability(path: Path, tasks: Sequence[str], seeds: int, workers: Workers) -> dict[str, float]:
-    """Label seeds 0 to `seeds` - 1 of each task, fit the model, and write it to `path`."""
+def train_solvability(
+    path: Path, tasks: Sequence[str], seeds: int, workers: Workers, objects: Path | None = None
+) -> dict[str, float]:
+    """Label seeds 0 to `seeds` - 1 of each task, fit the model, and write it to `path`.
+
+    With `objects`, a folder of scans, some of those seeds are labelled among them too.
+    """
     episodes: list[list[State]] = []
     model = blank_model()
     for start, stop in itertools.pairwise([0, *(math.ceil(share * seeds) for share in ROUNDS)]):
         bench = Bench(model.to_bytes())
         jobs = [(task, seed, bench) for seed in range(start, stop) for task in tasks]
+        if objects is not None:
+            scans = Bench(bench.estimator, settings={"objects": objects}, told=True)
+            jobs += [(task, seed, scans) for seed in range(start, stop, 2) for task in AMONG_SCANS]
         episodes += in_parallel(label_episode, jobs, workers, "Labelling")
         model = fit(episodes)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -66,6 +75,7 @@ def _fit_where(episodes: Sequence[Sequence[State]], start: Heads) -> tuple[Head,
             weight,
         )
         for s, weight in weighted
+        if s.evidence.odds is None  # any other grounder's odds come from its identity map
     ]
     unseen = [
         ({k: s.evidence.search[k] for k in HIDING}, s.where, weight)

@@ -33,6 +33,7 @@ ONE_OBJECT = 0.7  # share of a track's pixels that must lie on one true object; 
 PRIOR_ODDS = 0.6  # that one given object is the target, against none: 3 to 1 that it is there, among 5 or so objects
 MATCHES_SHARE = 0.2  # of the weight in the fit, so that a missed match counts for as much as it costs
 SPREAD, INDEPENDENT = 1.5, 400  # the prior sigma of a weight on a standardised cue; what the examples are worth in all
+TAUGHT_NAMES = 8  # other parts that each object is read against; fitting a mesh to it takes time
 PHOTOS, COHORT_SIZE = 5, 200
 FEWEST_NAMES = 4  # and so many folds of the cross-validation
 SURE = 3.0  # log-odds, or 95%
@@ -57,6 +58,8 @@ class Job:
 
 
 def collect(grounder: str, objects: ObjectSet, scenes: int, lessons: bool, workers: Workers) -> list[Example]:
+    if lessons and not isinstance(make_grounder(grounder), OpenClipGrounder):
+        raise InputError("Only an OpenCLIP model can be taught parts. Leave out --lessons.")
     jobs = [Job(grounder, objects, FIRST_SEED + seed, lessons) for seed in range(scenes)]
     return list(itertools.chain.from_iterable(in_parallel(examples_in_scene, jobs, workers, "Looking")))
 
@@ -66,9 +69,10 @@ def examples_in_scene(job: Job) -> list[Example]:
     robot = sim(TASKS[job.seed % len(TASKS)], job.seed, objects=job.objects)
     grounder, arm, rng = make_grounder(job.grounder), arm_for(robot.profile), np.random.default_rng(job.seed)
     names = list(dict.fromkeys(scan.names[0] for scan in job.objects.scans))
-    taught = _taught_grounders(grounder, job.objects) if job.lessons else []
-    matchers = [Matcher(grounder), *map(Matcher, taught)]
-    belief, truth, examples = Belief(arm, matchers[0]), dict[View, Array](), list[Example]()
+    lessons, matcher = _lessons(job.objects) if job.lessons else [], Matcher(grounder)
+    # A user may teach one part or all of them, so an object on the table may well be untaught.
+    known = set(rng.permutation(names)[: rng.choice([0, len(names) // 2, len(names), len(names)])].tolist())
+    belief, truth, examples = Belief(arm, matcher), dict[View, Array](), list[Example]()
     pose = arm.camera_pose(robot.profile.home)
     for _ in range(1 + CLOSE_LOOKS):
         frame, index = robot.photograph(pose)
@@ -79,8 +83,13 @@ def examples_in_scene(job: Job) -> list[Example]:
             counts = np.bincount(shown + 1)
             if counts.max() > ONE_OBJECT * len(shown):
                 own = robot.scene.objects[counts.argmax() - 1].names if counts.argmax() else ()
-                for matcher in matchers:
-                    examples += examples_of(matcher, track, belief.space().base_of(track), names, own)
+                base = belief.space().base_of(track)
+                examples += examples_of(matcher, track, base, names, own)
+                some = sorted({*own[:1], *rng.permutation(names)[:TAUGHT_NAMES].tolist()})
+                for words, parts in itertools.product(some, lessons):
+                    assert isinstance(grounder, OpenClipGrounder)
+                    taught = TaughtGrounder(grounder, [part for part in parts if part.name in {*known, words}])
+                    examples += examples_of(Matcher(taught), track, base, [words], own)
         if not tracks or not (views := close_views(arm, [tracks[rng.integers(len(tracks))].cloud])):
             break
         pose = views[rng.integers(len(views))].T_base_camera
@@ -167,14 +176,12 @@ def _fit(examples: Sequence[Example]) -> IdentityMap:
 
 
 @lru_cache(maxsize=1)
-def _taught_grounders(base: Grounder, objects: ObjectSet) -> list[TaughtGrounder]:
+def _lessons(objects: ObjectSet) -> list[list[TaughtPart]]:
     """The whole set taught three ways: from its scans, from their bare shapes, and from a few photographs."""
-    if not isinstance(base, OpenClipGrounder):
-        return []
     scans = [from_mesh(scan.names[0], scan.mesh, scan.scale) for scan in objects.scans]
     plain = [from_mesh(scan.names[0], scan.mesh, scan.scale, plain=True) for scan in objects.scans]
     cad = [replace(bare, shape=scan.shape) for bare, scan in zip(plain, scans, strict=True)]  # one fit serves both
-    return [TaughtGrounder(base, parts) for parts in (scans, cad, [*map(_as_photos, scans, itertools.count())])]
+    return [scans, cad, [*map(_as_photos, scans, itertools.count())]]
 
 
 def _as_photos(part: TaughtPart, seed: int) -> TaughtPart:

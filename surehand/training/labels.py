@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from surehand.controller.episode import Episode
 from surehand.controller.features import Evidence
 from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability
+from surehand.instruction import Query
 from surehand.perception.tracks import Track
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scene import Placed
 from surehand.sim_envs.sim_robot import SimRobot
@@ -24,7 +28,7 @@ GO_ON = 0.15  # chance of one more call when the model is already sure, so that 
 RARE = 0.7  # chance of taking another tool's option where there is one; looks are plentiful anyway
 FORK_AGAIN = 0.25  # chance of a fork once one has worked; forks cost most of the time
 STRAY = 0.25  # chance of a random option in place of the best
-PARTS = ("tools", "without", "grounder", "segmenter", "grasps")
+PARTS = ("tools", "without", "grounder", "taught", "segmenter", "grasps")
 FOLLOWED_BY_A_LOOK = ("beneath", "burden", "room")
 
 
@@ -36,10 +40,14 @@ class Bench:
     engine: str = "mujoco"
     settings: dict[str, Any] = field(default_factory=dict)
     """A recipe's. Its robot and parts count here, and its thresholds and budget do not."""
+    told: bool = False
+    """The grounder is told the truth. That teaches how scans are grasped and what they hide, with no slow model."""
 
     def start(self, task: str, seed: int, model: Solvability, budget: int = BUDGET) -> tuple[SimRobot, Setup]:
-        robot = sim(task, seed, engine=self.engine, profile=self.settings.get("profile", "panda"))
+        cell = {key: value for key, value in self.settings.items() if key in ("profile", "objects")}
+        robot = sim(task, seed, engine=self.engine, **cell)
         parts = {key: value for key, value in self.settings.items() if key in PARTS}
+        parts |= {"grounder": partial(true_scores, robot)} if self.told else {}
         return robot, replace(setup_of(Controller(robot, "never", budget=budget, **parts)), solvability=model)
 
 
@@ -55,6 +63,16 @@ class State:
     """Of the option that was then explored."""
     led_to: int | None = None
     """The index of the state in which that option, and the calls that belong to it, ended."""
+
+
+def true_scores(robot: SimRobot, frame: Frame, masks: Array, words: str) -> Array:
+    """A grounder for labelling alone: 1 for a segment that lies on an object of which the words are true."""
+    fitting = [placed for placed in robot.truth().placed() if placed.item.fits(Query(words))]
+    points = frame.points()
+    shown = [points[mask & (frame.depth > 0)][::5] for mask in masks]
+    return np.array(
+        [any(np.mean(placed.distance(own) < ON_SURFACE) > 0.6 for placed in fitting) for own in shown], float
+    )
 
 
 def blank_model() -> Solvability:

@@ -19,7 +19,7 @@ from surehand.training.agent import Agent
 from surehand.training.calibrate import commits_in
 from surehand.training.checkpoint import Checkpoint, Progress
 from surehand.training.experience import Experience
-from surehand.training.labels import label_episode
+from surehand.training.labels import Bench, label_episode
 from surehand.training.monitor import Monitor
 from surehand.training.rollouts import OUTCOME, Player, roll_out
 from surehand.training.schedule import FIRST_RL, SECOND_RL, STAGES, Schedule
@@ -65,7 +65,7 @@ class Training:
             self.checkpoint.put(ESTIMATOR, refit.rescaled(estimator, self._sample(commits_in, estimator)))
 
     def _sample(self, work: Callable[[Any], Any], estimator: bytes) -> list[bytes]:
-        bench = refit.RecipeBench(estimator, self.recipe.engine, self._settings)
+        bench = Bench(estimator, self.recipe.engine, self._settings)
         for scenes, figures in self._batches(work, lambda: bench):
             self.checkpoint.put(self._file(len(self.progress.batches)), refit.to_json(scenes))
             figures["estimator/rows"] = sum(map(len, scenes))

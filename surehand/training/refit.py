@@ -2,31 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from surehand.controller import solvability
-from surehand.controller.controller import Controller, setup_of
 from surehand.controller.features import Evidence
-from surehand.controller.setup import BUDGET, Setup
-from surehand.controller.solvability import Solvability
-from surehand.sim_envs.factory import sim
-from surehand.sim_envs.sim_robot import SimRobot
 from surehand.training.calibrate import Commit, fit_scaling, unscaled
 from surehand.training.fit import fit
-from surehand.training.labels import PARTS, Bench, State
+from surehand.training.labels import State
 
 FEWEST = 100  # commits from which a Platt map is fitted anew
-
-
-class RecipeBench(Bench):
-    """Labels on the recipe's scanned objects and with its taught parts, if it has any."""
-
-    def start(self, task: str, seed: int, model: Solvability, budget: int = BUDGET) -> tuple[SimRobot, Setup]:
-        cell = {key: value for key, value in self.settings.items() if key in ("profile", "objects")}
-        parts = {key: value for key, value in self.settings.items() if key in (*PARTS, "taught")}
-        robot = sim(task, seed, engine=self.engine, **cell)
-        return robot, replace(setup_of(Controller(robot, "never", budget=budget, **parts)), solvability=model)
 
 
 def to_json(scenes: Sequence[Sequence[Any]]) -> str:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from surehand.instruction import parse
 from surehand.sim_envs.scene import Scene, color_name
 from surehand.sim_envs.tasks.layout import LABELLED, Layout, Sizes
+from surehand.sim_envs.tasks.wild import wild
 
 # Wider than any task's, so that users' own scenes are not new to the models.
 SIZES: Sizes = {
@@ -25,6 +27,14 @@ def varied(rng: np.random.Generator) -> Scene:
         layout.add_target(layout.anywhere, (0.0, 1.0))
     layout.fill()
     return layout.scene()
+
+
+def heaped(rng: np.random.Generator) -> Scene:
+    """A scene of `wild` in which at most one object fits the words, so that it can be named as the answer."""
+    while True:
+        scene = wild(rng)
+        if len(answers := scene.answers(parse(scene.instruction)[0])) <= 1:
+            return scene.model_copy(update={"answer": min(answers, default=None)})
 
 
 def particular(rng: np.random.Generator) -> Scene:

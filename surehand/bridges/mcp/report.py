@@ -77,7 +77,7 @@ def state(steering: Steering, may_move: bool) -> dict[str, Any]:
 
 def ending(summary: dict[str, Any]) -> dict[str, Any]:
     """Of an episode that has ended. A simulator adds its verdict, and nothing else that it knows."""
-    verdict = {key: summary[key] for key in ("success", "wrong") if key in summary}
+    verdict = {key: summary[key] for key in ("success", "wrong", "judged") if key in summary}
     facts = {
         "outcome": summary["outcome"],
         "outcome_message": summary["message"],
