@@ -18,7 +18,7 @@ from torch.nn.functional import normalize
 
 import surehand as sh
 from surehand.perception.captions import PROMPTS, contest
-from surehand.perception.cutout import cutout
+from surehand.perception.cutout import on_table
 from surehand.perception.grounders import make_grounder
 from surehand.perception.grounding import embedded_grounder
 from surehand.perception.view import observe
@@ -49,7 +49,7 @@ def shot():
 
 
 def logits_of(model, preprocess, names):
-    images = torch.stack([preprocess(Image.fromarray(cutout(shot()[0], mask)[..., :3])) for mask in shot()[1]])
+    images = torch.stack([preprocess(Image.fromarray(on_table(shot()[0], mask))) for mask in shot()[1]])
     tokens = open_clip.tokenize([prompt.format(name) for prompt in PROMPTS for name in names], 24)
 
     def logits():

@@ -17,7 +17,7 @@ class CalibrateGrounder:
     """A folder of scans, one folder an object. Leave out any that you will test on."""
     grounder: str = "pretrained"
     """An OpenCLIP name or folder, or your own as module:name. Your own needs a `digest`."""
-    scenes: int = 80
+    scenes: int = 60
     """Tables to look at. Each takes about a dozen pictures of objects."""
     lessons: bool = False
     """Also fit the maps for taught parts, by teaching every object from its mesh."""

@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 from surehand.errors import InputError
 from surehand.perception import captions
 from surehand.perception.captions import Thing
-from surehand.perception.cutout import cutout
+from surehand.perception.cutout import on_table
 from surehand.perception.encoder import Encoder
 from surehand.perception.exposure import brightened
 from surehand.perception.grounding import checked_masks
@@ -90,7 +90,7 @@ class OpenClipGrounder:
 
     def embed(self, frame: Frame, masks: Array) -> Array:
         frame = brightened(frame)
-        return self.encoder.pictures([cutout(frame, mask)[..., :3] for mask in checked_masks(frame, masks)])
+        return self.encoder.pictures([on_table(frame, mask) for mask in checked_masks(frame, masks)])
 
     def score(self, embeddings: Array, words: str) -> Array:
         field = self._field(words)
@@ -105,18 +105,13 @@ class OpenClipGrounder:
         if not len(field.texts):  # only a colour was named
             colors = self._logits(embedding, field.colors)[0]
             return [Reading("score", score_cues(float(colors[0] - logsumexp(colors[1:]))))]
-        logits, sizes = (
-            self._logits(np.vstack([embedding, portrait.embeddings]), field.texts),
-            _size_fits(field.sizes, portrait),
-        )
+        logits, sizes = self._logits(embedding, field.texts), _size_fits(field.sizes, portrait)
         sizes[0] = logsumexp(_size_fits(_everyday_sizes(), portrait), b=field.size_weights)
         sizes = np.logaddexp(sizes + np.log1p(-ODD_SIZE), np.log(ODD_SIZE))
 
-        margin, *by_view = _margins(logits + sizes, field.fitting, field.rivals).tolist()
-        whole = portrait.whole - 1
+        margin, whole = float(_margins(logits + sizes, field.fitting, field.rivals)[0]), portrait.whole - 1
         cues = {
             "margin": margin,
-            "best_view": max(by_view) - margin,  # one side may bear the print that names it
             "familiar": field.familiar,
             "margin*familiar": margin * field.familiar,
             "whole": whole,

@@ -31,40 +31,47 @@ class Recogniser:
 
     def __init__(self, grounder: Embedder, maps: dict[str, IdentityMap]) -> None:
         self._grounder, self._maps = grounder, maps
-        self._embeddings: dict[Sighting, Array] = {}
+        self._embeddings: dict[tuple[int, Sighting], Array] = {}
 
     def odds(self, track: Track, words: str, base: float) -> float:
         """The log-odds, by the grounder's identity map, that an object fits the words."""
         odds = 0.0
-        for portrait in self.portraits(track, base):
+        for portrait in self.portraits(track, words, base):
             odds = max(self._maps[each.kind].odds(each, portrait.clarity) for each in self.read(portrait, words))
             if odds < RULED_OUT:
                 break
         return odds
 
-    def portraits(self, track: Track, base: float) -> Iterator[Portrait]:
+    def portraits(self, track: Track, words: str, base: float) -> Iterator[Portrait]:
         """From the first sighting alone, and then with each later one that adds enough."""
         read: list[Sighting] = []
         for sighting in track.sightings:
             if worth(sighting) >= WORTH_READING * sum(map(worth, read)):
                 read.append(sighting)
-                yield Portrait(tuple(read), np.array([*map(self._embedding, read)]), track.cloud, base)
+                yield Portrait(
+                    tuple(read), np.array([self._embedding(each, words) for each in read]), track.cloud, base
+                )
 
     def read(self, portrait: Portrait, words: str) -> list[Reading]:
         """The object fits the words if it bears out any one of the readings."""
-        if hasattr(self._grounder, "read"):
-            return list(self._grounder.read(portrait, words))
+        if hasattr(reader := self._reader(words), "read"):
+            return list(reader.read(portrait, words))
         return [Reading("score", score_cues(self._score(portrait.embedding, words)))]
 
     def first_impression(self, track: Track, words: str) -> float:
         """The grounder's own log-odds from the first sighting, which every question about an object reads."""
-        return self._score(self._embedding(track.sightings[0]), words)
+        return self._score(self._embedding(track.sightings[0], words), words)
 
     def _score(self, embedding: Array, words: str) -> float:
         return float(logit(np.clip(self._grounder.score(embedding[None], words)[0], SUREST, 1 - SUREST)))
 
-    def _embedding(self, sighting: Sighting) -> Array:
-        if sighting not in self._embeddings:
+    def _reader(self, words: str) -> Embedder:
+        """A grounder with taught parts leaves all other words to its base."""
+        return self._grounder.reader_of(words) if hasattr(self._grounder, "reader_of") else self._grounder
+
+    def _embedding(self, sighting: Sighting, words: str) -> Array:
+        reader = self._reader(words)
+        if (key := (id(reader), sighting)) not in self._embeddings:
             mask = sighting.view.labels[None] == sighting.label
-            self._embeddings[sighting] = np.asarray(self._grounder.embed(sighting.view.frame, mask), np.float32)[0]
-        return self._embeddings[sighting]
+            self._embeddings[key] = np.asarray(reader.embed(sighting.view.frame, mask), np.float32)[0]
+        return self._embeddings[key]

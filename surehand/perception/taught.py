@@ -7,7 +7,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from surehand.perception.appearance import color_features, likeness
+from surehand.perception.cutout import cutout
 from surehand.perception.encoder import Encoder
+from surehand.perception.exposure import brightened
 from surehand.perception.identity import Cues, Reading
 from surehand.perception.open_vocabulary import OpenClipGrounder
 from surehand.perception.portrait import Portrait, worth
@@ -46,16 +48,19 @@ class TaughtGrounder:
     def novelty(self, frame: Frame, masks: Array) -> Array:
         return self.base.novelty(frame, masks)
 
+    def reader_of(self, words: str) -> "TaughtGrounder | OpenClipGrounder":
+        return self if words in self._names else self.base
+
     def embed(self, frame: Frame, masks: Array) -> Array:
-        return self.base.embed(frame, masks)
+        """Of the objects on white, as in the lessons."""
+        frame = brightened(frame)
+        return self.base.encoder.pictures([cutout(frame, mask)[..., :3] for mask in masks])
 
     def score(self, embeddings: Array, words: str) -> Array:
         return self.base.score(embeddings, words)
 
     def read(self, portrait: Portrait, words: str) -> list[Reading]:
         """One reading for each lesson of that name."""
-        if words not in self._names:
-            return self.base.read(portrait, words)
         seen, encoder = portrait.embedding, self.base.encoder
         similar = {part: float(np.sort(_embeddings_of(part, encoder) @ seen)[-NEAREST:].mean()) for part in self.parts}
         rival = max((value for part, value in similar.items() if part.name != words), default=-1.0)

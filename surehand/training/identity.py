@@ -16,6 +16,7 @@ from surehand.perception.grounding import Grounder
 from surehand.perception.identity import IdentityMap, Reading, with_clarity
 from surehand.perception.matching import Matcher
 from surehand.perception.open_vocabulary import OpenClipGrounder
+from surehand.perception.portrait import worth
 from surehand.perception.taught import TaughtGrounder
 from surehand.perception.taught_files import TaughtPart
 from surehand.perception.tracks import Track
@@ -28,7 +29,7 @@ from surehand.skills.close_looks import close_views
 from surehand.training.parts import from_mesh
 
 FIRST_SEED = 800_000  # training seeds that no other fit uses
-TASKS, CLOSE_LOOKS = ("clear", "occluded"), 2
+TASKS, CLOSE_LOOKS = ("clear", "occluded", "clear"), 3
 ONE_OBJECT = 0.7  # share of a track's pixels that must lie on one true object; a mixture has no true name
 PRIOR_ODDS = 0.6  # that one given object is the target, against none: 3 to 1 that it is there, among 5 or so objects
 MATCHES_SHARE = 0.2  # of the weight in the fit, so that a missed match counts for as much as it costs
@@ -60,7 +61,7 @@ class Job:
 def collect(grounder: str, objects: ObjectSet, scenes: int, lessons: bool, workers: Workers) -> list[Example]:
     if lessons and not isinstance(make_grounder(grounder), OpenClipGrounder):
         raise InputError("Only an OpenCLIP model can be taught parts. Leave out --lessons.")
-    jobs = [Job(grounder, objects, FIRST_SEED + seed, lessons) for seed in range(scenes)]
+    jobs = [Job(grounder, objects, FIRST_SEED + seed, lessons and seed % 2 == 0) for seed in range(scenes)]
     return list(itertools.chain.from_iterable(in_parallel(examples_in_scene, jobs, workers, "Looking")))
 
 
@@ -90,7 +91,10 @@ def examples_in_scene(job: Job) -> list[Example]:
                     assert isinstance(grounder, OpenClipGrounder)
                     taught = TaughtGrounder(grounder, [part for part in parts if part.name in {*known, words}])
                     examples += examples_of(Matcher(taught), track, base, [words], own)
-        if not tracks or not (views := close_views(arm, [tracks[rng.integers(len(tracks))].cloud])):
+        blurred = sorted(tracks, key=lambda track: sum(map(worth, track.sightings)))[
+            :3
+        ]  # those that doubt would choose
+        if not blurred or not (views := close_views(arm, [blurred[rng.integers(len(blurred))].cloud])):
             break
         pose = views[rng.integers(len(views))].T_base_camera
     return examples
@@ -104,7 +108,7 @@ def examples_of(
         if matcher.recogniser is None:
             yield Example(*matcher.score_reading(track, words), words, words in true)
             continue
-        *_, portrait = matcher.recogniser.portraits(track, base)
+        *_, portrait = matcher.recogniser.portraits(track, words, base)
         readings = matcher.recogniser.read(portrait, words)
         best = max(readings, key=lambda reading: reading.cues.get("similarity", 0))
         yield Example(best, portrait.clarity, words, words in true, portrait.embedding)
@@ -114,7 +118,7 @@ def with_cohort(grounder: Grounder, examples: Sequence[Example]) -> tuple[list[E
     """A sample of the objects' embeddings, and the examples with each phrase's attraction measured on that sample."""
     if not isinstance(grounder, OpenClipGrounder) or not examples:
         return list(examples), None
-    embeddings = np.unique(np.array([e.embedding for e in examples if e.words == examples[0].words]), axis=0)
+    embeddings = np.unique(np.array([e.embedding for e in examples if e.reading.kind == "words"]), axis=0)
     cohort = np.random.default_rng(0).permutation(embeddings)[:COHORT_SIZE].astype(np.float16).astype(np.float32)
     attraction = {words: grounder.attraction_of(words, cohort) for words in {example.words for example in examples}}
 
