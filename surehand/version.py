@@ -1,3 +1,3 @@
 """The version, which certificates record and the build reads."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -17,6 +17,7 @@ from surehand.errors import InputError, describe
 from surehand.files import WEIGHTS, read_text, read_versioned, write_atomically
 from surehand.instruction import Query
 from surehand.perception.grounding import ClipGrounder
+from surehand.perception.identity import maps_of
 from surehand.robot.identity import AMONG, Identity
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, identity_of
@@ -180,7 +181,7 @@ def scope_of(setup: "Setup", robot: Robot) -> Scope:
     clip = setup.grounder.digest if isinstance(setup.grounder, ClipGrounder) else ""
     parts = [*setup.registry, None if clip else setup.grounder, setup.segmenter, setup.grasps, setup.operator]
     return Scope(
-        model=_digest(setup.model.digest, clip),
+        model=_digest(setup.model.digest, clip or repr(maps_of(setup.grounder))),
         profile=_profile_digest(robot.profile),
         robot=identity_of(robot),
         parts=_digest(*map(_describe_part, parts)),

@@ -1,4 +1,4 @@
-"""`python -m surehand.training clip|novelty|solvability|calibration` rebuilds weights, by the shipped recipe."""
+"""`python -m surehand.training clip|heaps|novelty|solvability|calibration` rebuilds the shipped weights."""
 
 import json
 from pathlib import Path
@@ -20,6 +20,11 @@ EXTRA = tuple(f"surehand.training.varied:{name}" for name in ("varied", "particu
 def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, workers: int | None = None) -> None:
     """Train the embedded CLIP on rendered crops. Refit the solvability model afterwards."""
     print(json.dumps(train_clip(out, scenes, epochs, workers)))
+
+
+def heaps(folder: Path = WEIGHTS / "clip", scenes: int = 700, epochs: int = 5, workers: int | None = None) -> None:
+    """Train the embedded CLIP further, on heaps under any light too. Refit the solvability model afterwards."""
+    print(json.dumps(train_clip(folder, scenes, epochs, workers, heaps=True)))
 
 
 def novelty(folder: Path = WEIGHTS / "clip", scenes: int = SCENES, workers: int | None = None) -> None:
@@ -54,5 +59,5 @@ def calibration(
 if __name__ == "__main__":
     torch.set_num_threads(1)  # the same weights on any number of cores
     tyro.extras.subcommand_cli_from_dict(
-        {"clip": clip, "novelty": novelty, "solvability": solvability, "calibration": calibration}
+        {"clip": clip, "heaps": heaps, "novelty": novelty, "solvability": solvability, "calibration": calibration}
     )

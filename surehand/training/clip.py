@@ -1,6 +1,7 @@
 """Trains the embedded CLIP, and writes it as an open_clip checkpoint folder."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import open_clip
 import torch
 from rich.progress import track
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch.nn.functional import cross_entropy
 
 from surehand.evaluation.parallel import in_parallel
@@ -29,12 +30,17 @@ CONFIG: dict[str, Any] = {
     "text_cfg": {"context_length": 6, "vocab_size": 49408, "width": 24, "heads": 2, "layers": 1},
 }
 BATCH, LEARNING_RATE, HELD_OUT = 128, 3e-3, 0.04
+HEAPS_SEED, GENTLE_RATE = 700_000, 8e-4  # training seeds that no other fit uses; the rate at which training goes on
 BODIES = len(VOCABULARY.captions)
 
 
-def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None) -> dict[str, float]:
-    """Train on seeds 0 to `scenes` - 1, less the last few, on which the returned figures are measured."""
-    rendered = list(in_parallel(crops_of_scene, range(scenes), workers, "Rendering crops"))
+def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heaps: bool = False) -> dict[str, float]:
+    """Train on `scenes` seeds, less the last few, on which the returned figures are measured.
+
+    With `heaps`, go on from the model in `folder`, on new scenes of which half are heaps.
+    """
+    seeds = range(HEAPS_SEED, HEAPS_SEED + scenes) if heaps else range(scenes)
+    rendered = list(in_parallel(partial(crops_of_scene, heaps=heaps), seeds, workers, "Rendering crops"))
     split = scenes - max(1, round(HELD_OUT * scenes))
     training, held_out = (
         [np.concatenate(x) for x in zip(*part, strict=True)] for part in (rendered[:split], rendered[split:])
@@ -45,9 +51,12 @@ def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None) -> d
     tokens = open_clip.tokenize(
         [*VOCABULARY.captions, *VOCABULARY.label_captions], CONFIG["text_cfg"]["context_length"]
     )
-    _fit(model, tokens, training[0], torch.from_numpy(training[1]), epochs)
+    if heaps:
+        model.load_state_dict(load_file(folder / MODEL_FILE))
+    _fit(model, tokens, training[0], torch.from_numpy(training[1]), epochs, GENTLE_RATE if heaps else LEARNING_RATE)
     _save(model, tokens, folder)
-    fit_novelty(folder, min(scenes, SCENES), workers)
+    if not heaps:
+        fit_novelty(folder, min(scenes, SCENES), workers)
     return {"training_crops": len(training[0]), **_accuracy(model, tokens, *held_out)}
 
 
@@ -61,14 +70,14 @@ def _logits(model: Any, tokens: torch.Tensor, images: torch.Tensor) -> tuple[tor
     return logits[:, :BODIES], logits[:, BODIES:]
 
 
-def _fit(model: Any, tokens: torch.Tensor, crops: Array, classes: torch.Tensor, epochs: int) -> None:
+def _fit(model: Any, tokens: torch.Tensor, crops: Array, classes: torch.Tensor, epochs: int, rate: float) -> None:
     steps = max(2, epochs * len(crops) // BATCH)
     groups = [
         {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": 0.05},
         {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
     optimizer = torch.optim.AdamW(groups, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=steps, pct_start=0.15)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps, pct_start=0.15)
     rng = np.random.default_rng(0)
     for _ in track(range(steps), "Training CLIP"):
         rows = rng.integers(len(crops), size=BATCH)

@@ -59,9 +59,12 @@ def views_of(robot: SimRobot, seed: int) -> Iterator[tuple[View, Array]]:
         yield observe(frame, arm), shown
 
 
-def crops_of_scene(seed: int) -> tuple[Array, Array]:
-    """Crops (N, CROP, CROP, 3), and the indices (N, 2) of each one's caption and label caption."""
-    robot, captions = sim(crowded, seed), VOCABULARY.captions
+def crops_of_scene(seed: int, heaps: bool = False) -> tuple[Array, Array]:
+    """Crops (N, CROP, CROP, 3), and the indices (N, 2) of each one's caption and label caption.
+
+    With `heaps`, every other scene is one of `wild`, where things are small, toppled and under any light.
+    """
+    robot, captions = sim("wild" if heaps and seed % 2 else crowded, seed), VOCABULARY.captions
     pictures, classes = [], []
     for view, shown in views_of(robot, seed):
         for number in view.clouds:

@@ -1,0 +1,56 @@
+"""Whole episodes with the real pretrained model, which the first run downloads. Their objects are training objects."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import surehand as sh
+from surehand.cli.main import main
+from surehand.perception import grounders, identity
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+pytestmark = pytest.mark.skipif(not (SHARED / "ycb").exists(), reason="the scans are not beside this checkout")
+
+
+def table(*names, words):
+    objects = []
+    for name, y in zip(names, (0.1, -0.1), strict=True):
+        mesh = SHARED / "ycb/fit" / name / "textured.obj"
+        objects.append(sh.SceneObject(name=name, mesh=mesh, names=[name], position=(0.5, y), mass=0.06))
+    answer = words if words in names else []
+    scene = sh.Scene(instruction=f"put the {words} in the bin", objects=objects, answer=answer, lighting={"texture": 1})
+    return sh.sim(scene, noise=sh.SensorNoise(blur=0.6))
+
+
+def test_its_maps_ship_with_the_package():
+    assert set(identity.maps_of(grounders.make_grounder("pretrained"))) == {"words", "scan", "cad", "photos"}
+
+
+@pytest.mark.parametrize(("words", "outcome"), [("strawberry", "done"), ("screwdriver", "absent")])
+def test_it_picks_a_scan_by_its_everyday_name_or_says_that_there_is_none(words, outcome, tmp_path):
+    robot = table("strawberry", "banana", words=words)
+    result = sh.Controller(robot, grounder="pretrained", without=["Ask"]).run(robot.scene.instruction, record=tmp_path)
+    assert (result.outcome, sh.score(robot, result).success, result.notes) == (outcome, True, ())
+    assert sh.replay(tmp_path).parted is None
+
+
+def test_a_part_that_no_model_knows_is_picked_once_it_is_taught(tmp_path):
+    mesh = SHARED / "ycb/fit/d_lego_duplo/textured.obj"
+    assert main(["teach", "zorp", "--mesh", str(mesh), "--out", str(tmp_path / "parts")]) == 0
+    objects = [
+        sh.SceneObject(name="zorp", mesh=mesh, position=(0.5, 0.1), yaw=1.0),
+        sh.SceneObject(name="plum", mesh=SHARED / "ycb/fit/plum/textured.obj", position=(0.5, -0.1)),
+    ]
+    robot = sh.sim(sh.Scene(instruction="put the zorp in the bin", objects=objects, answer="zorp"))
+    result = sh.Controller(robot, taught=tmp_path / "parts", without=["Ask"]).run(robot.scene.instruction)
+    assert sh.score(robot, result).delivered == ("zorp",)
+
+
+def test_perceive_turns_to_it_for_a_real_frame_and_says_so(tmp_path, capsys):
+    files = {"rgb": "learn6_rgb.png", "depth": "learn6_depth.png", "camera": "camera.yaml"}
+    flags = [word for flag, name in files.items() for word in (f"--{flag}", str(SHARED / "rgbd" / name))]
+    assert main(["perceive", *flags, "--query", "the cereal box", "--out", str(tmp_path), "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert grounders.SWITCHED_FOR_WORDS in result["warnings"]
+    assert result["target"] == max(result["objects"], key=lambda item: item["size_m"][0])["id"]
