@@ -40,7 +40,7 @@ def another_side(seen: Cloud, known: Cloud, hollow: bool) -> bool:
 def look_different(a: Cloud, b: Cloud) -> bool:
     """Whether two clouds are each large enough to be a thing, and have too little colour in common to be one."""
     least = ALIKE / 2 if a.printed or b.printed else ALIKE
-    return min(a.breadth, b.breadth) > TOUCHING and likeness(a.colors, b.colors) < least
+    return min(a.breadth, b.breadth) > TOUCHING and likeness(a.colors, b.colors) < least and not a.continues(b)
 
 
 def _same_place(a: Cloud, b: Cloud) -> bool:

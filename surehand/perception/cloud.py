@@ -20,6 +20,7 @@ CROWN = 0.006  # metres below its highest point that count as an object's top
 STEP = 0.03  # metres by which the tops of two parts of one thing seldom differ
 BULGE = 0.015  # metres of breadth; a thinner cloud may be a lone face
 APPENDAGE = 0.035  # metres; a neck, a knob or a handle is made for fingers to close round, and is narrower
+REACH = 0.05  # metres of gap that may part two pieces of one thing
 TOUCHING = 0.008  # metres within which two clouds touch
 
 
@@ -100,13 +101,21 @@ class Cloud:
         x, y = cv2.minAreaRect(hull(above(self.points, self.top - CROWN)).astype(np.float32))[0]
         return np.column_stack([2 * x - self.points[:, 0], 2 * y - self.points[:, 1], self.points[:, 2]])
 
+    @cached_property
+    def flat_topped(self) -> bool:
+        """Whether its top is level and spans most of its outline."""
+        crown, whole = (
+            outline.astype(np.float32) for outline in (hull(above(self.points, self.top - CROWN)), self.footprint)
+        )
+        return cv2.contourArea(crown) > 0.7 * cv2.contourArea(whole)
+
     def same_color(self, other: "Cloud") -> bool:
         """Whether colour gives no reason to think them two things."""
         return (self.printed and other.printed) or likeness(self.colors, other.colors) > ALIKE
 
     def within_reach(self, other: "Cloud") -> bool:
         """A cheap test that fails only for clouds that are well apart."""
-        return math.dist(self._place, other._place) < (self.diameter + other.diameter) / 2 + 0.03
+        return math.dist(self._place, other._place) < (self.diameter + other.diameter) / 2 + REACH
 
     def share_near(self, other: "Cloud", distance: float) -> float:
         """The share of this cloud's points that lie within `distance` of the other's."""
@@ -159,6 +168,17 @@ class Cloud:
             depth_inside(self.footprint, other.center[:2]) > -0.012
             or depth_inside(other.footprint, self.center[:2]) > 0
         )
+
+    def continues(self, other: "Cloud") -> bool:
+        """Whether the two are low and lie end to end in one slender line, as a blade and its handle do."""
+        if max(self.top, other.top) > 1.3 * APPENDAGE:
+            return False
+        joint, (short, long) = (
+            Cloud(np.concatenate([self.points, other.points])),
+            sorted((self.diameter, other.diameter)),
+        )
+        in_line = joint.breadth < max(self.breadth, other.breadth) + TOUCHING
+        return in_line and joint.diameter > max(long + 0.4 * short, 3.5 * joint.breadth)
 
     def burdens(self, other: "Cloud") -> bool:
         """Whether this is a loose thing on top of the other. A slim part of the other's colour is its neck or knob."""

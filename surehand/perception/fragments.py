@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from surehand.perception.appearance import likeness
-from surehand.perception.cloud import APPENDAGE, TOUCHING
+from surehand.perception.cloud import APPENDAGE, REACH, TOUCHING
 from surehand.perception.outline import depth_inside
 from surehand.perception.parts import LEVEL, SEAMLESS, UPRIGHT, Part
 from surehand.perception.plain import UNPRINTED, are_two, stands_on
+from surehand.robot.poses import yawed
 
 ALIKE = 0.5  # `likeness` of two pieces' colours from which they are of one material
 WIRE = 0.02  # metres of mean width below which a long piece is a blade, a shaft or a loop
 SHADED = 0.3  # the same for the inside and the outside of a cup, which are lit very differently
+FOREIGN = 0.05  # the `likeness` below which a piece has none of the other's colours
 JOINT = 0.6  # share of the narrower piece's breadth along which two limbs of one thing meet
 SCRAP = 1e-3  # square metres; a smaller part that touches a larger one is its lip or flap, unless colour parts them
 SKIN = 0.01  # metres outside a body's footprint at which a flat part still lies on it
@@ -53,13 +56,17 @@ def _is_limb(part: Part, whole: Part) -> bool:
     low = max(a.top, b.top) < 3 * TOUCHING and abs(a.top - b.top) < TOUCHING / 2
     if low and alike > SHADED / 2 and border > TOUCHING and part.valley(whole) < 2 * SEAMLESS:
         return True  # the parts of a flat tool
+    if alike > SHADED and (_lines(part, whole) or _lines(whole, part)):
+        return True
     if alike < ALIKE and not _agree_at_border(part, whole, alike):
         return False
     if _is_neck(part, whole) or _is_neck(whole, part) or _is_floor(part, whole):
         return True
     if not (border > 0 or a.share_near(b, 1.5 * TOUCHING) > 0):
         return False
-    if a.diameter < APPENDAGE or (_is_thin(part) and not a.rests_on(b)):
+    if _stands_alone(part, whole):
+        return False
+    if _is_spout(part, whole) or a.diameter < APPENDAGE or (_is_thin(part) and not a.rests_on(b)):
         return True
     if b.rests_on(a) or a.rests_on(b) or border < JOINT * min(a.breadth, b.breadth, 2 * APPENDAGE):
         return False
@@ -87,12 +94,14 @@ def _is_shaft(part: Part, whole: Part) -> bool:
     """Whether a wiry piece meets a slender one end on, as a blade does its handle, whatever their colours."""
     wiry, other = sorted((part, whole), key=_width)
     a, b = part.cloud, whole.cloud
-    if _width(wiry) > min(WIRE, wiry.cloud.diameter / 3) or _width(other) > APPENDAGE or wiry.cloud.top > APPENDAGE:
+    if _width(wiry) > min(WIRE, wiry.cloud.diameter / 3.5) or _width(other) > APPENDAGE or wiry.cloud.top > APPENDAGE:
         return False
+    if part.border(whole) > TOUCHING and part.valley(whole) > 4 * SEAMLESS:
+        return False
+    if a.continues(b):
+        return a.share_near(b, REACH) > 0  # the thinnest stretch gives no trusted readings
     joint = (part | whole).cloud
     end_on = joint.diameter > max(a.diameter, b.diameter) + 0.4 * min(a.diameter, b.diameter)
-    if joint.breadth < max(a.breadth, b.breadth) + TOUCHING and other.cloud.diameter > 1.3 * other.cloud.breadth:
-        return end_on and a.share_near(b, APPENDAGE) > 0  # the thinnest stretch gives no trusted readings
     return end_on and part.border(whole) > 0 and part.valley(whole) < 2 * SEAMLESS and joint.top < APPENDAGE
 
 
@@ -112,6 +121,32 @@ def _is_neck(upper: Part, lower: Part) -> bool:
     return a.diameter < APPENDAGE or (crown.area > 0 and crown.share(sloping) > 0.5 and not upper.block)
 
 
+def _stands_alone(part: Part, whole: Part) -> bool:
+    """Whether a small piece has bulk of its own, on the table and clear of the other but for a groove."""
+    a, b = part.cloud, whole.cloud
+    bulky = a.breadth > 1.5 * TOUCHING and a.top > 1.5 * TOUCHING and a.top < 2 * a.diameter and not part.concave
+    grounded = a.bottom < TOUCHING and depth_inside(b.footprint, a.center[:2]) < 0
+    return bool(bulky and grounded) and (not part.border(whole) or part.valley(whole) > 4 * SEAMLESS)
+
+
+def _is_spout(part: Part, whole: Part) -> bool:
+    """Whether a narrow piece goes on along the axis of a body that lies, as the neck of a bottle does."""
+    a, b = part.cloud, whole.cloud
+    middle, sides, degrees = cv2.minAreaRect(b.footprint.astype(np.float32))
+    axes = yawed((0, 0, 0), np.radians(degrees))[:2, :2]
+    offsets = np.abs((a.center[:2] - middle) @ axes) / np.maximum(sides, 1e-3)
+    in_line = offsets.min() < 0.2 and offsets.max() > 0.4 and offsets.argmax() == np.argmax(sides)
+    return bool(in_line) and a.breadth < 0.7 * b.breadth and a.top > 0.6 * b.top and not whole.block
+
+
+def _lines(inner: Part, outer: Part) -> bool:
+    """Whether a concave piece is the inside of the other, as shows in the mouth of a cup that lies."""
+    a, b = inner.cloud, outer.cloud
+    if not inner.concave or a.top > b.top + TOUCHING or a.diameter > 1.2 * b.diameter:
+        return False
+    return bool(depth_inside(b.footprint, a.center[:2]) > -APPENDAGE / 2)
+
+
 def _is_floor(part: Part, whole: Part) -> bool:
     """Whether a level piece lies low within the other's outline, as the floor of a cup does."""
     a, b = part.cloud, whole.cloud
@@ -127,14 +162,18 @@ def _is_thin(part: Part) -> bool:
 def _is_scrap(part: Part, whole: Part) -> bool:
     if not part.border(whole) > 0:
         return False
+    grooved, lower = part.valley(whole) > 2 * SEAMLESS, part.cloud.top < whole.cloud.top
+    plain = part.sheet.facets.plain
+    if grooved and (lower or not _is_neck(part, whole)) and likeness(part.cloud.colors, whole.cloud.colors) < FOREIGN:
+        return part.cloud.printed and part.flat  # at a body's edge, colour that is not aligned to depth is mixed
+    if _stands_alone(part, whole):
+        return False
     if part.flat and _lies_on(part, whole):
         return True
     if part.area > SCRAP:
         return False
     if stands_on(part, whole) and not part.flat:
         return likeness(part.cloud.colors, whole.beside(part).cloud.colors) > ALIKE / 2
-    plain = part.sheet.facets.plain
-    grooved = part.valley(whole) > 2 * SEAMLESS
     return not (part.share(plain) > UNPRINTED and (grooved or whole.share(plain) > UNPRINTED) and are_two(part, whole))
 
 

@@ -11,6 +11,7 @@ from surehand.robot.poses import Array
 
 FLAT = 0.8  # mean cosine between a part's normals above which it is one side of something, with no bulk of its own
 LEVEL, UPRIGHT = 0.95, 0.3  # the upward part of the normal of a top, at least, and of a side, at most
+HOLLOW = 0.12  # radians by which the normals of a concave part lean towards its middle, on average
 SEAMLESS = 0.12  # radians of mean concave bend along a border that is no groove
 
 
@@ -55,6 +56,15 @@ class Part:
         facets = self.sheet.facets
         normal = (facets.areas * self.own) @ facets.normals / self.area
         return bool(normal @ normal > FLAT)
+
+    @cached_property
+    def concave(self) -> bool:
+        """Whether its normals converge, so that it is the inside of something."""
+        facets = self.sheet.facets
+        weights = facets.areas[self.own] / self.area
+        offsets = facets.centers[self.own] - weights @ facets.centers[self.own]
+        spread = weights @ np.square(offsets).sum(axis=1)
+        return bool(weights @ (offsets * facets.normals[self.own]).sum(axis=1) < -HOLLOW * np.sqrt(spread))
 
     @cached_property
     def block(self) -> bool:

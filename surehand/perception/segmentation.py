@@ -50,9 +50,12 @@ def segment(frame: Frame, surface: Surface, foreground: Array, flattest: float) 
     numbers, found = np.zeros(len(points), np.int32), []
     for part in parts:
         pixels = np.flatnonzero(np.append(part.own, False)[facets.of_pixel])
-        hollow = any(part.own[facet] for facet, _ in cups)
-        twins = [pixels] if hollow or part.cloud.printed else split_at_waists(pixels, points, reliable)
-        found += [each for twin in twins for each in split_under_lid(twin, points, reliable, frame, surface)]
+        if part.cloud.printed or not part.block or any(part.own[facet] for facet, _ in cups):
+            twins = [pixels]
+        else:
+            twins = split_at_waists(pixels, points, reliable)
+        for twin in twins:
+            found += split_under_lid(twin, points, reliable, frame, surface) if part.block else [twin]
     for number, pixels in enumerate(found, start=1):
         numbers[pixels] = number
     labels[foreground] = numbers

@@ -1,6 +1,5 @@
 """Objects followed across views."""
 
-import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.spatial import KDTree
 
 from surehand.perception.appearance import color_features, likeness
 from surehand.perception.association import NEAR, SHARED, another_side, look_different, shared_points
-from surehand.perception.cloud import ALIKE, APPENDAGE, Cloud
+from surehand.perception.cloud import ALIKE, APPENDAGE, BULGE, Cloud
 from surehand.perception.depth import nearest_pixels
 from surehand.perception.resolution import standard_pixels
 from surehand.perception.splits import RAISED, hangs
@@ -20,6 +19,8 @@ MOVED = 0.35  # share of an object's points that must be gone for it to have mov
 SWAPPED = 0.3  # `likeness` of what was seen in a place to what is seen there now, below which it is another object
 COMPARED = 30  # points that must show for their colours to be compared
 LABEL = 0.005  # metres of breadth; a thinner cloud may be a label that was taken for a segment
+MIXED = 0.1  # share of a segment that may lie on other objects, for it still to count as a sighting of one
+OUTVOTED = 2  # views that must have told two things apart for a later one not to join them
 BETTER = 1.3  # a repeat of a viewpoint replaces the first only if it shows this many times the pixels
 
 
@@ -81,10 +82,14 @@ class Tracks:
         known = set(self.by_id)
         for label, cloud in sorted(view.clouds.items(), key=lambda item: -pixels[item[0]]):
             matches = _matches(cloud, [track for track in self.by_id.values() if track.id in known])
-            track, *pieces = matches or [self._start(cloud)]
-            if any(_are_two(a.cloud, b.cloud) for a, b in itertools.combinations(matches, 2)):
-                continue  # from here two things look like one; an earlier view knew better
-            # Otherwise a segment that spans several tracks shows that they were pieces of one thing.
+            track, *others = matches or [self._start(cloud)]
+            # A segment that spans several tracks shows that they are one thing, unless earlier views knew better.
+            pieces = [other for other in others if not _are_two(track, other)]
+            if apart := [other.cloud.points for other in others if other not in pieces]:
+                foreign = KDTree(np.concatenate(apart)).query(cloud.points)[0] < NEAR
+                if foreign.mean() > MIXED:
+                    continue
+                cloud = cloud.only(~foreign)
             if track.disturbed:
                 track.cloud = cloud
             elif matches:
@@ -177,7 +182,12 @@ def _matches(cloud: Cloud, tracks: list[Track]) -> list[Track]:
     return [found[0], *(t for t in found[1:] if shared[t] or likeness(t.cloud.colors, found[0].cloud.colors) > ALIKE)]
 
 
-def _are_two(a: Cloud, b: Cloud) -> bool:
-    if a.burdens(b) or b.burdens(a):
+def _are_two(first: Track, second: Track) -> bool:
+    """Whether what is known of two tracks outweighs one view in which they look like one thing."""
+    a, b = first.cloud, second.cloud
+    told_apart = len({each.view for each in first.sightings} & {each.view for each in second.sightings})
+    if told_apart >= OUTVOTED and min(a.breadth, b.breadth) > BULGE and not (a.nests_with(b) or a.continues(b)):
         return True
-    return min(a.diameter, b.diameter) > APPENDAGE and look_different(a, b) and not a.nests_with(b)
+    if look_different(a, b):
+        return not a.nests_with(b)
+    return any(upper.burdens(lower) and upper.flat_topped for upper, lower in ((a, b), (b, a)))

@@ -28,6 +28,7 @@ PLANNERS = {"bin": place_plan.to_bin, "free": place_plan.aside, "back": place_pl
 PAST_FINGERS = 0.12  # metres from the camera
 SEEN_IN_BIN = 1e-4  # square metres of new surface in the object's colours that confirm it
 BIN_SPACING = 0.01  # metres between the points remembered of what lies in the bin
+LANDING = 0.02  # metres above the planned release within which a contact is the object touching down
 BLOCKED_TWICE = 2
 PLAIN_WEIGHT = 2.0  # log-odds
 
@@ -98,7 +99,9 @@ class Place(Tool[PlaceArguments]):
                 belief.lost(held.shape.top - held.base)
                 return ToolResult("dropped", "the object fell out of the fingers on the way")
             # On the way down, contact means that it stands: on the table, or on whatever is in the bin.
-            landed = last and (arguments.where == "bin" or np.abs(state.joints - leg.end).max() < 0.06)
+            # A thing that was taken to lie on another may have reached lower, by as much as the other is tall.
+            early = arm.tool_pose(state.joints)[2, 3] - arm.tool_pose(leg.end)[2, 3]
+            landed = last and (arguments.where == "bin" or early < LANDING + held.base * (arguments.where == "free"))
             if not (arrived or landed):
                 belief.touched(state, situation.planner.payload)
                 back_out(robot, arm, leg)
@@ -109,7 +112,7 @@ class Place(Tool[PlaceArguments]):
         if arguments.where != "bin":
             held.track.looked_under = arguments.where == "free"
             held.track.no_room_at = len(belief.views) if held.covering and arguments.where == "back" else None
-            belief.set_down(plan.offset)
+            belief.set_down(plan.offset + early * UP * (not arrived))
             return ToolResult("placed", "put it back" if arguments.where == "back" else "set it on a free spot")
         belief.held = None
         if not _seen_in_bin(robot.capture(), held, belief):
