@@ -7,6 +7,7 @@ from surehand.robot.poses import Array
 
 SAME_COLOR = 0.17  # distance in `color_features` that shading alone does not exceed
 SAMPLES = 48  # colours that stand for a surface
+_SPREAD = np.arange(SAMPLES) * 0.6180339887 % 1  # the golden ratio never falls into step with an image's rows
 
 
 def color_features(rgb: Array) -> Array:
@@ -44,10 +45,7 @@ def share_among(known: Array, colors: Array) -> float:
 
 
 def _sampled(colors: Array) -> Array:
-    # The golden ratio spreads the samples evenly, and never falls into step with an image's rows.
-    return (
-        colors if len(colors) <= SAMPLES else colors[(np.arange(SAMPLES) * 0.6180339887 % 1 * len(colors)).astype(int)]
-    )
+    return colors if len(colors) <= SAMPLES else colors.take((_SPREAD * len(colors)).astype(int), axis=0)
 
 
 def _alike(a: Array, b: Array) -> Array:

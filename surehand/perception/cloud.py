@@ -177,7 +177,7 @@ class Cloud:
             Cloud(np.concatenate([self.points, other.points])),
             sorted((self.diameter, other.diameter)),
         )
-        in_line = joint.breadth < max(self.breadth, other.breadth) + TOUCHING
+        in_line = joint.breadth < min(max(self.breadth, other.breadth) + TOUCHING, 1.5 * APPENDAGE)
         return in_line and joint.diameter > max(long + 0.4 * short, 3.5 * joint.breadth)
 
     def burdens(self, other: "Cloud") -> bool:

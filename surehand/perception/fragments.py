@@ -125,6 +125,7 @@ def _stands_alone(part: Part, whole: Part) -> bool:
     """Whether a small piece has bulk of its own, on the table and clear of the other but for a groove."""
     a, b = part.cloud, whole.cloud
     bulky = a.breadth > 1.5 * TOUCHING and a.top > 1.5 * TOUCHING and a.top < 2 * a.diameter and not part.concave
+    bulky = bulky and part.area > 0.6 * a.breadth * a.diameter  # a handle is a loop round air
     grounded = a.bottom < TOUCHING and depth_inside(b.footprint, a.center[:2]) < 0
     return bool(bulky and grounded) and (not part.border(whole) or part.valley(whole) > 4 * SEAMLESS)
 

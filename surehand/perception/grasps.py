@@ -14,12 +14,12 @@ from surehand.perception.outline import furthest, hull
 from surehand.perception.strips import local_pinches
 from surehand.robot.poses import UP, Array, from_rotations, grasp_rotation, is_rigid
 from surehand.robot.profile import Gripper
-from surehand.robot.skin import thin
 
 TIP_ROOM = 0.004  # metres between the fingertips and what a thing stands on
 SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than the object
 LEAST_BITE = 0.0015  # metres of an object's height that the pads must reach
-CELL, FILLED = 0.006, 0.85  # a section is convex if its points, in cells of so many metres, fill this share of it
+LONG = 1.5  # times the gripper's opening from which an object may be better held by a part of it
+MET = 0.006  # metres from a pad within which an object's own points must lie
 ACROSS_AIR = 0.4  # what is left of the score of a pinch across an outline that the object does not fill
 TAPER = 0.016  # widening over that height at which a grasp's score falls to 1/e
 OFF_OBJECT = 0.03  # metres outside an object's bounding box beyond which the pads cannot be on it
@@ -99,13 +99,14 @@ def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns:
             continue
         taper = np.sqrt(_area(section)) - np.sqrt(_area(at_pad))  # squeezed on a slope, a thing pops out downwards
         firm = (1 - 0.08 * rank) * np.exp(-((taper / TAPER) ** 2))
-        pinches = [_pinches(section, gripper, turns)]
-        if rank < 2 and furthest(section, section) > gripper.max_width:
+        axes, centers, widths, parallel = _pinches(section, gripper, turns)
+        if (length := furthest(section, section)) > gripper.max_width:
             upper = above(points, height - gripper.tip)
-            if len(thin(upper * (1, 1, 0), CELL)) * CELL**2 < FILLED * _area(section) or not len(pinches[0][0]):
-                pinches.append(local_pinches(upper, height, gripper, turns))
-                pinches[0][3][:] *= ACROSS_AIR if len(pinches[1][0]) else 1
-        axes, centers, widths, parallel = (np.concatenate(each) for each in zip(*pinches, strict=True))
+            met = _pads_meet(upper, axes, centers, widths, gripper)
+            if rank < 2 and (length > LONG * gripper.max_width or not met.any()):
+                local = local_pinches(upper, height, gripper, turns)
+                across = axes, centers, widths, parallel * np.where(met | (len(local[0]) == 0), 1, ACROSS_AIR)
+                axes, centers, widths, parallel = (np.concatenate(each) for each in zip(across, local, strict=True))
         if not len(axes):
             continue
         yaws = np.tile(np.eye(3), (len(axes), 1, 1, 1, 1))
@@ -115,6 +116,13 @@ def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns:
         roomy = np.minimum(1.0, 0.6 + (gripper.max_width - widths) / 0.04)
         scores = np.outer(firm * parallel * roomy, 1 - 0.25 * np.abs(tilts))
         yield from map(Grasp, poses, widths.repeat(2 * len(tilts)).tolist(), scores.repeat(2).tolist())
+
+
+def _pads_meet(points: Array, axes: Array, centers: Array, widths: Array, gripper: Gripper) -> Array:
+    """For each pinch, whether both pads would close on the object, and neither on air within its outline."""
+    u, v = np.einsum("kij,knj->ikn", axes, points[:, :2] - centers[:, None])
+    between = np.where(np.abs(v) < gripper.pad_size[0] / 2, u, 0)
+    return np.minimum(between.max(axis=1), -between.min(axis=1)) > widths / 2 - MET
 
 
 def _dip(gripper: Gripper, tilt: float) -> float:

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from surehand.perception.appearance import color_features, likeness
 from surehand.perception.association import NEAR, SHARED, another_side, look_different, shared_points
-from surehand.perception.cloud import ALIKE, APPENDAGE, BULGE, Cloud
+from surehand.perception.cloud import ALIKE, APPENDAGE, BULGE, CROWN, Cloud
 from surehand.perception.depth import nearest_pixels
 from surehand.perception.resolution import standard_pixels
 from surehand.perception.splits import RAISED, hangs
@@ -157,6 +157,9 @@ def _seen_through(cloud: Cloud, glance: Glance) -> Array | None:
     pixels, depth, shown = nearest_pixels(cloud.points, frame)
     through = shown & (depth < glance.clear_until.take(pixels) - SEEN_THROUGH)
     if np.count_nonzero(through) > MOVED * len(through):
+        return None
+    crown = through[cloud.points[:, 2] > cloud.top - CROWN]
+    if len(crown) > COMPARED and crown.mean() > MOVED:  # a cup may stand where a tin of its colour stood
         return None
     again = shown & (np.abs(frame.depth.take(pixels) - depth) < SEEN_THROUGH)
     # Of the points on one ray the camera sees the nearest, and the far side may be printed differently.

@@ -51,9 +51,10 @@ def with_vessels(bodies: Array, faces: Array, rough: Array, facets: Facets) -> t
     Walls are looked for among faces and bodies, and inner ones also among `rough` faces, which tolerate more bend.
     Outer ones are not, since a rough face may span two stacked tins.
     """
-    bodies, cups = bodies.copy(), []
+    bodies, cups, sloping = bodies.copy(), [], lengths(facets.normals[:, :2]) > SLOPING
     for groups in (faces, rough, bodies):
-        for group in np.argsort(-np.bincount(groups, facets.areas)):
+        order = np.argsort(-np.bincount(groups, facets.areas))
+        for group in order[np.bincount(groups, sloping)[order] >= FEWEST_FACETS]:
             own = groups == group
             vessel = _vessel_of(facets.centers[own], facets.normals[own], facets.areas[own])
             if vessel is None or (groups is rough and not vessel.hollow):
