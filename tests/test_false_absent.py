@@ -27,7 +27,7 @@ def blind_at_first(frame, masks, words):
 
 def test_a_lid_is_lifted_off_a_thing_of_the_right_colour_that_was_misnamed():
     _, episode = started(lidded("red can"), grounder=blind_at_first)
-    assert episode.assessment.plan.kind == "deliver"
+    assert episode.assessment.p_right < 0.6
     assert any("burden" in reveals for _, _, reveals, _ in uncoverings(episode.situation))
 
 

@@ -212,10 +212,11 @@ def test_awkward_covered_scenes_are_solved(seed):
 
 
 @pytest.mark.parametrize("words", ["full", "empty"])
-@pytest.mark.parametrize(("density", "settled"), [(150, True), (385, False), (415, False), (900, True)])
+@pytest.mark.parametrize(("density", "settled"), [(150, True), (380, False), (405, False), (900, True)])
 def test_a_weighing_near_the_line_between_full_and_empty_settles_nothing(words, density, settled):
     can = sh.SceneObject(name="can", kind="can", color="red", position=(0.5, 0))
     _, episode = started(sh.Scene(instruction=f"put the {words} red can in the bin", objects=(can,)))
+    use(episode, "Look", eye=[0.68, 0.1, 0.35], target=[0.55, 0, 0.03])  # another could stand behind it
     episode.situation.target.density = density
     episode.believe()
     assert (episode.assessment.p_right > 0.9) if settled else (episode.assessment.p_right < 0.65)

@@ -159,11 +159,11 @@ def _number(track: Track) -> int:
 
 
 def _renumbered(view: View, kept: list[int]) -> View:
-    """With only the `kept` segments, numbered from 1, largest first."""
+    """With only the `kept` segments, numbered from 1, largest first. With no later view to mend them, each is whole."""
     labels, clouds = np.zeros_like(view.labels), {}
     for number, old in enumerate(sorted(kept, key=lambda n: -np.count_nonzero(view.labels == n)), start=1):
         labels[view.labels == old], clouds[number] = number, view.clouds[old]
-    return replace(view, labels=labels, clouds=clouds)
+    return replace(view, labels=labels, clouds=clouds, whole=True)
 
 
 def _cell(profile: Profile, view: View) -> Profile:

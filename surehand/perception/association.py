@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from surehand.perception.appearance import likeness
+from surehand.perception.appearance import SAME_COLOR, likeness, share_of
 from surehand.perception.cloud import ALIKE, APPENDAGE, TOUCHING, Cloud
 from surehand.perception.outline import depth_inside
+from surehand.robot.poses import lengths
 
 NEAR = 0.006  # metres within which two views' points are the same surface
 SHARED, MOSTLY = 0.4, 0.8  # shares of a cloud on another's surface that suffice if they look alike, and if they do not
@@ -41,6 +42,14 @@ def look_different(a: Cloud, b: Cloud) -> bool:
     """Whether two clouds are each large enough to be a thing, and have too little colour in common to be one."""
     least = ALIKE / 2 if a.printed or b.printed else ALIKE
     return min(a.breadth, b.breadth) > TOUCHING and likeness(a.colors, b.colors) < least and not a.continues(b)
+
+
+def spills_onto(seen: Cloud, known: Cloud, neighbour: Cloud) -> bool:
+    """Whether a segment of the `known` object also takes in a good part of a neighbour of another colour."""
+    foreign = lengths(seen.colors - neighbour.color) < SAME_COLOR
+    if foreign.mean() < SHARED / 2 or share_of(neighbour.color, known.colors) > foreign.mean() / 4:
+        return False
+    return seen.only(foreign).share_near(neighbour, NEAR) > SHARED and look_different(known, neighbour)
 
 
 def _same_place(a: Cloud, b: Cloud) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from surehand.perception.appearance import color_features, likeness
-from surehand.perception.association import NEAR, SHARED, another_side, look_different, shared_points
+from surehand.perception.association import NEAR, SHARED, another_side, look_different, shared_points, spills_onto
 from surehand.perception.cloud import ALIKE, APPENDAGE, BULGE, CROWN, Cloud
 from surehand.perception.depth import nearest_pixels
 from surehand.perception.resolution import standard_pixels
@@ -81,8 +81,11 @@ class Tracks:
         self._part_merged(view)
         known = set(self.by_id)
         for label, cloud in sorted(view.clouds.items(), key=lambda item: -pixels[item[0]]):
-            matches = _matches(cloud, [track for track in self.by_id.values() if track.id in known])
+            matches = _matches(cloud, [track for track in self.by_id.values() if track.id in known or not view.whole])
             track, *others = matches or [self._start(cloud)]
+            near = (other for other in self.by_id.values() if other is not track and cloud.within_reach(other.cloud))
+            if matches and any(spills_onto(cloud, track.cloud, other.cloud) for other in near):
+                continue
             # A segment that spans several tracks shows that they are one thing, unless earlier views knew better.
             pieces = [other for other in others if not _are_two(track, other)]
             if apart := [other.cloud.points for other in others if other not in pieces]:

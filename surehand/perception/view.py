@@ -61,6 +61,8 @@ class View(Glance):
     """As `surface` and `foreground`, for the frame `working`."""
     flattest: float
     """Metres. The depth noise of this frame hides anything lower."""
+    whole: bool
+    """The pieces of each object have been rejoined. A user's segmenter may leave a cup's walls apart."""
 
     @cached_property
     def reach(self) -> tuple[Array, Array]:
@@ -97,10 +99,10 @@ def view_of(frame: Frame, within: Callable[[Array], Array], segmenter: Segmenter
     labels = segment(working, surface, foreground, flattest) if given is None else given[::stride, ::stride]
     clouds = _clouds(working, surface, labels, foreground)
     if stride == 1:
-        return View(frame, surface, foreground, labels, clouds, surface, foreground, flattest)
+        return View(frame, surface, foreground, labels, clouds, surface, foreground, flattest, given is None)
     both = enlarged(2 * labels + foreground, frame.depth, stride)
     labels = both >> 1 if given is None else given
-    return View(frame, clean(frame), both & 1 > 0, labels, clouds, surface, foreground, flattest)
+    return View(frame, clean(frame), both & 1 > 0, labels, clouds, surface, foreground, flattest, given is None)
 
 
 def _clouds(frame: Frame, surface: Surface, labels: Array, foreground: Array) -> dict[int, Cloud]:
