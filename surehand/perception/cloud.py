@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numba import njit
 
-from surehand.perception.appearance import likeness, main_color, share_of
+from surehand.perception.appearance import SAME_COLOR, likeness, main_color, share_of
 from surehand.perception.outline import depth_inside, furthest, hull
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, lengths
 from surehand.robot.skin import thin
 
 SPACING = 0.004  # metres between kept points
@@ -46,6 +46,13 @@ class Cloud:
     def only(self, kept: Array) -> "Cloud":
         """With the points that a mask (N,) keeps."""
         return Cloud(self.points.compress(kept, axis=0), self.colors.compress(kept, axis=0))
+
+    def trimmed(self) -> "Cloud":
+        """Without the slivers of neighbours that a plain box or tin picks up: other colours, outside its outline."""
+        own = lengths(self.colors - self.color) < SAME_COLOR
+        if own.all() or own.mean() < PLAIN or not (body := self.only(own)).flat_topped:
+            return self
+        return self.only(own | (depth_inside(body.footprint, self.points[:, :2]) > -SPACING / 2))
 
     @cached_property
     def color(self) -> Array:

@@ -62,6 +62,8 @@ def _is_limb(part: Part, whole: Part) -> bool:
         return False
     if _is_neck(part, whole) or _is_neck(whole, part) or _is_floor(part, whole):
         return True
+    if a.bottom > 2 * TOUCHING and _is_spout(part, whole) and a.share_near(b, APPENDAGE) > 0:
+        return True  # the shoulder may hide where the two meet
     if not (border > 0 or a.share_near(b, 1.5 * TOUCHING) > 0):
         return False
     if _stands_alone(part, whole):
@@ -137,7 +139,7 @@ def _is_spout(part: Part, whole: Part) -> bool:
     axes = yawed((0, 0, 0), np.radians(degrees))[:2, :2]
     offsets = np.abs((a.center[:2] - middle) @ axes) / np.maximum(sides, 1e-3)
     in_line = offsets.min() < 0.2 and offsets.max() > 0.4 and offsets.argmax() == np.argmax(sides)
-    return bool(in_line) and a.breadth < 0.7 * b.breadth and a.top > 0.6 * b.top and not whole.block
+    return bool(in_line) and a.breadth < 0.7 * b.breadth and a.top > 0.6 * b.top and not b.flat_topped
 
 
 def _lines(inner: Part, outer: Part) -> bool:

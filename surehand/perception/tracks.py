@@ -96,7 +96,7 @@ class Tracks:
             if track.disturbed:
                 track.cloud = cloud
             elif matches:
-                track.cloud = Cloud.union([track.cloud, cloud, *(piece.cloud for piece in pieces)])
+                track.cloud = Cloud.union([track.cloud, cloud, *(piece.cloud for piece in pieces)]).trimmed()
             for piece in pieces:
                 for sighting in piece.sightings:
                     track.sighted(sighting)

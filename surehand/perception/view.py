@@ -109,7 +109,7 @@ def _clouds(frame: Frame, surface: Surface, labels: Array, foreground: Array) ->
     trusted = foreground & surface.reliable & (labels > 0) & ~_seams(labels, frame)
     points, colors = pixels_of(surface.points, trusted).astype(float), color_features(pixels_of(frame.rgb, trusted))
     return {
-        number: Cloud.union([Cloud(points.take(own, axis=0), colors.take(own, axis=0))])
+        number: Cloud.union([Cloud(points.take(own, axis=0), colors.take(own, axis=0))]).trimmed()
         for number, own in by_number(labels[trusted]).items()
         if len(own) >= FEWEST_POINTS
     }
