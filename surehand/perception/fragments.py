@@ -51,7 +51,11 @@ def _is_limb(part: Part, whole: Part) -> bool:
     a, b, border = part.cloud, whole.cloud, part.border(whole)
     if _is_shaft(part, whole):
         return True
-    if (alike := likeness(a.colors, b.colors)) > SHADED and a.nests_with(b):
+    alike = likeness(a.colors, b.colors)
+    packages = all(each.block and each.cloud.breadth > APPENDAGE and not each.concave for each in (part, whole))
+    if packages and (a.printed or b.printed or alike < ALIKE):  # shape has parted them, and print says little
+        return False
+    if alike > SHADED and a.nests_with(b):
         return True
     low = max(a.top, b.top) < 3 * TOUCHING and abs(a.top - b.top) < TOUCHING / 2
     if low and alike > SHADED / 2 and border > TOUCHING and part.valley(whole) < 2 * SEAMLESS:

@@ -47,7 +47,8 @@ def segment(frame: Frame, surface: Surface, foreground: Array, flattest: float) 
     parts = [part for body in np.unique(bodies) for part in split_by_color(Part(sheet, bodies == body), patches)]
     parts = [part for part in rejoined(parts) if part.area > SPECK and len(part.cloud.points) >= FEWEST_PIXELS]
     parts = [part for part in parts if part.cloud.top > flattest]
-    numbers, found = np.zeros(len(points), np.int32), []
+    numbers = np.zeros(len(points), np.int32)
+    found: list[Array] = []
     for part in parts:
         pixels = np.flatnonzero(np.append(part.own, False)[facets.of_pixel])
         if part.cloud.printed or not part.block or any(part.own[facet] for facet, _ in cups):
