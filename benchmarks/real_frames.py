@@ -19,7 +19,7 @@ from scipy.optimize import linear_sum_assignment
 
 import surehand as sh
 from surehand.controller.survey import survey
-from surehand.perception import bodies, convexity, facets, gaps, vessels
+from surehand.perception import bodies, convexity, facets, fragments, gaps, parts, plain, vessels
 from surehand.perception.support import find_table
 from surehand.robot.camera_file import read_camera
 from surehand.robot.image_files import read_depth, read_rgb
@@ -80,9 +80,9 @@ def report(name: str, samples: list[Sample], in_full: bool = False) -> None:
     found, iou = sum(len(one.things) for one in seen), scored([one.view.labels for one in seen], samples)
     print(f"{name:26}{objects:4} objects {found:4} found  IoU {iou}", flush=True)
     if in_full:
-        plain, cut = (scored([baseline(sample, step) for sample in samples], samples) for step in (np.inf, STEP))
+        joined, cut = (scored([baseline(sample, step) for sample in samples], samples) for step in (np.inf, STEP))
         segments, whole = np.array([(one.seconds["segments"], sum(one.seconds.values())) for one in seen]).T
-        print(f"    connected components {plain}; cut at depth steps {cut}")
+        print(f"    connected components {joined}; cut at depth steps {cut}")
         print(f"    slowest frame: {segments.max():.2f} s to segment, {whole.max():.2f} s with grasps and maps")
 
 
@@ -105,7 +105,7 @@ def perturbed(samples: list[Sample], seed: int) -> None:
     """With every threshold of the segmenter that is a float scaled at random, by up to a quarter either way."""
     rng = np.random.default_rng(seed)
     with ExitStack() as stack:
-        for module in (facets, convexity, bodies, gaps, vessels):
+        for module in (facets, convexity, bodies, gaps, vessels, parts, plain, fragments):
             tuned = {name: value for name, value in vars(module).items() if name.isupper() and type(value) is float}
             stack.enter_context(
                 patch.multiple(module, **{name: v * rng.uniform(0.75, 1.25) for name, v in tuned.items()})

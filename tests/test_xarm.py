@@ -101,7 +101,7 @@ def test_behind_a_wall_at_the_end_of_its_reach_it_needs_the_least_standoff():
 
 
 def test_a_slanted_fingertip_hangs_no_lower_than_an_upright_one():
-    block = np.mgrid[0.48:0.52:9j, -0.02:0.02:9j, 0:0.03:7j].reshape(3, -1).T
+    block = np.mgrid[0.48:0.52:9j, -0.02:0.02:9j, 0:0.04:9j].reshape(3, -1).T
     grasps = list(antipodal(block, XARM.gripper, 0.0, np.radians([0, 50, -70]), 4))
     corners = np.array([(x, 0, 0.0135) for x in (-0.016, 0.016)])
     lowest = [transform(grasp.T_base_tool, corners)[:, 2].min() for grasp in grasps]
