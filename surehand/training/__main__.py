@@ -34,7 +34,7 @@ def novelty(folder: Path = WEIGHTS / "clip", scenes: int = SCENES, workers: int 
 
 def solvability(
     out: Path = WEIGHTS / "solvability.safetensors",
-    seeds: int = 80,
+    seeds: int = 70,
     objects: Path | None = None,
     workers: int | None = None,
     ray: str | None = None,
