@@ -25,12 +25,13 @@ bench: $(READY)
 	$(BIN)/python benchmarks/speed.py
 
 # The measurements of docs/results.md, in under three hours on two cores. Each prints into runs/results/NAME.txt, and is
-# made again only when the code or the weights change. Those on real frames need REAL=FOLDER, of labelled RGB-D frames.
+# made again only when the code or the weights change. Some need outside data, and are left out without it:
+# REAL=FOLDER of labelled RGB-D frames, MOSD=FOLDER of mOSD's learn split, and HELD_OUT=FOLDER of scans that no fit saw.
 LOOKED := clear,occluded,absent,lookalike
 EVAL := $(BIN)/surehand eval --overwrite
 TESTED := --seeds 2000000:2000200
-measure.gates = $(EVAL) --gates threshold,learned,never,always,scripted,fixed-1,fixed-2,fixed-K $(TESTED) --audit \
-	--out runs/gates
+measure.gates = $(EVAL) --gates threshold,learned,lazy,never,always,scripted,fixed-1,fixed-2,fixed-K $(TESTED) \
+	--audit --out runs/gates
 measure.info-gain = $(EVAL) --gates threshold,info-gain --tasks $(LOOKED) $(TESTED) --out runs/info-gain
 measure.mixed = $(EVAL) --gates threshold --tasks mixed --out runs/mixed
 measure.pybullet = $(EVAL) --gates threshold --engine pybullet --out runs/pybullet
@@ -43,9 +44,12 @@ measure.xarm6 = $(EVAL) --gates threshold --profile xarm6 --tasks clear,occluded
 measure.novelty = $(BIN)/python benchmarks/novelty.py $(if $(REAL),--real $(REAL))
 measure.real_frames = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 \
 	$(BIN)/python benchmarks/real_frames.py --data $(REAL) --robustness
+measure.real_queries = $(BIN)/python benchmarks/real_queries.py --data $(MOSD)
+measure.scans = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT)
+measure.opengl = $(BIN)/python benchmarks/opengl.py --objects $(HELD_OUT) --without Ask
 measure.speed = $(MAKE) --silent bench
 RESULTS := gates info-gain mixed pybullet ablation maps ten rewards shift delegation hand_eye xarm6 bridge \
-	novelty $(if $(REAL),real_frames) cost speed scaling soak
+	wild novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries) $(if $(HELD_OUT),scans opengl) cost speed scaling soak
 
 results: $(RESULTS:%=runs/results/%.txt)
 
@@ -61,12 +65,16 @@ runs/results/rewards.txt: runs/results/ten.txt
 tuning: $(READY)
 	$(EVAL) --gates scripted@28/2,scripted@48/2,scripted@68/2,scripted@48/3,fixed-1,fixed-2,fixed-3,fixed-4 \
 		--seeds 1900000:1900015 --out runs/tuning
+	$(EVAL) --gates lazy@0,lazy@1 --seeds 1900000:1900008 --out runs/tuning-lazy
 	$(EVAL) --gates info-gain@1/10,info-gain@1/100,info-gain@1/300,info-gain@2/10,info-gain@2/100,info-gain@3/10 \
 		--tasks $(LOOKED) --seeds 1900000:1900020 --out runs/tuning-looks
 
+FITTED_ON = --objects $(or $(SCANS),$(error Give SCANS=FOLDER, the scans to fit on. See docs/method.md))
 weights: $(READY)
 	$(BIN)/python -m surehand.training clip
-	$(BIN)/python -m surehand.training solvability
+	$(BIN)/python -m surehand.training heaps
+	$(BIN)/surehand calibrate grounder $(FITTED_ON) --lessons --out surehand/weights/identity --overwrite
+	$(BIN)/python -m surehand.training solvability $(FITTED_ON)
 	$(BIN)/python -m surehand.training calibration
 	$(MAKE) learned certificate
 
