@@ -23,7 +23,8 @@ def done(episode: "Episode") -> None:
 def absent(episode: "Episode") -> None:
     """The claim covers only what the camera could have found, so it states those limits."""
     now, smallest = episode.assessment, episode.belief.profile.smallest_object
-    limits = f"nothing in the workspace over {100 * smallest:g} cm across and {1000 * ABOVE_TABLE:g} mm tall fits"
+    flattest = max([ABOVE_TABLE, *(view.flattest for view in episode.belief.views)])  # noise hides more
+    limits = f"nothing in the workspace over {100 * smallest:g} cm across and {1000 * flattest:.0f} mm tall fits"
     episode.end("absent", f"there is no {now.words}: {limits} (p_right {now.p_right:.3f})")
 
 

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from scipy.special import logit
 
-from surehand.perception.identity import IdentityMap, Reading, score_cues
+from surehand.perception.identity import SUREST_ODDS, IdentityMap, Reading, score_cues
 from surehand.perception.portrait import Portrait, worth
 from surehand.perception.tracks import Sighting, Track
 from surehand.robot.frame import Frame
@@ -37,10 +37,17 @@ class Recogniser:
         """The log-odds, by the grounder's identity map, that an object fits the words."""
         odds = 0.0
         for portrait in self.portraits(track, words, base):
-            odds = max(self._maps[each.kind].odds(each, portrait.clarity) for each in self.read(portrait, words))
+            odds = self._odds_of(portrait, words)
+            if odds >= RULED_OUT and hasattr(reader := self._reader(words), "nearest_rivals"):
+                # An object is one part only. It loses as much as another taught part explains it better.
+                rivals = [self._odds_of(portrait, name) for name in reader.nearest_rivals(portrait, words)]
+                odds = max(odds - max([0.0, *(rival - max(odds, 0.0) for rival in rivals)]), -SUREST_ODDS)
             if odds < RULED_OUT:
                 break
         return odds
+
+    def _odds_of(self, portrait: Portrait, words: str) -> float:
+        return max(self._maps[each.kind].odds(each, portrait.clarity) for each in self.read(portrait, words))
 
     def portraits(self, track: Track, words: str, base: float) -> Iterator[Portrait]:
         """From the first sighting alone, and then with each later one that adds enough."""

@@ -19,6 +19,7 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
 NEAREST = 2  # of a part's pictures, whose similarity to an object is averaged
+RIVALS = 2  # other parts that a likely object is also read against; fitting a mesh takes time
 MANY = 25  # taught names, beyond which no map has been fitted
 TYPICAL = 0.8  # a similarity of embeddings about which the cue is centred
 
@@ -61,8 +62,7 @@ class TaughtGrounder:
 
     def read(self, portrait: Portrait, words: str) -> list[Reading]:
         """One reading for each lesson of that name."""
-        seen, encoder = portrait.embedding, self.base.encoder
-        similar = {part: float(np.sort(_embeddings_of(part, encoder) @ seen)[-NEAREST:].mean()) for part in self.parts}
+        similar = self._similarities(portrait)
         rival = max((value for part, value in similar.items() if part.name != words), default=-1.0)
         rivals = {"rivals": float(np.log(min(len(self._names), MANY)))}  # to be unbeaten among many counts for more
         return [
@@ -70,6 +70,15 @@ class TaughtGrounder:
             for part, value in similar.items()
             if part.name == words
         ]
+
+    def nearest_rivals(self, portrait: Portrait, words: str) -> list[str]:
+        """The other taught names whose pictures are most like the object."""
+        ranked = sorted(self._similarities(portrait).items(), key=lambda item: -item[1])
+        return list(dict.fromkeys(part.name for part, _ in ranked if part.name != words))[:RIVALS]
+
+    def _similarities(self, portrait: Portrait) -> dict[TaughtPart, float]:
+        seen, encoder = portrait.embedding, self.base.encoder
+        return {part: float(np.sort(_embeddings_of(part, encoder) @ seen)[-NEAREST:].mean()) for part in self.parts}
 
 
 @lru_cache(maxsize=MOST_LESSONS)
