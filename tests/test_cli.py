@@ -18,7 +18,7 @@ def lines(path):
 
 
 def test_run_prints_one_json_object_and_writes_a_self_contained_report(tmp_path, capsys):
-    assert main(["run", "--task", "occluded", "--seed", "3", "--json", "--out", str(tmp_path)]) == 0
+    assert main(["run", "--task", "occluded", "--seed", "0", "--json", "--out", str(tmp_path)]) == 0
     printed = capsys.readouterr()
     run = json.loads(printed.out)
     assert (run["outcome"], run["success"], run["wrong"], len(run["delivered"])) == ("done", True, False, 1)

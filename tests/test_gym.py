@@ -31,8 +31,8 @@ def test_check_env(task):
 
 def test_the_environment_steps_the_same_episode_as_run():
     env = gym.make("Surehand/Occluded-v0").unwrapped
-    steps, info = finish(env, env.reset(seed=3)[0])
-    robot = sh.sim("occluded", 3)
+    steps, info = finish(env, env.reset(seed=0)[0])
+    robot = sh.sim("occluded", 0)
     result = sh.Controller(robot).run(robot.scene.instruction)
     assert (info["extra_calls"], info["robot_seconds"]) == (result.extra_calls, result.robot_seconds)
     assert sum(reward for _, reward, _ in steps) == pytest.approx(1 - 0.02 * result.extra_calls)

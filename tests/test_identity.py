@@ -6,14 +6,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from helpers import PLAIN, Wrapper, played, scene, thing, tools
+from helpers import PLAIN, Wrapper, played, scene, started, thing, tools, track_at
 from hypothesis import given
 from hypothesis import strategies as st
 from trimesh import creation, util
 
 import surehand as sh
 from surehand.perception import grounders, identity
-from surehand.perception.identity import IdentityMap, chances
+from surehand.perception.identity import IdentityMap, Reading, chances
+from surehand.perception.recognition import Recogniser
 
 NO_OPERATOR = {"without": ["Ask"]}
 BARE = scene(thing("a", "green box", (0.5, 0.1), size=(0.04, 0.04, 0.03)), thing("b", "blue ball", (0.5, -0.1)))
@@ -96,7 +97,9 @@ def test_doubt_takes_the_camera_closer_and_embeds_only_what_is_in_doubt():
     grounder = Shortsighted()
     result, verdict = played(PLAIN, grounder=grounder, **NO_OPERATOR)
     assert verdict.success and tools(result)[0] == "Look"
-    assert np.linalg.norm(np.subtract(result.calls[0].arguments["eye"], (0.5, 0.1, 0.05))) < 0.3
+    eyes = [sh.sim(PLAIN).capture().eye, result.calls[0].arguments["eye"]]
+    at_first, then = np.linalg.norm(np.subtract(eyes, (0.5, 0.1, 0.05)), axis=1)
+    assert then < 0.75 * at_first
     assert len(grounder.embedded) == len(set(grounder.embedded)) <= 2 + result.extra_calls
 
 
@@ -153,3 +156,16 @@ def test_it_turns_for_unfamiliar_pictures_but_not_for_a_dead_camera(stand_in, tm
     assert sh.replay(tmp_path).parted is None
     dark = run(lambda rgb: rgb // 10)
     assert (dark.outcome, dark.notes) == ("gave_up", ()) and "check the camera" in dark.message
+
+
+def test_an_object_that_another_taught_part_explains_better_loses_by_the_difference():
+    class Taught(Shortsighted):
+        def read(self, portrait, words):
+            return [Reading("scan", {"odds": {"cup": 3.0, "brick": 6.5, "ball": -6.0}[words]})]
+
+        def nearest_rivals(self, portrait, words):
+            return [name for name in ("cup", "brick", "ball") if name != words]
+
+    track = track_at(started(PLAIN)[1], (0.5, 0.1))
+    recogniser = Recogniser(Taught(), {"scan": IdentityMap({"odds": 1.0})})
+    assert [recogniser.odds(track, name, 0.0) for name in ("cup", "brick")] == pytest.approx([-0.5, 6.5])

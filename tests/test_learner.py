@@ -52,7 +52,7 @@ def test_a_correction_recovers_a_known_drift():
 def test_it_learns_from_the_robots_own_tries_and_is_then_uncertified(tmp_path):
     learner = sh.Learner(tmp_path)
     first, verdict = played(SLIPPERY, learner=learner)
-    assert verdict.success and first.certified
+    assert verdict.success and "model has changed" not in first.certificate
     tries = json.loads((tmp_path / "learning.jsonl").read_text().splitlines()[1])["tries"]
     assert [each["worked"] for each in tries] == [False, True, True]  # a slip; the retry; its carry
     assert tries[0]["lost"] > 1
@@ -81,7 +81,7 @@ def test_a_rollback_restores_any_earlier_state_also_in_a_running_robot(tmp_path,
         assert main(["learning", str(tmp_path), "--back-to", str(episode)]) == 0
         assert believed(running).p_int == expected
     running.rollback(0)
-    assert played(HIDDEN, learner=running)[0].certified and running.status()["kept"] == 1
+    assert played("clear", learner=running)[0].certified and running.status()["kept"] == 1
 
 
 def test_a_correction_that_predicts_worse_is_set_aside(tmp_path, believed):

@@ -199,7 +199,7 @@ def test_a_call_without_its_contract_or_with_bad_arguments_moves_nothing(tmp_pat
 
         assert agent("look", **look, **WHY)["budget_left"] == 9
         assert "No result could change" in agent("look", **look, **WHY)["message"]
-        assert agent("run")["simulator"] == {"success": True, "wrong": False}
+        assert agent("run")["simulator"] == {"success": True, "wrong": False, "judged": True}
     trace = trace_file.load(tmp_path / "001" / "trace.jsonl")
     own, *rest = (call for call in trace.calls if call["kind"] == "external")
     assert own["agent"] == WHY and own["caller"] == "agent" and own["expected_change"].startswith("p_int from")
@@ -299,7 +299,7 @@ def test_words_may_change_on_the_same_frame_until_the_arm_acts_and_after_a_deliv
         assert agent("run")["outcome"] == "done"
         again = agent("run")
         assert again["status"] == "refused" and again["last_episode"]["outcome"] == "done"
-        assert agent("run", instruction="the green box")["simulator"] == {"success": True, "wrong": False}
+        assert agent("run", instruction="the green box")["simulator"] == {"success": True, "wrong": False, "judged": True}
     one, two = (trace_file.load(path).result for path in sorted(tmp_path.glob("*/trace.jsonl")))
     assert one["earlier_instructions"] == [PLAIN.instruction, "the green box"]
     assert (one["instruction"], two["instruction"]) == (PLAIN.instruction, "the green box")

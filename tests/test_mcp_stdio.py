@@ -57,7 +57,7 @@ def test_the_sdks_client_weighs_with_single_tools_and_is_refused_a_release_below
 
         while "outcome" not in state:
             state = agent.take(state["options"][0])
-    assert (state["outcome"], state["simulator"]) == ("done", {"success": True, "wrong": False})
+    assert (state["outcome"], state["simulator"]) == ("done", {"success": True, "wrong": False, "judged": True})
     acts = [call for call in trace_file.load(tmp_path / "001" / "trace.jsonl").calls if call["kind"] == "external"]
     assert [call["arguments"] for call in acts] == [
         {"object": other},

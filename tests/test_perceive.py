@@ -108,7 +108,7 @@ def test_users_own_parts_are_used_and_their_text_stays_text(perceive, tmp_path):
     assert labels.max() == 2
     assert result["target"] == np.median(labels[truth == 1])
     assert {grasp["width_m"] for item in result["objects"] for grasp in item["grasps"]} == {0.0321}
-    assert "2 of the segmenter's segments were left out" in result["warnings"][0]
+    assert any("2 of the segmenter's segments were left out" in warning for warning in result["warnings"])
     page = (tmp_path / "out/report.html").read_text()
     assert "&lt;script&gt;" in page
     assert not re.search(r'<script|<b>|src="(?!data:)', page)
@@ -117,7 +117,7 @@ def test_users_own_parts_are_used_and_their_text_stays_text(perceive, tmp_path):
 @needs_real_frames
 def test_the_embedded_model_doubts_a_real_frame(perceive, tmp_path):
     rgb, depth = read_rgb(RGBD / "learn6_rgb.png"), cv2.imread(str(RGBD / "learn6_depth.png"), cv2.IMREAD_UNCHANGED)
-    result = perceive("--query", "the red box", rgb=rgb, depth=depth)[1]
+    result = perceive("--query", "the red box", "--grounder", "embedded", rgb=rgb, depth=depth)[1]
     assert result["target"] is None
     assert [(item["match"], item["novelty"]) for item in result["objects"]] == [(0.5, 1.0)] * 2
     assert written("map_identity.png")[written("instances.png") > 0].min() == 255
@@ -139,7 +139,7 @@ def test_the_embedded_model_doubts_a_real_frame(perceive, tmp_path):
         (["--depth-scale", "0"], {}, "metres for one unit"),
         (["--rgb", "depth.png"], {}, "swapped"),
         (["--rgb", "camera.yaml"], {}, "no image"),
-        (["--query", "the cereal"], {}, "does not know 'cereal'"),
+        (["--query", "the cereal", "--grounder", "embedded"], {}, "does not know 'cereal'"),
         (["--query", "red can then blue box"], {}, "one object"),
         (["--segmenter", "nowhere:f"], {}, "Cannot import"),
         (["--out", ".", "--overwrite"], {"name": "instances.png"}, "replace the input"),

@@ -4,13 +4,15 @@ import json
 from pathlib import Path
 
 import pytest
+from helpers import thing
+from test_teach import bracket
 
 import surehand as sh
 from surehand.cli.main import main
 from surehand.perception import grounders, identity
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
-pytestmark = pytest.mark.skipif(not (SHARED / "ycb").exists(), reason="the scans are not beside this checkout")
+needs_data = pytest.mark.skipif(not (SHARED / "ycb").exists(), reason="the scans are not beside this checkout")
 
 
 def table(*names, words):
@@ -27,6 +29,17 @@ def test_its_maps_ship_with_the_package():
     assert set(identity.maps_of(grounders.make_grounder("pretrained"))) == {"words", "scan", "cad", "photos"}
 
 
+def test_it_picks_a_bracket_that_was_taught_from_its_cad_file(tmp_path):
+    mesh = bracket(tmp_path / "bracket.stl")
+    assert main(["teach", "hinge bracket", "--mesh", str(mesh), "--out", str(tmp_path / "parts")]) == 0
+    part = sh.SceneObject(name="part", mesh=mesh, color="blue", position=(0.5, 0.1), yaw=0.5)
+    objects = [part, thing("other", "blue can", (0.5, -0.1))]
+    robot = sh.sim(sh.Scene(instruction="put the hinge bracket in the bin", objects=objects, answer="part"))
+    result = sh.Controller(robot, taught=tmp_path / "parts", without=["Ask"]).run(robot.scene.instruction)
+    assert sh.score(robot, result).delivered == ("part",)
+
+
+@needs_data
 @pytest.mark.parametrize(("words", "outcome"), [("strawberry", "done"), ("screwdriver", "absent")])
 def test_it_picks_a_scan_by_its_everyday_name_or_says_that_there_is_none(words, outcome, tmp_path):
     robot = table("strawberry", "banana", words=words)
@@ -35,6 +48,7 @@ def test_it_picks_a_scan_by_its_everyday_name_or_says_that_there_is_none(words, 
     assert sh.replay(tmp_path).parted is None
 
 
+@needs_data
 def test_a_part_that_no_model_knows_is_picked_once_it_is_taught(tmp_path):
     mesh = SHARED / "ycb/fit/d_lego_duplo/textured.obj"
     assert main(["teach", "zorp", "--mesh", str(mesh), "--out", str(tmp_path / "parts")]) == 0
@@ -47,6 +61,7 @@ def test_a_part_that_no_model_knows_is_picked_once_it_is_taught(tmp_path):
     assert sh.score(robot, result).delivered == ("zorp",)
 
 
+@needs_data
 def test_perceive_turns_to_it_for_a_real_frame_and_says_so(tmp_path, capsys):
     files = {"rgb": "learn6_rgb.png", "depth": "learn6_depth.png", "camera": "camera.yaml"}
     flags = [word for flag, name in files.items() for word in (f"--{flag}", str(SHARED / "rgbd" / name))]

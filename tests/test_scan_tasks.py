@@ -24,7 +24,7 @@ from surehand.sim_envs.scene import stand
 from surehand.sim_envs.scene_check import check_scene
 from surehand.sim_envs.tasks import WITH_OBJECTS
 from surehand.training.checkpoint import Checkpoint
-from surehand.training.refit import Bench
+from surehand.training.labels import Bench
 
 EYE = ARM.camera_pose(PROFILE.home)[:3, 3]
 YCB = Path(__file__).parent.parent.parent / "shared/data/ycb/fit"

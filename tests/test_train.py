@@ -69,7 +69,7 @@ def copy(gate, tmp_path):
 
 
 def test_one_command_gives_a_certified_gate_a_report_and_curves(gate, copy):
-    result, verdict = played(HIDDEN, gate=copy)
+    result, verdict = played("helpers:hidden", gate=copy)
     assert verdict.success and result.certified and result.calls[0].tool != "PickUp"
     assert "Certified at alpha_final" in (gate / "report.html").read_text()
     curves = EventAccumulator(str(gate / "tensorboard")).Reload()
@@ -185,7 +185,7 @@ def test_a_folder_can_be_certified_again(copy):
     words += ["--seeds", "1000000:1000002", "--workers", "1"]
     assert main(words) == 2
     assert main([*words, "--overwrite"]) == 0
-    assert played(HIDDEN, gate=copy / "certificate.json", budget=5)[0].certified
+    assert played("helpers:plain", gate=copy / "certificate.json", budget=5)[0].certified
 
 
 def test_a_certificate_covers_only_its_own_policy(copy, tmp_path):

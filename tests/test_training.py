@@ -12,7 +12,7 @@ from surehand.training.clip import train_clip
 from surehand.training.fit import HIDING, fit, train_solvability
 from surehand.training.labels import State
 
-ROOM = dict.fromkeys((*HIDING, "weight_reading"), 0.0)
+ROOM = dict.fromkeys((*HIDING, "weight_reading"), 0.0) | {"meant": 1.0}
 
 
 def test_the_fit_recovers_known_probabilities():
