@@ -84,9 +84,12 @@ learned: $(READY)
 	rm -f $(LEARNED)/certificate.json
 	cp runs/learned/gate.json runs/learned/policy.safetensors $(LEARNED)
 
+CERTIFY := $(BIN)/surehand calibrate gate --overwrite
 certificate: $(READY)
-	$(BIN)/surehand calibrate gate --risk 0.02 --out surehand/weights/certificate.json --overwrite
-	$(BIN)/surehand calibrate gate --risk 0.02 --gate $(LEARNED) --overwrite
+	$(CERTIFY) --risk 0.02 --seeds 1100000:1100060 --out surehand/weights/certificate.json
+	$(CERTIFY) --risk 0.02 --seeds 1100000:1100060 --gate $(LEARNED)
+	$(CERTIFY) --risk 0.04 --seeds 1100000:1100039 $(FITTED_ON) --tasks clear,occluded,absent \
+		--out surehand/weights/scans/certificate.json
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Surehand needs Python 3.11 or later. Run: make PYTHON=/path/to/python3.11")'

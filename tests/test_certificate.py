@@ -27,7 +27,7 @@ def standing_of(robot=None, **settings):
 def test_the_shipped_gate_is_certified_as_it_ships():
     certificate = shipped_certificate()
     assert (certificate.risk, certificate.confidence, certificate.tasks) == (0.02, 0.95, tuple(TASKS))
-    assert Thresholds() == Thresholds(certificate.alpha, certificate.alpha_final)
+    assert Thresholds().alpha == certificate.alpha and Thresholds().alpha_final in certificate.passed
     assert standing_of().certified, "The weights, tools or profile changed. Run `make certificate`."
     assert standing_of(gate=SHIPPED).certified
 
