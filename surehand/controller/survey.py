@@ -37,6 +37,8 @@ from surehand.skills.situation import Situation
 
 ON_TABLE = 0.4  # share of a segment that must be over the table; less is furniture beside it
 HAND_ROOM, SHADOW = 0.12, 0.4  # metres of voxels round the objects: for the hand, and at most for what they hide
+NAMED = 0.9  # the fit that a model which embeds pictures must reach; chosen on the fitting half of the real queries
+TOO_WEAK = "An object may fit the words, but too weakly to be named from one frame. Look closer, or teach the part."
 FITS = 0.501  # a half is what a grounder says of a thing that it cannot judge
 
 
@@ -64,7 +66,7 @@ class Survey:
     """Largest in the image first."""
     query: Query | None
     target: Thing | None
-    """The thing that fits the query best, if it more likely fits than not."""
+    """The thing that fits the query best, if it fits well enough to be named."""
     maps: dict[str, Array]
     """The four uncertainty maps and the affordance, as (H, W) images in [0, 1]."""
     dropped: int
@@ -72,7 +74,7 @@ class Survey:
     seconds: dict[str, float]
     """Of processor time, by stage."""
     notes: tuple[str, ...] = ()
-    """Which grounder judged, if that was not the one expected."""
+    """Which grounder judged, if that was not the one expected, and why a weak match was not named."""
 
 
 def query_of(text: str) -> Query:
@@ -117,6 +119,9 @@ def survey(
         belief.matcher = Matcher(pretrained_since(SWITCHED_FOR_PICTURES))
         matches = Situation(belief, profile.home, profile.gripper.max_width, query).matches
     best = next((match.track for match in matches if fits(match)), None)
+    if best is not None and belief.matcher.recogniser and max(m.score for m in matches if fits(m)) < NAMED:
+        notes.append(TOO_WEAK)
+        best = None
     clock.append(time.process_time())
 
     tracks, match_of = sorted(belief.tracks.by_id.values(), key=_number), {match.track: match for match in matches}
