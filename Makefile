@@ -24,7 +24,7 @@ bench: $(READY)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[bench]"
 	$(BIN)/python benchmarks/speed.py
 
-# The measurements of docs/results.md, in under three hours on two cores. Each prints into runs/results/NAME.txt, and is
+# The measurements of docs/results.md, in several hours on two cores. Each prints into runs/results/NAME.txt, and is
 # made again only when the code or the weights change. Some need outside data, and are left out without it:
 # REAL=FOLDER of labelled RGB-D frames, MOSD=FOLDER of mOSD's learn split, and HELD_OUT=FOLDER of scans that no fit saw.
 LOOKED := clear,occluded,absent,lookalike
@@ -33,6 +33,7 @@ TESTED := --seeds 2000000:2000200
 measure.gates = $(EVAL) --gates threshold,learned,lazy,never,always,scripted,fixed-1,fixed-2,fixed-K $(TESTED) \
 	--audit --out runs/gates
 measure.info-gain = $(EVAL) --gates threshold,info-gain --tasks $(LOOKED) $(TESTED) --out runs/info-gain
+measure.camera = $(EVAL) --gates threshold --profile examples/panda_640.toml --out runs/camera
 measure.mixed = $(EVAL) --gates threshold --tasks mixed --out runs/mixed
 measure.pybullet = $(EVAL) --gates threshold --engine pybullet --out runs/pybullet
 measure.ablation = $(BIN)/python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
@@ -48,7 +49,7 @@ measure.real_queries = $(BIN)/python benchmarks/real_queries.py --data $(MOSD)
 measure.scans = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT)
 measure.opengl = $(BIN)/python benchmarks/opengl.py --objects $(HELD_OUT) --without Ask
 measure.speed = $(MAKE) --silent bench
-RESULTS := gates info-gain mixed pybullet ablation maps ten rewards shift delegation hand_eye xarm6 bridge \
+RESULTS := gates camera info-gain mixed pybullet ablation maps ten rewards shift delegation hand_eye xarm6 bridge \
 	wild novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries) $(if $(HELD_OUT),scans opengl) cost speed scaling soak
 
 results: $(RESULTS:%=runs/results/%.txt)

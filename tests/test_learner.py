@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import HIDDEN, PLAIN, played, scene, thing
+from helpers import PLAIN, played, scene, thing
 from scipy.special import expit, logit
 
 import surehand as sh

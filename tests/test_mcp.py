@@ -299,7 +299,11 @@ def test_words_may_change_on_the_same_frame_until_the_arm_acts_and_after_a_deliv
         assert agent("run")["outcome"] == "done"
         again = agent("run")
         assert again["status"] == "refused" and again["last_episode"]["outcome"] == "done"
-        assert agent("run", instruction="the green box")["simulator"] == {"success": True, "wrong": False, "judged": True}
+        assert agent("run", instruction="the green box")["simulator"] == {
+            "success": True,
+            "wrong": False,
+            "judged": True,
+        }
     one, two = (trace_file.load(path).result for path in sorted(tmp_path.glob("*/trace.jsonl")))
     assert one["earlier_instructions"] == [PLAIN.instruction, "the green box"]
     assert (one["instruction"], two["instruction"]) == (PLAIN.instruction, "the green box")
