@@ -9,6 +9,8 @@ from test_teach import bracket
 
 import surehand as sh
 from surehand.cli.main import main
+from surehand.controller.certificate import standing
+from surehand.controller.controller import setup_of
 from surehand.perception import grounders, identity
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -23,6 +25,13 @@ def table(*names, words):
     answer = words if words in names else []
     scene = sh.Scene(instruction=f"put the {words} in the bin", objects=objects, answer=answer, lighting={"texture": 1})
     return sh.sim(scene, noise=sh.SensorNoise(blur=0.6))
+
+
+@needs_data
+def test_the_shipped_certificate_covers_the_scans_that_it_was_made_with():
+    robot = sh.sim("clear", 0, objects=SHARED / "ycb/fit")
+    found = standing(setup_of(sh.Controller(robot, grounder="pretrained")), robot)
+    assert found.certified, f"{found.statement} Run `make certificate`."
 
 
 def test_its_maps_ship_with_the_package():
