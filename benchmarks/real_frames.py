@@ -21,8 +21,8 @@ import surehand as sh
 from surehand.controller.survey import survey
 from surehand.perception import bodies, convexity, facets, fragments, gaps, parts, plain, vessels
 from surehand.perception.support import find_table
-from surehand.robot.camera_file import read_camera
-from surehand.robot.image_files import read_depth, read_rgb
+from surehand.robot.formats.camera_file import read_camera
+from surehand.robot.formats.image_files import read_depth, read_rgb
 from surehand.robot.poses import Array
 
 FEWEST_PIXELS = 150  # of an object that counts; less of one shows only through chinks

@@ -74,7 +74,7 @@ if TYPE_CHECKING:
     from surehand.robot.operator import Question, terminal_operator
     from surehand.robot.profile import Gripper, load_profile
     from surehand.robot.protocol import Robot, RobotState
-    from surehand.robot.safety import Guard
+    from surehand.robot.safety.guard import Guard
     from surehand.robot.trajectory import Trajectory
     from surehand.sim_envs.factory import sim
     from surehand.sim_envs.scene import Scene, SceneObject

@@ -14,7 +14,7 @@ import surehand as sh
 from surehand.calibration.board import Board, Sighting
 from surehand.calibration.intrinsics import fit_camera
 from surehand.cli.main import main
-from surehand.robot.camera_file import read_camera, write_camera
+from surehand.robot.formats.camera_file import read_camera, write_camera
 from surehand.robot.lens import Lens
 from surehand.robot.poses import angle_between, from_rotation, transform
 

@@ -6,9 +6,9 @@ import yaml
 from helpers import PROFILE
 
 import surehand as sh
-from surehand.robot.camera_file import write_camera
+from surehand.robot.formats.camera_file import write_camera
+from surehand.robot.formats.mount_file import NamedMount, write_mount
 from surehand.robot.lens import Lens
-from surehand.robot.mount_file import NamedMount, write_mount
 from surehand.robot.poses import pose, yawed
 from surehand.robot.profile import BUILT_IN
 

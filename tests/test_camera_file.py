@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import surehand as sh
-from surehand.robot.camera_file import read_camera
+from surehand.robot.formats.camera_file import read_camera
 from surehand.robot.lens import Lens
 
 CAMERAS = Path(__file__).parents[2] / "shared" / "data" / "cameras"

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 import surehand as sh
 from surehand.calibration.hand_eye import PosePair, fit_hand_eye
 from surehand.cli.main import main
-from surehand.robot.mount_file import read_mount
-from surehand.robot.pose_file import write_poses
+from surehand.robot.formats.mount_file import read_mount
+from surehand.robot.formats.pose_file import write_poses
 from surehand.robot.poses import angle_between, from_rotation, invert, pose, quaternion_of, shifted, yawed
 
 FRANKA = Path(__file__).parents[2] / "shared" / "data" / "hand_eye" / "poses.csv"

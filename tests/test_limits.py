@@ -10,7 +10,7 @@ import pytest
 
 from surehand import files
 from surehand.cli.main import main
-from surehand.robot.image_files import png, read_depth
+from surehand.robot.formats.image_files import png, read_depth
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from tabletop import OBLIQUE, RGBD, clutter, needs_real_frames, photographed, re
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.robot.camera_file import write_camera
-from surehand.robot.image_files import read_depth, read_rgb
+from surehand.robot.formats.camera_file import write_camera
+from surehand.robot.formats.image_files import read_depth, read_rgb
 from surehand.robot.lens import Lens
 from surehand.robot.poses import from_rotation, grasp_rotation, transform
 

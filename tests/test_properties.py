@@ -19,9 +19,9 @@ from surehand.evaluation.logs import read_log
 from surehand.instruction import COLORS, Query, parse
 from surehand.perception.view import observe
 from surehand.perception.voxels import FREE, UNSEEN, Voxels, grid_for
-from surehand.robot.camera_file import read_camera, write_camera
-from surehand.robot.mount_file import NamedMount, read_mount, write_mount
-from surehand.robot.pose_file import read_poses, write_poses
+from surehand.robot.formats.camera_file import read_camera, write_camera
+from surehand.robot.formats.mount_file import NamedMount, read_mount, write_mount
+from surehand.robot.formats.pose_file import read_poses, write_poses
 from surehand.robot.poses import look_at
 from surehand.robot.profile import BUILT_IN
 from surehand.robot.trajectory import check_limits

@@ -10,9 +10,9 @@ from helpers import ARM, PLAIN, PROFILE, Wrapper
 import surehand as sh
 from surehand.robot.limits import Limits
 from surehand.robot.poses import shifted
-from surehand.robot.record import Box
-from surehand.robot.safety import DryRun
+from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import check_limits, time_scaled
+from surehand.robot.values import Box
 
 HOME = PROFILE.home
 WAIT = 60  # seconds; only a test that fails waits that long

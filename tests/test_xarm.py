@@ -16,8 +16,8 @@ from surehand.evaluation.suite import Suite
 from surehand.perception.grasps import antipodal
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import invert, pose, transform
-from surehand.robot.record import Box
 from surehand.robot.urdf import linked, origin_of, vector
+from surehand.robot.values import Box
 
 XARM = sh.load_profile("xarm6")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from surehand.bridges.ros import require_extra
 from surehand.bridges.ros.conventions import settings_of
 from surehand.robot.profile import Profile, load_profile
-from surehand.robot.safety import Guard
+from surehand.robot.safety.guard import Guard
 
 
 def connect(profile: str | Path | Profile, *, dry_run: bool = False) -> Guard:

@@ -12,7 +12,7 @@ from surehand.calibration.board import Board, Sighting
 from surehand.csv_file import some
 from surehand.errors import InputError
 from surehand.files import read_bytes
-from surehand.robot.image_files import check_declared_size
+from surehand.robot.formats.image_files import check_declared_size
 from surehand.robot.poses import Array
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from surehand.errors import InputError
 
 if TYPE_CHECKING:
-    from surehand.robot.safety import Guard
+    from surehand.robot.safety.guard import Guard
 
 WORD = "arm"  # and not "y", which fingers type by habit
 

@@ -25,7 +25,7 @@ class CalibrateCamera(CalibrationOptions):
     def execute(self) -> int:
         from surehand.calibration.board_photos import find_boards
         from surehand.calibration.intrinsics import COEFFICIENTS, fit_camera
-        from surehand.robot.camera_file import write_camera
+        from surehand.robot.formats.camera_file import write_camera
 
         board, model = self.printed_board(), pick("model", self.model, COEFFICIENTS)
         self.prepare(self.out, (".yaml", ".yml"))

@@ -60,7 +60,7 @@ class CalibrateHandEye(CalibrationOptions):
             raise InputError("Give either --poses FILE, for views that you recorded, or --robot FILE.")
         mode, idle = ("--poses", FOR_ROBOTS) if self.poses else ("--robot", FOR_POSES)
         refuse_idle(self, idle, mode)
-        from surehand.robot.mount_file import NamedMount, write_mount
+        from surehand.robot.formats.mount_file import NamedMount, write_mount
 
         self.prepare(self.out, (".calib",))
         fit, found = self._from_poses(self.poses) if self.poses else self._from_robot(str(self.robot))
@@ -73,7 +73,7 @@ class CalibrateHandEye(CalibrationOptions):
 
     def _from_poses(self, path: Path) -> tuple["HandEyeFit", dict[str, Any]]:
         from surehand.calibration.hand_eye import PosePair, fit_hand_eye
-        from surehand.robot.pose_file import read_poses
+        from surehand.robot.formats.pose_file import read_poses
 
         views, notes = read_poses(path, self.millimetres)
         try:
@@ -92,8 +92,8 @@ class CalibrateHandEye(CalibrationOptions):
 
     def _from_robot(self, source: str) -> tuple["HandEyeFit", dict[str, Any]]:
         from surehand.files import prepare_folder
+        from surehand.robot.formats.pose_file import write_poses
         from surehand.robot.model import robot_spec
-        from surehand.robot.pose_file import write_poses
         from surehand.robot.poses import angle_between, invert
         from surehand.robot.profile import load_profile
         from surehand.skills.board_survey import calibrate_hand_eye
@@ -134,7 +134,7 @@ class CalibrateHandEye(CalibrationOptions):
         """The one place that chooses the robot. A simulated one comes with its true mount, to score the result."""
         if profile.ros is not None and not self.rehearse:
             from surehand.bridges.connect import connect
-            from surehand.robot.signals import raising
+            from surehand.robot.safety.signals import raising
 
             refuse_idle(self, FOR_REHEARSALS, "a connected robot", ", or add --rehearse")
             arming.check_can_arm(self.arm, ", or --rehearse to use a simulated one")
@@ -142,7 +142,7 @@ class CalibrateHandEye(CalibrationOptions):
             connection.callback((guard := connect(profile)).close)
             arming.arm(guard, self.arm, f"take {self.views} views of the board")
             return guard, None
-        from surehand.robot.safety import Guard
+        from surehand.robot.safety.guard import Guard
         from surehand.sim_envs.rehearsal import board_cell, knocked
 
         refuse_idle(self, ("arm",), "a rehearsal", ", or connect through a [ros] table in the profile")

@@ -54,8 +54,8 @@ class Perceive:
         from surehand.controller.survey import query_of, survey
         from surehand.evaluation import survey_report
         from surehand.perception.grounders import make_grounder
-        from surehand.robot.camera_file import read_camera
-        from surehand.robot.image_files import read_depth, read_rgb
+        from surehand.robot.formats.camera_file import read_camera
+        from surehand.robot.formats.image_files import read_depth, read_rgb
         from surehand.robot.profile import load_profile
 
         rgb, (depth, scale) = read_rgb(self.rgb), read_depth(self.depth, self.depth_scale)

@@ -43,7 +43,7 @@ class Run(ControllerOptions, SceneOptions):
     """Print one JSON object, and narrate on stderr."""
 
     def execute(self) -> int:
-        from surehand.robot import signals
+        from surehand.robot.safety import signals
 
         self._check()
         with signals.raising(once=True):
@@ -73,8 +73,8 @@ class Run(ControllerOptions, SceneOptions):
         from surehand import Controller, Guard, Learner
         from surehand.controller.controller import episode_of, learn_from, play, quietly
         from surehand.evaluation import run_report
-        from surehand.robot import signals
         from surehand.robot.operator import terminal_operator
+        from surehand.robot.safety import signals
 
         robot, simulation = self._open(connection)
         asks = self.ask_me or (simulation is None and sys.stdin is not None and sys.stdin.isatty())

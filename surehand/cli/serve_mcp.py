@@ -55,8 +55,8 @@ class ServeMcp(ControllerOptions, SceneOptions):
         from surehand.bridges.mcp.interlock import Interlock
         from surehand.bridges.mcp.session import Brief, Session
         from surehand.evaluation.pictures import agent_views
-        from surehand.robot import signals
-        from surehand.robot.safety import Guard
+        from surehand.robot.safety import signals
+        from surehand.robot.safety.guard import Guard
 
         brief = Brief(self.instruction, fixed=self.instruction is not None)
         if self.robot is None:

@@ -21,7 +21,7 @@ from surehand.perception.identity import maps_of
 from surehand.robot.identity import AMONG, Identity
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, identity_of
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 from surehand.version import __version__
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from surehand.controller.certificate import standing_after
 from surehand.controller.trace import Outcome, Result
 from surehand.errors import RobotError
 from surehand.perception.foreground import ABOVE_TABLE
-from surehand.robot.safety import DryRun
-from surehand.robot.signals import cause_of
+from surehand.robot.safety.guard import DryRun
+from surehand.robot.safety.signals import cause_of
 
 if TYPE_CHECKING:
     from surehand.controller.episode import Episode

@@ -25,7 +25,7 @@ from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.robot.protocol import Robot
-from surehand.robot.zones import for_planning
+from surehand.robot.safety.zones import for_planning
 from surehand.skills.contract import Option, ToolResult
 from surehand.skills.situation import Situation
 

@@ -14,8 +14,8 @@ from surehand.errors import InputError, RobotError
 from surehand.instruction import parse
 from surehand.perception.belief import Inquiry
 from surehand.robot.poses import Array
-from surehand.robot.safety import DryRun
-from surehand.robot.signals import cause_of
+from surehand.robot.safety.guard import DryRun
+from surehand.robot.safety.signals import cause_of
 from surehand.skills.contract import Option, ToolResult
 from surehand.skills.planner import follow
 

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, Validation
 from surehand.controller.lessons import Hesitation, Try
 from surehand.errors import InputError, describe
 from surehand.files import decode, prepare_folder, read_bytes
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 
 FORMAT = 1
 FILE = "learning.jsonl"

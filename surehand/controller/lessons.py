@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat
 from surehand.controller.assessment import STEPS, judge
 from surehand.controller.certificate import Share
 from surehand.controller.trace import Call, Result
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 
 if TYPE_CHECKING:
     from surehand.controller.solvability import Solvability

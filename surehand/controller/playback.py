@@ -11,7 +11,7 @@ from surehand.robot.frame import Frame
 from surehand.robot.operator import Question
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import RobotState
-from surehand.robot.safety import DryRun
+from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
 
 # Another gate reads the state at other moments, so its motions start from other samples of a real arm's noise.

@@ -22,7 +22,7 @@ from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator, Question
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import OPTIONAL, Robot, RobotState, identity_of, is_simulated
-from surehand.robot.safety import DryRun
+from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
 from surehand.skills.contract import Option, ToolResult
 

@@ -18,7 +18,7 @@ from pydantic import Field, ValidationError
 from surehand.errors import InputError, describe
 from surehand.files import prepare_folder, read_bytes, read_versioned
 from surehand.robot.poses import Array
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 
 FORMAT = 1
 MANIFEST, SHAPE = "part.json", "shape.safetensors"

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from surehand.errors import InputError
 from surehand.files import read_bytes
-from surehand.robot.camera_file import read_camera
-from surehand.robot.mount_file import read_mount
+from surehand.robot.formats.camera_file import read_camera
+from surehand.robot.formats.mount_file import read_mount
 from surehand.robot.poses import Array, from_rotation, invert, quaternion_of
 
 REPLACED = {"intrinsics": ("width", "height", "focal_px"), "hand_eye": ("position", "quaternion")}

@@ -11,7 +11,7 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, angle_between
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import PROTOCOL, Robot, RobotState
-from surehand.robot.safety import Guard
+from surehand.robot.safety.guard import Guard
 from surehand.robot.trajectory import Trajectory, time_scaled
 
 STEP, TRAVEL, SECONDS = 0.03, 0.03, 1.0  # the test motion: most radians a joint, most metres of the tool, least time

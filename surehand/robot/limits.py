@@ -2,7 +2,7 @@
 
 from pydantic import PositiveFloat
 
-from surehand.robot.record import Box, Record
+from surehand.robot.values import Box, Record
 
 
 class Limits(Record):

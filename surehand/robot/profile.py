@@ -14,8 +14,8 @@ from surehand.robot import calibrated
 from surehand.robot.lens import Lens
 from surehand.robot.limits import Limits
 from surehand.robot.poses import Array, pose, quaternion_of
-from surehand.robot.record import Box, Length, Position, Record, Size, Vec3
 from surehand.robot.ros_settings import RosSettings
+from surehand.robot.values import Box, Length, Position, Record, Size, Vec3
 
 BUILT_IN = Path(__file__).parent / "profiles"
 DEFAULT_PROFILE = "panda"

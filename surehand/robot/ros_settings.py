@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 
 
 def _graph_name(name: str) -> str:

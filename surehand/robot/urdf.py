@@ -11,7 +11,7 @@ from surehand.errors import InputError, unknown
 from surehand.files import read_bytes
 from surehand.robot.poses import Array, from_rotation, yawed
 from surehand.robot.profile import Gripper, Profile
-from surehand.robot.record import Box
+from surehand.robot.values import Box
 
 FINGER_MASS = 0.1  # kg; the simulators add the inertia of the drive, which is far larger
 DESCRIBE = "describe the fingers by gripper.finger_boxes in place of finger_joints; see docs/robot.md"

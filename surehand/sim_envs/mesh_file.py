@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from surehand.errors import InputError
 from surehand.files import read_bytes
 from surehand.robot.poses import Array
-from surehand.robot.record import Vec3
+from surehand.robot.values import Vec3
 from surehand.sim_envs.decomposition import convex_pieces
 from surehand.sim_envs.mesh import MappedMesh, Mesh, Paint
 from surehand.sim_envs.mesh_assets import Assets

@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from surehand.errors import InputError, describe, pick
 from surehand.files import read_bytes, read_toml
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 from surehand.sim_envs import scene_values as values
 from surehand.sim_envs.mesh_formats import FORMATS
 

@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator, mo
 from surehand.errors import InputError, describe, pick, unknown
 from surehand.instruction import ANY_KIND, SYNONYMS, Query, parse
 from surehand.robot.poses import Array, invert, transform, yawed
-from surehand.robot.record import Record, Vec3
+from surehand.robot.values import Record, Vec3
 from surehand.sim_envs import scene_values as values
 from surehand.sim_envs.distance import Solid
 from surehand.sim_envs.mesh_file import MeshSource, mesh_part

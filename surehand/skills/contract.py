@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from surehand.perception.maps import NAMES
 from surehand.robot.protocol import Robot
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 from surehand.skills.situation import Situation
 
 Kind = Literal["internal", "external"]

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from surehand.robot.poses import Array
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 from surehand.training.experience import Experience
 from surehand.training.rewards import reward
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 from surehand.skills.contract import Effect, Tool
 from surehand.skills.registry import BUILT_IN
 

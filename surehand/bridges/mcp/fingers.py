@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from surehand.robot.safety import Guard
+from surehand.robot.safety.guard import Guard
 from surehand.skills.pick_up import NOTHING
 
 WIDE_OPEN = 0.002  # metres short of the widest gap

@@ -8,7 +8,7 @@ from surehand.bridges.mcp.console import Console, printable, whereabouts
 from surehand.controller.episode import Episode
 from surehand.errors import RobotError
 from surehand.robot.operator import Question
-from surehand.robot.safety import Guard
+from surehand.robot.safety.guard import Guard
 
 QUOTED = 200  # characters of the agent's words that a person is shown
 

@@ -25,8 +25,8 @@ from surehand.controller.execution import AT_HOME
 from surehand.errors import InputError, RobotError, SurehandError, describe
 from surehand.robot.poses import Array
 from surehand.robot.protocol import Robot
-from surehand.robot.record import Record
-from surehand.robot.signals import cause_of
+from surehand.robot.safety.signals import cause_of
+from surehand.robot.values import Record
 from surehand.skills.contract import Arguments, ToolResult
 
 JPEG = (cv2.IMWRITE_JPEG_QUALITY, 85)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from surehand.bridges.ros.messages import Message
-from surehand.robot.camera_file import ALIASES
+from surehand.robot.formats.camera_file import ALIASES
 from surehand.robot.lens import Lens
 from surehand.robot.poses import Array
 

@@ -16,7 +16,7 @@ from surehand.controller.gates.threshold import threshold
 from surehand.controller.network import Network
 from surehand.errors import InputError, describe
 from surehand.files import WEIGHTS, read_bytes, read_versioned, write_atomically
-from surehand.robot.record import Record
+from surehand.robot.values import Record
 
 FORMAT = 1
 MANIFEST, POLICY, ESTIMATOR = "gate.json", "policy.safetensors", "solvability.safetensors"

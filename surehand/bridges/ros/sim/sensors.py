@@ -10,7 +10,7 @@ from surehand.bridges.ros.conventions import force_axes, joint_names, settings_o
 from surehand.bridges.ros.images import DEPTH_HEADER
 from surehand.bridges.ros.messages import Message, header, image_type
 from surehand.bridges.ros.sim.drive import Drive
-from surehand.robot.image_files import png
+from surehand.robot.formats.image_files import png
 from surehand.robot.poses import Array
 
 OPTICAL_FRAME = "camera_color_optical_frame"

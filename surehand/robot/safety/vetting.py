@@ -9,8 +9,8 @@ from surehand.robot.limits import Limits
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import RobotState
+from surehand.robot.safety.zones import PLANNED_SHARE, first_breach, for_planning, zones_of
 from surehand.robot.trajectory import Trajectory, check_limits
-from surehand.robot.zones import PLANNED_SHARE, first_breach, for_planning, zones_of
 
 START_TOLERANCE = 0.02  # radians between the arm and a trajectory's first point; a controller jumps that far
 AT_REST = 1e-6  # radians a second

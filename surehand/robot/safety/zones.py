@@ -9,7 +9,7 @@ import numpy as np
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
-from surehand.robot.record import Box
+from surehand.robot.values import Box
 
 PLANNED_SHARE = 0.9  # of a speed limit that plans use: the planner estimates its peaks from a few samples
 PLANNED_GAP = 0.01  # metres that plans keep from a zone: the planner checks fewer poses, and may brush what it knows

@@ -8,7 +8,7 @@ import numpy as np
 from surehand.csv_file import Columns, read_columns
 from surehand.errors import InputError, pick
 from surehand.files import write_atomically
-from surehand.robot.document import VERSION, VERSION_KEY, check_version
+from surehand.robot.formats.document import VERSION, VERSION_KEY, check_version
 from surehand.robot.poses import UNIT_TOLERANCE, Array, pose, quaternion_of
 
 PARTS, KEYS = ("gripper", "board"), ("x", "y", "z", "qx", "qy", "qz", "qw")

@@ -9,7 +9,7 @@ import yaml
 from surehand.csv_file import some
 from surehand.errors import InputError, unknown
 from surehand.files import write_atomically
-from surehand.robot.document import VERSION, VERSION_KEY, Tree, first, numbers, plain, read_document
+from surehand.robot.formats.document import VERSION, VERSION_KEY, Tree, first, numbers, plain, read_document
 from surehand.robot.lens import MODELS, Lens
 from surehand.robot.poses import Array
 

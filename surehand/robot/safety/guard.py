@@ -13,15 +13,15 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from surehand.errors import RobotError
-from surehand.robot import signals
 from surehand.robot.frame import Frame
-from surehand.robot.latch import Latch
 from surehand.robot.operator import Question
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import OPTIONAL, Robot, RobotState, check_members, identity_of, is_simulated
+from surehand.robot.safety import signals
+from surehand.robot.safety.latch import Latch
+from surehand.robot.safety.vetting import Vetting
+from surehand.robot.safety.zones import for_planning
 from surehand.robot.trajectory import Trajectory
-from surehand.robot.vetting import Vetting
-from surehand.robot.zones import for_planning
 
 REPEAT, PATIENCE = 0.2, 5.0  # seconds between stops while a command will not return, and until that is a fault
 CLOCK_SLACK = 0.5  # seconds by which the camera's clock may lag the arm's

@@ -8,7 +8,7 @@ import yaml
 
 from surehand.errors import InputError
 from surehand.files import write_atomically
-from surehand.robot.document import VERSION, VERSION_KEY, Tree, numbers, plain, read_document
+from surehand.robot.formats.document import VERSION, VERSION_KEY, Tree, numbers, plain, read_document
 from surehand.robot.poses import UNIT_TOLERANCE, Array, pose, quaternion_of
 
 FARTHEST = 2.0  # metres from the gripper

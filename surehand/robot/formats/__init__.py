@@ -1,0 +1,1 @@
+"""Readers for the files of cameras and calibration tools."""

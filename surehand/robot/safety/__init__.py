@@ -1,0 +1,1 @@
+"""The guard through which every command to a real robot passes."""
