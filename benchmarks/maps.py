@@ -18,8 +18,8 @@ from surehand.evaluation import intervals
 from surehand.evaluation.parallel import in_parallel
 from surehand.evaluation.suite import Suite
 from surehand.evaluation.tables import Column, Table
-from surehand.perception.maps import HAND_ROOM, NAMES
-from surehand.perception.voxels import OCCUPIED
+from surehand.perception.analysis.maps import HAND_ROOM, NAMES
+from surehand.perception.belief.voxels import OCCUPIED
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import TEST_SEEDS
 from surehand.skills.look import Look

@@ -13,7 +13,7 @@ import tyro
 
 import surehand as sh
 from surehand.controller.controller import episode_of, play
-from surehand.perception.grounding import embedded_grounder
+from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 from surehand.training.crops import views_of
 from surehand.training.novelty import enlarged

@@ -19,8 +19,9 @@ from scipy.optimize import linear_sum_assignment
 
 import surehand as sh
 from surehand.controller.survey import survey
-from surehand.perception import bodies, convexity, facets, fragments, gaps, parts, plain, vessels
-from surehand.perception.support import find_table
+from surehand.perception.geometry.table_search import find_table
+from surehand.perception.segmentation import bodies, convexity, facets, fragments, gaps, parts, vessels
+from surehand.perception.segmentation import flush_colours as plain
 from surehand.robot.formats.camera_file import read_camera
 from surehand.robot.formats.image_files import read_depth, read_rgb
 from surehand.robot.poses import Array

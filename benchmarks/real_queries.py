@@ -22,8 +22,8 @@ from pypcd4 import PointCloud
 import surehand as sh
 from surehand.controller.survey import query_of, survey
 from surehand.evaluation.intervals import rate
-from surehand.perception.grounders import make_grounder
-from surehand.perception.grounding import Grounder
+from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.loading import make_grounder
 from surehand.robot.poses import Array
 
 QUERIES, FORMAT = Path(__file__).with_suffix(".json"), 1

@@ -10,7 +10,7 @@ import tracemalloc
 import numpy as np
 
 import surehand as sh
-from surehand.perception.viewpoints import viewpoints
+from surehand.perception.analysis.viewpoints import viewpoints
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 

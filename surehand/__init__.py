@@ -67,8 +67,8 @@ if TYPE_CHECKING:
     from surehand.controller.replay import replay
     from surehand.controller.trace import Result
     from surehand.errors import InputError, RobotError
-    from surehand.perception.grasps import Grasp
-    from surehand.perception.open_vocabulary import OpenClipGrounder
+    from surehand.perception.analysis.grasps import Grasp
+    from surehand.perception.grounding.open_vocabulary import OpenClipGrounder
     from surehand.robot.conformance import check_robot
     from surehand.robot.frame import Frame
     from surehand.robot.operator import Question, terminal_operator

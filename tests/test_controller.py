@@ -7,7 +7,7 @@ from helpers import HIDDEN, MISSING, PLAIN, Wrapper, played, position, scene, st
 import surehand as sh
 from surehand.controller.actions import named
 from surehand.files import WEIGHTS
-from surehand.perception.grounding import ClipGrounder
+from surehand.perception.grounding.embedded import ClipGrounder
 
 
 def test_it_commits_at_once_when_it_knows_enough():

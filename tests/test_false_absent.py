@@ -4,10 +4,10 @@ import numpy as np
 from helpers import ARM, PROFILE, played, scene, started, thing, tools, track_at, use
 
 import surehand as sh
-from surehand.perception.belief import Belief
-from surehand.perception.cloud import Cloud
-from surehand.perception.grounding import embedded_grounder
-from surehand.perception.matching import Matcher
+from surehand.perception.analysis.matching import Matcher
+from surehand.perception.belief.belief import Belief
+from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.robot.poses import look_at, unit
 from surehand.skills.pick_up import uncoverings
 from surehand.training.crops import crowded

@@ -9,12 +9,12 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from surehand.perception.clearance import FAR, Clearance, squared_distances
-from surehand.perception.cloud import Cloud, top_of
-from surehand.perception.depth import empty_until
-from surehand.perception.outline import depth_inside
-from surehand.perception.space import OVERHANG, Space
-from surehand.perception.voxels import FREE, UNSEEN, VOXEL, Voxels, grid_for
+from surehand.perception.belief.clearance import FAR, Clearance, squared_distances
+from surehand.perception.belief.occupancy import OVERHANG, Space
+from surehand.perception.belief.voxels import FREE, UNSEEN, VOXEL, Voxels, grid_for
+from surehand.perception.geometry.cloud import Cloud, top_of
+from surehand.perception.geometry.depth import empty_until
+from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.chain import Chain
 from surehand.robot.model import robot_model
 from surehand.robot.poses import from_rotations

@@ -7,8 +7,8 @@ import pytest
 from helpers import scene, started, thing, use
 
 from surehand.controller.assessment import worth
-from surehand.perception.cloud import Cloud
-from surehand.perception.outline import depth_inside
+from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import transform, yawed
 from surehand.skills.planner import payload_of
 

@@ -17,10 +17,10 @@ from safetensors.torch import load_file, save_file
 from torch.nn.functional import normalize
 
 import surehand as sh
-from surehand.perception.captions import PROMPTS, contest
-from surehand.perception.cutout import on_table
-from surehand.perception.grounders import make_grounder
-from surehand.perception.grounding import embedded_grounder
+from surehand.perception.grounding.captions import PROMPTS, contest
+from surehand.perception.grounding.cutout import on_table
+from surehand.perception.grounding.embedded import embedded_grounder
+from surehand.perception.grounding.loading import make_grounder
 from surehand.perception.view import observe
 
 MODEL = {

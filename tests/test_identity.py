@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from trimesh import creation, util
 
 import surehand as sh
-from surehand.perception import grounders, identity
-from surehand.perception.identity import IdentityMap, Reading, chances
-from surehand.perception.recognition import Recogniser
+from surehand.perception.grounding import identity
+from surehand.perception.grounding import loading as grounders
+from surehand.perception.grounding.identity import IdentityMap, Reading, chances
+from surehand.perception.grounding.recognition import Recogniser
 
 NO_OPERATOR = {"without": ["Ask"]}
 BARE = scene(thing("a", "green box", (0.5, 0.1), size=(0.04, 0.04, 0.03)), thing("b", "blue ball", (0.5, -0.1)))

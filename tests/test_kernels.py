@@ -13,16 +13,25 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.spatial.transform import Rotation
 
 import surehand as sh
-from surehand.perception.affordance import STANDOFF, candidates
-from surehand.perception.clearance import FAR, Clearance
-from surehand.perception.depth import KINK, clean, empty_until, nearest_pixels
-from surehand.perception.facets import cut_facets
-from surehand.perception.grasps import Grasp, antipodal
-from surehand.perception.outline import depth_inside, furthest, hull
-from surehand.perception.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, ranks
-from surehand.perception.sight import FRAMED, STEP, Sight
+from surehand.perception.analysis.grasp_ranking import STANDOFF, candidates
+from surehand.perception.analysis.grasps import Grasp, antipodal
+from surehand.perception.belief.clearance import FAR, Clearance
+from surehand.perception.belief.visibility import FRAMED, STEP, Sight
+from surehand.perception.belief.voxels import (
+    FREE,
+    OCCUPIED,
+    PAST_OCCUPIED,
+    PAST_UNSEEN,
+    UNSEEN,
+    VOXEL,
+    Voxels,
+    grid_for,
+)
+from surehand.perception.geometry.depth import KINK, clean, empty_until, nearest_pixels
+from surehand.perception.geometry.outline import depth_inside, furthest, hull
+from surehand.perception.segmentation.facets import cut_facets
+from surehand.perception.segmentation.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, ranks
 from surehand.perception.view import glance, observe
-from surehand.perception.voxels import FREE, OCCUPIED, PAST_OCCUPIED, PAST_UNSEEN, UNSEEN, VOXEL, Voxels, grid_for
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import from_rotation, from_rotations, grasp_rotation, look_at, shifted, transform
 from surehand.robot.skin import moved

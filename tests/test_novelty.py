@@ -10,7 +10,7 @@ import pytest
 from helpers import ARM, PLAIN, PROFILE, Wrapper, scene, thing
 
 import surehand as sh
-from surehand.perception.grounding import ClipGrounder, embedded_grounder
+from surehand.perception.grounding.embedded import ClipGrounder, embedded_grounder
 from surehand.perception.view import observe
 
 RGBD = Path(__file__).parents[2] / "shared" / "data" / "rgbd"

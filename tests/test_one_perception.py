@@ -5,11 +5,11 @@ import pytest
 from helpers import ARM, PROFILE, played, scene, started, thing, track_at, use
 
 import surehand as sh
-from surehand.perception.appearance import color_features, likeness
-from surehand.perception.belief import Belief
-from surehand.perception.grasps import antipodal
-from surehand.perception.grounding import embedded_grounder
-from surehand.perception.matching import Matcher
+from surehand.perception.analysis.grasps import antipodal
+from surehand.perception.analysis.matching import Matcher
+from surehand.perception.belief.belief import Belief
+from surehand.perception.geometry.appearance import color_features, likeness
+from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.perception.view import observe
 from surehand.robot.poses import look_at
 from surehand.skills.place import _seen_in_bin

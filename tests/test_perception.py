@@ -6,14 +6,14 @@ from helpers import ARM, HIDDEN, PLAIN, PROFILE, WALL, scene, started, thing, tr
 from scipy.spatial.transform import Rotation
 
 import surehand as sh
-from surehand.perception.belief import Belief
-from surehand.perception.grasps import antipodal
-from surehand.perception.grounding import embedded_grounder
-from surehand.perception.matching import Matcher
-from surehand.perception.table import level
+from surehand.perception.analysis.grasps import antipodal
+from surehand.perception.analysis.matching import Matcher
+from surehand.perception.analysis.viewpoints import viewpoints
+from surehand.perception.belief.belief import Belief
+from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN
+from surehand.perception.geometry.table_levelling import level
+from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.perception.view import observe
-from surehand.perception.viewpoints import viewpoints
-from surehand.perception.voxels import FREE, OCCUPIED, UNSEEN
 from surehand.robot import poses
 
 HOME = ARM.camera_pose(PROFILE.home)

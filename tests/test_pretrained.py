@@ -11,7 +11,8 @@ import surehand as sh
 from surehand.cli.main import main
 from surehand.controller.certificate import standing
 from surehand.controller.controller import setup_of
-from surehand.perception import grounders, identity
+from surehand.perception.grounding import identity
+from surehand.perception.grounding import loading as grounders
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not (SHARED / "ycb").exists(), reason="the scans are not beside this checkout")

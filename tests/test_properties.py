@@ -17,8 +17,8 @@ import surehand as sh
 from surehand.controller import trace_file
 from surehand.evaluation.logs import read_log
 from surehand.instruction import COLORS, Query, parse
+from surehand.perception.belief.voxels import FREE, UNSEEN, Voxels, grid_for
 from surehand.perception.view import observe
-from surehand.perception.voxels import FREE, UNSEEN, Voxels, grid_for
 from surehand.robot.formats.camera_file import read_camera, write_camera
 from surehand.robot.formats.mount_file import NamedMount, read_mount, write_mount
 from surehand.robot.formats.pose_file import read_poses, write_poses

@@ -15,7 +15,7 @@ from surehand.controller.guesses import Guess
 from surehand.controller.replay import Parting, Replayed
 from surehand.controller.trace import Call
 from surehand.instruction import Query
-from surehand.perception.maps import Maps
+from surehand.perception.analysis.maps import Maps
 from surehand.robot.lens import Lens
 from surehand.robot.profile import Camera, Profile
 from surehand.sim_envs.truth import Verdict

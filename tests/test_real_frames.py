@@ -9,9 +9,9 @@ from tabletop import OBLIQUE, RGBD, clutter, needs_real_frames, photographed, re
 
 import surehand as sh
 from surehand.controller.survey import survey
-from surehand.perception.depth import without_shadows
-from surehand.perception.support import find_table
-from surehand.perception.tracks import Tracks
+from surehand.perception.belief.tracks import Tracks
+from surehand.perception.geometry.depth import without_shadows
+from surehand.perception.geometry.table_search import find_table
 from surehand.perception.view import observe
 from surehand.robot.poses import look_at, shifted, yawed
 

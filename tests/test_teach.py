@@ -8,12 +8,12 @@ from trimesh import creation, util
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.perception.belief import Belief
-from surehand.perception.grounders import make_grounder
-from surehand.perception.matching import Matcher
-from surehand.perception.portrait import Portrait
-from surehand.perception.registration import shape_cues
-from surehand.perception.taught_files import read_parts
+from surehand.perception.analysis.matching import Matcher
+from surehand.perception.belief.belief import Belief
+from surehand.perception.grounding.loading import make_grounder
+from surehand.perception.grounding.portrait import Portrait
+from surehand.perception.grounding.registration import shape_cues
+from surehand.perception.grounding.taught_files import read_parts
 from surehand.robot.arm import arm_for
 
 

@@ -6,8 +6,8 @@ import surehand as sh
 from surehand.controller import solvability
 from surehand.controller.features import Evidence
 from surehand.files import WEIGHTS
-from surehand.perception.grounding import ClipGrounder, as_batch
-from surehand.perception.tiny_clip import TinyClip
+from surehand.perception.grounding.embedded import ClipGrounder, as_batch
+from surehand.perception.grounding.tiny_clip import TinyClip
 from surehand.training.clip import train_clip
 from surehand.training.fit import HIDING, fit, train_solvability
 from surehand.training.labels import State

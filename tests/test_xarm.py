@@ -13,7 +13,7 @@ import surehand as sh
 from surehand.cli.main import main
 from surehand.evaluation.eval_tables import replay_command
 from surehand.evaluation.suite import Suite
-from surehand.perception.grasps import antipodal
+from surehand.perception.analysis.grasps import antipodal
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import invert, pose, transform
 from surehand.robot.urdf import linked, origin_of, vector

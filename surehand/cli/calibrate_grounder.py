@@ -32,9 +32,9 @@ class CalibrateGrounder:
 
     def execute(self) -> int:
         from surehand.files import prepare_folder
-        from surehand.perception import identity
-        from surehand.perception.grounders import make_grounder
-        from surehand.perception.grounding import ClipGrounder
+        from surehand.perception.grounding import identity
+        from surehand.perception.grounding.embedded import ClipGrounder
+        from surehand.perception.grounding.loading import make_grounder
         from surehand.sim_envs.object_set import read_objects
         from surehand.training.identity import collect, fit_maps, held_out_quality, with_cohort
 

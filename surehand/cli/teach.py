@@ -29,7 +29,7 @@ class Teach:
     """Print one JSON object, and narrate on stderr."""
 
     def execute(self) -> int:
-        from surehand.perception.taught_files import save_part
+        from surehand.perception.grounding.taught_files import save_part
         from surehand.training.parts import UNITS, from_mesh, from_photos
 
         if self.mesh is not None and self.images is None:

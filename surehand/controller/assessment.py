@@ -12,11 +12,11 @@ from surehand.calibration.drift import SUREST
 from surehand.controller.features import Evidence, Features, evidence_in
 from surehand.controller.guesses import Guess, guesses_in
 from surehand.controller.whereabouts import gain_of, left_to_the_fit, whereabouts
-from surehand.perception.maps import NAMES, Maps
-from surehand.perception.novelty import UNFAMILIAR
-from surehand.perception.space import NOBODY, Space
+from surehand.perception.analysis.maps import NAMES, Maps
+from surehand.perception.belief.occupancy import NOBODY, Space
+from surehand.perception.belief.voxels import VOXEL
+from surehand.perception.grounding.novelty import UNFAMILIAR
 from surehand.perception.view import View
-from surehand.perception.voxels import VOXEL
 from surehand.robot.poses import Array
 from surehand.skills.contract import Option, Tool
 from surehand.skills.look import Look

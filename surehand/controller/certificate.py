@@ -16,8 +16,8 @@ from surehand.calibration.risk import fixed_sequence
 from surehand.errors import InputError, describe
 from surehand.files import WEIGHTS, read_text, read_versioned, write_atomically
 from surehand.instruction import Query
-from surehand.perception.grounding import ClipGrounder
-from surehand.perception.identity import maps_of
+from surehand.perception.grounding.embedded import ClipGrounder
+from surehand.perception.grounding.identity import maps_of
 from surehand.robot.identity import AMONG, Identity
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, identity_of

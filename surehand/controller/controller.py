@@ -21,10 +21,10 @@ from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.standstill import Standstill
 from surehand.controller.trace import Call, Result
 from surehand.errors import InputError
-from surehand.perception.grasps import GraspSource
-from surehand.perception.grounders import make_grounder
-from surehand.perception.grounding import Grounder
-from surehand.perception.segmentation import Segmenter
+from surehand.perception.analysis.grasps import GraspSource
+from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.loading import make_grounder
+from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.plugins import own_part
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from surehand.controller.certificate import standing_after
 from surehand.controller.trace import Outcome, Result
 from surehand.errors import RobotError
-from surehand.perception.foreground import ABOVE_TABLE
+from surehand.perception.geometry.foreground import ABOVE_TABLE
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.safety.signals import cause_of
 

@@ -17,10 +17,15 @@ from surehand.controller.setup import Setup
 from surehand.controller.trace import Outcome, Result
 from surehand.errors import InputError, RobotError
 from surehand.instruction import Query, parse
-from surehand.perception.belief import Belief
-from surehand.perception.grasps import on_object
-from surehand.perception.grounders import SWITCHED_FOR_PICTURES, SWITCHED_FOR_WORDS, needs_pretrained, pretrained_since
-from surehand.perception.matching import Matcher
+from surehand.perception.analysis.grasps import on_object
+from surehand.perception.analysis.matching import Matcher
+from surehand.perception.belief.belief import Belief
+from surehand.perception.grounding.loading import (
+    SWITCHED_FOR_PICTURES,
+    SWITCHED_FOR_WORDS,
+    needs_pretrained,
+    pretrained_since,
+)
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array

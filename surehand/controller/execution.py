@@ -12,7 +12,7 @@ from surehand.controller.assessment import priced
 from surehand.controller.trace import Call
 from surehand.errors import InputError, RobotError
 from surehand.instruction import parse
-from surehand.perception.belief import Inquiry
+from surehand.perception.belief.belief import Inquiry
 from surehand.robot.poses import Array
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.safety.signals import cause_of

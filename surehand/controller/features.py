@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surehand.instruction import Query
-from surehand.perception.matching import Match
-from surehand.perception.recognition import SUREST
-from surehand.perception.voxels import OCCUPIED, VOXEL
+from surehand.perception.analysis.matching import Match
+from surehand.perception.belief.voxels import OCCUPIED, VOXEL
+from surehand.perception.grounding.recognition import SUREST
 from surehand.skills.pick_plan import PickPlan
 from surehand.skills.pick_up import uncoverings
 from surehand.skills.registry import Registry

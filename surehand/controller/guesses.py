@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from surehand.perception.portrait import picture_of
-from surehand.perception.tracks import Track
+from surehand.perception.belief.tracks import Track
+from surehand.perception.grounding.portrait import picture_of
 from surehand.robot.operator import in_words
 from surehand.robot.poses import Array
 from surehand.skills.situation import Situation

@@ -16,9 +16,9 @@ from surehand.controller.record_file import FORMAT, RESTORE, Start
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, describe
 from surehand.files import read_bytes
-from surehand.perception.grounders import is_pretrained
-from surehand.perception.grounding import embedded_grounder
-from surehand.perception.taught import TaughtGrounder
+from surehand.perception.grounding.embedded import embedded_grounder
+from surehand.perception.grounding.loading import is_pretrained
+from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot
 from surehand.robot.urdf import robot_tree

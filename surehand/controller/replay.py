@@ -16,9 +16,9 @@ from surehand.controller.record_file import Called, Chosen, Ended, Entry, Reply,
 from surehand.controller.setup import Setup
 from surehand.controller.trace import Call, Outcome
 from surehand.errors import InputError
-from surehand.perception.grasps import GraspSource
-from surehand.perception.grounding import Grounder
-from surehand.perception.segmentation import Segmenter
+from surehand.perception.analysis.grasps import GraspSource
+from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.skills.contract import Option, Tool
 from surehand.version import __version__
 

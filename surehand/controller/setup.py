@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from surehand.controller.gates.base import Gate
 from surehand.errors import InputError
-from surehand.perception.grasps import GraspSource
-from surehand.perception.grounders import caution_about
-from surehand.perception.grounding import ClipGrounder, Grounder
-from surehand.perception.segmentation import Segmenter
+from surehand.perception.analysis.grasps import GraspSource
+from surehand.perception.grounding.embedded import ClipGrounder, Grounder
+from surehand.perception.grounding.loading import caution_about
+from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.operator import Operator
 from surehand.skills.registry import Registry
 

@@ -24,7 +24,7 @@ from surehand.calibration.probability import Platt
 from surehand.controller.features import Features
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, write_atomically
-from surehand.perception.grounding import one_thread
+from surehand.perception.grounding.embedded import one_thread
 
 FORMAT = 1
 HIDDEN = 32

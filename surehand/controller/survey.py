@@ -8,12 +8,18 @@ import numpy as np
 
 from surehand.errors import InputError
 from surehand.instruction import Query, parse
-from surehand.perception.affordance import Candidate, affordance, candidates
-from surehand.perception.belief import Belief
-from surehand.perception.cloud import bounds
-from surehand.perception.depth import pixels_of
-from surehand.perception.grasps import Grasp, GraspSource
-from surehand.perception.grounders import (
+from surehand.perception.analysis.grasp_ranking import Candidate, affordance, candidates
+from surehand.perception.analysis.grasps import Grasp, GraspSource
+from surehand.perception.analysis.maps import uncertainty_maps
+from surehand.perception.analysis.matching import Match, Matcher
+from surehand.perception.belief.belief import Belief
+from surehand.perception.belief.occupancy import Space
+from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.cloud import bounds
+from surehand.perception.geometry.depth import pixels_of
+from surehand.perception.geometry.table_search import Table, find_table
+from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.loading import (
     SWITCHED_FOR_PICTURES,
     SWITCHED_FOR_WORDS,
     caution_about,
@@ -21,13 +27,7 @@ from surehand.perception.grounders import (
     needs_pretrained,
     pretrained_since,
 )
-from surehand.perception.grounding import Grounder
-from surehand.perception.maps import uncertainty_maps
-from surehand.perception.matching import Match, Matcher
-from surehand.perception.segmentation import Segmenter
-from surehand.perception.space import Space
-from surehand.perception.support import Table, find_table
-from surehand.perception.tracks import Track
+from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.perception.view import View, view_of
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array

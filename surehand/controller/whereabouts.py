@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from scipy.special import expit, ndtr
 
 from surehand.controller.features import Evidence, Features
-from surehand.perception.identity import chances
-from surehand.perception.matching import WEIGHT_SHARPNESS
+from surehand.perception.analysis.matching import WEIGHT_SHARPNESS
+from surehand.perception.grounding.identity import chances
 
 if TYPE_CHECKING:
     from surehand.controller.solvability import Solvability

@@ -53,7 +53,7 @@ def _libraries() -> str:
 
 
 def _robot() -> str:
-    from surehand.perception.viewpoints import viewpoints
+    from surehand.perception.analysis.viewpoints import viewpoints
     from surehand.robot.arm import arm_for
     from surehand.robot.profile import load_profile
 
@@ -73,7 +73,7 @@ def _camera() -> str:
 def _grounder() -> str:
     import numpy as np
 
-    from surehand.perception.grounding import embedded_grounder
+    from surehand.perception.grounding.embedded import embedded_grounder
     from surehand.robot.arm import arm_for
     from surehand.sim_envs.factory import sim
     from surehand.sim_envs.scene import Scene, SceneObject

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from surehand.controller.assessment import Assessment
-from surehand.perception.maps import NAMES
+from surehand.perception.analysis.maps import NAMES
 from surehand.perception.view import View
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, transform

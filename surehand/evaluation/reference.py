@@ -14,7 +14,7 @@ from scipy.special import logit
 from surehand.controller.assessment import Assessment
 from surehand.controller.features import Evidence, Features
 from surehand.files import WEIGHTS, write_atomically
-from surehand.perception.grounding import one_thread
+from surehand.perception.grounding.embedded import one_thread
 
 if TYPE_CHECKING:
     from surehand.controller.solvability import Head

@@ -11,7 +11,7 @@ from surehand.controller.survey import Survey, Thing, fits
 from surehand.evaluation import pictures
 from surehand.evaluation.pages import REPORT, embedded, write_page
 from surehand.files import write_atomically
-from surehand.perception.maps import NAMES
+from surehand.perception.analysis.maps import NAMES
 from surehand.robot.formats.image_files import png
 from surehand.robot.lens import Lens
 from surehand.robot.poses import Array, invert, transform

@@ -10,14 +10,14 @@ import cv2
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.perception.appearance import color_features
-from surehand.perception.cloud import Cloud, bounds
-from surehand.perception.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
-from surehand.perception.foreground import foreground_of
-from surehand.perception.pixel_graph import by_number
-from surehand.perception.resolution import enlarged, stride_of, thinned
-from surehand.perception.segmentation import Segmenter, segment
-from surehand.perception.table import level
+from surehand.perception.geometry.appearance import color_features
+from surehand.perception.geometry.cloud import Cloud, bounds
+from surehand.perception.geometry.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
+from surehand.perception.geometry.foreground import foreground_of
+from surehand.perception.geometry.resolution import enlarged, stride_of, thinned
+from surehand.perception.geometry.table_levelling import level
+from surehand.perception.segmentation.pixel_graph import by_number
+from surehand.perception.segmentation.segmentation import Segmenter, segment
 from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array

@@ -11,7 +11,7 @@ from surehand.controller.actions import OBSERVATION, Action
 from surehand.controller.controller import Controller, episode_of
 from surehand.controller.episode import Episode
 from surehand.errors import InputError, pick
-from surehand.perception.maps import NAMES
+from surehand.perception.analysis.maps import NAMES
 from surehand.robot.poses import Array
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
 from surehand.sim_envs.factory import ENGINES, sim

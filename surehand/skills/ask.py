@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from surehand.perception.matching import Match
-from surehand.perception.portrait import picture_of
+from surehand.perception.analysis.matching import Match
+from surehand.perception.grounding.portrait import picture_of
 from surehand.robot.operator import Question
 from surehand.robot.protocol import Robot
 from surehand.skills.contract import Arguments, Option, Tool, ToolResult

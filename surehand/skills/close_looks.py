@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surehand.perception.cloud import Cloud
-from surehand.perception.matching import Match
-from surehand.perception.portrait import SHARP, worth
-from surehand.perception.space import Space
+from surehand.perception.analysis.matching import Match
+from surehand.perception.analysis.viewpoints import Viewpoint, reach_view
+from surehand.perception.belief.occupancy import Space
+from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.grounding.portrait import SHARP, worth
 from surehand.perception.view import View
-from surehand.perception.viewpoints import Viewpoint, reach_view
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths, unit
 

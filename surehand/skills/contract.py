@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from surehand.perception.maps import NAMES
+from surehand.perception.analysis.maps import NAMES
 from surehand.robot.protocol import Robot
 from surehand.robot.values import Record
 from surehand.skills.situation import Situation

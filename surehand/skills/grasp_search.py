@@ -6,14 +6,14 @@ from itertools import compress
 
 import numpy as np
 
-from surehand.perception.affordance import Candidate, candidates
-from surehand.perception.attempts import Attempt
-from surehand.perception.belief import Belief
-from surehand.perception.clearance import Clearance
-from surehand.perception.cloud import Cloud
-from surehand.perception.grasps import Grasp, GraspSource, antipodal, checked
-from surehand.perception.space import Space
-from surehand.perception.tracks import Track
+from surehand.perception.analysis.grasp_ranking import Candidate, candidates
+from surehand.perception.analysis.grasps import Grasp, GraspSource, antipodal, checked
+from surehand.perception.belief.attempts import Attempt
+from surehand.perception.belief.belief import Belief
+from surehand.perception.belief.clearance import Clearance
+from surehand.perception.belief.occupancy import Space
+from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
 from surehand.robot.profile import Gripper

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from surehand.perception.clearance import Clearance
-from surehand.perception.voxels import VOXEL, grid_for
+from surehand.perception.belief.clearance import Clearance
+from surehand.perception.belief.voxels import VOXEL, grid_for
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile

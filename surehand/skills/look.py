@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surehand.perception.viewpoints import Viewpoint, reach_view, viewpoints
+from surehand.perception.analysis.viewpoints import Viewpoint, reach_view, viewpoints
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
 from surehand.robot.trajectory import PEAK_TO_MEAN

@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, field_validator
 
-from surehand.perception.affordance import candidates
-from surehand.perception.attempts import Probe
-from surehand.perception.clearance import Clearance
+from surehand.perception.analysis.grasp_ranking import candidates
+from surehand.perception.belief.attempts import Probe
+from surehand.perception.belief.clearance import Clearance
 from surehand.robot.poses import Array, pose, quaternion_of, shifted, transform
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from surehand.perception.affordance import STANDOFF, Candidate
-from surehand.perception.space import Space
-from surehand.perception.tracks import Track
+from surehand.perception.analysis.grasp_ranking import STANDOFF, Candidate
+from surehand.perception.belief.occupancy import Space
+from surehand.perception.belief.tracks import Track
 from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, from_rotation, unit
 from surehand.robot.skin import moved

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from surehand.perception.attempts import Attempt, Held
-from surehand.perception.depth import pixels_of
-from surehand.perception.maps import HAND_ROOM
-from surehand.perception.tracks import Track, has_left
+from surehand.perception.analysis.maps import HAND_ROOM
+from surehand.perception.belief.attempts import Attempt, Held
+from surehand.perception.belief.tracks import Track, has_left
+from surehand.perception.geometry.depth import pixels_of
 from surehand.perception.view import Glance
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import GRAVITY, lengths, transform

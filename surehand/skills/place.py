@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from surehand.perception.appearance import color_features, share_among
-from surehand.perception.attempts import Attempt, Held
-from surehand.perception.belief import Belief
-from surehand.perception.cloud import SPACING, Cloud, quantile
-from surehand.perception.depth import clean, pixels_of
-from surehand.perception.foreground import ABOVE_TABLE, FLATTEST
-from surehand.perception.resolution import thinned
+from surehand.perception.belief.attempts import Attempt, Held
+from surehand.perception.belief.belief import Belief
+from surehand.perception.geometry.appearance import color_features, share_among
+from surehand.perception.geometry.cloud import SPACING, Cloud, quantile
+from surehand.perception.geometry.depth import clean, pixels_of
+from surehand.perception.geometry.foreground import ABOVE_TABLE, FLATTEST
+from surehand.perception.geometry.resolution import thinned
 from surehand.robot.frame import Frame
 from surehand.robot.poses import UP
 from surehand.robot.protocol import Robot

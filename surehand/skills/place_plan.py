@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surehand.perception.attempts import Held
+from surehand.perception.belief.attempts import Held
 from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, shifted
 from surehand.skills.planner import Leg, Planner, payload_of
 from surehand.skills.situation import Situation

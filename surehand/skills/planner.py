@@ -7,9 +7,9 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from surehand.perception.clearance import FAR, Clearance
-from surehand.perception.cloud import Cloud
-from surehand.perception.sphere_tree import SphereTree, tree_of
+from surehand.perception.belief.clearance import FAR, Clearance
+from surehand.perception.belief.sphere_tree import SphereTree, tree_of
+from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, invert, shifted, transform, yawed
 from surehand.robot.protocol import Robot

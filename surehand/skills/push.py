@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from surehand.perception.affordance import STANDOFF, candidates
-from surehand.perception.cloud import bounds
-from surehand.perception.grasps import Grasp
-from surehand.perception.tracks import Track
-from surehand.perception.voxels import FREE
+from surehand.perception.analysis.grasp_ranking import STANDOFF, candidates
+from surehand.perception.analysis.grasps import Grasp
+from surehand.perception.belief.tracks import Track
+from surehand.perception.belief.voxels import FREE
+from surehand.perception.geometry.cloud import bounds
 from surehand.robot.poses import UP, Array, from_rotation, from_rotations, grasp_rotation, shifted
 from surehand.robot.protocol import Robot
 from surehand.skills.contract import Option, Tool, ToolResult

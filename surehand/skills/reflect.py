@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from surehand.perception.attempts import Attempt
+from surehand.perception.belief.attempts import Attempt
 from surehand.robot.protocol import Robot
 from surehand.skills.contract import THOUGHT, Arguments, Option, Tool, ToolResult
 from surehand.skills.situation import Situation

@@ -9,16 +9,16 @@ import numpy as np
 from scipy.special import logit
 
 from surehand.instruction import Query
-from surehand.perception.affordance import Candidate
-from surehand.perception.belief import Belief
-from surehand.perception.cloud import TOUCHING
-from surehand.perception.grasps import GraspSource
-from surehand.perception.identity import SUREST_ODDS, chances
-from surehand.perception.maps import Maps, uncertainty_maps
-from surehand.perception.matching import Match
-from surehand.perception.space import Space
-from surehand.perception.tracks import Track
-from surehand.perception.viewpoints import reveals, viewpoints
+from surehand.perception.analysis.grasp_ranking import Candidate
+from surehand.perception.analysis.grasps import GraspSource
+from surehand.perception.analysis.maps import Maps, uncertainty_maps
+from surehand.perception.analysis.matching import Match
+from surehand.perception.analysis.viewpoints import reveals, viewpoints
+from surehand.perception.belief.belief import Belief
+from surehand.perception.belief.occupancy import Space
+from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.cloud import TOUCHING
+from surehand.perception.grounding.identity import SUREST_ODDS, chances
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator
 from surehand.robot.poses import Array

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surehand.perception.grounding import CROP, crop
+from surehand.perception.grounding.embedded import CROP, crop
+from surehand.perception.grounding.vocabulary import Vocabulary
 from surehand.perception.view import View, observe
-from surehand.perception.vocabulary import Vocabulary
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array, invert, look_at, transform, yawed
 from surehand.sim_envs.factory import sim

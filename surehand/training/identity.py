@@ -10,16 +10,16 @@ import numpy as np
 from surehand.calibration.drift import Correction
 from surehand.errors import InputError
 from surehand.evaluation.parallel import Workers, in_parallel
-from surehand.perception.belief import Belief
-from surehand.perception.grounders import make_grounder
-from surehand.perception.grounding import Grounder
-from surehand.perception.identity import IdentityMap, Reading, with_clarity
-from surehand.perception.matching import Matcher
-from surehand.perception.open_vocabulary import OpenClipGrounder
-from surehand.perception.portrait import worth
-from surehand.perception.taught import TaughtGrounder
-from surehand.perception.taught_files import TaughtPart
-from surehand.perception.tracks import Track
+from surehand.perception.analysis.matching import Matcher
+from surehand.perception.belief.belief import Belief
+from surehand.perception.belief.tracks import Track
+from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.identity import IdentityMap, Reading, with_clarity
+from surehand.perception.grounding.loading import make_grounder
+from surehand.perception.grounding.open_vocabulary import OpenClipGrounder
+from surehand.perception.grounding.portrait import worth
+from surehand.perception.grounding.taught import TaughtGrounder
+from surehand.perception.grounding.taught_files import TaughtPart
 from surehand.perception.view import View
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array

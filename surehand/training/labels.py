@@ -14,7 +14,7 @@ from surehand.controller.features import Evidence
 from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability
 from surehand.instruction import Query
-from surehand.perception.tracks import Track
+from surehand.perception.belief.tracks import Track
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from surehand.evaluation.parallel import in_parallel
-from surehand.perception.novelty import SIGNS, picture_signs, write_limits
+from surehand.perception.grounding.novelty import SIGNS, picture_signs, write_limits
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile, load_profile
 from surehand.sim_envs.factory import sim

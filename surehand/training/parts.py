@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from surehand.errors import InputError
 from surehand.instruction import parse
-from surehand.perception.cutout import cutout, turned_cutout
-from surehand.perception.taught_files import MOST_PICTURES, Shape, Source, TaughtPart
+from surehand.perception.grounding.cutout import cutout, turned_cutout
+from surehand.perception.grounding.taught_files import MOST_PICTURES, Shape, Source, TaughtPart
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, look_at
 from surehand.robot.profile import load_profile

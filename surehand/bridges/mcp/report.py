@@ -10,7 +10,7 @@ from scipy.special import expit
 from surehand.bridges.mcp.catalog import public_name
 from surehand.bridges.mcp.steering import Steering
 from surehand.controller.episode import Episode
-from surehand.perception.matching import Match
+from surehand.perception.analysis.matching import Match
 from surehand.skills.contract import Option
 
 FAILED = ("refused", "error", "fault")

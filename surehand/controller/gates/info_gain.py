@@ -11,7 +11,7 @@ import numpy as np
 from surehand.controller.actions import Action
 from surehand.controller.gates.base import Choice, Gate, Moment, Thresholds, first_possible, go_ahead, persist
 from surehand.errors import InputError
-from surehand.perception.viewpoints import reveals, viewpoints
+from surehand.perception.analysis.viewpoints import reveals, viewpoints
 from surehand.robot.poses import Array
 from surehand.skills.contract import Option
 from surehand.skills.look import Look

@@ -1,0 +1,1 @@
+"""Reads the belief without changing it: matches, uncertainty maps, viewpoints and grasps."""

@@ -1,0 +1,1 @@
+"""What is known of the world: voxels, tracked objects and what the gripper holds."""

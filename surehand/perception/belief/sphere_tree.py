@@ -1,0 +1,115 @@
+"""A skin as a tree of nested spheres, and the search of it for the sphere that is nearest to anything solid."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numba import njit
+
+from surehand.perception.belief.voxels import VOXEL
+from surehand.robot.poses import Array
+
+# Interpolated distances change by at most sqrt(3) for each unit travelled, and are within half a voxel's diagonal of
+# the true ones at either end.
+STEEPEST = 1.75
+FEWEST = 4  # spheres that are worth trying to pass over together
+
+
+class SphereTree:
+    """Spheres (N, 4), arranged for a caller that will measure them often."""
+
+    def __init__(self, spheres: Array) -> None:
+        self.nodes = np.zeros((max(0, 2 * len(spheres) - 1), 5))
+        """Depth first. Each holds a place, the most by which a gap beneath it can be less than the distance there, and
+        how many nodes it spans. A leaf is one of the spheres, and spans 1."""
+        self.nodes[:1, 4] = len(self.nodes)
+        _grow(np.array(spheres, float, order="C"), self.nodes)
+
+
+def tree_of(spheres: Array | SphereTree) -> SphereTree:
+    """The same few skins are measured again and again, so the trees of the latest are kept."""
+    return spheres if isinstance(spheres, SphereTree) else _tree_of(np.asarray(spheres, float).tobytes())
+
+
+@lru_cache(maxsize=64)
+def _tree_of(data: bytes) -> SphereTree:
+    return SphereTree(np.frombuffer(data).reshape(-1, 4))
+
+
+@njit(cache=True)
+def _grow(spheres: Array, nodes: Array) -> None:
+    """Fill in each node from its span, and share its spheres between two children across its longest side."""
+    first = 0
+    for n in range(len(nodes)):
+        count = int(nodes[n, 4] + 1) // 2
+        end, longest, axis = first + count, -1.0, 0
+        for k in range(3):
+            low, high = np.inf, -np.inf
+            for s in range(first, end):
+                low, high = min(low, spheres[s, k]), max(high, spheres[s, k])
+            nodes[n, k] = (low + high) / 2
+            if high - low > longest:
+                longest, axis = high - low, k
+        slack, split = 0.0, first
+        for s in range(first, end):
+            x, y, z = spheres[s, 0] - nodes[n, 0], spheres[s, 1] - nodes[n, 1], spheres[s, 2] - nodes[n, 2]
+            apart = math.sqrt(x * x + y * y + z * z)
+            slack = max(slack, min(STEEPEST * apart, apart + STEEPEST * VOXEL) + spheres[s, 3])
+            if spheres[s, axis] > nodes[n, axis]:
+                for k in range(4):
+                    spheres[s, k], spheres[split, k] = spheres[split, k], spheres[s, k]
+                split += 1
+        nodes[n, 3] = slack
+        if count == 1:
+            first += 1
+        else:
+            left = max(1, split - first)
+            nodes[n + 1, 4], nodes[n + 2 * left, 4] = 2 * left - 1, 2 * (count - left) - 1
+
+
+@njit(cache=True)
+def lower_gaps(
+    gaps: Array, nodes: Array, poses: Array, squares: Array, roots: Array, origin: Array, boxes: Array, give_up: float
+) -> None:
+    """Lower `gaps` (K,) to the smallest between a tree's spheres, at each of `poses` (K, 4, 4), and a solid.
+
+    Solids are the table (z = 0), `boxes` (B, 6) as low and high corners, and the zeros of `roots[squares]`, the
+    distances in voxels over a grid whose corner is `origin`. A pose's search ends once its gap is below `give_up`.
+    """
+    nx, ny, nz = squares.shape
+    x0, y0, z0 = origin[0] + VOXEL / 2, origin[1] + VOXEL / 2, origin[2] + VOXEL / 2
+    nearest = len(nodes) - 1
+    for k in range(len(poses) if len(nodes) else 0):
+        gap, following = gaps[k], -1
+        while following < len(nodes) and gap >= give_up:
+            # The last pose's nearest sphere goes first: a low gap early on lets most of the tree be passed over.
+            n = nearest if following < 0 else following
+            following += 1
+            span = int(nodes[n, 4])
+            if 1 < span < 2 * FEWEST - 1:
+                continue
+            a, b, c = nodes[n, 0], nodes[n, 1], nodes[n, 2]
+            x = poses[k, 0, 0] * a + poses[k, 0, 1] * b + poses[k, 0, 2] * c + poses[k, 0, 3]
+            y = poses[k, 1, 0] * a + poses[k, 1, 1] * b + poses[k, 1, 2] * c + poses[k, 1, 3]
+            z = poses[k, 2, 0] * a + poses[k, 2, 1] * b + poses[k, 2, 2] * c + poses[k, 2, 3]
+            a, b, c = (x - x0) * (1 / VOXEL), (y - y0) * (1 / VOXEL), (z - z0) * (1 / VOXEL)
+            u, v, w = min(max(a, 0.0), nx - 1.001), min(max(b, 0.0), ny - 1.001), min(max(c, 0.0), nz - 1.001)
+            i, j, m = int(u), int(v), int(w)
+            inside = 0.0
+            for di in range(2):
+                for dj in range(2):
+                    below, above = roots[squares[i + di, j + dj, m]], roots[squares[i + di, j + dj, m + 1]]
+                    inside += (1 - abs(u - i - di)) * (1 - abs(v - j - dj)) * (below + (w - m) * (above - below))
+            a, b, c = a - u, b - v, c - w
+            to_voxel, to_box = (math.sqrt(inside * inside + a * a + b * b + c * c) - 0.5) * VOXEL, np.inf
+            for q in range(len(boxes)):
+                a = max(boxes[q, 0] - x, x - boxes[q, 3], 0.0)
+                b = max(boxes[q, 1] - y, y - boxes[q, 4], 0.0)
+                c = max(boxes[q, 2] - z, z - boxes[q, 5], 0.0)
+                to_box = min(to_box, a * a + b * b + c * c)
+            least = min(to_voxel, math.sqrt(to_box), z) - nodes[n, 3]
+            if least >= gap:
+                following += span - 1
+            elif span == 1:
+                gap, nearest = least, n
+        gaps[k] = gap

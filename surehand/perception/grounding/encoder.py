@@ -1,0 +1,104 @@
+"""Runs an OpenCLIP model on pictures and captions, and remembers the embeddings that it has computed."""
+
+import hashlib
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surehand.errors import InputError
+from surehand.files import cache_folder
+from surehand.perception.grounding.checkpoints import load_checkpoint
+from surehand.robot.poses import Array, unit
+
+FORMAT = 1  # of the cache on disk; a new format starts a new file
+BATCH = 16  # pictures or captions at a time, which bounds the memory that a large model takes
+RECENT = 4096  # embeddings that stay in memory
+WORTH_HALVING = 10_000_000  # parameters; a smaller model is quick enough at full precision
+
+
+class Encoder:
+    """All embeddings are unit vectors, as (N, D) float32."""
+
+    def __init__(self, model: str | Path, device: str = "cpu") -> None:
+        import torch
+
+        self.name, self._device, self._checkpoint = str(model), device, load_checkpoint(model, device)
+        network = self._checkpoint.model
+        self.digest, self.scale = self._checkpoint.digest, float(network.logit_scale.detach().exp())
+        large = sum(parameter.numel() for parameter in network.parameters()) > WORTH_HALVING
+        self._dtype = torch.bfloat16 if large and device == "cpu" and _cpu_has_bf16() else torch.float32
+        network.to(self._dtype)
+        self._recent: dict[str, Array] = {}
+
+    def pictures(self, pictures: Sequence[Array], on_disk: bool = False) -> Array:
+        """Of (H, W, 3) uint8 pictures. `on_disk` is for those that come again in every run, as a taught part's do."""
+        keys = [f"picture {hashlib.sha256(picture.tobytes()).hexdigest()} {picture.shape}" for picture in pictures]
+        return self._remembered(dict(zip(keys, pictures, strict=True)), keys, self._encode_pictures, on_disk)
+
+    def captions(self, captions: Sequence[str]) -> Array:
+        keys = [f"caption {caption}" for caption in captions]
+        return self._remembered(dict(zip(keys, captions, strict=True)), keys, self._encode_captions, on_disk=True)
+
+    def drops_the_end_of(self, caption: str) -> bool:
+        short, longer = self._checkpoint.tokenizer([caption, f"{caption} and more"])
+        return bool((short == longer).all())
+
+    def _remembered(
+        self, inputs: dict[str, Any], keys: list[str], encode: Callable[[list[Any]], Any], on_disk: bool
+    ) -> Array:
+        import torch
+
+        found = {key: self._recent.pop(key) for key in inputs if key in self._recent}
+        if on_disk and len(found) < len(inputs):
+            found |= self._read([key for key in inputs if key not in found])
+        missing = [key for key in inputs if key not in found]
+        for start in range(0, len(missing), BATCH):
+            batch = missing[start : start + BATCH]
+            with torch.inference_mode():
+                new = dict(zip(batch, unit(encode([inputs[key] for key in batch]).float().cpu().numpy()), strict=True))
+            found |= new
+            if on_disk:
+                self._write(new)
+        self._recent |= found
+        for key in list(self._recent)[:-RECENT]:
+            del self._recent[key]
+        return np.array([found[key] for key in keys], np.float32)
+
+    def _encode_pictures(self, pictures: list[Array]) -> Any:
+        import torch
+        from PIL import Image
+
+        batch = torch.stack([self._checkpoint.preprocess(Image.fromarray(picture)) for picture in pictures])
+        return self._checkpoint.model.encode_image(batch.to(self._device, self._dtype))
+
+    def _encode_captions(self, captions: list[str]) -> Any:
+        return self._checkpoint.model.encode_text(self._checkpoint.tokenizer(captions).to(self._device))
+
+    # A cache that cannot be read or written only costs time, so it never stops a run.
+    def _read(self, keys: list[str]) -> dict[str, Array]:
+        with suppress(sqlite3.Error, InputError), closing(self._database()) as database:
+            rows = (database.execute("SELECT * FROM embeddings WHERE key = ?", (key,)).fetchone() for key in keys)
+            return {key: np.frombuffer(vector, np.float32) for key, vector in filter(None, rows)}
+        return {}
+
+    def _write(self, embeddings: dict[str, Array]) -> None:
+        rows = [(key, vector.astype(np.float32).tobytes()) for key, vector in embeddings.items()]
+        with suppress(sqlite3.Error, InputError), closing(self._database()) as database, database:
+            database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", rows)
+
+    def _database(self) -> sqlite3.Connection:
+        precision = str(self._dtype).removeprefix("torch.")
+        database = sqlite3.connect(cache_folder("embeddings") / f"{self.digest[:32]}-{precision}-v{FORMAT}.sqlite")
+        database.execute("CREATE TABLE IF NOT EXISTS embeddings (key TEXT PRIMARY KEY, vector BLOB)")
+        return database
+
+
+def _cpu_has_bf16() -> bool:
+    """Without these instructions bfloat16 is emulated, and far slower than float32."""
+    import torch
+
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

@@ -1,0 +1,91 @@
+"""From whatever a user gives as `grounder` to a grounder."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from surehand.errors import InputError
+from surehand.perception.analysis.matching import Match
+from surehand.perception.grounding.checkpoints import FORMS, folder_of
+from surehand.perception.grounding.embedded import VOCABULARY_FILE, ClipGrounder, Grounder, embedded_grounder
+from surehand.perception.grounding.identity import maps_of
+from surehand.perception.grounding.novelty import UNFAMILIAR, camera_failed
+from surehand.perception.grounding.open_vocabulary import PRETRAINED, OpenClipGrounder
+from surehand.perception.grounding.taught import TaughtGrounder
+from surehand.perception.grounding.taught_files import read_parts
+from surehand.perception.view import View
+from surehand.plugins import is_own, own_part
+
+ARGUMENTS = ("frame", "masks", "words")
+SWITCHED_FOR_WORDS = "The embedded model does not know these words, so the pretrained model judges them."
+SWITCHED_FOR_PICTURES = "The embedded model cannot judge these pictures, so the pretrained model does."
+UNFITTED = (
+    "This grounder has no fitted identity map, so its scores are read cautiously and its probabilities are unmeasured. "
+    "`surehand calibrate grounder` fits one."
+)
+
+
+def make_grounder(spec: str | Path | Grounder | None, taught: str | Path | None = None) -> Grounder:
+    """The grounder that `spec` stands for, knowing the parts in the folder `taught`. A model is loaded only once."""
+    if taught is None:
+        return _base(spec)
+    parts = read_parts(Path(taught).expanduser())  # before the model, which takes seconds
+    if not isinstance(base := _base("pretrained" if spec is None else spec), OpenClipGrounder):
+        raise InputError("Taught parts need an OpenCLIP model. Leave out the grounder, which then is pretrained.")
+    return _taught(base, parts)
+
+
+def is_pretrained(grounder: Grounder) -> bool:
+    return isinstance(grounder, OpenClipGrounder) and grounder.name == PRETRAINED and not grounder.others
+
+
+def caution_about(grounder: Grounder) -> str | None:
+    return None if isinstance(grounder, ClipGrounder) or maps_of(grounder) else UNFITTED
+
+
+def needs_pretrained(view: View, matches: Sequence[Match]) -> bool:
+    """Whether the camera works, and yet something in its picture is beyond the grounder that made the matches."""
+    return any(match.novelty > UNFAMILIAR for match in matches) and not camera_failed(view.frame.rgb)
+
+
+def pretrained_since(note: str) -> Grounder:
+    """The pretrained model, for someone who did not ask for it. `note` is the reason, which any failure repeats."""
+    try:
+        return _base("pretrained")
+    except InputError as error:
+        raise InputError(f"{note} {error}") from None
+
+
+_taught = lru_cache(maxsize=2)(TaughtGrounder)
+
+
+def _base(spec: str | Path | Grounder | None) -> Grounder:
+    """None and "embedded" are the embedded model, and "pretrained" is the one for real scenes.
+
+    Otherwise `spec` is an OpenCLIP `NAME:TAG` or `NAME:FILE`, `hf-hub:ORG/REPO`, a checkpoint folder,
+    `module:name`, or a function.
+    """
+    if spec is None:
+        return embedded_grounder()
+    if not isinstance(spec, str | Path):
+        return own_part("grounder", spec, ARGUMENTS)
+    if isinstance(spec, str):
+        spec = spec.strip()
+        if not spec:
+            raise InputError(f"The grounder's name is empty. {FORMS}")
+        if spec.lower() in ("embedded", "pretrained"):
+            return embedded_grounder() if spec.lower() == "embedded" else _loaded(PRETRAINED)
+        if is_own(spec):
+            return own_part("grounder", spec, ARGUMENTS)
+    if (folder := folder_of(spec)) is None:
+        return _loaded(spec)
+    files = sorted(path for path in folder.glob("*") if path.is_file())
+    return _loaded(folder.resolve(), tuple((path.name, path.stat().st_mtime_ns) for path in files))
+
+
+@lru_cache(maxsize=2)
+def _loaded(spec: str | Path, version: object = None) -> Grounder:
+    """`version` only tells a folder from what it held before."""
+    if isinstance(spec, Path) and (spec / VOCABULARY_FILE).exists():  # written by `python -m surehand.training clip`
+        return ClipGrounder(spec)
+    return OpenClipGrounder(spec)

@@ -1,0 +1,101 @@
+"""Recognises taught parts by their pictures, their colours and their shape, and all else by the base grounder."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from surehand.perception.geometry.appearance import color_features, likeness
+from surehand.perception.grounding.cutout import cutout
+from surehand.perception.grounding.encoder import Encoder
+from surehand.perception.grounding.exposure import brightened
+from surehand.perception.grounding.identity import Cues, Reading
+from surehand.perception.grounding.open_vocabulary import OpenClipGrounder
+from surehand.perception.grounding.portrait import Portrait, worth
+from surehand.perception.grounding.registration import shape_cues
+from surehand.perception.grounding.taught_files import MOST_LESSONS, TaughtPart
+from surehand.robot.frame import Frame
+from surehand.robot.poses import Array
+
+NEAREST = 2  # of a part's pictures, whose similarity to an object is averaged
+RIVALS = 2  # other parts that a likely object is also read against; fitting a mesh takes time
+MANY = 25  # taught names, beyond which no map has been fitted
+TYPICAL = 0.8  # a similarity of embeddings about which the cue is centred
+
+
+class TaughtGrounder:
+    def __init__(self, base: OpenClipGrounder, parts: Sequence[TaughtPart]) -> None:
+        self.base, self.parts, self.map_key = base, tuple(parts), base.map_key
+        self._names = {part.name for part in parts}
+
+    def __deepcopy__(self, memo: object) -> "TaughtGrounder":
+        return self
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr([self.base.digest, *sorted(p.digest for p in self.parts)]).encode()).hexdigest()
+
+    def check(self, words: str) -> None:
+        """Also embeds the parts' pictures, so that those seconds pass before the robot moves."""
+        self.base.check(words)
+        if words in self._names:
+            for part in self.parts:
+                _embeddings_of(part, self.base.encoder)
+
+    def __call__(self, frame: Frame, masks: Array, words: str) -> Array:
+        return self.base(frame, masks, words)
+
+    def novelty(self, frame: Frame, masks: Array) -> Array:
+        return self.base.novelty(frame, masks)
+
+    def reader_of(self, words: str) -> "TaughtGrounder | OpenClipGrounder":
+        return self if words in self._names else self.base
+
+    def embed(self, frame: Frame, masks: Array) -> Array:
+        """Of the objects on white, as in the lessons."""
+        frame = brightened(frame)
+        return self.base.encoder.pictures([cutout(frame, mask)[..., :3] for mask in masks])
+
+    def score(self, embeddings: Array, words: str) -> Array:
+        return self.base.score(embeddings, words)
+
+    def read(self, portrait: Portrait, words: str) -> list[Reading]:
+        """One reading for each lesson of that name."""
+        similar = self._similarities(portrait)
+        rival = max((value for part, value in similar.items() if part.name != words), default=-1.0)
+        rivals = {"rivals": float(np.log(min(len(self._names), MANY)))}  # to be unbeaten among many counts for more
+        return [
+            Reading(part.source, rivals | _looks(portrait, part, value, rival) | shape_cues(portrait, part))
+            for part, value in similar.items()
+            if part.name == words
+        ]
+
+    def nearest_rivals(self, portrait: Portrait, words: str) -> list[str]:
+        """The other taught names whose pictures are most like the object."""
+        ranked = sorted(self._similarities(portrait).items(), key=lambda item: -item[1])
+        return list(dict.fromkeys(part.name for part, _ in ranked if part.name != words))[:RIVALS]
+
+    def _similarities(self, portrait: Portrait) -> dict[TaughtPart, float]:
+        seen, encoder = portrait.embedding, self.base.encoder
+        return {part: float(np.sort(_embeddings_of(part, encoder) @ seen)[-NEAREST:].mean()) for part in self.parts}
+
+
+@lru_cache(maxsize=MOST_LESSONS)
+def _embeddings_of(part: TaughtPart, encoder: Encoder) -> Array:
+    return encoder.pictures([view[..., :3] for view in part.pictures], on_disk=True)
+
+
+def _looks(portrait: Portrait, part: TaughtPart, similarity: float, rival: float) -> Cues:
+    """`rival` is the similarity of the best part of another name. It can only count against, as there may be none."""
+    cues = {"similarity": 10 * (similarity - TYPICAL), "beaten": 10 * min(0.0, similarity - rival)}
+    if part.source == "cad":
+        return cues
+    best = max(portrait.sightings, key=worth)
+    seen = color_features(best.view.frame.rgb[best.view.labels == best.label])
+    return cues | {"colors": max(likeness(seen, colors) for colors in _colors_of(part))}
+
+
+@lru_cache(maxsize=MOST_LESSONS)
+def _colors_of(part: TaughtPart) -> list[Array]:
+    return [color_features(picture[picture[..., 3] > 127, :3][::16]) for picture in part.pictures]

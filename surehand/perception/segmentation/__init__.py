@@ -1,0 +1,1 @@
+"""Splits the pixels above the table into objects."""
