@@ -14,7 +14,7 @@ from surehand.evaluation import intervals
 from surehand.robot.poses import Array, angle_between, invert
 from surehand.sim_envs.rehearsal import board_cell, knocked
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
-from surehand.skills.board_survey import calibrate_hand_eye
+from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
 
 PROFILE, BOARD = sh.load_profile(), Board()
 KNOCK = (0.015, np.radians(3))

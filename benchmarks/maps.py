@@ -22,7 +22,7 @@ from surehand.perception.analysis.maps import HAND_ROOM, NAMES
 from surehand.perception.belief.voxels import OCCUPIED
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import TEST_SEEDS
-from surehand.skills.look import Look
+from surehand.skills.tools.look import Look
 from surehand.training.labels import lies_on
 
 PERCEIVED = ("clear", "occluded", "absent", "lookalike", "cramped", "covered", "glass")

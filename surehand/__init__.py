@@ -81,9 +81,9 @@ if TYPE_CHECKING:
     from surehand.sim_envs.scene_file import load_scene, save_scene
     from surehand.sim_envs.scoring import score
     from surehand.sim_envs.sensors import SensorNoise
-    from surehand.skills.board_survey import calibrate_hand_eye
-    from surehand.skills.contract import Arguments, Option, Tool, ToolResult
+    from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
     from surehand.skills.situation import Situation
+    from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 
 def __getattr__(name: str) -> Any:

@@ -11,8 +11,8 @@ from surehand.cli.main import main
 from surehand.robot.poses import angle_between, invert
 from surehand.robot.profile import BUILT_IN
 from surehand.sim_envs.rehearsal import board_cell, knocked
-from surehand.skills.board_survey import calibrate_hand_eye
-from surehand.skills.keep_out import keep_out
+from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
+from surehand.skills.hand_eye.keep_out import keep_out
 
 CHESS, CHARUCO = Board(), Board((6, 4), 0.04, 0.03, "4X4_50")
 MOUNT = knocked(PROFILE, 0.015, np.radians(3), seed=1)

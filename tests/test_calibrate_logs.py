@@ -13,7 +13,7 @@ from surehand.controller import trace_file
 from surehand.controller.trace import trace_lines
 from surehand.errors import InputError
 from surehand.evaluation.logs import read_log
-from surehand.skills.contract import ToolResult
+from surehand.skills.tool import ToolResult
 
 
 @pytest.fixture(scope="module")

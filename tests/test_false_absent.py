@@ -9,7 +9,7 @@ from surehand.perception.belief.belief import Belief
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.robot.poses import look_at, unit
-from surehand.skills.pick_up import uncoverings
+from surehand.skills.tools.pick_up import uncoverings
 from surehand.training.crops import crowded
 
 HOME = ARM.camera_pose(PROFILE.home)

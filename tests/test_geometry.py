@@ -21,7 +21,7 @@ from surehand.robot.poses import from_rotations
 from surehand.robot.profile import load_profile
 from surehand.robot.skin import moved
 from surehand.robot.trajectory import curve
-from surehand.skills.planner import Planner
+from surehand.skills.motion.planner import Planner
 
 GRID = grid_for(PROFILE.workspace)
 BOX = PROFILE.workspace

@@ -10,7 +10,7 @@ from surehand.controller.assessment import worth
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import transform, yawed
-from surehand.skills.planner import payload_of
+from surehand.skills.motion.planner import payload_of
 
 
 def test_after_looks_in_vain_over_a_shiny_mat_a_probe_is_worth_more_than_another():

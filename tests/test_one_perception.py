@@ -12,7 +12,7 @@ from surehand.perception.geometry.appearance import color_features, likeness
 from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.perception.view import observe
 from surehand.robot.poses import look_at
-from surehand.skills.place import _seen_in_bin
+from surehand.skills.tools.place import _seen_in_bin
 
 HOME, SPOT = ARM.camera_pose(PROFILE.home), (0.5, 0.0)
 SIDES = [look_at((0.5, y, 0.35), (*SPOT, 0.03)) for y in (-0.25, 0.25)]

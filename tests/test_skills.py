@@ -5,7 +5,7 @@ import pytest
 from helpers import ARM, HIDDEN, PLAIN, PROFILE, WALL, position, scene, started, thing, track_at, use
 
 from surehand.robot import poses
-from surehand.skills.planner import Leg
+from surehand.skills.motion.planner import Leg
 
 SIDE = {"eye": [0.6, 0.25, 0.32], "target": [0.53, 0.0, 0.03]}
 

@@ -96,7 +96,7 @@ class CalibrateHandEye(CalibrationOptions):
         from surehand.robot.model import robot_spec
         from surehand.robot.poses import angle_between, invert
         from surehand.robot.profile import load_profile
-        from surehand.skills.board_survey import calibrate_hand_eye
+        from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
 
         profile, board, taken = load_profile(source), self.printed_board(), []
         if record := self.out and self.out.with_suffix(".poses.csv"):

@@ -7,8 +7,8 @@ import numpy as np
 
 from surehand.controller.assessment import FACTORS, Assessment
 from surehand.robot.poses import Array
-from surehand.skills.contract import Option
 from surehand.skills.registry import Registry
+from surehand.skills.tool import Option
 
 
 class Action(IntEnum):

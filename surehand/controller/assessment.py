@@ -18,13 +18,13 @@ from surehand.perception.belief.voxels import VOXEL
 from surehand.perception.grounding.novelty import UNFAMILIAR
 from surehand.perception.view import View
 from surehand.robot.poses import Array
-from surehand.skills.contract import Option, Tool
-from surehand.skills.look import Look
-from surehand.skills.move_to import MoveTo
-from surehand.skills.pick_up import PickUp
-from surehand.skills.push import Push
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Option, Tool
+from surehand.skills.tools.look import Look
+from surehand.skills.tools.move_to import MoveTo
+from surehand.skills.tools.pick_up import PickUp
+from surehand.skills.tools.push import Push
 
 if TYPE_CHECKING:
     from surehand.controller.solvability import Solvability

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from surehand.controller.assessment import Assessment
 from surehand.controller.gates.base import Thresholds
-from surehand.skills.contract import Effect, Option
+from surehand.skills.tool import Effect, Option
 
 PHASES: dict[str, tuple[Effect, ...]] = {
     "gather": ("read", "reversible"),

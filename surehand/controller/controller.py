@@ -30,8 +30,8 @@ from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, check_members, is_simulated, senses_force
-from surehand.skills.contract import Option, Tool
 from surehand.skills.registry import Registry
+from surehand.skills.tool import Option, Tool
 
 
 class ToolsWithdrawn(UserWarning):

@@ -31,8 +31,8 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.robot.protocol import Robot
 from surehand.robot.safety.zones import for_planning
-from surehand.skills.contract import Option, ToolResult
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Option, ToolResult
 
 
 class Episode:

@@ -16,8 +16,8 @@ from surehand.perception.belief.belief import Inquiry
 from surehand.robot.poses import Array
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.safety.signals import cause_of
-from surehand.skills.contract import Option, ToolResult
-from surehand.skills.planner import follow
+from surehand.skills.motion.planner import follow
+from surehand.skills.tool import Option, ToolResult
 
 if TYPE_CHECKING:
     from surehand.controller.episode import Episode

@@ -8,10 +8,10 @@ from surehand.instruction import Query
 from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.voxels import OCCUPIED, VOXEL
 from surehand.perception.grounding.recognition import SUREST
-from surehand.skills.pick_plan import PickPlan
-from surehand.skills.pick_up import uncoverings
+from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
+from surehand.skills.tools.pick_up import uncoverings
 
 Features = dict[str, float]
 _OUTLOOK = (

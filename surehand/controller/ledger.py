@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from surehand.controller.setup import RESERVE
 from surehand.controller.trace import Call
-from surehand.skills.contract import THOUGHT, Kind, Option
+from surehand.skills.tool import THOUGHT, Kind, Option
 
 PATIENCE = 3  # calls in a row that do nothing, after which the episode hands over
 MOST_THOUGHTS = 8  # internal calls in a row; a user's tool that always offers itself must not stall the loop

@@ -24,7 +24,7 @@ from surehand.robot.profile import Profile
 from surehand.robot.protocol import OPTIONAL, Robot, RobotState, identity_of, is_simulated
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
-from surehand.skills.contract import Option, ToolResult
+from surehand.skills.tool import Option, ToolResult
 
 
 class Recorder:

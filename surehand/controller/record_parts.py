@@ -22,8 +22,8 @@ from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot
 from surehand.robot.urdf import robot_tree
-from surehand.skills.pick_up import PickUpWithoutScale
 from surehand.skills.registry import BUILT_IN
+from surehand.skills.tools.pick_up import PickUpWithoutScale
 from surehand.version import __version__
 
 URDF, GATE = "robot/robot.urdf", "gate"

@@ -19,7 +19,7 @@ from surehand.errors import InputError
 from surehand.perception.analysis.grasps import GraspSource
 from surehand.perception.grounding.embedded import Grounder
 from surehand.perception.segmentation.segmentation import Segmenter
-from surehand.skills.contract import Option, Tool
+from surehand.skills.tool import Option, Tool
 from surehand.version import __version__
 
 SAME_P = 0.005  # probabilities that differ by less are taken for the same

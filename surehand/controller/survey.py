@@ -32,7 +32,7 @@ from surehand.perception.view import View, view_of
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array
 from surehand.robot.profile import Bin, Box, Profile
-from surehand.skills.grasp_search import proposed_grasps
+from surehand.skills.motion.grasp_search import proposed_grasps
 from surehand.skills.situation import Situation
 
 ON_TABLE = 0.4  # share of a segment that must be over the table; less is furniture beside it

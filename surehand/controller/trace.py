@@ -12,7 +12,7 @@ from surehand.controller.certificate import Standing
 from surehand.controller.contracts import Contract
 from surehand.controller.gates.base import Thresholds
 from surehand.controller.guesses import Guess
-from surehand.skills.contract import Kind, ToolResult
+from surehand.skills.tool import Kind, ToolResult
 
 NOTABLE = 0.95  # narration names the weakest factor when it is below this
 RELEASED = ("delivered", "unconfirmed", "fault")  # after these, the object is or may be in the bin

@@ -14,7 +14,7 @@ from surehand.controller.trace import Result
 from surehand.sim_envs.scoring import score
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.truth import Verdict
-from surehand.skills.contract import Option
+from surehand.skills.tool import Option
 
 Watcher = Callable[[Episode, Choice], bool]
 """Sees each step before it is taken, and must leave the episode as it is."""

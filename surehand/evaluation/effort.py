@@ -8,7 +8,7 @@ from surehand.controller.episode import Episode
 from surehand.controller.gates.base import Choice
 from surehand.controller.trace import Result
 from surehand.evaluation.reference import q
-from surehand.skills.contract import Option
+from surehand.skills.tool import Option
 
 HIGH, LOW = 0.98, 0.90
 RISE = 0.01  # a smaller change of q is none

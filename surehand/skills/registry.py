@@ -8,17 +8,17 @@ from pydantic import ValidationError
 from surehand.errors import InputError, describe, pick, unknown
 from surehand.plugins import resolve
 from surehand.robot.protocol import Robot
-from surehand.skills.ask import Ask
-from surehand.skills.contract import Arguments, Tool, ToolResult
-from surehand.skills.imagine import Imagine
-from surehand.skills.infer import Infer
-from surehand.skills.look import Look
-from surehand.skills.move_to import MoveTo
-from surehand.skills.pick_up import PickUp, PickUpWithoutScale
-from surehand.skills.place import Place
-from surehand.skills.push import Push
-from surehand.skills.reflect import Reflect
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Arguments, Tool, ToolResult
+from surehand.skills.tools.ask import Ask
+from surehand.skills.tools.imagine import Imagine
+from surehand.skills.tools.infer import Infer
+from surehand.skills.tools.look import Look
+from surehand.skills.tools.move_to import MoveTo
+from surehand.skills.tools.pick_up import PickUp, PickUpWithoutScale
+from surehand.skills.tools.place import Place
+from surehand.skills.tools.push import Push
+from surehand.skills.tools.reflect import Reflect
 
 BUILT_IN: dict[str, Tool[Any]] = {
     tool.name: tool for tool in (Look(), MoveTo(), PickUp(), Place(), Push(), Ask(), Imagine(), Infer(), Reflect())

@@ -22,10 +22,10 @@ from surehand.perception.grounding.identity import SUREST_ODDS, chances
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator
 from surehand.robot.poses import Array
-from surehand.skills.close_looks import settled_share
-from surehand.skills.grasp_search import usable_grasps
-from surehand.skills.pick_plan import PickPlan, plan_pick
-from surehand.skills.planner import Planner, payload_of
+from surehand.skills.motion.close_looks import settled_share
+from surehand.skills.motion.grasp_search import usable_grasps
+from surehand.skills.motion.pick_plan import PickPlan, plan_pick
+from surehand.skills.motion.planner import Planner, payload_of
 
 T = TypeVar("T")
 

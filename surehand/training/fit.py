@@ -14,7 +14,7 @@ from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_
 from surehand.controller.assessment import judge
 from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability, closed_share
 from surehand.evaluation.parallel import Workers, in_parallel
-from surehand.skills.contract import DOUBTS
+from surehand.skills.tool import DOUBTS
 from surehand.training.labels import Bench, State, blank_model, label_episode
 
 STEPS, LEARNING_RATE = 600, 0.02

@@ -25,7 +25,7 @@ from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.object_set import ObjectSet
-from surehand.skills.close_looks import close_views
+from surehand.skills.motion.close_looks import close_views
 from surehand.training.parts import from_mesh
 
 FIRST_SEED = 800_000  # training seeds that no other fit uses

@@ -20,7 +20,7 @@ from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scene import Placed
 from surehand.sim_envs.sim_robot import SimRobot
-from surehand.skills.contract import DOUBTS, Option
+from surehand.skills.tool import DOUBTS, Option
 
 ON_SURFACE = 0.006  # metres within which a track's point lies on a true object
 MOST_OPTIONS = 7  # explored in one episode

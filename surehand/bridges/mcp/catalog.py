@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
 from surehand.robot.values import Record
-from surehand.skills.contract import Effect, Tool
 from surehand.skills.registry import BUILT_IN
+from surehand.skills.tool import Effect, Tool
 
 REQUEST_ID = "request_id"
 LONGEST = 500  # characters of any text from the agent

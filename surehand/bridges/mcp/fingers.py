@@ -3,7 +3,7 @@
 from typing import Any
 
 from surehand.robot.safety.guard import Guard
-from surehand.skills.pick_up import NOTHING
+from surehand.skills.tools.pick_up import NOTHING
 
 WIDE_OPEN = 0.002  # metres short of the widest gap
 

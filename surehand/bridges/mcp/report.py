@@ -11,7 +11,7 @@ from surehand.bridges.mcp.catalog import public_name
 from surehand.bridges.mcp.steering import Steering
 from surehand.controller.episode import Episode
 from surehand.perception.analysis.matching import Match
-from surehand.skills.contract import Option
+from surehand.skills.tool import Option
 
 FAILED = ("refused", "error", "fault")
 

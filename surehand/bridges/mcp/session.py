@@ -27,7 +27,7 @@ from surehand.robot.poses import Array
 from surehand.robot.protocol import Robot
 from surehand.robot.safety.signals import cause_of
 from surehand.robot.values import Record
-from surehand.skills.contract import Arguments, ToolResult
+from surehand.skills.tool import Arguments, ToolResult
 
 JPEG = (cv2.IMWRITE_JPEG_QUALITY, 85)
 Draw = Callable[[Assessment, Mapping[int, Array]], Mapping[str, Array]]

@@ -12,7 +12,7 @@ from surehand.controller.episode import Episode
 from surehand.controller.gates.base import Choice, go_ahead
 from surehand.controller.ledger import MOST_THOUGHTS, Ledger
 from surehand.controller.trace import Result
-from surehand.skills.contract import Arguments, Option, Tool, ToolResult
+from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 DECIMALS = 4  # of the arguments that the agent is shown, and has to copy
 Permission = Callable[[Episode, Reasons | None], bool | None]

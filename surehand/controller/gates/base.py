@@ -9,9 +9,9 @@ from surehand.controller.assessment import Assessment
 from surehand.controller.certificate import Certificate
 from surehand.errors import InputError
 from surehand.robot.poses import Array
-from surehand.skills.contract import Option
-from surehand.skills.look import Look, LookArguments
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Option
+from surehand.skills.tools.look import Look, LookArguments
 
 if TYPE_CHECKING:
     from surehand.controller.trace import Call

@@ -13,9 +13,9 @@ from surehand.controller.gates.base import Choice, Gate, Moment, Thresholds, fir
 from surehand.errors import InputError
 from surehand.perception.analysis.viewpoints import reveals, viewpoints
 from surehand.robot.poses import Array
-from surehand.skills.contract import Option
-from surehand.skills.look import Look
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Option
+from surehand.skills.tools.look import Look
 
 LIKELY = 0.5  # the fit from which an object counts as detected
 MARGIN = 0.03  # metres round the object's points

@@ -5,8 +5,8 @@ import numpy as np
 from surehand.controller.actions import Action
 from surehand.controller.gates.base import Choice, Gate, Moment, Thresholds, first_possible, go_ahead
 from surehand.errors import InputError
-from surehand.skills.contract import Option
-from surehand.skills.look import Look
+from surehand.skills.tool import Option
+from surehand.skills.tools.look import Look
 
 DISTANCE = 0.38  # metres from the middle of the workspace
 AZIMUTHS = {2: (70, -70), 3: (90, 0, -90)}  # degrees from the base's x axis; with two, the first frame is the third

@@ -6,8 +6,8 @@ from surehand.perception.analysis.matching import Match
 from surehand.perception.grounding.portrait import picture_of
 from surehand.robot.operator import Question
 from surehand.robot.protocol import Robot
-from surehand.skills.contract import Arguments, Option, Tool, ToolResult
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 ANSWER_TIME = 5.0  # seconds that a person is expected to take
 FITS = 0.6  # label and weight must be settled: a person is not asked what the robot can find out

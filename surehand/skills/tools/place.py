@@ -18,11 +18,11 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import UP
 from surehand.robot.protocol import Robot
 from surehand.robot.skin import thin
-from surehand.skills import place_plan
-from surehand.skills.contract import Arguments, Effect, Option, Tool, ToolResult
-from surehand.skills.pick_up import LOADED, PUT_DOWN, STILL_HELD
-from surehand.skills.planner import back_out, follow
+from surehand.skills.motion.planner import back_out, follow
+from surehand.skills.relations import place_plan
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Arguments, Effect, Option, Tool, ToolResult
+from surehand.skills.tools.pick_up import LOADED, PUT_DOWN, STILL_HELD
 
 PLANNERS = {"bin": place_plan.to_bin, "free": place_plan.aside, "back": place_plan.back}
 PAST_FINGERS = 0.12  # metres from the camera

@@ -8,10 +8,10 @@ from surehand.perception.analysis.viewpoints import Viewpoint, reach_view, viewp
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
 from surehand.robot.trajectory import PEAK_TO_MEAN
-from surehand.skills.close_looks import close_views
-from surehand.skills.contract import Arguments, Option, Tool, ToolResult
-from surehand.skills.planner import Leg, back_out, follow
+from surehand.skills.motion.close_looks import close_views
+from surehand.skills.motion.planner import Leg, back_out, follow
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 DWELL = 1.0  # seconds that a look costs beyond its own travel: settling, the frame, and the longer way onward
 PURPOSES = {

@@ -12,7 +12,7 @@ from surehand.perception.belief.tracks import Track
 from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, from_rotation, unit
 from surehand.robot.skin import moved
-from surehand.skills.planner import JUMP, Leg, Planner, payload_of
+from surehand.skills.motion.planner import JUMP, Leg, Planner, payload_of
 
 TRIED = 14  # candidates for which the arm's paths are searched
 SLIDE = 0.012  # metres by which a payload is shrunk while it leaves its neighbours

@@ -15,9 +15,9 @@ from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame, project
 from surehand.robot.poses import UP, Array, invert, look_at, transform
 from surehand.robot.protocol import Robot
-from surehand.skills.board_views import views_of
-from surehand.skills.keep_out import keep_out
-from surehand.skills.planner import Planner, follow
+from surehand.skills.hand_eye.board_views import views_of
+from surehand.skills.hand_eye.keep_out import keep_out
+from surehand.skills.motion.planner import Planner, follow
 
 VIEWS, MOST_VIEWS = 18, 100
 SEARCH_HEIGHTS, SEARCH_STEP = (0.45, 0.35, 0.6), 0.2  # metres; the step is a share of the workspace's size

@@ -15,11 +15,11 @@ from surehand.perception.belief.voxels import FREE
 from surehand.perception.geometry.cloud import bounds
 from surehand.robot.poses import UP, Array, from_rotation, from_rotations, grasp_rotation, shifted
 from surehand.robot.protocol import Robot
-from surehand.skills.contract import Option, Tool, ToolResult
-from surehand.skills.grasp_search import built_in_grasps
-from surehand.skills.pick_up import LOADED, ObjectArguments, no_such_object
-from surehand.skills.planner import Leg, back_out, follow, payload_of, seconds
+from surehand.skills.motion.grasp_search import built_in_grasps
+from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Option, Tool, ToolResult
+from surehand.skills.tools.pick_up import LOADED, ObjectArguments, no_such_object
 
 DISTANCES = (0.10, 0.075)  # the longer leaves more room
 RUN_UP = 0.014  # metres between the fingers and the object before the push

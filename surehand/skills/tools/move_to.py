@@ -13,10 +13,10 @@ from surehand.robot.poses import Array, pose, quaternion_of, shifted, transform
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
 from surehand.robot.trajectory import curve
-from surehand.skills.contract import Arguments, Option, Tool, ToolResult
-from surehand.skills.grasp_search import proposed_grasps
-from surehand.skills.planner import Leg, back_out, follow, seconds
+from surehand.skills.motion.grasp_search import proposed_grasps
+from surehand.skills.motion.planner import Leg, back_out, follow, seconds
 from surehand.skills.situation import Situation
+from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 FEWEST_HOLES = 30  # voxels; fewer are the camera's usual dropouts
 ALIKE = np.cos(np.radians(40))  # two probes whose axes are this close feel the same space

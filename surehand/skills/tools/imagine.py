@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from surehand.robot.protocol import Robot
-from surehand.skills.contract import THOUGHT, Option, Tool, ToolResult
-from surehand.skills.grasp_search import usable_grasps
-from surehand.skills.pick_up import ObjectArguments, no_such_object, uncoverings
+from surehand.skills.motion.grasp_search import usable_grasps
 from surehand.skills.situation import RIVAL, Situation
+from surehand.skills.tool import THOUGHT, Option, Tool, ToolResult
+from surehand.skills.tools.pick_up import ObjectArguments, no_such_object, uncoverings
 
 GOOD_ENOUGH = 0.5  # a grasp of this quality leaves nothing to think about
 

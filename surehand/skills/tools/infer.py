@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from surehand.robot.protocol import Robot
-from surehand.skills.contract import THOUGHT, Arguments, Option, Tool, ToolResult
 from surehand.skills.situation import Situation
+from surehand.skills.tool import THOUGHT, Arguments, Option, Tool, ToolResult
 
 
 class Infer(Tool[Arguments]):

@@ -14,10 +14,10 @@ from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import GRAVITY, lengths, transform
 from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.skin import spheres
-from surehand.skills.contract import Arguments, Option, Tool, ToolResult
-from surehand.skills.pick_plan import PickPlan
-from surehand.skills.planner import Leg, back_out, follow, seconds
+from surehand.skills.motion.pick_plan import PickPlan
+from surehand.skills.motion.planner import Leg, back_out, follow, seconds
 from surehand.skills.situation import RIVAL, Situation
+from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 NOTHING = 0.004  # metres; fingers closer than this hold nothing
 STILL_HELD = 0.7  # fingers that have closed to less than this share of their first gap have lost the object

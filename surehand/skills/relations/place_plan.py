@@ -6,7 +6,7 @@ import numpy as np
 
 from surehand.perception.belief.attempts import Held
 from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, shifted
-from surehand.skills.planner import Leg, Planner, payload_of
+from surehand.skills.motion.planner import Leg, Planner, payload_of
 from surehand.skills.situation import Situation
 
 DROPS = (0.004, 0.025, 0.05, 0.09)  # heights of the payload's skin above the bin's floor, tried in turn

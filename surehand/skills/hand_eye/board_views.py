@@ -9,7 +9,7 @@ from surehand.calibration.board import Board
 from surehand.robot.arm import with_roll_of
 from surehand.robot.frame import Frame, project
 from surehand.robot.poses import Array, invert, look_at, transform, yawed
-from surehand.skills.planner import Planner
+from surehand.skills.motion.planner import Planner
 
 TILTS = np.radians([15, 38])  # from the board's normal; corners get hard to find beyond
 ROLL = np.radians(50)  # either way from how the camera is turned now

@@ -1,0 +1,1 @@
+"""Moves the camera round a calibration board to measure its mount."""

@@ -1,0 +1,1 @@
+"""Plans collision-free motions and searches for grasps and close views."""

@@ -1,0 +1,1 @@
+"""Where a held object can be set down, and whether it arrived. Each kind of destination has one file."""
