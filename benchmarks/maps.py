@@ -12,8 +12,8 @@ import tyro
 
 import surehand as sh
 from surehand.calibration.probability import auroc
-from surehand.controller.actions import Action
 from surehand.controller.controller import episode_of
+from surehand.controller.gates.actions import Action
 from surehand.evaluation import intervals
 from surehand.evaluation.parallel import in_parallel
 from surehand.evaluation.suite import Suite

@@ -18,7 +18,7 @@ import tyro
 from scipy.optimize import linear_sum_assignment
 
 import surehand as sh
-from surehand.controller.survey import survey
+from surehand.evaluation.perceive import survey
 from surehand.perception.geometry.table_search import find_table
 from surehand.perception.segmentation import bodies, convexity, facets, fragments, gaps, parts, vessels
 from surehand.perception.segmentation import flush_colours as plain

@@ -20,8 +20,8 @@ import tyro
 from pypcd4 import PointCloud
 
 import surehand as sh
-from surehand.controller.survey import query_of, survey
 from surehand.evaluation.intervals import rate
+from surehand.evaluation.perceive import query_of, survey
 from surehand.perception.grounding.embedded import Grounder
 from surehand.perception.grounding.loading import make_grounder
 from surehand.robot.poses import Array

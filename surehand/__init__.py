@@ -60,12 +60,12 @@ __all__ = [
 if TYPE_CHECKING:
     from surehand.bridges.connect import connect
     from surehand.calibration.board import Board
-    from surehand.controller.actions import OBSERVATION, Action
-    from surehand.controller.assessment import Assessment
     from surehand.controller.controller import Controller
-    from surehand.controller.learner import Learner
+    from surehand.controller.estimator.assessment import Assessment
+    from surehand.controller.gates.actions import OBSERVATION, Action
+    from surehand.controller.learning.learner import Learner
     from surehand.controller.replay import replay
-    from surehand.controller.trace import Result
+    from surehand.controller.results.trace import Result
     from surehand.errors import InputError, RobotError
     from surehand.perception.analysis.grasps import Grasp
     from surehand.perception.grounding.open_vocabulary import OpenClipGrounder

@@ -9,8 +9,8 @@ import pytest
 from helpers import MISSING, PLAIN, played
 
 from surehand.cli.main import main
-from surehand.controller import trace_file
-from surehand.controller.trace import trace_lines
+from surehand.controller.results import trace_file
+from surehand.controller.results.trace import trace_lines
 from surehand.errors import InputError
 from surehand.evaluation.logs import read_log
 from surehand.skills.tool import ToolResult

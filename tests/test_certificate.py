@@ -10,10 +10,10 @@ from helpers import HIDDEN, PLAIN, PROFILE, Wrapper
 import surehand as sh
 from surehand.calibration.probability import Platt
 from surehand.cli.main import main
-from surehand.controller import solvability
-from surehand.controller.certificate import SHIPPED, Trial, shipped_certificate, standing
 from surehand.controller.controller import setup_of
+from surehand.controller.estimator import solvability
 from surehand.controller.gates.base import Thresholds
+from surehand.controller.results.certificate import SHIPPED, Trial, shipped_certificate, standing
 from surehand.evaluation.certification import Certification, grid
 from surehand.files import WEIGHTS
 from surehand.sim_envs.tasks import TASKS

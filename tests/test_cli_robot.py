@@ -16,8 +16,8 @@ import surehand as sh
 from surehand.bridges import connect as bridge
 from surehand.cli import arming
 from surehand.cli.main import main
-from surehand.controller import trace_file
 from surehand.controller.replay import replay
+from surehand.controller.results import trace_file
 from surehand.sim_envs.rehearsal import board_cell
 
 CELL = str(Path(__file__).parent.parent / "examples" / "panda_ros.toml")

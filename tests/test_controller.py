@@ -5,7 +5,7 @@ import pytest
 from helpers import HIDDEN, MISSING, PLAIN, Wrapper, played, position, scene, started, thing, tools
 
 import surehand as sh
-from surehand.controller.actions import named
+from surehand.controller.gates.actions import named
 from surehand.files import WEIGHTS
 from surehand.perception.grounding.embedded import ClipGrounder
 

@@ -13,9 +13,9 @@ import surehand as sh
 from surehand.calibration.drift import Correction
 from surehand.calibration.probability import ece
 from surehand.cli.main import main
-from surehand.controller import solvability
-from surehand.controller.history import History, Lesson, Start
-from surehand.controller.lessons import Hesitation, Try
+from surehand.controller.estimator import solvability
+from surehand.controller.learning.history import History, Lesson, Start
+from surehand.controller.learning.lessons import Hesitation, Try
 
 RELEASE_1 = Path(__file__).parents[2] / "shared" / "releases" / "1" / "learner"
 SLIPPERY = scene(thing("target", "red can", (0.5, 0.1), friction=0.1, mass=0.8))

@@ -21,8 +21,8 @@ from surehand.bridges.mcp.console import Console
 from surehand.bridges.mcp.interlock import Interlock
 from surehand.bridges.mcp.server import build
 from surehand.bridges.mcp.session import Brief, Session
-from surehand.controller import trace_file
 from surehand.controller.replay import replay
+from surehand.controller.results import trace_file
 from surehand.evaluation.pictures import agent_views
 
 WHY = {

@@ -16,7 +16,7 @@ from test_mcp import LONG, WHY, Person, agent_of, attending, clock, in_bin, serv
 import surehand as sh
 from surehand.bridges.mcp.server import build
 from surehand.cli.serve_mcp import ServeMcp
-from surehand.controller import trace_file
+from surehand.controller.results import trace_file
 
 
 class Slow:

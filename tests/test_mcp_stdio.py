@@ -18,7 +18,7 @@ from test_mcp import LONG, WHY, agent_of
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.controller import trace_file
+from surehand.controller.results import trace_file
 
 SUREHAND = [sys.executable, "-m", "surehand"]
 NOISY = """

@@ -10,8 +10,8 @@ from helpers import HIDDEN, PLAIN, PROFILE, scene, thing
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.controller.certificate import scope_of
 from surehand.controller.controller import setup_of
+from surehand.controller.results.certificate import scope_of
 from surehand.robot.poses import look_at
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

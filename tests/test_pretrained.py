@@ -9,8 +9,8 @@ from test_teach import bracket
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.controller.certificate import standing
 from surehand.controller.controller import setup_of
+from surehand.controller.results.certificate import standing
 from surehand.perception.grounding import identity
 from surehand.perception.grounding import loading as grounders
 

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import surehand as sh
-from surehand.controller import trace_file
+from surehand.controller.results import trace_file
 from surehand.evaluation.logs import read_log
 from surehand.instruction import COLORS, Query, parse
 from surehand.perception.belief.voxels import FREE, UNSEEN, Voxels, grid_for

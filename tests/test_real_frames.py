@@ -8,7 +8,7 @@ from helpers import ARM, PROFILE
 from tabletop import OBLIQUE, RGBD, clutter, needs_real_frames, photographed, real_frames, standing
 
 import surehand as sh
-from surehand.controller.survey import survey
+from surehand.evaluation.perceive import survey
 from surehand.perception.belief.tracks import Tracks
 from surehand.perception.geometry.depth import without_shadows
 from surehand.perception.geometry.table_search import find_table

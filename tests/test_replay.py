@@ -8,10 +8,10 @@ from helpers import HIDDEN, PLAIN, PROFILE, Wrapper, scene, thing
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.controller import record_file
-from surehand.controller.certificate import SHIPPED
 from surehand.controller.controller import episode_of
+from surehand.controller.recording import record_file
 from surehand.controller.replay import replay
+from surehand.controller.results.certificate import SHIPPED
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import surehand as sh
-from surehand.controller.actions import named
+from surehand.controller.gates.actions import named
 from surehand.training import rollouts, teaching
 from surehand.training.agent import Agent, baselines
 from surehand.training.experience import Experience

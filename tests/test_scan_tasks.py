@@ -14,8 +14,9 @@ from scans import box, by_color, kitchen, write_mesh
 import surehand as sh
 from surehand.cli.main import main
 from surehand.cli.run import Run
-from surehand.controller import certificate, solvability
 from surehand.controller.controller import setup_of
+from surehand.controller.estimator import solvability
+from surehand.controller.results import certificate
 from surehand.evaluation.suite import Suite
 from surehand.instruction import parse
 from surehand.sim_envs import oracle

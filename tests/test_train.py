@@ -12,9 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.controller import solvability
-from surehand.controller.certificate import Trial
+from surehand.controller.estimator import solvability
 from surehand.controller.gates import from_disk
+from surehand.controller.results.certificate import Trial
 from surehand.evaluation.certification import Certification, grid
 from surehand.evaluation.parallel import OutOfTime, Pool
 from surehand.evaluation.suite import Suite

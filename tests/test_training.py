@@ -3,8 +3,8 @@ import open_clip
 import pytest
 
 import surehand as sh
-from surehand.controller import solvability
-from surehand.controller.features import Evidence
+from surehand.controller.estimator import solvability
+from surehand.controller.estimator.features import Evidence
 from surehand.files import WEIGHTS
 from surehand.perception.grounding.embedded import ClipGrounder, as_batch
 from surehand.perception.grounding.tiny_clip import TinyClip

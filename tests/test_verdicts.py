@@ -10,9 +10,9 @@ from scans import box, write_mesh
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.controller.certificate import scope_of, shipped_certificate
 from surehand.controller.controller import setup_of
 from surehand.controller.gates.stored import StoredGate
+from surehand.controller.results.certificate import scope_of, shipped_certificate
 from surehand.instruction import Query
 from surehand.robot.poses import yawed
 from surehand.sim_envs.scene_file import load_scene, save_scene

@@ -11,8 +11,8 @@ from surehand.errors import InputError
 from surehand.files import prepare_folder
 
 if TYPE_CHECKING:
-    from surehand.controller.certificate import Trial
     from surehand.controller.gates.stored import StoredGate
+    from surehand.controller.results.certificate import Trial
     from surehand.evaluation.certification import Certification
 
 FOR_LOGS = ("risk", "confidence", "log", "json")

@@ -27,7 +27,7 @@ class Learning:
     """Print one JSON object."""
 
     def execute(self) -> int:
-        from surehand.controller.learner import Learner
+        from surehand.controller.learning.learner import Learner
 
         learner = Learner(self.folder)
         if not learner.episodes:
@@ -42,7 +42,7 @@ class Learning:
         if self.json:
             print_json(status)
         else:
-            from surehand.controller.solvability import shipped
+            from surehand.controller.estimator.solvability import shipped
 
             print(_in_words(status, status["estimator"] == shipped().digest))
         return 0

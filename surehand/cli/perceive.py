@@ -51,8 +51,8 @@ class Perceive:
         return 0
 
     def _perceive(self) -> dict[str, Any]:
-        from surehand.controller.survey import query_of, survey
         from surehand.evaluation import survey_report
+        from surehand.evaluation.perceive import query_of, survey
         from surehand.perception.grounding.loading import make_grounder
         from surehand.robot.formats.camera_file import read_camera
         from surehand.robot.formats.image_files import read_depth, read_rgb

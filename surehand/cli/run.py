@@ -12,7 +12,7 @@ from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 
 if TYPE_CHECKING:
-    from surehand.controller.trace import Call, Result
+    from surehand.controller.results.trace import Call, Result
     from surehand.robot.protocol import Robot
     from surehand.sim_envs.sim_robot import SimRobot
 

@@ -9,17 +9,17 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from surehand.controller.actions import Action
-from surehand.controller.assessment import Assessment
 from surehand.controller.episode import Episode
+from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.gates import from_disk, make_gate
+from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Policy
 from surehand.controller.gates.stored import StoredGate
-from surehand.controller.learner import Learner
-from surehand.controller.record import RecordedEpisode
+from surehand.controller.learning.learner import Learner
+from surehand.controller.recording.recorder import RecordedEpisode
+from surehand.controller.results.trace import Call, Result
 from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.standstill import Standstill
-from surehand.controller.trace import Call, Result
 from surehand.errors import InputError
 from surehand.perception.analysis.grasps import GraspSource
 from surehand.perception.grounding.embedded import Grounder

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from surehand.controller.certificate import standing_after
-from surehand.controller.trace import Outcome, Result
+from surehand.controller.results.certificate import standing_after
+from surehand.controller.results.trace import Outcome, Result
 from surehand.errors import RobotError
 from surehand.perception.geometry.foreground import ABOVE_TABLE
 from surehand.robot.safety.guard import DryRun

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from surehand.controller import endings, execution
-from surehand.controller.actions import Action, mask_of, observation_of, offer
-from surehand.controller.assessment import Assessment, assess
+from surehand.controller.estimator.assessment import Assessment, assess
+from surehand.controller.gates.actions import Action, mask_of, observation_of, offer
 from surehand.controller.gates.base import Choice, Moment
 from surehand.controller.ledger import Ledger
+from surehand.controller.results.trace import Outcome, Result
 from surehand.controller.setup import Setup
-from surehand.controller.trace import Outcome, Result
 from surehand.errors import InputError, RobotError
 from surehand.instruction import Query, parse
 from surehand.perception.analysis.grasps import on_object

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from surehand.controller import contracts, endings
-from surehand.controller.actions import Action
-from surehand.controller.assessment import priced
-from surehand.controller.trace import Call
+from surehand.controller import endings
+from surehand.controller.estimator.assessment import priced
+from surehand.controller.gates.actions import Action
+from surehand.controller.results import call_reasons as contracts
+from surehand.controller.results.trace import Call
 from surehand.errors import InputError, RobotError
 from surehand.instruction import parse
 from surehand.perception.belief.belief import Inquiry

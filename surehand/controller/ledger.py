@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from surehand.controller.results.trace import Call
 from surehand.controller.setup import RESERVE
-from surehand.controller.trace import Call
 from surehand.skills.tool import THOUGHT, Kind, Option
 
 PATIENCE = 3  # calls in a row that do nothing, after which the episode hands over

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from surehand.calibration.drift import Correction
-from surehand.controller import execution, record_file, record_parts
+from surehand.controller import execution
 from surehand.controller.controller import Controller, quietly, setup_of
 from surehand.controller.episode import Episode
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Policy, Thresholds
-from surehand.controller.playback import Playback, Unrecorded
-from surehand.controller.record_file import Called, Chosen, Ended, Entry, Reply, Start
+from surehand.controller.recording import record_file, record_parts
+from surehand.controller.recording.playback import Playback, Unrecorded
+from surehand.controller.recording.record_file import Called, Chosen, Ended, Entry, Reply, Start
+from surehand.controller.results.trace import Call, Outcome
 from surehand.controller.setup import Setup
-from surehand.controller.trace import Call, Outcome
 from surehand.errors import InputError
 from surehand.perception.analysis.grasps import GraspSource
 from surehand.perception.grounding.embedded import Grounder

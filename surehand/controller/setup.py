@@ -13,7 +13,7 @@ from surehand.robot.operator import Operator
 from surehand.skills.registry import Registry
 
 if TYPE_CHECKING:
-    from surehand.controller.solvability import Solvability
+    from surehand.controller.estimator.solvability import Solvability
 
 RESERVE = 2  # extra calls that a pick and its put-back can cost
 BUDGET = 12
@@ -56,7 +56,10 @@ class Setup:
 
     @property
     def model(self) -> "Solvability":
-        from surehand.controller.solvability import from_bytes, shipped  # torch takes seconds: after the input checks
+        from surehand.controller.estimator.solvability import (  # torch takes seconds: after the input checks
+            from_bytes,
+            shipped,
+        )
 
         if self.solvability is not None:
             return self.solvability

@@ -5,12 +5,12 @@ import json
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from surehand.controller.actions import Action
-from surehand.controller.certificate import standing_after
 from surehand.controller.episode import Episode
+from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Choice, Moment
+from surehand.controller.results.certificate import standing_after
+from surehand.controller.results.trace import Result
 from surehand.controller.setup import Setup
-from surehand.controller.trace import Result
 from surehand.sim_envs.scoring import score
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.truth import Verdict

@@ -2,11 +2,11 @@
 
 import copy
 
-from surehand.controller.actions import GATHERING, Action
-from surehand.controller.assessment import Assessment
 from surehand.controller.episode import Episode
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.gates.actions import GATHERING, Action
 from surehand.controller.gates.base import Choice
-from surehand.controller.trace import Result
+from surehand.controller.results.trace import Result
 from surehand.evaluation.reference import q
 from surehand.skills.tool import Option
 

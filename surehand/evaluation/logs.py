@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from surehand.controller import trace_file
-from surehand.controller.trace_file import TRACE, Trace
+from surehand.controller.results import trace_file
+from surehand.controller.results.trace_file import TRACE, Trace
 from surehand.csv_file import read_columns, some
 from surehand.errors import InputError
 

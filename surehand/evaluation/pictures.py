@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from surehand.controller.assessment import Assessment
+from surehand.controller.estimator.assessment import Assessment
 from surehand.perception.analysis.maps import NAMES
 from surehand.perception.view import View
 from surehand.robot.frame import Frame

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import logit
 
-from surehand.controller.assessment import Assessment
-from surehand.controller.features import Evidence, Features
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.estimator.features import Evidence, Features
 from surehand.files import WEIGHTS, write_atomically
 from surehand.perception.grounding.embedded import one_thread
 
 if TYPE_CHECKING:
-    from surehand.controller.solvability import Head
+    from surehand.controller.estimator.solvability import Head
 
 FORMAT = 1
 SHIPPED = WEIGHTS / "reference.safetensors"
@@ -54,7 +54,7 @@ def save(head: "Head", path: Path) -> None:
 def _shipped() -> "Head":
     import torch
 
-    from surehand.controller.solvability import Head, read_weights
+    from surehand.controller.estimator.solvability import Head, read_weights
 
     stored, state = read_weights(SHIPPED, "reference estimator", FORMAT)
     with torch.random.fork_rng(devices=[]):

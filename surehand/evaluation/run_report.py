@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from surehand.controller import record_file
-from surehand.controller.assessment import Assessment
-from surehand.controller.trace import Call, Result, trace_lines
-from surehand.controller.trace_file import TRACE
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.recording import record_file
+from surehand.controller.results.trace import Call, Result, trace_lines
+from surehand.controller.results.trace_file import TRACE
 from surehand.errors import InputError
 from surehand.evaluation import pictures
 from surehand.evaluation.pages import REPORT, embedded, embedded_film, write_page

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from surehand.controller.certificate import Scope, scope_of
 from surehand.controller.controller import Controller, setup_of
 from surehand.controller.gates import GATES, from_disk
 from surehand.controller.gates.stored import StoredGate
+from surehand.controller.results.certificate import Scope, scope_of
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, pick
 from surehand.evaluation import effort

@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from surehand.controller.survey import Survey, Thing, fits
 from surehand.evaluation import pictures
 from surehand.evaluation.pages import REPORT, embedded, write_page
+from surehand.evaluation.perceive import Survey, Thing, fits
 from surehand.files import write_atomically
 from surehand.perception.analysis.maps import NAMES
 from surehand.robot.formats.image_files import png

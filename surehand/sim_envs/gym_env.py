@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from surehand.controller.actions import OBSERVATION, Action
 from surehand.controller.controller import Controller, episode_of
 from surehand.controller.episode import Episode
+from surehand.controller.gates.actions import OBSERVATION, Action
 from surehand.errors import InputError, pick
 from surehand.perception.analysis.maps import NAMES
 from surehand.robot.poses import Array

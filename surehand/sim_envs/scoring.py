@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from surehand.controller.trace import Result
+from surehand.controller.results.trace import Result
 from surehand.instruction import parse
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.truth import Verdict

@@ -12,8 +12,8 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import set_random_seed
 from torch import Tensor, nn
 
-from surehand.controller.actions import Action
-from surehand.controller.network import INPUTS, Network, stretched
+from surehand.controller.gates.actions import Action
+from surehand.controller.gates.network import INPUTS, Network, stretched
 from surehand.errors import InputError
 from surehand.robot.poses import Array
 from surehand.training.experience import Experience

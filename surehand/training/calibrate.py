@@ -12,11 +12,11 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from surehand.calibration.probability import Platt, ece
-from surehand.controller import solvability
-from surehand.controller.assessment import judge
-from surehand.controller.features import Evidence
+from surehand.controller.estimator import solvability
+from surehand.controller.estimator.assessment import judge
+from surehand.controller.estimator.features import Evidence
+from surehand.controller.estimator.solvability import Head, Solvability
 from surehand.controller.gates import make_gate
-from surehand.controller.solvability import Head, Solvability
 from surehand.evaluation import reference
 from surehand.evaluation.branching import play_together
 from surehand.evaluation.effort import commit_of

@@ -9,7 +9,7 @@ import safetensors.torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
-from surehand.controller.solvability import read_weights
+from surehand.controller.estimator.solvability import read_weights
 from surehand.errors import InputError, describe
 from surehand.files import read_bytes, write_atomically
 from surehand.training.recipe import Recipe

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 
-from surehand.controller.assessment import judge
-from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability, closed_share
+from surehand.controller.estimator.assessment import judge
+from surehand.controller.estimator.solvability import SEEN, STAGES, UNSEEN, Head, Solvability, closed_share
 from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.skills.tool import DOUBTS
 from surehand.training.labels import Bench, State, blank_model, label_episode

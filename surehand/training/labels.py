@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from surehand.controller import solvability
 from surehand.controller.controller import Controller, setup_of
 from surehand.controller.episode import Episode
-from surehand.controller.features import Evidence
+from surehand.controller.estimator import solvability
+from surehand.controller.estimator.features import Evidence
+from surehand.controller.estimator.solvability import SEEN, STAGES, UNSEEN, Head, Solvability
 from surehand.controller.setup import BUDGET, Setup
-from surehand.controller.solvability import SEEN, STAGES, UNSEEN, Head, Solvability
 from surehand.instruction import Query
 from surehand.perception.belief.tracks import Track
 from surehand.robot.frame import Frame

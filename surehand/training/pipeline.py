@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from surehand.controller import solvability
+from surehand.controller.estimator import solvability
 from surehand.controller.gates.stored import CERTIFICATE, ESTIMATOR, LEARNED, StoredGate
 from surehand.errors import InputError
 from surehand.evaluation.certification import Certification

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from surehand.controller import solvability
-from surehand.controller.features import Evidence
+from surehand.controller.estimator import solvability
+from surehand.controller.estimator.features import Evidence
 from surehand.training.calibrate import Commit, fit_scaling, unscaled
 from surehand.training.fit import fit
 from surehand.training.labels import State

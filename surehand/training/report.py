@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from surehand.controller.certificate import Trial
+from surehand.controller.results.certificate import Trial
 from surehand.evaluation import charts
 from surehand.evaluation.certification import trials_table
 from surehand.evaluation.pages import embedded_svg, write_page

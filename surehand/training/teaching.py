@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from surehand.controller.actions import GATHERING, OBSERVATION, OPTIONS, Action
-from surehand.controller.network import Network
+from surehand.controller.gates.actions import GATHERING, OBSERVATION, OPTIONS, Action
+from surehand.controller.gates.network import Network
 from surehand.robot.poses import Array
 from surehand.training.experience import Experience
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from surehand.bridges.mcp.steering import Steering
-from surehand.controller.trace import trace_lines
-from surehand.controller.trace_file import TRACE
+from surehand.controller.results.trace import trace_lines
+from surehand.controller.results.trace_file import TRACE
 from surehand.files import prepare_folder, write_atomically
 from surehand.instruction import Query, parse
 from surehand.sim_envs import scoring

@@ -19,8 +19,8 @@ from surehand.bridges.mcp.fingers import Fingers
 from surehand.bridges.mcp.interlock import Interlock, quoted
 from surehand.bridges.mcp.report import Reply
 from surehand.bridges.mcp.steering import Steering
-from surehand.controller.assessment import Assessment
 from surehand.controller.controller import Controller, episode_of, setup_of
+from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.execution import AT_HOME
 from surehand.errors import InputError, RobotError, SurehandError, describe
 from surehand.robot.poses import Array

@@ -6,12 +6,12 @@ from typing import Any
 
 from surehand.bridges.mcp.catalog import Reasons, public_name
 from surehand.controller import execution
-from surehand.controller.actions import Action
-from surehand.controller.certificate import Standing
 from surehand.controller.episode import Episode
+from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Choice, go_ahead
 from surehand.controller.ledger import MOST_THOUGHTS, Ledger
-from surehand.controller.trace import Result
+from surehand.controller.results.certificate import Standing
+from surehand.controller.results.trace import Result
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 DECIMALS = 4  # of the arguments that the agent is shown, and has to copy

@@ -1,6 +1,6 @@
 """`always`: gather until no option has anything to tell or the budget is spent, then commit."""
 
-from surehand.controller.actions import Action
+from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Gate, Moment, Thresholds, best_gathering, finish
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from surehand.controller.actions import GATHERING, Action, named
-from surehand.controller.assessment import Assessment
-from surehand.controller.certificate import Certificate
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.gates.actions import GATHERING, Action, named
+from surehand.controller.results.certificate import Certificate
 from surehand.errors import InputError
 from surehand.robot.poses import Array
 from surehand.skills.situation import Situation
@@ -14,7 +14,7 @@ from surehand.skills.tool import Option
 from surehand.skills.tools.look import Look, LookArguments
 
 if TYPE_CHECKING:
-    from surehand.controller.trace import Call
+    from surehand.controller.results.trace import Call
 
 Policy = Callable[[Array, Array], int]
 """`policy(observation, mask)` returns an `Action` whose entry in the boolean mask is true."""

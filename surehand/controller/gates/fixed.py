@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from surehand.controller.actions import Action
+from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import (
     Gate,
     Moment,

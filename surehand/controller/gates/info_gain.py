@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from surehand.controller.actions import Action
+from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Choice, Gate, Moment, Thresholds, first_possible, go_ahead, persist
 from surehand.errors import InputError
 from surehand.perception.analysis.viewpoints import reveals, viewpoints

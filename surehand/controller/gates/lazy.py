@@ -1,6 +1,6 @@
 """`lazy`: `scripted` without its compulsory scan. It acts as soon as it may, and otherwise finds out more."""
 
-from surehand.controller.actions import Action
+from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Gate, Moment, Thresholds
 from surehand.controller.gates.scripted import routine, when_stuck
 from surehand.errors import InputError

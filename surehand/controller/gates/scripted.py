@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surehand.controller.actions import Action
+from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Choice, Gate, Moment, Thresholds, first_possible, go_ahead
 from surehand.errors import InputError
 from surehand.skills.tool import Option

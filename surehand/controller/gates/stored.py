@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
-from surehand.controller.actions import OBSERVATION, Action
-from surehand.controller.certificate import Certificate, Share, read_certificate
+from surehand.controller.gates.actions import OBSERVATION, Action
 from surehand.controller.gates.base import Gate, Thresholds, following
+from surehand.controller.gates.network import Network
 from surehand.controller.gates.threshold import threshold
-from surehand.controller.network import Network
+from surehand.controller.results.certificate import Certificate, Share, read_certificate
 from surehand.errors import InputError, describe
 from surehand.files import WEIGHTS, read_bytes, read_versioned, write_atomically
 from surehand.robot.values import Record

@@ -1,8 +1,8 @@
 """`threshold`: commit once `p_int` reaches alpha; below it think, then make the call that buys most for its time."""
 
-from surehand.controller.actions import Action, named
-from surehand.controller.certificate import shipped_certificate
+from surehand.controller.gates.actions import Action, named
 from surehand.controller.gates.base import Gate, Moment, Policy, Thresholds, best_gathering, finish, go_ahead
+from surehand.controller.results.certificate import shipped_certificate
 from surehand.robot.poses import Array
 
 LEAST_GAIN = 0.01  # with a plan that may be finished, a call that promises less could not change the decision

@@ -39,7 +39,7 @@ WEIGHT_SHARPNESS = 6.0  # log-odds for each factor of e between a density and `H
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """Evidence, as log-odds. `fit` only ranks tracks; `controller/whereabouts.py` gives the probabilities."""
+    """Evidence, as log-odds. `fit` only ranks tracks; `controller/estimator/whereabouts.py` gives the probabilities."""
 
     track: Track
     query: Query

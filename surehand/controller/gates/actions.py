@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from surehand.controller.assessment import FACTORS, Assessment
+from surehand.controller.estimator.assessment import FACTORS, Assessment
 from surehand.robot.poses import Array
 from surehand.skills.registry import Registry
 from surehand.skills.tool import Option

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from surehand.controller.record_file import RESTORE, Entry, Fault, Reply, Request, State, outline, read_frame
+from surehand.controller.recording.record_file import RESTORE, Entry, Fault, Reply, Request, State, outline, read_frame
 from surehand.errors import InputError, RobotError
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Question

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from surehand.calibration.drift import SUREST
-from surehand.controller.features import Evidence, Features, evidence_in
-from surehand.controller.guesses import Guess, guesses_in
-from surehand.controller.whereabouts import gain_of, left_to_the_fit, whereabouts
+from surehand.controller.estimator.features import Evidence, Features, evidence_in
+from surehand.controller.estimator.guesses import Guess, guesses_in
+from surehand.controller.estimator.whereabouts import gain_of, left_to_the_fit, whereabouts
 from surehand.perception.analysis.maps import NAMES, Maps
 from surehand.perception.belief.occupancy import NOBODY, Space
 from surehand.perception.belief.voxels import VOXEL
@@ -27,7 +27,7 @@ from surehand.skills.tools.pick_up import PickUp
 from surehand.skills.tools.push import Push
 
 if TYPE_CHECKING:
-    from surehand.controller.solvability import Solvability
+    from surehand.controller.estimator.solvability import Solvability
 
 FACTORS = ("found", "identity", "grasp", "path", "freshness")
 STEPS = FACTORS[2:]  # those that the robot finds out for itself, by trying

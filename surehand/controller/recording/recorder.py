@@ -12,11 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from surehand.controller import record_file, record_parts
 from surehand.controller.episode import Episode
 from surehand.controller.gates.base import Choice
+from surehand.controller.recording import record_file, record_parts
+from surehand.controller.results.trace import Outcome
 from surehand.controller.setup import Setup
-from surehand.controller.trace import Outcome
 from surehand.errors import InputError, RobotError
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator, Question

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from safetensors.numpy import load, save
 
-from surehand.controller.actions import OBSERVATION, Action
+from surehand.controller.gates.actions import OBSERVATION, Action
 from surehand.robot.poses import Array
 
 INPUTS = len(OBSERVATION) + len(Action)

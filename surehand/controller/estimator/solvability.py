@@ -21,7 +21,7 @@ from torch import Tensor, nn
 
 from surehand.calibration.drift import SUREST, Correction
 from surehand.calibration.probability import Platt
-from surehand.controller.features import Features
+from surehand.controller.estimator.features import Features
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, write_atomically
 from surehand.perception.grounding.embedded import one_thread

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from scipy.special import expit, ndtr
 
-from surehand.controller.features import Evidence, Features
+from surehand.controller.estimator.features import Evidence, Features
 from surehand.perception.analysis.matching import WEIGHT_SHARPNESS
 from surehand.perception.grounding.identity import chances
 
 if TYPE_CHECKING:
-    from surehand.controller.solvability import Solvability
+    from surehand.controller.estimator.solvability import Solvability
 
 Where = dict[str, float]
 """The probabilities of `this`, `other`, `hidden` and `nowhere`, which add up to 1."""

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
-from surehand.controller.lessons import Hesitation, Try
+from surehand.controller.learning.lessons import Hesitation, Try
 from surehand.errors import InputError, describe
 from surehand.files import decode, prepare_folder, read_bytes
 from surehand.robot.values import Record

@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from surehand.controller import trace_file
-from surehand.controller.assessment import Assessment
-from surehand.controller.certificate import Standing
-from surehand.controller.contracts import Contract
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.estimator.guesses import Guess
 from surehand.controller.gates.base import Thresholds
-from surehand.controller.guesses import Guess
+from surehand.controller.results import trace_file
+from surehand.controller.results.call_reasons import Contract
+from surehand.controller.results.certificate import Standing
 from surehand.skills.tool import Kind, ToolResult
 
 NOTABLE = 0.95  # narration names the weakest factor when it is below this

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from surehand.controller.assessment import Assessment
+from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.gates.base import Thresholds
 from surehand.skills.tool import Effect, Option
 

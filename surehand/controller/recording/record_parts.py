@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Gate
 from surehand.controller.gates.stored import CERTIFICATE, StoredGate, open_gate
-from surehand.controller.record_file import FORMAT, RESTORE, Start
+from surehand.controller.recording.record_file import FORMAT, RESTORE, Start
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, describe
 from surehand.files import read_bytes

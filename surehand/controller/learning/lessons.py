@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat
 
-from surehand.controller.assessment import STEPS, judge
-from surehand.controller.certificate import Share
-from surehand.controller.trace import Call, Result
+from surehand.controller.estimator.assessment import STEPS, judge
+from surehand.controller.results.certificate import Share
+from surehand.controller.results.trace import Call, Result
 from surehand.robot.values import Record
 
 if TYPE_CHECKING:
-    from surehand.controller.solvability import Solvability
+    from surehand.controller.estimator.solvability import Solvability
 
 
 class Try(Record):

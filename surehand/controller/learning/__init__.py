@@ -1,0 +1,1 @@
+"""Learns from a robot's own episodes while it is in service."""
