@@ -23,7 +23,7 @@ from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.tables import Cell, Column, Table
 from surehand.files import write_atomically
 from surehand.perception.geometry.cloud import Cloud
-from surehand.sim_envs.shapes import COLORS, KINDS
+from surehand.sim_envs.scenes.shapes import COLORS, KINDS
 from surehand.sim_envs.tasks import TEST_SEEDS
 from surehand.training.labels import answer_in, lies_on
 

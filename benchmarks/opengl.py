@@ -30,13 +30,13 @@ from surehand.evaluation.suite import Suite
 from surehand.evaluation.tables import Column, Table
 from surehand.robot.poses import Array, unit
 from surehand.robot.profile import Profile
-from surehand.sim_envs import table_texture
 from surehand.sim_envs.cell import GLASS_OPACITY, GLASS_TINT, TABLE
-from surehand.sim_envs.mesh import Mesh
-from surehand.sim_envs.mujoco_model import GLASS_GROUP, HIDDEN_GROUP, OPAQUE_GROUP, build_spec, object_body
-from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.meshes.mesh import Mesh
+from surehand.sim_envs.meshes.texture import Texture
+from surehand.sim_envs.mujoco.model import GLASS_GROUP, HIDDEN_GROUP, OPAQUE_GROUP, build_spec, object_body
+from surehand.sim_envs.rendering import table_texture
+from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.sim_robot import SimRobot
-from surehand.sim_envs.texture import Texture
 from surehand.sim_envs.world import FAR, Rendering, World
 
 NEAR = 0.005  # metres

@@ -19,7 +19,7 @@ from surehand.cli.options import names, seed_range
 from surehand.evaluation.intervals import rate
 from surehand.evaluation.parallel import in_parallel
 from surehand.perception.grounding.taught_files import save_part
-from surehand.sim_envs.object_set import ObjectSet, read_objects
+from surehand.sim_envs.scenes.object_set import ObjectSet, read_objects
 from surehand.training.parts import from_mesh
 
 Episode = dict[str, Any]

@@ -21,11 +21,11 @@ from surehand.evaluation.tables import Column, Table
 from surehand.instruction import parse
 from surehand.robot.poses import UP
 from surehand.robot.profile import Profile
-from surehand.sim_envs import oracle
-from surehand.sim_envs.bullet_meshes import triangles
-from surehand.sim_envs.mesh import Mesh
-from surehand.sim_envs.mesh_file import MeshFile
-from surehand.sim_envs.scene import Placed, Scene
+from surehand.sim_envs.bullet.meshes import triangles
+from surehand.sim_envs.meshes.mesh import Mesh
+from surehand.sim_envs.scenes.mesh_file import MeshFile
+from surehand.sim_envs.scenes.scene import Placed, Scene
+from surehand.sim_envs.tasks import oracle
 
 
 def as_mesh(placed: Placed) -> Placed:

@@ -77,8 +77,8 @@ if TYPE_CHECKING:
     from surehand.robot.safety.guard import Guard
     from surehand.robot.trajectory import Trajectory
     from surehand.sim_envs.factory import sim
-    from surehand.sim_envs.scene import Scene, SceneObject
-    from surehand.sim_envs.scene_file import load_scene, save_scene
+    from surehand.sim_envs.scenes.scene import Scene, SceneObject
+    from surehand.sim_envs.scenes.scene_file import load_scene, save_scene
     from surehand.sim_envs.scoring import score
     from surehand.sim_envs.sensors import SensorNoise
     from surehand.skills.hand_eye.board_survey import calibrate_hand_eye

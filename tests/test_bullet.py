@@ -13,10 +13,10 @@ from helpers import ARM, HIDDEN, MISSING, PLAIN, PROFILE, position, scene, thing
 import surehand as sh
 from surehand.robot.poses import from_rotation, grasp_rotation, look_at, yawed
 from surehand.robot.trajectory import time_scaled
-from surehand.sim_envs.bullet_world import BulletWorld
-from surehand.sim_envs.mesh import Mesh
-from surehand.sim_envs.mujoco_world import MujocoWorld
-from surehand.sim_envs.shapes import KINDS, Kind, Part
+from surehand.sim_envs.bullet.world import BulletWorld
+from surehand.sim_envs.meshes.mesh import Mesh
+from surehand.sim_envs.mujoco.world import MujocoWorld
+from surehand.sim_envs.scenes.shapes import KINDS, Kind, Part
 
 K, SHAPE = PROFILE.camera.K, (PROFILE.camera.height, PROFILE.camera.width)
 HOME_VIEW = ARM.camera_pose(PROFILE.home)

@@ -9,9 +9,9 @@ from helpers import PROFILE, position, scene, thing
 from test_bullet import move
 
 import surehand as sh
-from surehand.sim_envs.decomposition import convex_pieces
-from surehand.sim_envs.mesh_file import read_mesh
-from surehand.sim_envs.scene_check import check_scene
+from surehand.sim_envs.meshes.decomposition import convex_pieces
+from surehand.sim_envs.scenes.mesh_file import read_mesh
+from surehand.sim_envs.scenes.scene_check import check_scene
 
 ENGINES = pytest.mark.parametrize("engine", ["mujoco", "pybullet"])
 YCB = Path(__file__).parent.parent.parent / "shared/data/ycb/fit"

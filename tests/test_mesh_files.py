@@ -12,12 +12,12 @@ from scipy.spatial.transform import Rotation
 import surehand as sh
 from surehand.instruction import Query
 from surehand.robot.poses import look_at
-from surehand.sim_envs.bullet_world import BulletWorld
-from surehand.sim_envs.mesh_file import read_mesh
-from surehand.sim_envs.mujoco_world import MujocoWorld
-from surehand.sim_envs.scene import Lighting, stand
-from surehand.sim_envs.shapes import COLORS
-from surehand.sim_envs.texture import Texture
+from surehand.sim_envs.bullet.world import BulletWorld
+from surehand.sim_envs.meshes.texture import Texture
+from surehand.sim_envs.mujoco.world import MujocoWorld
+from surehand.sim_envs.scenes.mesh_file import read_mesh
+from surehand.sim_envs.scenes.scene import Lighting, stand
+from surehand.sim_envs.scenes.shapes import COLORS
 
 WORLDS = pytest.mark.parametrize("world", [MujocoWorld, BulletWorld])
 K, SHAPE = np.array([[150.0, 0, 40], [0, 150, 30], [0, 0, 1]]), (60, 80)

@@ -16,8 +16,8 @@ from scans import box, kitchen, write_mesh
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.sim_envs import ycb
-from surehand.sim_envs.object_set import name_from_folder, read_objects
+from surehand.sim_envs.scenes import ycb
+from surehand.sim_envs.scenes.object_set import name_from_folder, read_objects
 from surehand.sim_envs.tasks.stock import poses_of
 
 

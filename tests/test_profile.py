@@ -7,7 +7,7 @@ from helpers import PLAIN, PROFILE
 import surehand as sh
 from surehand.robot.arm import arm_for
 from surehand.robot.profile import BUILT_IN
-from surehand.sim_envs.scene_check import check_scene
+from surehand.sim_envs.scenes.scene_check import check_scene
 
 LENS = "image_width: 640\nimage_height: 480\ncamera_matrix: {data: [500, 0, 320, 0, 500, 240, 0, 0, 1]}\n"
 BOX = "{ low = [0.45, 0.05, 0.0], high = [0.55, 0.15, 0.1] }"

@@ -25,7 +25,7 @@ from surehand.robot.formats.pose_file import read_poses, write_poses
 from surehand.robot.poses import look_at
 from surehand.robot.profile import BUILT_IN
 from surehand.robot.trajectory import check_limits
-from surehand.sim_envs.scene_file import load_scene
+from surehand.sim_envs.scenes.scene_file import load_scene
 from surehand.sim_envs.tasks import TASKS
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

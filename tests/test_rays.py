@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from surehand.robot.poses import look_at
-from surehand.sim_envs.mujoco_rays import cast, cast_in_mujoco, ray_slopes
+from surehand.sim_envs.mujoco.rays import cast, cast_in_mujoco, ray_slopes
 
 K, SHAPE = np.array([[60.0, 0, 41.3], [0, 64.0, 28.6], [0, 0, 1]]), (60, 80)
 EVERY_SHAPE = """

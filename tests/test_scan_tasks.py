@@ -19,11 +19,10 @@ from surehand.controller.estimator import solvability
 from surehand.controller.results import certificate
 from surehand.evaluation.suite import Suite
 from surehand.instruction import parse
-from surehand.sim_envs import oracle
-from surehand.sim_envs.object_set import read_objects
-from surehand.sim_envs.scene import stand
-from surehand.sim_envs.scene_check import check_scene
-from surehand.sim_envs.tasks import WITH_OBJECTS
+from surehand.sim_envs.scenes.object_set import read_objects
+from surehand.sim_envs.scenes.scene import stand
+from surehand.sim_envs.scenes.scene_check import check_scene
+from surehand.sim_envs.tasks import WITH_OBJECTS, oracle
 from surehand.training.checkpoint import Checkpoint
 from surehand.training.labels import Bench
 

@@ -9,12 +9,12 @@ from helpers import PROFILE, position, scene, thing
 
 import surehand as sh
 from surehand.robot.poses import from_rotation
-from surehand.sim_envs import mesh_file
-from surehand.sim_envs.overlap import overlap
-from surehand.sim_envs.scene import Event, stand
-from surehand.sim_envs.scene_check import check_scene
-from surehand.sim_envs.scene_file import load_scene, save_scene
-from surehand.sim_envs.shapes import COLORS, KINDS
+from surehand.sim_envs.scenes import mesh_file
+from surehand.sim_envs.scenes.overlap import overlap
+from surehand.sim_envs.scenes.scene import Event, stand
+from surehand.sim_envs.scenes.scene_check import check_scene
+from surehand.sim_envs.scenes.scene_file import load_scene, save_scene
+from surehand.sim_envs.scenes.shapes import COLORS, KINDS
 from surehand.sim_envs.tasks import TASKS
 
 ROOT = Path(__file__).parent.parent

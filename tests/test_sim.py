@@ -9,8 +9,7 @@ import surehand as sh
 from surehand.instruction import parse
 from surehand.robot import poses
 from surehand.robot.trajectory import time_scaled
-from surehand.sim_envs import oracle
-from surehand.sim_envs.tasks import GENERATORS, TASKS
+from surehand.sim_envs.tasks import GENERATORS, TASKS, oracle
 from surehand.sim_envs.truth import Truth
 from surehand.sim_envs.world import Body
 

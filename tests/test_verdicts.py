@@ -15,7 +15,7 @@ from surehand.controller.gates.stored import StoredGate
 from surehand.controller.results.certificate import scope_of, shipped_certificate
 from surehand.instruction import Query
 from surehand.robot.poses import yawed
-from surehand.sim_envs.scene_file import load_scene, save_scene
+from surehand.sim_envs.scenes.scene_file import load_scene, save_scene
 from surehand.sim_envs.tasks import TASKS
 from surehand.sim_envs.truth import Truth
 

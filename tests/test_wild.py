@@ -7,7 +7,7 @@ from scans import kitchen
 
 import surehand as sh
 from surehand.instruction import parse
-from surehand.sim_envs.scene_check import check_scene
+from surehand.sim_envs.scenes.scene_check import check_scene
 from surehand.sim_envs.tasks import TASKS
 from surehand.sim_envs.tasks.wild import wild
 

@@ -35,7 +35,7 @@ class CalibrateGrounder:
         from surehand.perception.grounding import identity
         from surehand.perception.grounding.embedded import ClipGrounder
         from surehand.perception.grounding.loading import make_grounder
-        from surehand.sim_envs.object_set import read_objects
+        from surehand.sim_envs.scenes.object_set import read_objects
         from surehand.training.identity import collect, fit_maps, held_out_quality, with_cohort
 
         if not 1 <= self.scenes <= MOST_SCENES:

@@ -29,7 +29,7 @@ class ObjectsGet:
         from rich.console import Console
         from rich.progress import DownloadColumn, Progress
 
-        from surehand.sim_envs import ycb
+        from surehand.sim_envs.scenes import ycb
 
         pick("object set", self.name, ["ycb"])
         site, out = ycb.check_url(ycb.SITE if self.url is None else self.url), self.out.expanduser()
@@ -59,7 +59,7 @@ class ObjectsList:
         from rich.console import Console
 
         from surehand.evaluation.tables import Cell, Column, Table
-        from surehand.sim_envs.object_set import read_objects
+        from surehand.sim_envs.scenes.object_set import read_objects
         from surehand.sim_envs.tasks.stock import poses_of, target_poses
 
         objects = read_objects(self.folder)

@@ -44,7 +44,7 @@ class SharedOptions:
         given |= {"tools": names(self.tools) or None, "without": names(self.without) or None}
         given |= {"taught": _absolute(self.taught)}
         if self.objects is not None:
-            from surehand.sim_envs.object_set import for_objects
+            from surehand.sim_envs.scenes.object_set import for_objects
 
             given = for_objects(given)
         return {key: value for key, value in given.items() if value is not None}

@@ -76,8 +76,8 @@ def _grounder() -> str:
     from surehand.perception.grounding.embedded import embedded_grounder
     from surehand.robot.arm import arm_for
     from surehand.sim_envs.factory import sim
-    from surehand.sim_envs.scene import Scene, SceneObject
-    from surehand.sim_envs.shapes import COLORS
+    from surehand.sim_envs.scenes.scene import Scene, SceneObject
+    from surehand.sim_envs.scenes.shapes import COLORS
 
     can = SceneObject(name="can", kind="can", color=COLORS["red"], position=(0.5, 0.0))
     robot, grounder = sim(Scene(instruction="red can", objects=(can,))), embedded_grounder()

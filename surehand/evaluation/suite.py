@@ -22,7 +22,7 @@ from surehand.instruction import parse
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
 from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
-from surehand.sim_envs.object_set import ObjectSet, read_objects
+from surehand.sim_envs.scenes.object_set import ObjectSet, read_objects
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import GENERATORS, TASKS, WITH_OBJECTS
 from surehand.sim_envs.tasks.stock import poses_of

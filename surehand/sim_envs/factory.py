@@ -13,10 +13,10 @@ from surehand.errors import InputError, pick
 from surehand.plugins import resolve
 from surehand.robot.poses import Array, is_rigid
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
-from surehand.sim_envs.object_set import ObjectSet, read_objects
-from surehand.sim_envs.scene import Scene
-from surehand.sim_envs.scene_check import check_scene
-from surehand.sim_envs.scene_file import load_scene
+from surehand.sim_envs.scenes.object_set import ObjectSet, read_objects
+from surehand.sim_envs.scenes.scene import Scene
+from surehand.sim_envs.scenes.scene_check import check_scene
+from surehand.sim_envs.scenes.scene_file import load_scene
 from surehand.sim_envs.sensors import SensorNoise
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import GENERATORS, GENERATORS_WITH_OBJECTS, Task

@@ -15,7 +15,7 @@ from surehand.perception.analysis.maps import NAMES
 from surehand.robot.poses import Array
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
 from surehand.sim_envs.factory import ENGINES, sim
-from surehand.sim_envs.object_set import ObjectSet, for_objects, read_objects
+from surehand.sim_envs.scenes.object_set import ObjectSet, for_objects, read_objects
 from surehand.sim_envs.scoring import score
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import CALIBRATION_SEEDS, Task

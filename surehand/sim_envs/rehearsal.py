@@ -7,8 +7,8 @@ from surehand.calibration.board import Board
 from surehand.robot.poses import Array, from_rotation, pose, unit, yawed
 from surehand.robot.profile import Profile
 from surehand.sim_envs.factory import sim
-from surehand.sim_envs.poster import Poster
-from surehand.sim_envs.scene import Scene, SceneObject
+from surehand.sim_envs.rendering.poster import Poster
+from surehand.sim_envs.scenes.scene import Scene, SceneObject
 from surehand.sim_envs.sim_robot import SimRobot
 
 ASKEW, OFF_CENTRE = 0.3, 0.03  # at most, in radians and metres, as a person lays a board down

@@ -17,9 +17,9 @@ from surehand.robot.poses import Array, angle_between, invert, look_at, shifted
 from surehand.robot.profile import Camera, Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
-from surehand.sim_envs.object_set import ObjectSet
-from surehand.sim_envs.poster import Poster
-from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.rendering.poster import Poster
+from surehand.sim_envs.scenes.object_set import ObjectSet
+from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.sensors import SensorNoise, to_bytes
 from surehand.sim_envs.truth import Truth
 from surehand.sim_envs.world import TICK, World

@@ -9,8 +9,8 @@ from surehand.instruction import ANY_KIND, SYNONYMS, Query, parse
 from surehand.robot.operator import Question
 from surehand.robot.poses import transform
 from surehand.robot.profile import Profile
-from surehand.sim_envs.scene import UNNAMED_KIND, Placed, Scene
-from surehand.sim_envs.shapes import COLORS, KINDS
+from surehand.sim_envs.scenes.scene import UNNAMED_KIND, Placed, Scene
+from surehand.sim_envs.scenes.shapes import COLORS, KINDS
 from surehand.sim_envs.world import Body
 
 AT_REST = 0.03  # metres a second

@@ -10,8 +10,8 @@ from surehand.perception.view import View, observe
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array, invert, look_at, transform, yawed
 from surehand.sim_envs.factory import sim
-from surehand.sim_envs.scene import Placed, Scene, color_name
-from surehand.sim_envs.shapes import COLORS, KINDS
+from surehand.sim_envs.scenes.scene import Placed, Scene, color_name
+from surehand.sim_envs.scenes.shapes import COLORS, KINDS
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks.layout import Layout
 from surehand.training.varied import SIZES

@@ -24,7 +24,7 @@ from surehand.perception.view import View
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim
-from surehand.sim_envs.object_set import ObjectSet
+from surehand.sim_envs.scenes.object_set import ObjectSet
 from surehand.skills.motion.close_looks import close_views
 from surehand.training.parts import from_mesh
 

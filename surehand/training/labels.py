@@ -18,7 +18,7 @@ from surehand.perception.belief.tracks import Track
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim
-from surehand.sim_envs.scene import Placed
+from surehand.sim_envs.scenes.scene import Placed
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.skills.tool import DOUBTS, Option
 

@@ -9,7 +9,7 @@ from surehand.perception.grounding.novelty import SIGNS, picture_signs, write_li
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile, load_profile
 from surehand.sim_envs.factory import sim
-from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.sensors import SensorNoise
 from surehand.training.crops import crowded, views_of
 from surehand.training.varied import varied

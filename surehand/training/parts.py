@@ -16,10 +16,10 @@ from surehand.perception.grounding.taught_files import MOST_PICTURES, Shape, Sou
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, look_at
 from surehand.robot.profile import load_profile
-from surehand.sim_envs.mesh_file import MeshFile, read_mesh
-from surehand.sim_envs.scene import Scene, SceneObject
+from surehand.sim_envs.scenes.mesh_file import MeshFile, read_mesh
+from surehand.sim_envs.scenes.scene import Scene, SceneObject
+from surehand.sim_envs.scenes.shapes import COLORS
 from surehand.sim_envs.sensors import to_bytes
-from surehand.sim_envs.shapes import COLORS
 
 PHOTOS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 WORKING_SIDE = 400  # pixels to which a photograph is reduced
@@ -108,7 +108,7 @@ def from_mesh(name: str, path: Path, scale: float = 1.0, plain: bool = False) ->
 
 
 def _photograph(item: SceneObject, number: int) -> Array:
-    from surehand.sim_envs.mujoco_world import MujocoWorld
+    from surehand.sim_envs.mujoco.world import MujocoWorld
 
     world = MujocoWorld(Scene(instruction="part", objects=(item,)), load_profile())
     rise, turn = ELEVATIONS[number % len(ELEVATIONS)], number * np.pi * (3 - np.sqrt(5))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from surehand.instruction import parse
-from surehand.sim_envs.scene import Scene, color_name
+from surehand.sim_envs.scenes.scene import Scene, color_name
 from surehand.sim_envs.tasks.layout import LABELLED, Layout, Sizes
 from surehand.sim_envs.tasks.wild import wild
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from surehand.sim_envs.object_set import ObjectSet
-from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.scenes.object_set import ObjectSet
+from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.tasks import (
     absent,
     ambiguous,

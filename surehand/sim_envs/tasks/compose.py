@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 
 from surehand.errors import SurehandError
-from surehand.sim_envs.object_set import ObjectSet
-from surehand.sim_envs.scene import SceneObject
+from surehand.sim_envs.scenes.object_set import ObjectSet
+from surehand.sim_envs.scenes.scene import SceneObject
 from surehand.sim_envs.tasks.layout import PICKABLE, Layout
 from surehand.sim_envs.tasks.scan_layout import ScanLayout
 from surehand.sim_envs.tasks.stock import targets

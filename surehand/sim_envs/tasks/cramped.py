@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from surehand.robot.poses import Array, transform
-from surehand.sim_envs import oracle
-from surehand.sim_envs.object_set import ObjectSet
-from surehand.sim_envs.scene import Scene, SceneObject
+from surehand.sim_envs.scenes.object_set import ObjectSet
+from surehand.sim_envs.scenes.scene import Scene, SceneObject
+from surehand.sim_envs.tasks import oracle
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
 

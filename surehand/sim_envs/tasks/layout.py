@@ -8,9 +8,9 @@ import numpy as np
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array, transform
 from surehand.robot.profile import Vec3, load_profile
-from surehand.sim_envs import oracle
-from surehand.sim_envs.scene import Event, Label, Lighting, Placed, Scene, SceneObject, color_name, stand
-from surehand.sim_envs.shapes import COLORS, KINDS
+from surehand.sim_envs.scenes.scene import Event, Label, Lighting, Placed, Scene, SceneObject, color_name, stand
+from surehand.sim_envs.scenes.shapes import COLORS, KINDS
+from surehand.sim_envs.tasks import oracle
 
 AREA = np.array([[0.35, -0.25], [0.65, 0.25]])  # where objects' centres stand
 PICKABLE = ("box", "can", "ball", "bottle", "mug")

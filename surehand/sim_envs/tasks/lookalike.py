@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from surehand.sim_envs import oracle
-from surehand.sim_envs.scene import Scene, color_name
-from surehand.sim_envs.tasks import clear
+from surehand.sim_envs.scenes.scene import Scene, color_name
+from surehand.sim_envs.tasks import clear, oracle
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import LABELLED, Layout
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.tasks import (
     absent,
     ambiguous,

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from surehand.robot.poses import Array
-from surehand.sim_envs.object_set import ObjectSet
-from surehand.sim_envs.scene import Placed, Scene
+from surehand.sim_envs.scenes.object_set import ObjectSet
+from surehand.sim_envs.scenes.scene import Placed, Scene
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 

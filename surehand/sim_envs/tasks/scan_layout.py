@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from surehand.instruction import parse
-from surehand.sim_envs import oracle
-from surehand.sim_envs.object_set import ObjectSet, Scan
-from surehand.sim_envs.scene import Placed, Scene, SceneObject
+from surehand.sim_envs.scenes.object_set import ObjectSet, Scan
+from surehand.sim_envs.scenes.scene import Placed, Scene, SceneObject
+from surehand.sim_envs.tasks import oracle
 from surehand.sim_envs.tasks.layout import Layout
 from surehand.sim_envs.tasks.stock import LEAST_FRICTION, Pose, answers_to, poses_of, target_poses, words_for
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from surehand.robot.poses import GRAVITY
-from surehand.sim_envs.object_set import ObjectSet
-from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.scenes.object_set import ObjectSet
+from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout

@@ -12,12 +12,12 @@ from surehand.errors import InputError
 from surehand.instruction import parse
 from surehand.robot.poses import GRAVITY
 from surehand.robot.profile import load_profile
-from surehand.sim_envs import oracle
-from surehand.sim_envs.mesh_file import read_mesh
-from surehand.sim_envs.object_set import DESCRIPTION, ObjectSet, Scan
-from surehand.sim_envs.scene import SceneObject, stand
-from surehand.sim_envs.scene_values import LARGEST, SMALLEST, listed
-from surehand.sim_envs.surface import TIP_ROOM
+from surehand.sim_envs.scenes.mesh_file import read_mesh
+from surehand.sim_envs.scenes.object_set import DESCRIPTION, ObjectSet, Scan
+from surehand.sim_envs.scenes.scene import SceneObject, stand
+from surehand.sim_envs.scenes.scene_values import LARGEST, SMALLEST, listed
+from surehand.sim_envs.tasks import oracle
+from surehand.sim_envs.tasks.surface import TIP_ROOM
 
 DENSITY = 600.0  # kg a cubic metre of its convex hull, when no mass is given: between an empty package and a full one
 MOST_POSES = 12  # a round thing has hundreds, and each costs a pass over its mesh

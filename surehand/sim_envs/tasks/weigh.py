@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surehand.sim_envs.scene import Scene
+from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout

@@ -7,10 +7,10 @@ import numpy as np
 
 from surehand.instruction import parse
 from surehand.robot.profile import Vec3, load_profile
-from surehand.sim_envs.drop import drop
-from surehand.sim_envs.object_set import ObjectSet
-from surehand.sim_envs.scene import Label, Lighting, Scene, SceneObject
-from surehand.sim_envs.shapes import COLORS
+from surehand.sim_envs.mujoco.drop import drop
+from surehand.sim_envs.scenes.object_set import ObjectSet
+from surehand.sim_envs.scenes.scene import Label, Lighting, Scene, SceneObject
+from surehand.sim_envs.scenes.shapes import COLORS
 from surehand.sim_envs.tasks.compose import NoTable
 from surehand.sim_envs.tasks.layout import AREA, LABELLED, PICKABLE, TABLES
 from surehand.sim_envs.tasks.stock import answers_to, poses_of, words_for

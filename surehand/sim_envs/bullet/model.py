@@ -1,0 +1,129 @@
+"""Builds the PyBullet simulation of a profile's robot and cell with a scene on the table."""
+
+from dataclasses import dataclass
+
+import pybullet
+
+from surehand.robot.poses import GRAVITY, Array, quaternion_of, transform
+from surehand.robot.profile import Box, Profile
+from surehand.sim_envs.bullet.client import Client, Write, scratch_files
+from surehand.sim_envs.bullet.urdf import PADS, center_of_mass, object_urdf, robot_urdf
+from surehand.sim_envs.cell import FLOOR_Z, ROLL_FRICTION, SPIN_FRICTION, TABLE
+from surehand.sim_envs.scenes.scene import Placed, Scene
+
+TIMESTEP = 0.004
+SOLVER_ITERATIONS = 150  # at most; with 50, a squeeze sinks into a light object and a heavy one chatters
+FLOOR = Box(low=(-4.5, -4.5, FLOOR_Z - 0.1), high=(4.5, 4.5, FLOOR_Z))
+# Bullet multiplies the frictions of a pair. With this on the robot and the cell, an object's own friction decides.
+NEUTRAL_FRICTION = 1.0
+# Bullet cannot give a joint the inertia of its drive, so each finger carries it as mass, in kg.
+FINGER_MASS = 0.5
+# N/m and N s/m a contact point. Bullet's motors do not yield, so rigid contacts would lock in large forces.
+CELL_CONTACT = {"contactStiffness": 3e4, "contactDamping": 100.0}
+PAD_CONTACT = {"contactStiffness": 1e5, "contactDamping": 1000.0}
+COUPLING_FORCE, COUPLING_GAIN = 1000.0, 0.2  # of the gear between the fingers: N, and the error mended a step
+STATIC_GROUP = 2  # Bullet's collision group of bodies that never move
+
+
+@dataclass(frozen=True)
+class Robot:
+    """PyBullet's numbers for a loaded robot. A link has the number of the joint that leads to it."""
+
+    body: int
+    arm: list[int]
+    fingers: list[int]
+    links: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Model:
+    client: Client
+    robot: Robot
+    objects: list[int]
+    """Bodies, in the scene's order."""
+
+
+def build_model(profile: Profile, scene: Scene) -> Model:
+    """A simulation that collides and draws nothing, with the arm at home and the gripper open."""
+    client = Client()
+    client.setGravity(0, 0, -GRAVITY)
+    client.setPhysicsEngineParameter(
+        fixedTimeStep=TIMESTEP, numSolverIterations=SOLVER_ITERATIONS, deterministicOverlappingPairs=1
+    )
+    with scratch_files() as write:
+        robot = load_robot(client, profile, "collision", write)
+        objects = [_add_object(client, placed, write) for placed in scene.placed()]
+    _make_dynamic(client, robot, profile)
+    for box in (FLOOR, TABLE, *profile.solids):
+        shape = client.createCollisionShape(pybullet.GEOM_BOX, halfExtents=box.size / 2)
+        body = client.createMultiBody(0, shape, basePosition=box.center, useMaximalCoordinates=True)
+        client.changeDynamics(body, -1, lateralFriction=NEUTRAL_FRICTION, **CELL_CONTACT)
+    return Model(client, robot, objects)
+
+
+def load_robot(client: Client, profile: Profile, role: str, write: Write) -> Robot:
+    """Inertias come from each link's mass and shape, since those in a URDF are often placeholders."""
+    flags = pybullet.URDF_USE_IMPLICIT_CYLINDER | (pybullet.URDF_IGNORE_VISUAL_SHAPES if role == "collision" else 0)
+    body = client.loadURDF(write(".urdf", robot_urdf(profile, role, write)), useFixedBase=True, flags=flags)
+    infos = [client.getJointInfo(body, number) for number in range(client.getNumJoints(body))]
+    joints, links = ({info[column].decode(): info[0] for info in infos} for column in (1, 12))
+    fingers = [joints[name] for name in profile.gripper.slides]
+    return Robot(body, [joints[joint.name] for joint in profile.joints], fingers, links)
+
+
+def placement(T_base_object: Array, center: Array) -> tuple[Array, Array]:
+    """The position and quaternion of the body of an object whose centre of mass is `center`."""
+    return transform(T_base_object, center), quaternion_of(T_base_object)
+
+
+def _make_dynamic(client: Client, robot: Robot, profile: Profile) -> None:
+    client.changeDynamics(robot.body, -1, linearDamping=0, angularDamping=0)
+    for link in (-1, *robot.links.values()):
+        client.changeDynamics(robot.body, link, lateralFriction=NEUTRAL_FRICTION)
+    for link in _bolted_down(client, robot):  # or the table's push on them would read as a contact
+        client.setCollisionFilterGroupMask(robot.body, link, STATIC_GROUP, ~STATIC_GROUP)
+    for joint, angle in zip(robot.arm, profile.home, strict=True):
+        client.resetJointState(robot.body, joint, angle)
+    for finger in robot.fingers:
+        client.resetJointState(robot.body, finger, profile.gripper.max_width / 2)
+        client.changeDynamics(robot.body, finger, mass=FINGER_MASS)
+    for pad in PADS:
+        client.changeDynamics(robot.body, robot.links[pad], **PAD_CONTACT)
+    first, second = robot.fingers
+    origin = (0, 0, 0)
+    gear = client.createConstraint(
+        robot.body, first, robot.body, second, pybullet.JOINT_GEAR, (1, 0, 0), origin, origin
+    )
+    client.changeConstraint(gear, gearRatio=-1, erp=COUPLING_GAIN, maxForce=COUPLING_FORCE)
+
+
+def _bolted_down(client: Client, robot: Robot) -> list[int]:
+    """The links that only fixed joints part from the URDF's root."""
+    found = [-1]
+    for link in sorted(robot.links.values()):  # parents come first
+        info = client.getJointInfo(robot.body, link)
+        if info[2] == pybullet.JOINT_FIXED and info[-1] in found:
+            found.append(link)
+    return found[1:]
+
+
+def _add_object(client: Client, placed: Placed, write: Write) -> int:
+    item = placed.item
+    body = client.loadURDF(
+        write(".urdf", object_urdf(item, write)),
+        *placement(placed.T_base_object, center_of_mass(item)),
+        useMaximalCoordinates=True,
+        flags=pybullet.URDF_USE_INERTIA_FROM_FILE
+        | pybullet.URDF_USE_IMPLICIT_CYLINDER
+        | pybullet.URDF_IGNORE_VISUAL_SHAPES,
+    )
+    client.changeDynamics(
+        body,
+        -1,
+        lateralFriction=item.friction,
+        spinningFriction=SPIN_FRICTION,
+        rollingFriction=0 if item.kind == "box" else ROLL_FRICTION,
+        linearDamping=0,
+        angularDamping=0,
+    )
+    return int(body)

@@ -1,0 +1,121 @@
+"""The `World` in PyBullet."""
+
+import copy
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pybullet
+
+from surehand.robot.arm import arm_for
+from surehand.robot.poses import Array, from_rotation
+from surehand.robot.profile import Profile
+from surehand.sim_envs.bullet.camera import Camera, Snapshot
+from surehand.sim_envs.bullet.model import TIMESTEP, build_model, placement
+from surehand.sim_envs.bullet.urdf import center_of_mass
+from surehand.sim_envs.scenes.scene import Scene
+from surehand.sim_envs.world import TICK, Body, Rendering
+
+STEPS = round(TICK / TIMESTEP)
+SERVO_GAIN = 0.1  # share of a joint's position error that its motor mends in a step
+FINGER_GAIN = 40.0  # m/s of the gap's speed for each metre of its error
+FINGER_ACCELERATION = 3.0  # m/s^2 of the gap: a geared drive does not snap shut when its load slips away
+TOUCHING = 1e-4  # metres; Bullet also lists pairs that are merely near
+
+
+class BulletWorld:
+    def __init__(self, scene: Scene, profile: Profile) -> None:
+        arm_for(profile)  # names any fault in the URDF, which Bullet would only print
+        self._scene, self._profile = scene, profile
+        self._model = build_model(profile, scene)
+        self._camera = cache(lambda: Camera(scene, profile))  # built at the first picture, and shared by forks
+        self._centers = [center_of_mass(item) for item in scene.objects]
+        self._efforts = profile.per_joint("effort").tolist()
+        self._history: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
+
+    def __deepcopy__(self, memo: object) -> "BulletWorld":
+        """Replays all that has happened in a new simulation.
+
+        Bullet's saved states leave out what its solver remembers, so a restored grasp would go its own way.
+        """
+        fork = copy.copy(self)
+        fork._model, fork._history = build_model(self._profile, self._scene), []
+        for method, arguments in self._history:
+            method(fork, *arguments)
+        return fork
+
+    def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
+        self._history.append((BulletWorld.step, (positions.copy(), velocities.copy(), gap, force, speed)))
+        client, robot = self._model.client, self._model.robot
+        client.setJointMotorControlArray(
+            robot.body,
+            robot.arm,
+            pybullet.POSITION_CONTROL,
+            targetPositions=positions.tolist(),
+            targetVelocities=velocities.tolist(),
+            forces=self._efforts,
+            positionGains=[SERVO_GAIN] * len(robot.arm),
+        )
+        first, second = client.getJointStates(robot.body, robot.fingers)
+        width, rate = first[0] + second[0], first[1] + second[1]
+        fastest = min(speed, abs(rate) + FINGER_ACCELERATION * TICK)
+        opening = max(-fastest, min(fastest, FINGER_GAIN * (gap - width)))
+        client.setJointMotorControlArray(
+            robot.body, robot.fingers, pybullet.VELOCITY_CONTROL, targetVelocities=[opening / 2] * 2, forces=[force] * 2
+        )
+        for _ in range(STEPS):
+            client.stepSimulation()
+
+    def joints(self) -> Array:
+        return np.array(self._positions(self._model.robot.arm))
+
+    def width(self) -> float:
+        return sum(self._positions(self._model.robot.fingers))
+
+    def force(self) -> Array:
+        return sum((force for _, force in self._touches()), np.zeros(3))
+
+    def bodies(self) -> list[Body]:
+        touched = {body for body, _ in self._touches()}
+        return [
+            Body(T, float(np.linalg.norm(self._model.client.getBaseVelocity(body)[0])), body in touched)
+            for T, body in zip(self._poses(), self._model.objects, strict=True)
+        ]
+
+    def put(self, index: int, T_base_object: Array) -> None:
+        self._history.append((BulletWorld.put, (index, T_base_object.copy())))
+        client, body = self._model.client, self._model.objects[index]
+        client.resetBasePositionAndOrientation(body, *placement(T_base_object, self._centers[index]))
+        client.resetBaseVelocity(body, (0, 0, 0), (0, 0, 0))
+
+    def snapshot(self) -> Snapshot:
+        robot = self._model.robot
+        return Snapshot(np.array(self._positions(robot.arm + robot.fingers)), self._poses())
+
+    def render(
+        self, T_base_camera: Array, K: Array, shape: tuple[int, int], snapshot: Snapshot | None = None
+    ) -> Rendering:
+        return self._camera().render(snapshot or self.snapshot(), T_base_camera, K, shape)
+
+    def _positions(self, joints: list[int]) -> list[float]:
+        return [state[0] for state in self._model.client.getJointStates(self._model.robot.body, joints)]
+
+    def _touches(self) -> Iterator[tuple[int, Array]]:
+        """For each contact of a moving link: the other body, and its force on the link in newtons."""
+        client, robot = self._model.client, self._model.robot.body
+        if not client.getContactPoints(robot):
+            return
+        # Asked for one body's contacts, PyBullet swaps pairs to put it first, but leaves their friction unswapped.
+        for _, a, b, link_a, link_b, _, _, normal, gap, pressing, along, u, across, v in client.getContactPoints():
+            other, link, sign = (b, link_a, 1) if a == robot else (a, link_b, -1)
+            if robot in (a, b) and link >= 0 and (pressing > 0 or gap < TOUCHING):
+                yield other, sign * np.dot((pressing, along, across), (normal, u, v))
+
+    def _poses(self) -> list[Array]:
+        poses = []
+        for body, center in zip(self._model.objects, self._centers, strict=True):
+            position, quaternion = self._model.client.getBasePositionAndOrientation(body)
+            rotation = np.reshape(pybullet.getMatrixFromQuaternion(quaternion), (3, 3))
+            poses.append(from_rotation(rotation, position - rotation @ center))
+        return poses

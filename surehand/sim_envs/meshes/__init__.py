@@ -1,0 +1,1 @@
+"""Triangle meshes: their file formats, textures and convex pieces."""

@@ -1,0 +1,1 @@
+"""Drawing that both engines share: meshes, table tops and printed sheets."""

@@ -1,0 +1,1 @@
+"""Scenes and the objects in them, in memory and on disk."""

@@ -1,0 +1,311 @@
+"""A scene: what stands on the table, what is asked, and which object answers it."""
+
+import math
+import re
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from surehand.errors import InputError, describe, pick, unknown
+from surehand.instruction import ANY_KIND, SYNONYMS, Query, parse
+from surehand.robot.poses import Array, invert, transform, yawed
+from surehand.robot.values import Record, Vec3
+from surehand.sim_envs.scenes import scene_values as values
+from surehand.sim_envs.scenes.distance import Solid
+from surehand.sim_envs.scenes.mesh_file import MeshSource, mesh_part
+from surehand.sim_envs.scenes.scene_values import Angle, Direction, Extents, Flag, Name, Rgb, Share, Spot
+from surehand.sim_envs.scenes.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part, turned
+
+FULL_DENSITY = 400.0  # kg a cubic metre of bounding box; a denser container is full, a lighter one empty
+DENSITY = 450.0  # kg a cubic metre of bounding box, when a scene gives no mass
+UNNAMED_KIND = ANY_KIND[0]  # of a mesh that gives none
+
+
+def color_name(rgb: Vec3) -> str:
+    """The nearest named colour."""
+    return min(COLORS, key=lambda name: math.dist(COLORS[name], rgb))
+
+
+def _spelling(phrase: str) -> str:
+    """What is left of a phrase without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", phrase.lower())
+
+
+class _Keyed(Record):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        return data if isinstance(data, cls) else values.table(data, cls.model_fields)
+
+
+class _Checked(_Keyed):
+    def __init__(self, /, **data: Any) -> None:
+        try:
+            super().__init__(**data)
+        except ValidationError as error:
+            named = "name" in data and "name" in type(self).model_fields
+            where = f"Object {data['name']!r}" if named else type(self).__name__
+            raise InputError(f"{where}: {describe(error).replace('.; ', '; ').rstrip('.')}.") from None
+
+
+class Label(_Keyed):
+    """A patch of colour on one side of an object."""
+
+    color: Rgb
+    facing: Angle = 0.0
+    """Radians about z from the base's +x, when the scene starts."""
+
+
+class SceneObject(_Checked):
+    """One object, in the robot's base frame with the table at z = 0."""
+
+    name: Name
+    mesh: MeshSource | None = None
+    """Given as the path of a file, which is read at once."""
+    kind: Name = UNNAMED_KIND
+    """One of `KINDS`; with a mesh, any word that is true of it."""
+    color: Rgb | None = Field(default=None, validate_default=True)
+    """Left out, it is the mesh's own colour, or white. It stays None for a mesh with a texture or several colours."""
+    size: Extents | None = None
+    """Full extents in metres, before `orientation`."""
+    position: Spot | None = None
+    on: Name | None = None
+    """The object that this one rests on. With no `position` it is centred there."""
+    yaw: Angle = 0.0
+    mass: values.Mass | None = None
+    friction: values.Friction = 0.8
+    """Against the finger pads."""
+    fixed: Flag = False
+    transparent: Flag = False
+    """It returns no depth."""
+    label: Label | None = None
+    orientation: values.Orientation | None = None
+    """An xyzw quaternion that turns the shape before it is centred and stood on its support. `yaw` follows it."""
+    height: values.Height = 0.0
+    """Metres from its support up to its lowest point, for an object that leans on others."""
+    names: values.Phrases = ()
+    """Phrases that are true of it, such as "tomato soup can"."""
+
+    @field_validator("color")
+    @classmethod
+    def _own_color(cls, color: Vec3 | None, info: ValidationInfo) -> Vec3 | None:
+        if color is not None or (mesh := info.data.get("mesh")) is None:
+            return color or COLORS["white"]
+        for problem in mesh.problems:
+            warnings.warn(f"{problem} The object is drawn without it.", RuntimeWarning, stacklevel=1)
+        return mesh.color
+
+    @field_validator("kind")
+    @classmethod
+    def _known_kind(cls, kind: str, info: ValidationInfo) -> str:
+        if "mesh" in info.data and info.data["mesh"] is None:
+            return pick("kind", kind, KINDS)
+        if not kind.isalnum():
+            raise ValueError(f"give one word that is true of the mesh, such as 'mug', not {kind!r}")
+        return SYNONYMS.get(kind.lower(), kind.lower())
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.mesh is None and self.kind not in KINDS:
+            raise ValueError(f"give it a kind ({', '.join(KINDS)}) or a mesh")
+        if self.position is None and self.on is None:
+            raise ValueError("give it a position, or say what it is on")
+        if self.mesh is None:
+            self._check_proportions()
+        elif self.size is None:
+            self.mesh.check_metres()
+        values.check_kilograms(self.kilograms, self.own_size)
+        return self
+
+    def _check_proportions(self) -> None:
+        if KINDS[self.kind].round and not math.isclose(*self.own_size[:2], rel_tol=1e-5, abs_tol=1e-8):
+            raise ValueError(f"size: a {self.kind} is round, so its first two extents must be equal")
+        if any(min(part.half) <= 0 or part.center[2] < 0 for part in KINDS[self.kind].parts(*self.own_size)):
+            usual = list(KINDS[self.kind].size)
+            raise ValueError(f"size: {list(self.own_size)} is too small for a {self.kind}, whose usual size is {usual}")
+
+    @property
+    def own_size(self) -> Vec3:
+        """Full extents in metres, before `orientation`."""
+        return self.size or (self.mesh.extents if self.mesh else KINDS[self.kind].size)
+
+    @property
+    def extents(self) -> Vec3:
+        """Full extents in metres, after `orientation` and before `yaw`."""
+        if self.orientation is None:
+            return self.own_size
+        if self.mesh is None:
+            return turned(KINDS[self.kind], self.own_size, self.orientation)[1]
+        x, y, z = self.parts()[0].half
+        return 2 * x, 2 * y, 2 * z
+
+    @property
+    def kilograms(self) -> float:
+        return self.mass or DENSITY * math.prod(self.own_size)
+
+    @property
+    def plain_color(self) -> Vec3:
+        """Its colour where a texture cannot be shown."""
+        return self.color or COLORS["white"]
+
+    @property
+    def color_name(self) -> str | None:
+        return color_name(self.color) if self.color else None
+
+    @property
+    def words(self) -> str:
+        return self.names[0] if self.names else f"{self.color_name or ''} {self.kind}".strip()
+
+    def fits(self, query: Query) -> bool:
+        """Whether the words are true of it."""
+        true_of_it = {self.color_name, self.kind, *ANY_KIND}
+        label = self.label and color_name(self.label.color)
+        weight = "full" if self.kilograms / np.prod(self.own_size) > FULL_DENSITY else "empty"
+        named = all(SYNONYMS.get(word, word) in true_of_it for word in query.body.split())
+        named = named or _spelling(query.body) in map(_spelling, self.names)
+        return named and query.label in (None, label) and query.weight in (None, weight) and not self.transparent
+
+    def on_label(self, points: Array) -> Array:
+        """Which surface points (N, 3), in the object's frame, its label covers. It turns with a primitive."""
+        if self.label is None:
+            return np.zeros(len(points), bool)
+        if self.orientation and not self.mesh:
+            points = transform(invert(turned(KINDS[self.kind], self.own_size, self.orientation)[2]), points)
+        turn = np.arctan2(points[:, 1], points[:, 0]) + self.yaw - self.label.facing
+        height = points[:, 2] / (self.extents if self.mesh else self.own_size)[2]
+        return (np.cos(turn) > np.cos(LABEL_HALF_ANGLE)) & (height > LABEL_BAND[0]) & (height < LABEL_BAND[1])
+
+    def parts(self) -> list[Part]:
+        if self.mesh:
+            return [mesh_part(self.mesh, self.own_size, self.orientation)]
+        if self.orientation:
+            return list(turned(KINDS[self.kind], self.own_size, self.orientation)[0])
+        return KINDS[self.kind].parts(*self.own_size)
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """An object at its starting pose."""
+
+    item: SceneObject
+    T_base_object: Array
+
+    @cached_property
+    def center(self) -> Array:
+        return self.T_base_object[:3, 3] + np.array([0, 0, self.item.extents[2] / 2])
+
+    @property
+    def top(self) -> float:
+        return float(self.T_base_object[2, 3] + self.item.extents[2])
+
+    def distance(self, points: Array) -> Array:
+        """Signed distance from points (..., 3) in the base frame to the solid."""
+        return self._solid.distance(points)
+
+    @cached_property
+    def _solid(self) -> Solid:
+        return Solid(self.solids, self.T_base_object)
+
+    @cached_property
+    def outline(self) -> Array:
+        """(N, 3) points round each solid part."""
+        return transform(self.T_base_object, np.concatenate([part.outline() for part in self.solids]))
+
+    def gap(self, other: "Placed", beyond: float = np.inf) -> float:
+        """The distance between two solids, negative if they overlap. Past `beyond`, a cheap lower bound will do."""
+        bound = math.dist(self.center[:2], other.center[:2]) - self.radius - other.radius
+        if bound > beyond:
+            return bound
+        return float(min(other.distance(self.outline).min(), self.distance(other.outline).min()))
+
+    @cached_property
+    def radius(self) -> float:
+        """Of the upright cylinder about the centre that holds the object."""
+        return max(part.radius for part in self.solids)
+
+    @cached_property
+    def solids(self) -> list[Part]:
+        return [part for part in self.item.parts() if part.solid]
+
+
+def stand(item: SceneObject, support: Placed | None = None) -> Placed:
+    """Put an object on the table, or on top of `support`."""
+    if support is None:
+        return Placed(item, yawed((*(item.position or ()), item.height), item.yaw))
+    return Placed(item, yawed((*(item.position or support.center[:2]), support.top + item.height), item.yaw))
+
+
+class Lighting(_Checked):
+    direction: Direction = (-0.3, 0.3, 0.9)
+    """Towards the light."""
+    ambient: Share = 0.5
+    diffuse: Share = 0.55
+    tint: Rgb = (1.0, 1.0, 1.0)
+    table: Rgb = (0.62, 0.52, 0.40)
+    texture: values.Seed | None = None
+    """The seed of a patterned table top, which replaces the colour `table`."""
+
+
+class Event(_Checked):
+    """Someone moves an object to another place on the table."""
+
+    at_seconds: values.Seconds
+    object: Name
+    position: Spot
+
+
+class Scene(_Checked):
+    instruction: values.Text
+    objects: tuple[SceneObject, ...] = ()
+    answer: values.Names | None = None
+    """The name of the object that scores, or one for each step; None when the target is absent."""
+    events: tuple[Event, ...] = ()
+    lighting: Lighting = Lighting()
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        names = [item.name for item in self.objects]
+        folded = [name.lower() for name in names]
+        for name in names:
+            if folded.count(name.lower()) > 1:
+                raise ValueError(f"two objects are named {name!r}; give each its own name")
+        references = [
+            *(("answer", name) for name in self._answers),
+            *((f"object {item.name!r}: on", item.on) for item in self.objects if item.on),
+            *((f"event {number}: object", event.object) for number, event in enumerate(self.events, 1)),
+        ]
+        for where, name in references:
+            if name not in names:
+                raise ValueError(f"{where}: {unknown('object', name, names)}")
+        for number, event in enumerate(self.events, 1):
+            if self.objects[names.index(event.object)].fixed:
+                raise ValueError(
+                    f"event {number}: object: {event.object!r} is fixed and cannot be moved; "
+                    "remove the event, or the object's `fixed`"
+                )
+        self.placed()
+        return self
+
+    @property
+    def _answers(self) -> tuple[str, ...]:
+        return (self.answer,) if isinstance(self.answer, str) else self.answer or ()
+
+    def answers(self, query: Query) -> set[str]:
+        """The objects that satisfy one step: the scene's answer to its own words, and otherwise all that fit."""
+        given = {name for own, name in zip(parse(self.instruction), self._answers, strict=False) if own == query}
+        return given or {item.name for item in self.objects if item.fits(query)}
+
+    def placed(self) -> list[Placed]:
+        """Every object at its starting pose, in the scene's order."""
+        done: dict[str, Placed] = {}
+        while waiting := [item for item in self.objects if item.name not in done]:
+            ready = [item for item in waiting if item.on is None or item.on in done]
+            if not ready:
+                chain = ", ".join(f"{item.name!r} is on {item.on!r}" for item in waiting)
+                raise ValueError(f"on: objects rest on each other in a circle ({chain}); put one on the table")
+            done |= {item.name: stand(item, done[item.on] if item.on else None) for item in ready}
+        return [done[item.name] for item in self.objects]

@@ -1,0 +1,125 @@
+"""Scenes as TOML files; docs/scenes.md lists the keys."""
+
+import os
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from surehand.errors import InputError
+from surehand.files import read_toml, write_atomically
+from surehand.instruction import parse
+from surehand.sim_envs.scenes.scene import Event, Lighting, Scene, SceneObject
+from surehand.sim_envs.scenes.scene_values import table
+from surehand.sim_envs.scenes.shapes import COLORS
+
+VERSION = 1
+MAX_ENTRIES = 100  # objects, and events
+_COLOR_NAMES = {rgb: name for name, rgb in COLORS.items()}
+
+
+def load_scene(path: str | Path) -> Scene:
+    """Read a scene file. Whether the scene fits a robot's cell is left to `check_scene`."""
+    path = Path(path)
+    data = read_toml(path)
+    try:
+        return _scene(data, path.parent)
+    except ValueError as error:
+        raise InputError(f"{path}: {str(error).removeprefix('Scene: ').rstrip('.')}.") from None
+
+
+def save_scene(scene: Scene, path: str | Path) -> None:
+    """Write a file that loads back equal. Meshes are not copied: the file points to them where they are."""
+    path = Path(path)
+    data = scene.model_dump(mode="json", exclude_defaults=True)
+    for item, source in zip(data.get("objects", ()), scene.objects, strict=True):
+        if source.color == (source.mesh.color if source.mesh else COLORS["white"]):
+            item.pop("color", None)
+        if "mesh" in item:
+            item["mesh"] = Path(os.path.relpath(item["mesh"], path.parent.resolve())).as_posix()
+        for colored in (item, item.get("label", {})):
+            if "color" in colored:
+                colored["color"] = _COLOR_NAMES.get(tuple(colored["color"]), colored["color"])
+    try:
+        write_atomically(path, tomli_w.dumps({"version": VERSION, **data}))
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose a file in an existing folder.") from None
+
+
+def _scene(data: dict[str, Any], folder: Path) -> Scene:
+    _check_version(data.pop("version", VERSION))
+    data = table(data, Scene.model_fields, also=("version",))
+    objects, events = _entries(data, "objects"), _entries(data, "events")
+    names = {_folded(item["name"]): item["name"] for item in objects if isinstance(item.get("name"), str)}
+
+    def as_declared(name: Any) -> Any:
+        if isinstance(name, list):
+            return [as_declared(item) for item in name]
+        return names.get(_folded(name), name) if isinstance(name, str) else name
+
+    for entry, key in [(data, "answer"), *((item, "on") for item in objects), *((item, "object") for item in events)]:
+        if key in entry:
+            entry[key] = as_declared(entry[key])
+    for item in objects:
+        if isinstance(item.get("mesh"), str):
+            item["mesh"] = folder / item["mesh"].strip().replace("\\", "/")
+    data["objects"] = [_built(SceneObject, item, f"Object {number}") for number, item in enumerate(objects, 1)]
+    data["events"] = [_built(Event, item, _event_title(number, item)) for number, item in enumerate(events, 1)]
+    if isinstance(data.get("lighting"), dict):
+        data["lighting"] = Lighting(**data["lighting"])
+    scene = Scene(**data)
+    _check_steps(scene)
+    return scene
+
+
+def _check_version(version: Any) -> None:
+    if isinstance(version, bool) or not isinstance(version, int | float) or version < 1 or version % 1:
+        raise InputError(f"version: {version!r} is no version; write version = {VERSION}")
+    if version > VERSION:
+        raise InputError(
+            f"version: the file is version {version}, newer than the {VERSION} read here. Upgrade Surehand"
+        )
+
+
+def _entries(data: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    entries = data.get(key, [])
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{key}: start each one with the line [[{key}]], in double brackets")
+    if len(entries) > MAX_ENTRIES:
+        raise InputError(f"{key}: there are {len(entries)}, and the limit is {MAX_ENTRIES}. Remove some")
+    for entry in entries:
+        if misplaced := [name for name in ("instruction", "answer", "version") if name in entry]:
+            raise InputError(f"{misplaced[0]} is inside [[{key}]]. Move it to the top of the file")
+    return entries
+
+
+def _built(model: type[SceneObject | Event], entry: dict[str, Any], title: str) -> Any:
+    """An entry that has no name is called `title` in errors."""
+    try:
+        return model(**entry)
+    except InputError as error:
+        unnamed = f"{model.__name__}: "
+        if str(error).startswith(unnamed):
+            raise InputError(f"{title}: {str(error).removeprefix(unnamed)}") from None
+        raise
+
+
+def _event_title(number: int, entry: dict[str, Any]) -> str:
+    return f"Event {number}, which moves {entry['object']!r}" if "object" in entry else f"Event {number}"
+
+
+def _check_steps(scene: Scene) -> None:
+    try:
+        steps = len(parse(scene.instruction))
+    except InputError as error:
+        raise InputError(f"instruction: {error}") from None
+    if isinstance(scene.answer, tuple) and len(scene.answer) > steps:
+        raise InputError(
+            f"answer: it names {len(scene.answer)} objects, but the instruction asks for {steps}. "
+            "Give one name a step, and join steps with 'then'"
+        )
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).lower().split())

@@ -1,0 +1,118 @@
+"""What the oracle needs to know of a mesh as it stands: where fingers can pinch it, and where it is flat."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from surehand.robot.poses import Array
+from surehand.robot.profile import Gripper
+from surehand.sim_envs.meshes.mesh import spread_directions
+from surehand.sim_envs.scenes.mesh_file import MeshFile, mesh_part
+from surehand.sim_envs.scenes.scene import SceneObject
+from surehand.sim_envs.scenes.shapes import Quaternion, Size
+
+SAMPLES = 4000  # points on the surface, about 3 mm apart on a thing that a hand can hold
+LAYER = 0.003  # metres; points this near to a plane or a finger touch it
+SKEW = np.radians(25)  # between a finger and the face that it presses; friction 0.6 holds up to 31 degrees
+DEPTHS = (0.018, 0.028)  # metres below the top at which the pads may close
+OFFSETS = (0.0, 0.012, -0.012, 0.024, -0.024, 0.036, -0.036)  # metres from the centre of mass, along the fingers' gap
+SHOULDER = 0.01  # metres beside the pads within which it must be narrow too, or a ball would be squeezed out
+TURNS = 12  # closing directions in half a circle
+TIP_ROOM = 0.002  # metres between the fingertips and what the object stands on
+
+
+@dataclass(frozen=True)
+class Pinch:
+    """Where the middle of the pads goes, in the object's frame, and the level direction in which they close."""
+
+    position: Size
+    yaw: float
+    width: float
+    lever: float
+    """Metres from the closing line to the centre of mass."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Points spread evenly over a mesh, and their unit normals, in the object's frame."""
+
+    points: Array
+    normals: Array
+
+    @cached_property
+    def center(self) -> Array:
+        return self.points.mean(axis=0)
+
+    @cached_property
+    def top(self) -> Array:
+        return self.points[self.points[:, 2] > self.points[:, 2].max() - LAYER]
+
+    @cached_property
+    def bottom(self) -> Array:
+        return self.points[self.points[:, 2] < self.points[:, 2].min() + LAYER]
+
+    @cached_property
+    def landmarks(self) -> Array:
+        """About 30 points on all sides, a little within the surface. If none of them shows, hardly anything does."""
+        return self.center + 0.95 * (self._outermost(24) - self.center)
+
+    @cached_property
+    def sketch(self) -> Array:
+        """A tenth as many points as a hull's outline has, for distances that may be a few millimetres too large."""
+        return np.vstack([self._outermost(96), self.points[:100]])
+
+    def _outermost(self, count: int) -> Array:
+        directions = spread_directions(count) / np.ptp(self.points, axis=0)
+        return self.points[np.argmax(self.points @ directions.T, axis=0)]
+
+
+def surface_of(item: SceneObject) -> Surface:
+    assert item.mesh is not None
+    return _surface(item.mesh, item.own_size, item.orientation)
+
+
+@lru_cache(maxsize=1024)
+def _surface(source: MeshFile, size: Size, orientation: Quaternion | None) -> Surface:
+    part = mesh_part(source, size, orientation)
+    assert part.mesh is not None
+    corners = part.mesh.vertices[part.mesh.faces] + part.center
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    areas, rng = np.linalg.norm(normals, axis=1), np.random.default_rng(0)
+    faces = rng.choice(len(areas), SAMPLES, p=areas / areas.sum())
+    points = np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), SAMPLES), corners[faces])
+    return Surface(points, normals[faces] / areas[faces, None])
+
+
+@lru_cache(maxsize=1024)
+def pinches(surface: Surface, gripper: Gripper, widest: float) -> tuple[Pinch, ...]:
+    """For each closing direction that has one, the pinch of at most `widest` nearest to the centre of mass."""
+    found = (_pinch(surface, gripper, widest, turn * np.pi / TURNS) for turn in range(TURNS))
+    return tuple(pinch for pinch in found if pinch)
+
+
+def _pinch(surface: Surface, gripper: Gripper, widest: float, yaw: float) -> Pinch | None:
+    closing, along = np.array([np.cos(yaw), np.sin(yaw), 0]), np.array([-np.sin(yaw), np.cos(yaw), 0])
+    u, v, z = surface.points @ closing, (surface.points - surface.center) @ along, surface.points[:, 2]
+    (half_width, half_height), lowest = np.divide(gripper.pad_size, 2), gripper.tip + TIP_ROOM
+    for offset, depth in itertools.product(OFFSETS, DEPTHS):
+        strip = np.flatnonzero(np.abs(v - offset) < half_width)
+        if not len(strip) or (top := z[strip].max()) < lowest:
+            continue
+        height = max(lowest, top - depth)
+        between = strip[z[strip] > height - half_height]
+        near, far = u[between].min(), u[between].max()
+        around = (np.abs(v - offset) < half_width + SHOULDER) & (z > height - gripper.tip)
+        if np.ptp(u[around]) > widest:
+            continue
+        sides = (between[np.abs(u[between] - end) < LAYER] for end in (near, far))
+        if all(_square_to(surface.normals[side], closing) for side in sides):
+            x, y, _ = (near + far) / 2 * closing + (surface.center @ along + offset) * along
+            return Pinch((x, y, height), yaw, far - near, abs(offset))
+    return None
+
+
+def _square_to(normals: Array, closing: Array) -> bool:
+    """Whether a fair part of what a finger touches faces it. A thin wall's inner face counts as its outer one."""
+    return bool(np.mean(np.abs(normals @ closing) > np.cos(SKEW)) > 0.3)
