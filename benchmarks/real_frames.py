@@ -20,8 +20,7 @@ from scipy.optimize import linear_sum_assignment
 import surehand as sh
 from surehand.evaluation.perceive import survey
 from surehand.perception.geometry.table_search import find_table
-from surehand.perception.segmentation import bodies, convexity, facets, fragments, gaps, parts, vessels
-from surehand.perception.segmentation import flush_colours as plain
+from surehand.perception.segmentation import bodies, convexity, facets, flush_colours, fragments, gaps, parts, vessels
 from surehand.robot.formats.camera_file import read_camera
 from surehand.robot.formats.image_files import read_depth, read_rgb
 from surehand.robot.poses import Array
@@ -106,7 +105,7 @@ def perturbed(samples: list[Sample], seed: int) -> None:
     """With every threshold of the segmenter that is a float scaled at random, by up to a quarter either way."""
     rng = np.random.default_rng(seed)
     with ExitStack() as stack:
-        for module in (facets, convexity, bodies, gaps, vessels, parts, plain, fragments):
+        for module in (facets, convexity, bodies, gaps, vessels, parts, flush_colours, fragments):
             tuned = {name: value for name, value in vars(module).items() if name.isupper() and type(value) is float}
             stack.enter_context(
                 patch.multiple(module, **{name: v * rng.uniform(0.75, 1.25) for name, v in tuned.items()})

@@ -22,7 +22,7 @@ from pypcd4 import PointCloud
 import surehand as sh
 from surehand.evaluation.intervals import rate
 from surehand.evaluation.perceive import query_of, survey
-from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.loading import make_grounder
 from surehand.robot.poses import Array
 

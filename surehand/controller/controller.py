@@ -22,7 +22,7 @@ from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.standstill import Standstill
 from surehand.errors import InputError
 from surehand.perception.analysis.grasps import GraspSource
-from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.loading import make_grounder
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.plugins import own_part

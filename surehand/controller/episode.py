@@ -18,14 +18,9 @@ from surehand.controller.setup import Setup
 from surehand.errors import InputError, RobotError
 from surehand.instruction import Query, parse
 from surehand.perception.analysis.grasps import on_object
-from surehand.perception.analysis.matching import Matcher
+from surehand.perception.analysis.matching import Matcher, needs_pretrained
 from surehand.perception.belief.belief import Belief
-from surehand.perception.grounding.loading import (
-    SWITCHED_FOR_PICTURES,
-    SWITCHED_FOR_WORDS,
-    needs_pretrained,
-    pretrained_since,
-)
+from surehand.perception.grounding.loading import SWITCHED_FOR_PICTURES, SWITCHED_FOR_WORDS, pretrained_since
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array

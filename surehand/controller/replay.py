@@ -18,7 +18,7 @@ from surehand.controller.results.trace import Call, Outcome
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
 from surehand.perception.analysis.grasps import GraspSource
-from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.base import Grounder
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.skills.tool import Option, Tool
 from surehand.version import __version__

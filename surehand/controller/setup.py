@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 from surehand.controller.gates.base import Gate
 from surehand.errors import InputError
+from surehand.forking import SharedOnFork
 from surehand.perception.analysis.grasps import GraspSource
-from surehand.perception.grounding.embedded import ClipGrounder, Grounder
+from surehand.perception.grounding.base import Grounder
+from surehand.perception.grounding.embedded import ClipGrounder
 from surehand.perception.grounding.loading import caution_about
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.operator import Operator
@@ -20,7 +22,7 @@ BUDGET = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Setup:
+class Setup(SharedOnFork):
     gate: Gate
     registry: Registry
     grounder: Grounder
@@ -39,9 +41,6 @@ class Setup:
             raise InputError(f"budget must be {RESERVE} or more: a pick and its put-back are always reserved.")
         if self.operator is not None and not callable(self.operator):
             raise InputError(f"operator must be a function, not {self.operator!r}. See docs/api.md.")
-
-    def __deepcopy__(self, memo: object) -> "Setup":
-        return self
 
     def load(self) -> None:
         """Load now what would otherwise take seconds between a real arm's first frame and its first motion."""

@@ -11,20 +11,19 @@ from surehand.instruction import Query, parse
 from surehand.perception.analysis.grasp_ranking import Candidate, affordance, candidates
 from surehand.perception.analysis.grasps import Grasp, GraspSource
 from surehand.perception.analysis.maps import uncertainty_maps
-from surehand.perception.analysis.matching import Match, Matcher
+from surehand.perception.analysis.matching import Match, Matcher, needs_pretrained
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import bounds
 from surehand.perception.geometry.depth import pixels_of
 from surehand.perception.geometry.table_search import Table, find_table
-from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.loading import (
     SWITCHED_FOR_PICTURES,
     SWITCHED_FOR_WORDS,
     caution_about,
     make_grounder,
-    needs_pretrained,
     pretrained_since,
 )
 from surehand.perception.segmentation.segmentation import Segmenter
@@ -188,7 +187,7 @@ def _grasped(
     track: Track, belief: Belief, space: Space, source: GraspSource | None, match: Match | None, is_target: bool
 ) -> Thing:
     """With grasps from above. A target that has no clear one gets the wider search that `Imagine` makes."""
-    burden, clear = space.burden_of(track), []
+    burden, clear = space.object_on_top_of(track), []
     proposed = sorted(proposed_grasps(track, belief, space, source), key=lambda grasp: -grasp.score)
     if proposed and burden is None:
         points, clearance = space.shapes[track.id].points, space.clearance_around(track)

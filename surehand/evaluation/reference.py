@@ -14,7 +14,7 @@ from scipy.special import logit
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.estimator.features import Evidence, Features
 from surehand.files import WEIGHTS, write_atomically
-from surehand.perception.grounding.embedded import one_thread
+from surehand.perception.grounding.base import one_thread
 
 if TYPE_CHECKING:
     from surehand.controller.estimator.solvability import Head

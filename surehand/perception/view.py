@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Self
 
 import cv2
 import numpy as np
 
 from surehand.errors import InputError
+from surehand.forking import SharedOnFork
 from surehand.perception.geometry.appearance import color_features
 from surehand.perception.geometry.cloud import Cloud, bounds
 from surehand.perception.geometry.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
@@ -29,13 +29,10 @@ SAME_PLACE, SAME_DIRECTION = 0.04, np.cos(np.radians(12))
 
 
 @dataclass(frozen=True, eq=False)
-class Glance:
+class Glance(SharedOnFork):
     """A frame that is levelled and no more: enough to tell whether things are still in their places."""
 
     frame: Frame
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
     @cached_property
     def working(self) -> Frame:

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from surehand.errors import InputError
+from surehand.forking import SharedOnFork
 from surehand.robot.chain import Chain
 from surehand.robot.model import TOOL_SITE, robot_model
 from surehand.robot.poses import Array, from_rotation, invert, yawed
@@ -19,7 +20,7 @@ LIMIT_MARGIN = 0.03  # radians kept from each joint limit, for servo overshoot
 ALIGNED = 0.99  # the cosine from which two axes are the same
 
 
-class Arm:
+class Arm(SharedOnFork):
     """Geometry questions about one profile's robot. Answers depend on the arguments alone. Not thread-safe."""
 
     def __init__(self, profile: Profile) -> None:
@@ -57,9 +58,6 @@ class Arm:
         """Metres that the tool can be from the first joint, at most."""
         self._check_fingers()
         self._check_home()
-
-    def __deepcopy__(self, memo: object) -> "Arm":
-        return self
 
     def tool_pose(self, joints: Array) -> Array:
         """`T_base_tool`."""

@@ -6,11 +6,12 @@ from functools import lru_cache
 import numpy as np
 
 from surehand.errors import InputError
+from surehand.forking import SharedOnFork
 from surehand.robot.poses import Array, invert, is_rigid
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Frame(SharedOnFork):
     """A registered colour and depth image. Zero, negative and non-finite depths all mean "no reading"."""
 
     rgb: Array
@@ -42,9 +43,6 @@ class Frame:
             depth[~(np.isfinite(depth) & (depth > 0))] = 0
         for name, value in (("rgb", rgb), ("depth", depth), ("K", K), ("T_base_camera", T)):
             object.__setattr__(self, name, value)
-
-    def __deepcopy__(self, memo: object) -> "Frame":
-        return self
 
     @property
     def eye(self) -> Array:

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from surehand.forking import SharedOnFork
 from surehand.robot.poses import Array
 
 Vec3 = tuple[float, float, float]
@@ -14,13 +15,10 @@ Offset = Annotated[float, Field(gt=-5, lt=5, description="metres")]
 Position = tuple[Offset, Offset, Offset]
 
 
-class Record(BaseModel):
+class Record(SharedOnFork, BaseModel):
     """Immutable validated data, in which an unknown key or a NaN is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    def __deepcopy__(self, memo: object = None) -> Self:
-        return self
 
 
 class Box(Record):

@@ -23,7 +23,7 @@ from surehand.sim_envs.tasks import GENERATORS, GENERATORS_WITH_OBJECTS, Task
 from surehand.sim_envs.tasks.compose import NoTable
 from surehand.sim_envs.tasks.layout import AREA
 
-ENGINES = {"mujoco": "mujoco_world:MujocoWorld", "pybullet": "bullet_world:BulletWorld"}  # imported when chosen
+ENGINES = {"mujoco": "mujoco.world:MujocoWorld", "pybullet": "bullet.world:BulletWorld"}  # imported when chosen
 ATTEMPTS = 50  # scenes drawn, until one fits a profile's cell
 CASES = 12  # of a task that are drawn, until a set of objects can serve one
 

@@ -105,7 +105,7 @@ class Situation:
         return float(np.log(max(size**2 * (1 - shared) ** 3, LEAST_APART)))
 
     @cached_property
-    def standing(self) -> list[Match]:
+    def plausible_matches(self) -> list[Match]:
         """The objects that look right and have not been eliminated."""
         return [match for match in self.matches if match.score > RIVAL and not match.eliminated]
 
@@ -168,7 +168,7 @@ class Situation:
     def stuck(self) -> Track | None:
         """The likely target, if the gripper is free, nothing lies on it, and yet there is no way to take it."""
         target = self.target
-        if target is None or self.belief.held or self.matches[0].fit < RIVAL or self.space.burden_of(target):
+        if target is None or self.belief.held or self.matches[0].fit < RIVAL or self.space.object_on_top_of(target):
             return None
         return None if self.pick(target) else target
 

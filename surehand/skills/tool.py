@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from surehand.forking import SharedOnFork
 from surehand.perception.analysis.maps import NAMES
 from surehand.robot.protocol import Robot
 from surehand.robot.values import Record
@@ -73,7 +74,7 @@ class ToolResult:
 A = TypeVar("A", bound=Arguments)
 
 
-class Tool(ABC, Generic[A]):
+class Tool(SharedOnFork, ABC, Generic[A]):
     """A tool proposes its own options and executes them. It keeps no state: what it learns goes into the belief."""
 
     name: ClassVar[str]
@@ -81,9 +82,6 @@ class Tool(ABC, Generic[A]):
     kind: ClassVar[Kind] = "external"
     effect: ClassVar[Effect] = "read"
     arguments: ClassVar[type[Arguments]] = Arguments
-
-    def __deepcopy__(self, memo: object) -> "Tool[A]":
-        return self
 
     def effect_of(self, arguments: A) -> Effect:
         return self.effect

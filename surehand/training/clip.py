@@ -14,7 +14,8 @@ from torch.nn.functional import cross_entropy
 
 from surehand.evaluation.parallel import in_parallel
 from surehand.files import write_atomically
-from surehand.perception.grounding.embedded import CROP, FORMAT, VOCABULARY_FILE, as_batch
+from surehand.perception.grounding.base import CROP
+from surehand.perception.grounding.embedded import FORMAT, VOCABULARY_FILE, as_batch
 from surehand.perception.grounding.tiny_clip import CAPTIONS_FILE, MODEL_FILE
 from surehand.robot.poses import Array
 from surehand.training.crops import VOCABULARY, crops_of_scene

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surehand.perception.grounding.embedded import CROP, crop
+from surehand.perception.grounding.base import CROP, crop
 from surehand.perception.grounding.vocabulary import Vocabulary
 from surehand.perception.view import View, observe
 from surehand.robot.arm import arm_for

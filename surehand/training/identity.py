@@ -13,7 +13,7 @@ from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.perception.analysis.matching import Matcher
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.tracks import Track
-from surehand.perception.grounding.embedded import Grounder
+from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.identity import IdentityMap, Reading, with_clarity
 from surehand.perception.grounding.loading import make_grounder
 from surehand.perception.grounding.open_vocabulary import OpenClipGrounder

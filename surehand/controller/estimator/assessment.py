@@ -12,6 +12,7 @@ from surehand.calibration.drift import SUREST
 from surehand.controller.estimator.features import Evidence, Features, evidence_in
 from surehand.controller.estimator.guesses import Guess, guesses_in
 from surehand.controller.estimator.whereabouts import gain_of, left_to_the_fit, whereabouts
+from surehand.forking import SharedOnFork
 from surehand.perception.analysis.maps import NAMES, Maps
 from surehand.perception.belief.occupancy import NOBODY, Space
 from surehand.perception.belief.voxels import VOXEL
@@ -35,7 +36,7 @@ STEPS = FACTORS[2:]  # those that the robot finds out for itself, by trying
 # the fitted gain takes that for progress: it would spend the budget on looks before it asked.
 TWIN_VIEWS = 0.1
 # Nor does any view show the air above a shiny mat to be empty, though the fitted gain hopes so of each new one.
-VAIN_VIEW = 0.5  # what is left of a look's gain after each one that found no way to the target
+FAILED_LOOK_DISCOUNT = 0.5  # what is left of a look's gain after each one that found no way to the target
 # With an identity map, these tools are offered only while they promise a gain, so that hopeless doubt ends an episode.
 SEARCHING, HELPFUL = (Look, MoveTo, PickUp, Push), 0.01
 CHECKED = 12  # of a tool's options, how many are tried for one that can be done
@@ -78,7 +79,7 @@ class Plan:
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
+class Assessment(SharedOnFork):
     words: str
     plan: Plan
     p_int: float
@@ -104,9 +105,6 @@ class Assessment:
     """Something stands on the table that the user's segmenter left out, and that nobody has judged."""
     guesses: tuple[Guess, ...] = ()
     """The objects that are likeliest to be the one meant."""
-
-    def __deepcopy__(self, memo: object) -> "Assessment":
-        return self
 
     @property
     def weakest(self) -> str:
@@ -244,7 +242,7 @@ def priced(options: list[Option], model: "Solvability", evidence: Evidence, fact
     features, p_int = factors | evidence.outlook, math.prod(factors.values())
     where = None if evidence.odds is None else whereabouts(evidence, model)
     fitted = [option.reveals if where is None else left_to_the_fit(option.reveals, where, p_int) for option in options]
-    trust = (TWIN_VIEWS if features["twins"] else 1.0) * VAIN_VIEW ** features["vain_views"]
+    trust = (TWIN_VIEWS if features["twins"] else 1.0) * FAILED_LOOK_DISCOUNT ** features["vain_views"]
     filled = []
     for option, gain in zip(options, model.gains(features, p_int, fitted), strict=True):
         gain *= trust if option.reveals.keys() <= {*NAMES} else 1.0

@@ -98,9 +98,9 @@ def search_features(situation: Situation) -> Features:
         "rival_odds": max((match.odds for match in rivals), default=NO_MATCH),
         "rival_best_reading": max((float(match.readings.max()) for match in rivals), default=NO_MATCH),
         "rival_fit": max((match.fit for match in rivals), default=0.0),
-        "rivals": min(2, sum(match is not best for match in situation.standing)),
+        "rivals": min(2, sum(match is not best for match in situation.plausible_matches)),
         "rival_is_near": float(
-            best is not None and any(m is not best and _overlap(m, best) for m in situation.standing)
+            best is not None and any(m is not best and _overlap(m, best) for m in situation.plausible_matches)
         ),
         "rival_is_large": float(bool(rivals) and not space.fits_gripper(max(rivals, key=lambda m: m.odds).track.cloud)),
         "eliminated": float(any(match.eliminated for match in matches)),
@@ -185,7 +185,9 @@ def outlook_features(situation: Situation, search: Features) -> Features:
     maps = situation.maps
     return {
         **{name: search[name] for name in _OUTLOOK},
-        "burdened": float(situation.target is not None and situation.space.burden_of(situation.target) is not None),
+        "burdened": float(
+            situation.target is not None and situation.space.object_on_top_of(situation.target) is not None
+        ),
         "twins": float(
             search["rival_fit"] > PLAINLY and not search["rival_is_near"] and not situation.belief.inquiry.asked
         ),

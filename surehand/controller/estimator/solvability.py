@@ -24,7 +24,8 @@ from surehand.calibration.probability import Platt
 from surehand.controller.estimator.features import Features
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, write_atomically
-from surehand.perception.grounding.embedded import one_thread
+from surehand.forking import SharedOnFork
+from surehand.perception.grounding.base import one_thread
 
 FORMAT = 1
 HIDDEN = 32
@@ -71,7 +72,7 @@ def closed_share(logits: Tensor, reveals: Tensor) -> Tensor:
     return 1 - torch.exp(-(nn.functional.softplus(logits) * reveals).sum(dim=-1))
 
 
-class Solvability(nn.Module):
+class Solvability(SharedOnFork, nn.Module):
     def __init__(self, search: Head, hiding: Head, stages: Head, gain: Head) -> None:
         super().__init__()
         self.search, self.hiding, self.stages, self.gain = search, hiding, stages, gain
@@ -101,9 +102,6 @@ class Solvability(nn.Module):
         chance = min(max(chance, 1 - SUREST), SUREST)
         details = self.stages.standardised(self.stages.table([stages]))[0].clamp(-3, 3).tolist()
         return [1.0, 0.0, math.log(chance / (1 - chance)) - 1, *details]
-
-    def __deepcopy__(self, memo: object) -> "Solvability":
-        return self
 
     def where(self, features: Features) -> dict[str, float]:
         """The probability that the target is `this` object, some `other` seen one, `hidden`, or `nowhere`."""

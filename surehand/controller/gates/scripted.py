@@ -52,7 +52,7 @@ def _called_for(action: Action, moment: Moment) -> bool:
     """Nothing is lifted out of the way of a likely target that is in plain sight, unless it lies on it."""
     if action is not Action.PICK_UP or not moment.mask[Action.LOOK]:
         return True
-    in_sight = any(not match.contradicted for match in moment.situation.standing)
+    in_sight = any(not match.contradicted for match in moment.situation.plausible_matches)
     return "beneath" not in moment.offered[action].reveals or not in_sight
 
 

@@ -12,6 +12,7 @@ from surehand.controller.gates.base import Thresholds
 from surehand.controller.results import trace_file
 from surehand.controller.results.call_reasons import Contract
 from surehand.controller.results.certificate import Standing
+from surehand.forking import SharedOnFork
 from surehand.skills.tool import Kind, ToolResult
 
 NOTABLE = 0.95  # narration names the weakest factor when it is below this
@@ -20,7 +21,7 @@ Outcome = Literal["done", "absent", "gave_up", "error"]
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class Call(SharedOnFork):
     tool: str
     kind: Kind
     phase: str
@@ -31,9 +32,6 @@ class Call:
     """What the decision was based on."""
     contract: Contract | None
     result: ToolResult
-
-    def __deepcopy__(self, memo: object) -> "Call":
-        return self
 
     @property
     def p_int(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from scipy.spatial.distance import cdist
 
+from surehand.forking import SharedOnFork
 from surehand.perception.analysis.grasps import Grasp
 from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.sphere_tree import SphereTree
@@ -23,7 +24,7 @@ _BACKINGS = np.outer(np.linspace(0, STANDOFF, 6), (0, 0, 1, 0))  # what takes sp
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class Candidate(SharedOnFork):
     """A grasp whose gripper is clear on the whole approach. The arm's reach is not yet checked."""
 
     grasp: Grasp
@@ -33,9 +34,6 @@ class Candidate:
     """The gripper along its approach, and what it was judged against."""
     felt: float = 0.0
     """The length of its approach that a probe found clear."""
-
-    def __deepcopy__(self, memo: object) -> "Candidate":
-        return self
 
     @cached_property
     def clearance(self) -> float:

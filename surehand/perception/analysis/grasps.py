@@ -9,14 +9,15 @@ import numpy as np
 from numba import njit
 
 from surehand.errors import InputError
+from surehand.forking import SharedOnFork
 from surehand.perception.analysis.part_grasps import local_pinches
+from surehand.perception.belief.occupancy import SPARE_OPENING
 from surehand.perception.geometry.cloud import above, top_of
 from surehand.perception.geometry.outline import furthest, hull
 from surehand.robot.poses import UP, Array, from_rotations, grasp_rotation, is_rigid
 from surehand.robot.profile import Gripper
 
 TIP_ROOM = 0.004  # metres between the fingertips and what a thing stands on
-SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than the object
 LEAST_BITE = 0.0015  # metres of an object's height that the pads must reach
 LONG = 1.5  # times the gripper's opening from which an object may be better held by a part of it
 MET = 0.006  # metres from a pad within which an object's own points must lie
@@ -29,16 +30,13 @@ OFFSETS = (0.0, -0.004, 0.004, -0.008, 0.008)  # metres to the side of a section
 
 
 @dataclass(frozen=True, eq=False)
-class Grasp:
+class Grasp(SharedOnFork):
     T_base_tool: Array
     """(4, 4): origin between the finger pads, z along the approach, y along the closing direction."""
     width: float
     """The object's size between the fingers, in metres."""
     score: float = 1.0
     """In [0, 1]; the best-scored grasp that is clear and in reach is used."""
-
-    def __deepcopy__(self, memo: object) -> "Grasp":
-        return self
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "T_base_tool", np.asarray(self.T_base_tool, dtype=float))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from surehand.forking import SharedOnFork
 from surehand.perception.analysis.grasp_ranking import Candidate, affordance
 from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.occupancy import Space
@@ -21,7 +22,7 @@ HAND_ROOM = 0.11  # metres from an object's top within which unseen space can st
 
 
 @dataclass(frozen=True, eq=False)
-class Maps:
+class Maps(SharedOnFork):
     """Each map is (X, Y, Z) over `grid`."""
 
     grid: Grid
@@ -39,9 +40,6 @@ class Maps:
     """How much each voxel's depth matters to the instruction."""
     unseen_sides: tuple[Array, Array, Array]
     """The part of `identity` that has a facing: points where a label could be, their normals and their weights."""
-
-    def __deepcopy__(self, memo: object) -> "Maps":
-        return self
 
     def images(self, view: View) -> dict[str, Array]:
         """The four maps and the affordance as (H, W) images in [0, 1] that line up with the view's frame."""

@@ -1,6 +1,6 @@
 """How well each track fits the words: by its look in every distinct view, by its label and by its weight."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,15 +8,18 @@ import numpy as np
 from scipy.special import expit, logit
 
 from surehand.errors import InputError
+from surehand.forking import SharedOnFork
 from surehand.instruction import COLORS, Query
-from surehand.perception.analysis import printed_labels as labels
+from surehand.perception.analysis import printed_labels
 from surehand.perception.analysis.solids import is_misshapen
 from surehand.perception.belief.attempts import Held
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Sighting, Track
 from surehand.perception.geometry.resolution import standard_pixels
-from surehand.perception.grounding.embedded import ClipGrounder, Grounder, doubted
+from surehand.perception.grounding.base import Grounder, doubted
+from surehand.perception.grounding.embedded import ClipGrounder
 from surehand.perception.grounding.identity import CAUTIOUS, Reading, maps_of, score_cues
+from surehand.perception.grounding.novelty import UNFAMILIAR, camera_failed
 from surehand.perception.grounding.portrait import clarity_of, worth
 from surehand.perception.grounding.recognition import SUREST, Embedder, Recogniser
 from surehand.perception.view import View
@@ -65,7 +68,7 @@ class Match:
 
     @property
     def unseen_share(self) -> float:
-        return len(self.unseen_sides[0]) / labels.SIDES
+        return len(self.unseen_sides[0]) / printed_labels.SIDES
 
     @property
     def details(self) -> float:
@@ -106,7 +109,7 @@ def pooled(track: Track, readings: Array) -> float:
     return float(weights @ readings / weights.sum())
 
 
-class Matcher:
+class Matcher(SharedOnFork):
     """Asks the grounder once for each view and phrase."""
 
     def __init__(self, grounder: Grounder) -> None:
@@ -117,9 +120,6 @@ class Matcher:
         self._readings: dict[tuple[View, str], dict[int, float]] = {}
         self._novelties: dict[View, dict[int, float]] = {}
         self._prints: dict[tuple[Sighting, str], tuple[int, float]] = {}
-
-    def __deepcopy__(self, memo: object) -> "Matcher":
-        return self
 
     def check(self, query: Query) -> None:
         if hasattr(self._grounder, "check"):
@@ -149,7 +149,7 @@ class Matcher:
         if query.label and readings.max() > -5:
             pixels, odds = max(self._print(sighting, query.label) for sighting in track.sightings)
             label = odds if pixels else None
-            sides = sides if pixels else labels.unseen_sides(track.cloud, shape, base)
+            sides = sides if pixels else printed_labels.unseen_sides(track.cloud, shape, base)
         if query.weight and track.density is not None:
             full = WEIGHT_SHARPNESS * np.log(max(track.density, 1.0) / HALF_FULL)
             weight = float(np.clip(full if query.weight == "full" else -full, -8, 8))
@@ -198,12 +198,15 @@ class Matcher:
     def _print(self, sighting: Sighting, color: str) -> tuple[int, float]:
         """The pixels of label in a sighting (0 for none), and the log-odds that it has this colour."""
         if (sighting, color) not in self._prints:
-            view, patch, found = sighting.view, labels.print_on(sighting), (0, 0.0)
+            view, patch, found = sighting.view, printed_labels.print_on(sighting), (0, 0.0)
             pixels = standard_pixels(int(patch.sum()), view.frame)
             if pixels >= PLAIN_PRINT or (pixels >= FAINT_PRINT and self._read(view, "label")[sighting.label] > -1.5):
                 mask = view.labels[None] == sighting.label
                 novelty = [self._novelty(view)[sighting.label]]
-                found = pixels, float(self._ask(labels.swatch(sighting, patch), mask, f"{color} thing", novelty)[0])
+                found = (
+                    pixels,
+                    float(self._ask(printed_labels.swatch(sighting, patch), mask, f"{color} thing", novelty)[0]),
+                )
             self._prints[sighting, color] = found
         return self._prints[sighting, color]
 
@@ -226,3 +229,8 @@ def _one_each(returned: object, masks: Array, who: str, what: str) -> Array:
     if not np.all((values >= 0) & (values <= 1 + 1e-6)):
         raise InputError(f"{wanted}; it returned {values}. Turn logits or similarities into probabilities first.")
     return values
+
+
+def needs_pretrained(view: View, matches: Sequence[Match]) -> bool:
+    """Whether the camera works, and yet something in its picture is beyond the grounder that made the matches."""
+    return any(match.novelty > UNFAMILIAR for match in matches) and not camera_failed(view.frame.rgb)

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from surehand.forking import SharedOnFork
 from surehand.perception.belief.sphere_tree import SphereTree, lower_gaps, tree_of
 from surehand.perception.belief.voxels import VOXEL, Grid
 from surehand.robot.poses import Array, from_rotations
@@ -13,15 +14,12 @@ _CAP = FAR / VOXEL + 0.5  # voxels, centre to centre
 _ROOTS = np.minimum(np.sqrt(np.arange(np.ceil(_CAP**2) + 1)), _CAP)
 
 
-class Clearance:
+class Clearance(SharedOnFork):
     """Distances to the `blocked` voxels, the table, the bin and the fixtures."""
 
     def __init__(self, blocked: Array, grid: Grid, profile: Profile) -> None:
         boxes = np.array([(*box.low, *box.high) for box in profile.obstacles], float)
         self._solids = squared_distances(blocked), _ROOTS, grid.origin, boxes
-
-    def __deepcopy__(self, memo: object) -> "Clearance":
-        return self
 
     def of(
         self,

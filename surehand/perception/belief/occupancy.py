@@ -9,7 +9,6 @@ from functools import cached_property, lru_cache, reduce
 import cv2
 import numpy as np
 
-from surehand.perception.analysis.grasps import SPARE_OPENING
 from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.tracks import Track
 from surehand.perception.belief.visibility import Sight
@@ -20,6 +19,7 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
 NOBODY = -1  # the owner of occupied voxels that belong to no track
+SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than the object
 OVERHANG = 4  # voxels that a seen object may reach sideways into unseen space with nothing beneath
 SLEEVE = 0.045  # metres round an object within which its own shadow falls
 ROOM_WEIGHTS = (0.4, 0.3, 0.3)  # for a cube of the smallest object's size, and for one and two voxels more
@@ -151,7 +151,7 @@ class Space:
             self._bases[track.id] = base
         return self._bases[track.id]
 
-    def burden_of(self, track: Track) -> Track | None:
+    def object_on_top_of(self, track: Track) -> Track | None:
         """The object that lies on this one, if any."""
         shape = self.shapes.get(track.id, track.cloud)
         return next((t for t in self._tracks if t.cloud.burdens(shape)), None)

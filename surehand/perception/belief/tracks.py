@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial import KDTree
 
+from surehand.forking import SharedOnFork
 from surehand.perception.belief.association import (
     NEAR,
     SHARED,
@@ -32,15 +33,12 @@ BETTER = 1.3  # a repeat of a viewpoint replaces the first only if it shows this
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class Sighting(SharedOnFork):
     view: View
     label: int
     """The object's number in `view.labels`."""
     pixels: int
     """How many it covers, at the working resolution."""
-
-    def __deepcopy__(self, memo: object) -> "Sighting":
-        return self
 
 
 @dataclass(eq=False)

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numba import njit
 
+from surehand.forking import SharedOnFork
 from surehand.perception.geometry.depth import empty_until, pixels_of
 from surehand.perception.view import View
 from surehand.robot.poses import Array, invert
@@ -18,12 +19,9 @@ PAST_UNSEEN, PAST_OCCUPIED = 0.002, 0.015
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Grid(SharedOnFork):
     origin: Array
     shape: tuple[int, int, int]
-
-    def __deepcopy__(self, memo: object) -> "Grid":
-        return self
 
     @cached_property
     def centers(self) -> Array:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numba import njit
 
+from surehand.forking import SharedOnFork
 from surehand.perception.geometry.appearance import SAME_COLOR, likeness, main_color, share_of
 from surehand.perception.geometry.outline import depth_inside, furthest, hull
 from surehand.robot.poses import Array, lengths
@@ -25,7 +26,7 @@ TOUCHING = 0.008  # metres within which two clouds touch
 
 
 @dataclass(frozen=True, eq=False)
-class Cloud:
+class Cloud(SharedOnFork):
     points: Array
     """(N, 3) in the base frame."""
     colors: Array = field(default_factory=lambda: np.zeros(4))
@@ -34,9 +35,6 @@ class Cloud:
     def __post_init__(self) -> None:
         if self.colors.ndim == 1:
             object.__setattr__(self, "colors", np.broadcast_to(self.colors, (len(self.points), 4)))
-
-    def __deepcopy__(self, memo: object) -> "Cloud":
-        return self
 
     @staticmethod
     def union(clouds: "list[Cloud]") -> "Cloud":

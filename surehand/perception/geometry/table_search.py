@@ -21,7 +21,7 @@ NARROWEST = 0.15  # metres across a table
 LARGE, FILLING = 0.45, 0.3  # a plane of so many metres, or of this share of the image, is no side of an object
 CONTACT, TALLEST = 0.05, 0.6  # metres above a table: to which a thing on it reaches down, and beyond which none goes
 DROP = 0.4  # metres beneath another large plane at which a plane is the floor
-AFLOAT = 0.2  # what a thing counts that is not seen to touch the plane, as from above none is
+NO_CONTACT_WEIGHT = 0.2  # what a thing counts that is not seen to touch the plane, as from above none is
 BARE = 0.0005  # share of the image below which what stands on a plane is noise
 UPRIGHT = 0.3  # how far up the image a bare plane's normal must point, to be told from a wall
 OVERHANG, UNSHOWN = 0.1, 0.25  # metres beyond the table's outline that things may reach: its edge, and the image's
@@ -165,4 +165,4 @@ def _load(plane: _Plane, planes: list[_Plane], points: Array) -> float:
     count, thing = cv2.connectedComponents(loose.view(np.uint8), connectivity=4)
     over = loose & (depth_inside(plane.shape.footprint, local[..., :2]) > 0)
     touching = np.bincount(thing[over & (local[..., 2] < CONTACT)], minlength=count) >= 2
-    return float(np.mean((over & (local[..., 2] < TALLEST)) * np.where(touching[thing], 1, AFLOAT)))
+    return float(np.mean((over & (local[..., 2] < TALLEST)) * np.where(touching[thing], 1, NO_CONTACT_WEIGHT)))

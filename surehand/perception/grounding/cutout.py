@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from surehand.perception.geometry.foreground import ABOVE_TABLE
-from surehand.perception.grounding.embedded import upright
+from surehand.perception.grounding.base import upright
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 

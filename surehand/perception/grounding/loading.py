@@ -1,19 +1,16 @@
 """From whatever a user gives as `grounder` to a grounder."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from surehand.errors import InputError
-from surehand.perception.analysis.matching import Match
+from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.checkpoints import FORMS, folder_of
-from surehand.perception.grounding.embedded import VOCABULARY_FILE, ClipGrounder, Grounder, embedded_grounder
+from surehand.perception.grounding.embedded import VOCABULARY_FILE, ClipGrounder, embedded_grounder
 from surehand.perception.grounding.identity import maps_of
-from surehand.perception.grounding.novelty import UNFAMILIAR, camera_failed
 from surehand.perception.grounding.open_vocabulary import PRETRAINED, OpenClipGrounder
 from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.perception.grounding.taught_files import read_parts
-from surehand.perception.view import View
 from surehand.plugins import is_own, own_part
 
 ARGUMENTS = ("frame", "masks", "words")
@@ -41,11 +38,6 @@ def is_pretrained(grounder: Grounder) -> bool:
 
 def caution_about(grounder: Grounder) -> str | None:
     return None if isinstance(grounder, ClipGrounder) or maps_of(grounder) else UNFITTED
-
-
-def needs_pretrained(view: View, matches: Sequence[Match]) -> bool:
-    """Whether the camera works, and yet something in its picture is beyond the grounder that made the matches."""
-    return any(match.novelty > UNFAMILIAR for match in matches) and not camera_failed(view.frame.rgb)
 
 
 def pretrained_since(note: str) -> Grounder:

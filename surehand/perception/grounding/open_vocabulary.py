@@ -10,10 +10,11 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from surehand.errors import InputError
+from surehand.forking import SharedOnFork
 from surehand.perception.grounding import captions
+from surehand.perception.grounding.base import checked_masks
 from surehand.perception.grounding.captions import Thing
 from surehand.perception.grounding.cutout import on_table
-from surehand.perception.grounding.embedded import checked_masks
 from surehand.perception.grounding.encoder import Encoder
 from surehand.perception.grounding.exposure import brightened
 from surehand.perception.grounding.identity import Reading, cohort_of, score_cues
@@ -49,7 +50,7 @@ class _Field:
     """(C, D) the phrase in its own colour and then in the others; no rows if it names none."""
 
 
-class OpenClipGrounder:
+class OpenClipGrounder(SharedOnFork):
     """A region's probability is the softmax mass of the words against rival captions, so all may be low at once.
 
     `model` is a checkpoint folder, `hf-hub:ORG/REPO`, `NAME:TAG` or `NAME:FILE`. `others` names things in your cell
@@ -64,9 +65,6 @@ class OpenClipGrounder:
         """Its identity maps hold whatever the `others`."""
         self._cohort = cohort_of(self)
         self._fields: dict[str, _Field] = {}
-
-    def __deepcopy__(self, memo: object) -> "OpenClipGrounder":
-        return self
 
     @property
     def digest(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from surehand.perception.belief.tracks import Sighting, Track
 from surehand.perception.geometry.cloud import Cloud
-from surehand.perception.grounding.embedded import crop
+from surehand.perception.grounding.base import crop
 from surehand.robot.poses import Array, unit
 
 BLURRED, SHARP = 14.0, 100.0  # pixels across an object: from a mere blob to a picture that more pixels hardly improve

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from surehand.forking import SharedOnFork
 from surehand.perception.geometry.appearance import color_features, likeness
 from surehand.perception.grounding.cutout import cutout
 from surehand.perception.grounding.encoder import Encoder
@@ -24,13 +25,10 @@ MANY = 25  # taught names, beyond which no map has been fitted
 TYPICAL = 0.8  # a similarity of embeddings about which the cue is centred
 
 
-class TaughtGrounder:
+class TaughtGrounder(SharedOnFork):
     def __init__(self, base: OpenClipGrounder, parts: Sequence[TaughtPart]) -> None:
         self.base, self.parts, self.map_key = base, tuple(parts), base.map_key
         self._names = {part.name for part in parts}
-
-    def __deepcopy__(self, memo: object) -> "TaughtGrounder":
-        return self
 
     @cached_property
     def digest(self) -> str:

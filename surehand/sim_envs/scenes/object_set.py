@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from surehand.errors import InputError, describe, pick
 from surehand.files import read_bytes, read_toml
+from surehand.forking import SharedOnFork
 from surehand.robot.values import Record
 from surehand.sim_envs.meshes.formats import FORMATS
 from surehand.sim_envs.scenes import scene_values as values
@@ -74,7 +75,7 @@ class Scan:
 
 
 @dataclass(frozen=True)
-class ObjectSet:
+class ObjectSet(SharedOnFork):
     """Scanned objects, in the order of their folders' names."""
 
     folder: Path
@@ -84,9 +85,6 @@ class ObjectSet:
 
     def __hash__(self) -> int:
         return hash(self.digest)
-
-    def __deepcopy__(self, memo: object) -> "ObjectSet":
-        return self
 
 
 def read_objects(folder: str | Path | ObjectSet) -> ObjectSet:

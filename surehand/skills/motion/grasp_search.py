@@ -43,7 +43,7 @@ def proposed_grasps(track: Track, belief: Belief, space: Space, source: GraspSou
 
 def usable_grasps(track: Track, belief: Belief, space: Space, source: GraspSource | None) -> list[Candidate]:
     """Best first. Those whose way was felt by a probe lead."""
-    if space.burden_of(track) is not None:  # it would come along, or fall
+    if space.object_on_top_of(track) is not None:  # it would come along, or fall
         return []
     grasps, points = proposed_grasps(track, belief, space, source), space.shapes[track.id].points
     if not grasps:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from surehand.forking import SharedOnFork
 from surehand.perception.analysis.grasp_ranking import STANDOFF, Candidate
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
@@ -23,16 +24,13 @@ RISES = (0.0, 0.06, 0.12, 0.2)  # further heights tried, until the payload is in
 
 
 @dataclass(frozen=True, eq=False)
-class PickPlan:
+class PickPlan(SharedOnFork):
     candidate: Candidate
     transit: Leg
     approach: Leg
     lift: tuple[Leg, ...]
     clearance: float
     """The least gap on the approach, for the whole robot."""
-
-    def __deepcopy__(self, memo: object) -> "PickPlan":
-        return self
 
     @property
     def legs(self) -> tuple[Leg, ...]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from surehand.forking import SharedOnFork
 from surehand.perception.belief.clearance import FAR, Clearance
 from surehand.perception.belief.sphere_tree import SphereTree, tree_of
 from surehand.perception.geometry.cloud import Cloud
@@ -25,16 +26,13 @@ PAYLOAD_SKIN = 0.008
 
 
 @dataclass(frozen=True, eq=False)
-class Leg:
+class Leg(SharedOnFork):
     """One motion from rest to rest."""
 
     waypoints: Array
     """(M, n) joints, which `curve` joins smoothly."""
     careful: bool = False
     """Near objects: at the profile's approach speed."""
-
-    def __deepcopy__(self, memo: object) -> "Leg":
-        return self
 
     @property
     def end(self) -> Array:
@@ -53,7 +51,7 @@ class Leg:
 
 
 @dataclass(frozen=True, eq=False)
-class Planner:
+class Planner(SharedOnFork):
     arm: Arm
     clearance: Clearance
     opening: float
@@ -61,9 +59,6 @@ class Planner:
     """(N, 4) spheres in the tool frame."""
     slack: float = 0.0
     """Metres by which the gripper may overlap voxels, where brushing a neighbour is part of the act."""
-
-    def __deepcopy__(self, memo: object) -> "Planner":
-        return self
 
     def using(self, **changes: object) -> "Planner":
         return replace(self, **changes)  # type: ignore[arg-type]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surehand.forking import SharedOnFork
 from surehand.perception.belief.attempts import Held
 from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation, shifted
 from surehand.skills.motion.planner import Leg, Planner, payload_of
@@ -17,14 +18,11 @@ TOUCHDOWN = 0.002  # metres above the table at which an object is let go
 
 
 @dataclass(frozen=True, eq=False)
-class PlacePlan:
+class PlacePlan(SharedOnFork):
     inward: tuple[Leg, ...]
     outward: Leg
     offset: Array
     """From where the object stood to where it will stand, if that is on the table."""
-
-    def __deepcopy__(self, memo: object) -> "PlacePlan":
-        return self
 
 
 def to_bin(situation: Situation, held: Held) -> PlacePlan | None:

@@ -51,7 +51,7 @@ class Ask(Tool[Arguments]):
 
 
 def _fitting(situation: Situation) -> list[Match]:
-    likely = situation.standing
+    likely = situation.plausible_matches
     if situation.belief.matcher.mapped:
         likely = [match for match, chance in situation.chances.items() if chance > POSSIBLE]
     return [match for match in likely if match.details > FITS]

@@ -23,7 +23,7 @@ class Imagine(Tool[ObjectArguments]):
         wanted = [(track, max(reveals.values())) for track, _, reveals, _ in uncoverings(situation)]
         wanted += [(match.track, match.fit) for match in situation.matches[:1] if match.fit > RIVAL]
         for track, share in wanted:
-            if not track.imagined and situation.space.burden_of(track) is None:
+            if not track.imagined and situation.space.object_on_top_of(track) is None:
                 plan = situation.pick(track)
                 if plan is None or plan.candidate.quality < GOOD_ENOUGH:
                     yield Option(

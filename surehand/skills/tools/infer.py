@@ -16,16 +16,16 @@ class Infer(Tool[Arguments]):
 
     def options(self, situation: Situation) -> Iterator[Option]:
         if ruled_out := _ruled_out(situation):
-            share = len(ruled_out) / max(len(ruled_out), len(situation.standing) - 1)
+            share = len(ruled_out) / max(len(ruled_out), len(situation.plausible_matches) - 1)
             yield Option(self.name, {}, THOUGHT, "rule out look-alikes", {"rivals": share})
 
     def run(self, robot: Robot, situation: Situation, arguments: Arguments) -> ToolResult:
         ruled_out = _ruled_out(situation)
         situation.belief.inquiry.eliminated.update(ruled_out)
-        left = len(situation.standing) - len(ruled_out)
+        left = len(situation.plausible_matches) - len(ruled_out)
         message = f"ruled out object {', '.join(map(str, ruled_out)) or 'none'}; {left} left"
         return ToolResult("inferred", message, {"eliminated": ruled_out, "left": left})
 
 
 def _ruled_out(situation: Situation) -> list[int]:
-    return [match.track.id for match in situation.standing if match.contradicted]
+    return [match.track.id for match in situation.plausible_matches if match.contradicted]

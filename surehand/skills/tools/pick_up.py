@@ -103,7 +103,9 @@ class PickUp(Tool[ObjectArguments]):
 
     def _weighings(self, situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
         if self.weighs and situation.query.weight:
-            unweighed = [match for match in situation.standing if match.weight is None and not match.contradicted]
+            unweighed = [
+                match for match in situation.plausible_matches if match.weight is None and not match.contradicted
+            ]
             for match in unweighed[:2]:
                 yield match.track, f"weigh object {match.track.id}", {"weight": match.score}, 2
 
@@ -122,8 +124,8 @@ def uncoverings(situation: Situation) -> list[tuple[Track, str, dict[str, float]
 
 def _uncoverings(situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
     space, target = situation.space, situation.target
-    if target is not None and situation.matches[0].fit > RIVAL / 3 and (burden := space.burden_of(target)):
-        while (higher := space.burden_of(burden)) is not None:
+    if target is not None and situation.matches[0].fit > RIVAL / 3 and (burden := space.object_on_top_of(target)):
+        while (higher := space.object_on_top_of(burden)) is not None:
             burden = higher
         yield burden, f"take object {burden.id} off the likely target", {"burden": 1.0}, 3
     for track in situation.belief.tracks.by_id.values():

@@ -123,7 +123,7 @@ class Place(Tool[PlaceArguments]):
 def _another_may_fit_better(situation: Situation) -> bool:
     """Than the one that is held: it fits poorly, or its weight is borderline and others are unweighed."""
     held = situation.matches[0]
-    unweighed = any(match.weight is None for match in situation.standing if match is not held)
+    unweighed = any(match.weight is None for match in situation.plausible_matches if match is not held)
     return held.fit <= 0.5 or (held.weight is not None and held.weight < PLAIN_WEIGHT and unweighed)
 
 

@@ -1,15 +1,15 @@
 import json
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from folders import SHARED
 
 import surehand as sh
 from surehand.robot.formats.camera_file import read_camera
 from surehand.robot.lens import Lens
 
-CAMERAS = Path(__file__).parents[2] / "shared" / "data" / "cameras"
+CAMERAS = SHARED / "data" / "cameras"
 K, D = [[610.5, 0.0, 322.0], [0.0, 608.0, 236.5], [0.0, 0.0, 1.0]], [-0.2, 0.05, 1e-05, 0.002, 0.0]
 FLAT, P = np.ravel(K).tolist(), [500.0, 0.0, 320.0, 0.0, 0.0, 500.0, 240.0, 0.0, 0.0, 0.0, 1.0, 0.0]
 ROS = f"""image_width: 640

@@ -1,9 +1,9 @@
 """Whole episodes with the real pretrained model, which the first run downloads. Their objects are training objects."""
 
 import json
-from pathlib import Path
 
 import pytest
+from folders import SHARED
 from helpers import thing
 from test_teach import bracket
 
@@ -11,17 +11,16 @@ import surehand as sh
 from surehand.cli.main import main
 from surehand.controller.controller import setup_of
 from surehand.controller.results.certificate import standing
-from surehand.perception.grounding import identity
-from surehand.perception.grounding import loading as grounders
+from surehand.perception.grounding import identity, loading
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
-needs_data = pytest.mark.skipif(not (SHARED / "ycb").exists(), reason="the scans are not beside this checkout")
+DATA = SHARED / "data"
+needs_data = pytest.mark.skipif(not (DATA / "ycb").exists(), reason="the scans are not beside this checkout")
 
 
 def table(*names, words):
     objects = []
     for name, y in zip(names, (0.1, -0.1), strict=True):
-        mesh = SHARED / "ycb/fit" / name / "textured.obj"
+        mesh = DATA / "ycb/fit" / name / "textured.obj"
         objects.append(sh.SceneObject(name=name, mesh=mesh, names=[name], position=(0.5, y), mass=0.06))
     answer = words if words in names else []
     scene = sh.Scene(instruction=f"put the {words} in the bin", objects=objects, answer=answer, lighting={"texture": 1})
@@ -30,13 +29,13 @@ def table(*names, words):
 
 @needs_data
 def test_the_shipped_certificate_covers_the_scans_that_it_was_made_with():
-    robot = sh.sim("clear", 0, objects=SHARED / "ycb/fit")
+    robot = sh.sim("clear", 0, objects=DATA / "ycb/fit")
     found = standing(setup_of(sh.Controller(robot, grounder="pretrained")), robot)
     assert found.certified, f"{found.statement} Run `make certificate`."
 
 
 def test_its_maps_ship_with_the_package():
-    assert set(identity.maps_of(grounders.make_grounder("pretrained"))) == {"words", "scan", "cad", "photos"}
+    assert set(identity.maps_of(loading.make_grounder("pretrained"))) == {"words", "scan", "cad", "photos"}
 
 
 def test_it_picks_a_bracket_that_was_taught_from_its_cad_file(tmp_path):
@@ -60,11 +59,11 @@ def test_it_picks_a_scan_by_its_everyday_name_or_says_that_there_is_none(words, 
 
 @needs_data
 def test_a_part_that_no_model_knows_is_picked_once_it_is_taught(tmp_path):
-    mesh = SHARED / "ycb/fit/d_lego_duplo/textured.obj"
+    mesh = DATA / "ycb/fit/d_lego_duplo/textured.obj"
     assert main(["teach", "zorp", "--mesh", str(mesh), "--out", str(tmp_path / "parts")]) == 0
     objects = [
         sh.SceneObject(name="zorp", mesh=mesh, position=(0.5, 0.1), yaw=1.0),
-        sh.SceneObject(name="plum", mesh=SHARED / "ycb/fit/plum/textured.obj", position=(0.5, -0.1)),
+        sh.SceneObject(name="plum", mesh=DATA / "ycb/fit/plum/textured.obj", position=(0.5, -0.1)),
     ]
     robot = sh.sim(sh.Scene(instruction="put the zorp in the bin", objects=objects, answer="zorp"))
     result = sh.Controller(robot, taught=tmp_path / "parts", without=["Ask"]).run(robot.scene.instruction)
@@ -74,8 +73,8 @@ def test_a_part_that_no_model_knows_is_picked_once_it_is_taught(tmp_path):
 @needs_data
 def test_perceive_turns_to_it_for_a_real_frame_and_says_so(tmp_path, capsys):
     files = {"rgb": "learn6_rgb.png", "depth": "learn6_depth.png", "camera": "camera.yaml"}
-    flags = [word for flag, name in files.items() for word in (f"--{flag}", str(SHARED / "rgbd" / name))]
+    flags = [word for flag, name in files.items() for word in (f"--{flag}", str(DATA / "rgbd" / name))]
     assert main(["perceive", *flags, "--query", "the cereal box", "--out", str(tmp_path), "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
-    assert grounders.SWITCHED_FOR_WORDS in result["warnings"]
+    assert loading.SWITCHED_FOR_WORDS in result["warnings"]
     assert result["target"] == max(result["objects"], key=lambda item: item["size_m"][0])["id"]

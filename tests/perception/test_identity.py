@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from trimesh import creation, util
 
 import surehand as sh
-from surehand.perception.grounding import identity
-from surehand.perception.grounding import loading as grounders
+from surehand.perception.grounding import identity, loading
 from surehand.perception.grounding.identity import IdentityMap, Reading, chances
 from surehand.perception.grounding.recognition import Recogniser
 
@@ -106,7 +105,7 @@ def test_doubt_takes_the_camera_closer_and_embeds_only_what_is_in_doubt():
 
 def test_a_fitted_map_replaces_the_cautious_one():
     timid = Scores(0.35, 0.01)
-    assert grounders.UNFITTED in played(PLAIN, grounder=timid, **NO_OPERATOR)[0].notes
+    assert loading.UNFITTED in played(PLAIN, grounder=timid, **NO_OPERATOR)[0].notes
     path = identity.path_of(timid.digest, identity.users_folder())
     identity.save_maps(path, {"score": IdentityMap({"score": 3.0, "bias": 7.5})}, {})
     result, verdict = played(PLAIN, grounder=timid, **NO_OPERATOR)
@@ -134,13 +133,13 @@ def test_dim_light_makes_no_colour_wrong(there, asked, light):
 @pytest.fixture
 def stand_in(monkeypatch):
     """A grounder of any words, in place of the pretrained model."""
-    monkeypatch.setattr(grounders, "_loaded", lambda spec: Scores(0.999, 0.001))
+    monkeypatch.setattr(loading, "_loaded", lambda spec: Scores(0.999, 0.001))
 
 
 def test_a_connected_robot_turns_to_the_pretrained_model_for_unknown_words(stand_in):
     robot = sh.sim(PLAIN)
     result = sh.Controller(Wrapper(robot)).run("put the can of soup in the bin")
-    assert result.outcome == "done" and grounders.SWITCHED_FOR_WORDS in result.notes
+    assert result.outcome == "done" and loading.SWITCHED_FOR_WORDS in result.notes
     for controller in (sh.Controller(robot), sh.Controller(Wrapper(robot), grounder="embedded")):
         with pytest.raises(sh.InputError, match="does not know"):
             controller.run("put the can of soup in the bin")
@@ -153,7 +152,7 @@ def test_it_turns_for_unfamiliar_pictures_but_not_for_a_dead_camera(stand_in, tm
         return sh.Controller(spoilt).run(PLAIN.instruction, **more)
 
     through_a_lens = run(lambda rgb: cv2.GaussianBlur(rgb, (0, 0), 1.0), record=tmp_path)
-    assert through_a_lens.outcome == "done" and grounders.SWITCHED_FOR_PICTURES in through_a_lens.notes
+    assert through_a_lens.outcome == "done" and loading.SWITCHED_FOR_PICTURES in through_a_lens.notes
     assert sh.replay(tmp_path).parted is None
     dark = run(lambda rgb: rgb // 10)
     assert (dark.outcome, dark.notes) == ("gave_up", ()) and "check the camera" in dark.message

@@ -1,11 +1,11 @@
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from folders import SHARED
 from helpers import PLAIN, played, scene, thing
 from scipy.special import expit, logit
 
@@ -17,7 +17,7 @@ from surehand.controller.estimator import solvability
 from surehand.controller.learning.history import History, Lesson, Start
 from surehand.controller.learning.lessons import Hesitation, Try
 
-RELEASE_1 = Path(__file__).parents[2] / "shared" / "releases" / "1" / "learner"
+RELEASE_1 = SHARED / "releases" / "1" / "learner"
 SLIPPERY = scene(thing("target", "red can", (0.5, 0.1), friction=0.1, mass=0.8))
 PICK = tuple(solvability.shipped().drift_features(dict.fromkeys(solvability.shipped().stages.inputs, 0.0), 0.8)[:3])
 

@@ -82,7 +82,7 @@ def test_a_small_thing_on_the_target_is_a_burden(words):
     base = thing("target", "red box", SPOT, size=(0.06, 0.06, 0.05))
     _, episode = started(scene(base, thing("small", words, on="target", size=(0.018,) * 3), words="red box"))
     box, small = sorted(episode.belief.tracks.by_id.values(), key=lambda track: track.cloud.top)
-    assert episode.situation.space.burden_of(box) is small
+    assert episode.situation.space.object_on_top_of(box) is small
     assert episode.assessment.p_right < 0.9 or episode.assessment.plan.object == box.id
 
 

@@ -2,18 +2,18 @@ import json
 import shutil
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from folders import SHARED
 from helpers import ARM, PLAIN, PROFILE, Wrapper, scene, thing
 
 import surehand as sh
 from surehand.perception.grounding.embedded import ClipGrounder, embedded_grounder
 from surehand.perception.view import observe
 
-RGBD = Path(__file__).parents[2] / "shared" / "data" / "rgbd"
+RGBD = SHARED / "data" / "rgbd"
 RNG = np.random.default_rng(0)
 SPOILT = {
     "noise": lambda rgb: RNG.integers(0, 256, rgb.shape, dtype=np.uint8),

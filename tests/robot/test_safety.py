@@ -1,10 +1,10 @@
 import signal
 import threading
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import EXAMPLES
 from helpers import ARM, PLAIN, PROFILE, Wrapper
 
 import surehand as sh
@@ -16,7 +16,7 @@ from surehand.robot.values import Box
 
 HOME = PROFILE.home
 WAIT = 60  # seconds; only a test that fails waits that long
-CONNECTED = sh.load_profile(Path(__file__).parent.parent / "examples" / "panda_ros.toml")
+CONNECTED = sh.load_profile(EXAMPLES / "panda_ros.toml")
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from folders import EXAMPLES
 from helpers import PLAIN
 
 import surehand as sh
@@ -20,7 +21,7 @@ from surehand.controller.replay import replay
 from surehand.controller.results import trace_file
 from surehand.sim_envs.rehearsal import board_cell
 
-CELL = str(Path(__file__).parent.parent / "examples" / "panda_ros.toml")
+CELL = str(EXAMPLES / "panda_ros.toml")
 RUN = ["run", "--robot", CELL, "--instruction", "the red can"]
 
 

@@ -1,10 +1,9 @@
 """Concave meshes are hollow, rest still and are held by friction, in both engines."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import trimesh
+from folders import SHARED
 from helpers import PROFILE, position, scene, thing
 from test_bullet import move
 
@@ -14,7 +13,7 @@ from surehand.sim_envs.scenes.mesh_file import read_mesh
 from surehand.sim_envs.scenes.scene_check import check_scene
 
 ENGINES = pytest.mark.parametrize("engine", ["mujoco", "pybullet"])
-YCB = Path(__file__).parent.parent.parent / "shared/data/ycb/fit"
+YCB = SHARED / "data/ycb/fit"
 BOWL = [(0, 0), (0.035, 0), (0.07, 0.05), (0.066, 0.05), (0.033, 0.004), (0, 0.004)]  # radius and height
 
 

@@ -1,10 +1,10 @@
 import pickle
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 import trimesh
+from folders import ROOT, SHARED
 from helpers import PROFILE, position, scene, thing
 
 import surehand as sh
@@ -17,8 +17,7 @@ from surehand.sim_envs.scenes.scene_file import load_scene, save_scene
 from surehand.sim_envs.scenes.shapes import COLORS, KINDS
 from surehand.sim_envs.tasks import TASKS
 
-ROOT = Path(__file__).parent.parent
-SHARED = ROOT.parent / "shared" / "examples" / "scene.toml"
+SCENE_FILE = SHARED / "examples" / "scene.toml"
 CLEAN = """instruction = "put the red can in the bin"
 answer = "tin"
 
@@ -97,9 +96,9 @@ def test_the_answer_may_be_missing_or_one_a_step(tmp_path):
     assert load_scene(written(tmp_path, two)).answer == ("tin", "cap")
 
 
-@pytest.mark.skipif(not SHARED.is_file(), reason="../shared/examples/scene.toml is not beside this checkout")
+@pytest.mark.skipif(not SCENE_FILE.is_file(), reason="../shared/examples/scene.toml is not beside this checkout")
 def test_the_shared_example_simulates():
-    robot = sh.sim(SHARED)
+    robot = sh.sim(SCENE_FILE)
     assert position(robot, "finished") == pytest.approx([0.5, -0.12, 0], abs=0.002)
     robot.wait(1.5)
     assert position(robot, "finished") == pytest.approx([0.4, -0.18, 0], abs=0.002)

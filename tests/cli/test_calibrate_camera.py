@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import yaml
+from folders import SHARED
 from scipy.spatial.transform import Rotation
 
 import surehand as sh
@@ -18,7 +19,7 @@ from surehand.robot.formats.camera_file import read_camera, write_camera
 from surehand.robot.lens import Lens
 from surehand.robot.poses import angle_between, from_rotation, transform
 
-CAMERAS = Path(__file__).parents[2] / "shared" / "data" / "cameras"
+CAMERAS = SHARED / "data" / "cameras"
 ROS_PARSER = Path("/usr/lib/camera_calibration_parsers/convert")
 SIZE, K = (640, 480), np.array([[520.0, 0, 327.0], [0, 516.0, 232.0], [0, 0, 1]])
 D = np.array([-0.22, 0.08, 0.002, -0.001, 0.0])

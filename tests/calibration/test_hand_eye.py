@@ -1,8 +1,8 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import SHARED
 from scipy.spatial.transform import Rotation
 
 import surehand as sh
@@ -12,7 +12,7 @@ from surehand.robot.formats.mount_file import read_mount
 from surehand.robot.formats.pose_file import write_poses
 from surehand.robot.poses import angle_between, from_rotation, invert, pose, quaternion_of, shifted, yawed
 
-FRANKA = Path(__file__).parents[2] / "shared" / "data" / "hand_eye" / "poses.csv"
+FRANKA = SHARED / "data" / "hand_eye" / "poses.csv"
 MOUNT, BOARD = pose((0.05, -0.02, 0.04), (0.02, 0.03, 0.7, 0.71)), pose((0.5, 0.1, 0.0), (1, 0.2, 0, 0))
 
 

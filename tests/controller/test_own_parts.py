@@ -1,11 +1,11 @@
 import json
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from folders import EXAMPLES
 from helpers import HIDDEN, PLAIN, PROFILE, scene, thing
 
 import surehand as sh
@@ -14,7 +14,6 @@ from surehand.controller.controller import setup_of
 from surehand.controller.results.certificate import scope_of
 from surehand.robot.poses import look_at
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
 PARTS = "--segmenter own_perception:blobs --grounder own_perception:ByHue --grasps own_perception:from_above"
 DOWN = np.diag([1.0, -1.0, -1.0])
 

@@ -2,12 +2,12 @@
 
 import json
 from collections import Counter
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import trimesh
+from folders import SHARED
 from helpers import ARM, PROFILE
 from scans import box, by_color, kitchen, write_mesh
 
@@ -27,7 +27,7 @@ from surehand.training.checkpoint import Checkpoint
 from surehand.training.labels import Bench
 
 EYE = ARM.camera_pose(PROFILE.home)[:3, 3]
-YCB = Path(__file__).parent.parent.parent / "shared/data/ycb/fit"
+YCB = SHARED / "data/ycb/fit"
 
 
 @pytest.fixture(scope="module")
