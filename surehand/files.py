@@ -1,6 +1,5 @@
 """Reading the files that users type, and writing results without damaging earlier ones."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -11,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bs4 import UnicodeDammit
 from platformdirs import user_cache_path
 
 from surehand.errors import InputError
@@ -19,6 +19,7 @@ PACKAGE = Path(__file__).parent
 WEIGHTS = PACKAGE / "weights"
 MAX_BYTES = 200_000_000  # of any file whose kind has no limit of its own
 MAX_TOML_BYTES = MAX_JSON_BYTES = 1_000_000
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")  # Latin-1 accepts every byte, so the library never has to guess
 _TOML_FIXES = (
     ("[\u2018\u2019\u201c\u201d]", 'Use straight quotes (").'),
     ("[\u200b\u2212]", "Retype the line: it holds a special space or minus sign."),
@@ -47,11 +48,8 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 
 
 def decode(raw: bytes) -> str:
-    """Text as editors save it: UTF-8 or UTF-16, with or without a byte-order mark, or Windows-1252; any line ends."""
-    try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+    """Decode UTF-8, Windows-1252, or UTF-16 with a byte-order mark. Every line end becomes a newline."""
+    text = UnicodeDammit(raw, user_encodings=_ENCODINGS).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
