@@ -17,9 +17,10 @@ from surehand.errors import InputError
 
 PACKAGE = Path(__file__).parent
 WEIGHTS = PACKAGE / "weights"
-MAX_BYTES = 200_000_000  # of any file whose kind has no limit of its own
+MAX_BYTES = 200_000_000  # the size limit for any kind of file that has no limit of its own
 MAX_TOML_BYTES = MAX_JSON_BYTES = 1_000_000
 _ENCODINGS = ("utf-8", "windows-1252", "latin-1")  # Latin-1 accepts every byte, so the library never has to guess
+# Each pair is a pattern in a line that failed to parse, and the advice for that mistake.
 _TOML_FIXES = (
     ("[\u2018\u2019\u201c\u201d]", 'Use straight quotes (").'),
     ("[\u200b\u2212]", "Retype the line: it holds a special space or minus sign."),
@@ -32,7 +33,7 @@ _TOML_FIXES = (
 
 
 def read_bytes(path: Path, limit: int | None = MAX_BYTES) -> bytes:
-    """A file's content, unless it is longer than `limit` bytes. None is for files that Surehand itself lets grow."""
+    """Read a file, and refuse it above `limit` bytes. Pass None for a file that Surehand itself appends to."""
     try:
         with path.open("rb") as file:
             raw = file.read(-1 if limit is None else limit + 1)
@@ -54,7 +55,10 @@ def decode(raw: bytes) -> str:
 
 
 def read_versioned(path: Path, what: str, version: int, fix: str) -> dict[str, Any]:
-    """A JSON object whose `version` is at most this one. `what` and `fix` word the errors."""
+    """Read a JSON object, and refuse it if its `version` key is newer than `version`.
+
+    Error messages use `what` for the kind of file and `fix` for the advice.
+    """
     try:
         stored = json.loads(read_text(path, MAX_JSON_BYTES))
     except (json.JSONDecodeError, RecursionError) as error:
@@ -67,30 +71,30 @@ def read_versioned(path: Path, what: str, version: int, fix: str) -> dict[str, A
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """A TOML file with its keys in lower case."""
+    """Read a TOML file, and return its content with every key in lower case."""
     text = read_text(path, MAX_TOML_BYTES)
     try:
         data = _parse_toml(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {_with_line(str(error), text)}") from None
+        raise InputError(f"{path} is not valid TOML: {_explain_toml_error(str(error), text)}") from None
     return _lower_keys(data, path)
 
 
 def _parse_toml(text: str) -> dict[str, Any]:
-    """Text pasted from a web page may bring a code fence and no-break spaces. Valid TOML is never altered."""
+    """Parse TOML. Invalid text is tried again without code fences and no-break spaces, which pasting can add."""
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError:
         return tomllib.loads(re.sub(r"(?m)^```\w* *$", "", text.replace("\u00a0", " ")))
 
 
-def _with_line(problem: str, text: str) -> str:
-    """The parser's complaint, the line that it is about, and the likely fix."""
+def _explain_toml_error(problem: str, text: str) -> str:
+    """Return the parser's message, followed by the offending line and the likely fix."""
     lines = text.rstrip().split("\n")
     found = re.search(r"at line (\d+)", problem)
     problem = problem.replace("at end of document", f"at line {len(lines)}, the end of the file")
     line = lines[min(int(found[1]), len(lines)) - 1] if found else lines[-1]
-    fix = next((f" {fix}" for sign, fix in _TOML_FIXES if re.search(sign, line)), "")
+    fix = next((f" {fix}" for pattern, fix in _TOML_FIXES if re.search(pattern, line)), "")
     if "overwrite" in problem:
         fix = " Give each key once; a [[...]] line that starts a new entry may be missing above."
     return f"{problem}: {line.strip()[:100]!r}.{fix}"
@@ -112,7 +116,7 @@ def _lower_keys(value: Any, path: Path) -> Any:
 
 @cache
 def fingerprint() -> str:
-    """A hash of the installed package: its code, profiles and weights."""
+    """Return a hash of the installed package: its code, profiles and weights."""
     digest = hashlib.sha256()
     for path in sorted(PACKAGE.rglob("*")):
         if path.suffix in (".py", ".toml", ".json", ".safetensors"):
@@ -121,7 +125,7 @@ def fingerprint() -> str:
 
 
 def cache_folder(name: str) -> Path:
-    """A folder for results that can be made again. SUREHAND_CACHE replaces the user's cache folder."""
+    """Create and return the folder `name` in the user's cache, or in SUREHAND_CACHE if that is set."""
     folder = Path(os.environ.get("SUREHAND_CACHE") or user_cache_path("surehand")) / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -133,20 +137,20 @@ def cache_folder(name: str) -> Path:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """After a crash or a full disk, `path` holds either its old content or all of the new."""
+    """Write a file so that, after a crash or a full disk, it holds either the old content or all of the new."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+            os.fsync(file.fileno())  # without this, a power cut after the rename could leave an empty file
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
 def prepare_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
-    """Create an output folder before the work starts, and refuse to replace earlier results unasked."""
+    """Create an output folder before the work starts, and refuse to replace `names` unless `overwrite` is set."""
     taken = [name for name in names if (folder / name).exists()]
     if taken and not overwrite:
         raise InputError(f"{folder} already holds {' and '.join(taken)}. Choose another --out, or add --overwrite.")
