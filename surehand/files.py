@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import tomllib
@@ -30,6 +31,7 @@ _TOML_FIXES = (
     (r"^[^\"#]*=[^\"#]*\d\s*(mm|cm|m|kg|g|s)\b", "Write numbers without units, in metres, kilograms and seconds."),
     (r"=\s*(?!true|false)[A-Za-z]", "Put text in quotes."),
 )
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of undecodable bytes even for an empty file
 
 
 def read_bytes(path: Path, limit: int | None = MAX_BYTES) -> bytes:

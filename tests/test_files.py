@@ -13,5 +13,5 @@ def test_short_and_long_texts_decode_exactly(encoding, line_end):
 
 def test_a_comment_in_another_encoding_leaves_the_rest_readable(caplog):
     assert decode("# \u3001\nx = 1\n".encode("shift_jis")).endswith("\nx = 1\n")
-    assert decode(b"") == ""
+    assert decode(b"") == decode("".encode("utf-8-sig")) == ""
     assert not caplog.records
