@@ -1,4 +1,4 @@
-"""One frame, worked into evidence: a levelled pose, cleaned depth and the objects that show."""
+"""Turns a camera frame into a `View`: the gripper masked out, the pose levelled, depth cleaned, objects segmented."""
 
 import math
 from collections.abc import Callable
@@ -22,79 +22,88 @@ from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array
 
-FEWEST_POINTS = 6
-HALO = 0.015  # metres round the gripper within which a reading is taken for its own
-SMEAR = 0.006  # radians over which a real depth sensor blends two surfaces
-SAME_PLACE, SAME_DIRECTION = 0.04, np.cos(np.radians(12))
+MIN_OBJECT_POINTS = 6  # a segment with fewer reliable points is dropped
+GRIPPER_MASK_MARGIN = 0.015  # metres; depth readings this close to the gripper are taken to be the gripper
+DEPTH_SMEAR_ANGLE = 0.006  # radians over which a real depth sensor blends two neighbouring surfaces
+SAME_VIEW_DISTANCE = 0.04  # metres; the most that two camera positions may differ and still give the same view
+SAME_VIEW_COSINE = np.cos(np.radians(12))  # the same limit for the angle between their optical axes
 
 
 @dataclass(frozen=True, eq=False)
 class Glance(SharedOnFork):
-    """A frame that is levelled and no more: enough to tell whether things are still in their places."""
+    """A frame that is levelled but not segmented, which is enough to check that known objects have not moved."""
 
     frame: Frame
 
     @cached_property
     def working(self) -> Frame:
-        """The frame at the resolution at which geometry is worked out."""
+        """The frame, subsampled to the working resolution at which geometry is computed."""
         return thinned(self.frame)
 
     @cached_property
     def clear_until(self) -> Array:
-        """For each pixel of `working`, the depth up to which it and its neighbours saw nothing."""
+        """For each pixel of `working`, the depth up to which the pixel and its neighbours saw only empty space."""
         return empty_until(self.working.depth, 5)
 
 
 @dataclass(frozen=True, eq=False)
 class View(Glance):
+    """A levelled frame with its cleaned depth and its segmented objects."""
+
     surface: Surface
     foreground: Array
-    """(H, W): the pixel shows something that stands in the workspace."""
+    """(H, W) mask of the pixels that show something above the table and inside the workspace."""
     labels: Array
-    """(H, W) instance numbers; 0 for none."""
+    """(H, W) object labels; 0 is background."""
     clouds: dict[int, Cloud]
+    """The point cloud of each object, by label."""
     working_surface: Surface
     working_foreground: Array
-    """As `surface` and `foreground`, for the frame `working`."""
+    """`working_surface` and `working_foreground` are `surface` and `foreground` at the working resolution."""
     flattest: float
-    """Metres. The depth noise of this frame hides anything lower."""
+    """The height in metres of the flattest object that this frame can show. Depth noise hides anything lower."""
     whole: bool
-    """The pieces of each object have been rejoined. A user's segmenter may leave a cup's walls apart."""
+    """Whether each segment is a whole object. False with a user's segmenter, which may split a cup into its walls."""
 
     @cached_property
     def reach(self) -> tuple[Array, Array]:
-        """For each pixel of `working`: the depth that its ray is known to have travelled, and the holes that remain."""
+        """Two images at the working resolution: the depth that each ray is known to reach, and a mask of large holes.
+
+        Sensor shadows are filled in first, so they do not count as holes.
+        """
         depth = without_shadows(self.working_surface.depth, self.working.K[0, 0])
         return depth, large_holes(depth)
 
     @property
     def masks(self) -> Array:
-        """(N, H, W), one for each of `clouds`."""
+        """(N, H, W): one mask for each object, in the order of `clouds`."""
         return self.labels == np.array(list(self.clouds), self.labels.dtype).reshape(-1, 1, 1)
 
     def repeats(self, T_base_camera: Array) -> bool:
-        """Whether a camera at this pose would show the same thing again."""
+        """Whether a camera at the given pose would take nearly the same picture as this view."""
         T = self.frame.T_base_camera
-        near = math.dist(T[:3, 3].tolist(), T_base_camera[:3, 3].tolist()) < SAME_PLACE
-        return bool(near and T[:3, 2] @ T_base_camera[:3, 2] > SAME_DIRECTION)
+        near = math.dist(T[:3, 3].tolist(), T_base_camera[:3, 3].tolist()) < SAME_VIEW_DISTANCE
+        return bool(near and T[:3, 2] @ T_base_camera[:3, 2] > SAME_VIEW_COSINE)
 
 
 def glance(frame: Frame, arm: Arm) -> Glance:
+    """Mask out the gripper and level the frame, without segmenting it."""
     return Glance(level(_without_gripper(frame, arm), arm.profile.workspace))
 
 
 def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None) -> View:
+    """Mask out the gripper, level the frame and segment it. Without a `segmenter`, the built-in one is used."""
     return view_of(glance(frame, arm).frame, arm.profile.workspace.contains, segmenter)
 
 
 def view_of(frame: Frame, within: Callable[[Array], Array], segmenter: Segmenter | None) -> View:
-    """The objects in a levelled frame. `within(points)` tells which points (N, 3) are in the workspace."""
+    """Segment a frame that is already levelled. `within(points)` tells which points (N, 3) are in the workspace."""
     working, stride = thinned(frame), stride_of(frame)
     surface = clean(working)
     foreground, flattest = foreground_of(surface, within)
-    given = None if segmenter is None else _checked(segmenter(frame), frame)
+    given = None if segmenter is None else _validated_labels(segmenter(frame), frame)
     labels = segment(working, surface, foreground, flattest) if given is None else given[::stride, ::stride]
-    clouds = _clouds(working, surface, labels, foreground)
+    clouds = _object_clouds(working, surface, labels, foreground)
     if stride == 1:
         return View(frame, surface, foreground, labels, clouds, surface, foreground, flattest, given is None)
     both = enlarged(2 * labels + foreground, frame.depth, stride)
@@ -102,25 +111,29 @@ def view_of(frame: Frame, within: Callable[[Array], Array], segmenter: Segmenter
     return View(frame, clean(frame), both & 1 > 0, labels, clouds, surface, foreground, flattest, given is None)
 
 
-def _clouds(frame: Frame, surface: Surface, labels: Array, foreground: Array) -> dict[int, Cloud]:
-    trusted = foreground & surface.reliable & (labels > 0) & ~_seams(labels, frame)
+def _object_clouds(frame: Frame, surface: Surface, labels: Array, foreground: Array) -> dict[int, Cloud]:
+    """Each label's point cloud, built from reliable readings away from other segments."""
+    trusted = foreground & surface.reliable & (labels > 0) & ~_near_other_segment(labels, frame)
     points, colors = pixels_of(surface.points, trusted).astype(float), color_features(pixels_of(frame.rgb, trusted))
     return {
         number: Cloud.union([Cloud(points.take(own, axis=0), colors.take(own, axis=0))]).trimmed()
         for number, own in by_number(labels[trusted]).items()
-        if len(own) >= FEWEST_POINTS
+        if len(own) >= MIN_OBJECT_POINTS
     }
 
 
-def _seams(labels: Array, frame: Frame) -> Array:
-    """(H, W): near another segment, where smeared depth is partly the neighbour's and would swell the outline."""
-    window = np.ones((2 * round(SMEAR * frame.K[0, 0]) + 1,) * 2, np.uint8)
+def _near_other_segment(labels: Array, frame: Frame) -> Array:
+    """(H, W) mask of the pixels near another segment.
+
+    The sensor blends their depth with the neighbour's, so using them would enlarge the object's outline.
+    """
+    window = np.ones((2 * round(DEPTH_SMEAR_ANGLE * frame.K[0, 0]) + 1,) * 2, np.uint8)
     numbers = labels.astype(np.float32)
     return cv2.dilate(numbers, window) > cv2.erode(np.where(labels > 0, numbers, np.float32(np.inf)), window)
 
 
 def _without_gripper(frame: Frame, arm: Arm) -> Frame:
-    """Blank the readings that fall on the robot's own fingers and palm, at any opening."""
+    """Return the frame with zero depth wherever the robot's fingers or palm could be, at any gripper opening."""
     depth = frame.depth.copy()
     for enters, leaves in _gripper_depths(arm, frame.K.tobytes(), *depth.shape):
         depth[(depth > enters) & (depth < leaves)] = 0
@@ -134,21 +147,27 @@ def _gripper_depths(arm: Arm, K: bytes, height: int, width: int) -> Array:
     rays = np.moveaxis(pixel_rays(np.frombuffer(K).reshape(3, 3), height, width) @ T[:3, :3].T, 2, 0).copy()
     rays[rays == 0] = 1e-12
     for low, high in _gripper_boxes(arm):
-        a, b = ((side - T[:3, 3])[:, None, None] / rays for side in (low - HALO, high + HALO))
+        a, b = (
+            (side - T[:3, 3])[:, None, None] / rays for side in (low - GRIPPER_MASK_MARGIN, high + GRIPPER_MASK_MARGIN)
+        )
         leaves = np.minimum(np.maximum(a, b).min(axis=0), max(0.25, arm.finger_depth + 0.03))
         spans.append((np.minimum(a, b).max(axis=0), leaves))
     return np.array(spans, np.float32)
 
 
 def _gripper_boxes(arm: Arm) -> tuple[Array, Array]:
-    """(2, 3) corners in the tool frame: of the gripper's outline as thick as its fingers, and of the palm."""
+    """Two boxes in the tool frame, each as its low and high corner (2, 3).
+
+    The first has the open gripper's outline and the thickness of its fingers. The second encloses the palm.
+    """
     width = arm.profile.gripper.max_width
     corners = np.array(bounds(arm.gripper_skin(width)[:, :3]))
     corners[:, :1] = bounds(arm.finger_skin(width)[:, :1])
     return corners, np.array(bounds(arm.hand_skin[:, :3]))
 
 
-def _checked(labels: Array, frame: Frame) -> Array:
+def _validated_labels(labels: Array, frame: Frame) -> Array:
+    """Return a user segmenter's output as int32. Raises `InputError` if its shape or type is wrong."""
     labels = np.asarray(labels)
     if labels.shape != frame.depth.shape or labels.dtype.kind not in "iub":
         raise InputError(

@@ -27,7 +27,7 @@ from surehand.perception.belief.voxels import (
     Voxels,
     grid_for,
 )
-from surehand.perception.geometry.depth import KINK, clean, empty_until, nearest_pixels
+from surehand.perception.geometry.depth import MAX_SECOND_DIFFERENCE, clean, empty_until, nearest_pixels
 from surehand.perception.geometry.outline import depth_inside, furthest, hull
 from surehand.perception.segmentation.facets import cut_facets
 from surehand.perception.segmentation.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, ranks
@@ -126,7 +126,7 @@ def test_readings_are_reliable_where_they_and_their_neighbours_have_no_kink():
     frame = sh.sim(HIDDEN).capture()
     raw = frame.depth.astype(float)
     kink = np.max([np.abs(ndimage.correlate1d(raw, [1, -2, 1], axis, mode="nearest")) for axis in (0, 1)], axis=0)
-    smooth = (raw > 0) & (kink < KINK * np.maximum(1, raw / 0.6) ** 2)
+    smooth = (raw > 0) & (kink < MAX_SECOND_DIFFERENCE * np.maximum(1, raw / 0.6) ** 2)
     expected = smooth & (ndimage.correlate(smooth.astype(int), np.ones((3, 3)), mode="mirror") >= 4)
     assert (clean(frame).reliable != expected).mean() < 1e-4 < (~expected).mean()
 

@@ -1,1 +1,1 @@
-"""Geometry of depth images and point clouds: trusted depth, the table plane and object shapes."""
+"""Geometry of depth images and point clouds: depth filtering, the table plane and object shapes."""

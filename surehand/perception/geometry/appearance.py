@@ -1,18 +1,23 @@
-"""What surfaces look like, in terms that shading leaves alone and that need no image model."""
+"""Compares the colours of surfaces, with little sensitivity to shading and without an image model."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from surehand.robot.poses import Array
 
-SAME_COLOR = 0.17  # distance in `color_features` that shading alone does not exceed
-SAMPLES = 48  # colours that stand for a surface
-_SPREAD = np.arange(SAMPLES) * 0.6180339887 % 1  # the golden ratio never falls into step with an image's rows
+SAME_COLOR = 0.17  # the largest distance between two `color_features` that shading alone can cause
+MAX_COLOR_SAMPLES = 48  # a surface's colours are subsampled to this many
+# Positions in [0, 1) at which to sample. Golden-ratio steps avoid aliasing with the rows of an image.
+_SAMPLE_POSITIONS = np.arange(MAX_COLOR_SAMPLES) * 0.6180339887 % 1
 
 
 def color_features(rgb: Array) -> Array:
-    """(..., 4): the colour's direction, which shading leaves alone, and a little of its brightness."""
-    channels = np.ascontiguousarray(rgb.reshape(-1, 3).T, np.float32) + 20  # keeps sensor noise from giving black a hue
+    """Convert RGB (..., 3) to features (..., 4): the unit RGB direction, and log brightness with a small weight.
+
+    Shading changes brightness but not direction.
+    """
+    # The offset of 20 stops sensor noise from giving black pixels a hue.
+    channels = np.ascontiguousarray(rgb.reshape(-1, 3).T, np.float32) + 20
     length = np.sqrt(np.square(channels).sum(axis=0))
     return np.stack([*(channels / length), 0.16 * np.log(length)], axis=-1).reshape(*rgb.shape[:-1], 4)
 
@@ -20,33 +25,39 @@ def color_features(rgb: Array) -> Array:
 def likeness(first: Array, second: Array) -> float:
     """The overlap of two surfaces' colour distributions, from 0 to 1. Each is given as `color_features` (N, 4)."""
     a, b = _sampled(first), _sampled(second)
-    across = _alike(a, b)
+    across = _same_color_pairs(a, b)
     overlaps = (
-        np.minimum(1, across.mean(axis=axis) / _alike(own, own).mean(axis=1)).mean() for axis, own in ((1, a), (0, b))
+        np.minimum(1, across.mean(axis=axis) / _same_color_pairs(own, own).mean(axis=1)).mean()
+        for axis, own in ((1, a), (0, b))
     )
     return float(min(overlaps))
 
 
 def main_color(colors: Array) -> Array:
-    """(4,): the most common of `color_features` (N, 4)."""
+    """The most common colour (4,) among `colors` (N, 4). Both are `color_features`."""
     some = _sampled(colors)
-    alike = _alike(some, some)
+    alike = _same_color_pairs(some, some)
     return some[alike[alike.sum(axis=1).argmax()]].mean(axis=0)
 
 
 def share_of(color: Array, colors: Array) -> float:
-    """The share of `colors` (N, 4) that are this one."""
-    return float(_alike(color[None], colors).mean())
+    """The fraction of `colors` (N, 4) that match `color`."""
+    return float(_same_color_pairs(color[None], colors).mean())
 
 
 def share_among(known: Array, colors: Array) -> float:
-    """The share of `colors` (N, 4) that could be one of the `known` ones (M, 4) under another light."""
+    """The fraction of `colors` (N, 4) that match any `known` colour (M, 4), allowing for a change of lighting."""
     return float((cdist(colors, _sampled(known)).min(axis=1) < 1.5 * SAME_COLOR).mean())
 
 
 def _sampled(colors: Array) -> Array:
-    return colors if len(colors) <= SAMPLES else colors.take((_SPREAD * len(colors)).astype(int), axis=0)
+    return (
+        colors
+        if len(colors) <= MAX_COLOR_SAMPLES
+        else colors.take((_SAMPLE_POSITIONS * len(colors)).astype(int), axis=0)
+    )
 
 
-def _alike(a: Array, b: Array) -> Array:
+def _same_color_pairs(a: Array, b: Array) -> Array:
+    """(len(a), len(b)) mask of the pairs of colours that match."""
     return cdist(a, b, "sqeuclidean") < SAME_COLOR**2

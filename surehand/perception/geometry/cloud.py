@@ -1,4 +1,4 @@
-"""The points seen of one thing, and the shape that they suggest."""
+"""The point cloud of one object, its shape measurements, and tests of how two clouds relate."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,23 +14,25 @@ from surehand.perception.geometry.outline import depth_inside, furthest, hull
 from surehand.robot.poses import Array, lengths
 from surehand.robot.skin import thin
 
-SPACING = 0.004  # metres between kept points
-PLAIN = 0.75  # share of a thing's points that have its main colour, below which it is printed
-ALIKE = 0.3  # `likeness` of two plain surfaces from which they may be one thing's
-CROWN = 0.006  # metres below its highest point that count as an object's top
-STEP = 0.03  # metres by which the tops of two parts of one thing seldom differ
-BULGE = 0.015  # metres of breadth; a thinner cloud may be a lone face
-APPENDAGE = 0.035  # metres; a neck, a knob or a handle is made for fingers to close round, and is narrower
-REACH = 0.05  # metres of gap that may part two pieces of one thing
-TOUCHING = 0.008  # metres within which two clouds touch
+SPACING = 0.004  # metres between the points that `Cloud.union` keeps
+MIN_PLAIN_SHARE = 0.75  # an object is plain if this fraction of its points has its main colour; otherwise it is printed
+ALIKE = 0.3  # two plain surfaces with a higher colour `likeness` may belong to one object
+CROWN = 0.006  # metres; points this close to an object's highest point form its top
+MAX_TOP_DIFFERENCE = 0.03  # metres; the tops of two parts of one object seldom differ more in height
+BULGE = 0.015  # metres; a cloud with less breadth may be a single face rather than a solid
+APPENDAGE = 0.035  # metres; necks, knobs and handles are narrower than this, so that fingers can close round them
+MAX_PIECE_GAP = 0.05  # metres; the widest gap between two pieces of one object
+TOUCHING = 0.008  # metres; two clouds closer than this touch
 
 
 @dataclass(frozen=True, eq=False)
 class Cloud(SharedOnFork):
+    """The coloured points seen of one object, or of a piece of an object. Lengths are in metres."""
+
     points: Array
     """(N, 3) in the base frame."""
     colors: Array = field(default_factory=lambda: np.zeros(4))
-    """(N, 4) as `color_features`; or (4,), for all the points."""
+    """(N, 4) `color_features`. A single colour (4,) is applied to all the points."""
 
     def __post_init__(self) -> None:
         if self.colors.ndim == 1:
@@ -38,29 +40,33 @@ class Cloud(SharedOnFork):
 
     @staticmethod
     def union(clouds: "list[Cloud]") -> "Cloud":
+        """Merge clouds, and thin the result to `SPACING`."""
         rows = thin(np.concatenate([np.hstack([cloud.points, cloud.colors]) for cloud in clouds]), SPACING)
         return Cloud(np.ascontiguousarray(rows[:, :3]), rows[:, 3:].astype(np.float32))
 
     def only(self, kept: Array) -> "Cloud":
-        """With the points that a mask (N,) keeps."""
+        """Return a cloud of the points where the mask `kept` (N,) is true."""
         return Cloud(self.points.compress(kept, axis=0), self.colors.compress(kept, axis=0))
 
     def trimmed(self) -> "Cloud":
-        """Without the slivers of neighbours that a plain box or tin picks up: other colours, outside its outline."""
+        """Remove slivers of neighbouring objects: points of another colour that lie outside the footprint.
+
+        Only a plain, flat-topped object such as a box or a tin is trimmed.
+        """
         own = lengths(self.colors - self.color) < SAME_COLOR
-        if own.all() or own.mean() < PLAIN or not (body := self.only(own)).flat_topped:
+        if own.all() or own.mean() < MIN_PLAIN_SHARE or not (body := self.only(own)).flat_topped:
             return self
         return self.only(own | (depth_inside(body.footprint, self.points[:, :2]) > -SPACING / 2))
 
     @cached_property
     def color(self) -> Array:
-        """The main colour of its upper half: an object's own colour is likelier to show on top than on a side."""
+        """The main colour of the upper half. An object's own colour is more likely to show on top than on a side."""
         return main_color(self.colors.compress(self.points[:, 2] >= (self.top + self.bottom) / 2, axis=0))
 
     @cached_property
     def printed(self) -> bool:
-        """Whether it has several colours, so that it may look different from each side."""
-        return share_of(self.color, self.colors) < PLAIN
+        """Whether the object has several colours, and so may look different from each side."""
+        return share_of(self.color, self.colors) < MIN_PLAIN_SHARE
 
     @cached_property
     def footprint(self) -> Array:
@@ -69,11 +75,12 @@ class Cloud(SharedOnFork):
 
     @cached_property
     def diameter(self) -> float:
+        """The largest distance across the footprint."""
         return furthest(self.footprint, self.footprint)
 
     @cached_property
     def breadth(self) -> float:
-        """The footprint's narrow side."""
+        """The short side of the smallest rectangle round the footprint."""
         return float(min(cv2.minAreaRect(self.footprint.astype(np.float32))[1]))
 
     @cached_property
@@ -93,55 +100,58 @@ class Cloud(SharedOnFork):
         return bounds(self.points)
 
     @cached_property
-    def _place(self) -> list[float]:
+    def _center_xy(self) -> list[float]:
         return self.center[:2].tolist()
 
     @cached_property
-    def _by_x(self) -> Array:
+    def _sorted_by_x(self) -> Array:
         return self.points.take(self.points[:, 0].argsort(), axis=0).astype(float)
 
     @cached_property
     def mirrored(self) -> Array:
-        """The points turned half round the upright axis through the middle of the top: a guess at the far side."""
+        """A guess at the hidden far side: the points rotated 180 degrees about the vertical through the top's
+        centre.
+        """
         x, y = cv2.minAreaRect(hull(above(self.points, self.top - CROWN)).astype(np.float32))[0]
         return np.column_stack([2 * x - self.points[:, 0], 2 * y - self.points[:, 1], self.points[:, 2]])
 
     @cached_property
     def flat_topped(self) -> bool:
-        """Whether its top is level and spans most of its outline."""
+        """Whether the top is level and covers most of the footprint."""
         crown, whole = (
             outline.astype(np.float32) for outline in (hull(above(self.points, self.top - CROWN)), self.footprint)
         )
         return cv2.contourArea(crown) > 0.7 * cv2.contourArea(whole)
 
     def same_color(self, other: "Cloud") -> bool:
-        """Whether colour gives no reason to think them two things."""
+        """Whether the two clouds could be one object by colour: both are printed, or their colours are alike."""
         return (self.printed and other.printed) or likeness(self.colors, other.colors) > ALIKE
 
     def within_reach(self, other: "Cloud") -> bool:
-        """A cheap test that fails only for clouds that are well apart."""
-        return math.dist(self._place, other._place) < (self.diameter + other.diameter) / 2 + REACH
+        """Whether the clouds may be near each other. This cheap pre-filter rejects only clouds that are far apart."""
+        return math.dist(self._center_xy, other._center_xy) < (self.diameter + other.diameter) / 2 + MAX_PIECE_GAP
 
     def share_near(self, other: "Cloud", distance: float) -> float:
-        """The share of this cloud's points that lie within `distance` of the other's."""
+        """The fraction of this cloud's points that lie within `distance` of a point of `other`."""
         (low, high), (other_low, other_high) = self._bounds, other._bounds
         if np.maximum(low - other_high, other_low - high).max() > distance:
             return 0.0
-        return _count_near(self._by_x, other._by_x, distance) / len(self.points)
+        return _count_near(self._sorted_by_x, other._sorted_by_x, distance) / len(self.points)
 
     def nests_with(self, other: "Cloud") -> bool:
-        """Whether the two take up the same place, as the near and far walls of a cup do."""
+        """Whether the two clouds occupy the same space, as the near and far walls of a cup do."""
         lower, higher = sorted((self, other), key=lambda cloud: cloud.top)
         if higher.bottom > lower.top - min(0.012, (lower.top - lower.bottom) / 2):
-            return False  # one is on top of the other
+            return False  # one cloud is stacked on the other
         joint = max(self.diameter, other.diameter, furthest(self.footprint, other.footprint))
-        growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # parts of one rim may overlap less
+        growth = 1.4 if higher.top - lower.top < 0.008 else 1.2  # two arcs of one rim may overlap less
         compact = joint < growth * max(self.diameter, other.diameter) + 0.004
-        comparable = min(self.diameter, other.diameter) > joint / 2  # a long thing's outline takes in its neighbours
+        # The sizes must be comparable, because a long object's footprint can also contain its neighbours.
+        comparable = min(self.diameter, other.diameter) > joint / 2
         return bool(compact and comparable and self._overlaps(other)) and not lower._stands_free_of(higher)
 
     def _overlaps(self, other: "Cloud") -> bool:
-        """Whether the two share their outline from above, or face each other as the walls of a cup do."""
+        """Whether the two footprints overlap, or the clouds face each other as the walls of a cup do."""
         joint = Cloud(np.concatenate([self.points, other.points]))
         if joint.diameter < min(1.5 * joint.breadth, 3.5 * (joint.top - joint.bottom)):
             return True
@@ -149,23 +159,30 @@ class Cloud(SharedOnFork):
         return bool(np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCHING / 2) > 0.5)
 
     def _stands_free_of(self, taller: "Cloud") -> bool:
-        """Whether this is a body of its own, though the outline of the other takes it in, as a shelf's does."""
-        return taller.top - self.top > STEP and self.breadth > BULGE and self.share_near(taller, TOUCHING) == 0
+        """Whether this cloud is a separate object although it lies within the footprint of `taller`, such as a
+        shelf.
+        """
+        return (
+            taller.top - self.top > MAX_TOP_DIFFERENCE
+            and self.breadth > BULGE
+            and self.share_near(taller, TOUCHING) == 0
+        )
 
     def encloses(self, other: "Cloud") -> bool:
-        """Whether the other lies on or in this one, as its far face does."""
+        """Whether `other` lies on the surface of this cloud or inside it, as an object's far face does."""
         inside = depth_inside(self.footprint, other.points[:, :2]) > -0.008
         inside &= (other.points[:, 2] < self.top + 0.004) & (other.points[:, 2] > self.bottom + 0.004)
         return bool(inside.mean() > 0.7) and other.share_near(self, TOUCHING) > 0 and not other._stands_free_of(self)
 
     def stands_over(self, other: "Cloud") -> bool:
-        """Whether the other lies within this one's outline, seen from above, and no higher."""
+        """Whether `other` lies within this cloud's footprint and is no higher than this cloud."""
         inside = depth_inside(self.footprint, other.points[:, :2]) > -0.008
         return other.top < self.top + 0.004 and bool(inside.mean() > 0.9)
 
     def rests_on(self, other: "Cloud") -> bool:
-        """Whether this starts where the other ends, and lies over it."""
-        least = 0.016 if self.same_color(other) else 0.006  # a thinner slab of one colour is the other's own top
+        """Whether this cloud is stacked on `other`: it lies over `other`, and starts at or above the top of `other`."""
+        # The least thickness in metres. A thinner slab of the same colour is just the top of `other`.
+        least = 0.016 if self.same_color(other) else 0.006
         sunk = min(TOUCHING, other.top / 3)
         if not (other.top < self.top - least and self.bottom > other.top - sunk and self.within_reach(other)):
             return False
@@ -175,7 +192,7 @@ class Cloud(SharedOnFork):
         )
 
     def continues(self, other: "Cloud") -> bool:
-        """Whether the two are low and lie end to end in one slender line, as a blade and its handle do."""
+        """Whether the two clouds are low and lie end to end in one narrow line, as a blade and its handle do."""
         if max(self.top, other.top) > 1.3 * APPENDAGE:
             return False
         joint, (short, long) = (
@@ -186,36 +203,39 @@ class Cloud(SharedOnFork):
         return in_line and joint.diameter > max(long + 0.4 * short, 3.5 * joint.breadth)
 
     def burdens(self, other: "Cloud") -> bool:
-        """Whether this is a loose thing on top of the other. A slim part of the other's colour is its neck or knob."""
+        """Whether this cloud is a separate object lying on top of `other`.
+
+        A narrow part with the colour of `other` does not count, because it is a neck or a knob.
+        """
         return self.rests_on(other) and (self.diameter > APPENDAGE or not self.same_color(other))
 
 
 def above(points: Array, height: float) -> Array:
-    """Those of points (N, 3) that are higher."""
+    """The points (N, 3) that are higher than `height`."""
     return points.compress(points[:, 2] > height, axis=0)
 
 
 def top_of(points: Array) -> float:
-    """The height that 99% of points (N, 3) are below."""
+    """The height of the top of `points` (N, 3). The 99th percentile is used, to ignore outliers."""
     return quantile(points[:, 2], 0.99)
 
 
 def quantile(values: Array, share: float) -> float:
-    """`np.quantile` of (N,), without its overhead."""
+    """A faster `np.quantile` for a one-dimensional array."""
     ranked, rank = np.sort(values), share * (len(values) - 1)
     low, high = ranked[math.floor(rank)], ranked[math.ceil(rank)]
     return float(low + (high - low) * (rank % 1))
 
 
 def bounds(points: Array) -> tuple[Array, Array]:
-    """The low and the high corner of the box round points (N, D)."""
+    """The low and high corners of the axis-aligned bounding box of `points` (N, D)."""
     rows = np.ascontiguousarray(points.T)  # numpy reduces long rows far quicker than short ones
     return rows.min(axis=1), rows.max(axis=1)
 
 
 @njit(cache=True)
 def _count_near(points: Array, others: Array, distance: float) -> int:
-    """How many of `points` have one of `others` within `distance`. Both are sorted by x."""
+    """Count the `points` that are within `distance` of any of `others`. Both arrays must be sorted by x."""
     count = start = 0
     for p in range(len(points)):
         while start < len(others) and others[start, 0] < points[p, 0] - distance:

@@ -1,4 +1,7 @@
-"""Geometry is worked out at one angular resolution, so that a finer camera gives the same results in the same time."""
+"""Converts between a camera's resolution and the working resolution, at which geometry is computed.
+
+The working resolution is a fixed angle per pixel, so a finer camera gives the same results in the same time.
+"""
 
 import itertools
 from dataclasses import replace
@@ -8,17 +11,19 @@ import numpy as np
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
-PIXEL = 0.0043  # radians, or 2 mm at half a metre: depth cameras resolve no finer shapes, whatever their pixel count
-SAME_SURFACE = 0.03  # share of its depth by which a pixel may differ from the working pixel whose label it takes
+# Radians, or 2 mm at half a metre. Depth cameras resolve no finer shapes, whatever their pixel count.
+WORKING_PIXEL_ANGLE = 0.0043
+# A pixel takes a working pixel's label only if their depths differ by less than this fraction.
+MAX_RELATIVE_DEPTH_STEP = 0.03
 
 
 def stride_of(frame: Frame) -> int:
-    """How many of the frame's pixels lie along one working pixel."""
-    return max(1, round(frame.K[0, 0] * PIXEL))
+    """The width of one working pixel, in the frame's pixels."""
+    return max(1, round(frame.K[0, 0] * WORKING_PIXEL_ANGLE))
 
 
 def thinned(frame: Frame) -> Frame:
-    """The frame at the working resolution."""
+    """The frame, subsampled to the working resolution."""
     if (stride := stride_of(frame)) == 1:
         return frame
     K = frame.K / np.array([[stride], [stride], [1]])
@@ -26,14 +31,21 @@ def thinned(frame: Frame) -> Frame:
 
 
 def standard_pixels(count: int, frame: Frame) -> int:
-    """How many pixels of `PIXEL` radians cover as much as `count` of this frame's."""
-    return max(min(count, 1), round(count / (frame.K[0, 0] * frame.K[1, 1] * PIXEL**2)))
+    """Convert a `count` of this frame's pixels to the number of `WORKING_PIXEL_ANGLE` pixels with the same area."""
+    return max(min(count, 1), round(count / (frame.K[0, 0] * frame.K[1, 1] * WORKING_PIXEL_ANGLE**2)))
 
 
 def enlarged(labels: Array, depth: Array, stride: int) -> Array:
-    """Working `labels` at the size of `depth` (H, W). Each pixel follows the working neighbour nearest in depth."""
+    """Upsample working-resolution `labels` to the size of `depth` (H, W).
+
+    Each pixel takes the label of the neighbouring working pixel that is closest in depth.
+    """
     rows, columns = (np.arange(size) // stride for size in depth.shape)
-    coarse, found, least = depth[::stride, ::stride], np.zeros(depth.shape, labels.dtype), SAME_SURFACE * depth
+    coarse, found, least = (
+        depth[::stride, ::stride],
+        np.zeros(depth.shape, labels.dtype),
+        MAX_RELATIVE_DEPTH_STEP * depth,
+    )
     for down, across in itertools.product((0, 1), repeat=2):
         near_depth, near_labels = (
             image.take(rows + down, axis=0, mode="clip").take(columns + across, axis=1, mode="clip")

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from surehand.perception.geometry.appearance import likeness
-from surehand.perception.geometry.cloud import APPENDAGE, REACH, TOUCHING
+from surehand.perception.geometry.cloud import APPENDAGE, MAX_PIECE_GAP, TOUCHING
 from surehand.perception.geometry.outline import depth_inside
 from surehand.perception.segmentation.flush_colours import UNPRINTED, are_two, stands_on
 from surehand.perception.segmentation.parts import LEVEL, SEAMLESS, UPRIGHT, Part
@@ -105,7 +105,7 @@ def _is_shaft(part: Part, whole: Part) -> bool:
     if part.border(whole) > TOUCHING and part.valley(whole) > 4 * SEAMLESS:
         return False
     if a.continues(b):
-        return a.share_near(b, REACH) > 0  # the thinnest stretch gives no trusted readings
+        return a.share_near(b, MAX_PIECE_GAP) > 0  # the thinnest stretch gives no trusted readings
     joint = (part | whole).cloud
     end_on = joint.diameter > max(a.diameter, b.diameter) + 0.4 * min(a.diameter, b.diameter)
     return end_on and part.border(whole) > 0 and part.valley(whole) < 2 * SEAMLESS and joint.top < APPENDAGE
