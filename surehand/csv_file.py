@@ -1,184 +1,181 @@
-"""Named columns of a CSV file, as spreadsheets save it and as people type it."""
+"""Reads named columns from a CSV file, as spreadsheets save it and as people type it.
+
+Rows are parsed one at a time into typed arrays, so a row costs about 13 bytes of memory beyond the file's text.
+"""
 
 import csv
 import difflib
-import math
 import re
-from collections.abc import Iterator, Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
+from surehand.csv_cells import CellError, FlagColumn, NumberColumn, flag, readings
 from surehand.errors import InputError
 from surehand.files import decode, read_bytes
 
-SEPARATORS = ",;\t| "
-HEADER_WITHIN = 200  # lines; a title or a block of settings above the header is shorter
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx and .ods, and .xls, begin
-# Spreadsheets write TRUE and FALSE in the language of their menus.
-_YES = "true t yes y pass passed success ok wahr vrai verdadero vero verdadeiro waar ja oui"
-_NO = "false f no n fail failed failure falsch faux falso onwaar nein nee non"
-_FLAGS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+SEPARATORS = "\t;|, "  # in order of preference: commas and spaces also occur inside column names
+MAX_HEADER_LINE = 200  # a title or a block of settings above the header is shorter than this
+MAX_NAME_LINES = 10  # lines that the header itself may take
+MAX_LINE_LENGTH = 2_000_000  # characters
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 _UNIT = re.compile(r"[-%]?|\[.*\]|\(.*\)|m|mm|s|deg|rad")
-# Files joined end to end keep their byte-order marks. Pasted text brings special spaces and minus signs, and East
-# Asian keyboards type the full-width forms of ASCII.
-_PLAIN = str.maketrans("\u00a0\u2009\u202f\u2212", "   -", "\ufeff\u200b\x1a") | {
+# Concatenated files keep their byte-order marks, pasted text has special spaces and minus signs, and East Asian
+# keyboards type the full-width forms of ASCII.
+_TO_ASCII = str.maketrans("\u00a0\u2009\u202f\u2212", "   -", "\ufeff\u200b\x1a") | {
     code + 0xFEE0: code for code in range(0x21, 0x7F) if chr(code) not in SEPARATORS + '"'
 }
-_NUMBERS = {
-    mark: re.compile(
-        rf"([+-]?(?:[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+|\d+|(?=[{mark}]\d)))"
-        rf"(?:[{mark}](\d*))?(?:[eE]([+-]?\d{{1,4}}))? ?(%?)",
-        re.ASCII,
-    )
-    for mark, group in (".,", ",.")
-}
-"""For each decimal mark: the whole part, perhaps in groups of three; the fraction; the exponent; a percent sign."""
 
 
 @dataclass(frozen=True)
 class Columns:
-    path: Path
-    separator: str
-    lines: list[int]
-    """The line of the file on which each row starts, from 1."""
-    cells: dict[str, list[str]]
+    values: dict[str, NDArray[Any]]
+    """Each column's values: float64 for numbers, bool for flags."""
+    lines: Sequence[int]
+    """The line on which each row starts, counted from 1."""
     notes: list[str]
-    """For the user: lines below the header that are not rows, and how cells were understood."""
-
-    def numbers(self, name: str) -> list[float]:
-        """Finite numbers, with either decimal mark. 85% is 0.85."""
-        cells = self.cells[name]
-        readings = [_readings(cell) for cell in cells]
-        if {} in readings:
-            raise self.error(readings.index({}), name, "is not a finite number", "Write a number such as 0.85")
-        # 1,234 has two readings. The column's other cells decide, or else the convention that goes with the separator.
-        marks = {mark for reading in readings if len(reading) == 1 for mark in reading}
-        usual = "," if self.separator == ";" else "."
-        values = []
-        for row, reading in enumerate(readings):
-            if len(set(reading.values())) == 1:
-                values.append(next(iter(reading.values())))
-            elif len(marks) == 1 or (not marks and usual in cells[row]):
-                values.append(reading[next(iter(marks), usual)])
-            else:
-                either = " or ".join(f"{value:g}" for value in sorted(reading.values()))
-                fix = "Save the column with one kind of decimal mark, four decimals and no thousands separator"
-                raise self.error(row, name, f"could be {either}", fix)
-        self._check_percentages(name, values)
-        return values
-
-    def flags(self, name: str) -> list[bool]:
-        """1 or 0, TRUE or FALSE, yes or no, and the like."""
-        meanings = {cell: _flag(cell) for cell in set(self.cells[name])}
-        values = [meanings[cell] for cell in self.cells[name]]
-        if None in values:
-            raise self.error(values.index(None), name, "is neither yes nor no", "Write 1 or 0, or TRUE or FALSE")
-        return [bool(value) for value in values]
-
-    def error(self, row: int, name: str, problem: str, fix: str) -> InputError:
-        cell = self.cells[name][row]
-        cause = f"{name} {cell[:40]!r} {problem}" if cell else f"{name} is empty"
-        return InputError(f"{self.path}, line {self.lines[row]}: {cause}. {fix}, or delete the row.")
-
-    def _check_percentages(self, name: str, values: list[float]) -> None:
-        signed = [cell.endswith("%") for cell in self.cells[name]]
-        if not any(signed):
-            return
-        for row, value in enumerate(values):
-            if not signed[row] and abs(value) > 1:
-                raise self.error(row, name, "has no % sign, and other rows have one", "Add the sign")
-        self.notes.append(f"Percentages in {name} are read as fractions: 85% is 0.85.")
+    """Remarks for the user: which lines were skipped, and how cells were interpreted."""
 
 
-def read_columns(path: Path, names: Sequence[str]) -> Columns:
-    """The columns with these lower-case names. Other columns and empty rows are ignored."""
-    lines = _lines(path)
-    top, separator = _find_header(path, lines, names)
-    (_, _, header), *records = _records(path, lines, top, separator)
-    titles = [_title(cell) for cell in header]
-    for name in names:
-        if titles.count(name) > 1:
-            raise InputError(f"{path}, line {top + 1}: more than one column is named {name}. Rename all but one.")
-    places = {name: titles.index(name) for name in names}
-    width = max(place for place, cell in enumerate(header) if cell) + 1
-    found = Columns(path, separator, [], {name: [] for name in names}, [])
-    odd: dict[str, list[int]] = {}
-    for line, span, row in records:
-        row += [""] * (len(header) - len(row))
-        wanted = {name: row[place] for name, place in places.items()}
-        if not any(row):
-            continue
-        if all(_title(cell) == name for name, cell in wanted.items()):
-            odd.setdefault("Skipped as a repeat of the header", []).append(line)
-        elif line == records[0][0] and any(wanted.values()) and all(map(_UNIT.fullmatch, wanted.values())):
-            odd.setdefault("Skipped as a row of units", []).append(line)
-        elif _is_comment(row[0]) and not all(_readings(cell) or _flag(cell) is not None for cell in wanted.values()):
-            odd.setdefault("Skipped as a comment", []).append(line)
-        elif any(row[len(header) :]) or (separator == "," and any(cell.isdigit() for cell in row[width:])):
+class Table:
+    """A CSV file whose header holds all of `names`, which are in lower case."""
+
+    def __init__(self, path: Path, names: Sequence[str]) -> None:
+        self.path, raw = path, read_bytes(path)
+        if raw.startswith(_WORKBOOK_SIGNATURES):
+            raise InputError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV.")
+        self._text = decode(raw)
+        if (null := self._text.find("\0")) >= 0:
+            raise self._error_at(null, "this is not text in a known encoding. Save it as CSV in UTF-8.")
+        self._head = list(islice(self._lines(), MAX_HEADER_LINE + MAX_NAME_LINES))
+        self._top, self._separator, self.header = _find_header(path, self._head, names)
+        self.titles = [_title(cell) for cell in self.header]
+
+    def read(self, numbers: Sequence[str], flags: Sequence[str] = ()) -> Columns:
+        """Read columns of numbers, and columns of yes or no. Other columns and empty rows are ignored."""
+        for name in (*numbers, *flags):
+            if self.titles.count(name) > 1:
+                raise self._error(self._top + 1, f"more than one column is named {name}. Rename all but one.")
+        columns = [NumberColumn(name, "," if self._separator == ";" else ".") for name in numbers]
+        every: list[NumberColumn | FlagColumn] = [*columns, *map(FlagColumn, flags)]
+        places = {self.titles.index(column.name): column for column in every}
+        noted: dict[str, array[int]] = defaultdict(lambda: array("I"))
+        for line, text in enumerate(self._head[: self._top], 1):
+            if re.search(r"\w", text) and not text.startswith("sep="):
+                noted["Skipped above the header"].append(line)
+        lines = array("I")
+        try:
+            for line, row in self._data_rows(list(places), noted):
+                lines.append(line)
+                for place, column in places.items():
+                    column.add(row[place].strip(), line)
+            values = {column.name: column.finish() for column in every}
+        except CellError as error:
+            raise InputError(f"{self.path}, {error}") from None
+        if not lines:
             raise InputError(
-                f"{path}, line {line}: the row has more cells than the header has names. Name every column, and put "
-                f'quotes around a cell that holds {separator!r}, such as "0{separator}85".'
+                f"{self.path} has no rows below its header on line {self._top + 1}. Add rows, or give another file."
             )
-        else:
-            if span > 1:  # a pair of stray quotes looks the same, and swallows the rows between them
-                odd.setdefault("Read as one row, since a quoted cell runs over several lines", []).append(line)
-            found.lines.append(line)
-            for name, cell in wanted.items():
-                found.cells[name].append(cell)
-    if not found.lines:
-        raise InputError(f"{path} has no rows below its header on line {top + 1}. Add rows, or give another file.")
-    above = [number for number, line in enumerate(lines[:top], 1) if re.search(r"\w", line) and line[:4] != "sep="]
-    for what, numbers in ({"Skipped above the header": above} | odd).items():
-        if numbers:
-            found.notes.append(f"{what}: line{'s' * (len(numbers) > 1)} {some(numbers)}.")
-    return found
+        notes = [f"{what}: line{'s' * (len(found) > 1)} {some(found)}." for what, found in noted.items()]
+        percentages = [column.name for column in columns if column.has_percentages]
+        notes += [f"Percentages in {name} are read as fractions: 85% is 0.85." for name in percentages]
+        return Columns(values, lines, notes)
+
+    def _data_rows(self, places: list[int], noted: dict[str, "array[int]"]) -> Iterator[tuple[int, list[str]]]:
+        """Yield the first line and the cells of each row of data. Add the lines that deserve a remark to `noted`."""
+        reader = _reader(islice(self._lines(), self._top, None), self._separator, strict=True)
+        size, end = len(self.header), self._top
+        # In a comma-separated file, digits under a trailing unnamed column are the rest of a number such as 0,85.
+        named = max(place for place, cell in enumerate(self.header) if cell) + 1 if self._separator == "," else size
+        try:
+            next(reader)
+            end = header_end = self._top + reader.line_num
+            for row in reader:
+                line, end = end + 1, self._top + reader.line_num
+                row += [""] * (size - len(row))
+                if "#" in row[0] or not row[places[0]][:1].isdigit():  # most rows start with a number, and pass
+                    if not any(map(str.strip, row)):
+                        continue
+                    if reason := self._reason_to_skip(row, places, is_first=line == header_end + 1):
+                        noted[reason].append(line)
+                        continue
+                if len(row) > named and (
+                    any(map(str.strip, row[size:])) or any(cell.strip().isdigit() for cell in row[named:])
+                ):
+                    raise self._error(
+                        line,
+                        "the row has more cells than the header has names. Name every column, and put quotes around "
+                        f'a cell that holds {self._separator!r}, such as "0{self._separator}85".',
+                    )
+                if end > line:  # a pair of stray quotes looks the same, and swallows the rows between them
+                    noted["Read as one row, since a quoted cell runs over several lines"].append(line)
+                yield line, row
+        except csv.Error as error:
+            if "field limit" in str(error):
+                fix = f"a cell is over {csv.field_size_limit()} characters long. Shorten it, or close its quote."
+            else:
+                fix = 'a cell opens with a quote (") and does not end with one. Close the quote, or remove it.'
+            raise self._error(end + 1, fix) from None
+
+    def _reason_to_skip(self, row: list[str], places: list[int], is_first: bool) -> str | None:
+        cells = [row[place].strip() for place in places]
+        if all(_title(cell) == self.titles[place] for cell, place in zip(cells, places, strict=True)):
+            return "Skipped as a repeat of the header"
+        if is_first and any(cells) and all(map(_UNIT.fullmatch, cells)):
+            return "Skipped as a row of units"
+        if _is_comment(row[0].strip()) and not all(readings(cell) or flag(cell) is not None for cell in cells):
+            return "Skipped as a comment"
+        return None
+
+    def _lines(self) -> Iterator[str]:
+        """Yield the lines, with special characters replaced and code fences blanked, splitting a block at a time."""
+        text, start = self._text, 0
+        while start < len(text):
+            end = len(text)
+            if end - start > MAX_LINE_LENGTH and (end := text.rfind("\n", start, start + MAX_LINE_LENGTH + 1)) < 0:
+                raise self._error_at(start, f"a line may hold {MAX_LINE_LENGTH:,} characters. Remove unused columns.")
+            yield from re.sub(r"(?m)^```\w* *$", "", text[start:end].translate(_TO_ASCII)).split("\n")
+            start = end + 1
+
+    def _error(self, line: int, message: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {message}")
+
+    def _error_at(self, offset: int, message: str) -> InputError:
+        return self._error(self._text.count("\n", 0, offset) + 1, message)
 
 
 def some(items: Sequence[object], most: int = 3) -> str:
-    """The first few of a list that may be long."""
+    """List the first few items, and count the rest."""
     return ", ".join(map(str, items[:most])) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
-def _lines(path: Path) -> list[str]:
-    raw = read_bytes(path)
-    if raw.startswith(_WORKBOOKS):
-        raise InputError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV.")
-    text = decode(raw)
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, line {line}: this is not text in a known encoding. Save it as CSV in UTF-8.")
-    return re.sub(r"(?m)^```\w* *$", "", text.translate(_PLAIN)).split("\n")
-
-
-def _find_header(path: Path, lines: list[str], names: Sequence[str]) -> tuple[int, str]:
-    """The index of the first line that holds every name, and the separator under which it does."""
-    declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE)
-    separators = (declared[1] if declared else "") + SEPARATORS
-    nearest: tuple[tuple[int, int], int, list[str]] | None = None
-    spaced = None
-    for index, line in enumerate(lines[:HEADER_WITHIN]):
-        if not line.strip() or (declared and index == 0):
-            continue
-        for separator in separators:
-            try:
-                cells = next(_reader(lines[index : index + HEADER_WITHIN], separator, strict=False))
-            except csv.Error:
-                continue
-            held = len(set(names) & {_title(cell) for cell in cells})
-            if held == len(names) and separator != " ":
-                return index, separator
-            if held == len(names):  # perhaps only a title such as "score and success by pick"
-                spaced = index, separator
-            rank = (held, len(cells) > 1)
-            if separator != " " and (nearest is None or rank > nearest[0]):
-                nearest = rank, index, [cell.strip() for cell in cells]
-    if spaced:
-        return spaced
+def _find_header(path: Path, lines: list[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
+    """Return the index, the separator and the cells of the line that holds every name."""
+    declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE) if lines else None
+    candidates = []
+    for index, line in enumerate(lines[:MAX_HEADER_LINE]):
+        if line.strip() and not (declared and index == 0):
+            record = lines[index : index + MAX_NAME_LINES] if line.count('"') % 2 else [line]  # a name may wrap
+            with suppress(csv.Error):  # the line has no separator
+                separator = declared[1] if declared else _separator("\n".join(record), names)
+                cells = [cell.strip() for cell in next(_reader(record, separator, strict=False))]
+                candidates.append((len(set(names) & set(map(_title, cells))), index, separator, cells))
+                if candidates[-1][0] == len(names) and separator != " ":
+                    break
     needed = f"a header with the columns {', '.join(names)}"
-    if nearest is None:
+    if not candidates:
         raise InputError(f"{path} holds no table. It needs {needed}, and rows below it.")
-    _, index, cells = nearest
+    # A match with spaces may be only a title such as "score and success by pick", so any later match is better.
+    if complete := [candidate for candidate in candidates if candidate[0] == len(names)]:
+        return complete[-1][1:]
+    _, index, _, cells = max(candidates, key=lambda each: (each[2] != " ", each[0], len(each[3]) > 1))
     titles = [_title(cell) for cell in cells]
     missing = [name for name in names if name not in titles]
     close = difflib.get_close_matches(missing[0], [title for title in titles if title not in names], n=1)
@@ -189,50 +186,28 @@ def _find_header(path: Path, lines: list[str], names: Sequence[str]) -> tuple[in
     )
 
 
-def _records(path: Path, lines: list[str], top: int, separator: str) -> Iterator[tuple[int, int, list[str]]]:
-    """From the header on: each record's first line, how many lines it takes, and its cells."""
-    reader, done = _reader(lines[top:], separator, strict=True), 0
-    try:
-        for row in reader:
-            yield top + done + 1, reader.line_num - done, [cell.strip() for cell in row]
-            done = reader.line_num
-    except csv.Error:
-        raise InputError(
-            f'{path}, line {top + done + 1}: a cell opens with a quote (") and does not end with one. '
-            "Close the quote, or remove it."
-        ) from None
+def _separator(line: str, names: Sequence[str]) -> str:
+    """Sniff the separator from the punctuation beside the wanted names, since other names may hold any character."""
+    words = "|".join({name.partition("_")[0] for name in names})
+    beside = re.findall(rf"\W{{0,9}}(?:{words})\W{{0,9}}", line.casefold())
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    return sniffer.sniff(re.sub("[\"'\n]", "", "".join(beside) or line[:1000]), SEPARATORS).delimiter
 
 
-def _reader(lines: list[str], separator: str, strict: bool) -> Any:
-    padding = re.compile(rf'(?<=") +(?={re.escape(separator)})' if separator != " " else "^ +")
-    tidy = (padding.sub("", line.rstrip(" ")) + "\n" for line in lines)
+def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
+    """Return a `csv.reader` that tolerates spaces around quoted cells."""
+    padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|$)' if separator != " " else "^ +")
+    tidy = ((padding.sub("", line) if " " in line else line) + "\n" for line in lines)
     return csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _title(cell: str) -> str:
-    """A column's name without its unit, letter case and decoration: `# Score (%)` is `score`."""
+    """Return a column's name without its unit, letter case and decoration: `# Score (%)` becomes `score`."""
     bare = re.sub(r"[(\[][^()\[\]]*[)\]]", "", cell).casefold()
     return re.sub(r"[\W_]+", "_", bare).strip("_")
 
 
 def _is_comment(cell: str) -> bool:
-    """`#N/A`, `#DIV/0!` and their like are a spreadsheet's failed formulas, and `#12` numbers a row."""
+    """Tell a `#` comment from a spreadsheet's failed formula (`#N/A`, `#DIV/0!`) and from a row number (`#12`)."""
     return cell.startswith("#") and not re.fullmatch(r"#(\d+|#+|[A-Z/0\u00a1\u00bf]+[!?]?)", cell)
-
-
-def _readings(cell: str) -> dict[str, float]:
-    """The cell's value under each decimal mark that gives it one."""
-    readings = {}
-    for mark, pattern in _NUMBERS.items():
-        if found := pattern.fullmatch(cell.removeprefix("'")):
-            whole, fraction, exponent, percent = found.groups("0")
-            # Shifting the exponent, unlike dividing by 100, gives the very float that 0.853 gives for 85.3%.
-            value = float(f"{re.sub(r'[^0-9+-]', '', whole)}.{fraction}e{int(exponent) - 2 * bool(percent)}")
-            if math.isfinite(value):
-                readings[mark] = value
-    return readings
-
-
-def _flag(cell: str) -> bool | None:
-    values = set(_readings(cell).values())
-    return True if 1 in values else False if 0 in values else _FLAGS.get(cell.casefold())

@@ -1,4 +1,6 @@
 import re
+import tracemalloc
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +15,8 @@ def read(tmp_path):
     def read(content):
         path = tmp_path / "log.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_log(path)
+        log = read_log(path)
+        return SimpleNamespace(scores=log.scores.tolist(), successes=log.successes.tolist(), notes=log.notes)
 
     return read
 
@@ -34,6 +37,9 @@ def read(tmp_path):
         'score,success\n"0,853",yes\n"0,5",No\n1,Y\n',
         ' "success" , "score" \n "TRUE" , "8.53E-01" \nfalse, .5\n1.0,+1.\n',
         ",score,success\n0,0.853,True\n1,0.5,False\n2,1.0,True\n",
+        "a;b,score,c|d,success\n,0.853,,1\n,0.5,,0\n,1,,1\n",
+        "Weight, g;Score (0,1);Success\n1,5;0,853;1\n2;0,5;0\n3;1;1\n",
+        '"two\nlines";score;success\n;0.853;1\n;0.5;0\n;1;1\n',
         "# score,success\n0.853,1\n0.5,0\n1,1\n",
         'id,score [0-1],Success?,"free\ntext"\n#1,0.853,1,"a, b"\n#2,0.5,0,5" can\n#3,1,1\n',
     ],
@@ -97,6 +103,8 @@ def test_the_column_settles_what_a_mark_means(read, separator, cells, values):
         ('score,success\n"1,234",1\n999,1\n', "line 2: score '1,234' could be 1.234 or 1234"),
         ("score;success\n1.234;1\n999;1\n", "line 2: score '1.234' could be 1.234 or 1234"),
         ("score,success\n85%,1\n90,1\n", "line 3: score '90' has no % sign"),
+        pytest.param(CLEAN + "1,1" + "," * 2_000_000, "line 5: a line may hold 2,000,000 characters", id="long line"),
+        pytest.param(CLEAN + "1" * 200_000, "line 5: a cell is over 131072 characters long", id="long cell"),
         (b"PK\x03\x04\x00", "Save the sheet as CSV"),
         (CLEAN.encode("utf-16-le"), "Save it as CSV in UTF-8"),
     ],
@@ -104,3 +112,19 @@ def test_the_column_settles_what_a_mark_means(read, separator, cells, values):
 def test_bad_input_names_the_line_the_cause_and_the_fix(read, content, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(content)
+
+
+def test_a_long_log_is_read_whole_in_a_small_multiple_of_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("surehand.csv_file.MAX_LINE_LENGTH", 1000)  # also the size of a block
+    monkeypatch.setattr("surehand.csv_file.read_bytes", lambda path: path.read_bytes())  # it reserves the whole limit
+    path = tmp_path / "log.csv"
+    path.write_text("score,success\n" + "".join(f"0.{row:05d},{row % 2}\n" for row in range(50_000)))
+    tracemalloc.start()
+    try:
+        log = read_log(path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert log.scores.tolist() == [row / 100_000 for row in range(50_000)]
+    assert log.successes.sum() == 25_000
+    assert peak < 5 * path.stat().st_size

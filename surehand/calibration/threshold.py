@@ -79,11 +79,13 @@ def tally(scores: ArrayLike, successes: ArrayLike) -> tuple[NDArray, NDArray, ND
         raise InputError(f"Give one success for each score, as two flat lists; got {score.shape} and {success.shape}.")
     if not np.isfinite(score).all():
         raise InputError(f"Scores must be finite numbers; number {np.argmin(np.isfinite(score)) + 1} is not.")
-    if not np.isin(success, (0, 1)).all():
+    if success.dtype != bool and not np.isin(success, (0, 1)).all():
         raise InputError("Each success must be True or False, or 1 or 0.")
-    levels, level_of, counts = np.unique(score, return_inverse=True, return_counts=True)
-    failed = np.bincount(level_of[success == 0], minlength=len(levels))
-    return levels[::-1], counts[::-1].cumsum(), failed[::-1].cumsum()
+    # `np.unique` with `return_inverse` would need five times the memory of the scores.
+    levels, counts = np.unique(score, return_counts=True)
+    failed = score[success == 0]
+    failed.sort()
+    return levels[::-1], counts[::-1].cumsum(), len(failed) - np.searchsorted(failed, levels)[::-1]
 
 
 def _last_pass(sizes: NDArray, failures: NDArray, risk: float, confidence: float) -> int | None:

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from surehand.controller.results import trace_file
 from surehand.controller.results.trace_file import TRACE, Trace
-from surehand.csv_file import read_columns, some
+from surehand.csv_file import Table, some
 from surehand.errors import InputError
 
 LEFT_OUT = {
@@ -31,8 +34,8 @@ class Runs:
 
 @dataclass(frozen=True)
 class Log:
-    scores: list[float]
-    successes: list[bool]
+    scores: NDArray[np.float64]
+    successes: NDArray[np.bool_]
     notes: list[str] = field(default_factory=list)
     """For the user: whatever was left out or had to be interpreted."""
     runs: Runs | None = None
@@ -44,8 +47,8 @@ def read_log(path: Path) -> Log:
         return _read_runs(path)
     if path.name == TRACE:
         raise InputError(f"{path} is a single run. Give the folder that holds all the runs.")
-    columns = read_columns(path, ("score", "success"))
-    return Log(columns.numbers("score"), columns.flags("success"), columns.notes)
+    columns = Table(path, ("score", "success")).read(numbers=["score"], flags=["success"])
+    return Log(columns.values["score"], columns.values["success"], columns.notes)
 
 
 def _read_runs(folder: Path) -> Log:
@@ -86,7 +89,7 @@ def _read_runs(folder: Path) -> Log:
     if len(gates) > 1:
         notes.append(f"The runs used different gates ({some(sorted(gates))}). A bound covers only that mixture.")
     counts = {reason: len(names) for reason, names in left_out.items()}
-    return Log(scores, successes, notes, Runs(len(paths), counts, sorted(gates)))
+    return Log(np.array(scores, float), np.array(successes, bool), notes, Runs(len(paths), counts, sorted(gates)))
 
 
 def _traces(folder: Path) -> Iterator[Path]:

@@ -112,11 +112,11 @@ def test_a_label_can_be_changed_and_survives_saving_again(done, tmp_path):
     path = done.save(tmp_path / "a" / "b")
     assert trace_file.load(path).success is None
     done.label(np.True_, path.parent)
-    assert read_log(tmp_path).successes == [True]
+    assert read_log(tmp_path).successes.tolist() == [True]
     done.label(False, str(path.parent), note="the wrong can")
     done.save(path.parent)
     log = read_log(tmp_path)
-    assert (log.scores, log.successes) == ([done.p_final], [False])
+    assert (log.scores.tolist(), log.successes.tolist()) == ([done.p_final], [False])
     assert "the wrong can" in path.read_text()
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from surehand.csv_file import Columns, read_columns
+from surehand.csv_file import Columns, Table
 from surehand.errors import InputError, pick
 from surehand.files import write_atomically
 from surehand.robot.formats.document import VERSION, VERSION_KEY, check_version
@@ -21,9 +21,10 @@ def read_poses(path: Path, millimetres: str | None = None) -> tuple[dict[str, tu
     `millimetres` says whose positions are in that unit: "gripper", "board" or "both".
     """
     scaled = millimetres and pick("--millimetres value", millimetres, (*PARTS, "both"))
-    _check_version(path)
-    columns = read_columns(path, COLUMNS)
-    grippers, boards = (_poses(columns, part, 0.001 if scaled in (part, "both") else 1.0) for part in PARTS)
+    table = Table(path, COLUMNS)
+    _check_version(table)
+    columns = table.read(COLUMNS)
+    grippers, boards = (_poses(path, columns, part, 0.001 if scaled in (part, "both") else 1.0) for part in PARTS)
     views, seen, notes = {}, dict[bytes, int](), list(columns.notes)
     for line, gripper, board in zip(columns.lines, grippers, boards, strict=True):
         if (earlier := seen.setdefault(gripper.tobytes() + board.tobytes(), line)) == line:
@@ -39,20 +40,20 @@ def write_poses(path: Path, views: Iterable[tuple[Array, Array]]) -> None:
     write_atomically(path, "".join(",".join(row) + "\n" for row in [[*COLUMNS, VERSION_KEY], *rows]))
 
 
-def _check_version(path: Path) -> None:
+def _check_version(table: Table) -> None:
     try:
-        stated = max(read_columns(path, [VERSION_KEY]).numbers(VERSION_KEY))
-    except InputError:  # other programs' files have none
+        stated = table.read([VERSION_KEY]).values[VERSION_KEY].max() if VERSION_KEY in table.titles else VERSION
+    except InputError:  # rows that the user added may leave the column empty
         return
-    check_version(path, stated)
+    check_version(table.path, stated)
 
 
-def _poses(columns: Columns, part: str, metres: float) -> list[Array]:
-    rows = np.transpose([columns.numbers(f"{part}_{key}") for key in KEYS])
+def _poses(path: Path, columns: Columns, part: str, metres: float) -> list[Array]:
+    rows = np.transpose([columns.values[f"{part}_{key}"] for key in KEYS])
     for line, row in zip(columns.lines, rows, strict=True):
         if abs((length := np.linalg.norm(row[3:])) - 1) > UNIT_TOLERANCE:
             raise InputError(
-                f"{columns.path}, line {line}: {part}_qx to {part}_qw have the length {length:.3g}, so they are no "
+                f"{path}, line {line}: {part}_qx to {part}_qw have the length {length:.3g}, so they are no "
                 "unit quaternion. Convert angles to a quaternion, correct the row, or delete it."
             )
     return [pose(row[:3] * metres, row[3:]) for row in rows]
