@@ -30,7 +30,7 @@ from surehand.perception.belief.voxels import (
 from surehand.perception.geometry.depth import MAX_SECOND_DIFFERENCE, clean, empty_until, nearest_pixels
 from surehand.perception.geometry.outline import depth_inside, furthest, hull
 from surehand.perception.segmentation.facets import cut_facets
-from surehand.perception.segmentation.pixel_graph import LINK_PIXELS, components, links, nearest_seeds, ranks
+from surehand.perception.segmentation.pixel_graph import MAX_LINK_LENGTH, components, links, nearest_seeds, ranks
 from surehand.perception.view import glance, observe
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import from_rotation, from_rotations, grasp_rotation, look_at, shifted, transform
@@ -202,7 +202,7 @@ def test_links_components_and_nearest_seeds_agree_with_scipy(seed):
     points = np.column_stack([places, rng.uniform(0, 9, len(places))]).astype(np.float32)
     first, second, step = links(foreground, points, np.ones(len(places)))
     apart = cdist(points, points) * np.triu(cdist(places, places) == 1)
-    apart[apart >= LINK_PIXELS] = 0
+    apart[apart >= MAX_LINK_LENGTH] = 0
     assert np.array_equal([first, second], np.nonzero(apart))
     assert step == pytest.approx(apart[first, second], rel=1e-5)
 

@@ -1,4 +1,8 @@
-"""Cuts the pixels above the table into small smooth facets of one colour or of print, and measures their borders."""
+"""Cuts the foreground into facets, and measures the borders between them.
+
+A facet is a small smooth patch of surface that is either of one colour or printed. Smooth regions are the seeds, and
+every other pixel joins the seed that is cheapest to reach. In the array shapes of this package, F counts the facets.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,54 +15,58 @@ from numba import njit
 from surehand.perception.geometry.appearance import SAME_COLOR, color_features
 from surehand.perception.geometry.depth import Surface, pixels_of
 from surehand.perception.segmentation.pixel_graph import (
-    LINK_PIXELS,
+    MAX_LINK_LENGTH,
     components,
+    direction_offsets,
     links,
     nearest_seeds,
     numbered,
     ranks,
-    star,
 )
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array, lengths, unit
 
-BLUR = 0.0022  # metres (one sigma) over which slopes are averaged, at the least
-JITTER = 0.1  # radians by which normals two blurs apart may differ from noise; a noisier frame is blurred more
-SPAN = 1.8  # blurs to each side of a pixel at which the bend of the surface is measured
-ROUNDEST = 0.05  # metres; the bend of a surface with this radius is no crease
-CREASE = 0.16  # radians of bend beyond that, at which a facet ends
-SIDE = 0.02  # metres across a facet, at the most
-MOST_FACETS = 600  # pairs of facets are compared, so in a fuller frame they are larger
-SEED_AREA = 2.5e-5  # square metres; a smaller smooth spot is noise, and its pixels join a neighbour
-SEED_REACH = 0.01  # metres from a smooth spot within which a ridge is only its edge
-VALLEY_COST = 20.0  # pixels of detour that a facet makes for each radian of concave crease, to claim a pixel
-COLOR_STEP = 0.09  # in `color_features`, between neighbouring pixels of one plain patch
-PATCH_AREA = 1e-4  # square metres; a smaller patch of one colour is print
+MIN_NORMAL_BLUR = 0.0022  # metres (one sigma) over which slopes are averaged to get normals
+MAX_NORMAL_NOISE = 0.1  # radians between normals that are two sigmas apart; a noisier frame is blurred more
+BEND_SPAN = 1.8  # the bend of the surface is measured this many sigmas to each side of a pixel
+MIN_SMOOTH_RADIUS = 0.05  # metres; the curvature of a surface with this radius does not count as a crease
+MIN_CREASE_BEND = 0.16  # radians of bend, beyond that curvature, at which a facet ends
+MAX_FACET_SIDE = 0.02  # metres
+MAX_FACETS = 600  # all pairs of facets are compared, so a crowded frame gets larger facets to stay near this count
+MIN_SEED_AREA = 2.5e-5  # square metres; a smaller smooth region is noise, and its pixels join a neighbour
+SEED_EDGE_DISTANCE = 0.01  # metres; a convex crease this close to a seed is that seed's edge, and not a new seed
+# The cost of growing a facet across a concave crease, in pixels of distance per squared radian of bend.
+CONCAVE_CREASE_COST = 20.0
+MAX_COLOR_STEP = 0.09  # distance in `color_features` between neighbouring pixels of one plain patch
+MIN_PLAIN_PATCH_AREA = 1e-4  # square metres; a smaller patch of one colour is print
 
 
 @dataclass(frozen=True, eq=False)
 class Facets:
+    """The F facets of one frame."""
+
     of_pixel: Array
-    """For each foreground pixel, in row order, its facet; -1 where it touches none."""
+    """The facet of each foreground pixel, in row order; -1 for a pixel that is connected to no facet."""
     centers: Array
     """(F, 3) in the base frame."""
     normals: Array
     """(F, 3), pointing out of the surface."""
     areas: Array
-    """(F,) square metres that each covers, as it faces the camera."""
+    """(F,) areas in square metres, projected towards the camera."""
     colors: Array
-    """(F, 4) the mean of their `color_features`."""
+    """(F, 4) mean `color_features`."""
     plain: Array
-    """(F,) whether each is all of one colour."""
+    """(F,) whether each facet is of a single colour."""
     borders: Array
-    """(F, F) metres along which two touch."""
+    """(F, F) the length in metres of the border between each pair."""
     valleys: Array
-    """(F, F) the concave bend, in radians, summed along each border."""
+    """(F, F) the concave bend integrated along each border, in radians times metres."""
     ridges: Array
-    """(F, F) the same of the convex bend."""
+    """(F, F) the convex bend, integrated in the same way."""
 
 
 def cut_facets(frame: Frame, surface: Surface, foreground: Array) -> Facets:
+    """Cut the `foreground` pixels into facets."""
     points, depth = pixels_of(surface.points, foreground), surface.depth[foreground]
     widths = depth / frame.K[0, 0]
     width, count = float(np.median(widths)), len(depth)
@@ -67,24 +75,25 @@ def cut_facets(frame: Frame, surface: Surface, foreground: Array) -> Facets:
 
     colors = color_features(pixels_of(cv2.bilateralFilter(frame.rgb, 3, 30, 2), foreground))
     contrast = lengths(colors.take(first, axis=0) - colors.take(second, axis=0))
-    patch = components(first, second, contrast < COLOR_STEP, count)
-    patch[np.bincount(patch)[patch] < PATCH_AREA / width**2] = -1
+    patch = components(first, second, contrast < MAX_COLOR_STEP, count)
+    patch[np.bincount(patch)[patch] < MIN_PLAIN_PATCH_AREA / width**2] = -1
 
-    # A crease has gaps, through which one flood would leak into the next object. Within a cell it gets no further.
-    side = max(round(SIDE / width), round(np.sqrt(count / MOST_FACETS)), 4)
+    # Seeds are confined to the cells of a grid. Otherwise a seed could leak through a gap in a crease into the next
+    # object.
+    side = max(round(MAX_FACET_SIDE / width), round(np.sqrt(count / MAX_FACETS)), 4)
     rows, columns = np.divmod(np.flatnonzero(foreground), foreground.shape[1])
     cell = rows // side * foreground.shape[1] + columns // side
     together = (cell[first] == cell[second]) & (patch[first] == patch[second])
 
-    def spots(usable: Array) -> tuple[Array, Array]:
+    def seed_regions(usable: Array) -> tuple[Array, Array]:
         spot = components(first, second, usable[first] & usable[second] & together, count)
-        return spot, np.bincount(spot)[spot] >= max(4, SEED_AREA / width**2)
+        return spot, np.bincount(spot)[spot] >= max(4, MIN_SEED_AREA / width**2)
 
-    convex = surface.reliable[foreground] & (valley < CREASE)
-    spot, seeded = spots(convex & (ridge < CREASE))
-    # A small or thin thing is ridges all over. What lies far from every smooth spot starts facets of its own.
-    rounded, lonely = spots(convex & ~_near(seeded, first, second, patch, round(SEED_REACH / width)))
-    spot, seeded = np.where(lonely, rounded, spot), seeded | lonely
+    convex = surface.reliable[foreground] & (valley < MIN_CREASE_BEND)
+    spot, seeded = seed_regions(convex & (ridge < MIN_CREASE_BEND))
+    # A small or thin object is convex creases all over, so pixels far from every smooth seed form seeds of their own.
+    rounded, isolated = seed_regions(convex & ~_near(seeded, first, second, patch, round(SEED_EDGE_DISTANCE / width)))
+    spot, seeded = np.where(isolated, rounded, spot), seeded | isolated
     facet = np.full(count, -1)
     facet[seeded] = ranks(spot[seeded])
     total, own = facet.max() + 1, facet[seeded]
@@ -92,12 +101,12 @@ def cut_facets(frame: Frame, surface: Surface, foreground: Array) -> Facets:
     centers, directions, means = (
         _sums(own, values.compress(seeded, axis=0), total) / sizes[:, None] for values in (points, normals, colors)
     )
-    astray = (patch[seeded] < 0) | (lengths(colors[seeded] - means[own]) > SAME_COLOR)
-    plain = np.bincount(own, astray, total) < 0.1 * sizes
+    off_color = (patch[seeded] < 0) | (lengths(colors[seeded] - means[own]) > SAME_COLOR)
+    plain = np.bincount(own, off_color, total) < 0.1 * sizes
 
     open_ = np.flatnonzero(~(seeded[first] & seeded[second]))
     a, b = first[open_], second[open_]
-    costs = step[open_] + VALLEY_COST * np.maximum(valley[a], valley[b]) ** 2 + contrast[open_] / COLOR_STEP
+    costs = step[open_] + CONCAVE_CREASE_COST * np.maximum(valley[a], valley[b]) ** 2 + contrast[open_] / MAX_COLOR_STEP
     facet = facet[nearest_seeds(a, b, costs + 1e-3, seeded)]
 
     across = facet[first] != facet[second]
@@ -114,7 +123,7 @@ def cut_facets(frame: Frame, surface: Surface, foreground: Array) -> Facets:
 
 
 def _near(seeded: Array, first: Array, second: Array, patch: Array, steps: int) -> Array:
-    """The pixels within so many links of a seeded one, without passing from one plain patch to another."""
+    """Mask of the pixels within `steps` links of a seeded pixel, without crossing from one plain patch to another."""
     kept = (patch[first] == patch[second]) | (np.minimum(patch[first], patch[second]) < 0)
     first, second, near = first[kept], second[kept], seeded.copy()
     for _ in range(steps):
@@ -129,26 +138,26 @@ def _sums(groups: Array, vectors: Array, total: int) -> Array:
 
 def _bends(frame: Frame, depth: Array, foreground: Array, points: Array, width: float) -> tuple[Array, Array, Array]:
     """For each foreground pixel: its normal, and its sharpest concave and convex bend in any of four directions."""
-    blur, normals_at = max(BLUR / width, 1.0), _normals(frame, depth, foreground)
+    blur, normals_at = max(MIN_NORMAL_BLUR / width, 1.0), _normals(frame, depth, foreground)
     normals = normals_at(blur)
-    # Most of a scene is smooth, so that the median change of its normals is their noise.
+    # Most of a scene is smooth, so the median change between nearby normals estimates their noise.
     apart = round(2 * blur)
     index, pixels = numbered(foreground, apart)
     beside = index[pixels + apart]
     changes = lengths(normals.take(beside, axis=0) - normals)[beside >= 0]
-    if len(changes) and (noise := np.median(changes)) > JITTER:
-        blur *= np.sqrt(noise / JITTER)
+    if len(changes) and (noise := np.median(changes)) > MAX_NORMAL_NOISE:
+        blur *= np.sqrt(noise / MAX_NORMAL_NOISE)
         normals = normals_at(blur)
 
-    span, (valley, ridge) = round(SPAN * blur), np.zeros((2, len(points)), np.float32)
+    span, (valley, ridge) = round(BEND_SPAN * blur), np.zeros((2, len(points)), np.float32)
     index, pixels = numbered(foreground, span)
-    offsets = star(span, foreground.shape[1] + 2 * span)
-    _sharpest(valley, ridge, index, pixels, offsets, points, normals, depth[foreground], 3.5 * span * width)
+    offsets = direction_offsets(span, foreground.shape[1] + 2 * span)
+    _find_sharpest_bends(valley, ridge, index, pixels, offsets, points, normals, depth[foreground], 3.5 * span * width)
     return normals, valley, ridge
 
 
 @njit(cache=True)
-def _sharpest(
+def _find_sharpest_bends(
     valley: Array,
     ridge: Array,
     index: Array,
@@ -159,7 +168,11 @@ def _sharpest(
     depth: Array,
     step: float,
 ) -> None:
-    """A chord stops short at its own pixel where its end is on the background, or beyond a `step` in depth."""
+    """Write each pixel's largest concave bend to `valley`, and its largest convex bend to `ridge`.
+
+    The bend is the change of normal along a chord through the pixel. If an end of the chord is on the background, or
+    differs in depth by `step` or more, the pixel itself replaces that end.
+    """
     for p in range(len(pixels)):
         for offset in offsets:
             a, b = index[pixels[p] + offset], index[pixels[p] - offset]
@@ -170,14 +183,14 @@ def _sharpest(
                 chord = points[a, k] - points[b, k]
                 square, turn = square + chord * chord, turn + (normals[a, k] - normals[b, k]) * chord
             length = max(math.sqrt(square), 1e-6)
-            bend, allowed = turn / length, length / ROUNDEST
+            bend, allowed = turn / length, length / MIN_SMOOTH_RADIUS
             valley[p], ridge[p] = max(valley[p], -bend - allowed), max(ridge[p], bend - allowed)
 
 
 def _normals(frame: Frame, depth: Array, foreground: Array) -> Callable[[float], Array]:
-    """From a blur in pixels to the normals (N, 3) in the base frame.
+    """Return a function that takes a blur in pixels and gives the foreground's normals (N, 3) in the base frame.
 
-    They come from the slopes of inverse depth, which are constant on a plane. Steps are left out.
+    The normals come from the slopes of inverse depth, which are constant on a plane. Depth steps are left out.
     """
     left, top, columns, rows = cv2.boundingRect(foreground.view(np.uint8))
     window = np.s_[top : top + rows, left : left + columns]
@@ -186,7 +199,7 @@ def _normals(frame: Frame, depth: Array, foreground: Array) -> Callable[[float],
     images = []
     for axis, focal in ((1, frame.K[0, 0]), (0, frame.K[1, 1])):
         slope = np.diff(inverse, axis=axis, append=np.float32(0)) * np.float32(focal)
-        valid = (inside & np.roll(inside, -1, axis) & (np.abs(slope) < LINK_PIXELS * inverse)).astype(np.float32)
+        valid = (inside & np.roll(inside, -1, axis) & (np.abs(slope) < MAX_LINK_LENGTH * inverse)).astype(np.float32)
         images.append((slope * valid, valid))
 
     def at(blur: float) -> Array:

@@ -1,4 +1,4 @@
-"""Groups facets by evidence about pairs of them."""
+"""Agglomerative clustering of facets, from evidence about pairs of facets."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,9 +8,10 @@ from surehand.robot.poses import Array
 
 
 def agglomerate(groups: Array, evidence: Sequence[Array], cost: Callable[..., Array]) -> Array:
-    """Join groups that are each other's cheapest partner, while that costs less than 1. Gives numbers from 0.
+    """Repeatedly merge groups that are each other's cheapest partner, while the cost is below 1.
 
-    Each of `evidence` (F, F) is summed over the facets of each pair of groups; `cost` maps those sums to (G, G).
+    `groups` holds each facet's group, and so does the result, numbered from 0. Each `evidence` matrix (F, F) is summed
+    over the facets of each pair of groups. `cost` takes those sums and returns the costs (G, G).
     """
     groups = np.unique(groups, return_inverse=True)[1]
     sums = pooled(groups, evidence)
@@ -30,11 +31,11 @@ def agglomerate(groups: Array, evidence: Sequence[Array], cost: Callable[..., Ar
 
 
 def members(groups: Array) -> Array:
-    """(G, F): 1 where a facet is in a group."""
+    """The membership matrix (G, F), which is 1 where a facet is in a group."""
     return (groups == np.arange(groups.max() + 1)[:, None]).astype(np.float32)
 
 
 def pooled(groups: Array, evidence: Sequence[Array]) -> Array:
-    """(K, G, G): each of K matrices (F, F), summed over the facets of each pair of groups."""
+    """Sum each of K `evidence` matrices (F, F) over the facets of each pair of groups, giving (K, G, G)."""
     matrix = members(groups)
     return matrix @ np.array(evidence, np.float32) @ matrix.T

@@ -1,4 +1,4 @@
-"""Sets of facets that may be objects or pieces of one, and the evidence about pairs of them."""
+"""`Part`, a set of facets that may be an object or a piece of an object, and measurements of parts."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,86 +9,94 @@ from surehand.perception.geometry.cloud import Cloud, quantile
 from surehand.perception.segmentation.facets import Facets
 from surehand.robot.poses import Array
 
-FLAT = 0.8  # mean cosine between a part's normals above which it is one side of something, with no bulk of its own
-LEVEL, UPRIGHT = 0.95, 0.3  # the upward part of the normal of a top, at least, and of a side, at most
-HOLLOW = 0.12  # radians by which the normals of a concave part lean towards its middle, on average
-SEAMLESS = 0.12  # radians of mean concave bend along a border that is no groove
+MIN_FLAT_COSINE = 0.8  # a part is a single flat side, with no volume, if the mean cosine between its normals is higher
+MIN_TOP_NORMAL_Z = 0.95  # a facet is a level top if the z of its unit normal is higher
+MAX_SIDE_NORMAL_Z = 0.3  # a facet is a vertical side if the z of its unit normal is lower
+MIN_CONCAVE_LEAN = 0.12  # radians by which a concave part's normals lean towards its centre, on average
+MAX_SEAMLESS_BEND = 0.12  # radians; a border with a larger mean concave bend is a groove
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
-    """A frame's facets, with the trusted readings on them."""
+class FacetedFrame:
+    """A frame's facets, together with the reliable depth readings that lie on them."""
 
     facets: Facets
     readings: Cloud
     facet_of: Array
-    """For each of the readings, its facet."""
+    """The facet of each point in `readings`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    sheet: Sheet
+    """A set of one frame's facets. `a | b` is the union of two parts, and `a - b` is their difference."""
+
+    faceted: FacetedFrame
     own: Array
-    """(F,) which facets it has."""
+    """(F,) mask of the facets in this part."""
 
     def __or__(self, other: "Part") -> "Part":
-        return Part(self.sheet, self.own | other.own)
+        return Part(self.faceted, self.own | other.own)
 
     def __sub__(self, other: "Part") -> "Part":
-        return Part(self.sheet, self.own & ~other.own)
+        return Part(self.faceted, self.own & ~other.own)
 
     @cached_property
     def cloud(self) -> Cloud:
-        return self.sheet.readings.only(self.own[self.sheet.facet_of])
+        return self.faceted.readings.only(self.own[self.faceted.facet_of])
 
     @cached_property
     def area(self) -> float:
-        """Square metres, as it faces the camera."""
-        return float(self.sheet.facets.areas @ self.own)
+        """The area in square metres, projected towards the camera."""
+        return float(self.faceted.facets.areas @ self.own)
 
     @cached_property
     def height(self) -> float:
-        """The median height of its surface."""
+        """The median height of the part's points."""
         return quantile(self.cloud.points[:, 2], 0.5)
 
     @cached_property
     def flat(self) -> bool:
-        facets = self.sheet.facets
+        """Whether the normals are nearly parallel, so that the part is a single side of an object."""
+        facets = self.faceted.facets
         normal = (facets.areas * self.own) @ facets.normals / self.area
-        return bool(normal @ normal > FLAT)
+        return bool(normal @ normal > MIN_FLAT_COSINE)
 
     @cached_property
     def concave(self) -> bool:
-        """Whether its normals converge, so that it is the inside of something."""
-        facets = self.sheet.facets
+        """Whether the normals converge, so that the part is the inside of an object."""
+        facets = self.faceted.facets
         weights = facets.areas[self.own] / self.area
         offsets = facets.centers[self.own] - weights @ facets.centers[self.own]
         spread = weights @ np.square(offsets).sum(axis=1)
-        return bool(weights @ (offsets * facets.normals[self.own]).sum(axis=1) < -HOLLOW * np.sqrt(spread))
+        return bool(weights @ (offsets * facets.normals[self.own]).sum(axis=1) < -MIN_CONCAVE_LEAN * np.sqrt(spread))
 
     @cached_property
     def block(self) -> bool:
-        """Whether it is made of level tops and upright sides, as a box or a tin that stands is."""
-        upward = np.abs(self.sheet.facets.normals[:, 2])
-        return self.share((upward > LEVEL) | (upward < UPRIGHT)) > 0.7 and self.share(upward > LEVEL) > 0.1
+        """Whether the part consists of level tops and vertical sides, as a box or a standing tin does."""
+        upward = np.abs(self.faceted.facets.normals[:, 2])
+        return (
+            self.share((upward > MIN_TOP_NORMAL_Z) | (upward < MAX_SIDE_NORMAL_Z)) > 0.7
+            and self.share(upward > MIN_TOP_NORMAL_Z) > 0.1
+        )
 
     @cached_property
     def _edges(self) -> Array:
-        facets = self.sheet.facets
+        """(2, F): the length of this part's border with each facet, and the concave bend summed along that border."""
+        facets = self.faceted.facets
         return np.array([facets.borders[self.own].sum(axis=0), facets.valleys[self.own].sum(axis=0)])
 
     def share(self, chosen: Array) -> float:
-        """The share of its area that is on the `chosen` (F,) facets."""
-        return float(self.sheet.facets.areas @ (self.own & chosen)) / self.area
+        """The fraction of the part's area that is on the facets in the mask `chosen` (F,)."""
+        return float(self.faceted.facets.areas @ (self.own & chosen)) / self.area
 
     def border(self, other: "Part") -> float:
-        """Metres along which the two touch."""
+        """The length in metres of the border with `other`."""
         return float(self._edges[0] @ other.own)
 
     def valley(self, other: "Part") -> float:
-        """The mean concave bend along their border, in radians."""
+        """The mean concave bend along the border with `other`, in radians."""
         return float(self._edges[1] @ other.own) / max(self.border(other), 1e-9)
 
     def beside(self, other: "Part") -> "Part":
-        """Those of its facets that touch the other."""
-        return Part(self.sheet, self.own & (other._edges[0] > 0))
+        """The facets of this part that touch `other`."""
+        return Part(self.faceted, self.own & (other._edges[0] > 0))

@@ -1,4 +1,4 @@
-"""The foreground's pixels, numbered in row order, as a graph whose links join neighbours on one surface."""
+"""Treats the foreground as a graph. Its nodes are the pixels in row order, and links join neighbours on one surface."""
 
 import itertools
 import math
@@ -10,13 +10,13 @@ from scipy.sparse.csgraph import dijkstra
 
 from surehand.robot.poses import Array
 
-LINK_PIXELS = 6.0  # neighbours further apart than this many pixel widths lie on different surfaces
+MAX_LINK_LENGTH = 6.0  # pixel widths; neighbours whose points are further apart lie on different surfaces
 
 
 def links(foreground: Array, points: Array, widths: Array) -> tuple[Array, Array, Array]:
-    """Each link's first pixel, in rising order; its second; and its length in pixel widths.
+    """Return three arrays: each link's first pixel (ascending), its second pixel, and its length in pixel widths.
 
-    `points` (N, 3) and `widths` (N,) are those of the foreground's pixels, in metres.
+    `points` (N, 3) and `widths` (N,) are the positions and widths of the foreground pixels, in metres.
     """
     index, pixels = numbered(foreground, 1)
     (first, second), step = np.empty((2, 2 * len(pixels)), np.intp), np.empty(2 * len(pixels), np.float32)
@@ -25,7 +25,10 @@ def links(foreground: Array, points: Array, widths: Array) -> tuple[Array, Array
 
 
 def numbered(foreground: Array, border: int) -> tuple[Array, Array]:
-    """The flat image, with a border all round, of the pixels' numbers (-1 for none); and their places in it."""
+    """Number the foreground pixels in an image that is padded by `border` and flattened.
+
+    Returns that image, with -1 for background, and each foreground pixel's index in it.
+    """
     padded = np.zeros(np.add(foreground.shape, 2 * border), bool)
     padded[border:-border, border:-border] = foreground
     index, pixels = np.full(padded.size, -1, np.int32), np.flatnonzero(padded)
@@ -33,21 +36,23 @@ def numbered(foreground: Array, border: int) -> tuple[Array, Array]:
     return index, pixels
 
 
-def star(span: int, width: int) -> Array:
-    """The steps through a flat image that go `span` pixels across, down, and along each diagonal."""
+def direction_offsets(span: int, width: int) -> Array:
+    """The index offsets in a flattened image that move `span` pixels across, down and along each diagonal."""
     diagonal = max(1, round(span / math.sqrt(2)))
     return np.array([span, span * width, diagonal * (width + 1), diagonal * (width - 1)])
 
 
 def components(first: Array, second: Array, kept: Array, count: int) -> Array:
-    """For each of `count` pixels, the lowest-numbered one that the `kept` links connect it to."""
+    """Label connected components: each of `count` pixels gets the lowest pixel that the `kept` links connect it to."""
     roots = np.arange(count)
     _unite(roots, first, second, kept)
     return roots
 
 
 def nearest_seeds(first: Array, second: Array, costs: Array, seeded: Array) -> Array:
-    """For each pixel, the `seeded` one that is cheapest to reach along the links; itself if there is none."""
+    """For each pixel, the `seeded` pixel that is cheapest to reach along the links; the pixel itself if there
+    is none.
+    """
     nearest, linked = np.arange(len(seeded)), np.zeros(len(seeded), bool)
     linked[first] = linked[second] = True
     pixels, index = np.flatnonzero(linked), np.empty(len(seeded), np.int32)
@@ -61,7 +66,7 @@ def nearest_seeds(first: Array, second: Array, costs: Array, seeded: Array) -> A
 
 
 def ranks(numbers: Array) -> Array:
-    """Natural `numbers` (N,) with the gaps between them closed, so that they count from 0."""
+    """Renumber non-negative integers (N,) as 0, 1, 2, ..., keeping their order."""
     present = np.flatnonzero(np.bincount(numbers) > 0)
     table = np.empty(present.max(initial=0) + 1, np.intp)
     table[present] = np.arange(len(present))
@@ -69,7 +74,7 @@ def ranks(numbers: Array) -> Array:
 
 
 def by_number(numbers: Array) -> dict[int, Array]:
-    """The places of each value among `numbers` (N,), in rising order of both."""
+    """Map each value in `numbers` (N,) to the indices where it occurs. Keys and indices are in ascending order."""
     order = np.argsort(numbers, kind="stable")
     ranked = numbers[order]
     edges = [0, *(np.flatnonzero(ranked[1:] != ranked[:-1]) + 1).tolist(), len(order)]
@@ -85,7 +90,7 @@ def _link(
         for b in (index[pixels[a] + 1], index[pixels[a] + stride]):
             x, y, z = points[a, 0] - points[b, 0], points[a, 1] - points[b, 1], points[a, 2] - points[b, 2]
             length = math.sqrt(x * x + y * y + z * z)
-            if b >= 0 and length < LINK_PIXELS * widths[a]:
+            if b >= 0 and length < MAX_LINK_LENGTH * widths[a]:
                 first[count], second[count], step[count] = a, b, length / widths[a]
                 count += 1
     return count
@@ -93,9 +98,10 @@ def _link(
 
 @njit(cache=True)
 def _unite(roots: Array, first: Array, second: Array, kept: Array) -> None:
+    """Union-find over the `kept` links. Afterwards `roots` holds each pixel's root."""
     for link in range(len(kept)):
         a, b = first[link], second[link]
-        while kept[link] and roots[a] != roots[b]:  # Rem's union: both climb, and the higher is hung on the lower
+        while kept[link] and roots[a] != roots[b]:  # rem's algorithm: attach the higher root to the lower
             if roots[a] < roots[b]:
                 a, b = b, a
             above = roots[a]

@@ -1,7 +1,10 @@
-"""Instance segmentation, by the same steps for every frame.
+"""The built-in instance segmenter. It runs the same steps on simulated and real frames.
 
-Shape proposes convex bodies (`bodies.py`). Colour parts plain things that stand flush (`plain.py`), and helps to rejoin
-the pieces of things that are not convex (`fragments.py`). Outlines part twins and lids of one colour (`splits.py`).
+1. The foreground is cut into facets, which are small smooth patches of surface (`facets.py`).
+2. Facets are merged by shape into convex bodies (`bodies.py`).
+3. A body is split where two plain objects of different colours stand flush (`flush_colours.py`).
+4. The convex pieces of a non-convex object are joined again (`fragments.py`).
+5. Touching objects of one colour, and lids, are split by their outline (`splits.py`).
 """
 
 from collections.abc import Callable
@@ -11,11 +14,11 @@ import numpy as np
 from surehand.perception.geometry.appearance import color_features
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.depth import Surface, pixels_of
-from surehand.perception.segmentation.bodies import by_shape
+from surehand.perception.segmentation.bodies import merge_into_bodies
 from surehand.perception.segmentation.facets import cut_facets
 from surehand.perception.segmentation.flush_colours import patches_of, split_by_color
 from surehand.perception.segmentation.fragments import rejoined
-from surehand.perception.segmentation.parts import Part, Sheet
+from surehand.perception.segmentation.parts import FacetedFrame, Part
 from surehand.perception.segmentation.splits import split_at_waists, split_under_lid
 from surehand.perception.segmentation.vessels import fill_floor
 from surehand.robot.frame import Frame
@@ -24,28 +27,32 @@ from surehand.robot.poses import Array
 Segmenter = Callable[[Frame], Array]
 """`segmenter(frame)` returns (H, W) integers: 0 for background, and one number for each object."""
 
-FEWEST_PIXELS = 10
-SPECK = 1e-4  # square metres; a smaller part that belongs to nothing is noise
+MIN_SEGMENT_PIXELS = 10
+MIN_SEGMENT_AREA = 1e-4  # square metres; a smaller part that joins no object is noise
 
 
 def segment(frame: Frame, surface: Surface, foreground: Array, flattest: float) -> Array:
-    """(H, W) instance numbers from 1 on the `foreground` pixels, and on the floors of bowls; 0 elsewhere.
+    """Return (H, W) object labels, numbered from 1, for the `foreground` pixels and the floors of bowls; 0 elsewhere.
 
-    What rises less than `flattest` metres is taken for a ripple of the table.
+    A part lower than `flattest` metres is taken to be depth noise on the table, and gets no label.
     """
     labels = np.zeros(foreground.shape, np.int32)
-    if np.count_nonzero(foreground) < FEWEST_PIXELS or not len(
+    if np.count_nonzero(foreground) < MIN_SEGMENT_PIXELS or not len(
         (facets := cut_facets(frame, surface, foreground)).areas
     ):
         return labels
     points, reliable = pixels_of(surface.points, foreground).astype(float), surface.reliable[foreground]
     trusted = reliable & (facets.of_pixel >= 0)
     readings = Cloud(points, color_features(pixels_of(frame.rgb, foreground))).only(trusted)
-    sheet, patches = Sheet(facets, readings, facets.of_pixel[trusted]), patches_of(facets)
+    faceted, patches = FacetedFrame(facets, readings, facets.of_pixel[trusted]), patches_of(facets)
 
-    bodies, cups = by_shape(facets, frame, surface, foreground)
-    parts = [part for body in np.unique(bodies) for part in split_by_color(Part(sheet, bodies == body), patches)]
-    parts = [part for part in rejoined(parts) if part.area > SPECK and len(part.cloud.points) >= FEWEST_PIXELS]
+    bodies, cups = merge_into_bodies(facets, frame, surface, foreground)
+    parts = [part for body in np.unique(bodies) for part in split_by_color(Part(faceted, bodies == body), patches)]
+    parts = [
+        part
+        for part in rejoined(parts)
+        if part.area > MIN_SEGMENT_AREA and len(part.cloud.points) >= MIN_SEGMENT_PIXELS
+    ]
     parts = [part for part in parts if part.cloud.top > flattest]
     numbers = np.zeros(len(points), np.int32)
     found: list[Array] = []
