@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 
@@ -10,6 +12,7 @@ from helpers import ARM, PLAIN, PROFILE, Wrapper
 import surehand as sh
 from surehand.robot.limits import Limits
 from surehand.robot.poses import shifted
+from surehand.robot.safety import latch
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import check_limits, time_scaled
 from surehand.robot.values import Box
@@ -237,6 +240,57 @@ def test_a_connected_robots_stop_holds_for_every_guard_until_it_is_armed():
     assert not later.armed
     later.arm()
     assert [each.armed for each in (later, guard(), first, second)] == [True, True, False, False]
+
+
+MOVES_FOR_EVER = """
+import sys
+import numpy as np
+import surehand as sh
+from surehand.robot.trajectory import time_scaled
+
+class Stuck:
+    profile, capture, grip, stop = sh.load_profile(sys.argv[1]), None, None, None
+    def state(self):
+        return sh.RobotState(self.profile.home, 0.08, np.zeros(3), 0.0)
+    def follow(self, trajectory, max_force):
+        print("moving", flush=True)
+        sys.stdin.read()
+
+home = Stuck.profile.home
+sh.Guard(Stuck(), armed=True).follow(time_scaled(np.array([home, home + 0.01]), Stuck.profile, 1.0), 10)
+"""
+
+
+def test_after_a_kill_in_mid_motion_the_next_start_says_so_and_stays_disarmed(monkeypatch):
+    monkeypatch.setattr(latch, "MOTION_LOCK_TIMEOUT", 0.05)
+    command = [sys.executable, "-c", MOVES_FOR_EVER, str(EXAMPLES / "panda_ros.toml")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as mover:
+        try:
+            assert mover.stdout.readline() == "moving\n"
+            bystander = sh.Guard(Spy(CONNECTED), armed=True)
+            assert bystander.armed and bystander.stopped is None, "a live process's motion is not a kill"
+            with pytest.raises(sh.RobotError, match="Another program is moving"):
+                bystander.follow(swing(), 10)
+            bystander.arm()  # must not erase the marker
+        finally:
+            mover.kill()
+    for _ in range(2):
+        spy = Spy(CONNECTED)
+        restarted = sh.Guard(spy, armed=True)
+        assert not restarted.armed and "killed" in restarted.stopped
+        with pytest.raises(sh.RobotError, match=r"killed.*stays disarmed"):
+            restarted.grip(0.04, 10)
+        assert not spy.told
+    assert not bystander.armed
+    restarted.arm()
+    assert restarted.follow(swing(), 10)
+    assert sh.Guard(Spy(CONNECTED), armed=True).armed, "a motion that ended leaves nothing behind"
+
+
+def test_a_state_folder_that_cannot_be_written_is_a_warning(tmp_path):
+    (tmp_path / "state").write_text("a file, where the folder should be")
+    with pytest.warns(RuntimeWarning, match="would go unnoticed"):
+        assert sh.Guard(Spy(CONNECTED), armed=True).follow(swing(), 10)
 
 
 def test_sigterm_in_a_with_block_stops_the_arm_though_ctrl_c_follows():

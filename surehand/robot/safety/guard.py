@@ -192,7 +192,7 @@ class Guard:
                 raise RobotError("The robot is still carrying out another command.")
             command = self._command = _Command()
         try:
-            with self._watched():
+            with self._latch.moving(), self._watched():
                 yield
         except RobotError:
             if command.stopped is None:  # otherwise the driver only reports what the stop did to it
@@ -220,7 +220,7 @@ class Guard:
             try:
                 self._send_stop(None if ours else command)
             finally:
-                self._latch.file()
+                self._latch.save()
 
     def _send_stop(self, command: _Command | None) -> None:
         """Until the command returns, since a stop can overtake a command that is on its way to the driver."""
