@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from surehand.evaluation.parallel import in_parallel
 from surehand.files import write_atomically
-from surehand.perception.grounding.base import CROP
+from surehand.perception.grounding.base import CROP_SIDE
 from surehand.perception.grounding.embedded import FORMAT, VOCABULARY_FILE, as_batch
 from surehand.perception.grounding.tiny_clip import CAPTIONS_FILE, MODEL_FILE
 from surehand.robot.poses import Array
@@ -26,7 +26,7 @@ CONFIG: dict[str, Any] = {
     "vision_cfg": {
         "timm_model_name": "resnet10t",
         "timm_model_kwargs": {"channels": [40, 64, 96, 128], "stem_width": 16, "stem_type": "deep"},
-        "image_size": CROP,
+        "image_size": CROP_SIDE,
     },
     "text_cfg": {"context_length": 6, "vocab_size": 49408, "width": 24, "heads": 2, "layers": 1},
 }

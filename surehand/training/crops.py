@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surehand.perception.grounding.base import CROP, crop
+from surehand.perception.grounding.base import CROP_SIDE, crop
 from surehand.perception.grounding.vocabulary import Vocabulary
 from surehand.perception.view import View, observe
 from surehand.robot.arm import arm_for
@@ -74,7 +74,7 @@ def crops_of_scene(seed: int, heaps: bool = False) -> tuple[Array, Array]:
                 pictures.append(crop(view.frame, mask))
                 placed = robot.scene.placed()[index]
                 classes.append((captions.index(placed.item.words), _label_shown(placed, view.surface.points[mask])))
-    return np.array(pictures, np.uint8).reshape(-1, CROP, CROP, 3), np.array(classes, np.int64).reshape(-1, 2)
+    return np.array(pictures, np.uint8).reshape(-1, CROP_SIDE, CROP_SIDE, 3), np.array(classes, np.int64).reshape(-1, 2)
 
 
 def _label_shown(placed: Placed, points: Array) -> int:

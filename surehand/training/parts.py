@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from surehand.errors import InputError
 from surehand.instruction import parse
 from surehand.perception.grounding.cutout import cutout, turned_cutout
-from surehand.perception.grounding.taught_files import MOST_PICTURES, Shape, Source, TaughtPart
+from surehand.perception.grounding.taught_files import MAX_PICTURES, Shape, Source, TaughtPart
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, look_at
 from surehand.robot.profile import load_profile
@@ -49,8 +49,8 @@ def from_photos(name: str, folder: Path) -> TaughtPart:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give a folder of photographs of the part.")
     paths = sorted(p for p in folder.iterdir() if p.suffix.lower() in PHOTOS and not p.name.startswith("."))
-    if not 1 <= len(paths) <= MOST_PICTURES:
-        raise InputError(f"{folder} holds {len(paths)} photographs ({', '.join(PHOTOS)}). Give 1 to {MOST_PICTURES}.")
+    if not 1 <= len(paths) <= MAX_PICTURES:
+        raise InputError(f"{folder} holds {len(paths)} photographs ({', '.join(PHOTOS)}). Give 1 to {MAX_PICTURES}.")
     return TaughtPart(part_name(name), "photos", tuple(_photo_cutout(path) for path in paths))
 
 

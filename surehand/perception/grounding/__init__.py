@@ -1,1 +1,1 @@
-"""Grounders, which score how well each object in a picture fits the user's words."""
+"""Grounders: models that score how well each object in a picture fits the user's words."""

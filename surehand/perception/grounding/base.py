@@ -1,4 +1,4 @@
-"""What a grounder is, and the picture handling that all grounders share."""
+"""The `Grounder` interface, and the image handling that all grounders share."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,19 +13,21 @@ from surehand.robot.poses import Array
 Grounder = Callable[[Frame, Array, str], Array]
 """`grounder(frame, masks, words)` returns, for masks (N, H, W), the probability (N,) that each one fits the words.
 
-It may also have a method `check(words)`, which is called before the robot moves and may raise `InputError`; a method
-`novelty(frame, masks)`, which returns (N,) in [0, 1], 1 for a region that it cannot judge; and a `digest` string.
+A grounder may also have:
+- `check(words)`, which is called before the robot moves and may raise `InputError`;
+- `novelty(frame, masks)`, which returns (N,) in [0, 1], where 1 marks a region that the grounder cannot judge;
+- `digest`, a string that identifies the model.
 """
 
-CROP = 32  # pixels
-CONTEXT = 1.2  # the crop's side, as a multiple of the mask's
+CROP_SIDE = 32  # pixels
+CROP_MARGIN = 1.2  # the crop's side, as a multiple of the mask's longer side
 
 
-def crop(frame: Frame, mask: Array, side: int | None = CROP) -> Array:
-    """A square (side, side, 3) uint8 picture of the mask, turned upright, with its surroundings faded to grey.
+def crop(frame: Frame, mask: Array, side: int | None = CROP_SIDE) -> Array:
+    """Return a square (side, side, 3) uint8 picture of the masked object, upright, with its surroundings faded to grey.
 
-    The faint surroundings let the model tell an outline that is the object's own from one made by an occluder.
-    With `side` None, the picture keeps the frame's resolution.
+    The faint surroundings let the model tell the object's own outline from an occluder's. If `side` is None, the
+    picture keeps the frame's resolution.
     """
     marks = np.ascontiguousarray(mask, bool).view(np.uint8)
     x, y, width, height = cv2.boundingRect(marks)
@@ -33,10 +35,10 @@ def crop(frame: Frame, mask: Array, side: int | None = CROP) -> Array:
     marks = marks[top : y + height + 1, left : x + width + 1]
     rows, columns = np.nonzero(marks)
     pixels = np.array([columns + left, rows + top], float)
-    turn = upright(frame, pixels)
+    turn = upright_rotation(frame, pixels)
     turned = turn @ pixels
     low, high = turned.min(axis=1), turned.max(axis=1)
-    extent = CONTEXT * (high - low).max() + 6
+    extent = CROP_MARGIN * (high - low).max() + 6
     side = side or round(extent)
     scale = side / extent
     warp = np.column_stack([scale * turn, (side - 1) / 2 - scale * (low + high) / 2])
@@ -47,8 +49,8 @@ def crop(frame: Frame, mask: Array, side: int | None = CROP) -> Array:
     return (inside * picture + (1 - inside) * (96 + 0.25 * picture)).astype(np.uint8)
 
 
-def upright(frame: Frame, pixels: Array) -> Array:
-    """(2, 2) the turn of the image that makes gravity point down at these pixels (2, N)."""
+def upright_rotation(frame: Frame, pixels: Array) -> Array:
+    """The image rotation (2, 2) that makes gravity point down at `pixels` (2, N)."""
     ray = np.linalg.solve(frame.K, np.append(pixels.mean(axis=1), 1))
     gravity = -frame.T_base_camera[2, :3]
     down = gravity[:2] - ray[:2] * gravity[2]
@@ -57,7 +59,7 @@ def upright(frame: Frame, pixels: Array) -> Array:
 
 
 def checked_masks(frame: Frame, masks: Array) -> Array:
-    """A boolean copy of masks (N, H, W)."""
+    """Return a boolean copy of `masks` (N, H, W). Raises `InputError` if the shape is wrong or a mask is empty."""
     masks = np.array(masks, dtype=bool)
     if masks.shape[1:] != frame.depth.shape or not masks.any(axis=(1, 2)).all():
         raise InputError(
@@ -82,5 +84,5 @@ def one_thread() -> Iterator[None]:
 
 
 def doubted(probabilities: Array, novelty: Array) -> Array:
-    """No surer, either way, than their novelty allows: unchanged at 0, and a half at 1."""
+    """Clip probabilities towards 0.5 by their `novelty`. A novelty of 0 changes nothing, and 1 gives exactly 0.5."""
     return np.clip(probabilities, novelty / 2, np.where(novelty > 0, 1 - novelty / 2, np.inf))

@@ -1,7 +1,7 @@
-"""What a phrase is weighed against, so that an open-vocabulary model can answer "this is something else".
+"""Builds the rival captions that a phrase competes with, so that a model can answer "this is something else".
 
-A CLIP only ranks captions. A softmax over the regions of a frame would crown one of them even when the thing is absent,
-so each region is weighed alone: the phrase against the everyday things of `everyday_things.csv`, and no thing at all.
+CLIP only ranks captions. A softmax over the regions of a frame would select a region even when the target is absent. So
+each region is scored alone: the phrase competes with the things in `everyday_things.csv`, and with the background.
 """
 
 import csv
@@ -16,43 +16,47 @@ from surehand.instruction import ANY_KIND, COLORS
 
 THINGS_FILE = Path(__file__).with_name("everyday_things.csv")
 PROMPTS = ("a photo of a {}.", "a blurry, low resolution photo of a {}.")
-NO_THING = ("bare table top", "shadow", "robot gripper", "human hand")
-# The controller asks about these two itself, and means more by them than the bare word says.
+BACKGROUND_NAMES = ("bare table top", "shadow", "robot gripper", "human hand")
+# The controller itself asks about "cover" and "label". These captions spell out what it means by each word.
 _COVERS = ("upside-down bowl", "upside-down tub", "lid with a knob", "cloche")
 _LABELLED, _UNLABELLED = "container with a label on it", "plain container with no label"
-_SAME = {"tin": "can", "carton": "box", "sphere": "ball", "biscuit": "cookie", "gray": "grey"}
-_SAME |= dict.fromkeys(ANY_KIND, "object")
-_NOT_A_COLOR = ("juice", "tea", "wine", "sugar", "bull", "beans", "rice", "bread")  # after a colour's name
+_CANONICAL_WORDS = {"tin": "can", "carton": "box", "sphere": "ball", "biscuit": "cookie", "gray": "grey"}
+_CANONICAL_WORDS |= dict.fromkeys(ANY_KIND, "object")
+# A colour before one of these words is part of the name, as in "orange juice".
+_COLOR_IS_PART_OF_NAME = ("juice", "tea", "wine", "sugar", "bull", "beans", "rice", "bread")
 _FILLERS = ("of", "a", "an", "the")
 
 
 @dataclass(frozen=True)
 class Thing:
+    """A named kind of object, with its usual size."""
+
     name: str
     also: tuple[str, ...] = ()
-    """More general words that are true of it."""
+    """More general words that also describe the thing."""
     size: tuple[float, float, float] = (math.log(0.11), math.log(0.07), 0.8)
-    """The logarithms of its usual length and width in metres, and their standard deviation."""
+    """The logarithms of the usual length and width in metres, and the standard deviation of those logarithms."""
 
 
 @dataclass(frozen=True)
 class Contest:
-    """The everyday things, sorted by how they stand to a phrase. The phrase is taken without its colour."""
+    """The everyday things, grouped by their relation to a phrase. The phrase's colour is handled separately."""
 
     fitting: tuple[Thing, ...]
-    """The phrase itself, then narrower names: a box of tea is a "box". Empty if any kind of thing will do."""
+    """The phrase itself, then narrower names: a box of tea is a "box". Empty if the phrase names no kind."""
     broader: tuple[Thing, ...]
-    """A "large clamp" is a clamp. Such a name must not take the phrase's share."""
+    """More general names, such as "clamp" for "large clamp". They are neither matches nor rivals."""
     siblings: tuple[Thing, ...]
-    """Others of its kind, as a can of fish is to a "can of soup"."""
+    """Rivals of the same kind, such as a can of fish for "can of soup"."""
     strangers: tuple[Thing, ...]
+    """Rivals of any other kind."""
     colored: tuple[str, ...]
-    """If the phrase names a colour: the phrase, then the same in each other colour."""
+    """If the phrase names a colour: the phrase, then the same phrase with each other colour."""
 
 
 @cache
 def everyday_things() -> tuple[Thing, ...]:
-    """The sizes are a language model's estimates, and none was measured."""
+    """Read `everyday_things.csv`. Its sizes are a language model's estimates, and none was measured."""
     with THINGS_FILE.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     return tuple(
@@ -66,16 +70,21 @@ def everyday_things() -> tuple[Thing, ...]:
 
 
 def contest(words: str, others: Sequence[str] = ()) -> Contest:
-    """`others` are further things that may be on the table. They are rivals unless they are the phrase itself."""
-    said = [_SAME[word] if word in (*ANY_KIND, "gray") else word for word in words.lower().split()]
+    """Group the everyday things by their relation to `words`.
+
+    `others` names more things that may be on the table. Each is a rival, unless it is the phrase itself.
+    """
+    said = [_CANONICAL_WORDS[word] if word in (*ANY_KIND, "gray") else word for word in words.lower().split()]
     if set(said) <= {"object"}:
         raise InputError(f"{words!r} does not name one object. Say what it looks like, as in 'the box of cornflakes'.")
     if said == ["label"]:
         return Contest((Thing(_LABELLED),), (), (), (Thing(_UNLABELLED),), ())
-    things = (*everyday_things(), *map(Thing, NO_THING))
+    things = (*everyday_things(), *map(Thing, BACKGROUND_NAMES))
     if said == ["cover"]:
         return Contest(tuple(map(Thing, _COVERS)), (), (), things, ())
-    at = next((n for n, word in enumerate(said[:-1]) if word in COLORS and said[n + 1] not in _NOT_A_COLOR), None)
+    at = next(
+        (n for n, word in enumerate(said[:-1]) if word in COLORS and said[n + 1] not in _COLOR_IS_PART_OF_NAME), None
+    )
     colored: tuple[str, ...] = ()
     if at is not None:
         colors = dict.fromkeys((said[at], *COLORS))
@@ -92,6 +101,7 @@ def contest(words: str, others: Sequence[str] = ()) -> Contest:
 
 
 def _relation(phrase: str, thing: Thing) -> str:
+    """The name of the `Contest` field that `thing` belongs in."""
     asked, own, head = _terms(phrase), _terms(thing.name), _head(phrase)
     kinds = {_head(name) for name in (thing.name, *thing.also)}
     if head not in kinds:
@@ -106,10 +116,11 @@ def _terms(phrase: str) -> frozenset[str]:
 
 
 def _head(phrase: str) -> str:
-    """The noun that says what kind of thing it is: "can" in both "soup can" and "can of soup"."""
+    """The phrase's head noun: "can" in both "soup can" and "can of soup"."""
     return _term(phrase.lower().split(" of ")[0].split()[-1])
 
 
 def _term(word: str) -> str:
+    """The word in the singular, with a synonym replaced by its canonical word."""
     singular = word[:-2] if word.endswith(("xes", "ches", "shes", "sses")) else word.removesuffix("s")
-    return _SAME.get(word) or _SAME.get(singular, singular)
+    return _CANONICAL_WORDS.get(word) or _CANONICAL_WORDS.get(singular, singular)

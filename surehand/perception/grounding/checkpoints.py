@@ -1,4 +1,4 @@
-"""Finds and loads an OpenCLIP checkpoint, whole or not at all: open_clip alone would go on with random weights."""
+"""Finds and loads an OpenCLIP checkpoint. Missing weights are an error here, where open_clip would use random ones."""
 
 import difflib
 import hashlib
@@ -17,39 +17,41 @@ from surehand.files import read_text
 
 T = TypeVar("T")
 
-CONFIG = "open_clip_config.json"
-HUB = "hf-hub:"
-FORMS = "Give pretrained, an OpenCLIP model as NAME:TAG, hf-hub:ORG/REPO, a checkpoint folder, or your own module:name."
-_USUAL = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors", "open_clip_pytorch_model.bin")
-_TOKENIZER = ("tokenizer_config.json", "tokenizer.json")
-_FOLDER = f"An OpenCLIP folder holds {CONFIG} and {_USUAL[0]}."
+CONFIG_FILE = "open_clip_config.json"
+HUB_PREFIX = "hf-hub:"
+GROUNDER_FORMS_HINT = (
+    "Give pretrained, an OpenCLIP model as NAME:TAG, hf-hub:ORG/REPO, a checkpoint folder, or your own module:name."
+)
+_WEIGHT_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors", "open_clip_pytorch_model.bin")
+_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
+_FOLDER_HINT = f"An OpenCLIP folder holds {CONFIG_FILE} and {_WEIGHT_FILES[0]}."
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     model: Any
     preprocess: Callable[[Any], Any]
-    """From a PIL image to the image tower's input."""
+    """Converts a PIL image to the image encoder's input."""
     tokenizer: Callable[[list[str]], Any]
     digest: str
-    """A hash of the weights, the architecture and the preprocessing, wherever they are stored."""
+    """A hash of the weights, the architecture and the preprocessing. It does not depend on where they are stored."""
 
 
 @dataclass(frozen=True)
 class _Source:
     name: str
-    """As open_clip takes it."""
+    """The model name to pass to open_clip."""
     weights: Path
     architecture: dict[str, Any]
     preprocessing: dict[str, Any]
 
 
 def load_checkpoint(spec: str | Path, device: str = "cpu") -> Checkpoint:
-    """`spec` is a folder, `hf-hub:ORG/REPO`, `NAME:TAG` or `NAME:FILE`."""
+    """Load the model that `spec` names: a folder, `hf-hub:ORG/REPO`, `NAME:TAG` or `NAME:FILE`."""
     if (folder := folder_of(spec)) is not None:
         source = _in_folder(folder)
     else:
-        source = _on_hub(str(spec)) if str(spec).startswith(HUB) else _by_name(str(spec))
+        source = _on_hub(str(spec)) if str(spec).startswith(HUB_PREFIX) else _by_name(str(spec))
     try:
         return _loaded(source, device)
     except ImportError as error:
@@ -69,7 +71,7 @@ def load_checkpoint(spec: str | Path, device: str = "cpu") -> Checkpoint:
 
 
 def folder_of(spec: str | Path) -> Path | None:
-    """The folder that `spec` means, whether or not it exists; None if it is a name."""
+    """The folder that `spec` refers to, which need not exist. None if `spec` is a model name."""
     text = str(spec)
     path = Path(text.removeprefix("local-dir:")).expanduser()
     spelt_as_path = text.startswith(("local-dir:", ".", "~", "/"))
@@ -81,9 +83,10 @@ def _loaded(source: _Source, device: str) -> Checkpoint:
     import torch
     from open_clip.transform import PreprocessCfg, image_transform_v2, merge_preprocess_dict
 
-    # open_clip reads a folder for itself, but only warns when a name and its tag disagree on QuickGELU.
+    # Open_clip configures a folder by itself. For a name, it only warns if the tag disagrees on QuickGELU, so force
+    # that.
     by_name = not source.name.startswith("local-dir:")
-    with torch.random.fork_rng(devices=[]):  # building layers draws random numbers, which are the caller's
+    with torch.random.fork_rng(devices=[]):  # building layers must not advance the caller's random state
         model = open_clip.create_model(
             source.name,
             pretrained=str(source.weights) if by_name else None,
@@ -107,41 +110,49 @@ def _in_folder(folder: Path) -> _Source:
     if not folder.is_dir():
         hint = "Give its folder, or the architecture with it as NAME:FILE." if folder.exists() else "Check the path."
         raise InputError(f"The grounder {folder} is not a folder. {hint}")
-    if not (folder / CONFIG).is_file():
+    if not (folder / CONFIG_FILE).is_file():
         other = " This looks like a transformers checkpoint." if (folder / "config.json").exists() else ""
-        raise InputError(f"{folder} has no {CONFIG}.{other} {_FOLDER}")
-    architecture = _architecture(folder / CONFIG)
+        raise InputError(f"{folder} has no {CONFIG_FILE}.{other} {_FOLDER_HINT}")
+    architecture = _architecture(folder / CONFIG_FILE)
     found = sorted(path for path in folder.iterdir() if path.suffix in (".safetensors", ".bin", ".pth"))
-    found = [folder / name for name in _USUAL if folder / name in found][:1] or found
+    found = [folder / name for name in _WEIGHT_FILES if folder / name in found][:1] or found
     if not found:
-        raise InputError(f"{folder} holds no weights, and a model with random ones would only guess. {_FOLDER}")
+        raise InputError(f"{folder} holds no weights, and a model with random ones would only guess. {_FOLDER_HINT}")
     if len(found) > 1:
-        raise InputError(f"{folder} holds {len(found)} weight files. Keep one, or name the right one {_USUAL[0]}.")
+        raise InputError(
+            f"{folder} holds {len(found)} weight files. Keep one, or name the right one {_WEIGHT_FILES[0]}."
+        )
     return _Source(f"local-dir:{folder}", found[0], architecture, {})
 
 
 def _on_hub(spec: str) -> _Source:
-    """The repository is loaded as a folder, because by its name a tokenizer may ask for files that it lacks."""
-    repository = spec.removeprefix(HUB)
-    config = _downloaded(spec, lambda: _hub_file(repository, CONFIG))
+    """Download a Hub repository and load it as a folder.
+
+    If loaded by name, the tokenizer may request files that the repository lacks.
+    """
+    repository = spec.removeprefix(HUB_PREFIX)
+    config = _downloaded(spec, lambda: _hub_file(repository, CONFIG_FILE))
     if config is None:
-        raise InputError(f"The Hub has no repository {repository} with an {CONFIG}. {FORMS}")
-    for name in _USUAL:
+        raise InputError(f"The Hub has no repository {repository} with an {CONFIG_FILE}. {GROUNDER_FORMS_HINT}")
+    for name in _WEIGHT_FILES:
         if _downloaded(spec, partial(_hub_file, repository, name)) is not None:
             break
     if _architecture(config).get("text_cfg", {}).get("hf_tokenizer_name"):
-        for name in _TOKENIZER:
+        for name in _TOKENIZER_FILES:
             _downloaded(spec, partial(_hub_file, repository, name))
     return _in_folder(config.parent)
 
 
 def _hub_file(repository: str, name: str) -> Path | None:
-    """None if the repository lacks the file. A file that is in the cache costs no request, so robots work offline."""
+    """The local path of a repository's file, or None if the repository has no such file.
+
+    A cached file needs no request, so robots can work offline.
+    """
     import huggingface_hub as hub
 
     if (cached := hub.try_to_load_from_cache(repository, name)) is not None:
         return Path(cached) if isinstance(cached, str) else None
-    if name == CONFIG:
+    if name == CONFIG_FILE:
         print(f"Downloading the model {repository} from the Hugging Face Hub. This happens once.", file=sys.stderr)
     try:
         return Path(hub.hf_hub_download(repository, name))
@@ -159,7 +170,9 @@ def _by_name(spec: str) -> _Source:
     if (name := names.get(given.replace("/", "-").lower())) is None:
         close = [names[near] for near in difflib.get_close_matches(given.lower(), names, n=3)]
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        raise InputError(f"Unknown grounder {spec!r}: no folder, module or OpenCLIP model is so named.{hint} {FORMS}")
+        raise InputError(
+            f"Unknown grounder {spec!r}: no folder, module or OpenCLIP model has that name.{hint} {GROUNDER_FORMS_HINT}"
+        )
     architecture, tags = open_clip.get_model_config(name), open_clip.list_pretrained_tags_by_model(name)
     if not tag:
         raise InputError(
@@ -186,7 +199,7 @@ def _architecture(config: Path) -> dict[str, Any]:
 def _downloaded(spec: str, download: Callable[[], T]) -> T:
     try:
         return download()
-    except Exception as error:  # the Hub's client passes on the errors of its HTTP library, which are no OSError
+    except Exception as error:  # the Hub client raises its HTTP library's errors, which are not OSErrors
         cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
         raise InputError(
             f"Cannot download the model {spec} ({_brief(cause)}). Check the name, the network and the free disk space. "

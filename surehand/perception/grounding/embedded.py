@@ -1,4 +1,4 @@
-"""Grounds words in image regions with the embedded CLIP."""
+"""The embedded grounder: a small CLIP that ships with the package and knows the simulator's colours and kinds."""
 
 import hashlib
 from functools import cache, cached_property
@@ -26,7 +26,7 @@ VOCABULARY_FILE = "vocabulary.json"
 
 
 def as_batch(crops: Array) -> Any:
-    """Crops (N, CROP, CROP, 3) as the image tower's input."""
+    """Convert uint8 crops (N, CROP_SIDE, CROP_SIDE, 3) to the image encoder's input tensor."""
     import torch
 
     return (torch.from_numpy(crops).permute(0, 3, 1, 2).float() - 127.5) / 64
@@ -35,7 +35,7 @@ def as_batch(crops: Array) -> Any:
 class ClipGrounder(SharedOnFork):
     """A small CLIP with a closed vocabulary. A region's probability is its softmax mass on the captions that fit.
 
-    On pictures unlike those it was trained on, it answers a half whatever the words.
+    On pictures unlike its training pictures, the grounder answers 0.5 for any words.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -50,11 +50,12 @@ class ClipGrounder(SharedOnFork):
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the weights, of the words, and of the limits past which it doubts."""
+        """A hash of the weights, the vocabulary and the novelty limits."""
         weights = b"".join(path.read_bytes() for path in sorted(self.folder.glob("*.safetensors")))
         return hashlib.sha256(weights + repr((self.vocabulary, self._limits)).encode()).hexdigest()
 
     def load(self) -> None:
+        """Load the model now instead of at first use."""
         _ = self._model
 
     def check(self, words: str) -> None:
@@ -64,18 +65,19 @@ class ClipGrounder(SharedOnFork):
         family, fitting = self.vocabulary.fitting(words)
         if not len(masks):
             return np.zeros(0)
-        images, novelty = self._seen(frame, masks)
+        images, novelty = self._embed(frame, masks)
         shares = softmax((images @ self._model.captions[family].T).astype(float), axis=2).mean(axis=0)
         return doubted(shares[:, fitting].sum(axis=1), novelty)
 
     def novelty(self, frame: Frame, masks: Array) -> Array:
-        """(N,) in [0, 1]: exactly 0 for regions like those it was trained on, and 1 for those it cannot judge."""
-        return self._seen(frame, masks)[1].copy() if len(masks) else np.zeros(0)
+        """(N,) in [0, 1]: exactly 0 for regions like the training pictures, and 1 for regions that cannot be judged."""
+        return self._embed(frame, masks)[1].copy() if len(masks) else np.zeros(0)
 
-    def _seen(self, frame: Frame, masks: Array) -> tuple[Array, Array]:
-        """The embeddings (E, N, D) at each exposure, of which a dim frame has two, and the novelty (N,)."""
+    def _embed(self, frame: Frame, masks: Array) -> tuple[Array, Array]:
+        """Return the embeddings (E, N, D) and the novelty (N,). E counts exposures: 2 for a dim frame, otherwise 1."""
         last_frame, last_masks, images, novelty = self._last
-        if frame is not last_frame or not np.array_equal(masks, last_masks):  # a view is read for several phrases
+        # Cached, because one view is scored for several phrases.
+        if frame is not last_frame or not np.array_equal(masks, last_masks):
             masks, model = checked_masks(frame, masks), self._model
             exposures = [frame] if (brighter := brightened(frame)) is frame else [frame, brighter]
             crops = np.stack([crop(each, mask) for each in exposures for mask in masks])
@@ -87,9 +89,8 @@ class ClipGrounder(SharedOnFork):
 
     @cached_property
     def _model(self) -> "TinyClip":
-        from surehand.perception.grounding.tiny_clip import (
-            TinyClip,  # torch takes seconds: not before the input is checked
-        )
+        # Importing torch takes seconds, so it waits until the input has been checked.
+        from surehand.perception.grounding.tiny_clip import TinyClip
 
         return TinyClip(self.folder)
 

@@ -1,4 +1,4 @@
-"""Runs an OpenCLIP model on pictures and captions, and remembers the embeddings that it has computed."""
+"""Runs an OpenCLIP model on pictures and captions, and caches the embeddings in memory and on disk."""
 
 import hashlib
 import sqlite3
@@ -14,14 +14,14 @@ from surehand.files import cache_folder
 from surehand.perception.grounding.checkpoints import load_checkpoint
 from surehand.robot.poses import Array, unit
 
-FORMAT = 1  # of the cache on disk; a new format starts a new file
-BATCH = 16  # pictures or captions at a time, which bounds the memory that a large model takes
-RECENT = 4096  # embeddings that stay in memory
-WORTH_HALVING = 10_000_000  # parameters; a smaller model is quick enough at full precision
+CACHE_FORMAT = 1  # the version of the disk cache; a new version uses a new file
+BATCH_SIZE = 16  # limits the memory that a large model needs
+MEMORY_CACHE_SIZE = 4096  # embeddings
+MIN_BFLOAT16_PARAMETERS = 10_000_000  # a smaller model is fast enough in float32
 
 
 class Encoder:
-    """All embeddings are unit vectors, as (N, D) float32."""
+    """Embeds pictures and captions as unit vectors, returned as (N, D) float32."""
 
     def __init__(self, model: str | Path, device: str = "cpu") -> None:
         import torch
@@ -29,25 +29,29 @@ class Encoder:
         self.name, self._device, self._checkpoint = str(model), device, load_checkpoint(model, device)
         network = self._checkpoint.model
         self.digest, self.scale = self._checkpoint.digest, float(network.logit_scale.detach().exp())
-        large = sum(parameter.numel() for parameter in network.parameters()) > WORTH_HALVING
+        large = sum(parameter.numel() for parameter in network.parameters()) > MIN_BFLOAT16_PARAMETERS
         self._dtype = torch.bfloat16 if large and device == "cpu" and _cpu_has_bf16() else torch.float32
         network.to(self._dtype)
         self._recent: dict[str, Array] = {}
 
     def pictures(self, pictures: Sequence[Array], on_disk: bool = False) -> Array:
-        """Of (H, W, 3) uint8 pictures. `on_disk` is for those that come again in every run, as a taught part's do."""
+        """Embed (H, W, 3) uint8 pictures.
+
+        Set `on_disk` for pictures that recur in every run, such as a taught part's.
+        """
         keys = [f"picture {hashlib.sha256(picture.tobytes()).hexdigest()} {picture.shape}" for picture in pictures]
-        return self._remembered(dict(zip(keys, pictures, strict=True)), keys, self._encode_pictures, on_disk)
+        return self._cached(dict(zip(keys, pictures, strict=True)), keys, self._encode_pictures, on_disk)
 
     def captions(self, captions: Sequence[str]) -> Array:
         keys = [f"caption {caption}" for caption in captions]
-        return self._remembered(dict(zip(keys, captions, strict=True)), keys, self._encode_captions, on_disk=True)
+        return self._cached(dict(zip(keys, captions, strict=True)), keys, self._encode_captions, on_disk=True)
 
     def drops_the_end_of(self, caption: str) -> bool:
+        """Whether the caption fills the tokenizer's context, so that its end may be truncated."""
         short, longer = self._checkpoint.tokenizer([caption, f"{caption} and more"])
         return bool((short == longer).all())
 
-    def _remembered(
+    def _cached(
         self, inputs: dict[str, Any], keys: list[str], encode: Callable[[list[Any]], Any], on_disk: bool
     ) -> Array:
         import torch
@@ -56,15 +60,15 @@ class Encoder:
         if on_disk and len(found) < len(inputs):
             found |= self._read([key for key in inputs if key not in found])
         missing = [key for key in inputs if key not in found]
-        for start in range(0, len(missing), BATCH):
-            batch = missing[start : start + BATCH]
+        for start in range(0, len(missing), BATCH_SIZE):
+            batch = missing[start : start + BATCH_SIZE]
             with torch.inference_mode():
                 new = dict(zip(batch, unit(encode([inputs[key] for key in batch]).float().cpu().numpy()), strict=True))
             found |= new
             if on_disk:
                 self._write(new)
         self._recent |= found
-        for key in list(self._recent)[:-RECENT]:
+        for key in list(self._recent)[:-MEMORY_CACHE_SIZE]:
             del self._recent[key]
         return np.array([found[key] for key in keys], np.float32)
 
@@ -92,13 +96,15 @@ class Encoder:
 
     def _database(self) -> sqlite3.Connection:
         precision = str(self._dtype).removeprefix("torch.")
-        database = sqlite3.connect(cache_folder("embeddings") / f"{self.digest[:32]}-{precision}-v{FORMAT}.sqlite")
+        database = sqlite3.connect(
+            cache_folder("embeddings") / f"{self.digest[:32]}-{precision}-v{CACHE_FORMAT}.sqlite"
+        )
         database.execute("CREATE TABLE IF NOT EXISTS embeddings (key TEXT PRIMARY KEY, vector BLOB)")
         return database
 
 
 def _cpu_has_bf16() -> bool:
-    """Without these instructions bfloat16 is emulated, and far slower than float32."""
+    """Whether the CPU has bfloat16 instructions. Without them bfloat16 is emulated, and far slower than float32."""
     import torch
 
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

@@ -1,4 +1,4 @@
-"""Dim pictures. A camera cannot tell a dark thing from a pale one in little light, so both readings must be tried."""
+"""Brightens dim frames. In dim light a pale object looks like a dark one, so grounders need the brighter version."""
 
 from dataclasses import replace
 
@@ -7,20 +7,24 @@ import numpy as np
 
 from surehand.robot.frame import Frame
 
-DIM, WELL_LIT = (
-    120,
-    190,
-)  # grey levels of the brightest surface: in a dim picture at the most, and once it is brightened
-MOST_GAIN = 5.0  # more would only amplify noise
-NEAR = 1.5  # times the median depth; a window or a lamp further away says nothing of the light on the table
+MIN_BRIGHT_LEVEL = 120  # a frame is dim if its brightest surface is below this grey level
+TARGET_BRIGHT_LEVEL = 190  # the grey level of that surface after brightening
+MAX_GAIN = 5.0  # more would only amplify noise
+# Pixels beyond this multiple of the median depth are ignored: a distant window or lamp does not show how well the table
+# is lit.
+MAX_RELATIVE_DEPTH = 1.5
 
 
 def brightened(frame: Frame) -> Frame:
-    """The frame as a longer exposure would have taken it; the same frame if it is not dim."""
+    """Return the frame as a longer exposure would have captured it, or the same frame if it is not dim."""
     levels, depth = cv2.blur(frame.rgb, (3, 3))[::3, ::3].max(axis=2), frame.depth[::3, ::3]
     if not depth.any():
         return frame
-    brightest = float(np.quantile(levels[(depth > 0) & (depth < NEAR * np.median(depth[depth > 0]))], 0.998))
-    if brightest >= DIM:
+    brightest = float(
+        np.quantile(levels[(depth > 0) & (depth < MAX_RELATIVE_DEPTH * np.median(depth[depth > 0]))], 0.998)
+    )
+    if brightest >= MIN_BRIGHT_LEVEL:
         return frame
-    return replace(frame, rgb=cv2.convertScaleAbs(frame.rgb, alpha=min(WELL_LIT / max(brightest, 1), MOST_GAIN)))
+    return replace(
+        frame, rgb=cv2.convertScaleAbs(frame.rgb, alpha=min(TARGET_BRIGHT_LEVEL / max(brightest, 1), MAX_GAIN))
+    )

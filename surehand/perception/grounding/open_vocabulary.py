@@ -1,4 +1,4 @@
-"""Grounds any words through any OpenCLIP model, with that model's own preprocessing and tokenizer."""
+"""A grounder for any words, built on any OpenCLIP model with that model's own preprocessing and tokenizer."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,38 +23,39 @@ from surehand.perception.grounding.portrait import Portrait
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, unit
 
-PRETRAINED = "hf-hub:timm/ViT-B-16-SigLIP"  # docs/models.md says why
-WIDEST_MARGIN = 16.0  # logits; a wider lead over the rivals, or lag behind them, tells nothing more
-KINSHIP = 40.0  # how sharply an unlisted name takes its size from the everyday things with the most similar captions
-ODD_SIZE = 0.1  # the chance that a thing is not of the size that its name suggests
-MEASURING = 0.15  # one sigma of the logarithm of a measured length
-UNFAMILIAR_NAME = 0.2  # cosine distance from the nearest everyday name at which a name counts as wholly unfamiliar
-LEAST_COLOR_FIT = 0.01
+PRETRAINED = "hf-hub:timm/ViT-B-16-SigLIP"  # the default model for real scenes; see docs/models.md
+MAX_MARGIN = 16.0  # logits; a larger lead over the rivals, or lag behind them, adds no information
+# An unlisted name takes its expected size from everyday things, weighted by a softmax of caption similarity times this.
+SIZE_SOFTMAX_SCALE = 40.0
+ODD_SIZE_PROBABILITY = 0.1  # the probability that an object is not of the size that its name suggests
+SIZE_MEASUREMENT_SIGMA = 0.15  # the standard deviation of the logarithm of a measured length
+UNFAMILIAR_NAME_DISTANCE = 0.2  # a name is entirely unfamiliar at this cosine distance from the nearest everyday name
+MIN_COLOR_FIT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class _Field:
-    """A `Contest` as arrays, with a row for each thing. The first row is the phrase itself."""
+class _Candidates:
+    """A `Contest` as arrays, with one row for each thing. The first row is the phrase itself."""
 
     texts: Array
     sizes: Array
     fitting: Array
     rivals: Array
     size_weights: Array
-    """The share of each everyday thing in the phrase's expected size."""
+    """The weight of each everyday thing in the phrase's expected size."""
     familiar: float
-    """0 for an everyday name, and down to -1 for one unlike them all. A model's "no" to a rare name says little."""
+    """0 for an everyday name, down to -1 for a name unlike any. A low score for a rare name is weak evidence."""
     attraction: float
-    """As `attraction_of`, for the stored cohort; 0 without one."""
+    """`attraction_of` the phrase for the stored cohort; 0 if there is no cohort."""
     colors: Array
-    """(C, D) the phrase in its own colour and then in the others; no rows if it names none."""
+    """(C, D) embeddings of the phrase with its own colour, then with each other colour. Empty if it names none."""
 
 
 class OpenClipGrounder(SharedOnFork):
-    """A region's probability is the softmax mass of the words against rival captions, so all may be low at once.
+    """Scores a region by the softmax mass of the words against rival captions, so every region can score low.
 
     `model` is a checkpoint folder, `hf-hub:ORG/REPO`, `NAME:TAG` or `NAME:FILE`. `others` names things in your cell
-    that the model should tell the target from, such as "box of tea". `device` is torch's.
+    that the model should tell apart from the target, such as "box of tea". `device` is a torch device.
     """
 
     def __init__(self, model: str | Path = PRETRAINED, *, others: Sequence[str] = (), device: str = "cpu") -> None:
@@ -62,9 +63,9 @@ class OpenClipGrounder(SharedOnFork):
             raise InputError(f"others must be a list of names, such as ['box of tea'], not {others!r}.")
         self.name, self.others, self.encoder = str(model), tuple(others), Encoder(model, device)
         self.map_key = self.encoder.digest
-        """Its identity maps hold whatever the `others`."""
+        """The key of the identity maps. Unlike `digest`, it does not depend on `others`."""
         self._cohort = cohort_of(self)
-        self._fields: dict[str, _Field] = {}
+        self._candidates_by_words: dict[str, _Candidates] = {}
 
     @property
     def digest(self) -> str:
@@ -73,11 +74,11 @@ class OpenClipGrounder(SharedOnFork):
         return hashlib.sha256(f"{self.encoder.digest}{rivals}".encode()).hexdigest()
 
     def check(self, words: str) -> None:
-        """Also encodes the captions, so that those seconds pass before the robot moves."""
+        """Raise `InputError` for unusable words. Also encode the captions, which is slow, before the robot moves."""
         if self.encoder.drops_the_end_of(captions.PROMPTS[0].format(words)):
             raise InputError(f"{words!r} is too long for {self.name}, which would drop its end. Use fewer words.")
-        self._field(words)
-        self._field("cover")
+        self._candidates(words)
+        self._candidates("cover")
 
     def __call__(self, frame: Frame, masks: Array, words: str) -> Array:
         self.check(words)
@@ -91,76 +92,83 @@ class OpenClipGrounder(SharedOnFork):
         return self.encoder.pictures([on_table(frame, mask) for mask in checked_masks(frame, masks)])
 
     def score(self, embeddings: Array, words: str) -> Array:
-        field = self._field(words)
-        if not len(field.texts):
-            return softmax(self._logits(embeddings, field.colors), axis=1)[:, 0]
-        weighed = field.fitting | field.rivals
-        shares = softmax(self._logits(embeddings, field.texts[weighed]), axis=1)[:, field.fitting[weighed]]
-        return np.minimum(shares.sum(axis=1), 1) * self._color_fit(embeddings, field)
+        candidates = self._candidates(words)
+        if not len(candidates.texts):
+            return softmax(self._logits(embeddings, candidates.colors), axis=1)[:, 0]
+        weighed = candidates.fitting | candidates.rivals
+        shares = softmax(self._logits(embeddings, candidates.texts[weighed]), axis=1)[:, candidates.fitting[weighed]]
+        return np.minimum(shares.sum(axis=1), 1) * self._color_fit(embeddings, candidates)
 
     def read(self, portrait: Portrait, words: str) -> list[Reading]:
-        field, embedding = self._field(words), portrait.embedding[None]
-        if not len(field.texts):  # only a colour was named
-            colors = self._logits(embedding, field.colors)[0]
+        """The cues, for the identity map, that the portrayed object fits the words."""
+        candidates, embedding = self._candidates(words), portrait.embedding[None]
+        if not len(candidates.texts):  # only a colour was named
+            colors = self._logits(embedding, candidates.colors)[0]
             return [Reading("score", score_cues(float(colors[0] - logsumexp(colors[1:]))))]
-        logits, sizes = self._logits(embedding, field.texts), _size_fits(field.sizes, portrait)
-        sizes[0] = logsumexp(_size_fits(_everyday_sizes(), portrait), b=field.size_weights)
-        sizes = np.logaddexp(sizes + np.log1p(-ODD_SIZE), np.log(ODD_SIZE))
+        logits, sizes = self._logits(embedding, candidates.texts), _size_fits(candidates.sizes, portrait)
+        sizes[0] = logsumexp(_size_fits(_everyday_sizes(), portrait), b=candidates.size_weights)
+        sizes = np.logaddexp(sizes + np.log1p(-ODD_SIZE_PROBABILITY), np.log(ODD_SIZE_PROBABILITY))
 
-        margin, whole = float(_margins(logits + sizes, field.fitting, field.rivals)[0]), portrait.whole - 1
+        margin, whole = (
+            float(_margins(logits + sizes, candidates.fitting, candidates.rivals)[0]),
+            portrait.visible_share - 1,
+        )
         cues = {
             "margin": margin,
-            "familiar": field.familiar,
-            "margin*familiar": margin * field.familiar,
+            "familiar": candidates.familiar,
+            "margin*familiar": margin * candidates.familiar,
             "whole": whole,
             "margin*whole": margin * whole,
-            "attraction": field.attraction,
-            "recognised": float(logits[0, field.rivals].max() - logits[0].mean()),
+            "attraction": candidates.attraction,
+            "recognised": float(logits[0, candidates.rivals].max() - logits[0].mean()),
         }
-        return [Reading("words", cues, float(self._color_fit(embedding, field)[0]))]
+        return [Reading("words", cues, float(self._color_fit(embedding, candidates)[0]))]
 
     def attraction_of(self, words: str, cohort: Array) -> float:
-        """The margin that a fifth of assorted objects reach for these words. Some names draw every plain thing."""
-        field = self._field(words)
-        return self._attraction(cohort, field.texts, field.fitting, field.rivals)
+        """The margin that a fifth of the `cohort` reaches for these words.
+
+        Some names score high on any plain object.
+        """
+        candidates = self._candidates(words)
+        return self._attraction(cohort, candidates.texts, candidates.fitting, candidates.rivals)
 
     def _attraction(self, cohort: Array | None, texts: Array, fitting: Array, rivals: Array) -> float:
         if cohort is None or not len(texts):
             return 0.0
         return float(np.quantile(_margins(self._logits(cohort, texts), fitting, rivals), 0.8))
 
-    def _color_fit(self, embeddings: Array, field: _Field) -> Array:
-        """(N,): 1 where no other colour suits the phrase better, and less by as much as one does."""
-        if not len(field.colors):
+    def _color_fit(self, embeddings: Array, candidates: _Candidates) -> Array:
+        """(N,) factors: 1 where the phrase's own colour fits best, otherwise its probability relative to the best."""
+        if not len(candidates.colors):
             return np.ones(len(embeddings))
-        logits = self._logits(embeddings, field.colors)
-        return np.maximum(np.exp(logits[:, 0] - logits.max(axis=1)), LEAST_COLOR_FIT)
+        logits = self._logits(embeddings, candidates.colors)
+        return np.maximum(np.exp(logits[:, 0] - logits.max(axis=1)), MIN_COLOR_FIT)
 
     def _logits(self, embeddings: Array, texts: Array) -> Array:
         return self.encoder.scale * (embeddings @ texts.T).astype(float)
 
-    def _field(self, words: str) -> _Field:
-        if words not in self._fields:
+    def _candidates(self, words: str) -> _Candidates:
+        if words not in self._candidates_by_words:
             contest = captions.contest(words, self.others)
             groups = (contest.fitting, contest.broader, contest.siblings, contest.strangers)
             things, group = [thing for each in groups for thing in each], np.repeat(range(4), [*map(len, groups)])
             texts = self._texts([thing.name for thing in things])
             everyday = self._texts([thing.name for thing in captions.everyday_things()])
-            kinship = everyday @ texts[0] if things else np.ones(len(everyday))
-            self._fields[words] = _Field(
+            similarities = everyday @ texts[0] if things else np.ones(len(everyday))
+            self._candidates_by_words[words] = _Candidates(
                 texts,
                 np.array([thing.size for thing in things]),
                 fitting=group == 0,
                 rivals=group >= 2,
-                size_weights=_size_weights(kinship, (*contest.fitting, *contest.broader)),
-                familiar=max(-1.0, (float(kinship.max()) - 1) / UNFAMILIAR_NAME),
+                size_weights=_size_weights(similarities, (*contest.fitting, *contest.broader)),
+                familiar=max(-1.0, (float(similarities.max()) - 1) / UNFAMILIAR_NAME_DISTANCE),
                 attraction=self._attraction(self._cohort, texts, group == 0, group >= 2),
                 colors=self._texts(contest.colored),
             )
-        return self._fields[words]
+        return self._candidates_by_words[words]
 
     def _texts(self, names: Sequence[str]) -> Array:
-        """(N, D): each name's embedding, averaged over the prompts."""
+        """(N, D) the embedding of each name, averaged over the prompts."""
         if not names:
             return np.empty((0, 0), np.float32)
         each = self.encoder.captions([prompt.format(name) for prompt in captions.PROMPTS for name in names])
@@ -170,13 +178,17 @@ class OpenClipGrounder(SharedOnFork):
 def _margins(logits: Array, fitting: Array, rivals: Array) -> Array:
     """(N,) the log-odds of the fitting things against their rivals, from logits (N, things)."""
     leads = np.logaddexp.reduce(logits[:, fitting], axis=1) - np.logaddexp.reduce(logits[:, rivals], axis=1)
-    return leads.clip(-WIDEST_MARGIN, WIDEST_MARGIN)
+    return leads.clip(-MAX_MARGIN, MAX_MARGIN)
 
 
-def _size_weights(kinship: Array, listed: Sequence[Thing]) -> Array:
-    """`kinship` holds the similarity of the phrase's caption to each everyday thing's."""
+def _size_weights(similarities: Array, listed: Sequence[Thing]) -> Array:
+    """The weight of each everyday thing in a phrase's expected size.
+
+    The things `listed` for the phrase share the weight. If there are none, the weights follow the captions'
+    `similarities` to the phrase.
+    """
     known = np.array([thing in listed for thing in captions.everyday_things()], float)
-    return known / known.sum() if known.any() else softmax(KINSHIP * kinship)
+    return known / known.sum() if known.any() else softmax(SIZE_SOFTMAX_SCALE * similarities)
 
 
 @cache
@@ -185,10 +197,11 @@ def _everyday_sizes() -> Array:
 
 
 def _size_fits(sizes: Array, portrait: Portrait) -> Array:
-    """(N,) log-likelihood ratios of the measured length and width: for each of `sizes` (N, 3) against any thing."""
+    """(N,) log-likelihood ratios of the measured length and width: each of `sizes` (N, 3) against a generic object."""
     sizes = np.vstack([sizes, Thing("any").size])
-    spread = np.hypot(sizes[:, 2:], MEASURING)
+    spread = np.hypot(sizes[:, 2:], SIZE_MEASUREMENT_SIGMA)
     errors = (np.log(portrait.size[:2]) - sizes[:, :2]) / spread
-    errors = np.where(errors < 0, errors * portrait.whole**2, errors)  # a thing that is partly hidden may be larger
-    fits = -(errors**2).sum(axis=1) / 2 - portrait.whole**2 * np.log(spread[:, 0])
+    # A partly hidden object may be larger than measured.
+    errors = np.where(errors < 0, errors * portrait.visible_share**2, errors)
+    fits = -(errors**2).sum(axis=1) / 2 - portrait.visible_share**2 * np.log(spread[:, 0])
     return fits[:-1] - fits[-1]

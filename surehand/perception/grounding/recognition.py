@@ -1,4 +1,7 @@
-"""Reads objects with a grounder that embeds pictures. It embeds each sighting once, and only while there is doubt."""
+"""Identifies tracked objects with a grounder that embeds pictures.
+
+Each sighting is embedded at most once, and an object that has been ruled out is not embedded again.
+"""
 
 from collections.abc import Iterator
 from typing import Protocol, runtime_checkable
@@ -12,13 +15,15 @@ from surehand.perception.grounding.portrait import Portrait, worth
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
-RULED_OUT = -4.7  # log-odds below which further pictures of an object are not worth their processor time
-WORTH_READING = 0.4  # a sighting must add this share to the worth of those that were read before it
-SUREST = 1e-4  # no single reading counts as nearer than this to 0 or 1
+RULED_OUT_ODDS = -4.7  # log-odds below which no more pictures of an object are embedded
+MIN_ADDED_WORTH = 0.4  # a sighting is embedded only if it adds this fraction to the `worth` of the earlier ones
+SUREST = 1e-4  # a single score is clipped to stay this far from 0 and 1
 
 
 @runtime_checkable
 class Embedder(Protocol):
+    """A grounder that embeds pictures in one step and scores the embeddings in another."""
+
     def embed(self, frame: Frame, masks: Array) -> Array:
         """(N, D) unit vectors for masks (N, H, W)."""
 
@@ -27,22 +32,25 @@ class Embedder(Protocol):
 
 
 class Recogniser:
-    """Forks of an episode share it, so no answer depends on what it happens to have embedded already."""
+    """Scores tracks with an `Embedder`, and caches the embeddings.
+
+    Forks of an episode share one recogniser, so no result may depend on what is already in the cache.
+    """
 
     def __init__(self, grounder: Embedder, maps: dict[str, IdentityMap]) -> None:
         self._grounder, self._maps = grounder, maps
         self._embeddings: dict[tuple[int, Sighting], Array] = {}
 
     def odds(self, track: Track, words: str, base: float) -> float:
-        """The log-odds, by the grounder's identity map, that an object fits the words."""
+        """The log-odds, from the identity map, that a track fits the words. `base` is the height of its underside."""
         odds = 0.0
         for portrait in self.portraits(track, words, base):
             odds = self._odds_of(portrait, words)
-            if odds >= RULED_OUT and hasattr(reader := self._reader(words), "nearest_rivals"):
-                # An object is one part only. It loses as much as another taught part explains it better.
+            if odds >= RULED_OUT_ODDS and hasattr(reader := self._reader(words), "nearest_rivals"):
+                # An object can be only one part. Lower its odds by as much as another taught part fits it better.
                 rivals = [self._odds_of(portrait, name) for name in reader.nearest_rivals(portrait, words)]
                 odds = max(odds - max([0.0, *(rival - max(odds, 0.0) for rival in rivals)]), -SUREST_ODDS)
-            if odds < RULED_OUT:
+            if odds < RULED_OUT_ODDS:
                 break
         return odds
 
@@ -50,30 +58,30 @@ class Recogniser:
         return max(self._maps[each.kind].odds(each, portrait.clarity) for each in self.read(portrait, words))
 
     def portraits(self, track: Track, words: str, base: float) -> Iterator[Portrait]:
-        """From the first sighting alone, and then with each later one that adds enough."""
+        """Yield a portrait from the first sighting, then another after each later sighting that adds enough."""
         read: list[Sighting] = []
         for sighting in track.sightings:
-            if worth(sighting) >= WORTH_READING * sum(map(worth, read)):
+            if worth(sighting) >= MIN_ADDED_WORTH * sum(map(worth, read)):
                 read.append(sighting)
                 yield Portrait(
                     tuple(read), np.array([self._embedding(each, words) for each in read]), track.cloud, base
                 )
 
     def read(self, portrait: Portrait, words: str) -> list[Reading]:
-        """The object fits the words if it bears out any one of the readings."""
+        """The grounder's readings of a portrait. The object fits the words if any one reading supports that."""
         if hasattr(reader := self._reader(words), "read"):
             return list(reader.read(portrait, words))
         return [Reading("score", score_cues(self._score(portrait.embedding, words)))]
 
     def first_impression(self, track: Track, words: str) -> float:
-        """The grounder's own log-odds from the first sighting, which every question about an object reads."""
+        """The grounder's raw log-odds for a track's first sighting, which is always embedded."""
         return self._score(self._embedding(track.sightings[0], words), words)
 
     def _score(self, embedding: Array, words: str) -> float:
         return float(logit(np.clip(self._grounder.score(embedding[None], words)[0], SUREST, 1 - SUREST)))
 
     def _reader(self, words: str) -> Embedder:
-        """A grounder with taught parts leaves all other words to its base."""
+        """The grounder that handles `words`. A `TaughtGrounder` passes untaught words on to its base grounder."""
         return self._grounder.reader_of(words) if hasattr(self._grounder, "reader_of") else self._grounder
 
     def _embedding(self, sighting: Sighting, words: str) -> Array:

@@ -1,4 +1,4 @@
-"""Recognises taught parts by their pictures, their colours and their shape, and all else by the base grounder."""
+"""Recognises taught parts by their pictures, colours and shape. Other words go to the base grounder."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ from surehand.perception.grounding.identity import Cues, Reading
 from surehand.perception.grounding.open_vocabulary import OpenClipGrounder
 from surehand.perception.grounding.portrait import Portrait, worth
 from surehand.perception.grounding.registration import shape_cues
-from surehand.perception.grounding.taught_files import MOST_LESSONS, TaughtPart
+from surehand.perception.grounding.taught_files import MAX_LESSONS, TaughtPart
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
-NEAREST = 2  # of a part's pictures, whose similarity to an object is averaged
-RIVALS = 2  # other parts that a likely object is also read against; fitting a mesh takes time
-MANY = 25  # taught names, beyond which no map has been fitted
-TYPICAL = 0.8  # a similarity of embeddings about which the cue is centred
+NEAREST_PICTURES = 2  # an object's similarity to a part is the mean over this many of the part's closest pictures
+MAX_RIVAL_PARTS = 2  # other parts that a likely match is also compared with; few, because fitting a mesh is slow
+MAX_FITTED_NAMES = 25  # the identity maps were fitted with at most this many taught names
+TYPICAL_SIMILARITY = 0.8  # the `similarity` cue is 0 at this cosine similarity
 
 
 class TaughtGrounder(SharedOnFork):
@@ -35,7 +35,7 @@ class TaughtGrounder(SharedOnFork):
         return hashlib.sha256(repr([self.base.digest, *sorted(p.digest for p in self.parts)]).encode()).hexdigest()
 
     def check(self, words: str) -> None:
-        """Also embeds the parts' pictures, so that those seconds pass before the robot moves."""
+        """Check the words. Also embed the parts' pictures, which is slow, before the robot moves."""
         self.base.check(words)
         if words in self._names:
             for part in self.parts:
@@ -48,10 +48,11 @@ class TaughtGrounder(SharedOnFork):
         return self.base.novelty(frame, masks)
 
     def reader_of(self, words: str) -> "TaughtGrounder | OpenClipGrounder":
+        """The grounder that handles `words`: this one for a taught name, otherwise the base grounder."""
         return self if words in self._names else self.base
 
     def embed(self, frame: Frame, masks: Array) -> Array:
-        """Of the objects on white, as in the lessons."""
+        """Embed the masked objects on a white background, like the taught pictures."""
         frame = brightened(frame)
         return self.base.encoder.pictures([cutout(frame, mask)[..., :3] for mask in masks])
 
@@ -59,12 +60,13 @@ class TaughtGrounder(SharedOnFork):
         return self.base.score(embeddings, words)
 
     def read(self, portrait: Portrait, words: str) -> list[Reading]:
-        """One reading for each lesson of that name."""
+        """One reading for each taught part with the name `words`."""
         similar = self._similarities(portrait)
         rival = max((value for part, value in similar.items() if part.name != words), default=-1.0)
-        rivals = {"rivals": float(np.log(min(len(self._names), MANY)))}  # to be unbeaten among many counts for more
+        # Being the best match counts for more when there are many parts.
+        rivals = {"rivals": float(np.log(min(len(self._names), MAX_FITTED_NAMES)))}
         return [
-            Reading(part.source, rivals | _looks(portrait, part, value, rival) | shape_cues(portrait, part))
+            Reading(part.source, rivals | _appearance_cues(portrait, part, value, rival) | shape_cues(portrait, part))
             for part, value in similar.items()
             if part.name == words
         ]
@@ -72,21 +74,27 @@ class TaughtGrounder(SharedOnFork):
     def nearest_rivals(self, portrait: Portrait, words: str) -> list[str]:
         """The other taught names whose pictures are most like the object."""
         ranked = sorted(self._similarities(portrait).items(), key=lambda item: -item[1])
-        return list(dict.fromkeys(part.name for part, _ in ranked if part.name != words))[:RIVALS]
+        return list(dict.fromkeys(part.name for part, _ in ranked if part.name != words))[:MAX_RIVAL_PARTS]
 
     def _similarities(self, portrait: Portrait) -> dict[TaughtPart, float]:
         seen, encoder = portrait.embedding, self.base.encoder
-        return {part: float(np.sort(_embeddings_of(part, encoder) @ seen)[-NEAREST:].mean()) for part in self.parts}
+        return {
+            part: float(np.sort(_embeddings_of(part, encoder) @ seen)[-NEAREST_PICTURES:].mean()) for part in self.parts
+        }
 
 
-@lru_cache(maxsize=MOST_LESSONS)
+@lru_cache(maxsize=MAX_LESSONS)
 def _embeddings_of(part: TaughtPart, encoder: Encoder) -> Array:
     return encoder.pictures([view[..., :3] for view in part.pictures], on_disk=True)
 
 
-def _looks(portrait: Portrait, part: TaughtPart, similarity: float, rival: float) -> Cues:
-    """`rival` is the similarity of the best part of another name. It can only count against, as there may be none."""
-    cues = {"similarity": 10 * (similarity - TYPICAL), "beaten": 10 * min(0.0, similarity - rival)}
+def _appearance_cues(portrait: Portrait, part: TaughtPart, similarity: float, rival: float) -> Cues:
+    """Cues from a part's pictures and colours.
+
+    `rival` is the highest similarity to a part with another name. It can only count against the match, because there
+    may be no rival.
+    """
+    cues = {"similarity": 10 * (similarity - TYPICAL_SIMILARITY), "beaten": 10 * min(0.0, similarity - rival)}
     if part.source == "cad":
         return cues
     best = max(portrait.sightings, key=worth)
@@ -94,6 +102,6 @@ def _looks(portrait: Portrait, part: TaughtPart, similarity: float, rival: float
     return cues | {"colors": max(likeness(seen, colors) for colors in _colors_of(part))}
 
 
-@lru_cache(maxsize=MOST_LESSONS)
+@lru_cache(maxsize=MAX_LESSONS)
 def _colors_of(part: TaughtPart) -> list[Array]:
     return [color_features(picture[picture[..., 3] > 127, :3][::16]) for picture in part.pictures]

@@ -1,4 +1,8 @@
-"""Taught parts on disk: one folder a lesson, which holds pictures and no embeddings, so that any model can use it."""
+"""Reads and writes taught parts.
+
+Each run of `surehand teach` writes one folder, called a lesson. A lesson holds pictures rather than embeddings, so any
+model can use it.
+"""
 
 import hashlib
 import io
@@ -21,20 +25,22 @@ from surehand.robot.poses import Array
 from surehand.robot.values import Record
 
 FORMAT = 1
-MANIFEST, SHAPE = "part.json", "shape.safetensors"
-MOST_PICTURES, MOST_LESSONS, MAX_BYTES = 64, 500, 5_000_000
-FIX = "Delete that folder, and teach the part again with `surehand teach`."
+MANIFEST_FILE, SHAPE_FILE = "part.json", "shape.safetensors"
+MAX_PICTURES = 64  # in one lesson
+MAX_LESSONS = 500
+MAX_LESSON_FILE_BYTES = 5_000_000
+RETEACH_HINT = "Delete that folder, and teach the part again with `surehand teach`."
 
 Source = Literal["photos", "scan", "cad"]
-"""A scan is a mesh with a texture or several colours. A mesh without is taken for CAD, whose colour means nothing."""
+"""A "scan" is a mesh with a texture or several colours. Any other mesh is "cad", and its colour is ignored."""
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
     points: Array
-    """(N, 3) on the surface, in metres."""
+    """(N, 3) points on the part's surface, in metres."""
     resting: Array
-    """(P, 3, 3) the rotations in which it rests on a table."""
+    """(P, 3, 3) the rotations in which the part rests on a table."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +48,7 @@ class TaughtPart:
     name: str
     source: Source
     pictures: tuple[Array, ...] = field(repr=False)
-    """(H, W, 4) uint8 each, as the grounder crops them. The last channel marks the part's own pixels."""
+    """(H, W, 4) uint8 pictures, as `cutout` makes them. The alpha channel marks the part's own pixels."""
     shape: Shape | None = field(default=None, repr=False)
 
     @property
@@ -55,11 +61,11 @@ class _Manifest(Record):
     version: int = FORMAT
     name: str = Field(min_length=1)
     source: Source
-    pictures: int = Field(ge=1, le=MOST_PICTURES)
+    pictures: int = Field(ge=1, le=MAX_PICTURES)
 
 
 def save_part(part: TaughtPart, folder: Path) -> Path:
-    """Add a lesson, whole or not at all, and return its folder. Earlier lessons stay, even those of the same name."""
+    """Write a lesson atomically, and return its folder. Earlier lessons are kept, even those with the same name."""
     prepare_folder(folder, (), overwrite=False)
     home = folder / f"{re.sub(r'[^a-z0-9]+', '-', part.name)[:40].strip('-') or 'part'}-{part.digest[:8]}"
     if home.exists():
@@ -69,9 +75,9 @@ def save_part(part: TaughtPart, folder: Path) -> Path:
         for number, picture in enumerate(part.pictures, 1):
             Image.fromarray(picture).save(draft / _picture_name(number))
         if part.shape is not None:
-            (draft / SHAPE).write_bytes(safetensors.numpy.save(vars(part.shape)))
+            (draft / SHAPE_FILE).write_bytes(safetensors.numpy.save(vars(part.shape)))
         manifest = _Manifest(name=part.name, source=part.source, pictures=len(part.pictures))
-        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         draft.chmod(folder.stat().st_mode)
         return draft.rename(home)
     finally:
@@ -79,34 +85,39 @@ def save_part(part: TaughtPart, folder: Path) -> Path:
 
 
 def read_parts(folder: Path) -> tuple[TaughtPart, ...]:
-    """The lessons in a folder that `surehand teach` wrote, or the one lesson whose own folder this is."""
-    manifests = sorted(path for path in (folder / MANIFEST, *folder.glob(f"[!.]*/{MANIFEST}")) if path.is_file())
+    """Read the lessons in a folder that `surehand teach` wrote. `folder` may also be a single lesson."""
+    manifests = sorted(
+        path for path in (folder / MANIFEST_FILE, *folder.glob(f"[!.]*/{MANIFEST_FILE}")) if path.is_file()
+    )
     if not manifests:
         problem = "holds no taught parts" if folder.is_dir() else "is not a folder"
         raise InputError(f"{folder} {problem}. Make one with `surehand teach NAME --images DIR --out {folder}`.")
-    if len(manifests) > MOST_LESSONS:
-        raise InputError(f"{folder} holds {len(manifests)} lessons, and the limit is {MOST_LESSONS}. Split it.")
+    if len(manifests) > MAX_LESSONS:
+        raise InputError(f"{folder} holds {len(manifests)} lessons, and the limit is {MAX_LESSONS}. Split it.")
     return tuple(_read_part(path.parent.resolve(), path.stat().st_mtime_ns) for path in manifests)
 
 
-@lru_cache(maxsize=MOST_LESSONS)
+@lru_cache(maxsize=MAX_LESSONS)
 def _read_part(home: Path, modified: int) -> TaughtPart:
+    """Read one lesson. `modified` is only a cache key, so that a changed lesson is read again."""
     try:
-        manifest = _Manifest(**read_versioned(home / MANIFEST, "a taught part", FORMAT, FIX))
+        manifest = _Manifest(**read_versioned(home / MANIFEST_FILE, "a taught part", FORMAT, RETEACH_HINT))
     except ValidationError as error:
-        raise InputError(f"{home / MANIFEST} is damaged or was edited: {describe(error)}. {FIX}") from None
+        raise InputError(
+            f"{home / MANIFEST_FILE} is damaged or was edited: {describe(error)}. {RETEACH_HINT}"
+        ) from None
     try:
         pictures = tuple(_picture(home / _picture_name(number + 1)) for number in range(manifest.pictures))
         shape = None
         if manifest.source != "photos":
-            shape = Shape(**safetensors.numpy.load(read_bytes(home / SHAPE, MAX_BYTES)))
+            shape = Shape(**safetensors.numpy.load(read_bytes(home / SHAPE_FILE, MAX_LESSON_FILE_BYTES)))
     except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"The lesson {home} is damaged: {str(error).rstrip('.')}. {FIX}") from None
+        raise InputError(f"The lesson {home} is damaged: {str(error).rstrip('.')}. {RETEACH_HINT}") from None
     return TaughtPart(" ".join(manifest.name.lower().split()), manifest.source, pictures, shape)
 
 
 def _picture(path: Path) -> Array:
-    with Image.open(io.BytesIO(read_bytes(path, MAX_BYTES))) as image:
+    with Image.open(io.BytesIO(read_bytes(path, MAX_LESSON_FILE_BYTES))) as image:
         return np.array(image.convert("RGBA"))
 
 

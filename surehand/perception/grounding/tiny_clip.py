@@ -1,6 +1,6 @@
-"""Runs the embedded CLIP without open_clip, whose import takes as long as fifteen episodes.
+"""Runs the embedded CLIP without open_clip, which takes as long to import as fifteen episodes take to run.
 
-Its captions are a closed set, so their embeddings are stored. Only the image tower, a ResNet of four blocks, is run.
+The captions are a closed set, so their embeddings are stored. Only the image encoder, a four-block ResNet, is run.
 """
 
 from pathlib import Path
@@ -14,9 +14,9 @@ from torch.nn import functional
 from surehand.errors import InputError
 
 MODEL_FILE, CAPTIONS_FILE = "open_clip_model.safetensors", "captions.safetensors"
-EPSILON = 1e-5  # of torch's batch normalisation
-STEM = (("conv1.0", "conv1.1"), ("conv1.3", "conv1.4"), ("conv1.6", "bn1"))
-BLOCK = (("conv1", "bn1"), ("conv2", "bn2"), ("downsample.1", "downsample.2"))
+BATCH_NORM_EPSILON = 1e-5  # the default in torch
+STEM_LAYERS = (("conv1.0", "conv1.1"), ("conv1.3", "conv1.4"), ("conv1.6", "bn1"))
+BLOCK_LAYERS = (("conv1", "bn1"), ("conv2", "bn2"), ("downsample.1", "downsample.2"))
 
 Layer = tuple[Tensor, Tensor]
 
@@ -27,12 +27,12 @@ class TinyClip:
             state = safetensors.torch.load_file(folder / MODEL_FILE)
             self.captions = safetensors.torch.load_file(folder / CAPTIONS_FILE)["captions"].numpy()
             """(C, D) each caption's embedding, times the model's logit scale."""
-            self._stem = [_folded(state, "", *names) for names in STEM]
-            self._blocks = [[_folded(state, f"layer{n}.0.", *names) for names in BLOCK] for n in range(1, 5)]
+            self._stem = [_folded(state, "", *names) for names in STEM_LAYERS]
+            self._blocks = [[_folded(state, f"layer{n}.0.", *names) for names in BLOCK_LAYERS] for n in range(1, 5)]
             self._projection = state["visual.head.proj.weight"].float()
         except (OSError, KeyError, SafetensorError) as error:
             raise InputError(
-                f"{folder} holds no whole embedded CLIP ({error}). Make it with `python -m surehand.training clip`."
+                f"{folder} holds no complete embedded CLIP ({error}). Make it with `python -m surehand.training clip`."
             ) from None
 
     def encode(self, images: Tensor) -> Tensor:
@@ -49,12 +49,12 @@ class TinyClip:
 
 
 def _folded(state: dict[str, Tensor], prefix: str, convolution: str, norm: str) -> Layer:
-    """A convolution's weights and biases, with the batch normalisation that follows it."""
+    """A convolution's weights and biases, with the batch normalisation that follows it folded in."""
     prefix = f"visual.trunk.{prefix}"
     gain, bias, mean, variance = (
         state[f"{prefix}{norm}.{part}"].float() for part in ("weight", "bias", "running_mean", "running_var")
     )
-    scale = gain / (variance + EPSILON).sqrt()
+    scale = gain / (variance + BATCH_NORM_EPSILON).sqrt()
     weight = state[f"{prefix}{convolution}.weight"].float() * scale[:, None, None, None]
     return weight.contiguous(memory_format=torch.channels_last), bias - mean * scale
 

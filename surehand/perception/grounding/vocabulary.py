@@ -24,17 +24,17 @@ class Vocabulary:
         return [*(f"{color} label" for color in self.colors), "no label"]
 
     def fitting(self, words: str) -> tuple[slice, Array]:
-        """The family of captions that a phrase belongs to, and which of that family fit it.
+        """Return the slice of all captions that a phrase competes in, and a mask of the captions there that fit it.
 
-        A phrase names a body ("red can", "mug", "blue thing") or a label in view ("blue label", "label").
+        A phrase names either an object ("red can", "mug", "blue thing") or a visible label ("blue label", "label").
         """
         said = [SYNONYMS.get(word, word) for word in words.lower().split()]
         about_label = said[-1:] == ["label"]
         said = said[:-1] if about_label else said
-        strange = [word for word in said if word not in (*self.colors, *self.kinds, *ANY_KIND)]
-        if strange:
+        unknown_words = [word for word in said if word not in (*self.colors, *self.kinds, *ANY_KIND)]
+        if unknown_words:
             raise InputError(
-                f"The grounder does not know {' or '.join(map(repr, strange))}. "
+                f"The grounder does not know {' or '.join(map(repr, unknown_words))}. "
                 f"It knows the colours {', '.join(self.colors)}; the kinds {', '.join(self.kinds)}; "
                 f"and the words {', '.join([*SYNONYMS, *ANY_KIND, 'label'])}. Use those, or, for any "
                 "words, a pretrained model: --grounder pretrained, or Controller(grounder='pretrained')."
