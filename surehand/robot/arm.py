@@ -17,6 +17,7 @@ from surehand.robot.skin import body_skin, moved
 # Skin spacing in metres: fine where the robot works close to objects, coarse where it only passes them.
 FINGER_SPACING, HAND_SPACING, LINK_SPACING = 0.007, 0.012, 0.03
 LIMIT_MARGIN = 0.03  # radians kept from each joint limit, for servo overshoot
+MAX_CLOSED_OFFSET = 0.01  # metres from the tool frame to the inner face of a closed fingertip
 ALIGNED = 0.99  # the cosine from which two axes are the same
 
 
@@ -56,7 +57,7 @@ class Arm(SharedOnFork):
         """Metres along the optical axis, beyond which nothing in an image is a finger."""
         self.span = self._span(hand[0])
         """Metres that the tool can be from the first joint, at most."""
-        self._check_fingers()
+        self._check_fingers(finger_skins)
         self._check_home()
 
     def tool_pose(self, joints: Array) -> Array:
@@ -112,7 +113,7 @@ class Arm(SharedOnFork):
             length, hand = length + float(np.linalg.norm(model.body_pos[hand])), model.body_parentid[hand]
         return length
 
-    def _check_fingers(self) -> None:
+    def _check_fingers(self, finger_skins: list[Array]) -> None:
         self._place(self.profile.home)
         closing = self.tool_pose(self.profile.home)[:3, 1]
         along = [self._data.joint(name).xaxis @ closing for name in self.profile.gripper.slides]
@@ -121,6 +122,14 @@ class Arm(SharedOnFork):
                 f"The fingers of {self.profile.name} do not open along the tool frame's y axis, one each way. Turn "
                 "gripper.tool_quaternion so that they do, or describe them by gripper.finger_boxes."
             )
+        for direction, skin in zip(np.sign(along), finger_skins, strict=True):
+            near_tip = skin[:, 2] > skin[:, 2].max() - self.profile.gripper.pad_size[1]
+            if abs(offset := (direction * skin[near_tip, 1]).min()) > MAX_CLOSED_OFFSET:
+                raise InputError(
+                    f"With the finger joints of {self.profile.name} at 0, a finger's inner face is {offset:.3f} m from "
+                    "the tool frame. The fingers must meet there at 0, and open as the joints increase. Correct the "
+                    "joints or gripper.tool_position, or describe the fingers by gripper.finger_boxes."
+                )
 
     def _check_home(self) -> None:
         """Otherwise every path would be refused, with no word of why."""

@@ -1,5 +1,6 @@
 """Puts the results of calibration into a profile: the files that its `camera` table names."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -8,9 +9,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from surehand.errors import InputError
-from surehand.files import read_bytes
 from surehand.robot.formats.camera_file import read_camera
 from surehand.robot.formats.mount_file import read_mount
+from surehand.robot.formats.urdf_file import read_urdf
 from surehand.robot.poses import Array, from_rotation, invert, quaternion_of
 
 REPLACED = {"intrinsics": ("width", "height", "focal_px"), "hand_eye": ("position", "quaternion")}
@@ -62,13 +63,14 @@ def mount_keys(path: Path, T_tool_frames: dict[str, Array], camera_frame: str | 
     return {"position": T[:3, 3].tolist(), "quaternion": quaternion_of(T).tolist(), "frame": mount.camera_frame}
 
 
-def fixed_links(urdf: Path, link: str, T_link_tool: Array) -> dict[str, Array]:
+def fixed_links(urdf: Path, link: str, T_link_tool: Array, rename: Callable[[str], str]) -> dict[str, Array]:
     """`T_tool_link` of `link`, and of each link that fixed joints join to it."""
+    joints = read_urdf(urdf).findall("joint[@type='fixed']")
     try:
-        joints = ElementTree.fromstring(read_bytes(urdf)).findall("joint[@type='fixed']")
         edges = [(_of(joint, "parent", "link"), _of(joint, "child", "link"), _origin(joint)) for joint in joints]
-    except (ElementTree.ParseError, ValueError) as error:
+    except ValueError as error:
         raise InputError(f"Cannot load {urdf} as a URDF: {error}") from None
+    edges = [(rename(parent), rename(child), T) for parent, child, T in edges]
     edges += [(child, parent, invert(T)) for parent, child, T in edges]
     found = {link: invert(T_link_tool)}
     while new := {end: found[start] @ T for start, end, T in edges if start in found and end not in found}:

@@ -10,7 +10,7 @@ import numpy as np
 
 from surehand.errors import InputError
 from surehand.files import read_text
-from surehand.robot.poses import Array, shifted
+from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.urdf import robot_tree
 
@@ -24,11 +24,13 @@ def robot_spec(profile: Profile) -> mujoco.MjSpec:
 
 
 def robot_model(profile: Profile) -> mujoco.MjModel:
+    """Return the compiled robot, or raise `InputError` with MuJoCo's reason."""
+    spec = robot_spec(profile)
     try:
-        return robot_spec(profile).compile()
+        return spec.compile()
     except ValueError as error:
-        advice = "Collision meshes must be STL or OBJ files, and each link that moves needs a mass."
-        raise InputError(f"Cannot build a robot from {profile.urdf_path()}: {error}. {advice}") from None
+        reason, advice = " ".join(str(error).split()), "Correct that element, or export that mesh again as a solid."
+        raise InputError(f"Cannot build a robot from {profile.urdf_path()}: {reason}. {advice}") from None
 
 
 def placement(T: Array) -> dict[str, Array]:
@@ -55,16 +57,13 @@ def _parse(profile: Profile) -> mujoco.MjSpec:
         spec.joint(joint.name).range = joint.range
         spec.joint(joint.name).limited = mujoco.mjtLimited.mjLIMITED_TRUE  # a URDF's may be continuous
     for first, second in profile.never_collide:
-        if spec.body(first) and spec.body(second):  # not so for a link of a linkage that boxes stand for
+        if spec.body(first) and spec.body(second):  # a link that finger_boxes replace is not in the spec
             spec.add_exclude(bodyname1=first, bodyname2=second)
 
     hand = spec.body(profile.gripper.link)
     T_hand_tool = profile.gripper.T_link_tool
-    T_hand_camera = T_hand_tool @ profile.camera.T_tool_camera
     hand.add_site(name=TOOL_SITE, **placement(T_hand_tool))
-    half = np.array(profile.camera.housing) / 2
-    # A millimetre behind the optical frame, so that the camera does not see the inside of its own housing.
-    T_hand_housing = shifted(T_hand_camera, -T_hand_camera[:3, 2] * (half[2] + 0.001))
+    half, T_hand_housing = np.array(profile.camera.housing) / 2, profile.camera.housing_pose(T_hand_tool)
     hand.add_geom(name="camera_housing", type=mujoco.mjtGeom.mjGEOM_BOX, size=half, **placement(T_hand_housing))
     return spec
 

@@ -11,15 +11,18 @@ from pydantic import Field, PositiveFloat, ValidationError, model_validator
 from surehand.errors import InputError, describe, pick
 from surehand.files import read_toml
 from surehand.robot import calibrated
+from surehand.robot.formats.urdf_file import PACKAGE_SCHEME, find_ros_file
 from surehand.robot.lens import Lens
 from surehand.robot.limits import Limits
-from surehand.robot.poses import Array, pose, quaternion_of
+from surehand.robot.poses import Array, pose, quaternion_of, shifted
+from surehand.robot.profiles.cameras import PRESET_KEYS, apply_preset
 from surehand.robot.ros_settings import RosSettings
-from surehand.robot.values import Box, Length, Position, Record, Size, Vec3
+from surehand.robot.values import Box, Length, Offset, Position, Record, Size, Vec3
 
 BUILT_IN = Path(__file__).parent / "profiles"
 DEFAULT_PROFILE = "panda"
 FINGER_TIP = 0.013  # metres, for a gripper that does not say
+HOUSING_SETBACK = 0.001  # metres behind the lens, so that a simulated camera does not see its own housing
 
 # Left out of a dump when not given: certificates hash the dump, and must outlive the addition of a key.
 _IF_GIVEN = Field(default=None, exclude_if=lambda value: value is None)
@@ -115,10 +118,18 @@ class Camera(Record):
     min_range: Length
     frame: str | None = _IF_GIVEN
     optics: Optics | None = _IF_GIVEN
+    housing_shift: Offset | None = _IF_GIVEN
+    """Metres along the optical x axis from the lens to the centre of the housing."""
 
     @property
     def T_tool_camera(self) -> Array:
         return pose(self.position, self.quaternion)
+
+    def housing_pose(self, T_hand_tool: Array) -> Array:
+        """Return the pose of the housing's centre in the frame in which the tool frame is given."""
+        T = T_hand_tool @ self.T_tool_camera
+        behind = self.housing[2] / 2 + HOUSING_SETBACK
+        return shifted(T, T[:3, 0] * (self.housing_shift or 0.0) - T[:3, 2] * behind)
 
     def at(self, T_tool_camera: Array) -> Self:
         """The same camera on another mount."""
@@ -176,6 +187,8 @@ class Profile(Record):
     version: Literal[1] = 1
     name: str
     urdf: str
+    urdf_prefix: tuple[str, str] | None = _IF_GIVEN
+    """The prefix of the URDF's link and joint names, and the prefix that the profile and the driver use instead."""
     never_collide: tuple[tuple[str, str], ...] = ()
     joints: Annotated[tuple[Joint, ...], Field(min_length=6)]
     gripper: Gripper
@@ -224,14 +237,24 @@ class Profile(Record):
         """The known solids of the cell, apart from the table."""
         return [*self.bin.walls(), *self.fixtures]
 
+    def urdf_name(self, name: str) -> str:
+        """Return the profile's name for a link or a joint of the URDF."""
+        old, new = self.urdf_prefix or ("", "")
+        already_renamed = name.startswith(new) and new.startswith(old)
+        return name if already_renamed or not name.startswith(old) else new + name.removeprefix(old)
+
     def urdf_path(self) -> Path:
-        """`package://NAME/...` is a file inside the installed Python package NAME."""
+        """Return the URDF file. `package://NAME/...` is a file inside the installed Python package NAME."""
         path = Path(self.urdf)
-        if self.urdf.startswith("package://"):
-            package, _, rest = self.urdf.removeprefix("package://").partition("/")
-            found = importlib.util.find_spec(package)
+        if self.urdf.startswith(PACKAGE_SCHEME):
+            package, _, rest = self.urdf.removeprefix(PACKAGE_SCHEME).partition("/")
+            found = importlib.util.find_spec(package) if package.isidentifier() else None
             if found is None or not found.submodule_search_locations:
-                raise InputError(f"The profile's urdf is in the Python package {package!r}, which is not installed.")
+                raise InputError(
+                    f"The profile's urdf {self.urdf} was not found: the Python package {package!r} is not installed, "
+                    "and no ROS workspace in AMENT_PREFIX_PATH holds the file. Install the package or source the "
+                    "workspace."
+                )
             path = Path(found.submodule_search_locations[0]) / rest
         if not path.is_file():
             raise InputError(f"The profile's urdf {path} does not exist. Give a path relative to the profile.")
@@ -288,6 +311,9 @@ def _drop_other_forms(base: dict[str, Any], given: dict[str, Any]) -> None:
         if isinstance(inherited := base.get(name), dict) and isinstance(own := given.get(name), dict):
             for key in others if one in own else [one] if own.keys() & others else []:
                 inherited.pop(key, None)
+    if isinstance(inherited := base.get("camera"), dict) and isinstance(own := given.get("camera"), dict):
+        for key in (*PRESET_KEYS, "intrinsics") if "preset" in own else ():
+            inherited.pop(key, None)
 
 
 def _refuse_nested_extends(data: dict[str, Any], path: Path) -> None:
@@ -300,8 +326,10 @@ def _refuse_nested_extends(data: dict[str, Any], path: Path) -> None:
 def _anchor_paths(data: dict[str, Any], folder: Path) -> None:
     """Make a file's paths absolute, so that they keep their meaning in a profile that extends it."""
     for table, key in ((data, "urdf"), *((data.get("camera"), key) for key in calibrated.REPLACED)):
-        if isinstance(table, dict) and isinstance(name := table.get(key), str) and not name.startswith("package://"):
-            table[key] = str((folder / Path(name).expanduser()).resolve())
+        if not (isinstance(table, dict) and isinstance(name := table.get(key), str)):
+            continue
+        in_package = name.startswith(PACKAGE_SCHEME)
+        table[key] = str((find_ros_file(name) or name) if in_package else (folder / Path(name).expanduser()).resolve())
 
 
 def _merged(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -313,12 +341,14 @@ def _merged(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 def _with_calibration(data: dict[str, Any]) -> Profile:
     """The profile, with what is in the files that `camera.intrinsics` and `camera.hand_eye` name."""
     camera = data.get("camera", {})
+    if isinstance(camera, dict):
+        apply_preset(camera)
     files = calibrated.take_files(camera) if isinstance(camera, dict) else {}
     if "intrinsics" in files:
         camera.update(calibrated.lens_keys(files["intrinsics"]) | camera)
     if "hand_eye" in files:
         rest = Profile.model_validate(data | {"camera": camera | {"position": (0, 0, 0), "quaternion": (0, 0, 0, 1)}})
-        frames = calibrated.fixed_links(rest.urdf_path(), rest.gripper.link, rest.gripper.T_link_tool)
+        frames = calibrated.fixed_links(rest.urdf_path(), rest.gripper.link, rest.gripper.T_link_tool, rest.urdf_name)
         frames[rest.gripper.tool_frame or "tool"] = np.eye(4)
         camera.update(calibrated.mount_keys(files["hand_eye"], frames, rest.camera.frame))
     return Profile.model_validate(data)

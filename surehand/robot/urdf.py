@@ -1,57 +1,85 @@
-"""A profile's URDF as every engine gets it: names checked, meshes found, and a gripper with two sliding fingers."""
+"""Prepares a profile's URDF for the engines: names checked, every link with its shape, and two sliding fingers."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from surehand.errors import InputError, unknown
-from surehand.files import read_bytes
-from surehand.robot.poses import Array, from_rotation, yawed
+from surehand.robot.formats.link_mesh import engine_mesh
+from surehand.robot.formats.urdf_file import find_mesh, read_urdf
+from surehand.robot.poses import Array, from_rotation, invert, yawed
 from surehand.robot.profile import Gripper, Profile
 from surehand.robot.values import Box
 
+MESHES = "collision/geometry/mesh"  # the path from a link to its mesh elements
 FINGER_MASS = 0.1  # kg; the simulators add the inertia of the drive, which is far larger
-DESCRIBE = "describe the fingers by gripper.finger_boxes in place of finger_joints; see docs/robot.md"
+DEFAULT_MASS = 0.3  # kg, for a link whose mass the URDF leaves out
+MIN_MASS = 0.01  # kg; a smaller mass is a placeholder, as on a link that only names a frame
+DEFAULT_MOMENT = 1e-4  # kg m^2; any valid inertia will do, since the engines compute inertias from the shapes
+MAX_SHAPELESS_LENGTH = 0.01  # metres between two joints; a longer link is a physical part and must have a shape
+NUMBER_TAGS = ("origin", "axis", "limit", "mass", "inertia", "box", "cylinder", "sphere", "mesh")
+NUMBER_KEYS = ("value", "radius", "length", "lower", "upper", "ixx", "iyy", "izz", "ixy", "ixz", "iyz")
+USE_FINGER_BOXES = "describe the fingers by gripper.finger_boxes in place of finger_joints; see docs/robot.md"
+
+
+def source_tree(profile: Profile) -> Element:
+    """Return the URDF's links and joints, with collision shapes only and absolute paths to their meshes.
+
+    A link with no collision shape gets its visual shapes as collision shapes. Links that `gripper.finger_boxes`
+    replace keep no shape. The result is itself a URDF for the profile.
+    """
+    path = profile.urdf_path()
+    robot = read_urdf(path)
+    _check_structure(robot, path)
+    for element in (*robot.findall("link"), *robot.findall("joint"), *robot.findall("joint/*")):
+        for key in element.attrib.keys() & {"name", "link", "joint"}:
+            element.set(key, profile.urdf_name(element.attrib[key]))
+    _check_names(robot, profile)
+    replaced = _linkage(robot, profile.gripper)
+    for link in robot.findall("link"):
+        _keep_collision_shapes(link, robot, path, link.get("name") not in replaced)
+    robot[:] = [element for element in robot if element.tag in ("link", "joint")]
+    return robot
 
 
 def robot_tree(profile: Profile) -> Element:
-    """A fresh tree whose only moving joints are the profile's and `gripper.slides`, with absolute mesh paths."""
-    path = profile.urdf_path()
-    try:
-        robot = fromstring(read_bytes(path))
-        if any("xacro" in element.tag for element in robot.iter()):
-            raise InputError(f"{path} is a xacro file. Expand it first: xacro {path.name} > robot.urdf")
-        _check_names(robot, profile)
-        if profile.gripper.finger_boxes:
-            _drop_linkage(robot, profile.gripper.link)
-            _add_gripper(robot, profile.gripper)
-        _check_joints(robot, profile)
-        for link in robot.findall("link"):
-            for visual in link.findall("visual"):
-                link.remove(visual)
-        for mesh in robot.findall("link/collision/geometry/mesh"):
-            mesh.set("filename", _mesh_path(mesh.attrib["filename"], path).as_posix())
-    except ParseError as error:
-        raise InputError(f"Cannot load {path} as a URDF: {error}") from None
-    except (KeyError, IndexError):
-        raise InputError(f"Cannot load {path} as a URDF: it lacks a name, a type, a parent or a child.") from None
+    """Return a new `source_tree` whose only moving joints are the profile's joints and `gripper.slides`."""
+    robot, gripper = source_tree(profile), profile.gripper
+    if gripper.finger_boxes:
+        _remove_links(robot, _linkage(robot, gripper))
+        _add_gripper(robot, gripper)
+    _check_joints(robot, profile)
+    _fill_in_limits(robot, profile)
+    for name in gripper.slides:
+        _gather_shapes(robot, linked(_named(robot, "joint", name), "child"))
+    _check_shapes(robot, profile)
+    _fill_in_inertials(robot)
     return robot
 
 
 def linked(joint: Element, end: str) -> str:
-    """The name of a joint's "parent" or "child" link."""
+    """Return the name of a joint's "parent" or "child" link."""
     return joint.findall(end)[0].attrib["link"]
 
 
 def beyond(robot: Element, link: str, fixed_only: bool = False) -> set[str]:
-    """`link` and the links that hang from it."""
+    """Return the names of `link` and of all its descendants, or of those that fixed joints attach to it."""
     found, joints = {link}, robot.findall("joint[@type='fixed']" if fixed_only else "joint")
     while more := {linked(joint, "child") for joint in joints if linked(joint, "parent") in found} - found:
         found |= more
     return found
+
+
+def pose_at_zero(robot: Element, link: str) -> Array:
+    """Return `T_base_link` with every joint at 0."""
+    for joint in robot.findall("joint"):
+        if linked(joint, "child") == link:
+            return pose_at_zero(robot, linked(joint, "parent")) @ origin_of(joint)
+    return np.eye(4)
 
 
 def origin_of(element: Element | None) -> Array:
@@ -62,7 +90,7 @@ def origin_of(element: Element | None) -> Array:
 def set_origin(element: Element, T: Array) -> None:
     for old in element.findall("origin"):
         element.remove(old)
-    # Roll comes from what yaw leaves over, which stays exact when the pitch is a right angle.
+    # Yaw is removed first and roll is read from the remainder, which stays exact when the pitch is a right angle.
     yaw = np.arctan2(T[1, 0], T[0, 0])
     rest = yawed((0, 0, 0), -yaw) @ T
     rpy = (np.arctan2(-rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0]), yaw)
@@ -91,6 +119,53 @@ def text(numbers: Iterable[float]) -> str:
     return " ".join(f"{number:.9f}" for number in numbers)
 
 
+def _named(robot: Element, tag: str, name: str) -> Element:
+    return next(element for element in robot.findall(tag) if element.get("name") == name)
+
+
+def _check_structure(robot: Element, path: Path) -> None:
+    """Raise `InputError` unless the links form one tree and their numbers can be read."""
+
+    def fault(problem: str) -> InputError:
+        return InputError(f"Cannot load {path} as a URDF: {problem}.")
+
+    links, joints = robot.findall("link"), robot.findall("joint")
+    for tag, elements in (("link", links), ("joint", joints)):
+        names = [element.get("name") for element in elements]
+        if not all(names):
+            raise fault(f"a {tag} has no name. Name it")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise fault(f"two {tag}s are named {repeated[0]}. Rename one")
+        for element in elements:
+            if problem := _unreadable_number(element):
+                raise fault(f"in the {tag} {element.get('name')}, {problem}")
+    link_names = {link.attrib["name"] for link in links}
+    for joint in joints:
+        ends = [{end.get("link") for end in joint.findall(tag)} for tag in ("parent", "child")]
+        if "type" not in joint.attrib or not all(len(end) == 1 and end <= link_names for end in ends):
+            raise fault(f"the joint {joint.get('name')} needs a type, and a parent and a child that are links of it")
+    roots = sorted(link_names - {linked(joint, "child") for joint in joints})
+    if len(roots) != 1 or len(joints) != len(links) - 1 or beyond(robot, roots[0]) != link_names:
+        raise fault(
+            f"its links do not form one tree (roots: {', '.join(roots)}). Give all links but one a parent joint"
+        )
+
+
+def _unreadable_number(owner: Element) -> str | None:
+    """Describe the first attribute of a link or a joint that should hold numbers and does not."""
+    counts = dict.fromkeys(("xyz", "rpy", "size", "scale"), 3) | dict.fromkeys(NUMBER_KEYS, 1)
+    for element in owner.iter():
+        for key in sorted(element.attrib.keys() & counts.keys()) if element.tag in NUMBER_TAGS else ():
+            try:
+                numbers = vector(element, key)
+            except ValueError:
+                numbers = np.empty(0)
+            if len(numbers) != counts[key] or not np.isfinite(numbers).all():
+                wanted = "a number" if counts[key] == 1 else "three numbers separated by spaces"
+                return f'<{element.tag} {key}="{element.get(key)}"> must be {wanted}, with a point for decimals'
+    return None
+
+
 def _check_names(robot: Element, profile: Profile) -> None:
     joints, links = ([element.attrib["name"] for element in robot.findall(tag)] for tag in ("joint", "link"))
     for name in (*(joint.name for joint in profile.joints), *(profile.gripper.finger_joints or ())):
@@ -110,29 +185,131 @@ def _check_joints(robot: Element, profile: Profile) -> None:
             )
     for name in profile.gripper.slides:
         if kinds.pop(name, None) != "prismatic":
-            raise InputError(f"finger_joints must be two sliding joints, and {name} is not. For a linkage, {DESCRIBE}.")
+            raise InputError(
+                f"finger_joints must be two sliding joints, and {name} is not. For a linkage, {USE_FINGER_BOXES}."
+            )
     if loose := [name for name, kind in kinds.items() if kind != "fixed"]:
         raise InputError(
             f"The URDF's joint {loose[0]} moves, and the profile does not list it, so its link could be anywhere. "
             f"Add it to joints, or make it fixed. If it belongs to the gripper, it must hang from gripper.link: "
-            f"{DESCRIBE}."
+            f"{USE_FINGER_BOXES}."
         )
 
 
-def _drop_linkage(robot: Element, hand: str) -> None:
-    """Remove all that moves beyond the hand. What is fixed to it stays."""
-    gone = beyond(robot, hand) - beyond(robot, hand, fixed_only=True)
+def _keep_collision_shapes(link: Element, robot: Element, urdf: Path, keep: bool) -> None:
+    """Leave the link with its collision shapes alone, or with its visual shapes in their place if it has none."""
+    name = link.attrib["name"]
+    collisions, visuals = (link.findall(f"{role}/geometry/*/../..") for role in ("collision", "visual"))
+    link[:] = link.findall("inertial")
+    if not keep:
+        return
+    advice = "" if collisions else f"The link {name} has no collision shape, so its visual shape is needed. "
+    for shape in collisions or visuals:
+        SubElement(link, "collision").extend(child for child in shape if child.tag in ("origin", "geometry"))
+    for mesh in link.findall(MESHES):
+        try:
+            found = engine_mesh(find_mesh(mesh.get("filename", ""), urdf, robot), hull_only=not collisions)
+        except InputError as error:
+            raise InputError(f"{advice}{error}") from None
+        mesh.set("filename", found.as_posix())
+    if visuals and not collisions:
+        warnings.warn(
+            f"The link {name} of {urdf} has no collision shape, so its visual shape is used as a solid. Add a "
+            "<collision> element, or remove the <visual> element if the link is only a marker.",
+            stacklevel=1,
+        )
+
+
+def _gather_shapes(robot: Element, finger: str) -> None:
+    """Move the shapes of the parts that are fixed to a finger, such as its pad, to the finger's own link."""
+    parts, T_finger_base = beyond(robot, finger) - {finger}, invert(pose_at_zero(robot, finger))
+    for name in sorted(parts):
+        for shape in _named(robot, "link", name).findall("collision"):
+            set_origin(shape, T_finger_base @ pose_at_zero(robot, name) @ origin_of(shape))
+            _named(robot, "link", finger).append(shape)
+    _remove_links(robot, parts)
+
+
+def _check_shapes(robot: Element, profile: Profile) -> None:
+    """Refuse a moving part that has no shape, since no check could see it. Warn of a link that may be such a part."""
+    moving = [joint for joint in robot.findall("joint") if joint.get("type") != "fixed"]
+    shaped = {link.get("name") for link in robot.findall("link[collision]")}
+    for joint in moving:
+        first = linked(joint, "child")
+        rigid = beyond(robot, first, fixed_only=True)
+        ends = [pose_at_zero(robot, linked(j, "child")) for j in moving if linked(j, "parent") in rigid]
+        lengths = [np.linalg.norm((T - pose_at_zero(robot, first))[:3, 3]) for T in ends]
+        if not rigid & shaped and max(lengths, default=np.inf) > MAX_SHAPELESS_LENGTH:
+            raise InputError(
+                f"The link {first} of {profile.urdf_path()} has neither a collision shape nor a visual shape, so the "
+                "safety checks could not keep it out of anything. Add a <collision> element that encloses it."
+            )
+        for name in sorted(rigid - shaped):
+            if not rigid & shaped or _mass(_named(robot, "link", name)) > MIN_MASS:
+                warnings.warn(
+                    f"The link {name} of {profile.urdf_path()} has no shape, so the safety checks do not see it. If it "
+                    "is a physical part, add a <collision> element that encloses it.",
+                    stacklevel=1,
+                )
+
+
+def _fill_in_limits(robot: Element, profile: Profile) -> None:
+    """Give every moving joint the profile's range. A finger keeps a longer travel that the URDF gives it."""
+    ranges = {joint.name: joint.range for joint in profile.joints}
+    for joint in robot.findall("joint"):
+        if joint.get("type") == "fixed":
+            continue
+        limit = next(joint.iter("limit"), None)
+        limit = SubElement(joint, "limit") if limit is None else limit
+        finger_travel = (0.0, max(float(limit.get("upper", 0)), profile.gripper.max_width / 2))
+        lower, upper = ranges.get(joint.attrib["name"], finger_travel)
+        limit.attrib = {"effort": "0", "velocity": "0"} | limit.attrib | {"lower": str(lower), "upper": str(upper)}
+
+
+def _fill_in_inertials(robot: Element) -> None:
+    """Give a mass to each link that has a shape or a moving joint, and a valid inertia to each link with a mass."""
+    driven = {linked(joint, "child") for joint in robot.findall("joint") if joint.get("type") != "fixed"}
+    for link in robot.findall("link"):
+        mass, inertial = _mass(link), link.find("inertial")
+        if mass < MIN_MASS and (link.get("name") in driven or link.find("collision") is not None):
+            mass = DEFAULT_MASS if link.get("name") in driven else MIN_MASS
+        elif inertial is None or _has_valid_inertia(inertial):
+            continue
+        link[:] = link.findall("collision")
+        if mass > 0:
+            add_inertial(link, mass, origin_of(inertial), (DEFAULT_MOMENT,) * 3)
+
+
+def _mass(link: Element) -> float:
+    return float(vector(link.find("inertial/mass"), "value", "0")[0])
+
+
+def _has_valid_inertia(inertial: Element) -> bool:
+    keys = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
+    tensor = np.reshape([vector(inertial.find("inertia"), key, "nan") for key in keys], (3, 3))
+    complete = inertial.find("mass[@value]") is not None and np.isfinite(tensor).all()
+    return bool(complete and np.linalg.eigvalsh(tensor).min() > 1e-12)
+
+
+def _linkage(robot: Element, gripper: Gripper) -> set[str]:
+    """Return the links that `gripper.finger_boxes` replace: all that move relative to the hand."""
+    if not gripper.finger_boxes:
+        return set()
+    return beyond(robot, gripper.link) - beyond(robot, gripper.link, fixed_only=True)
+
+
+def _remove_links(robot: Element, names: set[str]) -> None:
     for element in (*robot.findall("link"), *robot.findall("joint")):
-        if (element.attrib["name"] if element.tag == "link" else linked(element, "child")) in gone:
+        if (element.attrib["name"] if element.tag == "link" else linked(element, "child")) in names:
             robot.remove(element)
 
 
 def _add_gripper(robot: Element, gripper: Gripper) -> None:
-    hand = next(link for link in robot.findall("link") if link.get("name") == gripper.link)
+    hand = _named(robot, "link", gripper.link)
     _add_boxes(hand, gripper.palm_boxes or (), gripper.T_link_tool)
     for name, turn in zip(gripper.slides, (0.0, np.pi), strict=True):
         finger = SubElement(robot, "link", name=name)
-        add_inertial(finger, FINGER_MASS, np.eye(4), (1e-4,) * 3)  # the engines take inertias from the shapes
+        add_inertial(finger, FINGER_MASS, np.eye(4), (DEFAULT_MOMENT,) * 3)
         _add_boxes(finger, gripper.finger_boxes or (), np.eye(4))
         joint = SubElement(robot, "joint", name=name, type="prismatic")
         SubElement(joint, "parent", link=gripper.link)
@@ -146,12 +323,3 @@ def _add_gripper(robot: Element, gripper: Gripper) -> None:
 def _add_boxes(link: Element, boxes: Iterable[Box], T_link_tool: Array) -> None:
     for box in boxes:
         add_shape(link, "collision", T_link_tool @ yawed(box.center, 0.0), "box", size=text(box.size))
-
-
-def _mesh_path(name: str, urdf: Path) -> Path:
-    """A ROS package is a folder of that name beside the URDF or above it, as in a workspace or in `share`."""
-    folders = urdf.parents if name.startswith("package://") else [urdf.parent]
-    rest = name.removeprefix("package://").removeprefix("file://")
-    if found := next((folder / rest for folder in folders if (folder / rest).is_file()), None):
-        return found.resolve()
-    raise InputError(f"{urdf} names the mesh {name}, which was not found. Put it at {urdf.parent / rest}.")

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import fromstring, tostring
+from xml.etree.ElementTree import tostring
 
 from pydantic import ValidationError
 
@@ -15,19 +15,17 @@ from surehand.controller.gates.stored import CERTIFICATE, StoredGate, open_gate
 from surehand.controller.recording.record_file import FORMAT, RESTORE, Start
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, describe
-from surehand.files import read_bytes
 from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.perception.grounding.loading import is_pretrained
 from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot
-from surehand.robot.urdf import robot_tree
+from surehand.robot.urdf import MESHES, source_tree
 from surehand.skills.registry import BUILT_IN
 from surehand.skills.tools.pick_up import PickUpWithoutScale
 from surehand.version import __version__
 
 URDF, GATE = "robot/robot.urdf", "gate"
-MESHES = "collision/geometry/mesh"
 _SHIPPED_URDF = re.compile(r"package://\w+/.+")  # finding a package with a dot in its name would import its parent
 _BUILT_IN_GATE = re.compile(r"[\w-]+(@[\d./]+)?")
 
@@ -111,14 +109,10 @@ def _pack_profile(folder: Path, profile: Profile) -> dict[str, Any]:
     if _SHIPPED_URDF.fullmatch(profile.urdf):
         return dump
     (home := (folder / URDF).parent).mkdir()
-    found = {link.get("name"): link.findall(MESHES) for link in robot_tree(profile).findall("link")}
-    robot, copies = fromstring(read_bytes(profile.urdf_path())), dict[Path, str]()
-    for link in robot.findall("link"):
-        for unused in link.findall("visual") + ([] if link.get("name") in found else link.findall("collision")):
-            link.remove(unused)
-        for mesh, located in zip(link.findall(MESHES), found.get(link.get("name"), ()), strict=True):
-            source = Path(located.attrib["filename"])
-            mesh.set("filename", copies.setdefault(source, f"{len(copies)}-{source.name}"))
+    robot, copies = source_tree(profile), dict[Path, str]()
+    for mesh in robot.findall(f"link/{MESHES}"):
+        source = Path(mesh.attrib["filename"])
+        mesh.set("filename", copies.setdefault(source, f"{len(copies)}-{source.name}"))
     for source, name in copies.items():
         shutil.copyfile(source, home / name)
     (folder / URDF).write_bytes(tostring(robot))

@@ -2,14 +2,26 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 import pybullet
 
-from surehand.robot.poses import Array, invert, pose, shifted, unit
+from surehand.robot.poses import Array, invert, shifted, unit
 from surehand.robot.profile import Profile
-from surehand.robot.urdf import add_inertial, add_shape, beyond, linked, origin_of, robot_tree, set_origin, text, vector
+from surehand.robot.urdf import (
+    MESHES,
+    add_inertial,
+    add_shape,
+    beyond,
+    linked,
+    origin_of,
+    pose_at_zero,
+    robot_tree,
+    set_origin,
+    text,
+    vector,
+)
 from surehand.sim_envs.bullet.client import Client, Write
 from surehand.sim_envs.bullet.meshes import hull_obj, triangles
 from surehand.sim_envs.cell import PAD_PROUD, PAD_THICKNESS
@@ -39,19 +51,13 @@ def robot_urdf(profile: Profile, role: str, write: Write) -> str:
             SubElement(link, role).extend(child for child in shape if child.tag in ("origin", "geometry"))
     robot.extend(source.findall("joint"))
     joints = {joint.attrib["name"]: joint for joint in robot.findall("joint")}
-    for joint in profile.joints:
-        for limit in joints[joint.name].findall("limit"):
-            limit.attrib |= {"lower": str(joint.range[0]), "upper": str(joint.range[1])}
 
-    T_hand_tool = pose(gripper.tool_position, gripper.tool_quaternion)
-    T_hand_camera, size = T_hand_tool @ profile.camera.T_tool_camera, profile.camera.housing
-    # A millimetre behind the optical frame, so that the camera does not see the inside of its own housing.
-    T_hand_housing = shifted(T_hand_camera, -T_hand_camera[:3, 2] * (size[2] / 2 + 0.001))
-    _attach_box(robot, role, HOUSING, gripper.link, T_hand_housing, size, HOUSING_MASS)
-    T_base_tool = _at_zero(robot, gripper.link) @ T_hand_tool
+    T_hand_tool, camera = gripper.T_link_tool, profile.camera
+    _attach_box(robot, role, HOUSING, gripper.link, camera.housing_pose(T_hand_tool), camera.housing, HOUSING_MASS)
+    T_base_tool = pose_at_zero(robot, gripper.link) @ T_hand_tool
     for pad, name in zip(PADS, gripper.slides, strict=True):
         finger, outward = linked(joints[name], "child"), unit(vector(joints[name].find("axis"), "xyz", "1 0 0"))
-        T_finger_tool = invert(_at_zero(robot, finger)) @ T_base_tool
+        T_finger_tool = invert(pose_at_zero(robot, finger)) @ T_base_tool
         T_finger_pad = shifted(T_finger_tool, outward * PAD_THICKNESS / 2)
         for shape in robot.findall(f"link[@name='{finger}']/{role}"):
             set_origin(shape, shifted(origin_of(shape), outward * PAD_PROUD))
@@ -60,10 +66,10 @@ def robot_urdf(profile: Profile, role: str, write: Write) -> str:
     # The gripper passes within millimetres of things, so it must not grow by the margin. The arm may.
     gripping = beyond(robot, gripper.link)
     for link in (link for link in robot.findall("link") if link.get("name") in gripping):
-        for mesh in link.findall("collision/geometry/mesh"):
+        for mesh in link.findall(MESHES):
             hull = _inset_hull(mesh.attrib["filename"], tuple(vector(mesh, "scale", "1 1 1")))
             mesh.attrib = {"filename": write(".obj", hull)}
-    return tostring(robot, encoding="unicode")
+    return _urdf_text(robot)
 
 
 def center_of_mass(item: SceneObject) -> Array:
@@ -94,6 +100,12 @@ def object_urdf(item: SceneObject, write: Write) -> str:
             for corners in pieces:
                 hull = write(".obj", hull_obj(corners - center, MARGIN))
                 add_shape(link, "collision", np.eye(4), "mesh", filename=hull)
+    return _urdf_text(robot)
+
+
+def _urdf_text(robot: Element) -> str:
+    """Put each element on its own line. Bullet breaks a line of more than 8 kB, even in the middle of a number."""
+    indent(robot)
     return tostring(robot, encoding="unicode")
 
 
@@ -126,11 +138,3 @@ def _attach_box(robot: Element, role: str, name: str, parent: str, T: Array, siz
     SubElement(joint, "parent", link=parent)
     SubElement(joint, "child", link=name)
     set_origin(joint, T)
-
-
-def _at_zero(robot: Element, link: str) -> Array:
-    """`T_base_link` with every joint at 0."""
-    for joint in robot.findall("joint"):
-        if linked(joint, "child") == link:
-            return _at_zero(robot, linked(joint, "parent")) @ origin_of(joint)
-    return np.eye(4)

@@ -7,6 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from surehand.robot.arm import arm_for
 from surehand.robot.model import TOOL_SITE, placement, robot_spec
 from surehand.robot.poses import from_rotation, invert, shifted
 from surehand.robot.profile import Box, Profile
@@ -70,6 +71,7 @@ def set_options(spec: mujoco.MjSpec) -> None:
 
 @lru_cache(maxsize=4)
 def _driven_robot(profile: Profile) -> mujoco.MjSpec:
+    arm_for(profile)  # raises InputError for any fault in the URDF
     spec = robot_spec(profile)
     set_options(spec)
     _make_dynamic(spec, profile)

@@ -1,0 +1,1 @@
+"""The built-in robot profiles, as TOML files, and the camera presets."""
