@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 import surehand as sh
 from surehand.controller.controller import episode_of
-from surehand.controller.gates.base import Thresholds
+from surehand.controller.results.thresholds import Thresholds
 from surehand.evaluation import charts
 from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.tables import Cell, Column, Table
@@ -40,13 +40,13 @@ def perceive(job: Job) -> dict[str, Any]:
     robot = sh.sim(*job)
     episode = episode_of(sh.Controller(robot), robot.scene.instruction)
     episode.start()
-    tracks, answer = list(episode.belief.tracks.by_id.values()), answer_in(episode)
+    tracks, answer = list(episode.belief.tracks.values()), answer_in(episode)
     scene = {
-        "words": [float(word in episode.steps[0].body.split()) for word in WORDS],
+        "words": [float(word in episode.goals[0].object.body.split()) for word in WORDS],
         "features": [features(track.cloud) for track in tracks],
         "right": [float(answer is not None and lies_on(track, answer)) for track in tracks],
     }
-    if sh.Action.LOOK in episode.offered():
+    if sh.Action.LOOK in episode.decision().offered:
         episode.step(sh.Action.LOOK)
     odds = {match.track.id: float(match.odds) for match in episode.situation.matches}
     return scene | {"told": [odds.get(track.id, min(odds.values())) for track in tracks]}

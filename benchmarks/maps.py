@@ -46,7 +46,7 @@ def errors_in(job: tuple[str, int]) -> list[dict[str, Scored]]:
     episode = episode_of(sh.Controller(robot), robot.scene.instruction)
     episode.start()
     found = [_errors(episode.situation, robot, exact)]
-    if Action.LOOK in episode.offered():
+    if Action.LOOK in episode.decision().offered:
         episode.step(Action.LOOK)
         found += [_errors(episode.situation, robot, exact)] if episode.ledger.calls[-1].result.status == "seen" else []
     return found
@@ -65,7 +65,7 @@ def _errors(situation: sh.Situation, robot: SimRobot, exact: SimRobot) -> dict[s
     misread = [(match.fit > 0.5) != owner.item.fits(situation.query) for match, owner in judged]
 
     view = situation.belief.views[-1]
-    true, index = exact.photograph(situation.belief.arm.camera_pose(situation.joints))
+    true, index = exact.photograph(situation.arm.camera_pose(situation.joints))
     read = (index >= 0) & (true.depth > 0) & (view.frame.depth > 0) & view.foreground
     off = np.abs(view.surface.depth - true.depth) > WRONG_DEPTH
 

@@ -1,6 +1,6 @@
-"""A tool of your own proposes options and runs them. This one reads a second, fixed camera.
+"""A tool of your own proposes options and runs them. This one looks at the table from behind.
 
-cd examples && surehand run --task occluded --seed 0 --tools own_tool:CeilingCamera
+cd examples && surehand run --task occluded --seed 0 --tools own_tool:LookFromBehind --without Look
 """
 
 from collections.abc import Iterator
@@ -9,23 +9,30 @@ import numpy as np
 
 import surehand as sh
 
-# Optical frame: above the far edge of the table, looking down and back towards the robot.
-T_BASE_CAMERA = np.array([[0, 0.866, -0.5, 0.8], [1, 0, 0, 0], [0, -0.5, -0.866, 0.52], [0, 0, 0, 1]])
-HOME = sh.load_profile().home
+# The camera's optical frame: beyond the middle of the table, looking down and back towards the robot.
+T_BASE_CAMERA = np.array([[0, -0.940, -0.342, 0.66], [-1, 0, 0, 0], [0, 0.342, -0.940, 0.40], [0, 0, 0, 1]])
 
 
-class CeilingCamera(sh.Tool):
-    name = "CeilingCamera"
-    description = "Take a frame from the camera above the table. The arm does not move."
+def route(situation: sh.Situation) -> sh.Trajectory | None:
+    """Plan a clear motion that brings the camera to its pose."""
+    return situation.trajectory_to(T_BASE_CAMERA @ np.linalg.inv(situation.profile.camera.T_tool_camera))
+
+
+class LookFromBehind(sh.Tool):
+    name = "LookFromBehind"
+    description = "Move the camera to the far side of the table, and take a frame."
 
     def options(self, situation: sh.Situation) -> Iterator[sh.Option]:
-        if np.abs(situation.joints - HOME).max() > 0.1:
-            return  # elsewhere the arm would be in the picture, and be taken for an obstacle
-        reveals = situation.reveals(T_BASE_CAMERA)  # the share of each uncertainty map that it would see anew
-        yield sh.Option(self.name, arguments={}, seconds=0.2, purpose="see the table from behind", reveals=reveals)
+        if situation.held is None and (trajectory := route(situation)) is not None:
+            reveals = situation.reveals(T_BASE_CAMERA)  # the share of each uncertainty map that it would see anew
+            yield sh.Option(self.name, {}, trajectory.duration, "see the table from behind", reveals)
+
+    def obstacle(self, situation: sh.Situation, arguments: sh.Arguments) -> str | None:
+        return "The way there is not known to be clear." if route(situation) is None else None
 
     def run(self, robot: sh.Robot, situation: sh.Situation, arguments: sh.Arguments) -> sh.ToolResult:
-        # The simulator's own method, and not public. In a real cell, build an sh.Frame from your camera's driver.
-        frame, _ = robot.photograph(T_BASE_CAMERA)
-        situation.add_frame(frame)
-        return sh.ToolResult("seen", "took a frame from above")
+        if not robot.follow(route(situation), max_force=20.0):
+            situation.touched(robot.state())
+            return sh.ToolResult("contact", "touched something on the way")
+        situation.add_frame(robot.capture())
+        return sh.ToolResult("seen", "took a frame from behind")

@@ -53,10 +53,10 @@ def own_part(what: str, part: Any, arguments: Sequence[str]) -> Any:
             raise InputError(f"{what} must be {form}, or its name as module:name (no path, no .py), not {part!r}.")
         part = resolve(what, part, {})
     if isinstance(part, type):
-        if not _accepts(part, ()):
+        if not accepts(part, ()):
             raise InputError(f"The {what} class {part.__name__} needs arguments. Give an instance of it.")
         part = _instance(part)
-    if not callable(part) or not _accepts(part, arguments):
+    if not callable(part) or not accepts(part, arguments):
         raise InputError(f"{what} must be {form}, not {part!r}. See docs/api.md.")
     return part
 
@@ -67,7 +67,7 @@ def _instance(kind: Callable[[], Any]) -> Any:
     return kind()
 
 
-def _accepts(function: Any, arguments: Sequence[str]) -> bool:
+def accepts(function: Any, arguments: Sequence[str]) -> bool:
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError:

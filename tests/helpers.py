@@ -4,7 +4,11 @@ import numpy as np
 
 import surehand as sh
 from surehand.controller.controller import episode_of
+from surehand.perception.analysis.matching import Matcher
+from surehand.perception.belief.belief import Belief
+from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.robot.arm import arm_for
+from surehand.skills.situation import add_frame
 
 PROFILE = sh.load_profile()
 ARM = arm_for(PROFILE)
@@ -43,12 +47,20 @@ def played(scene, seed=0, **settings):
 def use(episode, tool, **arguments):
     """Run one tool alone, with no gate, contract or budget."""
     result = episode.setup.registry.call(tool, arguments, episode.robot, episode.situation)
-    episode.believe()
+    episode.observe()
     return result
 
 
+def belief_of(frames, segmenter=None):
+    """A belief that has seen these frames, with the embedded grounder."""
+    belief, matcher = Belief(PROFILE), Matcher(embedded_grounder())
+    for frame in frames:
+        add_frame(belief, frame, ARM, matcher, segmenter)
+    return belief
+
+
 def track_at(episode, xy):
-    return min(episode.belief.tracks.by_id.values(), key=lambda t: np.linalg.norm(t.cloud.center[:2] - xy))
+    return min(episode.belief.tracks.values(), key=lambda t: np.linalg.norm(t.cloud.center[:2] - xy))
 
 
 def tools(result):

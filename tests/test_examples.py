@@ -12,7 +12,7 @@ SHARED_SCENE = ROOT.parent / "shared" / "examples" / "scene.toml"
 
 
 def test_own_task_gate_and_tool_run_in_parallel_workers(tmp_path):
-    flags = "--tasks own_task:tower,occluded --gates threshold,own_gate:look_once --tools own_tool:CeilingCamera"
+    flags = "--tasks own_task:tower,occluded --gates threshold,own_gate:look_once --tools own_tool:LookFromBehind"
     command = [sys.executable, "-m", "surehand", "eval", *flags.split(), "--seeds", "3:5", "--workers", "2"]
     done = subprocess.run([*command, "--out", tmp_path], cwd=ROOT / "examples", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -20,7 +20,7 @@ def test_own_task_gate_and_tool_run_in_parallel_workers(tmp_path):
     ours = [row for row in rows if row["gate"] == "threshold"]
     assert all(row["success"] for row in ours)
     assert all(row["tools"].count("PickUp") == 2 for row in ours if row["task"] == "own_task:tower")
-    assert any("CeilingCamera" in row["tools"] for row in ours)
+    assert any("LookFromBehind" in row["tools"] for row in ours)
     assert all(row["tools"][0] == "Look" for row in rows if row not in ours and row["task"] == "occluded")
 
 

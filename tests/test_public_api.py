@@ -11,8 +11,8 @@ from surehand.calibration.hand_eye import HandEyeFit, PosePair
 from surehand.cli.main import COMMANDS, flags_of
 from surehand.controller.estimator.assessment import Plan
 from surehand.controller.estimator.guesses import Guess
-from surehand.controller.gates.base import Thresholds
 from surehand.controller.replay import Parting, Replayed
+from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call
 from surehand.instruction import Query
 from surehand.perception.analysis.maps import Maps

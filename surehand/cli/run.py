@@ -90,7 +90,7 @@ class Run(ControllerOptions, SceneOptions):
         if self.out is not None:
             run_report.prepare(self.out, self.overwrite)
         print(f'{self.robot or f"{self.source()}, seed {self.seed}"}: "{instruction}"', flush=True)
-        notes = [*checked.notes, *setup.notes]
+        notes = setup.notes
         for note in notes:
             print(note, flush=True)
         if isinstance(robot, Guard) and simulation is None and not self.dry_run:

@@ -16,7 +16,7 @@ from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Policy
 from surehand.controller.gates.stored import StoredGate
 from surehand.controller.learning.learner import Learner
-from surehand.controller.recording.recorder import RecordedEpisode
+from surehand.controller.recording.recorder import Recording
 from surehand.controller.results.trace import Call, Result
 from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.standstill import Standstill
@@ -106,13 +106,13 @@ class Controller:
         """
         robot, setup = Standstill(self.robot.profile, self.robot.state()).but(joints, gripper_width), setup_of(self)
         episode = Episode(robot, text, replace(setup, operator=setup.operator or getattr(self.robot, "operator", None)))
-        episode.believe(_in_order(frames))
+        episode.observe(_in_order(frames))
         choice, call = _choice(episode)
         # The caller could not make internal calls, which work on the belief.
         while call is not None and setup.registry[call.tool].kind == "internal" and episode.result is None:
             episode.step(choice)
             choice, call = _choice(episode)
-        commits = call is None and choice in (Action.COMMIT, Action.RETRY) and episode.decision()[1][choice]
+        commits = call is None and choice in (Action.COMMIT, Action.RETRY) and episode.decision().allows(choice)
         decision = "gather" if call else "commit" if commits else "give_up"
         return replace(episode.assessment, next_call=call, decision=decision)
 
@@ -133,9 +133,9 @@ def _in_order(frames: Frame | Iterable[Frame]) -> list[Frame]:
 
 def _choice(episode: Episode) -> tuple[Any, Option | None]:
     """What the gate chooses, and the call that this stands for, if any."""
-    hopeless = episode.assessment.blind or episode.unweighable
-    choice: Any = Action.GIVE_UP if hopeless else episode.setup.gate.rule(episode.moment())
-    return choice, choice if isinstance(choice, Option) else episode.offered().get(choice)
+    hopeless = episode.assessment.blind or episode.setup.unweighable(episode.goals)
+    choice: Any = Action.GIVE_UP if hopeless else episode.gate_choice()
+    return choice, choice if isinstance(choice, Option) else episode.decision().offered.get(choice)
 
 
 def setup_of(controller: Controller) -> Setup:
@@ -143,14 +143,16 @@ def setup_of(controller: Controller) -> Setup:
     return controller._setup if controller._learner is None else controller._learner._adapted(controller._setup)
 
 
-def episode_of(controller: Controller, instruction: str, record: str | Path | None = None) -> Episode:
-    """An episode that has not started, for whoever wants to step it. Raises `InputError` for words not understood.
+def episode_of(controller: Controller, instruction: str, record: str | Path | None = None, **settings: Any) -> Episode:
+    """Return an episode that has not started, for a caller that steps it. Unknown words raise `InputError`.
 
-    With `record`, a folder, it keeps there what the robot says and what is chosen by `advance`, `step` and `call`.
+    `record` is a folder in which to record the episode. `settings` replace fields of the controller's `Setup`.
     """
+    setup = replace(setup_of(controller), **settings)
     if record is None:
-        return Episode(controller.robot, instruction, setup_of(controller))
-    return RecordedEpisode(controller.robot, instruction, setup_of(controller), Path(record), controller._gate)
+        return Episode(controller.robot, instruction, setup)
+    recording = Recording(controller.robot, Path(record), controller._gate)
+    return Episode(recording.robot, instruction, setup, listeners=[recording])
 
 
 def learn_from(controller: Controller, result: Result) -> None:

@@ -1,87 +1,56 @@
-"""The ways in which an episode ends, and what each tells the person who takes over."""
+"""The message of each way in which an episode can end, written for the person who takes over."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from surehand.controller.results.certificate import standing_after
-from surehand.controller.results.trace import Outcome, Result
-from surehand.errors import RobotError
+from surehand.controller.estimator.assessment import Assessment
+from surehand.goal import Goal
+from surehand.perception.belief.belief import Belief
 from surehand.perception.geometry.foreground import ABOVE_TABLE
-from surehand.robot.safety.guard import DryRun
 from surehand.robot.safety.signals import cause_of
-
-if TYPE_CHECKING:
-    from surehand.controller.episode import Episode
 
 STRANDED = " The arm is away from home, and no way there is known to be clear: move it home with its own controls."
 
 
-def done(episode: "Episode") -> None:
-    steps = episode.steps
-    episode.end("done", f"the {' and the '.join(map(str, steps))} {'are' if steps[1:] else 'is'} in the bin")
+def done(goals: Sequence[Goal]) -> str:
+    objects = " and the ".join(str(goal.object) for goal in goals)
+    return f"the {objects} {'are' if goals[1:] else 'is'} {goals[-1].destination}"
 
 
-def absent(episode: "Episode") -> None:
-    """The claim covers only what the camera could have found, so it states those limits."""
-    now, smallest = episode.assessment, episode.belief.profile.smallest_object
-    flattest = max([ABOVE_TABLE, *(view.flattest for view in episode.belief.views)])  # noise hides more
+def absent(assessment: Assessment, belief: Belief) -> str:
+    """The claim covers only what the camera could have found, so the message states those limits."""
+    smallest = belief.profile.smallest_object
+    flattest = max([ABOVE_TABLE, *(view.flattest for view in belief.views)])  # a noisy view hides taller objects
     limits = f"nothing in the workspace over {100 * smallest:g} cm across and {1000 * flattest:.0f} mm tall fits"
-    episode.end("absent", f"there is no {now.words}: {limits} (p_right {now.p_right:.3f})")
+    return f"there is no {assessment.words}: {limits} (p_right {assessment.p_right:.3f})"
 
 
-def gave_up(episode: "Episode", doubt: str, reason: str) -> None:
-    holding = " The gripper still holds an object." if episode.belief.held else ""
-    stuck = episode.ledger.stranded and not any(call.kind == "external" for call in episode.ledger.calls)
-    guesses = "; ".join(guess.describe() for guess in episode.assessment.guesses)
+def gave_up(doubt: str, reason: str, assessment: Assessment, holding: bool, stranded: bool) -> str:
+    guesses = "; ".join(guess.describe() for guess in assessment.guesses)
     guesses = f" Best candidates: {guesses}." if guesses else ""
-    episode.end("gave_up", f"Still unknown: {doubt}; {reason}.{guesses}{holding}{STRANDED if stuck else ''}")
+    held = " The gripper still holds an object." if holding else ""
+    return f"Still unknown: {doubt}; {reason}.{guesses}{held}{STRANDED if stranded else ''}"
 
 
-def unconfirmed(episode: "Episode") -> None:
-    words = episode.assessment.words
-    episode.end("gave_up", f"The {words} was released over the bin but cannot be seen there. Check the bin.")
+def unconfirmed(goal: Goal) -> str:
+    place = goal.anchor
+    return f"The {goal.object} was released over the {place} but cannot be seen there. Check the {place}."
 
 
-def cannot_weigh(episode: "Episode") -> None:
-    episode.end(
-        "gave_up",
-        f"Still unknown: which object is the {episode.unweighable}; this robot senses no force, so it cannot weigh. "
-        "Describe the object by its looks.",
+def cannot_weigh(goal: Goal) -> str:
+    return (
+        f"Still unknown: which object is the {goal.object}; this robot senses no force, so it cannot weigh. "
+        "Describe the object by its looks."
     )
 
 
-def fault(episode: "Episode", error: RobotError) -> None:
-    if isinstance(error, DryRun):
-        episode.end("gave_up", f"This was a dry run, and nothing moved. The first command would {error}.")
-    else:
-        episode.abort(error)
+def dry_run(withheld: BaseException) -> str:
+    return f"This was a dry run, and nothing moved. The first command would {withheld}."
 
 
-def abort(episode: "Episode", cause: BaseException) -> None:
+def aborted(cause: BaseException, failed_stop: Exception | None, may_hold: bool) -> str:
+    """The first fault leads the message, even if stopping the arm failed as well."""
     message = cause_of(cause)
-    try:
-        episode.robot.stop()
-    except Exception as error:  # the first fault is the one to report
-        also = "" if cause_of(error) in message else f": {cause_of(error).rstrip('.')}"
+    if failed_stop is not None:
+        also = "" if cause_of(failed_stop) in message else f": {cause_of(failed_stop).rstrip('.')}"
         message = f"{message.rstrip('.')}. The stop was not confirmed{also}."
-    if episode.belief.held is not None or (episode.ledger.calls and episode.situation.closed_on_something):
-        message = f"{message.rstrip('.')}. The gripper may hold an object."
-    episode.end("error", message)
-
-
-def result_of(episode: "Episode", outcome: Outcome, message: str) -> Result:
-    gate, ledger = episode.setup.gate, episode.ledger
-    return Result(
-        instruction=episode.instruction,
-        gate=gate.name,
-        thresholds=gate.thresholds,
-        standing=standing_after(episode.setup, episode.robot, episode.steps),
-        outcome=outcome,
-        message=message,
-        calls=tuple(ledger.calls),
-        extra_calls=ledger.extra_calls,
-        robot_seconds=ledger.seconds,
-        p_commit=ledger.p_commit,
-        first_try=ledger.extra_calls == ledger.extra_at_commit,
-        assessment=getattr(episode, "assessment", None),
-        notes=(*episode.notes, *episode.setup.notes),
-    )
+    return f"{message.rstrip('.')}. The gripper may hold an object." if may_hold else message

@@ -1,152 +1,296 @@
-"""The one loop: `start`, then `decision` and `step` until there is a result. Whoever holds the episode chooses.
+"""The control loop: `start`, then `decision` and `step` until there is a `result`.
 
-`execution.py` carries out what was chosen, and has the belief assessed again. `endings.py` words the outcome.
+The commands, Gymnasium, training, MCP and replay all run this loop, and differ only in who chooses each step.
+`rules.py` says what may be chosen, `ledger.py` keeps the accounts, and `endings.py` words the outcome.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import partial
+import copy
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from surehand.controller import endings, execution
+from surehand.controller import endings
 from surehand.controller.estimator.assessment import Assessment, assess
-from surehand.controller.gates.actions import Action, mask_of, observation_of, offer
-from surehand.controller.gates.base import Choice, Moment
+from surehand.controller.gates.actions import Action
+from surehand.controller.gates.base import Rule
+from surehand.controller.gates.decision import Choice, Decision
 from surehand.controller.ledger import Ledger
-from surehand.controller.results.trace import Outcome, Result
+from surehand.controller.listener import Listener
+from surehand.controller.results import call_reasons
+from surehand.controller.results.call_reasons import Contract
+from surehand.controller.results.thresholds import Thresholds
+from surehand.controller.results.trace import Call, Outcome, Result
+from surehand.controller.rules import Rules
+from surehand.controller.scope import status_after
 from surehand.controller.setup import Setup
-from surehand.errors import InputError, RobotError
-from surehand.instruction import Query, parse
-from surehand.perception.analysis.grasps import on_object
+from surehand.errors import RobotError
+from surehand.goal import Goal, parse_goals
 from surehand.perception.analysis.matching import Matcher, needs_pretrained
 from surehand.perception.belief.belief import Belief
-from surehand.perception.grounding.loading import SWITCHED_FOR_PICTURES, SWITCHED_FOR_WORDS, pretrained_since
+from surehand.perception.grounding.loading import SWITCHED_FOR_PICTURES
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
-from surehand.robot.poses import Array
 from surehand.robot.protocol import Robot
+from surehand.robot.safety.guard import DryRun
+from surehand.robot.safety.signals import cause_of
 from surehand.robot.safety.zones import for_planning
-from surehand.skills.situation import Situation
+from surehand.skills.motion.homing import go_home
+from surehand.skills.notes import GoalNotes
+from surehand.skills.situation import Situation, add_frame
 from surehand.skills.tool import Option, ToolResult
 
 
 class Episode:
-    """One instruction from first frame to outcome. `copy.deepcopy` forks it, robot and all, if the robot allows."""
+    """One instruction, from the first frame to the outcome. Callers read its attributes and never assign them."""
 
     situation: Situation
     assessment: Assessment
 
-    def __init__(self, robot: Robot, instruction: str, setup: Setup) -> None:
-        self.robot, self.instruction, self.setup = robot, instruction, setup
-        self.steps = parse(instruction)
-        self.belief = Belief(arm_for(for_planning(robot.profile)), Matcher(setup.grounder), setup.segmenter)
-        self.ledger = Ledger(setup.budget)
+    def __init__(
+        self,
+        robot: Robot,
+        goals: str | Sequence[Goal],
+        setup: Setup,
+        belief: Belief | None = None,
+        listeners: Iterable[Listener] = (),
+    ) -> None:
+        """`goals` may be given in words. Words that are not understood raise `InputError`, and nothing moves."""
+        self.robot, self.setup, self._listeners = robot, setup, tuple(listeners)
+        self._arm, self._matcher = arm_for(for_planning(robot.profile)), Matcher(setup.grounder)
+        self.belief = belief or Belief(self._arm.profile)
+        self.ledger = Ledger(setup.budget, setup.max_refusals)
         self.result: Result | None = None
-        self.notes: list[str] = []
-        self.check_words()
-
-    def check_words(self) -> None:
-        """Raise `InputError` for words that the grounder does not understand."""
-        try:
-            for query in self.steps:
-                self.belief.matcher.check(query)
-        except InputError:
-            if not self.setup.may_switch:
-                raise
-            self._switch_grounder(SWITCHED_FOR_WORDS)
+        self._notes, self._calls_told = GoalNotes(), 0
+        self._rule: Rule | None = None
+        self._gate_choice: Choice | None = None
+        self._take_goals(goals)
 
     def start(self) -> None:
-        """Take the first frame, which is free: from the home pose, if the way there is clear."""
+        """Take the first frame, from the home pose if the way there is clear. It is not an extra call."""
+        for listener in self._listeners:
+            listener.starting(self.instruction, self.setup)
+        unweighable = self.setup.unweighable(self.goals)
         try:
-            self.situate()
+            self.refresh_situation()
             self.ledger.started = self.ledger.now
-            execution.go_home(self)
-            self.believe([self.robot.capture()])
+            if not unweighable:
+                self.ledger.stranded = not go_home(self.robot, self.situation.planner, self.situation.joints)
+            self.observe([self.robot.capture()])
             if self.setup.may_switch and needs_pretrained(self.assessment.view, self.situation.matches):
-                self._switch_grounder(SWITCHED_FOR_PICTURES)
-                self.believe([self.robot.capture()])  # loading the model may have taken minutes
+                self._use(self.setup.switched(SWITCHED_FOR_PICTURES).understanding(self.goals))
+                self.observe([self.robot.capture()])  # loading the model may have taken minutes
         except RobotError as error:
-            endings.fault(self, error)
-        if self.unweighable:
-            endings.cannot_weigh(self)
+            self._fault(error)
+        if unweighable:
+            self._end("gave_up", endings.cannot_weigh(unweighable))
 
-    def _switch_grounder(self, note: str) -> None:
-        self.setup = replace(self.setup, grounder=pretrained_since(note), may_switch=False)
-        self.belief.matcher = Matcher(self.setup.grounder)
-        self.notes.append(note)
-        self.check_words()
+    def decision(self, thresholds: Thresholds | None = None) -> Decision:
+        """Return what may be chosen now, under the gate's own thresholds unless others are given."""
+        return self._rules(thresholds).decision()
 
-    def believe(self, frames: Iterable[Frame] = ()) -> None:
-        """Add frames to the belief, and assess it."""
-        for frame in frames:
-            self.belief.add(self.belief.observe(frame))
-        self.situate()
-        if self.situation.planner.gaps(self.situation.joints[None])[0] <= 0 and self.ledger.calls:
-            self.belief.make_room(self.robot.state())
-            self.situate()
-        setup = self.setup
-        self.assessment = assess(self.situation, setup.model, setup.registry, own_segmenter=setup.segmenter is not None)
-
-    def decision(self) -> tuple[Array, Array]:
-        """The observation and the action mask that a gate chooses from."""
-        now, ledger, offered, holding = self.assessment, self.ledger, self.offered(), self.belief.held is not None
-        sure = now.p_right >= self.setup.gate.thresholds.alpha_final and not now.unfamiliar and not self.unweighable
-        may_finish = sure and now.plan.ready and (now.plan.kind == "absent" or ledger.may_deliver(holding))
-        again = not holding and any(attempt.on_target for attempt in self.belief.inquiry.attempts)
-        observation = observation_of(now, offered, holding, ledger.p_commit is not None, ledger.used)
-        return observation, mask_of(offered, may_finish, again)
+    def gate_choice(self) -> Choice:
+        """Return what the episode's own gate chooses now. The gate is asked once for each step."""
+        if self._gate_choice is None:
+            self._rule = self._rule or self.setup.gate.new_rule()
+            self._gate_choice = self._rule(self.decision())
+        return self._gate_choice
 
     def advance(self) -> None:
         """Take the step that the episode's own gate chooses."""
-        self.step(self.setup.gate.rule(self.moment()))
+        self.step(self.gate_choice(), by_gate=True)
 
-    def step(self, action: Choice) -> None:
-        """Carry out a gate's choice. A masked or unknown action does nothing, and is recorded as refused."""
-        mask = self.decision()[1]
-        if self.assessment.blind:  # not even a gate that aims the camera itself is to move the arm for nothing
-            execution.hand_over(self, "no call could settle it")
-        elif isinstance(action, Option):
-            self.call(action.tool, action.arguments)
-        elif action not in range(len(Action)) or not mask[int(action)]:
-            execution.refuse_action(self, action, mask)
-        elif action == Action.GIVE_UP:
-            forced = mask.sum() == 1
-            execution.hand_over(self, "no call is left that could settle it" if forced else "the gate chose to stop")
-        elif action in (Action.COMMIT, Action.RETRY):
-            execution.advance_plan(self)
+    def step(self, choice: Choice, by_gate: bool = False) -> None:
+        """Carry out a choice. A masked or unknown action does nothing, and is recorded as refused."""
+        if isinstance(choice, Option):
+            self._tell_choice(by_gate, tool=choice.tool, arguments=dict(choice.arguments))
         else:
-            execution.gather(self, self.offered()[Action(action)])
+            self._tell_choice(by_gate, action=int(choice) if isinstance(choice, numbers.Integral) else -1)
+        decision = self.decision()
+        if self.assessment.blind:  # no look could help, so not even a gate that aims the camera may move the arm
+            self._hand_over("no call could settle it")
+        elif isinstance(choice, Option):
+            self._call(choice.tool, choice.arguments)
+        elif not decision.allows(choice):
+            allowed = ", ".join(f"{action.value} ({action.name})" for action in Action if decision.mask[action])
+            self.refuse("Gate", {}, f"action {choice} is not allowed now; these are: {allowed}")
+        elif choice == Action.GIVE_UP:
+            forced = decision.mask.sum() == 1
+            self._hand_over("no call is left that could settle it" if forced else "the gate chose to stop")
+        elif choice in (Action.COMMIT, Action.RETRY):
+            self._follow_plan()
+        else:
+            self._gather(decision.offered[Action(choice)])
         if self.result is None and self.ledger.stalled:
-            execution.hand_over(self, "several calls in a row were refused")
+            self._hand_over("several calls in a row were refused")
+        self._tell_calls()
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Make a call with the caller's own arguments, under the same contract and budget as any other."""
-        return execution.call(self, name, arguments)
+        """Make a call with the caller's own arguments, under the same rules and budget as an offered call."""
+        self._tell_choice(False, tool=str(name), arguments=dict(arguments), is_step=False)
+        result = self._call(name, arguments)
+        self._tell_calls()
+        return result
+
+    def refuse(self, name: str, arguments: Mapping[str, Any], reason: str, status: str = "refused") -> ToolResult:
+        """Enter a call that did nothing into the ledger."""
+        result, time = ToolResult(status, reason), self.ledger.seconds
+        self.ledger.calls.append(Call(name, "internal", "check", arguments, time, self.assessment, None, result))
+        return result
+
+    def reword(self, goals: str | Sequence[Goal]) -> None:
+        """Change the goals before the robot has acted. No new frame is taken, since that would be a free look."""
+        self._take_goals(goals)
+        self.observe()
 
     def abort(self, cause: BaseException) -> None:
-        """Stop the arm and end as `error`, unless the episode has ended. For whoever catches what a step raises."""
-        endings.abort(self, cause)
+        """Stop the arm and end as `error`, unless the episode has ended. Call this when a step has raised."""
+        for listener in self._listeners:
+            listener.aborting(cause)
+        failed_stop = None
+        try:
+            self.robot.stop()
+        except Exception as error:
+            failed_stop = error
+        may_hold = self.belief.held is not None or (bool(self.ledger.calls) and self.situation.closed_on_something)
+        self._end("error", endings.aborted(cause, failed_stop, may_hold))
 
-    def end(self, outcome: Outcome, message: str) -> None:
-        self.result = self.result or endings.result_of(self, outcome, message)
+    def fork(self, setup: Setup | None = None, same_robot: bool = False) -> "Episode":
+        """Return an independent copy with no listeners. `setup` may differ from this episode's in its gate alone.
 
-    def situate(self) -> None:
-        """Read the robot, and start afresh on what follows from the belief."""
-        state, query = self.robot.state(), self.steps[self.ledger.deliveries]
-        operator = self.setup.operator or getattr(self.robot, "operator", None)
+        The robot is copied too, which only a simulated one allows. A fork that will not move can have the `same_robot`.
+        """
+        fork = copy.copy(self)
+        fork._listeners = ()
+        if setup is not None:
+            fork.setup, fork._rule, fork._gate_choice = setup, None, None
+        return copy.deepcopy(fork, {id(self.robot): self.robot} if same_robot else {})
+
+    def observe(self, frames: Iterable[Frame] = ()) -> None:
+        """Add frames to the belief, and assess the belief."""
+        for frame in frames:
+            add_frame(self.belief, frame, self._arm, self._matcher, self.setup.segmenter)
+        self.refresh_situation()
+        if self.ledger.calls and self.situation.stands_in_blocked_space:  # after the belief has forgotten a region
+            self.situation.free_own_space(self.robot.state())
+            self.refresh_situation()
+        setup, self._gate_choice = self.setup, None
+        self.assessment = assess(self.situation, setup.model, setup.registry, own_segmenter=setup.segmenter is not None)
+
+    def refresh_situation(self) -> None:
+        """Read the robot's state and build a new `Situation`, dropping cached plans."""
+        state = self.robot.state()
         self.ledger.now = state.time
-        grasps = None if self.setup.grasps is None else partial(on_object, self.setup.grasps)
-        self.situation = Situation(self.belief, state.joints, state.gripper_width, query, grasps, operator)
+        operator = self.setup.operator or getattr(self.robot, "operator", None)
+        for listener in self._listeners:
+            operator = operator and listener.overhear(operator)
+        self.situation = Situation(
+            self.belief, self._arm, state.joints, state.gripper_width, self.goals[self.ledger.deliveries], self._notes,
+            self._matcher, self.setup.segmenter, self.setup.grasp_source, operator,
+        )  # fmt: skip
 
-    def offered(self) -> dict[Action, Option]:
-        registry = self.setup.registry
-        return offer((o for o in self.assessment.options if self.ledger.affords(o, registry[o.tool].kind)), registry)
+    def _follow_plan(self) -> None:
+        now, holding = self.assessment, self.belief.held is not None
+        self.ledger.commit(now.p_int, holding)
+        if now.plan_step is None:
+            self._end("absent", endings.absent(now, self.belief))
+        elif holding:
+            self._execute("commit", now.plan_step, call_reasons.for_releasing(now, self.setup.gate.thresholds))
+        else:
+            self._execute("prepare", now.plan_step, call_reasons.for_picking(now))
 
-    def moment(self) -> Moment:
-        calls, thresholds = self.ledger.calls, self.setup.gate.thresholds
-        return Moment(*self.decision(), self.offered(), self.assessment, self.situation, calls, thresholds)
+    def _call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        checked = self._rules().checked(name, arguments)
+        if isinstance(checked, Option):
+            return self._gather(checked)
+        name = self.setup.registry[name].name if checked.status == "refused" else name
+        return self.refuse(name, arguments, checked.message, checked.status)
 
-    @property
-    def unweighable(self) -> Query | None:
-        """The first step that asks about weight, if the robot could only guess at it."""
-        return None if self.setup.registry.senses_force else next((q for q in self.steps if q.weight), None)
+    def _gather(self, option: Option) -> ToolResult:
+        registry, thresholds = self.setup.registry, self.setup.gate.thresholds
+        if registry[option.tool].kind == "internal":
+            return self._execute("check", option, None)
+        contract = call_reasons.for_gathering(self.assessment, option, thresholds, self.ledger.calls_left)
+        irreversible = registry.effect_of(option.tool, option.arguments) == "irreversible"
+        return self._execute("irreversible" if irreversible else "gather", option, contract)
+
+    def _hand_over(self, reason: str) -> None:
+        """Put back the held object, if the budget allows, and give up."""
+        last, ledger = self.assessment, self.ledger
+        reason = "the budget is spent" if ledger.calls_left <= 0 else reason
+        if last.put_back is not None and ledger.extra_calls < ledger.budget:
+            self._execute("prepare", last.put_back, call_reasons.for_putting_back(last))
+        stranded = ledger.stranded and not any(call.kind == "external" for call in ledger.calls)
+        holding = self.belief.held is not None
+        self._end("gave_up", endings.gave_up(last.doubt, reason, self.assessment, holding, stranded))
+
+    def _execute(self, phase: str, option: Option, contract: Contract | None) -> ToolResult:
+        """Run one tool, enter the call into the ledger however it ends, and assess the belief again."""
+        name, arguments, registry = option.tool, option.arguments, self.setup.registry
+        if (effect := registry.effect_of(name, arguments)) not in call_reasons.PHASES[phase]:
+            return self.refuse(name, arguments, f"The {phase} phase allows no {effect} call.")
+        before, time, result = self.assessment, self.ledger.seconds, ToolResult("fault", "the call did not end")
+        try:
+            try:
+                result = registry.call(name, arguments, self.robot, self.situation)
+            except BaseException as error:
+                withheld = isinstance(error, DryRun)
+                result = (
+                    ToolResult("dry_run", f"not sent: {error}") if withheld else ToolResult("fault", cause_of(error))
+                )
+                raise
+            finally:
+                kind = registry[name].kind if result.ran else "internal"
+                self.ledger.calls.append(Call(name, kind, phase, arguments, time, before, contract, result))
+            self._after_release(result) if phase == "commit" else self.observe()
+        except RobotError as error:
+            self._fault(error)
+        return result
+
+    def _after_release(self, release: ToolResult) -> None:
+        """A goal is reached only when the tool has confirmed that the object arrived."""
+        self.refresh_situation()
+        if release.status == "unconfirmed":
+            return self._end("gave_up", endings.unconfirmed(self.situation.goal))
+        if release.status == "delivered":
+            self.belief.released()
+            self.ledger.deliveries += 1
+            self._notes = self._notes.for_next_goal()
+            if self.ledger.deliveries == len(self.goals):
+                return self._end("done", endings.done(self.goals))
+        return self.observe()
+
+    def _fault(self, error: RobotError) -> None:
+        self._end("gave_up", endings.dry_run(error)) if isinstance(error, DryRun) else self.abort(error)
+
+    def _end(self, outcome: Outcome, message: str) -> None:
+        if self.result is not None:
+            return
+        status, last = status_after(self.setup, self.robot, self.goals), getattr(self, "assessment", None)
+        self.result = self.ledger.result(self.instruction, self.setup, status, outcome, message, last)
+        self._tell_calls()
+        for listener in self._listeners:
+            listener.ended(self.result)
+
+    def _take_goals(self, goals: str | Sequence[Goal]) -> None:
+        parsed = parse_goals(goals) if isinstance(goals, str) else tuple(goals)
+        self._use(self.setup.understanding(parsed))
+        self.goals, self._notes = parsed, self._notes.for_next_goal()
+        self.instruction = goals if isinstance(goals, str) else ", then ".join(map(str, parsed))
+
+    def _use(self, setup: Setup) -> None:
+        if setup is not self.setup:
+            self.setup, self._matcher = setup, Matcher(setup.grounder)
+
+    def _rules(self, thresholds: Thresholds | None = None) -> Rules:
+        return Rules(self.setup, thresholds or self.setup.gate.thresholds, self.situation, self.assessment, self.ledger)
+
+    def _tell_choice(self, by_gate: bool, **choice: Any) -> None:
+        self._gate_choice = None
+        for listener in self._listeners:
+            listener.chose({"by_gate": by_gate, "instruction": self.instruction, **choice})
+
+    def _tell_calls(self) -> None:
+        for call in self.ledger.calls[self._calls_told :]:
+            self._calls_told += 1
+            for listener in self._listeners:
+                listener.called(call)

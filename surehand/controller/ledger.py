@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from surehand.controller.results.trace import Call
-from surehand.controller.setup import RESERVE
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.results.certificate import CertificateStatus
+from surehand.controller.results.trace import Call, Outcome, Result
+from surehand.controller.setup import RESERVE, Setup
 from surehand.skills.tool import THOUGHT, Kind, Option
 
-PATIENCE = 3  # calls in a row that do nothing, after which the episode hands over
 MOST_THOUGHTS = 8  # internal calls in a row; a user's tool that always offers itself must not stall the loop
 
 
 @dataclass
 class Ledger:
     budget: int
+    max_refusals: int | None
     calls: list[Call] = field(default_factory=list)
     deliveries: int = 0
     started: float = 0.0
@@ -45,11 +47,13 @@ class Ledger:
 
     @property
     def stalled(self) -> bool:
-        return sum(not call.result.ran for call in self.calls[-PATIENCE:]) == PATIENCE
+        limit = self.max_refusals
+        return limit is not None and sum(not call.result.ran for call in self.calls[-limit:]) == limit
 
     @property
     def may_think(self) -> bool:
-        return sum(call.kind == "internal" for call in self.calls[-MOST_THOUGHTS:]) < MOST_THOUGHTS
+        counted = [call for call in self.calls if call.result.ran or self.max_refusals is not None]
+        return sum(call.kind == "internal" for call in counted[-MOST_THOUGHTS:]) < MOST_THOUGHTS
 
     def may_deliver(self, holding: bool) -> bool:
         return self.calls_left >= (1 - RESERVE if holding else 0)
@@ -63,3 +67,29 @@ class Ledger:
         """Note a decision to finish. A lift that weighed the right object becomes the pick of its delivery."""
         if self.p_commit is None:
             self.p_commit, self.extra_at_commit = p_int, self.extra_calls - holding
+
+    def result(
+        self,
+        instruction: str,
+        setup: Setup,
+        status: CertificateStatus,
+        outcome: Outcome,
+        message: str,
+        assessment: Assessment | None,
+    ) -> Result:
+        """Close the accounts of an episode that ended with `outcome`."""
+        return Result(
+            instruction=instruction,
+            gate=setup.gate.name,
+            thresholds=setup.gate.thresholds,
+            certificate_status=status,
+            outcome=outcome,
+            message=message,
+            calls=tuple(self.calls),
+            extra_calls=self.extra_calls,
+            robot_seconds=self.seconds,
+            p_commit=self.p_commit,
+            first_try=self.extra_calls == self.extra_at_commit,
+            assessment=assessment,
+            notes=tuple(setup.notes),
+        )

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from surehand.calibration.drift import Correction
-from surehand.controller import execution
 from surehand.controller.controller import Controller, quietly, setup_of
 from surehand.controller.episode import Episode
 from surehand.controller.gates import make_gate
-from surehand.controller.gates.base import Policy, Thresholds
+from surehand.controller.gates.base import Policy
 from surehand.controller.recording import record_file, record_parts
 from surehand.controller.recording.playback import Playback, Unrecorded
 from surehand.controller.recording.record_file import Called, Chosen, Ended, Entry, Reply, Start
+from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call, Outcome
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
@@ -135,9 +135,7 @@ class _Session:
                 episode.advance()
                 self._tell()
         except Unrecorded as unanswered:
-            self._unanswered, calls = unanswered, episode.ledger.calls
-            if calls and calls[-1].result.status == "fault":
-                calls[-1] = replace(calls[-1], result=replace(calls[-1].result, status="unrecorded"))
+            self._unanswered = unanswered
             self._tell()
 
     def verdict(self) -> Replayed:
@@ -165,17 +163,25 @@ class _Session:
             recorded_outcome=ending.outcome if ending else None,
             message=message,
             parted=parted,
-            calls=tuple(episode.ledger.calls),
+            calls=tuple(self._calls),
             extra_calls=episode.ledger.extra_calls,
             notes=tuple(dict.fromkeys(self._notes)),
         )
+
+    @property
+    def _calls(self) -> list[Call]:
+        """The episode's calls. One that failed because the record could not answer it is marked `unrecorded`."""
+        calls = list(self._episode.ledger.calls)
+        if self._unanswered is not None and calls and calls[-1].result.status == "fault":
+            calls[-1] = replace(calls[-1], result=replace(calls[-1].result, status="unrecorded"))
+        return calls
 
     @property
     def _is_whole(self) -> bool:
         return self._ending is not None and not self._ending.cut_short
 
     def _external(self) -> list[Call]:
-        return [call for call in self._episode.ledger.calls if call.kind == "external"]
+        return [call for call in self._calls if call.kind == "external"]
 
     def _parting(self) -> Parting | None:
         episode, result, ending, unanswered = self._episode, self._episode.result, self._ending, self._unanswered
@@ -184,7 +190,7 @@ class _Session:
                 return None
         elif unanswered is not None and unanswered.at_end and not self._is_whole:
             return None
-        calls, done = episode.ledger.calls, len(self._external())
+        calls, done = self._calls, len(self._external())
         call = calls[-1] if calls and calls[-1].result.status == "unrecorded" else None
         then = self._acts[index] if (index := done - (call is not None)) < len(self._acts) else None
         ended = f"end as {ending.outcome}" if ending and self._is_whole else "make a call that it never finished"
@@ -222,10 +228,10 @@ class _Session:
     def _reword(self, instruction: str) -> None:
         """A caller may change the words before the robot has acted on them."""
         if instruction != self._episode.instruction:
-            execution.reword(self._episode, instruction)
+            self._episode.reword(instruction)
 
     def _tell(self) -> None:
-        for call in self._episode.ledger.calls[self._told :]:
+        for call in self._calls[self._told :]:
             self._told += 1
             if self._on_call is not None:
                 self._on_call(call)

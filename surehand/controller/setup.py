@@ -1,15 +1,19 @@
 """The parts and settings that all of a controller's episodes share."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from surehand.controller.gates.base import Gate
 from surehand.errors import InputError
 from surehand.forking import SharedOnFork
-from surehand.perception.analysis.grasps import GraspSource
+from surehand.goal import Goal
+from surehand.perception.analysis.grasps import GraspSource, on_object
+from surehand.perception.analysis.matching import check_words
 from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.embedded import ClipGrounder
-from surehand.perception.grounding.loading import caution_about
+from surehand.perception.grounding.loading import SWITCHED_FOR_WORDS, caution_about, pretrained_since
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.operator import Operator
 from surehand.skills.registry import Registry
@@ -35,6 +39,12 @@ class Setup(SharedOnFork):
     """None for the gate's own model, or else the shipped one."""
     may_switch: bool = False
     """Nobody chose the embedded grounder, so the pretrained one may take over where it cannot judge."""
+    switch_note: str | None = None
+    """Why the pretrained grounder took over, if it did."""
+    max_refusals: int | None = 3
+    """The episode gives up after this many refused calls in a row. With None, a refusal costs nothing."""
+    own_irreversible_tools: bool = True
+    """Whether a user's irreversible tools may run when `p_right` is at least `alpha_final`."""
 
     def __post_init__(self) -> None:
         if self.budget < RESERVE:
@@ -48,10 +58,33 @@ class Setup(SharedOnFork):
         if isinstance(self.grounder, ClipGrounder):
             self.grounder.load()
 
+    def understanding(self, goals: Sequence[Goal]) -> "Setup":
+        """Return a setup whose grounder knows the goals' words, which is this one if it can, or raise `InputError`."""
+        try:
+            for goal in goals:
+                check_words(self.grounder, goal.object)
+        except InputError:
+            if not self.may_switch:
+                raise
+            return self.switched(SWITCHED_FOR_WORDS).understanding(goals)
+        return self
+
+    def switched(self, note: str) -> "Setup":
+        """Return this setup with the pretrained grounder. `note` tells the user why."""
+        return replace(self, grounder=pretrained_since(note), may_switch=False, switch_note=note)
+
+    def unweighable(self, goals: Sequence[Goal]) -> Goal | None:
+        """Return the first goal that asks about weight, if the robot senses no force."""
+        return None if self.registry.senses_force else next((goal for goal in goals if goal.object.weight), None)
+
+    @property
+    def grasp_source(self) -> GraspSource | None:
+        return None if self.grasps is None else partial(on_object, self.grasps)
+
     @property
     def notes(self) -> list[str]:
         """What a person should know of these parts before a run."""
-        return [note for note in (self.registry.notice, caution_about(self.grounder)) if note]
+        return [note for note in (self.switch_note, self.registry.notice, caution_about(self.grounder)) if note]
 
     @property
     def model(self) -> "Solvability":

@@ -2,14 +2,15 @@
 
 import copy
 import json
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from surehand.controller.episode import Episode
 from surehand.controller.gates.actions import Action
-from surehand.controller.gates.base import Choice, Moment
-from surehand.controller.results.certificate import standing_after
+from surehand.controller.gates.base import Rule
+from surehand.controller.gates.decision import Choice, Decision
 from surehand.controller.results.trace import Result
+from surehand.controller.scope import status_after
 from surehand.controller.setup import Setup
 from surehand.sim_envs.scoring import score
 from surehand.sim_envs.sim_robot import SimRobot
@@ -22,7 +23,7 @@ Watcher = Callable[[Episode, Choice], bool]
 
 @dataclass(frozen=True, eq=False)
 class Played:
-    """What one gate would have got alone, but that the stop conditions in its calls may quote another's thresholds."""
+    """One gate's result. Shared steps run once, so their stop conditions may show another gate's thresholds."""
 
     result: Result
     verdict: Verdict
@@ -33,7 +34,7 @@ class Played:
 
 def play_together(robot: SimRobot, setups: Sequence[Setup], watcher: Watcher | None = None) -> list[Played]:
     """The scene's instruction under each of `setups`, which may differ in their gates alone."""
-    played, pending = {}, []
+    played, pending, rules = {}, [], [setup.gate.new_rule() for setup in setups]
     models = list(dict.fromkeys(setup.gate.estimator for setup in setups))
     for model in models:  # gates that bring their own estimators share no assessment
         members = [member for member, setup in enumerate(setups) if setup.gate.estimator == model]
@@ -44,7 +45,9 @@ def play_together(robot: SimRobot, setups: Sequence[Setup], watcher: Watcher | N
     while pending:
         episode, members, flagged = pending.pop()
         if (result := episode.result) is None:
-            for branch, choice, group in _branches(episode, {member: setups[member] for member in members}):
+            for branch, choice, group in _branches(
+                episode, {member: (setups[member], rules[member]) for member in members}
+            ):
                 pending.append((branch, group, flagged + bool(watcher and watcher(branch, choice))))
                 branch.step(choice)
             continue
@@ -52,32 +55,31 @@ def play_together(robot: SimRobot, setups: Sequence[Setup], watcher: Watcher | N
         verdict = score(episode.robot, result)
         for member in members:
             gate = setups[member].gate
-            standing = standing_after(setups[member], robot, episode.steps)
-            own = replace(result, gate=gate.name, thresholds=gate.thresholds, standing=standing)
+            certificate_status = status_after(setups[member], robot, episode.goals)
+            own = replace(result, gate=gate.name, thresholds=gate.thresholds, certificate_status=certificate_status)
             played[member] = Played(own, verdict, episode.robot, flagged)
     return [played[member] for member in range(len(setups))]
 
 
-def _branches(episode: Episode, setups: dict[int, Setup]) -> Iterator[tuple[Episode, Choice, list[int]]]:
+def _branches(episode: Episode, gates: dict[int, tuple[Setup, Rule]]) -> list[tuple[Episode, Choice, list[int]]]:
+    """Group the gates by their choices. The first gate's group keeps the episode, and each other group gets a fork."""
     groups: dict[Hashable, tuple[Choice, list[int]]] = {}
-    for member, setup in setups.items():
-        episode.setup = setup
-        moment = episode.moment()
-        choice = setup.gate.rule(moment)
-        groups.setdefault(_effect(choice, moment), (choice, []))[1].append(member)
-    for left, (choice, group) in zip(range(len(groups), 0, -1), groups.values(), strict=True):
-        branch = copy.deepcopy(episode) if left > 1 else episode
-        branch.setup = setups[group[0]]
-        yield branch, choice, group
+    for member, (setup, rule) in gates.items():
+        decision = episode.decision(setup.gate.thresholds)
+        choice = rule(decision)
+        groups.setdefault(_effect(choice, decision), (choice, []))[1].append(member)
+    return [
+        (episode.fork(gates[group[0]][0]) if index else episode, choice, group)
+        for index, (choice, group) in enumerate(groups.values())
+    ]
 
 
-def _effect(choice: Choice, moment: Moment) -> Hashable:
+def _effect(choice: Choice, decision: Decision) -> Hashable:
     """Equal for choices that do the same."""
     if not isinstance(choice, Option):
-        allowed = choice in range(len(Action)) and moment.mask[int(choice)]
-        if not allowed or choice == Action.GIVE_UP:
-            return repr(choice), moment.mask.tobytes()  # the message tells what else was allowed
-        if (action := Action(choice)) not in moment.offered:
+        if not decision.allows(choice) or choice == Action.GIVE_UP:
+            return repr(choice), decision.mask.tobytes()  # the message tells what else was allowed
+        if (action := Action(choice)) not in decision.offered:
             return action
-        choice = moment.offered[action]
+        choice = decision.offered[action]
     return choice.tool, json.dumps(dict(choice.arguments), default=repr)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from surehand.calibration.risk import check_levels, fixed_sequence, rows_needed, upper_bound
-from surehand.controller.gates.base import Thresholds
 from surehand.controller.gates.stored import StoredGate
 from surehand.controller.results.certificate import Certificate, Trial
+from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError
 from surehand.evaluation.suite import Row, Suite, unjudged
 from surehand.evaluation.summary import grouped

@@ -1,11 +1,9 @@
 """Judges one episode's calls against the reference estimator q."""
 
-import copy
-
 from surehand.controller.episode import Episode
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.gates.actions import GATHERING, Action
-from surehand.controller.gates.base import Choice
+from surehand.controller.gates.decision import Choice
 from surehand.controller.results.trace import Result
 from surehand.evaluation.reference import q
 from surehand.skills.tool import Option
@@ -41,11 +39,11 @@ def commit_of(result: Result) -> Assessment | None:
 
 def under_thinks(episode: Episode, choice: Choice) -> bool:
     """Whether this is an external call where thinking would have been enough to commit."""
-    offered = episode.offered()
+    offered = episode.decision().offered
     external = isinstance(choice, Option) or (choice in GATHERING and choice in offered and choice != Action.PLACE)
     if not external or Action.THINK not in offered or q(episode.assessment) >= LOW:
         return False
-    fork = copy.deepcopy(episode, {id(episode.robot): episode.robot})  # thinking leaves the robot alone
-    while fork.result is None and Action.THINK in fork.offered():
+    fork = episode.fork(same_robot=True)  # thinking leaves the robot alone
+    while fork.result is None and Action.THINK in fork.decision().offered:
         fork.step(Action.THINK)
     return q(fork.assessment) >= LOW

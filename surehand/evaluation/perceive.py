@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 
 from surehand.errors import InputError
+from surehand.goal import Goal
 from surehand.instruction import Query, parse
 from surehand.perception.analysis.grasp_ranking import Candidate, affordance, candidates
 from surehand.perception.analysis.grasps import Grasp, GraspSource
 from surehand.perception.analysis.maps import uncertainty_maps
-from surehand.perception.analysis.matching import Match, Matcher, needs_pretrained
+from surehand.perception.analysis.matching import Match, Matcher, check_words, needs_pretrained
 from surehand.perception.belief.belief import Belief
-from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import bounds
 from surehand.perception.geometry.depth import pixels_of
@@ -31,8 +31,9 @@ from surehand.perception.view import View, view_of
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array
 from surehand.robot.profile import Bin, Box, Profile
-from surehand.skills.motion.grasp_search import proposed_grasps
-from surehand.skills.situation import Situation
+from surehand.skills.belief_reading import BeliefReading
+from surehand.skills.motion.grasp_search import GraspSearch
+from surehand.skills.notes import GoalNotes
 
 ON_TABLE = 0.4  # share of a segment that must be over the table; less is furniture beside it
 HAND_ROOM, SHADOW = 0.12, 0.4  # metres of voxels round the objects: for the hand, and at most for what they hide
@@ -106,25 +107,31 @@ def survey(
     view = _renumbered(found, kept)
     clock.append(time.process_time())
 
-    belief = Belief(arm, matcher, cell=_cell(profile, view))
-    belief.voxels.fuse(view)
-    belief.tracks.update(view)
+    belief = Belief(_cell(profile, view))
+    belief.saw(view)
     space = belief.space()
     clock.append(time.process_time())
 
-    matches = [] if query is None else Situation(belief, profile.home, profile.gripper.max_width, query).matches
+    def matched(matcher: Matcher) -> list[Match]:
+        if query is None:
+            return []
+        return BeliefReading(
+            belief, arm, profile.home, profile.gripper.max_width, Goal(query), GoalNotes(), matcher
+        ).matches
+
+    matches = matched(matcher)
     if query and grounder is None and not notes and needs_pretrained(view, matches):
         notes.append(SWITCHED_FOR_PICTURES)
-        belief.matcher = Matcher(pretrained_since(SWITCHED_FOR_PICTURES))
-        matches = Situation(belief, profile.home, profile.gripper.max_width, query).matches
+        matches = matched(matcher := Matcher(pretrained_since(SWITCHED_FOR_PICTURES)))
     best = next((match.track for match in matches if fits(match)), None)
-    if best is not None and belief.matcher.recogniser and max(m.score for m in matches if fits(m)) < NAMED:
+    if best is not None and matcher.recogniser and max(m.score for m in matches if fits(m)) < NAMED:
         notes.append(TOO_WEAK)
         best = None
     clock.append(time.process_time())
 
-    tracks, match_of = sorted(belief.tracks.by_id.values(), key=_number), {match.track: match for match in matches}
-    things = [_grasped(track, belief, space, grasps, match_of.get(track), track is best) for track in tracks]
+    tracks, match_of = sorted(belief.tracks.values(), key=_number), {match.track: match for match in matches}
+    search = GraspSearch(belief, arm, GoalNotes(), grasps)
+    things = [_grasped(track, search, match_of.get(track), track is best) for track in tracks]
     target = next((thing for thing in things if thing.track is best), None)
     clock.append(time.process_time())
 
@@ -146,7 +153,7 @@ def _matcher_for(query: Query | None, grounder: Grounder | None) -> tuple[Matche
     if query is None:
         return matcher, []
     try:
-        matcher.check(query)
+        check_words(grounder or make_grounder(None), query)
     except InputError:
         if grounder is not None:
             raise
@@ -183,18 +190,17 @@ def _cell(profile: Profile, view: View) -> Profile:
     )
 
 
-def _grasped(
-    track: Track, belief: Belief, space: Space, source: GraspSource | None, match: Match | None, is_target: bool
-) -> Thing:
+def _grasped(track: Track, search: GraspSearch, match: Match | None, is_target: bool) -> Thing:
     """With grasps from above. A target that has no clear one gets the wider search that `Imagine` makes."""
+    space = search.belief.space()
     burden, clear = space.object_on_top_of(track), []
-    proposed = sorted(proposed_grasps(track, belief, space, source), key=lambda grasp: -grasp.score)
+    proposed = sorted(search.proposed(track), key=lambda grasp: -grasp.score)
     if proposed and burden is None:
         points, clearance = space.shapes[track.id].points, space.clearance_around(track)
-        clear = candidates(proposed, points, clearance, belief.arm)
-        if is_target and not clear and source is None:
-            track.imagined = True
-            clear = candidates(proposed_grasps(track, belief, space, None), points, clearance, belief.arm)
+        clear = candidates(proposed, points, clearance, search.arm)
+        if is_target and not clear and search.source is None:
+            search.notes.imagined.add(track.id)
+            clear = candidates(search.proposed(track), points, clearance, search.arm)
     under = None if burden is None else _number(burden)
     return Thing(_number(track), track, space.base_of(track), under, proposed, clear, match)
 

@@ -10,7 +10,8 @@ from typing import Any
 from surehand.controller.controller import Controller, setup_of
 from surehand.controller.gates import GATES, from_disk
 from surehand.controller.gates.stored import StoredGate
-from surehand.controller.results.certificate import Scope, scope_of
+from surehand.controller.results.certificate import Scope
+from surehand.controller.scope import scope_of
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, pick
 from surehand.evaluation import effort

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from surehand.controller.gates.base import follows_up
+from surehand.controller.gates.decision import follows_up
 from surehand.controller.results.trace import Result
 from surehand.evaluation import intervals
 from surehand.evaluation.journal import Job, Journal

@@ -76,10 +76,7 @@ class SurehandEnv(gym.Env[Any, Any]):
         episode = self._running
         if episode.result is not None:
             return self._observation(), 0.0, True, False, self._info()
-        extra, refused = (
-            episode.ledger.extra_calls,
-            not (action in range(len(Action)) and self.action_masks()[int(action)]),
-        )
+        extra, refused = episode.ledger.extra_calls, not episode.decision().allows(action)
         episode.step(action)
         reward, info = EXTRA_CALL * (episode.ledger.extra_calls - extra) + REFUSED * refused, self._info()
         if episode.result is not None:
@@ -91,7 +88,7 @@ class SurehandEnv(gym.Env[Any, Any]):
 
     def action_masks(self) -> Array:
         """Which actions are allowed now. Giving up always is."""
-        return self._running.decision()[1]
+        return self._running.decision().mask
 
     def render(self) -> Any:
         """The robot from across the table."""
@@ -119,7 +116,7 @@ class SurehandEnv(gym.Env[Any, Any]):
         return robot
 
     def _observation(self) -> Any:
-        state, assessment = self._running.decision()[0], self._running.assessment
+        state, assessment = self._running.decision().observation, self._running.assessment
         if not self.raw:
             return state
         frame, images = assessment.view.frame, assessment.images()

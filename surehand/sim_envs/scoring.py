@@ -27,7 +27,8 @@ def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: V
     `task` is for a caller who knows more than the robot of what was done, such as an earlier episode on its table.
     """
     verdict = verdict or score(robot, result)
-    claimed = (result if task is None else replace(result, standing=result.standing.on(task))).to_dict()
+    status = result.certificate_status if task is None else result.certificate_status.on(task)
+    claimed = replace(result, certificate_status=status).to_dict()
     calls = claimed.pop("calls")
     return {
         "engine": robot.engine,

@@ -9,7 +9,7 @@ from surehand.errors import InputError, describe, pick, unknown
 from surehand.plugins import resolve
 from surehand.robot.protocol import Robot
 from surehand.skills.situation import Situation
-from surehand.skills.tool import Arguments, Tool, ToolResult
+from surehand.skills.tool import Arguments, Effect, Tool, ToolResult
 from surehand.skills.tools.ask import Ask
 from surehand.skills.tools.imagine import Imagine
 from surehand.skills.tools.infer import Infer
@@ -23,7 +23,7 @@ from surehand.skills.tools.reflect import Reflect
 BUILT_IN: dict[str, Tool[Any]] = {
     tool.name: tool for tool in (Look(), MoveTo(), PickUp(), Place(), Push(), Ask(), Imagine(), Infer(), Reflect())
 }
-ESSENTIAL = ("PickUp", "Place")  # nothing can be delivered without them
+ESSENTIAL = {"PickUp": "object", "Place": "where"}  # every delivery calls these tools, each with this argument
 FEELING = (MoveTo, Push)  # they touch things on purpose, and only the force tells them when to stop
 NO_FORCE = (
     "This robot senses no force, so MoveTo, Push and weighing are withdrawn, and Surehand cannot stop a motion on "
@@ -53,6 +53,8 @@ class Registry:
             tool = tool() if isinstance(tool, type) and issubclass(tool, Tool) else tool
             if not (isinstance(tool, Tool) and hasattr(tool, "name") and hasattr(tool, "description")):
                 raise InputError(f"{given!r} is not a tool. Subclass surehand.Tool, with a name and a description.")
+            if tool.name in ESSENTIAL and ESSENTIAL[tool.name] not in tool.arguments.model_fields:
+                raise InputError(f"A tool that replaces {tool.name} must take the argument {ESSENTIAL[tool.name]!r}.")
             self._tools[tool.name] = tool
         if not senses_force:
             self._tools = {name: tool for name, tool in self._tools.items() if not isinstance(tool, FEELING)}
@@ -89,6 +91,13 @@ class Registry:
         except ValidationError as error:
             raise InputError(f"{tool.name}: {describe(error)}. Valid arguments: {', '.join(valid)}.") from None
 
+    def effect_of(self, name: str, given: Mapping[str, Any]) -> Effect:
+        """Return the effect of a call. For any tool that stands in for `Place`, the destination decides it."""
+        tool = self[name]
+        if tool.name == "Place":
+            return "reversible" if given.get("where") in ("free", "back") else "irreversible"
+        return tool.effect
+
     def call(self, name: str, given: Mapping[str, Any], robot: Robot, situation: Situation) -> ToolResult:
         """Run one tool. A bad name or argument gives an `error` result, and an impossible call a `refused` one."""
         try:
@@ -97,4 +106,7 @@ class Registry:
             return ToolResult("error", str(error))
         if (obstacle := tool.obstacle(situation, arguments)) is not None:
             return ToolResult("refused", obstacle)
-        return tool.run(robot, situation, arguments)
+        result = tool.run(robot, situation, arguments)
+        if tool.name == "PickUp" and result.status == "held" and situation.held is None:
+            raise InputError("PickUp returned 'held', but did not report the pick. Call situation.picked(...) first.")
+        return result

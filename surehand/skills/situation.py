@@ -1,178 +1,123 @@
-"""One moment of an episode: the belief, the arm and the request, with what follows from them."""
+"""`Situation`: what a tool knows at one moment of an episode, and how it reports what it finds."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import logit
 
-from surehand.instruction import Query
-from surehand.perception.analysis.grasp_ranking import Candidate
-from surehand.perception.analysis.grasps import GraspSource
-from surehand.perception.analysis.maps import Maps, uncertainty_maps
-from surehand.perception.analysis.matching import Match
-from surehand.perception.analysis.viewpoints import reveals, viewpoints
+from surehand.errors import InputError, pick
+from surehand.perception.analysis.matching import Matcher
 from surehand.perception.belief.belief import Belief
-from surehand.perception.belief.occupancy import Space
+from surehand.perception.belief.contact import Held
 from surehand.perception.belief.tracks import Track
-from surehand.perception.geometry.cloud import TOUCHING
-from surehand.perception.grounding.identity import SUREST_ODDS, chances
+from surehand.perception.segmentation.segmentation import Segmenter
+from surehand.perception.view import View, observe
+from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame
-from surehand.robot.operator import Operator
-from surehand.robot.poses import Array
-from surehand.skills.motion.close_looks import settled_share
-from surehand.skills.motion.grasp_search import usable_grasps
-from surehand.skills.motion.pick_plan import PickPlan, plan_pick
-from surehand.skills.motion.planner import Planner, payload_of
+from surehand.robot.poses import Array, is_rigid, transform
+from surehand.robot.protocol import RobotState
+from surehand.robot.trajectory import Trajectory
+from surehand.skills.belief_reading import BeliefReading
+from surehand.skills.notes import Attempt
 
-T = TypeVar("T")
+GRASP_FAILURES = ("contact", "empty", "slipped")
 
-PLAUSIBLE = 0.002  # a fit below this is not worth planning a grasp for
-SCRAP = 0.045  # metres across
-RIVAL = 0.15  # an object whose body scores this much is a candidate until it is eliminated
-PLAIN_ODDS = 4.0  # an object with these log-odds fits, whatever a further view may show
-SLIGHT_DOUBT, LEAST_APART = 0.02, 0.02
+
+@dataclass(frozen=True, eq=False)
+class PickMotion:
+    """A planned pick, for a tool that replaces `PickUp`."""
+
+    T_base_grasp: Array
+    opening: float
+    approach: tuple[Trajectory, ...]
+    lift: tuple[Trajectory, ...]
 
 
 @dataclass(eq=False)
-class Situation:
-    """Tools read it to propose calls. It is made anew after every call, so all that it derives can be cached."""
+class Situation(BeliefReading):
+    """One arm's view of the belief for one goal. Tools read it to propose calls, and report evidence through it."""
 
-    belief: Belief
-    joints: Array
-    gripper_width: float
-    query: Query
-    grasp_source: GraspSource | None = None
-    operator: Operator | None = None
     closed_on_something: bool = False
     """Set during a pick, before the belief knows of it: if the call is cut off, the fingers may hold an object."""
 
-    def __post_init__(self) -> None:
-        self._worked_out: dict[Hashable, Any] = {}
+    @property
+    def objects(self) -> dict[int, Array]:
+        """The points (N, 3) seen on each known object by its id, with the best fit to the words first."""
+        return {match.track.id: match.track.cloud.points.copy() for match in self.matches}
 
-    def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """`work()`, remembered under `key`, so that a call is planned once for checking it and running it."""
-        if key not in self._worked_out:
-            self._worked_out[key] = work()
-        return self._worked_out[key]
+    # Motions for users' tools. They start at `joints`, and keep clear of all space that is not known to be empty.
 
-    @cached_property
-    def space(self) -> Space:
-        return self.belief.space()
+    def trajectory_to(self, T_base_tool: Array) -> Trajectory | None:
+        """Plan a motion of the tool, with any held object, to a pose. Return None if no clear one is found."""
+        goal = self.arm.solve(_checked_pose(T_base_tool), self.profile.home)
+        leg = None if goal is None else self.planner.transit(self.joints, goal)
+        return None if leg is None else leg.timed(self.arm)
 
-    @cached_property
-    def matches(self) -> list[Match]:
-        """Every known object, the held one included, best fit first."""
-        belief = self.belief
-        tracks = [*([belief.held.track] if belief.held else []), *belief.tracks.by_id.values()]
-        eliminated = belief.inquiry.eliminated
-        found = [belief.matcher.match(t, self.query, self.space, t.id in eliminated, belief.held) for t in tracks]
-        if belief.matcher.mapped:
-            return sorted(found, key=self._odds, reverse=True)
-        return sorted(found, key=lambda match: (match.track.id != belief.inquiry.meant, -match.fit * _substance(match)))
+    def pick_motion(self, object: int) -> PickMotion | None:
+        """Plan the best pick of an object. Return None if no clear one is found."""
+        if (plan := self.pick(self._track(object))) is None:
+            return None
+        approach, lift = (tuple(leg.timed(self.arm) for leg in legs) for legs in (plan.legs[:2], plan.lift))
+        return PickMotion(plan.candidate.grasp.T_base_tool.copy(), plan.candidate.opening, approach, lift)
 
-    @cached_property
-    def odds(self) -> tuple[float, ...]:
-        """For each of `matches`, the log-odds that it is the object meant, against none of them being so."""
-        return tuple(map(self._odds, self.matches))
-
-    @cached_property
-    def chances(self) -> dict[Match, float]:
-        """The probability that each object is the one meant, if unseen space is left out of account."""
-        return dict(zip(self.matches, chances(self.odds)[0].tolist(), strict=True))
-
-    @cached_property
-    def doubts(self) -> dict[Match, float]:
-        """The objects that a better picture could still confirm or rule out, the most doubtful first."""
-        if not self.belief.matcher.mapped or self.belief.held is not None or self.belief.inquiry.meant is not None:
-            return {}
-        each = {match: 2 * min(p, 1 - p) for match, p in self.chances.items() if match.odds < PLAIN_ODDS}
-        return {match: each[match] for match in sorted(each, key=each.__getitem__)[::-1] if each[match] > SLIGHT_DOUBT}
-
-    def _odds(self, match: Match) -> float:
-        if match.track.id == self.belief.inquiry.meant:
-            return 2 * SUREST_ODDS
-        return float(logit(max(match.fit, 1e-9)) + self.once(("apart", match.track.id), lambda: self._apart(match)))
-
-    def _apart(self, match: Match) -> float:
-        """The log of the chance that a track is a thing of its own, and no scrap or piece of a larger one."""
-        cloud = match.track.cloud
-        larger = [t.cloud for t in self.belief.tracks.by_id.values() if len(t.cloud.points) > 2 * len(cloud.points)]
-        shared = max((cloud.share_near(other, TOUCHING) for other in larger), default=0.0)
-        size = min(1.0, cloud.diameter / self.belief.profile.smallest_object)
-        return float(np.log(max(size**2 * (1 - shared) ** 3, LEAST_APART)))
-
-    @cached_property
-    def plausible_matches(self) -> list[Match]:
-        """The objects that look right and have not been eliminated."""
-        return [match for match in self.matches if match.score > RIVAL and not match.eliminated]
-
-    @cached_property
-    def target(self) -> Track | None:
-        """The object that fits the words best, unless none fits at all."""
-        return self.matches[0].track if self.matches and self.matches[0].fit > PLAUSIBLE else None
-
-    @cached_property
-    def planner(self) -> Planner:
-        held = self.belief.held
-        payload = payload_of(held.shape, held.base, held.T_base_grasp) if held else None
-        return Planner(self.belief.arm, self.space.clearance, self.gripper_width, payload)
-
-    @cached_property
-    def maps(self) -> Maps:
-        target = None if self.belief.held else self.target
-        found = self.candidates(target) if target else []
-        return uncertainty_maps(self.space, self.belief.voxels, self.matches, target, found)
-
-    @cached_property
-    def outlook(self) -> dict[str, Array]:
-        """For each map, the share of it that each of the arm's standard viewpoints would show anew.
-
-        With an object in hand no look is possible, and only the occlusion map, which bears on the odds, is given.
-        """
-        poses = np.array([view.T_base_camera for view in viewpoints(self.belief.arm)])
-        if self.belief.held is None:
-            return self.shown_from(poses)
-        return reveals(self.maps, self.space, self.belief.current_views, poses, ["occlusion"])
-
-    def shown_from(self, poses: Array) -> dict[str, Array]:
-        """For each map, the share (V,) that cameras at `poses` (V, 4, 4) would show anew."""
-        shares = reveals(self.maps, self.space, self.belief.current_views, poses)
-        if self.belief.matcher.mapped:
-            shares["identity"] = settled_share(self.space, self.doubts, self.belief.current_views, poses)
-        return shares
-
-    def reveals(self, T_base_camera: Array) -> dict[str, float]:
-        """For `Option.reveals`: the share of each map that a camera at this pose would show anew."""
-        if any(view.repeats(T_base_camera) for view in self.belief.current_views):
-            return {}
-        shares = self.shown_from(np.array([T_base_camera], dtype=float))
-        return {name: float(share[0]) for name, share in shares.items() if share[0] > 0}
+    # Evidence. Each method updates the belief at once, so a fault later in the call loses nothing.
 
     def add_frame(self, frame: Frame) -> None:
         """Put a frame from any camera into the belief."""
-        self.belief.add(self.belief.observe(frame))
+        add_frame(self.belief, frame, self.arm, self.matcher, self.segmenter)
 
-    def candidates(self, track: Track) -> list[Candidate]:
-        """The grasps on an object that are clear and have not failed before, best first."""
-        return self.once(("grasps", track.id), lambda: usable_grasps(track, self.belief, self.space, self.grasp_source))
+    def touched(self, state: RobotState) -> None:
+        """Report that a contact stopped the arm in `state`."""
+        skin = self.arm.gripper_skin(state.gripper_width) if self.belief.held is None else self.planner.payload
+        assert skin is not None
+        self.belief.touched(transform(self.arm.tool_pose(state.joints), skin[:, :3]), state.force)
 
-    def pick(self, track: Track) -> PickPlan | None:
-        """The best way to take an object from where the arm is now; None if there is no clear one."""
-        found = self.candidates(track)
-        return self.once(("pick", track.id), lambda: plan_pick(found, track, self.space, self.planner, self.joints))
+    def picked(self, object: int, T_base_grasp: Array, opening: float, mass: float | None = None) -> None:
+        """Report that the gripper has lifted an object. It grasped at this pose, with this gap before it closed."""
+        track, space = self._track(object), self.space
+        if self.held is not None:
+            raise InputError(f"The gripper already holds object {self.held}. Report its release with released().")
+        covering = any(track is uncovering.track for uncovering in self.uncoverings)
+        T_base_grasp, self.notes.pick_path = _checked_pose(T_base_grasp), None
+        self.belief.lifted(
+            Held(track, space.shapes[object], space.base_of(track), covering, T_base_grasp, opening), mass
+        )
 
-    @property
-    def stuck(self) -> Track | None:
-        """The likely target, if the gripper is free, nothing lies on it, and yet there is no way to take it."""
-        target = self.target
-        if target is None or self.belief.held or self.matches[0].fit < RIVAL or self.space.object_on_top_of(target):
-            return None
-        return None if self.pick(target) else target
+    def pick_failed(self, object: int, T_base_grasp: Array, failure: str) -> None:
+        """Report a grasp that ended in `contact`, closed `empty` or `slipped`. The same grasp is not planned again."""
+        track, failure = self._track(object), pick("failure", failure, GRASP_FAILURES)
+        self.notes.attempts.append(Attempt(_checked_pose(T_base_grasp), self.grip_force, failure, track is self.target))
+        self.belief.disturbed(track)
+
+    def released(self, offset: Array | None = None) -> None:
+        """Report that the held object is gone from the table, or stands `offset` (3,) metres from where it was."""
+        if self.held is None:
+            raise InputError("The gripper holds nothing to release. Report a pick with picked() first.")
+        if offset is None:
+            self.belief.released()
+        else:
+            self.belief.set_down(np.asarray(offset, float), on_empty_spot=bool(np.any(offset)))
+
+    def free_own_space(self, state: RobotState) -> None:
+        """Mark the space round the gripper and the wrist as empty, since the robot itself is there."""
+        gripper = transform(self.arm.tool_pose(state.joints), self.arm.gripper_skin(state.gripper_width)[:, :3])
+        self.belief.robot_is_at(np.concatenate([gripper, self.arm.sweep(state.joints[None])[0][0, :, :3]]))
+
+    def _track(self, object: int) -> Track:
+        if object not in self.belief.tracks:
+            valid = ", ".join(map(str, self.belief.tracks)) or "none"
+            raise InputError(f"No object on the table has id {object!r}. Valid ids: {valid}.")
+        return self.belief.tracks[object]
 
 
-def _substance(match: Match) -> float:
-    """Of two tracks that both fit, a mere scrap ranks second."""
-    return min(1.0, match.track.cloud.diameter / SCRAP) ** 2
+def add_frame(belief: Belief, frame: Frame, arm: Arm, matcher: Matcher, segmenter: Segmenter | None = None) -> View:
+    """Segment a frame and put it into the belief. The grounder judges which objects are hollow covers."""
+    view = observe(frame, arm, segmenter)
+    belief.saw(view, lambda track: matcher.odds(track, "cover") > 0)
+    return view
+
+
+def _checked_pose(T: Array) -> Array:
+    pose = np.array(T, float)
+    if pose.shape != (4, 4) or not is_rigid(pose):
+        raise InputError(f"A pose must be a 4x4 rigid transform, not {T!r}.")
+    return pose

@@ -83,9 +83,6 @@ class Tool(SharedOnFork, ABC, Generic[A]):
     effect: ClassVar[Effect] = "read"
     arguments: ClassVar[type[Arguments]] = Arguments
 
-    def effect_of(self, arguments: A) -> Effect:
-        return self.effect
-
     def options(self, situation: Situation) -> Iterable[Option]:
         """Calls worth considering. The controller ranks them, and checks `obstacle` from the best down."""
         return ()

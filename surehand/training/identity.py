@@ -26,6 +26,7 @@ from surehand.robot.poses import Array
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scenes.object_set import ObjectSet
 from surehand.skills.motion.close_looks import close_views
+from surehand.skills.situation import add_frame
 from surehand.training.parts import from_mesh
 
 FIRST_SEED = 800_000  # training seeds that no other fit uses
@@ -73,12 +74,12 @@ def examples_in_scene(job: Job) -> list[Example]:
     lessons, matcher = _lessons(job.objects) if job.lessons else [], Matcher(grounder)
     # A user may teach one part or all of them, so an object on the table may well be untaught.
     known = set(rng.permutation(names)[: rng.choice([0, len(names) // 2, len(names), len(names)])].tolist())
-    belief, truth, examples = Belief(arm, matcher), dict[View, Array](), list[Example]()
+    belief, truth, examples = Belief(arm.profile), dict[View, Array](), list[Example]()
     pose = arm.camera_pose(robot.profile.home)
     for _ in range(1 + CLOSE_LOOKS):
         frame, index = robot.photograph(pose)
-        belief.add(view := belief.observe(frame))
-        truth[view], tracks = index, list(belief.tracks.by_id.values())
+        view = add_frame(belief, frame, arm, matcher)
+        truth[view], tracks = index, list(belief.tracks.values())
         for track in (track for track in tracks if track.sightings[-1].view is view):
             shown = np.concatenate([truth[seen.view][seen.view.labels == seen.label] for seen in track.sightings])
             counts = np.bincount(shown + 1)

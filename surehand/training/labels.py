@@ -1,6 +1,5 @@
 """Samples the knowledge boundary: at each state of an exploring episode, fork it, commit in the fork, and see."""
 
-import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -161,15 +160,17 @@ class _Explorer:
             return None
         if any(earlier.passed.get("grasp") for earlier in self.states) and self.rng.random() > FORK_AGAIN:
             return None
-        fork = copy.deepcopy(self.episode)
+        fork = self.episode.fork()
         for tool, arguments in (("PickUp", {"object": target.id}), ("Place", {"where": "bin"})):
             status = fork.setup.registry.call(tool, arguments, fork.robot, fork.situation).status
             if status != "held":
                 break
-            fork.situate()
+            fork.refresh_situation()
         robot = _robot(fork)
         robot.wait(0.3)
-        verdict = robot.truth().judge("done" if status == "delivered" else "gave_up", fork.steps)
+        verdict = robot.truth().judge(
+            "done" if status == "delivered" else "gave_up", [goal.object for goal in fork.goals]
+        )
         worked = status == "delivered" and not verdict.wrong
         # A failure is laid at the first stage that explains it, so that the stages' chances multiply to the whole's.
         state.passed = {"harmless": not verdict.wrong, "freshness": status != "moved"}
@@ -179,7 +180,7 @@ class _Explorer:
             state.passed["grasp"] = worked
         if status in ("delivered", "unconfirmed"):
             return None
-        fork.believe()
+        fork.observe()
         return fork
 
 

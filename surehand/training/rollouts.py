@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from surehand.controller.gates.actions import Action, named
-from surehand.controller.gates.base import Thresholds
 from surehand.controller.gates.network import Network
 from surehand.controller.gates.stored import StoredGate
 from surehand.controller.gates.threshold import threshold_policy
+from surehand.controller.results.thresholds import Thresholds
 from surehand.robot.poses import Array
 from surehand.sim_envs.gym_env import SurehandEnv
 from surehand.training.experience import Experience

@@ -12,8 +12,9 @@ from surehand.calibration.probability import Platt
 from surehand.cli.main import main
 from surehand.controller.controller import setup_of
 from surehand.controller.estimator import solvability
-from surehand.controller.gates.base import Thresholds
-from surehand.controller.results.certificate import SHIPPED, Trial, shipped_certificate, standing
+from surehand.controller.results.certificate import SHIPPED, Trial, shipped_certificate
+from surehand.controller.results.thresholds import Thresholds
+from surehand.controller.scope import certificate_status
 from surehand.evaluation.certification import Certification, grid
 from surehand.files import WEIGHTS
 from surehand.sim_envs.tasks import TASKS
@@ -21,7 +22,7 @@ from surehand.sim_envs.tasks import TASKS
 
 def standing_of(robot=None, **settings):
     robot = robot or sh.sim(PLAIN)
-    return standing(setup_of(sh.Controller(robot, **settings)), robot)
+    return certificate_status(setup_of(sh.Controller(robot, **settings)), robot)
 
 
 def test_the_shipped_gate_is_certified_as_it_ships():
@@ -80,7 +81,7 @@ def test_a_changed_model_is_uncertified(part):
         model.search.linear.bias.data[0] += 1e-4
     else:
         model.scaling["works"] = Platt(1.0, 0.5)
-    found = standing(replace(setup_of(sh.Controller(robot)), solvability=model), robot)
+    found = certificate_status(replace(setup_of(sh.Controller(robot)), solvability=model), robot)
     assert found.statement == "Uncertified: the model has changed."
 
 

@@ -1,15 +1,12 @@
 """Ways in which a target that is there can drop out of the belief, so that the controller would say there is none."""
 
 import numpy as np
-from helpers import ARM, PROFILE, played, scene, started, thing, tools, track_at, use
+from helpers import ARM, PROFILE, belief_of, played, scene, started, thing, tools, track_at, use
 
 import surehand as sh
-from surehand.perception.analysis.matching import Matcher
-from surehand.perception.belief.belief import Belief
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.robot.poses import look_at, unit
-from surehand.skills.tools.pick_up import uncoverings
 from surehand.training.crops import crowded
 
 HOME = ARM.camera_pose(PROFILE.home)
@@ -28,7 +25,7 @@ def blind_at_first(frame, masks, words):
 def test_a_lid_is_lifted_off_a_thing_of_the_right_colour_that_was_misnamed():
     _, episode = started(lidded("red can"), grounder=blind_at_first)
     assert episode.assessment.p_right < 0.6
-    assert any("burden" in reveals for _, _, reveals, _ in uncoverings(episode.situation))
+    assert any("burden" in reveals for _, _, reveals, _ in episode.situation.uncoverings)
 
 
 def test_a_lid_stays_on_a_thing_of_another_colour():
@@ -39,7 +36,7 @@ def test_a_lid_stays_on_a_thing_of_another_colour():
 
 def test_a_view_without_the_lid_outweighs_those_with_it():
     _, episode = started(lidded("red can", size=(0.055, 0.055, 0.09)), grounder=blind_at_first)
-    lid = max(episode.belief.tracks.by_id.values(), key=lambda track: track.cloud.top)
+    lid = max(episode.belief.tracks.values(), key=lambda track: track.cloud.top)
     use(episode, "Imagine", object=lid.id)
     assert use(episode, "PickUp", object=lid.id).status == "held"
     assert use(episode, "Place", where="free").status == "placed"
@@ -64,10 +61,8 @@ def test_a_wall_of_a_cover_seen_apart_from_its_roof_does_not_fill_it():
         return on_tub * (1 + (from_behind & (points[..., 2] > 0.07)))
 
     behind = robot.photograph(look_at((0.8, 0.05, 0.25), (*SPOT, 0.04)))[0]
-    belief = Belief(ARM, Matcher(embedded_grounder()), roof_and_walls)
-    for frame in (robot.photograph(HOME)[0], behind):
-        belief.add(belief.observe(frame))
-    (cover,) = belief.tracks.by_id.values()
+    belief = belief_of([robot.photograph(HOME)[0], behind], roof_and_walls)
+    (cover,) = belief.tracks.values()
     assert cover.hollow
     assert belief.space().hiding.sum() > 10
 
@@ -86,7 +81,6 @@ def test_the_tight_place_beneath_a_slab_that_nothing_known_holds_up_may_hold_the
     base = thing("target", "red can", SPOT, size=(0.04, 0.04, 0.034))
     robot = sh.sim(scene(base, thing("lid", "green box", on="target", size=(0.05, 0.07, 0.022))))
     frame = robot.photograph(look_at((SPOT[0] - 0.01, SPOT[1], 0.5), (*SPOT, 0.0)))[0]
-    belief = Belief(ARM, Matcher(embedded_grounder()))
-    belief.add(belief.observe(frame))
-    (lid,), space = belief.tracks.by_id.values(), belief.space()
+    belief = belief_of([frame])
+    (lid,), space = belief.tracks.values(), belief.space()
     assert space.hiding[space.prism(lid.cloud, 0.0, 0.0)].max() == 1

@@ -83,7 +83,7 @@ def test_thinking_raises_p_int_moves_nothing_and_cannot_repeat():
     episode.step(sh.Action.THINK)
     assert episode.assessment.p_int > before + 0.5
     assert (robot.state().time, episode.ledger.extra_calls) == (time, 0)
-    assert not episode.decision()[1][sh.Action.THINK]
+    assert not episode.decision().mask[sh.Action.THINK]
 
 
 def test_a_label_that_faces_away_is_looked_for_unless_the_twin_can_be_eliminated():
@@ -218,5 +218,5 @@ def test_a_weighing_near_the_line_between_full_and_empty_settles_nothing(words, 
     _, episode = started(sh.Scene(instruction=f"put the {words} red can in the bin", objects=(can,)))
     use(episode, "Look", eye=[0.68, 0.1, 0.35], target=[0.55, 0, 0.03])  # another could stand behind it
     episode.situation.target.density = density
-    episode.believe()
+    episode.observe()
     assert (episode.assessment.p_right > 0.9) if settled else (episode.assessment.p_right < 0.65)

@@ -47,7 +47,7 @@ def test_lazy_acts_on_the_first_frame_and_looks_only_when_it_must():
 @pytest.mark.parametrize(("allowed", "chosen"), [(["PLACE", "COMMIT"], "COMMIT"), (["PLACE", "LOOK"], "PLACE")])
 def test_lazy_puts_back_only_what_may_not_go_to_the_bin(allowed, chosen):
     mask = np.array([action.name in allowed for action in sh.Action])
-    assert make_gate("lazy").rule(SimpleNamespace(mask=mask)) is sh.Action[chosen]
+    assert make_gate("lazy").new_rule()(SimpleNamespace(mask=mask)) is sh.Action[chosen]
 
 
 def test_info_gain_looks_until_its_grasp_is_stable():

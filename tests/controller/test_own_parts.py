@@ -11,7 +11,7 @@ from helpers import HIDDEN, PLAIN, PROFILE, scene, thing
 import surehand as sh
 from surehand.cli.main import main
 from surehand.controller.controller import setup_of
-from surehand.controller.results.certificate import scope_of
+from surehand.controller.scope import scope_of
 from surehand.robot.poses import look_at
 
 PARTS = "--segmenter own_perception:blobs --grounder own_perception:ByHue --grasps own_perception:from_above"

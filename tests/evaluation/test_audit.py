@@ -27,11 +27,11 @@ class Muse(sh.Tool):
     name, description, kind = "Muse", "Thinks once, to no end.", "internal"
 
     def options(self, situation):
-        if not situation.belief.inquiry.asked and not situation.belief.held:
+        if not situation.notes.asked and not situation.belief.held:
             yield sh.Option(self.name, {}, 0.1, "muse", gain=0.5)
 
     def run(self, robot, situation, arguments):
-        situation.belief.inquiry.asked = True
+        situation.notes.asked = True
         return sh.ToolResult("mused")
 
 

@@ -16,6 +16,7 @@ import surehand as sh
 from surehand.perception.analysis.grasp_ranking import STANDOFF, candidates
 from surehand.perception.analysis.grasps import Grasp, antipodal
 from surehand.perception.belief.clearance import FAR, Clearance
+from surehand.perception.belief.contact import Held
 from surehand.perception.belief.visibility import FRAMED, STEP, Sight
 from surehand.perception.belief.voxels import (
     FREE,
@@ -180,17 +181,26 @@ def test_a_candidate_keeps_the_object_from_the_palm_and_has_the_least_gap_of_its
     assert found.clearance == pytest.approx(clearance.of(ARM.gripper_skin(found.opening), np.array(way)).min())
 
 
-@pytest.mark.parametrize("change", ["state", "hole", "cloud", "hollow", "hanging", "looked_under", "gone"])
+CHANGES = {
+    "saw": lambda belief, track: belief.saw(belief.views[0]),
+    "touched": lambda belief, track: belief.touched(track.cloud.points, np.array([0, 0, 1.0])),
+    "swept": lambda belief, track: belief.swept(track.cloud.points),
+    "lifted": lambda belief, track: belief.lifted(Held(track, track.cloud, 0.0, False, np.eye(4), 0.08)),
+    "shifted": lambda belief, track: belief.shifted(track, np.array([0.05, 0, 0])),
+    "disturbed": lambda belief, track: belief.disturbed(track),
+    "vanished": lambda belief, track: belief.vanished(track),
+    "lost": lambda belief, track: belief.lost(0.1),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
 def test_a_belief_keeps_its_space_only_until_something_changes(change):
     belief = copy.deepcopy(started(PLAIN)[1].belief)
-    space, track = belief.space(), next(iter(belief.tracks.by_id.values()))
+    space, track = belief.space(), next(iter(belief.tracks.values()))
     assert belief.space() is space
-    if change in ("state", "hole"):
-        getattr(belief.voxels, change)[0, 0, 0] ^= True
-    elif change == "gone":
-        del belief.tracks.by_id[track.id]
-    else:
-        setattr(track, change, replace(track.cloud) if change == "cloud" else not getattr(track, change))
+    CHANGES[change](belief, track)
+    assert np.array_equal(belief.space().state, belief.voxels.state)
+    assert belief.space().shapes.keys() == belief.tracks.keys()
     assert belief.space() is not space
 
 

@@ -2,14 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers import ARM, PROFILE, played, scene, started, thing, track_at, use
+from helpers import ARM, PROFILE, belief_of, played, scene, started, thing, track_at, use
 
 import surehand as sh
 from surehand.perception.analysis.grasps import antipodal
-from surehand.perception.analysis.matching import Matcher
-from surehand.perception.belief.belief import Belief
 from surehand.perception.geometry.appearance import color_features, likeness
-from surehand.perception.grounding.embedded import embedded_grounder
 from surehand.perception.view import observe
 from surehand.robot.poses import look_at
 from surehand.skills.tools.place import _seen_in_bin
@@ -26,10 +23,8 @@ def with_camera(times):
 
 
 def tracks_of(frames, segmenter=None):
-    belief = Belief(ARM, Matcher(embedded_grounder()), segmenter)
-    for frame in frames:
-        belief.add(belief.observe(frame))
-    return sorted(belief.tracks.by_id.values(), key=lambda track: track.cloud.top)
+    belief = belief_of(frames, segmenter)
+    return sorted(belief.tracks.values(), key=lambda track: track.cloud.top)
 
 
 @pytest.mark.parametrize("times", [2, 3])
@@ -58,7 +53,7 @@ def test_the_smallest_thing_close_behind_another_is_looked_for(words, size):
     behind = (0.58 + size[0] / 2 + 0.018, 0)
     small = thing("target", "green ball", behind, size=(PROFILE.smallest_object,) * 3)
     _, episode = started(scene(thing("front", words, (0.58, 0), size=size), small, words="green ball"))
-    assert len(episode.belief.tracks.by_id) == 1
+    assert len(episode.belief.tracks) == 1
     assert episode.assessment.p_right < 0.7
     assert episode.assessment.options[0].tool == "Look"
 
@@ -81,7 +76,7 @@ def test_depth_noise_on_a_bare_table_is_no_object(times):
 def test_a_small_thing_on_the_target_is_a_burden(words):
     base = thing("target", "red box", SPOT, size=(0.06, 0.06, 0.05))
     _, episode = started(scene(base, thing("small", words, on="target", size=(0.018,) * 3), words="red box"))
-    box, small = sorted(episode.belief.tracks.by_id.values(), key=lambda track: track.cloud.top)
+    box, small = sorted(episode.belief.tracks.values(), key=lambda track: track.cloud.top)
     assert episode.situation.space.object_on_top_of(box) is small
     assert episode.assessment.p_right < 0.9 or episode.assessment.plan.object == box.id
 

@@ -2,14 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ARM, HIDDEN, PLAIN, PROFILE, WALL, scene, started, thing, track_at
+from helpers import ARM, HIDDEN, PLAIN, PROFILE, WALL, belief_of, scene, started, thing, track_at
 from scipy.spatial.transform import Rotation
 
 import surehand as sh
 from surehand.perception.analysis.grasps import antipodal
-from surehand.perception.analysis.matching import Matcher
 from surehand.perception.analysis.viewpoints import viewpoints
-from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN
 from surehand.perception.geometry.table_levelling import level
 from surehand.perception.grounding.embedded import embedded_grounder
@@ -21,10 +19,8 @@ BEHIND = poses.look_at((0.75, 0.2, 0.35), (0.52, 0, 0.03))
 
 
 def believed(made, *cameras):
-    robot, belief = sh.sim(made), Belief(ARM, Matcher(embedded_grounder()))
-    for T in cameras:
-        belief.add(belief.observe(robot.photograph(T)[0]))
-    return belief
+    robot = sh.sim(made)
+    return belief_of(robot.photograph(T)[0] for T in cameras)
 
 
 def state_at(belief, *point):

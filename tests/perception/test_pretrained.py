@@ -10,7 +10,7 @@ from test_teach import bracket
 import surehand as sh
 from surehand.cli.main import main
 from surehand.controller.controller import setup_of
-from surehand.controller.results.certificate import standing
+from surehand.controller.scope import certificate_status
 from surehand.perception.grounding import identity, loading
 
 DATA = SHARED / "data"
@@ -30,7 +30,7 @@ def table(*names, words):
 @needs_data
 def test_the_shipped_certificate_covers_the_scans_that_it_was_made_with():
     robot = sh.sim("clear", 0, objects=DATA / "ycb/fit")
-    found = standing(setup_of(sh.Controller(robot, grounder="pretrained")), robot)
+    found = certificate_status(setup_of(sh.Controller(robot, grounder="pretrained")), robot)
     assert found.certified, f"{found.statement} Run `make certificate`."
 
 

@@ -3,18 +3,14 @@ import json
 import cv2
 import numpy as np
 import pytest
-from helpers import PROFILE
+from helpers import PROFILE, belief_of
 from trimesh import creation, util
 
 import surehand as sh
 from surehand.cli.main import main
-from surehand.perception.analysis.matching import Matcher
-from surehand.perception.belief.belief import Belief
-from surehand.perception.grounding.loading import make_grounder
 from surehand.perception.grounding.portrait import Portrait
 from surehand.perception.grounding.registration import shape_cues
 from surehand.perception.grounding.taught_files import read_parts
-from surehand.robot.arm import arm_for
 
 
 def bracket(path, scale=1.0):
@@ -52,9 +48,8 @@ def test_a_mesh_is_stored_in_metres_under_the_words_of_an_instruction(taught):
 def test_a_taught_shape_fits_its_own_object_and_not_a_box_of_the_same_size(taught, tmp_path):
     def misfit(**fields):
         item = sh.SceneObject(name="a", color="blue", position=(0.5, 0), yaw=2.4, **fields)
-        belief = Belief(arm_for(PROFILE), Matcher(make_grounder(None)))
-        belief.add(belief.observe(sh.sim(sh.Scene(instruction="box", objects=[item])).capture()))
-        track = max(belief.tracks.by_id.values(), key=lambda track: len(track.cloud.points))
+        belief = belief_of([sh.sim(sh.Scene(instruction="box", objects=[item])).capture()])
+        track = max(belief.tracks.values(), key=lambda track: len(track.cloud.points))
         return shape_cues(Portrait(tuple(track.sightings), None, track.cloud, 0.0), read_parts(taught)[0])["misfit"]
 
     assert misfit(mesh=bracket(tmp_path / "part.stl")) < 0.2 < 0.3 < misfit(kind="box", size=(0.06, 0.04, 0.05))

@@ -4,8 +4,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import surehand as sh
-from surehand.controller.gates.base import Thresholds
 from surehand.controller.gates.threshold import threshold_policy
+from surehand.controller.results.thresholds import Thresholds
 from surehand.gym_ids import TASK_NAMES
 from surehand.sim_envs.tasks import GENERATORS
 

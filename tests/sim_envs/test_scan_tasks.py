@@ -14,6 +14,7 @@ from scans import box, by_color, kitchen, write_mesh
 import surehand as sh
 from surehand.cli.main import main
 from surehand.cli.run import Run
+from surehand.controller import scope
 from surehand.controller.controller import setup_of
 from surehand.controller.estimator import solvability
 from surehand.controller.results import certificate
@@ -140,7 +141,7 @@ def test_a_certificate_holds_on_its_own_set_alone(folder, tmp_path, monkeypatch,
 
     def statement(objects, **settings):
         robot = sh.sim("clear", objects=objects)
-        return certificate.standing(setup_of(sh.Controller(robot, grounder=by_color, **settings)), robot).statement
+        return scope.certificate_status(setup_of(sh.Controller(robot, grounder=by_color, **settings)), robot).statement
 
     (kitchen(tmp_path / "other") / "tray/object.toml").write_text("mass = 0.5")
     assert (
@@ -149,7 +150,7 @@ def test_a_certificate_holds_on_its_own_set_alone(folder, tmp_path, monkeypatch,
     assert statement(None, gate=path) == "Uncertified: it was certified on a set of scanned objects."
     assert "on plain shapes" in statement(folder, gate=certificate.SHIPPED)
     made = certificate.read_certificate(path)
-    monkeypatch.setattr(certificate, "_shipped_for_scans", lambda: made)
+    monkeypatch.setattr(scope, "shipped_for_scans", lambda: made)
     assert statement(folder, alpha_final=made.alpha_final).startswith("Certified")
     assert "another set" in statement(tmp_path / "other") and "scanned" not in statement(None)
 

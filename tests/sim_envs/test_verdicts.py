@@ -12,7 +12,8 @@ import surehand as sh
 from surehand.cli.main import main
 from surehand.controller.controller import setup_of
 from surehand.controller.gates.stored import StoredGate
-from surehand.controller.results.certificate import scope_of, shipped_certificate
+from surehand.controller.results.certificate import shipped_certificate
+from surehand.controller.scope import scope_of
 from surehand.instruction import Query
 from surehand.robot.poses import yawed
 from surehand.sim_envs.scenes.scene_file import load_scene, save_scene

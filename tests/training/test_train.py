@@ -83,7 +83,7 @@ import sys
 sys.modules.update(sb3_contrib=None, stable_baselines3=None, tensorboard=None, ray=None)
 from surehand.controller.gates import make_gate
 import surehand.controller.controller, surehand.evaluation.suite, numpy
-print(make_gate({str(gate)!r}).rule(type("M", (), dict(observation=numpy.zeros(27), mask=numpy.eye(11)[4] > 0))))
+print(make_gate({str(gate)!r}).new_rule()(type("M", (), dict(observation=numpy.zeros(27), mask=numpy.eye(11)[4] > 0))))
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "4\n"
 

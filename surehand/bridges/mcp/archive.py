@@ -43,11 +43,12 @@ class Archive:
         summary = result.to_dict()
         if (robot := self._simulator) is not None:
             scoring.score(robot, result)  # lets the world settle
+            steps = tuple(goal.object for goal in episode.goals)
             # What earlier episodes put into the bin is not this one's mistake.
-            verdict = robot.truth().judge(result.outcome, [*self._delivered, *episode.steps])
-            own = not self._delivered and episode.steps == parse(robot.scene.instruction)
+            verdict = robot.truth().judge(result.outcome, [*self._delivered, *steps])
+            own = not self._delivered and steps == parse(robot.scene.instruction)
             summary = scoring.summary(robot, result, self._task if own else f"{self._task} with other words", verdict)
-            self._delivered += episode.steps[: episode.ledger.deliveries]
+            self._delivered += steps[: episode.ledger.deliveries]
         summary["calls"] = [call | steering.notes.get(index, {}) for index, call in enumerate(summary["calls"])]
         summary |= {"dry_run": steering.dry_run, "earlier_instructions": steering.earlier, "stopped_because": stopped}
         if self._folder is not None:

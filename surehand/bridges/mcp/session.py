@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import cv2
-import numpy as np
 from pydantic import ValidationError
 
 from surehand.bridges.mcp import report
@@ -18,15 +17,15 @@ from surehand.bridges.mcp.console import printable
 from surehand.bridges.mcp.fingers import Fingers
 from surehand.bridges.mcp.interlock import Interlock, quoted
 from surehand.bridges.mcp.report import Reply
-from surehand.bridges.mcp.steering import Steering
+from surehand.bridges.mcp.steering import AGENT_SETTINGS, Steering
 from surehand.controller.controller import Controller, episode_of, setup_of
 from surehand.controller.estimator.assessment import Assessment
-from surehand.controller.execution import AT_HOME
 from surehand.errors import InputError, RobotError, SurehandError, describe
 from surehand.robot.poses import Array
 from surehand.robot.protocol import Robot
 from surehand.robot.safety.signals import cause_of
 from surehand.robot.values import Record
+from surehand.skills.motion.homing import is_home
 from surehand.skills.tool import Arguments, ToolResult
 
 JPEG = (cv2.IMWRITE_JPEG_QUALITY, 85)
@@ -150,13 +149,13 @@ class Session:
             raise _Refused("Give the instruction, as in 'put the red can in the bin'.", "error")
         with _as_bad_call():
             proposed = episode_of(self._controller, instruction)
-        if brief.fixed and proposed.steps != episode_of(self._controller, str(brief.instruction)).steps:
+        if brief.fixed and proposed.goals != episode_of(self._controller, str(brief.instruction)).goals:
             raise _Refused(f"This server carries out only {brief.instruction!r}. Give those words.")
-        if proposed.unweighable:
+        if proposed.setup.unweighable(proposed.goals):
             raise _Refused("This robot senses no force, so it cannot weigh. Describe the object by its looks.")
         if old is None:
             self._begin(instruction, may_move)
-        elif proposed.steps != old.episode.steps:
+        elif proposed.goals != old.episode.goals:
             if old.has_acted:
                 raise _Refused(
                     f"The robot has acted on {old.episode.instruction!r}, so those words hold until the episode "
@@ -175,9 +174,9 @@ class Session:
                 "The gripper may still hold an object from the last episode. A person must take it, and open the "
                 "fingers fully with the robot's own controls. In simulation, restart the server."
             )
-        if np.abs(guard.state().joints - guard.profile.home).max() > AT_HOME and not (may_move or guard.dry_run):
+        if not is_home(guard.state().joints, guard.profile) and not (may_move or guard.dry_run):
             raise _Refused("An episode begins at the home pose, and assess moves nothing. Call start in its place.")
-        episode = episode_of(self._controller, instruction, self._archive.next_folder())
+        episode = episode_of(self._controller, instruction, self._archive.next_folder(), **AGENT_SETTINGS)
         permission = interlock.may_release if interlock.connected else None
         self._open, self._ended, self._told = Steering(episode, permission, guard.dry_run), {}, 0
         self._tell(f"A new episode: {quoted(instruction)}")
@@ -223,7 +222,7 @@ class Session:
         if episode.assessment is self._shown and not always:
             return {}
         self._shown = episode.assessment
-        marks = {number: track.cloud.center for number, track in episode.belief.tracks.by_id.items()}
+        marks = {number: track.cloud.center for number, track in episode.belief.tracks.items()}
         images = self._draw(episode.assessment, marks)
         return {legend: cv2.imencode(".jpg", rgb[..., ::-1], JPEG)[1].tobytes() for legend, rgb in images.items()}
 

@@ -1,43 +1,30 @@
 """One episode with an agent in the gate's place. Each of its calls becomes a step of the episode, or a refusal."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from surehand.bridges.mcp.catalog import Reasons, public_name
-from surehand.controller import execution
 from surehand.controller.episode import Episode
 from surehand.controller.gates.actions import Action
-from surehand.controller.gates.base import Choice, go_ahead
-from surehand.controller.ledger import MOST_THOUGHTS, Ledger
-from surehand.controller.results.certificate import Standing
+from surehand.controller.gates.base import go_ahead
+from surehand.controller.gates.decision import Choice
+from surehand.controller.results.certificate import CertificateStatus
 from surehand.controller.results.trace import Result
+from surehand.controller.rules import floored
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 DECIMALS = 4  # of the arguments that the agent is shown, and has to copy
+AGENT_SETTINGS = {"max_refusals": None, "own_irreversible_tools": False}
+"""An agent reads why a call was refused and tries another, at no cost. A person can approve only a delivery."""
 Permission = Callable[[Episode, Reasons | None], bool | None]
 """Asks a person whether the held object may be released into the bin. None is no answer."""
 
 
-@dataclass
-class _Ledger(Ledger):
-    """A refusal costs an agent nothing: it reads why, and tries something else."""
-
-    @property
-    def stalled(self) -> bool:
-        return False
-
-    @property
-    def may_think(self) -> bool:
-        ran = [call for call in self.calls if call.result.ran]
-        return sum(call.kind == "internal" for call in ran[-MOST_THOUGHTS:]) < MOST_THOUGHTS
-
-
 class Steering:
     def __init__(self, episode: Episode, permission: Permission | None, dry_run: bool) -> None:
-        """`episode` has not started. Without `permission`, a release needs nobody's approval."""
+        """`episode` has `AGENT_SETTINGS` and has not started. Without `permission`, a release needs no approval."""
         self.episode, self._permission, self.dry_run = episode, permission, dry_run
-        episode.ledger = _Ledger(episode.setup.budget)
         self.notes: dict[int, dict[str, Any]] = {}
         """What the trace says of a call besides the controller's own account, by the call's index."""
         self.earlier: list[str] = []
@@ -51,7 +38,7 @@ class Steering:
 
     def reword(self, instruction: str) -> None:
         self.earlier.append(self.episode.instruction)
-        execution.reword(self.episode, instruction)
+        self.episode.reword(instruction)
 
     def call(self, tool: Tool[Any], arguments: Arguments, reasons: Reasons | None) -> ToolResult:
         episode, given, plan = self.episode, arguments.model_dump(), self.episode.assessment.plan
@@ -59,18 +46,18 @@ class Steering:
         delivers = finishing.tool == tool.name and tool.arguments(**finishing.arguments) == arguments
         hindrance = self.hindrance() if delivers else None
         if delivers and hindrance is None:
-            return self._take(go_ahead(episode.decision()[1]) or Action.COMMIT, reasons, by_agent=True)
+            return self._take(go_ahead(episode.decision().mask) or Action.COMMIT, reasons, by_agent=True)
         obstacle = tool.obstacle(episode.situation, arguments)
-        if tool.effect_of(arguments) == "irreversible":
+        if episode.setup.registry.effect_of(tool.name, given) == "irreversible":
             return self.refuse(
                 tool.name, given, hindrance or obstacle or "Only a delivery may be irreversible.", reasons
             )
-        for action, option in episode.offered().items():
+        for action, option in episode.decision().offered.items():
             if option.tool == tool.name and arguments in _spellings(tool, option):
                 return self._take(action, reasons, by_agent=True)
         appraised = None if obstacle else tool.appraise(episode.situation, arguments)
         if appraised is not None and appraised.informative:
-            if tool.kind == "internal" or appraised.calls <= max(0, episode.ledger.calls_left):
+            if tool.kind == "internal" or episode.ledger.affords(appraised, tool.kind):
                 return self._take(replace(appraised, tool=tool.name, arguments=given), reasons, by_agent=True)
             reason = f"It takes {appraised.calls} of the budget of extra calls, and too few are left."
         elif hindrance or obstacle:
@@ -96,35 +83,25 @@ class Steering:
 
     def advance(self) -> ToolResult:
         """One step of the server's own gate."""
-        return self._take(self.episode.setup.gate.rule(self.episode.moment()), None, by_agent=False)
+        return self._take(self.episode.gate_choice(), None, by_agent=False)
 
     def refuse(
         self, tool: str, given: Mapping[str, Any], reason: str, reasons: Reasons | None = None, status: str = "refused"
     ) -> ToolResult:
         """Put a call that did nothing into the trace."""
         self.notes[len(self.episode.ledger.calls)] = _note(reasons, by_agent=True)
-        return execution.refuse(self.episode, tool, given, reason, status)
+        return self.episode.refuse(tool, given, reason, status)
 
     def hindrance(self) -> str | None:
         """Why the plan may not be carried on now; None if it may."""
         episode, seen, thresholds = self.episode, self.episode.assessment, self.episode.setup.gate.thresholds
-        if seen.unfamiliar:
-            return f"It is not known {seen.doubt}."
-        if (held := episode.belief.held) is not None and held.track.id != seen.plan.object:
-            misfit, most = f"The held object {held.track.id} is not the best fit for the {seen.words}", 1 - seen.p_right
-            below = f": its own p_right is at most {_floored(most)}, below alpha_final {thresholds.alpha_final:g}"
-            return f"{misfit}{below if most < thresholds.alpha_final else ''}."
-        if seen.p_right < thresholds.alpha_final:
-            below = f"p_right is {_floored(seen.p_right)}, below alpha_final {thresholds.alpha_final:g}"
-            return f"{below}: finishing could be wrong, since {seen.doubt}."
-        if not seen.plan.ready:
-            return f"The plan cannot be carried out yet: {seen.doubt}."
-        if (action := go_ahead(episode.decision()[1])) is None:
-            return "The budget of extra calls is spent."
+        decision = episode.decision()
+        if decision.why_not_finish is not None:
+            return decision.why_not_finish
         if seen.plan.kind == "deliver" and seen.plan.object in self._vetoed:
             return "A person has said no to releasing this object, and will not be asked again."
-        if seen.p_int < thresholds.alpha and episode.setup.gate.rule(episode.moment()) != action:
-            below = f"p_int is {_floored(seen.p_int)}, below alpha {thresholds.alpha:g}"
+        if seen.p_int < thresholds.alpha and episode.gate_choice() != go_ahead(decision.mask):
+            below = f"p_int is {floored(seen.p_int)}, below alpha {thresholds.alpha:g}"
             return f"{below}, and more can be found out: {seen.doubt}."
         return None
 
@@ -133,13 +110,10 @@ class Steering:
         episode = self.episode
         choices: dict[Choice, Option] = {}
         if self.hindrance() is None:
-            choices[go_ahead(episode.decision()[1]) or Action.COMMIT] = self._finishing()
-        for action, option in episode.offered().items():
-            tool, bound = episode.setup.registry.bind(option.tool, option.arguments)
-            if tool.effect_of(bound) != "irreversible":
-                choices[action] = option
+            choices[go_ahead(episode.decision().mask) or Action.COMMIT] = self._finishing()
+        choices.update(episode.decision().offered.items())
         choices[Action.GIVE_UP] = self._option_of(Action.GIVE_UP)
-        preferred = episode.setup.gate.rule(episode.moment())
+        preferred = episode.gate_choice()
         first = [preferred] if isinstance(preferred, Option) else [o for c, o in choices.items() if c == preferred]
         distinct: dict[str, Option] = {}
         for option in (*first, *choices.values()):
@@ -153,12 +127,14 @@ class Steering:
         assert result is not None
         if not self._steered:
             return result
-        return replace(result, gate="agent", standing=Standing(False, "Uncertified: an agent chose the calls."))
+        return replace(
+            result, gate="agent", certificate_status=CertificateStatus(False, "Uncertified: an agent chose the calls.")
+        )
 
     def _take(self, choice: Choice, reasons: Reasons | None, by_agent: bool) -> ToolResult:
         """The only way to a step of the episode."""
         episode, calls, note = self.episode, self.episode.ledger.calls, _note(reasons, by_agent)
-        allowed = isinstance(choice, Option) or (choice in range(len(Action)) and episode.decision()[1][int(choice)])
+        allowed = isinstance(choice, Option) or episode.decision().allows(choice)
         option = self._option_of(choice) if allowed else None
         registry, first = episode.setup.registry, len(calls)
         if self.dry_run and option and option.tool in registry and registry[option.tool].kind == "external":
@@ -172,10 +148,8 @@ class Steering:
                 result = self.refuse(option.tool, option.arguments, refusal)
                 self.notes[first] = note
                 return result
-        # `advance` tells a replay that the gate chose. It asks the gate again, so not where the answer needs a check.
-        unchecked = not by_agent and not self.dry_run and (self._permission is None or episode.belief.held is None)
         try:
-            episode.advance() if unchecked else episode.step(choice)
+            episode.step(choice, by_gate=not by_agent)
         finally:
             self.notes |= dict.fromkeys(range(first, len(calls)), note)
             self._steered |= by_agent and (episode.result is not None or any(c.result.ran for c in calls[first:]))
@@ -203,18 +177,13 @@ class Steering:
         if choice == Action.GIVE_UP:
             putting_back = "put the object back, and " if self.episode.belief.held else ""
             return Option("give_up", {}, 0.0, f"{putting_back}hand over to a person", calls=0)
-        return self.episode.offered()[Action(choice)]
+        return self.episode.decision().offered[Action(choice)]
 
     def _finishing(self) -> Option:
         """The plan's next step, whether or not it is allowed."""
-        seen, held = self.episode.assessment, self.episode.belief.held
-        if held is not None:
-            return Option("Place", {"where": "bin"}, 0.0, f"release the {seen.words} into the bin", calls=0)
-        if seen.plan.kind == "absent":
-            return Option("declare_absent", {}, 0.0, seen.plan.describe(seen.words), calls=0)
-        if seen.plan.object is None:
-            return Option("", {}, 0.0, seen.plan.describe(seen.words), calls=0)
-        return Option("PickUp", {"object": seen.plan.object}, 0.0, f"start to deliver it as the {seen.words}", calls=0)
+        seen = self.episode.assessment
+        name = "declare_absent" if seen.plan.kind == "absent" else ""
+        return seen.plan_step or Option(name, {}, 0.0, seen.plan.describe(seen.words), calls=0)
 
 
 def _note(reasons: Reasons | None, by_agent: bool) -> dict[str, Any]:
@@ -232,8 +201,3 @@ def _rounded(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_rounded(item) for item in value]
     return round(value, DECIMALS) if isinstance(value, float) else value
-
-
-def _floored(probability: float) -> str:
-    """Never rounded up to the threshold that it falls short of."""
-    return f"{int(probability * 1000) / 1000:.3f}"

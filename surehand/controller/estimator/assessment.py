@@ -25,6 +25,7 @@ from surehand.skills.tool import Option, Tool
 from surehand.skills.tools.look import Look
 from surehand.skills.tools.move_to import MoveTo
 from surehand.skills.tools.pick_up import PickUp
+from surehand.skills.tools.place import DELIVERY, PUT_BACK
 from surehand.skills.tools.push import Push
 
 if TYPE_CHECKING:
@@ -105,6 +106,10 @@ class Assessment(SharedOnFork):
     """Something stands on the table that the user's segmenter left out, and that nobody has judged."""
     guesses: tuple[Guess, ...] = ()
     """The objects that are likeliest to be the one meant."""
+    plan_step: Option | None = None
+    """The call that carries the plan on, whether or not it is allowed now. None if no object is to be delivered."""
+    put_back: Option | None = None
+    """The call that frees the gripper before the controller gives up. None if the gripper is empty."""
 
     @property
     def weakest(self) -> str:
@@ -208,7 +213,17 @@ def assess(situation: Situation, model: "Solvability", registry: Registry, own_s
         blind=blind,
         unmarked=unmarked,
         guesses=guesses_in(situation),
+        plan_step=_next_step(situation, plan),
+        put_back=None if situation.held is None else PUT_BACK,
     )
+
+
+def _next_step(situation: Situation, plan: Plan) -> Option | None:
+    if situation.held is not None:
+        return replace(DELIVERY, purpose=f"release the {situation.query} into the {situation.goal.anchor}")
+    if plan.object is None:
+        return None
+    return Option(PickUp.name, {"object": plan.object}, 0.0, f"start to deliver it as the {situation.query}", calls=0)
 
 
 def _holds_unmarked(space: Space) -> bool:
@@ -223,7 +238,7 @@ def _with_novelty(situation: Situation, evidence: Evidence, model: "Solvability"
     The fitted model has never met an unfamiliar image, so its answer gives way to a guess among the objects and "none".
     """
     belief = situation.belief
-    each = [match.novelty for match in situation.matches] or [belief.matcher.unsegmented_novelty(belief.views)]
+    each = [match.novelty for match in situation.matches] or [situation.matcher.unsegmented_novelty(belief.views)]
     judged = judge(replace(evidence, may_be_absent=False) if max(each) > UNFAMILIAR else evidence, model)
     # A delivery rests on the target's looks, and "absent" on those of everything.
     novelty = each[0] if evidence.has_target and not judged.absent else max(each)

@@ -11,7 +11,7 @@ from surehand.perception.grounding.recognition import SUREST
 from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
-from surehand.skills.tools.pick_up import uncoverings
+from surehand.skills.tools.place import DELIVERY
 
 Features = dict[str, float]
 _OUTLOOK = (
@@ -55,10 +55,8 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
     belief, target, search = situation.belief, situation.target, search_features(situation)
     stages, lacking = None, None
     if belief.held is not None:
-        place = registry["Place"]
-        lacking = (
-            "grasp" if belief.held.track is not target else place.obstacle(situation, place.arguments()) and "path"
-        )
+        place, arguments = registry.bind(DELIVERY.tool, DELIVERY.arguments)
+        lacking = "grasp" if belief.held.track is not target else place.obstacle(situation, arguments) and "path"
     elif target is None or not situation.candidates(target):
         lacking = "grasp"
     elif (pick := situation.pick(target)) is None:
@@ -66,9 +64,9 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
     else:
         stages = grasp_features(situation, situation.matches[0], pick)
     # After touching what it took for the target, the controller cannot honestly say that there is none.
-    may_be_absent = belief.held is None and not any(attempt.on_target for attempt in belief.inquiry.attempts)
+    may_be_absent = belief.held is None and not any(attempt.on_target for attempt in situation.notes.attempts)
     unsearched = may_be_absent and _can_search_further(situation, registry)
-    outlook, odds = outlook_features(situation, search), situation.odds if belief.matcher.mapped else None
+    outlook, odds = outlook_features(situation, search), situation.odds if situation.matcher.mapped else None
     return Evidence(search, stages, outlook, target is not None, may_be_absent, lacking, odds, unsearched)
 
 
@@ -87,7 +85,7 @@ def search_features(situation: Situation) -> Features:
     """Evidence on where the target is: the best-fitting object, another, hidden, or nowhere."""
     matches, space = situation.matches, situation.space
     best = matches[0] if matches else None
-    rivals, inquiry = [match for match in matches[1:] if not match.eliminated], situation.belief.inquiry
+    rivals, notes = [match for match in matches[1:] if not match.eliminated], situation.notes
     hiding = space.hiding[space.hiding > 0]
     return {
         "odds": best.odds if best else NO_MATCH,
@@ -105,17 +103,17 @@ def search_features(situation: Situation) -> Features:
         "rival_is_large": float(bool(rivals) and not space.fits_gripper(max(rivals, key=lambda m: m.odds).track.cloud)),
         "eliminated": float(any(match.eliminated for match in matches)),
         "is_eliminated": float(best is not None and best.eliminated),
-        "meant": float(best is not None and best.track.id == inquiry.meant),
+        "meant": float(best is not None and best.track.id == notes.meant),
         **_details(best, situation.query),
         "hiding_tight": float(np.log1p(len(hiding))),
         "hiding_medium": float(np.log1p((hiding > 0.5).sum())),
         "hiding_roomy": float(np.log1p((hiding > 0.9).sum())),
         "hiding_in_reach": float(np.log1p(hiding.sum() * situation.outlook["occlusion"].max(initial=0.0))),
         "hiding_beneath": float(
-            np.log1p(sum(r.get("beneath", 0) for _, _, r, _ in uncoverings(situation)) * hiding.sum())
+            np.log1p(sum(r.get("beneath", 0) for _, _, r, _ in situation.uncoverings) * hiding.sum())
         ),
         "holes": float(np.log1p(space.holes.sum())),
-        "failures": min(2, len(situation.belief.inquiry.attempts)),
+        "failures": min(2, len(situation.notes.attempts)),
     }
 
 
@@ -170,14 +168,17 @@ def grasp_features(situation: Situation, match: Match, plan: PickPlan) -> Featur
         "viewpoints": min(3, len(match.readings)),
         "felt": float(candidate.felt > 0),
         "slipped_at_this_force": float(
-            any(a.failure in ("slipped", "dropped") and a.force >= belief.grip_force for a in belief.inquiry.attempts)
+            any(
+                a.failure in ("slipped", "dropped") and a.force >= situation.grip_force
+                for a in situation.notes.attempts
+            )
         ),
-        "force": belief.grip_force,
+        "force": situation.grip_force,
         "seen_since_start": float(np.log1p(track.seen_at - belief.views[0].frame.time)),
         "weighed": float(track.density is not None),
         "changes": min(1, belief.changes),
         "disturbed": float(track.disturbed),
-        "failures": min(2, len(situation.belief.inquiry.attempts)),
+        "failures": min(2, len(situation.notes.attempts)),
     }
 
 
@@ -188,11 +189,11 @@ def outlook_features(situation: Situation, search: Features) -> Features:
         "burdened": float(
             situation.target is not None and situation.space.object_on_top_of(situation.target) is not None
         ),
-        "twins": float(
-            search["rival_fit"] > PLAINLY and not search["rival_is_near"] and not situation.belief.inquiry.asked
-        ),
-        "vain_views": min(5, len(stuck.sightings) - 1) if (stuck := situation.stuck) and stuck.imagined else 0,
-        "imagined": float(situation.target is not None and situation.target.imagined),
+        "twins": float(search["rival_fit"] > PLAINLY and not search["rival_is_near"] and not situation.notes.asked),
+        "vain_views": min(5, len(stuck.sightings) - 1)
+        if (stuck := situation.stuck) and stuck.id in situation.notes.imagined
+        else 0,
+        "imagined": float(situation.target is not None and situation.target.id in situation.notes.imagined),
         "identity_mass": float(np.log1p(maps.identity.sum())),
         "grasp_mass": float(np.log1p(maps.grasp.sum())),
     }

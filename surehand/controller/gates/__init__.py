@@ -5,8 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from surehand.controller.gates import always, fixed, info_gain, lazy, scripted, threshold
-from surehand.controller.gates.base import Gate, Policy, Thresholds, following
+from surehand.controller.gates.base import Gate, Policy
+from surehand.controller.gates.own import rule_maker
 from surehand.controller.gates.stored import LEARNED, StoredGate, open_gate, shipped_gate
+from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError, pick
 from surehand.plugins import resolve
 
@@ -42,7 +44,7 @@ def make_gate(
     if not callable(policy):
         raise InputError(f"A gate is policy(observation, mask) -> int, or one of: {', '.join(GATES)}. Got {gate!r}.")
     name = gate if isinstance(gate, str) else getattr(gate, "__name__", type(gate).__name__)
-    return Gate(name, following(policy), thresholds)
+    return Gate(name, rule_maker(policy, name, named=isinstance(gate, str)), thresholds)
 
 
 def from_disk(gate: str | Path | Policy | StoredGate) -> str | Policy | StoredGate:

@@ -9,7 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from surehand.controller.gates.actions import Action
-from surehand.controller.gates.base import Choice, Gate, Moment, Thresholds, first_possible, go_ahead, persist
+from surehand.controller.gates.base import Gate, first_possible, go_ahead, persist
+from surehand.controller.gates.decision import Choice, Decision
+from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError
 from surehand.perception.analysis.viewpoints import reveals, viewpoints
 from surehand.robot.poses import Array
@@ -26,27 +28,27 @@ def info_gain(name: str, thresholds: Thresholds, views: float = 1, least_voxels:
     if views < 1 or views % 1:
         raise InputError(f"{name} must be info-gain@VIEWS/VOXELS, where a grasp is stable over 1 or more whole views.")
 
-    def rule(moment: Moment) -> Choice:
-        if moment.mask[Action.THINK]:
+    def rule(decision: Decision) -> Choice:
+        if decision.mask[Action.THINK]:
             return Action.THINK
-        if moment.mask[Action.LOOK] and not _stable(moment, int(views)):
-            return _best_look(moment.situation, least_voxels) or persist(moment)
-        return persist(moment)
+        if decision.mask[Action.LOOK] and not _stable(decision, int(views)):
+            return _best_look(decision.situation, least_voxels) or persist(decision)
+        return persist(decision)
 
-    return Gate(name, rule, thresholds)
+    return Gate(name, lambda: rule, thresholds)
 
 
-def _stable(moment: Moment, views: int) -> bool:
+def _stable(decision: Decision, views: int) -> bool:
     """Whether each of the last views gave the grasp that is planned now."""
-    plans = [*(call.assessment.plan for call in moment.gathered if call.tool == "Look"), moment.assessment.plan]
+    plans = [*(call.assessment.plan for call in decision.gathered if call.tool == "Look"), decision.assessment.plan]
     places = [plan.T_base_grasp[:3, 3] for plan in plans[-views:] if plan.T_base_grasp is not None]
     same = len(places) == views and all(np.linalg.norm(place - places[-1]) < SAME_GRASP for place in places)
-    return same and go_ahead(moment.mask) is not None
+    return same and go_ahead(decision.mask) is not None
 
 
 def _best_look(situation: Situation, least_voxels: float) -> Option | None:
     belief, unseen = situation.belief, _unseen_in_box(situation).astype(np.float32)
-    nothing, views = np.zeros_like(unseen), viewpoints(belief.arm)
+    nothing, views = np.zeros_like(unseen), viewpoints(situation.arm)
     only = replace(situation.maps, occlusion=unseen, identity=nothing, depth=nothing, grasp=nothing)
     shares = reveals(only, situation.space, belief.current_views, np.array([view.T_base_camera for view in views]))
     gains = {(*v.eye, *v.target): share * unseen.sum() for v, share in zip(views, shares["occlusion"], strict=True)}

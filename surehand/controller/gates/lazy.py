@@ -1,8 +1,10 @@
 """`lazy`: `scripted` without its compulsory scan. It acts as soon as it may, and otherwise finds out more."""
 
 from surehand.controller.gates.actions import Action
-from surehand.controller.gates.base import Gate, Moment, Thresholds
+from surehand.controller.gates.base import Gate
+from surehand.controller.gates.decision import Decision
 from surehand.controller.gates.scripted import routine, when_stuck
+from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError
 
 
@@ -11,10 +13,10 @@ def lazy(name: str, thresholds: Thresholds, looks: float = 0, *more: float) -> G
     if more or looks != int(looks):
         raise InputError(f"{name} must be lazy@LOOKS, with one whole number.")
 
-    def rule(moment: Moment) -> int:
-        if (action := routine(moment)) is not None:
+    def rule(decision: Decision) -> int:
+        if (action := routine(decision)) is not None:
             return action
-        looked = sum(call.tool == "Look" for call in moment.gathered)
-        return Action.LOOK if moment.mask[Action.LOOK] and looked < looks else when_stuck(moment)
+        looked = sum(call.tool == "Look" for call in decision.gathered)
+        return Action.LOOK if decision.mask[Action.LOOK] and looked < looks else when_stuck(decision)
 
-    return Gate(name, rule, thresholds)
+    return Gate(name, lambda: rule, thresholds)

@@ -10,10 +10,12 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from surehand.controller.gates.actions import OBSERVATION, Action
-from surehand.controller.gates.base import Gate, Thresholds, following
+from surehand.controller.gates.base import Gate
 from surehand.controller.gates.network import Network
+from surehand.controller.gates.own import PolicyRule
 from surehand.controller.gates.threshold import threshold
 from surehand.controller.results.certificate import Certificate, Share, read_certificate
+from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError, describe
 from surehand.files import WEIGHTS, read_bytes, read_versioned, write_atomically
 from surehand.robot.values import Record
@@ -61,7 +63,8 @@ class StoredGate:
     def gate(self, alpha: float | None = None, alpha_final: float | None = None) -> Gate:
         gate = threshold(self.name, self.thresholds, alpha, alpha_final)
         if self.policy is not None:
-            gate = replace(gate, rule=following(Network.from_bytes(self.policy)), policy=_sha256(self.policy))
+            rule = PolicyRule(Network.from_bytes(self.policy))
+            gate = replace(gate, new_rule=lambda: rule, policy=_sha256(self.policy))
         return replace(gate, certificate=self.certificate, estimator=self.estimator)
 
     def save(self, folder: Path, training: dict[str, Any]) -> None:

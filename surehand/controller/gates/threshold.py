@@ -1,19 +1,21 @@
 """`threshold`: commit once `p_int` reaches alpha; below it think, then make the call that buys most for its time."""
 
 from surehand.controller.gates.actions import Action, named
-from surehand.controller.gates.base import Gate, Moment, Policy, Thresholds, best_gathering, finish, go_ahead
+from surehand.controller.gates.base import Gate, Policy, best_gathering, finish, go_ahead
+from surehand.controller.gates.decision import Decision
 from surehand.controller.results.certificate import shipped_certificate
+from surehand.controller.results.thresholds import Thresholds
 from surehand.robot.poses import Array
 
 LEAST_GAIN = 0.01  # with a plan that may be finished, a call that promises less could not change the decision
 
 
 def threshold(name: str, thresholds: Thresholds, alpha: float | None = None, alpha_final: float | None = None) -> Gate:
-    return Gate(name, _rule, thresholds.but(alpha, alpha_final), shipped_certificate())
+    return Gate(name, lambda: _rule, thresholds.but(alpha, alpha_final), shipped_certificate())
 
 
-def _rule(moment: Moment) -> int:
-    return threshold_policy(moment.thresholds.alpha)(moment.observation, moment.mask)
+def _rule(decision: Decision) -> int:
+    return threshold_policy(decision.thresholds.alpha)(decision.observation, decision.mask)
 
 
 def threshold_policy(alpha: float) -> Policy:

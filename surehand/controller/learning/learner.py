@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from surehand.calibration.drift import SUREST, Correction
-from surehand.controller.gates.base import Thresholds
 from surehand.controller.learning import lessons
 from surehand.controller.learning.history import History, Label, Lesson, Rollback, Start
 from surehand.controller.learning.lessons import Try
+from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Result
 from surehand.controller.results.trace_file import as_label
 from surehand.controller.setup import Setup

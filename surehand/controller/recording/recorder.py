@@ -1,10 +1,9 @@
-"""Recording: `Recorder` keeps what a robot is told and says, and `RecordedEpisode` what was chosen and came of it.
+"""Recording: `Recorder` keeps what a robot is told and says, and `Recording` what was chosen and came of it.
 
 `episode_of(controller, instruction, record=folder)` sets both up. A record that can no longer be written, on a full
 disk for instance, ends with a warning: the robot may be in the middle of a task, and carries on.
 """
 
-import numbers
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,10 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from surehand.controller.episode import Episode
-from surehand.controller.gates.base import Choice
+from surehand.controller.listener import Listener
 from surehand.controller.recording import record_file, record_parts
-from surehand.controller.results.trace import Outcome
+from surehand.controller.results.trace import Call, Result
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, RobotError
 from surehand.robot.frame import Frame
@@ -24,7 +22,6 @@ from surehand.robot.profile import Profile
 from surehand.robot.protocol import OPTIONAL, Robot, RobotState, identity_of, is_simulated
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
-from surehand.skills.tool import Option, ToolResult
 
 
 class Recorder:
@@ -111,75 +108,37 @@ class Recorder:
             warnings.warn(f"The record in {self._writer.folder} ends here: {error}", RuntimeWarning, stacklevel=2)
 
 
-class RecordedEpisode(Episode):
-    """Nothing is written until it starts."""
+class Recording(Listener):
+    """Writes an episode's choices, calls and result into its record. Nothing is written until the episode starts."""
 
-    def __init__(self, robot: Robot, instruction: str, setup: Setup, folder: Path, given_gate: object) -> None:
-        """The record goes into `folder/record`. `given_gate` is what `setup.gate` was made from."""
-        self._folder, self._given_gate = folder / record_file.FOLDER, given_gate
-        self._recorder = Recorder(robot, record_file.Writer(self._folder))
-        self._calls_noted, self._by_gate, self._within, self._cut_short = 0, False, False, False
-        super().__init__(self._recorder, instruction, setup)
+    def __init__(self, robot: Robot, folder: Path, given_gate: object) -> None:
+        """The record goes into `folder/record`. `given_gate` is what the episode's gate was made from."""
+        self._folder, self._given_gate, self._cut_short = folder / record_file.FOLDER, given_gate, False
+        self.robot = Recorder(robot, record_file.Writer(self._folder))
+        """The robot that the episode must use."""
         if self._folder.exists():
             raise InputError(f"{folder} already holds a record. Give each run a folder of its own.")
 
-    def start(self) -> None:
+    def starting(self, instruction: str, setup: Setup) -> None:
         try:
             self._folder.mkdir(parents=True)
-            first = record_parts.pack(self._folder, self.robot, self.instruction, self.setup, self._given_gate)
+            first = record_parts.pack(self._folder, self.robot, instruction, setup, self._given_gate)
         except OSError as error:
-            self._recorder.give_up()
+            self.robot.give_up()
             raise InputError(f"Cannot record into {self._folder}: {error.strerror}. Choose another folder.") from None
-        self._recorder.note(first.pop("type"), **first)
-        super().start()
+        self.robot.note(first.pop("type"), **first)
 
-    def situate(self) -> None:
-        super().situate()
-        if self.situation.operator is not None:  # here, since a certificate knows the set-up's operator by its source
-            self.situation.operator = partial(self._recorder.ask, self.situation.operator)
+    def overhear(self, operator: Operator) -> Operator:
+        return partial(self.robot.ask, operator)
 
-    def advance(self) -> None:
-        self._by_gate = True
-        try:
-            super().advance()
-        finally:
-            self._by_gate = False
+    def chose(self, choice: Mapping[str, Any]) -> None:
+        self.robot.note("choice", **choice)
 
-    def step(self, action: Choice) -> None:
-        if isinstance(action, Option):
-            chosen: dict[str, Any] = {"tool": action.tool, "arguments": dict(action.arguments)}
-        else:
-            chosen = {"action": int(action) if isinstance(action, numbers.Integral) else -1}
-        with self._choosing(chosen):
-            super().step(action)
+    def called(self, call: Call) -> None:
+        self.robot.note("call", **call.to_dict())
 
-    def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        with self._choosing({"tool": str(name), "arguments": dict(arguments), "is_step": False}):
-            return super().call(name, arguments)
+    def aborting(self, cause: BaseException) -> None:
+        self._cut_short = not isinstance(cause, RobotError) or not self.robot.ends_in_fault
 
-    def abort(self, cause: BaseException) -> None:
-        self._cut_short = not isinstance(cause, RobotError) or not self._recorder.ends_in_fault
-        super().abort(cause)
-
-    def end(self, outcome: Outcome, message: str) -> None:
-        if self.result is None:
-            super().end(outcome, message)
-            self._note_calls()
-            self._recorder.note("result", outcome=outcome, message=message, cut_short=self._cut_short)
-
-    @contextmanager
-    def _choosing(self, chosen: dict[str, Any]) -> Iterator[None]:
-        """A step may make a call, which is then no choice of its own."""
-        within, self._within = self._within, True
-        try:
-            if not within:
-                self._recorder.note("choice", by_gate=self._by_gate, instruction=self.instruction, **chosen)
-            yield
-        finally:
-            self._within = within
-        self._note_calls()
-
-    def _note_calls(self) -> None:
-        for call in self.ledger.calls[self._calls_noted :]:
-            self._calls_noted += 1
-            self._recorder.note("call", **call.to_dict())
+    def ended(self, result: Result) -> None:
+        self.robot.note("result", outcome=result.outcome, message=result.message, cut_short=self._cut_short)

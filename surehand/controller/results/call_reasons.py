@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from surehand.controller.estimator.assessment import Assessment
-from surehand.controller.gates.base import Thresholds
+from surehand.controller.results.thresholds import Thresholds
 from surehand.skills.tool import Effect, Option
 
 PHASES: dict[str, tuple[Effect, ...]] = {
@@ -11,9 +11,9 @@ PHASES: dict[str, tuple[Effect, ...]] = {
     "check": ("read",),
     "prepare": ("read", "reversible"),
     "commit": ("read", "reversible", "irreversible"),
-    "verify": ("read",),
+    "irreversible": ("irreversible",),
 }
-"""The effects that each phase allows. Only a commit at or above `alpha_final` enters `commit`."""
+"""The effects that each phase allows. `commit` and `irreversible` are entered only at or above `alpha_final`."""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.estimator.guesses import Guess
-from surehand.controller.gates.base import Thresholds
 from surehand.controller.results import trace_file
 from surehand.controller.results.call_reasons import Contract
-from surehand.controller.results.certificate import Standing
+from surehand.controller.results.certificate import CertificateStatus
+from surehand.controller.results.thresholds import Thresholds
 from surehand.forking import SharedOnFork
 from surehand.skills.tool import Kind, ToolResult
 
@@ -76,7 +76,7 @@ class Result:
     instruction: str
     gate: str
     thresholds: Thresholds
-    standing: Standing
+    certificate_status: CertificateStatus
     outcome: Outcome
     message: str
     """Why it ended; after `gave_up`, what is still unknown."""
@@ -100,12 +100,12 @@ class Result:
     @property
     def certified(self) -> bool:
         """Whether the gate's certificate covers this model, robot and settings."""
-        return self.standing.certified
+        return self.certificate_status.certified
 
     @property
     def certificate(self) -> str:
         """What is promised, or why nothing is."""
-        return self.standing.statement
+        return self.certificate_status.statement
 
     @property
     def internal_calls(self) -> int:
@@ -113,11 +113,12 @@ class Result:
 
     @property
     def p_final(self) -> float | None:
-        """`p_right` at the irreversible decision: the release into the bin, or saying "absent". None without one.
+        """`p_right` at the irreversible decision: a release into the bin, "absent", or a user's irreversible tool.
 
         An instruction of several steps has several. `alpha_final` must admit them all, so this is the lowest.
         """
         decisions = [c.assessment for c in self.calls if c.phase == "commit" and c.result.status in RELEASED]
+        decisions += [c.assessment for c in self.calls if c.phase == "irreversible" and c.result.ran]
         if self.outcome == "absent" and self.assessment is not None:
             decisions.append(self.assessment)
         return min((decision.p_right for decision in decisions), default=None)

@@ -12,7 +12,7 @@ from surehand.forking import SharedOnFork
 from surehand.instruction import COLORS, Query
 from surehand.perception.analysis import printed_labels
 from surehand.perception.analysis.solids import is_misshapen
-from surehand.perception.belief.attempts import Held
+from surehand.perception.belief.contact import Held
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Sighting, Track
 from surehand.perception.geometry.resolution import standard_pixels
@@ -121,12 +121,6 @@ class Matcher(SharedOnFork):
         self._novelties: dict[View, dict[int, float]] = {}
         self._prints: dict[tuple[Sighting, str], tuple[int, float]] = {}
 
-    def check(self, query: Query) -> None:
-        if hasattr(self._grounder, "check"):
-            self._grounder.check(query.body)
-            if query.label:
-                self._grounder.check(f"{query.label} label")
-
     def odds(self, track: Track, words: str) -> float:
         """The grounder's own log-odds, with no identity map."""
         if self.recogniser is not None:
@@ -213,6 +207,14 @@ class Matcher(SharedOnFork):
     def _ask(self, frame: Frame, masks: Array, words: str, novelty: list[float]) -> Array:
         scores = _one_each(self._grounder(frame, masks, words), masks, "The grounder", "probability")
         return logit(np.clip(doubted(scores, np.array(novelty)), SUREST, 1 - SUREST))
+
+
+def check_words(grounder: Grounder, query: Query) -> None:
+    """Raise `InputError` if the grounder says that it does not understand the query."""
+    if hasattr(grounder, "check"):
+        grounder.check(query.body)
+        if query.label:
+            grounder.check(f"{query.label} label")
 
 
 def _one_each(returned: object, masks: Array, who: str, what: str) -> Array:

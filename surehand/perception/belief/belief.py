@@ -1,156 +1,175 @@
-"""Everything that the controller knows, kept as separate records that evidence updates."""
+"""`Belief`: what is known of the world. It holds nothing about the arm or the instruction."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from types import MappingProxyType
 
+import cv2
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from surehand.perception.analysis.matching import Matcher
-from surehand.perception.belief.attempts import Attempt, Held, Probe
+from surehand.perception.belief.contact import Held, Probe
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track, Tracks
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels, grid_for
-from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.perception.segmentation.splits import RAISED
-from surehand.perception.view import Glance, View, glance, observe
-from surehand.robot.arm import Arm
-from surehand.robot.frame import Frame
-from surehand.robot.poses import Array, transform, unit
+from surehand.perception.view import View
+from surehand.robot.poses import Array, unit
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import RobotState
 
-KNOCK = 0.04  # metres that a touched object may have shifted
-SUBSTANTIAL = 80  # points; a smaller track that vanishes was noise, and no sign of change
-SHELTERS = 2.0  # times the smallest object that a cover measures from corner to corner, with its walls
-
-
-@dataclass
-class Inquiry:
-    """What has been established about the present step's words. The next step starts a new one."""
-
-    attempts: list[Attempt] = field(default_factory=list)
-    eliminated: set[int] = field(default_factory=set)
-    asked: bool = False
-    meant: int | None = None
-    force: float | None = None
-    """The grip force that a diagnosis calls for."""
+KNOCK_DISTANCE = 0.04  # metres by which an object may have shifted after the robot touched it
+MIN_OBJECT_POINTS = 80  # a vanished track with fewer points was noise, and does not show that the scene changed
+MIN_COVER_SIZE = 2.0  # a cover's diameter, as a multiple of the smallest object's size
 
 
 class Belief:
-    def __init__(
-        self, arm: Arm, matcher: Matcher, segmenter: Segmenter | None = None, cell: Profile | None = None
-    ) -> None:
-        """`cell` gives the workspace, the bin and the fixtures, where they are not those of the arm's profile."""
-        self.arm, self.profile, self.matcher, self._segmenter = arm, cell or arm.profile, matcher, segmenter
-        self.voxels = Voxels(grid_for(self.profile.workspace))
-        self.tracks = Tracks()
-        self.views: list[View] = []
-        self.current_views: list[View] = []
-        """The views since the scene last changed. Taking one of these again can show nothing new."""
-        self.probes: list[Probe] = []
+    """Voxels, tracked objects and the held object. Anyone may read them, and only these methods change them.
+
+    Each method that changes the belief is named after the event that it records, and raises `revision`.
+    """
+
+    def __init__(self, profile: Profile) -> None:
+        """`profile` gives the cell: the workspace, the bin, the fixtures and the size of the smallest object."""
+        self.profile = profile
+        self.voxels = Voxels(grid_for(profile.workspace))
+        self.views: tuple[View, ...] = ()
+        self.current_views: tuple[View, ...] = ()
+        """The views taken since the scene last changed. Repeating one of them can show nothing new."""
+        self.probes: tuple[Probe, ...] = ()
         self.held: Held | None = None
         self.in_bin = np.empty((0, 3))
-        """Points last seen on things in the bin."""
+        """The points that were last seen on objects in the bin."""
         self.changes = 0
-        """How often the scene was found changed by someone else."""
-        self.inquiry = Inquiry()
-        self._space: Space | None = None
+        """How many times someone else was found to have changed the scene."""
+        self.revision = 0
+        """A number that rises with every change, so that caches can be keyed on it."""
+        self._tracks = Tracks()
+        self._space: tuple[int, Space] | None = None
 
     @property
-    def grip_force(self) -> float:
-        return self.inquiry.force or self.profile.gripper.grip_force
+    def tracks(self) -> Mapping[int, Track]:
+        """The objects on the table by their ids. The held object is not among them."""
+        return MappingProxyType(self._tracks.by_id)
 
-    def observe(self, frame: Frame) -> View:
-        """Work a frame into a view, without believing it yet."""
-        return observe(frame, self.arm, self._segmenter)
+    def space(self) -> Space:
+        """Return a snapshot of what is solid, what may be solid, and where an object could hide."""
+        if self._space is None or self._space[0] != self.revision:
+            self._space = self.revision, Space(self.voxels, self.tracks.values(), self.profile)
+        return self._space[1]
 
-    def glance(self, frame: Frame) -> Glance:
-        return glance(frame, self.arm)
-
-    def add(self, view: View) -> None:
-        for gone in self.tracks.update(view):
-            if len(gone.cloud.points) >= SUBSTANTIAL and not gone.disturbed:
+    def saw(self, view: View, is_cover: Callable[[Track], bool] | None = None) -> None:
+        """Add a view. `is_cover` says whether an object that is large enough looks like a hollow cover."""
+        for gone in self._tracks.update(view):
+            if len(gone.cloud.points) >= MIN_OBJECT_POINTS and not gone.disturbed:
                 self.vanished(gone)
             self.voxels.forget(self.voxels.grid.marked(gone.cloud.points))
         self.voxels.fuse(view)
-        self.views.append(view)
-        self.current_views.append(view)
-        for track in self.tracks.by_id.values():
-            roomy = track.cloud.diameter > SHELTERS * self.profile.smallest_object
-            track.hollow = roomy and self.matcher.odds(track, "cover") > 0
+        self.views, self.current_views = (*self.views, view), (*self.current_views, view)
+        self.revision += 1
+        for track in self.tracks.values():
+            large = track.cloud.diameter > MIN_COVER_SIZE * self.profile.smallest_object
+            track.hollow = large and is_cover is not None and is_cover(track)
 
-    def space(self) -> Space:
-        tracks = self.tracks.by_id.values()
-        if self._space is None or not self._space.is_of(self.voxels, tracks, self.profile):
-            self._space = Space(self.voxels, tracks, self.profile)
-        return self._space
+    def saw_in_bin(self, points: Array) -> None:
+        """Record the points (N, 3) that now show on the bin's contents."""
+        self.in_bin = points
+        self.revision += 1
 
-    def lifted(self, held: Held, space: Space) -> None:
-        """An object has left its place. What it was seen to fill is empty, and what it hid is still unseen."""
-        own = space.own(held.track)
-        seen = (space.owner == held.track.id) | (own & (space.state == OCCUPIED))
-        self.voxels.state[own if held.track.hollow else seen] = UNSEEN if held.track.hollow else FREE
-        del self.tracks.by_id[held.track.id]
+    def touched(self, surface: Array, force: Array) -> None:
+        """Record a contact: something solid lies against the points (N, 3) of `surface` on the side that was pushed."""
+        voxels, ahead = self.voxels, -unit(force)
+        suspect = voxels.grid.marked(surface + VOXEL * ahead) & self.space().unknown
+        if not suspect.any():  # The camera missed the obstacle, such as a pane seen edge-on. Blame the leading edge.
+            leading = surface[surface @ ahead > (surface @ ahead).max() - 2 * VOXEL]
+            suspect = voxels.grid.marked(leading + VOXEL * ahead)
+            voxels.state[suspect] = OCCUPIED
+        # Depth holes are left unknown, since far more of them lie there than were touched. The probe records those.
+        voxels.state[suspect & ~voxels.hole] = OCCUPIED
+        self.revision += 1
+
+    def swept(self, points: Array) -> None:
+        """Record that the robot passed through points (N, 3), which proves unseen space there to be empty."""
+        self.voxels.sweep(points)
+        self.revision += 1
+
+    def probed(self, probe: Probe, points: Array) -> None:
+        """Record a guarded move, and the points (N, 3) through which the gripper passed."""
+        self.probes = (*self.probes, probe)
+        self.swept(points)
+
+    def lifted(self, held: Held, mass: float | None = None) -> None:
+        """Record a lift. The space that the object was seen to fill is empty, and what it hid is still unseen."""
+        space, track = self.space(), held.track
+        own = space.own(track)
+        if track.hollow:
+            self.voxels.state[own] = UNSEEN
+        else:
+            self.voxels.state[(space.owner == track.id) | (own & (space.state == OCCUPIED))] = FREE
+        if mass is not None:
+            sides = np.add(cv2.minAreaRect(held.shape.footprint.astype(np.float32))[1], 0.002)
+            track.density = mass / float(np.prod(sides) * (held.shape.top - held.base))
+        del self._tracks.by_id[track.id]
         self.held = held
         if held.covering:
-            self.current_views = []
+            self.current_views = ()
+        self.revision += 1
 
-    def set_down(self, offset: Array) -> None:
-        """The held object stands again, `offset` from where it was."""
+    def released(self) -> None:
+        """Record that the held object has left the gripper and is not known to stand on the table."""
+        self.held = None
+        self.revision += 1
+
+    def set_down(self, offset: Array, on_empty_spot: bool) -> None:
+        """Record that the held object stands on the table again, `offset` metres from where it was."""
         assert self.held is not None
         track, self.held = self.held.track, None
-        self.shift(track, offset)
+        track.looked_under = on_empty_spot
+        self._move(track, offset)
 
-    def shift(self, track: Track, offset: Array) -> None:
-        track.cloud = replace(track.cloud, points=track.cloud.points + offset)
-        self.tracks.by_id[track.id] = track
-        track.hanging = track.hanging and track.cloud.bottom > RAISED
-        space = self.space()
-        self.voxels.state[space.prism(track.cloud, 0.0, space.base_of(track)) & (self.voxels.state == FREE)] = UNSEEN
-        self.voxels.state[self.voxels.grid.marked(track.cloud.points)] = OCCUPIED
+    def shifted(self, track: Track, offset: Array) -> None:
+        """Record that the robot pushed an object by about `offset` metres."""
+        self.voxels.state[self.space().own(track)] = FREE
+        self._move(track, offset)
+        self.disturbed(track)
 
-    def lost(self, height: float) -> None:
-        """An object of this height may now be anywhere: nothing lower is known to be empty."""
-        self._forget((self.voxels.grid.centers[..., 2] < height) & (self.voxels.state == FREE))
-        self.current_views, self.probes = [], []
+    def disturbed(self, track: Track) -> None:
+        """Record that the robot touched an object without holding it, so that the space round it is unseen again."""
+        track.disturbed, self.current_views = True, ()
+        self._tracks.by_id[track.id] = track
+        self.revision += 1
+        region = self.space().prism(track.cloud, KNOCK_DISTANCE, 0.0, above=VOXEL)
+        self._forget(region & (self.voxels.state != OCCUPIED))
 
     def vanished(self, track: Track) -> None:
-        """Someone has moved an object."""
-        self.tracks.by_id.pop(track.id, None)
+        """Record that someone else has moved an object to an unknown place."""
+        self._tracks.by_id.pop(track.id, None)
+        self.revision += 1
         self._forget(self.space().prism(track.cloud, VOXEL, track.cloud.bottom - VOXEL, above=VOXEL))
         self.lost(track.cloud.top)
         self.changes += 1
 
-    def touched(self, state: RobotState, payload: Array | None = None) -> None:
-        """The arm was stopped by contact: something solid lies against the side that was pushed.
+    def lost(self, height: float) -> None:
+        """Record that an object of this height may be anywhere, so that no space below it is known to be empty."""
+        self._forget((self.voxels.grid.centers[..., 2] < height) & (self.voxels.state == FREE))
+        self.current_views, self.probes = (), ()
 
-        `payload` holds the spheres, in the tool frame, of what it carries.
-        """
-        spheres = self.arm.gripper_skin(state.gripper_width) if payload is None else payload
-        skin, ahead = transform(self.arm.tool_pose(state.joints), spheres[:, :3]), -unit(state.force)
-        suspect = self.voxels.grid.marked(skin + VOXEL * ahead) & self.space().unknown
-        if not suspect.any():  # the camera missed it, as it may a pane seen edge-on: blame the leading edge
-            suspect = self.voxels.grid.marked(skin[skin @ ahead > (skin @ ahead).max() - 2 * VOXEL] + VOXEL * ahead)
-            self.voxels.state[suspect] = OCCUPIED
-        # Among depth holes this would condemn far more than was touched; the probe's own record serves there.
-        self.voxels.state[suspect & ~self.voxels.hole] = OCCUPIED
+    def robot_is_at(self, points: Array) -> None:
+        """Record that nothing else can be near the robot's own surface points (N, 3), nor straight above them."""
+        near = binary_dilation(self.voxels.grid.marked(points), iterations=4)
+        self.swept(self.voxels.grid.centers[np.logical_or.accumulate(near, axis=2)])
 
-    def make_room(self, state: RobotState) -> None:
-        """Forgetting has left the gripper in unseen space. Nothing can be where it is, nor in the wrist above it."""
-        skin = transform(self.arm.tool_pose(state.joints), self.arm.gripper_skin(state.gripper_width)[:, :3])
-        body = self.voxels.grid.marked(np.concatenate([skin, self.arm.sweep(state.joints[None])[0][0, :, :3]]))
-        self.voxels.sweep(
-            self.voxels.grid.centers[np.logical_or.accumulate(binary_dilation(body, iterations=4), axis=2)]
-        )
+    def _move(self, track: Track, offset: Array) -> None:
+        track.cloud = replace(track.cloud, points=track.cloud.points + offset)
+        track.hanging = track.hanging and track.cloud.bottom > RAISED
+        self._tracks.by_id[track.id] = track
+        self.revision += 1
+        space, state = self.space(), self.voxels.state
+        state[space.prism(track.cloud, 0.0, space.base_of(track)) & (state == FREE)] = UNSEEN
+        state[self.voxels.grid.marked(track.cloud.points)] = OCCUPIED
+        self.revision += 1
 
     def _forget(self, region: Array) -> None:
-        # Unseen air that held nothing up stays empty, though what is forgotten beneath it could now support things.
+        # Unseen air in which nothing could have been supported stays empty, even once the space beneath is unseen.
         self.voxels.state[(self.voxels.state == UNSEEN) & ~self.space().blocked] = FREE
         self.voxels.forget(region)
-
-    def disturb(self, track: Track) -> None:
-        """The robot touched an object and does not hold it: what was seen round it holds no more."""
-        track.disturbed, self.current_views = True, []
-        self.tracks.by_id[track.id] = track
-        region = self.space().prism(track.cloud, KNOCK, 0.0, above=VOXEL)
-        self._forget(region & (self.voxels.state != OCCUPIED))
+        self.revision += 1

@@ -37,7 +37,6 @@ class Space:
         """For each solid voxel its track's id, or `NOBODY`; 0 elsewhere."""
         # Highest first, so that a base keeps its voxels under a stack.
         self._tracks = sorted(tracks, key=lambda track: -track.cloud.top)
-        self._facts = _facts(tracks)
         self._holes = voxels.hole.copy()
         self.shapes = {track.id: self._completed(track.cloud) for track in self._tracks}
         """Each track's points, with the far side filled in."""
@@ -62,15 +61,6 @@ class Space:
             dict(self._bases),
         )
         return fork
-
-    def is_of(self, voxels: Voxels, tracks: Collection[Track], profile: Profile) -> bool:
-        """Whether a new snapshot would be the same as this one."""
-        return (
-            (profile, voxels.grid, _facts(tracks)) == (self.profile, self.grid, self._facts)
-            and set(tracks) == set(self._tracks)
-            and np.array_equal(voxels.state, self.state)
-            and np.array_equal(voxels.hole, self._holes)
-        )
 
     @cached_property
     def blocked(self) -> Array:
@@ -192,11 +182,6 @@ class Space:
         box, inside = _columns(self.grid, cloud, margin)
         z = self.grid.axes[2]
         return box, inside & ((z < cloud.top + above) & (z > bottom))
-
-
-def _facts(tracks: Collection[Track]) -> list[tuple[object, ...]]:
-    """All that a `Space` reads of tracks."""
-    return [(track.id, track.cloud, track.hollow, track.hanging, track.looked_under) for track in tracks]
 
 
 @lru_cache(maxsize=128)

@@ -58,10 +58,6 @@ class Track:
     """Air was seen beneath its edge."""
     looked_under: bool = False
     """The robot set it on a spot that was seen empty, so nothing is under it."""
-    no_room_at: int | None = None
-    """The number of views there were when it had to be put back for want of a free spot."""
-    imagined: bool = False
-    """The wide search for grasps applies to it."""
     density: float | None = None
     """Its weighed mass for each cubic metre of its bounding box."""
 

@@ -1,6 +1,6 @@
 """Which grasps on an object are worth planning for, given what has been imagined, tried and felt."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress
 
@@ -8,15 +8,14 @@ import numpy as np
 
 from surehand.perception.analysis.grasp_ranking import Candidate, candidates
 from surehand.perception.analysis.grasps import Grasp, GraspSource, antipodal, checked
-from surehand.perception.belief.attempts import Attempt
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.clearance import Clearance
-from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
 from surehand.robot.profile import Gripper
+from surehand.skills.notes import Attempt, GoalNotes
 
 # The obvious grasps come from straight above. `Imagine` widens the search to these slants and directions.
 OBVIOUS, IMAGINED = (np.zeros(1), 12), (np.radians([0, 15, -15, 30, -30, 50, -50, 70, -70]), 16)
@@ -28,32 +27,45 @@ def built_in_grasps(shape: Cloud, gripper: Gripper, base: float, imagined: bool)
     return tuple(antipodal(shape.points, gripper, base, *(IMAGINED if imagined else OBVIOUS)))
 
 
-def proposed_grasps(track: Track, belief: Belief, space: Space, source: GraspSource | None) -> list[Grasp]:
-    """Grasps that suit the object's shape and differ from those that failed. Clearance is not yet checked."""
-    shape, gripper = space.shapes[track.id], belief.profile.gripper
-    if source is not None:
-        grasps = checked(source(shape.points.copy(), gripper))
-    else:
-        grasps = list(built_in_grasps(shape, gripper, space.base_of(track), track.imagined))
-    failed = [attempt for attempt in belief.inquiry.attempts if _still_binds(attempt, belief.grip_force)]
-    for attempt in failed:
-        grasps = list(compress(grasps, ~_repeats(grasps, attempt)))
-    return grasps
+@dataclass(frozen=True, eq=False)
+class GraspSearch:
+    """Searches for one arm's grasps in the belief as it is now."""
 
+    belief: Belief
+    arm: Arm
+    notes: GoalNotes
+    source: GraspSource | None = None
+    """The user's own source of grasps, which replaces the built-in one."""
 
-def usable_grasps(track: Track, belief: Belief, space: Space, source: GraspSource | None) -> list[Candidate]:
-    """Best first. Those whose way was felt by a probe lead."""
-    if space.object_on_top_of(track) is not None:  # it would come along, or fall
-        return []
-    grasps, points = proposed_grasps(track, belief, space, source), space.shapes[track.id].points
-    if not grasps:
-        return []
-    felt = []
-    for probe in (probe for probe in belief.probes if probe.clear):
-        same = [replace(g, T_base_tool=probe.T_base_tool) for g in compress(grasps, _near(grasps, probe.T_base_tool))]
-        for found in candidates(same[:1], points, space.clearance_around(track, through_holes=True), belief.arm):
-            felt.append(replace(found, opening=probe.opening, felt=probe.length))
-    return [*felt, *_clear(tuple(grasps), space.shapes[track.id], space.clearance_around(track), belief.arm)]
+    def proposed(self, track: Track) -> list[Grasp]:
+        """Return the grasps that suit the object's shape and differ from failed ones. Clearance is not checked."""
+        space, gripper = self.belief.space(), self.belief.profile.gripper
+        shape = space.shapes[track.id]
+        if self.source is not None:
+            grasps = checked(self.source(shape.points.copy(), gripper))
+        else:
+            grasps = list(built_in_grasps(shape, gripper, space.base_of(track), track.id in self.notes.imagined))
+        for attempt in self.notes.attempts:
+            if _still_binds(attempt, self.notes.force or gripper.grip_force):
+                grasps = list(compress(grasps, ~_repeats(grasps, attempt)))
+        return grasps
+
+    def usable(self, track: Track) -> list[Candidate]:
+        """Return the clear grasps, best first. Those whose approach a probe has felt to be clear come before all."""
+        space = self.belief.space()
+        if space.object_on_top_of(track) is not None:  # the upper object would come along, or fall
+            return []
+        grasps, shape = self.proposed(track), space.shapes[track.id]
+        if not grasps:
+            return []
+        felt = []
+        for probe in (probe for probe in self.belief.probes if probe.clear):
+            T = probe.T_base_tool
+            same = [replace(grasp, T_base_tool=T) for grasp in compress(grasps, _near(grasps, T))]
+            clearance = space.clearance_around(track, through_holes=True)
+            for found in candidates(same[:1], shape.points, clearance, self.arm):
+                felt.append(replace(found, opening=probe.opening, felt=probe.length))
+        return [*felt, *_clear(tuple(grasps), shape, space.clearance_around(track), self.arm)]
 
 
 @lru_cache(maxsize=8)

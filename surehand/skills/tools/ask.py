@@ -31,28 +31,28 @@ class Ask(Tool[Arguments]):
     def obstacle(self, situation: Situation, arguments: Arguments) -> str | None:
         if situation.operator is None:
             return "There is no operator to ask."
-        if situation.belief.inquiry.asked:
+        if situation.notes.asked:
             return "The operator has been asked already."
         enough = len(_fitting(situation)) > (0 if _unsure(situation) else 1)
         return None if enough else "Fewer than two objects are known to fit the words."
 
     def run(self, robot: Robot, situation: Situation, arguments: Arguments) -> ToolResult:
-        inquiry = situation.belief.inquiry
+        notes = situation.notes
         places = {match.track.id: tuple(match.track.cloud.center.round(3).tolist()) for match in _fitting(situation)}
         assert situation.operator is not None
         pictures = {match.track.id: picture_of(match.track) for match in _fitting(situation)}
         answer = situation.operator(Question(situation.query, places, pictures=pictures, unsure=_unsure(situation)))
-        inquiry.asked = True
+        notes.asked = True
         if answer not in places:
             return ToolResult("unanswered", "no answer")
-        inquiry.meant = answer
-        inquiry.eliminated.update(places.keys() - {answer})
+        notes.meant = answer
+        notes.eliminated.update(places.keys() - {answer})
         return ToolResult("answered", f"object {answer} was meant", {"object": answer})
 
 
 def _fitting(situation: Situation) -> list[Match]:
     likely = situation.plausible_matches
-    if situation.belief.matcher.mapped:
+    if situation.matcher.mapped:
         likely = [match for match, chance in situation.chances.items() if chance > POSSIBLE]
     return [match for match in likely if match.details > FITS]
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from surehand.robot.protocol import Robot
-from surehand.skills.motion.grasp_search import usable_grasps
-from surehand.skills.situation import RIVAL, Situation
+from surehand.skills.belief_reading import RIVAL
+from surehand.skills.situation import Situation
 from surehand.skills.tool import THOUGHT, Option, Tool, ToolResult
-from surehand.skills.tools.pick_up import ObjectArguments, no_such_object, uncoverings
+from surehand.skills.tools.pick_up import ObjectArguments, no_such_object
 
 GOOD_ENOUGH = 0.5  # a grasp of this quality leaves nothing to think about
 
@@ -20,10 +20,10 @@ class Imagine(Tool[ObjectArguments]):
     def options(self, situation: Situation) -> Iterator[Option]:
         if situation.belief.held or situation.grasp_source:
             return
-        wanted = [(track, max(reveals.values())) for track, _, reveals, _ in uncoverings(situation)]
+        wanted = [(track, max(reveals.values())) for track, _, reveals, _ in situation.uncoverings]
         wanted += [(match.track, match.fit) for match in situation.matches[:1] if match.fit > RIVAL]
         for track, share in wanted:
-            if not track.imagined and situation.space.object_on_top_of(track) is None:
+            if track.id not in situation.notes.imagined and situation.space.object_on_top_of(track) is None:
                 plan = situation.pick(track)
                 if plan is None or plan.candidate.quality < GOOD_ENOUGH:
                     yield Option(
@@ -34,9 +34,10 @@ class Imagine(Tool[ObjectArguments]):
         return no_such_object(situation, arguments.object)
 
     def run(self, robot: Robot, situation: Situation, arguments: ObjectArguments) -> ToolResult:
-        track = situation.belief.tracks.by_id[arguments.object]
-        before, track.imagined = len(situation.candidates(track)), True
-        found = len(usable_grasps(track, situation.belief, situation.space, situation.grasp_source))
+        track = situation.belief.tracks[arguments.object]
+        before = len(situation.candidates(track))
+        situation.notes.imagined.add(track.id)
+        found = len(situation.grasp_search.usable(track))
         return ToolResult("searched", _in_words(found, before), {"grasps": found})
 
 

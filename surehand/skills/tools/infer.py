@@ -21,7 +21,7 @@ class Infer(Tool[Arguments]):
 
     def run(self, robot: Robot, situation: Situation, arguments: Arguments) -> ToolResult:
         ruled_out = _ruled_out(situation)
-        situation.belief.inquiry.eliminated.update(ruled_out)
+        situation.notes.eliminated.update(ruled_out)
         left = len(situation.plausible_matches) - len(ruled_out)
         message = f"ruled out object {', '.join(map(str, ruled_out)) or 'none'}; {left} left"
         return ToolResult("inferred", message, {"eliminated": ruled_out, "left": left})

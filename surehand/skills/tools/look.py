@@ -37,9 +37,9 @@ class Look(Tool[LookArguments]):
         belief = situation.belief
         if belief.held is not None:  # it would fill the view
             return
-        views, outlook = viewpoints(belief.arm), situation.outlook
+        views, outlook = viewpoints(situation.arm), situation.outlook
         shares = np.transpose(list(outlook.values())).tolist()
-        if close := close_views(belief.arm, [match.track.cloud for match in situation.doubts]):
+        if close := close_views(situation.arm, [match.track.cloud for match in situation.doubts]):
             shown_close = situation.shown_from(np.array([view.T_base_camera for view in close]))
             views, shares = [*views, *close], [*shares, *np.transpose(list(shown_close.values())).tolist()]
         for view, row, seconds in zip(views, shares, _seconds(situation, views), strict=True):
@@ -60,13 +60,13 @@ class Look(Tool[LookArguments]):
     def run(self, robot: Robot, situation: Situation, arguments: LookArguments) -> ToolResult:
         belief, leg = situation.belief, _route(situation, arguments)
         assert leg is not None
-        if not follow(robot, belief.arm, [leg]):
-            belief.touched(robot.state())
-            back_out(robot, belief.arm, leg)
+        if not follow(robot, situation.arm, [leg]):
+            situation.touched(robot.state())
+            back_out(robot, situation.arm, leg)
             return ToolResult("contact", "touched something on the way, and backed out")
-        known = set(belief.tracks.by_id)
+        known = set(belief.tracks)
         situation.add_frame(robot.capture())
-        new = len(set(belief.tracks.by_id) - known)
+        new = len(set(belief.tracks) - known)
         return ToolResult("seen", f"saw {new} new object{'s' * (new != 1)}", {"new_objects": new})
 
     def _option(self, situation: Situation, view: Viewpoint, seconds: float, shown: dict[str, float]) -> Option:
@@ -90,7 +90,7 @@ def _seconds(situation: Situation, views: list[Viewpoint]) -> list[float]:
 
 def _viewpoint(situation: Situation, arguments: LookArguments) -> Viewpoint | None:
     eye, target = np.array(arguments.eye), np.array(arguments.target)
-    return reach_view(situation.belief.arm, eye, target) if np.linalg.norm(eye - target) > 0.01 else None
+    return reach_view(situation.arm, eye, target) if np.linalg.norm(eye - target) > 0.01 else None
 
 
 def _route(situation: Situation, arguments: LookArguments) -> Leg | None:

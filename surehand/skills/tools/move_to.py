@@ -7,13 +7,12 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from surehand.perception.analysis.grasp_ranking import candidates
-from surehand.perception.belief.attempts import Probe
 from surehand.perception.belief.clearance import Clearance
+from surehand.perception.belief.contact import Probe
 from surehand.robot.poses import Array, pose, quaternion_of, shifted, transform
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
 from surehand.robot.trajectory import curve
-from surehand.skills.motion.grasp_search import proposed_grasps
 from surehand.skills.motion.planner import Leg, back_out, follow, seconds
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
@@ -55,9 +54,9 @@ class MoveTo(Tool[MoveToArguments]):
         track, belief, space = situation.stuck, situation.belief, situation.space
         if track is None or space.holes.sum() < FEWEST_HOLES:
             return
-        grasps = proposed_grasps(track, belief, space, situation.grasp_source)
+        grasps = situation.grasp_search.proposed(track)
         hopeful = candidates(
-            grasps, space.shapes[track.id].points, space.clearance_around(track, through_holes=True), belief.arm
+            grasps, space.shapes[track.id].points, space.clearance_around(track, through_holes=True), situation.arm
         )
         tried = [probe.T_base_tool for probe in belief.probes]
         for found in hopeful:
@@ -66,7 +65,7 @@ class MoveTo(Tool[MoveToArguments]):
                 continue
             tried.append(T)
             # From the nearest standoff at which the gripper is in known space.
-            skin = belief.arm.gripper_skin(found.opening)
+            skin = situation.arm.gripper_skin(found.opening)
             starts = space.clearance.of(skin, np.array([shifted(T, -length * T[:3, 2]) for length in LENGTHS]))
             if starts.max() > 0.01:
                 arguments = {
@@ -91,7 +90,7 @@ class MoveTo(Tool[MoveToArguments]):
         unknown = int((situation.space.unknown & swept).sum())
         purpose = f"feel whether {unknown} cubic centimetres of unseen space are empty"
         return Option(
-            self.name, arguments.model_dump(), seconds(belief.arm, legs), purpose, {"touch": float(unknown > 0)}
+            self.name, arguments.model_dump(), seconds(situation.arm, legs), purpose, {"touch": float(unknown > 0)}
         )
 
     def obstacle(self, situation: Situation, arguments: MoveToArguments) -> str | None:
@@ -104,9 +103,9 @@ class MoveTo(Tool[MoveToArguments]):
         return None
 
     def run(self, robot: Robot, situation: Situation, arguments: MoveToArguments) -> ToolResult:
-        belief, arm = situation.belief, situation.belief.arm
+        belief, arm = situation.belief, situation.arm
         if arguments.opening is not None:
-            robot.grip(arguments.opening, belief.grip_force)
+            robot.grip(arguments.opening, situation.grip_force)
         for leg in _route(situation, arguments) or []:
             arrived = follow(
                 robot,
@@ -118,14 +117,12 @@ class MoveTo(Tool[MoveToArguments]):
             state = robot.state()
             if leg.careful:
                 T = pose(arguments.position, arguments.quaternion)
-                belief.probes.append(Probe(T, arguments.probe, _opening(situation, arguments), arrived))
                 path = curve(leg.waypoints, np.linspace(0, 1, 30))
                 reached = int(np.abs(path - state.joints).max(axis=1).argmin())
-                belief.voxels.sweep(
-                    _swept(situation, arguments, path[: max(2, reached + 1 if arrived else reached - 3)])
-                )
+                swept = _swept(situation, arguments, path[: max(2, reached + 1 if arrived else reached - 3)])
+                belief.probed(Probe(T, arguments.probe, _opening(situation, arguments), arrived), swept)
             if not arrived:
-                belief.touched(state)
+                situation.touched(state)
             if leg.careful or not arrived:
                 back_out(robot, arm, leg)
             if not arrived:
@@ -161,7 +158,7 @@ def _opening(situation: Situation, arguments: MoveToArguments) -> float:
 
 def _swept(situation: Situation, arguments: MoveToArguments, waypoints: Array) -> Array:
     """Points that the gripper's skin passes through."""
-    arm = situation.belief.arm
+    arm = situation.arm
     skin = arm.gripper_skin(_opening(situation, arguments))[:, :3]
     path = curve(waypoints, np.linspace(0, 1, 30))
     return np.concatenate([transform(arm.tool_pose(joints), skin) for joints in path])

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
 from surehand.perception.analysis.maps import HAND_ROOM
-from surehand.perception.belief.attempts import Attempt, Held
 from surehand.perception.belief.tracks import Track, has_left
 from surehand.perception.geometry.depth import pixels_of
-from surehand.perception.view import Glance
+from surehand.perception.view import Glance, glance
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import GRAVITY, lengths, transform
 from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.skin import spheres
 from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.motion.planner import Leg, back_out, follow, seconds
-from surehand.skills.situation import RIVAL, Situation
+from surehand.skills.notes import Attempt, PickPath
+from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 NOTHING = 0.004  # metres; fingers closer than this hold nothing
@@ -26,7 +25,6 @@ INTRUDING, INTRUDER_POINTS = 0.012, 15  # metres into space that was seen empty,
 READINGS = 3  # of the force, before and after a lift whose weight is asked about
 CARRYING_GRIP = 14.0  # newtons of grip for each newton of weight: enough for a fast carry at a friction of 0.1
 PUT_DOWN = 5.0  # seconds that setting an object down again is expected to take
-WORTH_LIFTING = 1.5  # voxels of the occlusion map under an object
 
 
 class ObjectArguments(Arguments):
@@ -34,7 +32,7 @@ class ObjectArguments(Arguments):
 
 
 def no_such_object(situation: Situation, number: int) -> str | None:
-    tracks = situation.belief.tracks.by_id
+    tracks = situation.belief.tracks
     return (
         None if number in tracks else f"No object has id {number}. Valid ids: {', '.join(map(str, tracks)) or 'none'}."
     )
@@ -54,10 +52,11 @@ class PickUp(Tool[ObjectArguments]):
         # Moving a thing aside needs a free spot: none is known just after the scene changed, or if there was none
         # last time and nothing has been seen since.
         blind = belief.changes > 0 and not belief.current_views
-        movable = [found for found in uncoverings(situation) if not blind and found[0].no_room_at != len(belief.views)]
+        no_room_at, views = situation.notes.no_room_at, len(belief.views)
+        movable = [found for found in situation.uncoverings if not blind and no_room_at.get(found.track.id) != views]
         for track, purpose, reveals, calls in (*self._weighings(situation), *movable):
             if (plan := situation.pick(track)) is not None:
-                cost = seconds(situation.belief.arm, plan.legs) + PUT_DOWN * (calls - 1.5)
+                cost = seconds(situation.arm, plan.legs) + PUT_DOWN * (calls - 1.5)
                 yield Option(self.name, {"object": track.id}, cost, purpose, reveals, calls=calls)
 
     def obstacle(self, situation: Situation, arguments: ObjectArguments) -> str | None:
@@ -67,37 +66,29 @@ class PickUp(Tool[ObjectArguments]):
             return missing
         return (
             None
-            if situation.pick(situation.belief.tracks.by_id[arguments.object])
+            if situation.pick(situation.belief.tracks[arguments.object])
             else "No grasp on it is known to be clear."
         )
 
     def run(self, robot: Robot, situation: Situation, arguments: ObjectArguments) -> ToolResult:
-        belief, space, track = situation.belief, situation.space, situation.belief.tracks.by_id[arguments.object]
+        track = situation.belief.tracks[arguments.object]
         plan = situation.pick(track)
         assert plan is not None
-        grasp, force = plan.candidate.grasp, belief.grip_force
-        covering = any(track is cover for cover, *_ in uncoverings(situation))
+        T_base_grasp, force = plan.candidate.grasp.T_base_tool, situation.grip_force
         outcome = _grasp_and_lift(robot, situation, track, plan, READINGS if situation.query.weight else 1)
         if isinstance(outcome, ToolResult):
-            belief.inquiry.attempts.append(Attempt(grasp.T_base_tool, force, outcome.status, track is situation.target))
-            if outcome.status != "moved":
-                belief.disturb(track)
+            if outcome.status == "moved":
+                situation.notes.attempts.append(Attempt(T_base_grasp, force, "moved", track is situation.target))
+            else:
+                situation.pick_failed(track.id, T_base_grasp, outcome.status)
                 situation.add_frame(robot.capture())
             return outcome
-        shape, base, width = space.shapes[track.id], space.base_of(track), robot.state().gripper_width
-        facts = {"width": round(width, 4)}
-        if self.weighs:
-            box = np.prod(np.add(cv2.minAreaRect(shape.footprint.astype(np.float32))[1], 0.002)) * (shape.top - base)
-            track.density, facts["mass"] = outcome / float(box), round(outcome, 3)
-        if (firmer := min(CARRYING_GRIP * GRAVITY * outcome, belief.profile.gripper.max_force)) > force:
+        width = robot.state().gripper_width
+        facts = {"width": round(width, 4)} | ({"mass": round(outcome, 3)} if self.weighs else {})
+        if (firmer := min(CARRYING_GRIP * GRAVITY * outcome, situation.profile.gripper.max_force)) > force:
             robot.grip(0.0, firmer)
-        lift = tuple(leg.waypoints for leg in plan.lift)
-        belief.lifted(
-            Held(
-                track, shape, base, covering, grasp.T_base_tool, plan.candidate.opening, plan.approach.waypoints, lift
-            ),
-            space,
-        )
+        situation.picked(track.id, T_base_grasp, plan.candidate.opening, outcome if self.weighs else None)
+        situation.notes.pick_path = PickPath(plan.approach.waypoints, tuple(leg.waypoints for leg in plan.lift))
         weight = f", {max(outcome, 0) * 1000:.0f} g" if self.weighs else ""
         return ToolResult("held", f"holding it, {width * 1000:.0f} mm wide{weight}", facts)
 
@@ -117,39 +108,21 @@ class PickUpWithoutScale(PickUp):
     weighs = False
 
 
-def uncoverings(situation: Situation) -> list[tuple[Track, str, dict[str, float], int]]:
-    """Objects worth moving aside: one that lies on the likely target, and any with room to hide it beneath."""
-    return situation.once("uncoverings", lambda: list(_uncoverings(situation)))
-
-
-def _uncoverings(situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
-    space, target = situation.space, situation.target
-    if target is not None and situation.matches[0].fit > RIVAL / 3 and (burden := space.object_on_top_of(target)):
-        while (higher := space.object_on_top_of(burden)) is not None:
-            burden = higher
-        yield burden, f"take object {burden.id} off the likely target", {"burden": 1.0}, 3
-    for track in situation.belief.tracks.by_id.values():
-        if (track.hollow or space.base_of(track) > 0) and not track.looked_under:
-            beneath = float(space.hiding[space.prism(track.cloud, -0.005, 0.0)].sum())
-            if beneath > WORTH_LIFTING:
-                yield track, f"see what is under object {track.id}", {"beneath": beneath / float(space.hiding.sum())}, 3
-
-
 def _grasp_and_lift(
     robot: Robot, situation: Situation, track: Track, plan: PickPlan, readings: int
 ) -> float | ToolResult:
     """The mass lifted, in kilograms; or the failure, with the arm backed out."""
     belief, arm, opening, force = (
         situation.belief,
-        situation.belief.arm,
+        situation.arm,
         plan.candidate.opening,
-        situation.belief.grip_force,
+        situation.grip_force,
     )
     if abs(situation.gripper_width - opening) > 0.001:
         robot.grip(opening, force)
     for leg in (plan.transit, plan.approach):
         if leg is plan.approach:
-            if _changed(belief.glance(robot.capture()), situation, track):  # this frame can only abort the grasp
+            if _changed(glance(robot.capture(), arm), situation, track):  # this frame can only abort the grasp
                 belief.vanished(track)
                 if (
                     belief.space().clearance.of(arm.gripper_skin(opening), arm.tool_pose(leg.waypoints[0])[None])[0]
@@ -159,7 +132,7 @@ def _grasp_and_lift(
                 return ToolResult("moved", "things are not where they were seen")
             unloaded = _downward_force(robot, situation, readings)
         if not follow(robot, arm, [leg]):
-            belief.touched(robot.state())
+            situation.touched(robot.state())
             back_out(robot, arm, leg)
             return ToolResult("contact", "touched something on the way in, and backed out")
     situation.closed_on_something = True
@@ -182,15 +155,15 @@ def _grasp_and_lift(
     return weight / GRAVITY
 
 
-def _changed(glance: Glance, situation: Situation, track: Track) -> bool:
+def _changed(seen: Glance, situation: Situation, track: Track) -> bool:
     """Whether the object has left, or something now stands near it where there was nothing."""
-    frame = glance.working
+    frame = seen.working
     depth, rays = frame.depth[::5, ::5], pixel_rays(frame.K, *frame.depth.shape)[::5, ::5]
-    sure = (depth > 0) & (glance.clear_until[::5, ::5] > depth - 0.01)
+    sure = (depth > 0) & (seen.clear_until[::5, ::5] > depth - 0.01)
     points = transform(frame.T_base_camera, pixels_of(rays, sure) * depth[sure, None])
     near = points[(lengths(points[:, :2] - track.cloud.center[:2]) < HAND_ROOM) & (points[:, 2] > 0.03)]
     gaps = situation.space.clearance.of(spheres(near, 0.0)[:, None]) if len(near) else np.empty(0)
-    return has_left(track.cloud, glance) or int((gaps > INTRUDING).sum()) > INTRUDER_POINTS
+    return has_left(track.cloud, seen) or int((gaps > INTRUDING).sum()) > INTRUDER_POINTS
 
 
 def _downward_force(robot: Robot, situation: Situation, readings: int) -> float:
@@ -200,6 +173,6 @@ def _downward_force(robot: Robot, situation: Situation, readings: int) -> float:
     forces = []
     for _ in range(readings):
         if readings > 1:
-            follow(robot, situation.belief.arm, [Leg(np.tile(robot.state().joints, (2, 1)))])
+            follow(robot, situation.arm, [Leg(np.tile(robot.state().joints, (2, 1)))])
         forces.append(-robot.state().force[2])
     return float(np.mean(forces))

@@ -11,7 +11,6 @@ from pydantic import Field
 from surehand.perception.analysis.grasp_ranking import STANDOFF, candidates
 from surehand.perception.analysis.grasps import Grasp
 from surehand.perception.belief.tracks import Track
-from surehand.perception.belief.voxels import FREE
 from surehand.perception.geometry.cloud import bounds
 from surehand.robot.poses import UP, Array, from_rotation, from_rotations, grasp_rotation, shifted
 from surehand.robot.protocol import Robot
@@ -59,10 +58,10 @@ class Push(Tool[PushArguments]):
                     continue
                 here = built_in_grasps(shape, belief.profile.gripper, 0.0, False)
                 grasps = [Grasp(shifted(grasp.T_base_tool, offset), grasp.width, grasp.score) for grasp in here]
-                after = candidates(grasps, shape.points + offset, space.clearance_around(track), belief.arm)
+                after = candidates(grasps, shape.points + offset, space.clearance_around(track), situation.arm)
                 arguments = PushArguments(object=track.id, direction=round(float(direction), 3), distance=distance)
                 if after and after[0].quality > 0.5 and (plan := _route(situation, arguments)):
-                    cost = seconds(belief.arm, plan.legs) + 4  # with the retreat and the look that follow
+                    cost = seconds(situation.arm, plan.legs) + 4  # with the retreat and the look that follow
                     yield Option(
                         self.name,
                         arguments.model_dump(),
@@ -81,24 +80,22 @@ class Push(Tool[PushArguments]):
         return None if _route(situation, arguments) else "The way for the fingers or for the object is not clear."
 
     def run(self, robot: Robot, situation: Situation, arguments: PushArguments) -> ToolResult:
-        belief, arm, plan = situation.belief, situation.belief.arm, _route(situation, arguments)
+        belief, arm, plan = situation.belief, situation.arm, _route(situation, arguments)
         assert plan is not None
-        track, (transit, down, along) = belief.tracks.by_id[arguments.object], plan.legs
+        track, (transit, down, along) = belief.tracks[arguments.object], plan.legs
         robot.grip(0.0, belief.profile.gripper.grip_force)
         for leg in (transit, down):
             if not follow(robot, arm, [leg]):
-                belief.touched(robot.state())
+                situation.touched(robot.state())
                 back_out(robot, arm, leg)
-                belief.disturb(track)
+                belief.disturbed(track)
                 return ToolResult("contact", "touched something on the way in, and backed out")
         arrived = follow(robot, arm, [along], LOADED * arm.profile.motion.contact_force, pace=0.5)
         travel = np.linalg.norm((arm.tool_pose(robot.state().joints) - arm.tool_pose(down.end))[:3, 3])
         back_out(robot, arm, along)
         back_out(robot, arm, down)
         moved = max(0.0, float(travel) - RUN_UP)
-        belief.voxels.state[situation.space.own(track)] = FREE
-        belief.shift(track, moved * _heading(arguments.direction))
-        belief.disturb(track)
+        belief.shifted(track, moved * _heading(arguments.direction))
         return ToolResult(
             "pushed" if arrived else "contact", f"slid it about {moved * 100:.0f} cm", {"distance": round(moved, 3)}
         )
@@ -125,7 +122,7 @@ def _slides(situation: Situation, track: Track, offset: Array) -> bool:
 
 def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:
     def plan() -> PushPlan | None:
-        space, arm, track = situation.space, situation.belief.arm, situation.belief.tracks.by_id[arguments.object]
+        space, arm, track = situation.space, situation.arm, situation.belief.tracks[arguments.object]
         shape, heading = space.shapes[track.id], _heading(arguments.direction)
         if not _slides(situation, track, arguments.distance * heading):
             return None

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from surehand.perception.belief.attempts import Attempt
 from surehand.robot.protocol import Robot
+from surehand.skills.notes import Attempt
 from surehand.skills.situation import Situation
 from surehand.skills.tool import THOUGHT, Arguments, Option, Tool, ToolResult
 
@@ -28,14 +28,14 @@ class Reflect(Tool[Arguments]):
             return ToolResult(
                 "diagnosed", "something is in the way of that approach; come from elsewhere", {"cause": "approach"}
             )
-        belief.inquiry.force = belief.profile.gripper.max_force
-        message = f"it slid from the fingers, so {attempt.force:.0f} N is too weak; use {belief.grip_force:.0f} N"
-        return ToolResult("diagnosed", message, {"cause": "friction", "force": belief.grip_force})
+        situation.notes.force = belief.profile.gripper.max_force
+        message = f"it slid from the fingers, so {attempt.force:.0f} N is too weak; use {situation.grip_force:.0f} N"
+        return ToolResult("diagnosed", message, {"cause": "friction", "force": situation.grip_force})
 
 
 def _unexplained(situation: Situation) -> Attempt | None:
     """The last failure, if a diagnosis could change the next try."""
-    attempts = situation.belief.inquiry.attempts
+    attempts = situation.notes.attempts
     if not attempts or attempts[-1].diagnosed:
         return None
     last = attempts[-1]

@@ -1,0 +1,92 @@
+"""What an episode allows at each step. No gate, policy or agent can lift these rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from surehand.controller.estimator.assessment import Assessment, priced
+from surehand.controller.gates.actions import mask_of, observation_of, offer
+from surehand.controller.gates.decision import Decision
+from surehand.controller.ledger import Ledger
+from surehand.controller.results.thresholds import Thresholds
+from surehand.controller.setup import Setup
+from surehand.errors import InputError
+from surehand.skills.registry import BUILT_IN
+from surehand.skills.situation import Situation
+from surehand.skills.tool import Option, ToolResult
+
+BUDGET_SPENT = "The budget of extra calls is spent."
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The rules, applied to one moment of an episode."""
+
+    setup: Setup
+    thresholds: Thresholds
+    situation: Situation
+    assessment: Assessment
+    ledger: Ledger
+
+    def decision(self) -> Decision:
+        now, ledger, holding = self.assessment, self.ledger, self.situation.held is not None
+        offered = offer((option for option in now.options if self.why_not(option) is None), self.setup.registry)
+        why_not_finish = self.why_not_finish()
+        retrying = not holding and any(attempt.on_target for attempt in self.situation.notes.attempts)
+        observation = observation_of(now, offered, holding, ledger.p_commit is not None, ledger.used)
+        mask = mask_of(offered, why_not_finish is None, retrying)
+        return Decision(observation, mask, offered, why_not_finish, now, self.situation, ledger.calls, self.thresholds)
+
+    def why_not_finish(self) -> str | None:
+        """Why the plan's next step may not be taken now, or None if it may."""
+        now, held, alpha_final = self.assessment, self.situation.held, self.thresholds.alpha_final
+        if held is not None and held != now.plan.object and not now.unfamiliar:
+            misfit, most = f"The held object {held} is not the best fit for the {now.words}", 1 - now.p_right
+            below = f": its own p_right is at most {floored(most)}, below alpha_final {alpha_final:g}"
+            return f"{misfit}{below if most < alpha_final else ''}."
+        if (doubt := self._why_unsure()) is not None:
+            return doubt
+        if not now.plan.ready:
+            return f"The plan cannot be carried out yet: {now.doubt}."
+        return None if now.plan.kind == "absent" or self.ledger.may_deliver(held is not None) else BUDGET_SPENT
+
+    def why_not(self, option: Option) -> str | None:
+        """Why a call that is not a step of the plan may not be made now, or None if it may."""
+        tool = self.setup.registry[option.tool]
+        if not self.ledger.affords(option, tool.kind):
+            return BUDGET_SPENT
+        if self.setup.registry.effect_of(option.tool, option.arguments) != "irreversible":
+            return None
+        if tool.name in BUILT_IN or not self.setup.own_irreversible_tools:
+            return "Only a delivery may be irreversible."
+        return self._why_unsure()
+
+    def checked(self, name: str, arguments: Mapping[str, Any]) -> Option | ToolResult:
+        """Check and price a call that no tool proposed. Return the call as an option, or the refusal."""
+        try:
+            tool, bound = self.setup.registry.bind(name, arguments)
+        except InputError as error:
+            return ToolResult("error", str(error))
+        if (obstacle := tool.obstacle(self.situation, bound)) is not None:
+            return ToolResult("refused", obstacle)
+        option = tool.appraise(self.situation, bound)
+        if reason := self.why_not(option) if option.informative else "No result could change the decision.":
+            return ToolResult("refused", reason)
+        return priced([option], self.setup.model, self.assessment.evidence, self.assessment.factors)[0]
+
+    def _why_unsure(self) -> str | None:
+        """Why nothing irreversible may be done now, or None if `p_right` allows it."""
+        now, alpha_final = self.assessment, self.thresholds.alpha_final
+        if now.unfamiliar:
+            return f"It is not known {now.doubt}."
+        if now.p_right < alpha_final:
+            below = f"p_right is {floored(now.p_right)}, below alpha_final {alpha_final:g}"
+            return f"{below}: finishing could be wrong, since {now.doubt}."
+        if self.setup.unweighable([self.situation.goal]):
+            return "This robot senses no force, so it cannot weigh."
+        return None
+
+
+def floored(probability: float) -> str:
+    """Format a probability without rounding it up to a threshold that it falls short of."""
+    return f"{int(probability * 1000) / 1000:.3f}"

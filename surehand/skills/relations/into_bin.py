@@ -1,0 +1,77 @@
+"""The bin as a destination: where to release a held object, and whether it arrived."""
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from surehand.perception.belief.belief import Belief
+from surehand.perception.belief.contact import Held
+from surehand.perception.geometry.appearance import color_features, share_among
+from surehand.perception.geometry.cloud import SPACING, Cloud, quantile
+from surehand.perception.geometry.depth import clean, pixels_of
+from surehand.perception.geometry.foreground import ABOVE_TABLE, FLATTEST
+from surehand.perception.geometry.resolution import thinned
+from surehand.robot.frame import Frame
+from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation
+from surehand.robot.skin import thin
+from surehand.skills.relations.place_plan import PlacePlan, descent
+from surehand.skills.situation import Situation
+
+DROPS = (0.004, 0.025, 0.05, 0.09)  # heights of the payload's skin above the bin's floor, tried in turn
+PAST_FINGERS = 0.12  # metres from the camera
+SEEN_IN_BIN = 1e-4  # square metres of new surface in the object's colours that confirm it
+BIN_SPACING = 0.01  # metres between the points remembered of what lies in the bin
+
+
+def placement(situation: Situation, held: Held) -> PlacePlan | None:
+    planner, bin_ = situation.planner.using(opening=held.opening), situation.belief.profile.bin
+    arm, payload = planner.arm, planner.payload
+    assert payload is not None
+    closing = arm.tool_pose(situation.joints)[:3, 1]
+    turned = np.arctan2(closing[1], closing[0]) + np.arctan2(*bin_.center[1::-1])
+    for spot in _bin_spots(situation):
+        for drop in DROPS:
+            # Square to the bin, where the hand has most room; the least turn of the wrist first.
+            for yaw in sorted(np.arange(4) * np.pi / 2, key=lambda yaw: -np.cos(yaw - turned)):
+                rotation = grasp_rotation(yaw, 0.0)
+                carried = payload[:, :3] @ rotation.T
+                lowest = min((carried[:, 2] - payload[:, 3]).min(), -0.02)
+                middle = (carried.min(axis=0) + carried.max(axis=0))[:2] / 2
+                if plan := descent(situation, planner, from_rotation(rotation, (*(spot - middle), drop - lowest))):
+                    return PlacePlan(*plan, np.zeros(3))
+    return None
+
+
+def achieved(frame: Frame, held: Held, belief: Belief) -> bool:
+    """Whether something new stands in the bin, however far it sticks out, and could be the object that was held."""
+    frame, cloud, bin_ = thinned(frame), held.track.cloud, belief.profile.bin
+    surface, height = clean(frame), held.shape.top - held.base
+    low = np.add(bin_.low, (ABOVE_TABLE, ABOVE_TABLE, 0))
+    high = np.append(np.subtract(bin_.high[:2], ABOVE_TABLE), max(bin_.high[2], height + held.shape.diameter))
+    inside = surface.reliable & (surface.depth > PAST_FINGERS) & (cv2.inRange(surface.points, low - UP, high) > 0)
+    seen = Cloud(pixels_of(surface.points, inside).astype(float), color_features(pixels_of(frame.rgb, inside)))
+    if not len(seen.points):
+        return False
+    # Heights count from the floor as this frame shows it, since a flat thing is no taller than the pose's error.
+    floor = min(quantile(seen.points[:, 2], 0.3), bin_.low[2] + ABOVE_TABLE / 2)
+    seen = seen.only(seen.points[:, 2] > floor + np.clip(0.6 * height, FLATTEST, ABOVE_TABLE))
+    before = belief.in_bin
+    belief.saw_in_bin(thin(seen.points, BIN_SPACING))
+    if len(before) and len(seen.points):
+        seen = seen.only(KDTree(before).query(seen.points)[0] > BIN_SPACING)
+    if not len(seen.points):
+        return False
+    seen = Cloud.union([seen])
+    # A printed thing may have landed with a side up that was never seen. Then its bulk must confirm it.
+    footprint = cv2.contourArea(held.shape.footprint.astype(np.float32))
+    areas = SPACING**2 * np.array([share_among(cloud.colors, seen.colors), 1]) * len(seen.points)
+    return bool(areas[0] > min(SEEN_IN_BIN, footprint / 4) or (cloud.printed and areas[1] > footprint / 4))
+
+
+def _bin_spots(situation: Situation) -> list[Array]:
+    """The bin's middle; or, once things were seen in it, the spots furthest from them."""
+    bin_, taken = situation.belief.profile.bin, situation.belief.in_bin[:, :2]
+    if not len(taken):
+        return [bin_.center[:2]]
+    spots = bin_.center[:2] + np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)]) * bin_.size[:2] / 4
+    return sorted(spots, key=lambda spot: -np.linalg.norm(taken - spot, axis=1).min())[:3]

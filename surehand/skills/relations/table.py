@@ -1,0 +1,50 @@
+"""The table as a destination: putting a held object back, or setting it aside."""
+
+import numpy as np
+
+from surehand.perception.belief.contact import Held
+from surehand.robot.poses import UP, shifted
+from surehand.skills.motion.planner import Leg, payload_of
+from surehand.skills.relations.place_plan import PlacePlan, descent
+from surehand.skills.situation import Situation
+
+ASIDE = 0.14  # metres from its old place at which an object is out of the way
+SPOT_SPACING, SPOT_MARGIN, SPOTS_TRIED = 0.03, 0.008, 12
+OWN_SHADOW = 0.03  # metres by which an object may enter unseen space on its way back, as its own shadow is unseen
+TOUCHDOWN = 0.002  # metres above the table at which an object is let go
+
+
+def back(situation: Situation, held: Held) -> PlacePlan | None:
+    """Retrace the lift, and leave the way the empty gripper came. After a user's own pick, go straight down."""
+    if (path := situation.notes.pick_path) is None:
+        body = payload_of(held.shape, min(held.base + 0.02, held.shape.top), held.T_base_grasp)
+        planner = situation.planner.using(opening=held.opening, payload=body, slack=OWN_SHADOW)
+        plan = descent(situation, planner, shifted(held.T_base_grasp, TOUCHDOWN * UP))
+        return None if plan is None else PlacePlan(*plan, np.zeros(3))
+    inward = [Leg(waypoints[::-1], careful=True) for waypoints in reversed(path.lift)]
+    if np.abs(situation.joints - path.lift[-1][-1]).max() > 0.02:
+        if (transit := situation.planner.transit(situation.joints, path.lift[-1][-1])) is None:
+            return None
+        inward.insert(0, transit)
+    return PlacePlan(tuple(inward), Leg(path.approach[::-1], careful=True), np.zeros(3))
+
+
+def aside(situation: Situation, held: Held) -> PlacePlan | None:
+    """To the nearest spot of the table that was seen to be empty, away from where the object stood."""
+    space, box = situation.space, situation.belief.profile.workspace
+    reach = np.abs(held.shape.footprint - held.shape.center[:2]).max(axis=0) + SPOT_MARGIN
+    xs, ys = (np.arange(box.low[axis] + reach[axis], box.high[axis] - reach[axis], SPOT_SPACING) for axis in (0, 1))
+    offsets = np.array(
+        [(*(np.array([x, y]) - held.shape.center[:2]), TOUCHDOWN - held.base) for x in xs for y in ys]
+    ).reshape(-1, 3)
+    offsets = offsets[np.linalg.norm(offsets[:, :2], axis=1) > ASIDE]
+    # The payload's underside is left out, since it is meant to meet the table.
+    body = payload_of(held.shape, min(held.base + 0.02, held.shape.top), held.T_base_grasp)
+    planner = situation.planner.using(opening=held.opening, payload=body)
+    poses = np.array([shifted(held.T_base_grasp, offset) for offset in offsets]).reshape(-1, 4, 4)
+    gaps = space.clearance.of(np.concatenate([body, planner.arm.gripper_skin(held.opening)]), poses, give_up=0.0)
+    order = np.argsort(np.linalg.norm(offsets, axis=1) - 10 * np.minimum(gaps, 0.02), kind="stable")
+    for index in order[gaps[order] > 0][:SPOTS_TRIED]:
+        if plan := descent(situation, planner, poses[index]):
+            return PlacePlan(*plan, offsets[index] - TOUCHDOWN * UP)
+    return None
