@@ -19,6 +19,7 @@ from surehand.perception.analysis.maps import Maps
 from surehand.robot.lens import Lens
 from surehand.robot.profile import Camera, Profile
 from surehand.sim_envs.truth import Verdict
+from surehand.skills.situation import PickMotion
 
 DOCS = Path(__file__).parent.parent / "docs"
 HANDED = (
@@ -29,6 +30,7 @@ HANDED = (
     Lens,
     Maps,
     Parting,
+    PickMotion,
     Plan,
     PosePair,
     Profile,
