@@ -1,6 +1,6 @@
 """`surehand perceive`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,8 @@ class Perceive:
         from surehand.evaluation import survey_report
         from surehand.evaluation.perceive import query_of, survey
         from surehand.perception.grounding.loading import make_grounder
+        from surehand.robot.alignment import check_alignment
+        from surehand.robot.colour_order import MAYBE_SWAPPED, looks_swapped
         from surehand.robot.formats.camera_file import read_camera
         from surehand.robot.formats.image_files import read_depth, read_rgb
         from surehand.robot.profile import load_profile
@@ -71,6 +73,9 @@ class Perceive:
             raise InputError(f"A result would replace the input {endangered[0]}. Choose another --out.")
 
         seen = survey(*straight, profile, query, grounder, segmenter, grasps)
+        alignment = check_alignment(rgb, depth)
+        doubts = [alignment.problem if alignment else "", MAYBE_SWAPPED if looks_swapped(rgb) else ""]
+        seen = replace(seen, notes=(*filter(None, doubts), *seen.notes))
         prepare_folder(self.out, survey_report.FILES, self.overwrite)  # only now, so that bad input leaves no folder
         inputs: dict[str, Any] = {name: str(getattr(self, name)) for name in ("rgb", "depth", "camera")}
         inputs |= {name: getattr(self, name) for name in ("rectified", "profile", "grounder", "segmenter", "grasps")}
