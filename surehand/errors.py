@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class SurehandError(Exception):
-    """Base of every deliberate error."""
+    """The base class of every error that Surehand raises on purpose."""
 
 
 class InputError(SurehandError, ValueError):
@@ -17,11 +17,14 @@ class InputError(SurehandError, ValueError):
 
 
 class RobotError(SurehandError):
-    """The robot could not do what it was told. The episode stops the arm and ends as `error`."""
+    """The robot could not carry out a command. The episode stops the arm and ends as `error`."""
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
-    """The error for a name that is not among `valid`, which it lists."""
+    """Build the `InputError` for a `name` that is not in `valid`. The message lists the valid names.
+
+    `what` says what kind of name it is, such as "colour".
+    """
     names = list(valid)
     close = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -29,7 +32,7 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
 
 
 def pick(what: str, name: str, valid: Iterable[str]) -> str:
-    """The member of `valid` that `name` spells, in any letter case."""
+    """Return the member of `valid` that equals `name`, ignoring letter case. Raises `InputError` if there is none."""
     names = list(valid)
     for candidate in names:
         if candidate.lower() == str(name).strip().lower():
@@ -38,7 +41,7 @@ def pick(what: str, name: str, valid: Iterable[str]) -> str:
 
 
 def describe(error: "ValidationError") -> str:
-    """A validation failure as `key: problem` phrases."""
+    """Format a pydantic validation error as `key: problem` phrases."""
     phrases = []
     for item in error.errors():
         key = ".".join(str(part) for part in item["loc"])

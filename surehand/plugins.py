@@ -1,4 +1,4 @@
-"""Names that stand for built-in parts, or for users' own as `module:name`."""
+"""Resolves names to built-in components, or to a user's own code given as `module:name`."""
 
 import importlib
 import importlib.util
@@ -15,7 +15,10 @@ from surehand.errors import InputError, pick, unknown
 
 
 def resolve(what: str, name: str, built_in: Mapping[str, Any]) -> Any:
-    """The built-in part called `name`, or the attribute that `module:name` points to."""
+    """Return the entry of `built_in` called `name`, or the attribute that `module:name` refers to.
+
+    `what` names the kind of component in error messages, such as "gate".
+    """
     if ":" not in name:
         return built_in[pick(what, name, built_in)]
     module_name, _, attribute = name.strip().partition(":")
@@ -23,7 +26,7 @@ def resolve(what: str, name: str, built_in: Mapping[str, Any]) -> Any:
         raise InputError(
             f"{name!r} is no {what}. Give module:name (no path, no .py), or one of: {', '.join(built_in)}."
         )
-    _search_here()
+    _add_cwd_to_path()
     try:
         module = importlib.import_module(module_name)
     except ImportError as error:
@@ -36,17 +39,20 @@ def resolve(what: str, name: str, built_in: Mapping[str, Any]) -> Any:
 
 
 def is_own(name: str) -> bool:
-    """Whether `name` is `module:name` with a module that can be found."""
+    """Whether `name` has the form `module:name`, and the module can be found."""
     module_name, colon, _ = name.strip().partition(":")
     if not colon or not all(part.isidentifier() for part in module_name.split(".")):
         return False
-    _search_here()
+    _add_cwd_to_path()
     package = module_name.partition(".")[0]
     return package in sys.modules or importlib.util.find_spec(package) is not None
 
 
 def own_part(what: str, part: Any, arguments: Sequence[str]) -> Any:
-    """A user's function of `arguments`, given as itself or as `module:name`. A class is made once."""
+    """Validate and return a user's callable, which must accept `arguments`.
+
+    `part` is the callable or its `module:name`. A class is instantiated once, and that instance is reused.
+    """
     form = f"a function of ({', '.join(arguments)})"
     if isinstance(part, str):
         if not re.fullmatch(r"[\w.]+:\w+", part.strip()) or ".py:" in part:
@@ -63,7 +69,7 @@ def own_part(what: str, part: Any, arguments: Sequence[str]) -> Any:
 
 @cache
 def _instance(kind: Callable[[], Any]) -> Any:
-    """A network is not to be loaded again for every episode."""
+    """The one instance of a class. It is cached so that a model is not loaded again for every episode."""
     return kind()
 
 
@@ -72,18 +78,18 @@ def accepts(function: Any, arguments: Sequence[str]) -> bool:
         inspect.signature(function).bind(*arguments)
     except TypeError:
         return False
-    except ValueError:  # compiled functions may not tell their signature
+    except ValueError:  # compiled functions may have no signature to inspect
         pass
     return True
 
 
-def _search_here() -> None:
+def _add_cwd_to_path() -> None:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # last, so that a stray file cannot shadow a library
 
 
 def own_sources() -> dict[str, Path]:
-    """The files of the loaded modules that were found in the current folder, each by its path within it."""
+    """The source files of the imported modules that are in the current folder, keyed by relative path."""
     here, found = Path.cwd(), {}
     for name in {name.partition(".")[0] for name in sys.modules} - {"surehand", "__main__"}:
         module = vars(sys.modules[name]) if isinstance(sys.modules.get(name), ModuleType) else {}

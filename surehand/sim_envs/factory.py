@@ -21,7 +21,7 @@ from surehand.sim_envs.sensors import SensorNoise
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import GENERATORS, GENERATORS_WITH_OBJECTS, Task
 from surehand.sim_envs.tasks.compose import NoTable
-from surehand.sim_envs.tasks.layout import AREA
+from surehand.sim_envs.tasks.layout import PLACEMENT_AREA
 
 ENGINES = {"mujoco": "mujoco.world:MujocoWorld", "pybullet": "bullet.world:BulletWorld"}  # imported when chosen
 ATTEMPTS = 50  # scenes drawn, until one fits a profile's cell
@@ -120,7 +120,7 @@ def _draw_for_cell(name: str, seed: int, profile: Profile, objects: ObjectSet | 
             problem = error
         else:
             return drawn
-    (x0, y0), (x1, y1) = AREA
+    (x0, y0), (x1, y1) = PLACEMENT_AREA
     raise InputError(
         f"The built-in tasks stand objects at x {x0} to {x1} and y {y0} to {y1}, and none of {ATTEMPTS} scenes fitted "
         f"the workspace, bin and fixtures of this profile. Give a scene file or your own task. The last: {problem}"

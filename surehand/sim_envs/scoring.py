@@ -8,14 +8,15 @@ from surehand.instruction import parse
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.truth import Verdict
 
-SETTLING = (0.3, 10)  # seconds between checks that the objects have come to rest, and how many checks
+SETTLE_INTERVAL = 0.3  # seconds between checks that the objects have come to rest
+MAX_SETTLE_CHECKS = 10
 NO_VERDICT = "it cannot tell what these words mean, and the scene names no `answer` for them"
 
 
 def score(robot: SimRobot, result: Result) -> Verdict:
-    """Let the simulated world settle, and say whether the result is a success, wrong, neither, or beyond judging."""
-    for _ in range(SETTLING[1]):
-        robot.wait(SETTLING[0])
+    """Let the simulated world settle, then judge the result: a success, wrong, neither, or impossible to judge."""
+    for _ in range(MAX_SETTLE_CHECKS):
+        robot.wait(SETTLE_INTERVAL)
         if robot.truth().at_rest:
             break
     return robot.truth().judge(result.outcome, parse(result.instruction))
@@ -24,7 +25,8 @@ def score(robot: SimRobot, result: Result) -> Verdict:
 def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: Verdict | None = None) -> dict[str, Any]:
     """The result of an episode and its verdict, as `run --json` prints them.
 
-    `task` is for a caller who knows more than the robot of what was done, such as an earlier episode on its table.
+    `task` overrides the task that the certificate is checked against. It is for callers who know more than the robot
+    does, for example that an earlier episode changed the table.
     """
     verdict = verdict or score(robot, result)
     status = result.certificate_status if task is None else result.certificate_status.on(task)
@@ -43,7 +45,7 @@ def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: V
 
 
 def in_words(scored: dict[str, Any]) -> str:
-    """The verdict in a `summary`, for people."""
+    """Describe the verdict in a `summary` in words."""
     verdict = "success" if scored["success"] else "wrong" if scored["wrong"] else "not done, but nothing wrong"
     if not scored["judged"]:
         verdict = f"no verdict, since {NO_VERDICT}"

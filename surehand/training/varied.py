@@ -4,7 +4,7 @@ import numpy as np
 
 from surehand.instruction import parse
 from surehand.sim_envs.scenes.scene import Scene, color_name
-from surehand.sim_envs.tasks.layout import LABELLED, Layout, Sizes
+from surehand.sim_envs.tasks.layout import LABELLED_KINDS, Layout, Sizes
 from surehand.sim_envs.tasks.wild import wild
 
 # Wider than any task's, so that users' own scenes are not new to the models.
@@ -39,7 +39,7 @@ def heaped(rng: np.random.Generator) -> Scene:
 
 def particular(rng: np.random.Generator) -> Scene:
     """The words name a label or a weight, and the only object that looks right may well have another."""
-    layout = Layout(rng, kinds=LABELLED)
+    layout = Layout(rng, kinds=LABELLED_KINDS)
     layout.count = int(rng.integers(1, 6))
     layout.add_props(wall=0.4, shelf=0.1)
     if not layout.add_target(layout.anywhere, (0.0, 1.0)):

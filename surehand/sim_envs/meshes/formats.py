@@ -1,4 +1,4 @@
-"""Decodes OBJ, GLB, STL and PLY files into coloured triangles. A damaged file raises whatever it happens to cause."""
+"""Decodes OBJ, GLB, STL and PLY files into coloured triangles. A damaged file may raise any kind of exception."""
 
 import io
 import json
@@ -16,9 +16,9 @@ from surehand.robot.poses import Array, transform
 from surehand.sim_envs.meshes.assets import Assets
 from surehand.sim_envs.meshes.texture import Texture
 
-GAMMA = 2.2  # glTF's plain colours are linear, and its textures, like all colours here, are as a screen shows them
-Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])  # from glTF's frame, in which y is up
-COMPRESSIONS = ("draco", "meshopt")
+GAMMA = 2.2  # converts glTF's linear colour factors to display colours, which textures and all other colours here use
+Y_UP_TO_Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])  # in glTF, y is up
+UNSUPPORTED_COMPRESSIONS = ("draco", "meshopt")
 _MAP_OPTION = re.compile(r"-(?:[ost](?: [-+.\d]+(?= )){1,3}|mm \S+ \S+|(?:blend[uv]|bm|boost|cc|clamp|texres) \S+) ")
 
 
@@ -29,13 +29,15 @@ class Surface:
     corners: Array
     """(F, 3, 3) positions."""
     colors: Array | None = None
-    """Anything that broadcasts to (F, 3, 3), in 0..1."""
+    """RGB from 0 to 1, in any shape that broadcasts to (F, 3, 3)."""
     uv: Array | None = None
     texture: Texture | None = None
 
 
 def _obj(raw: bytes, assets: Assets) -> list[Surface]:
-    """Read here because trimesh counts negative indices from the end of the file, and so loses parts."""
+    """Parse an OBJ file. trimesh is not used: it counts negative indices from the end of the file, and so loses
+    parts.
+    """
     points: list[list[str]] = []
     places: list[list[str]] = []
     groups: dict[str, list[tuple[int, int]]] = defaultdict(list)  # the vertex and (u, v) of each corner, by material
@@ -55,7 +57,7 @@ def _obj(raw: bytes, assets: Assets) -> list[Surface]:
         elif key == "usemtl":
             material = " ".join(words)
         elif key == "mtllib":
-            several = all(word.lower().endswith(".mtl") for word in words)  # or else one name with spaces
+            several = all(word.lower().endswith(".mtl") for word in words)  # otherwise one name with spaces
             for name in words if several else [" ".join(words)]:
                 materials |= _mtl(name, assets)
     vertices, uv = np.array([point[:3] for point in points], float), np.array(places, float)
@@ -79,19 +81,19 @@ def _obj(raw: bytes, assets: Assets) -> list[Surface]:
 
 
 def _lines(raw: bytes) -> list[list[str]]:
-    """The words of each statement of a text file, with the first in lower case."""
+    """Split a text file into statements, each a list of words with the first in lower case. Comments are dropped."""
     text = re.sub(r"\\[ \t]*\n", " ", re.sub(r"(?m)(?:^|(?<=[\s\d]))#.*", "", decode(raw)))
     return [[words[0].lower(), *words[1:]] for line in text.split("\n") if (words := line.split())]
 
 
 def _index(word: str, count: int) -> int:
-    """OBJ counts from 1, or back from the latest entry."""
+    """Convert an OBJ index to a list index. OBJ counts from 1, or backwards from the latest of `count` entries."""
     number = int(word)
     return count + number if number < 0 else number - 1
 
 
 def _triangulated(polygon: list[tuple[int, int]], points: list[list[str]]) -> list[tuple[int, int]]:
-    """The corners of triangles that cover a polygon. Ears are cut off a concave one until the rest is convex."""
+    """Triangulate a polygon, and return the triangles' corners. A concave polygon is ear-clipped until it is convex."""
     cut: list[tuple[int, int]] = []
     if len(polygon) > 4 and max(polygon)[0] < len(points):
         ring = np.array([points[vertex][:3] for vertex, _ in polygon], float)
@@ -103,7 +105,7 @@ def _triangulated(polygon: list[tuple[int, int]], points: list[list[str]]) -> li
 
 
 def _ear(ring: Array, normal: Array) -> int | None:
-    """A corner whose triangle holds no other corner, or None if the polygon is convex."""
+    """The index of a corner whose triangle contains no other corner; None if the polygon is convex."""
     turns = np.cross(ring - np.roll(ring, 1, axis=0), np.roll(ring, -1, axis=0) - ring) @ normal
     for n in np.flatnonzero(turns > 0) if (turns < 0).any() else ():
         own = [(n + step) % len(ring) for step in (-1, 0, 1)]
@@ -114,7 +116,7 @@ def _ear(ring: Array, normal: Array) -> int | None:
 
 
 def _mtl(name: str, assets: Assets) -> dict[str, tuple[Array | None, Texture | None]]:
-    """Each material's colour and texture. A texture replaces the colour, which exporters often leave grey or black."""
+    """Read each material's colour and texture. A texture replaces the colour, which exporters often leave dark."""
     materials: dict[str, tuple[Array | None, Texture | None]] = {}
     textures: dict[str, Texture | None] = {}
     path, current = assets.find(name), ""
@@ -133,10 +135,14 @@ def _mtl(name: str, assets: Assets) -> dict[str, tuple[Array | None, Texture | N
 
 
 def _stl(raw: bytes, assets: Assets) -> list[Surface]:
-    """In a text file, the bytes that would count the triangles of a binary one give far more than fit."""
+    """Parse a binary or text STL file.
+
+    A file is binary if the triangle count in bytes 80 to 83 fits its length. Text in those bytes gives a count that is
+    far too large.
+    """
     count, (room, spare) = int.from_bytes(raw[80:84], "little"), divmod(len(raw) - 84, 50)
     if room > 0 and count <= room:
-        if not spare and len(set(raw[84 + 50 * count :])) > 2:  # more triangles than the header says, not padding
+        if not spare and len(set(raw[84 + 50 * count :])) > 2:  # not padding, so the header's count is too low
             count = room
         return [Surface(np.frombuffer(raw, "(3,)<f4, (3,3)<f4, <u2", count, 84)["f1"].astype(float))]
     lines = _lines(raw)
@@ -167,7 +173,7 @@ def _glb(raw: bytes, assets: Assets) -> list[Surface]:
 
     header = json.loads(raw[20 : 20 + int.from_bytes(raw[12:16], "little")])
     for extension in header.get("extensionsRequired", ()):
-        if any(name in extension for name in COMPRESSIONS):
+        if any(name in extension for name in UNSUPPORTED_COMPRESSIONS):
             raise InputError(f"is compressed with {extension}. Export it without compression")
     named = [entry["uri"] for key in ("buffers", "images") for entry in header.get(key, ()) if "uri" in entry]
     files: Any = {uri: assets.read(uri.replace("%20", " ")) for uri in named if not uri.startswith("data:")}
@@ -183,7 +189,7 @@ def _glb(raw: bytes, assets: Assets) -> list[Surface]:
             colors = factor[:3] / 255 * (1 if colors is None else colors)
         if id(image) not in textures:
             textures[id(image)] = assets.texture(image)
-        corners = transform(Z_UP @ T_scene_node, np.asarray(mesh.vertices, float))[faces]
+        corners = transform(Y_UP_TO_Z_UP @ T_scene_node, np.asarray(mesh.vertices, float))[faces]
         mapping = () if uv is None else (uv[faces], textures[id(image)])
         surfaces.append(Surface(corners, None if colors is None else colors ** (1 / GAMMA), *mapping))
     return surfaces

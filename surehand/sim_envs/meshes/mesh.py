@@ -9,12 +9,12 @@ from scipy.spatial import ConvexHull
 from surehand.robot.poses import Array, unit
 from surehand.sim_envs.meshes.texture import Texture
 
-HULL_CORNERS = 256  # a finer hull is thinned to about this many, which costs up to 1% of its size
-CREASE = np.cos(np.radians(35))  # a face that is tilted further from its neighbours is shaded flat
+MAX_HULL_CORNERS = 256  # a finer hull is simplified to about this many corners, which shrinks it by up to 1%
+CREASE_COSINE = np.cos(np.radians(35))  # a face that is tilted more than this from its neighbours is flat-shaded
 
 
 def spread_directions(count: int) -> Array:
-    """(count + 6, 3) unit vectors: the axes both ways, then an even spiral over the sphere."""
+    """(count + 6, 3) unit vectors: the six axis directions, then a Fibonacci spiral over the sphere."""
     z, turn = np.linspace(-1, 1, count + 2)[1:-1], np.arange(count) * np.pi * (3 - np.sqrt(5))
     ring = np.sqrt(1 - z * z)
     return np.vstack([np.eye(3), -np.eye(3), np.column_stack([ring * np.cos(turn), ring * np.sin(turn), z])])
@@ -42,7 +42,11 @@ class Paint:
     textures: tuple[Texture, ...] = ()
 
     def at(self, faces: Array, weights: Array) -> Array:
-        """(N, 3) the colours of pixels. `weights` (N, 3, 3) is barycentric: there, to the right and below."""
+        """The colours (N, 3) of pixels that show `faces` (N,).
+
+        `weights` (N, 3, 3) holds the barycentric coordinates of each pixel, of its right neighbour and of the pixel
+        below.
+        """
         colors, texture_of = np.vecmat(weights[:, 0], self.colors[faces]), self.texture_of[faces]
         for number, texture in enumerate(self.textures):
             if len(own := np.flatnonzero(texture_of == number)):
@@ -60,7 +64,7 @@ class Mesh:
 
     @cached_property
     def hull(self) -> ConvexHull:
-        return thinned_hull(self.vertices, HULL_CORNERS)
+        return thinned_hull(self.vertices, MAX_HULL_CORNERS)
 
     @cached_property
     def normals(self) -> Array:
@@ -69,13 +73,17 @@ class Mesh:
         areas = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         around = [np.bincount(self.faces.ravel(), axis.repeat(3), len(self.vertices)) for axis in areas.T]
         smooth, flat = unit(np.column_stack(around))[self.faces], unit(areas)[:, None]
-        # One crease at a vertex makes all its faces flat there, or a box's large side would bend towards a small one.
-        tilted = np.bincount(self.faces.ravel(), (np.vecdot(smooth, flat) < CREASE).ravel(), len(self.vertices))
+        # A crease at a vertex makes all its faces flat there. Otherwise a box's large side would be shaded as if it
+        # curved into a small side.
+        tilted = np.bincount(self.faces.ravel(), (np.vecdot(smooth, flat) < CREASE_COSINE).ravel(), len(self.vertices))
         return np.where((tilted > 0)[self.faces][..., None], flat, smooth).astype(np.float32)
 
     @cached_property
     def mass_properties(self) -> tuple[Array, Array]:
-        """The centre (3,) and the covariance (3, 3) of a mass that fills the hull evenly. Scans are seldom closed."""
+        """The centre of mass (3,) and the covariance (3, 3) of a uniform solid that fills the hull.
+
+        The hull is used because scans are seldom closed.
+        """
         inside = self.hull.points.mean(axis=0)
         corners = self.hull.points[self.hull.simplices] - inside  # each face makes a tetrahedron with that point
         shares, sums = np.abs(np.linalg.det(corners)), corners.sum(axis=1)
@@ -85,7 +93,7 @@ class Mesh:
         return inside + center, np.tensordot(shares, moments, 1) - np.outer(center, center)
 
     def mapped(self, matrix: Array) -> "MappedMesh":
-        """The mesh stretched or turned by `matrix` (3, 3), and centred on its new bounding box."""
+        """Return the mesh scaled or rotated by `matrix` (3, 3), and centred on its new bounding box."""
         vertices = self.vertices @ matrix.T
         middle = (vertices.min(axis=0) + vertices.max(axis=0)) / 2
         return MappedMesh(vertices - middle, self.faces, self.paint, source=self, matrix=matrix, middle=middle)
@@ -93,19 +101,23 @@ class Mesh:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MappedMesh(Mesh):
-    """Derives what is slow to compute from its source, so that a mesh collides alike however it is turned."""
+    """A scaled or rotated mesh.
+
+    The hull and the normals are transformed from the source mesh rather than recomputed. That is faster, and the mesh
+    collides in the same way in every orientation.
+    """
 
     source: Mesh
     matrix: Array
     middle: Array
 
-    def carried(self, points: Array) -> Array:
-        """Where the mapping takes points (N, 3) of the source."""
+    def map_points(self, points: Array) -> Array:
+        """Transform points (N, 3) from the source mesh's frame to this mesh's frame."""
         return points @ self.matrix.T - self.middle
 
     @cached_property
     def hull(self) -> ConvexHull:
-        return ConvexHull(self.carried(self.source.hull.points))
+        return ConvexHull(self.map_points(self.source.hull.points))
 
     @cached_property
     def normals(self) -> Array:

@@ -1,4 +1,4 @@
-"""Pictures that are wrapped round surfaces, and filtered so that a far or slanted surface does not alias."""
+"""Textures, sampled with mipmaps and anisotropic filtering so that distant or slanted surfaces do not alias."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from numba import njit
 
 from surehand.robot.poses import Array
 
-MOST_TAPS = 4  # samples along the long side of a pixel's footprint on a slanted surface
+MAX_ANISOTROPIC_SAMPLES = 4  # along the long side of a pixel's footprint on a slanted surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,10 @@ class Texture:
     """(H, W, 3) uint8, with the top row first."""
 
     def sample(self, footprints: Array) -> Array:
-        """(N, 3) mean colours in 0..1. `footprints` (N, 3, 2) holds (u, v) at each pixel, to its right and below it."""
+        """The mean colour (N, 3), from 0 to 1, over each pixel's footprint.
+
+        `footprints` (N, 3, 2) holds (u, v) at each pixel, at its right neighbour and at the pixel below.
+        """
         colors = np.zeros((len(footprints), 3), np.float32)
         _sample(*self._mipmap, np.ascontiguousarray(footprints, float), colors)
         return colors
@@ -41,7 +44,7 @@ class Texture:
 
 @njit(cache=True, error_model="numpy")
 def _sample(texels: Array, levels: Array, footprints: Array, colors: Array) -> None:
-    """Trilinear samples, spread along the longer side of each footprint."""
+    """Write to `colors` the mean of trilinear samples taken along the longer side of each footprint."""
     rows, columns = levels[0, 1], levels[0, 2]
     for n in range(len(footprints)):
         u, v = footprints[n, 0, 0], footprints[n, 0, 1]
@@ -52,7 +55,7 @@ def _sample(texels: Array, levels: Array, footprints: Array, colors: Array) -> N
             long, short, du, dv = short, long, eu, ev
         if not long + short < 1e12:  # a surface seen edge on
             long, short, du, dv = 1e12, 1e12, 0.0, 0.0
-        taps = int(min(math.sqrt(long / max(short, 1.0)) + 0.5, MOST_TAPS)) or 1
+        taps = int(min(math.sqrt(long / max(short, 1.0)) + 0.5, MAX_ANISOTROPIC_SAMPLES)) or 1
         detail = min(math.log2(max(long / taps**2, 1.0)) / 2, len(levels) - 1.0)
         red = green = blue = 0.0
         for level in range(int(detail), math.ceil(detail) + 1):
@@ -75,6 +78,6 @@ def _sample(texels: Array, levels: Array, footprints: Array, colors: Array) -> N
 def _neighbours(coordinate: float, count: int) -> tuple[int, int, float]:
     """The texels on either side of a coordinate, and the weight of the second."""
     share = coordinate - np.floor(coordinate)
-    place = (share if share < 1 else 0.0) * count + 0.5  # the test also catches a coordinate that is not a number
+    place = (share if share < 1 else 0.0) * count + 0.5  # the comparison also catches NaN
     second = int(place)
     return second - 1 if second else count - 1, second if second < count else 0, place - second

@@ -1,4 +1,4 @@
-"""Signed distances to an object's solid parts, which the task generators ask for thousands of times a scene."""
+"""Fast signed distances to an object's solid parts. Task generators compute thousands for each scene."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _SHAPES = {"box": BOX, "mesh": BOX, "cylinder": CYLINDER, "ellipsoid": ELLIPSOID
 
 
 class Solid:
-    """Primitives, all turned alike, or one mesh."""
+    """The solid shape of a placed object: either primitives that share one orientation, or a single mesh."""
 
     def __init__(self, parts: Sequence[Part], T_base_object: Array) -> None:
         if parts[0].orientation is None:
@@ -28,18 +28,19 @@ class Solid:
         self._center = parts[0].center
 
     def distance(self, points: Array) -> Array:
-        """From points (..., 3) in the base frame; a lower bound for a stretched ellipsoid or a mesh."""
+        """Signed distance from base-frame points (..., 3). It is a lower bound for a stretched ellipsoid or a mesh."""
         flat = np.array(points.reshape(-1, 3), float, order="C")
         least = np.full(len(flat), np.inf)
-        _lower(self._rows, self._T_object_base, flat, least)
+        _min_with_primitives(self._rows, self._T_object_base, flat, least)
         if self._mesh is not None:
             local = transform(self._T_object_base, flat) - self._center
-            _raise(self._mesh.hull.equations, local, least)
+            _max_with_planes(self._mesh.hull.equations, local, least)
         return least.reshape(points.shape[:-1])
 
 
 @njit(cache=True, error_model="numpy")
-def _lower(rows: Array, T: Array, points: Array, least: Array) -> None:
+def _min_with_primitives(rows: Array, T: Array, points: Array, least: Array) -> None:
+    """Lower each entry of `least` to the point's distance from the nearest primitive in `rows`."""
     for n in range(len(points)):
         p, q, r = points[n, 0], points[n, 1], points[n, 2]
         for k in range(len(rows)):
@@ -50,12 +51,15 @@ def _lower(rows: Array, T: Array, points: Array, least: Array) -> None:
             if shape == ELLIPSOID:
                 distance = (math.sqrt((x / a) ** 2 + (y / b) ** 2 + (z / c) ** 2) - 1) * min(a, min(b, c))
             else:
-                distance = _beyond(math.sqrt(x * x + y * y) - a if shape == CYLINDER else _beyond(x - a, y - b), z - c)
+                distance = _corner_distance(
+                    math.sqrt(x * x + y * y) - a if shape == CYLINDER else _corner_distance(x - a, y - b), z - c
+                )
             least[n] = min(least[n], distance)
 
 
 @njit(cache=True)
-def _raise(planes: Array, points: Array, least: Array) -> None:
+def _max_with_planes(planes: Array, points: Array, least: Array) -> None:
+    """Raise each entry of `least` to the point's largest signed distance from the hull's `planes`."""
     for n in range(len(points)):
         x, y, z = points[n, 0], points[n, 1], points[n, 2]
         for k in range(len(planes)):
@@ -63,6 +67,6 @@ def _raise(planes: Array, points: Array, least: Array) -> None:
 
 
 @njit(cache=True)
-def _beyond(u: float, v: float) -> float:
-    """Signed distance to the corner where two signed distances at right angles are both negative."""
+def _corner_distance(u: float, v: float) -> float:
+    """Combine two signed distances at right angles into the distance to the region where both are negative."""
     return math.sqrt(u * u + v * v) if u > 0 and v > 0 else max(u, v)

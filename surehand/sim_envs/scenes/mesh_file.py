@@ -1,4 +1,4 @@
-"""Users' own shapes, read from mesh files."""
+"""Reads users' mesh files, and turns them into parts of scene objects."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -19,11 +19,11 @@ from surehand.sim_envs.meshes.decomposition import convex_pieces
 from surehand.sim_envs.meshes.formats import FORMATS, Surface
 from surehand.sim_envs.meshes.mesh import MappedMesh, Mesh, Paint
 from surehand.sim_envs.scenes.resting import resting_poses
-from surehand.sim_envs.scenes.scene_values import LARGEST, SMALLEST, THINNEST, in_metres, listed
+from surehand.sim_envs.scenes.scene_values import MAX_EXTENT, MIN_EXTENT, MIN_LONGEST_EXTENT, format_list, in_metres
 from surehand.sim_envs.scenes.shapes import COLORS, Part, Quaternion, Size
 
 MAX_BYTES, MAX_FACES = 100_000_000, 600_000  # YCB's finest scans have 524,288 faces
-FLAT = 1e-4  # a shape thinner than this share of its length has no hull to collide with
+MIN_RELATIVE_THICKNESS = 1e-4  # a mesh thinner than this fraction of its length has no usable collision hull
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,19 @@ class MeshFile:
     extents: Size
     mesh: Mesh = field(compare=False, repr=False)
     color: Vec3 | None = field(compare=False, repr=False)
-    """Its only colour, which is white if the file gives none. None if it has a texture or several colours."""
+    """The mesh's single colour, or white if the file gives none. None if there is a texture or several colours."""
     problems: tuple[str, ...] = field(compare=False, repr=False)
-    """A sentence for each material or texture that the file names and that could not be used."""
+    """One message for each material or texture that the file refers to but that could not be used."""
 
     @property
     def volume(self) -> float:
-        """Of its convex hull, in the file's unit cubed."""
+        """The volume of the convex hull, in the file's unit cubed."""
         return float(self.mesh.hull.volume)
 
     def resting_poses(self) -> list[tuple[Quaternion, float]]:
-        """Each `orientation` in which it rests on a table, with the chance of landing so. The likeliest is first.
+        """Each `orientation` in which the mesh rests on a table, with its probability, most likely first.
 
-        The smallest rectangle round each footprint lies along the axes, with its longer side along x.
+        In each pose, the smallest rectangle round the footprint is aligned with the axes, with its longer side along x.
         """
         return list(self._resting_poses)
 
@@ -56,11 +56,11 @@ class MeshFile:
         return resting_poses(self.mesh)
 
     def check_metres(self) -> None:
-        """Refuse a file that cannot be in metres."""
-        measured = f"mesh: {self.path.name} measures {listed(self.extents)}, and is read as metres"
-        if max(self.extents) > LARGEST:
+        """Raise `InputError` if the mesh is too large or too small to be in metres."""
+        measured = f"mesh: {self.path.name} measures {format_list(self.extents)}, and is read as metres"
+        if max(self.extents) > MAX_EXTENT:
             raise InputError(f"{measured}. Add size = {in_metres(self.extents)}.")
-        if max(self.extents) < SMALLEST or min(self.extents) < THINNEST:
+        if max(self.extents) < MIN_LONGEST_EXTENT or min(self.extents) < MIN_EXTENT:
             raise InputError(f"{measured}, which is too small. Add size = [x, y, z] in metres.")
 
 
@@ -70,7 +70,7 @@ def read_mesh(path: str | Path) -> MeshFile:
     if path.suffix.lower().removeprefix(".") not in FORMATS:
         raise InputError(f"{path.name} is not of a known format. Export it as one of: {', '.join(FORMATS)}.")
     digest = hashlib.sha256(read_bytes(path, MAX_BYTES)).hexdigest()
-    return _parsed(path.parent.resolve() / path.name, digest)  # a linked file's textures lie beside the link
+    return _parsed(path.parent.resolve() / path.name, digest)  # for a symlink, textures are beside the link
 
 
 @lru_cache(maxsize=256)
@@ -83,12 +83,12 @@ def _parsed(path: Path, digest: str) -> MeshFile:
         raise InputError(f"{path} has a vertex that is not a finite number. Export it again.")
     vertices, inverse = np.unique(corners, axis=0, return_inverse=True)
     spread = np.linalg.svd(vertices - vertices.mean(axis=0), compute_uv=False)
-    if len(vertices) < 4 or spread[2] <= FLAT * spread[0]:
+    if len(vertices) < 4 or spread[2] <= MIN_RELATIVE_THICKNESS * spread[0]:
         raise InputError(f"{path} is flat. Give it some thickness, or use a thin box.")
     low, high = vertices.min(axis=0), vertices.max(axis=0)
     vertices -= (low + high) / 2
     faces = inverse.reshape(-1, 3).astype(np.int32)
-    order = [0, 1, 2] if np.linalg.det(vertices[faces]).sum() >= 0 else [2, 1, 0]  # inside out, as after mirroring
+    order = [0, 1, 2] if np.linalg.det(vertices[faces]).sum() >= 0 else [2, 1, 0]  # flip an inside-out mesh
     color, paint = _colors(surfaces, order)
     mesh = Mesh(vertices, np.ascontiguousarray(faces[:, order]), paint)
     return MeshFile(path, digest, tuple((high - low).tolist()), mesh, color, tuple(assets.problems))
@@ -116,7 +116,7 @@ def _check_faces(path: Path, count: int) -> None:
 
 
 def _colors(surfaces: list[Surface], order: list[int]) -> tuple[Vec3 | None, Paint | None]:
-    """The surfaces' one colour, or else their paint, with the corners of each face in `order`."""
+    """Return (colour, None) if the surfaces have one colour, otherwise (None, paint) with face corners in `order`."""
     textures = tuple(dict.fromkeys(surface.texture for surface in surfaces if surface.texture))
     colors, uv, texture_of = [], [], []
     for surface in surfaces:
@@ -132,7 +132,7 @@ def _colors(surfaces: list[Surface], order: list[int]) -> tuple[Vec3 | None, Pai
 
 @lru_cache(maxsize=128)
 def mesh_part(source: MeshFile, size: Size, orientation: Quaternion | None = None) -> Part:
-    """The mesh stretched to `size` and then turned, with the centre of its underside at the object's origin."""
+    """The mesh scaled to `size` and then rotated, with the centre of its underside at the object's origin."""
     turn = np.eye(3) if orientation is None else Rotation.from_quat(orientation).as_matrix()
     mesh = source.mesh.mapped(turn * np.divide(size, source.extents))
     x, y, z = size if orientation is None else np.ptp(mesh.vertices, axis=0).tolist()
@@ -140,11 +140,11 @@ def mesh_part(source: MeshFile, size: Size, orientation: Quaternion | None = Non
 
 
 def collision_pieces(part: Part, source: MeshFile | None) -> list[Array]:
-    """The corners (N, 3) of each convex piece that a mesh part collides as, in the object's frame."""
+    """The corners (N, 3) of each convex collision piece of a mesh part, in the object's frame."""
     assert part.mesh is not None
     if source is None or not isinstance(part.mesh, MappedMesh):
         return [part.mesh.hull.points + part.center]
-    return [part.mesh.carried(piece) + part.center for piece in convex_pieces(source.mesh, str(source.path))]
+    return [part.mesh.map_points(piece) + part.center for piece in convex_pieces(source.mesh, str(source.path))]
 
 
 def _source(value: Any) -> MeshFile:

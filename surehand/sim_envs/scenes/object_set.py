@@ -1,4 +1,4 @@
-"""A folder of scanned objects for the tasks to draw from; docs/objects.md describes it."""
+"""Reads a folder of scanned objects, from which tasks draw. docs/objects.md describes the folder."""
 
 import hashlib
 import json
@@ -21,19 +21,24 @@ from surehand.sim_envs.meshes.formats import FORMATS
 from surehand.sim_envs.scenes import scene_values as values
 
 VERSION = 1
-DESCRIPTION = "object.toml"
-MAX_OBJECTS, MAX_FILES, MAX_DEPTH = 2000, 20_000, 3  # files and levels of folders are those of one object
+DESCRIPTION_FILE = "object.toml"
+MAX_OBJECTS = 2000
+MAX_FILES_PER_OBJECT = 20_000
+MAX_FOLDER_DEPTH = 3  # levels of folders searched within one object's folder
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
-LOOKS = (".mtl", ".png", ".jpg", ".jpeg")  # files that decide how a mesh is drawn
-_SPELLED = {r"(milli|centi)?met(?:re|er)s?": lambda found: f"{(found[1] or '')[:1]}m", r"inch(es)?": lambda _: "in"}
-_CATALOGUE = re.compile(r"^(?:(?:\d{3,}|0\d)(?:-[a-z])?|[a-m])[_-](?=.*[^\W\d_])")  # 006_, 065-b_ and b_
-_SECOND_RATE = re.compile(r"colli|convex|hull|vhacd|coacd|non_?textured|untextured|cloud")
-LAYOUT = "Give a folder that holds one folder an object, each with a mesh file"
+APPEARANCE_SUFFIXES = (".mtl", ".png", ".jpg", ".jpeg")  # files that affect how a mesh is drawn
+_UNIT_SPELLINGS = {
+    r"(milli|centi)?met(?:re|er)s?": lambda found: f"{(found[1] or '')[:1]}m",
+    r"inch(es)?": lambda _: "in",
+}
+_CATALOGUE_PREFIX = re.compile(r"^(?:(?:\d{3,}|0\d)(?:-[a-z])?|[a-m])[_-](?=.*[^\W\d_])")  # 006_, 065-b_ and b_
+_NON_VISUAL_MESH = re.compile(r"colli|convex|hull|vhacd|coacd|non_?textured|untextured|cloud")
+LAYOUT_HINT = "Give a folder that holds one folder for each object, with a mesh file in each"
 
 
 def _unit(value: Any) -> str:
     text = str(value).strip().lower()
-    for pattern, short in _SPELLED.items():
+    for pattern, short in _UNIT_SPELLINGS.items():
         if found := re.fullmatch(pattern, text):
             return short(found)
     return pick("unit", text, UNITS)
@@ -51,21 +56,24 @@ class _Description(Record):
 
 @dataclass(frozen=True)
 class Scan:
-    """One object. Its mesh is read when a scene first needs it."""
+    """One scanned object. Its mesh is read when a scene first needs it."""
 
     folder: Path
     mesh: Path
     names: tuple[str, ...]
-    """Words that are true of it. Instructions use the first."""
+    """Phrases that describe the object. Instructions use the first."""
     mass: float | None
-    """Kilograms; None to work it out from the volume."""
+    """Kilograms; None to estimate the mass from the volume."""
     scale: float
-    """Metres for each unit of the mesh file."""
+    """Metres per unit of the mesh file."""
     files: tuple[tuple[Path, str], ...]
-    """The mesh and what may colour it, each with its hash."""
+    """The mesh file and its possible materials and textures, each with its hash."""
 
     def check_unchanged(self) -> None:
-        """A worker reads the files later than the set was read, and perhaps on another machine."""
+        """Raise `InputError` if a file has changed since the set was read.
+
+        A worker reads the files later, and perhaps on another machine.
+        """
         for path, digest in self.files:
             if not path.is_file() or _file_digest(path) != digest:
                 raise InputError(
@@ -88,21 +96,22 @@ class ObjectSet(SharedOnFork):
 
 
 def read_objects(folder: str | Path | ObjectSet) -> ObjectSet:
-    """Read a folder that holds one folder an object."""
+    """Read a folder that holds one folder for each object."""
     if isinstance(folder, ObjectSet):
         return folder
     if not isinstance(folder, str | os.PathLike) or not str(folder).strip():
-        raise InputError(f"`objects` is the path of a folder, not {folder!r}. {LAYOUT}.")
+        raise InputError(f"`objects` is the path of a folder, not {folder!r}. {LAYOUT_HINT}.")
     folder = Path(folder).expanduser()
     try:
         members = sorted(path for path in folder.resolve().iterdir() if path.is_dir() and not _hidden(path.name))
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", error)
         raise InputError(
-            f"Cannot read the objects in {folder}: {why}. {LAYOUT}, or download one with `surehand objects get ycb`."
+            f"Cannot read the objects in {folder}: {why}. "
+            f"{LAYOUT_HINT}, or download one with `surehand objects get ycb`."
         ) from None
     if not members:
-        raise InputError(f"{folder} holds no folders. {LAYOUT}, such as {folder / 'mug' / 'mug.obj'}.")
+        raise InputError(f"{folder} holds no folders. {LAYOUT_HINT}, such as {folder / 'mug' / 'mug.obj'}.")
     if len(members) > MAX_OBJECTS:
         raise InputError(f"{folder} holds {len(members)} folders, and the limit is {MAX_OBJECTS}. Give a smaller set.")
     scans = tuple(map(_scan, members))
@@ -111,13 +120,16 @@ def read_objects(folder: str | Path | ObjectSet) -> ObjectSet:
 
 
 def for_objects(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A controller's arguments with the default for scans: the embedded grounder knows only the plain shapes."""
+    """Return a controller's arguments with the grounder defaulting to "pretrained".
+
+    Scans need that model, because the embedded grounder knows only the plain shapes.
+    """
     return {**arguments, "grounder": "pretrained"} if arguments.get("grounder") is None else dict(arguments)
 
 
 def name_from_folder(name: str) -> str:
-    """The words in a folder's name: `006_mustard_bottle` is a mustard bottle."""
-    return _plain(_CATALOGUE.sub("", name.lower()))
+    """Derive an object's name from its folder's: `006_mustard_bottle` gives "mustard bottle"."""
+    return _plain(_CATALOGUE_PREFIX.sub("", name.lower()))
 
 
 def _plain(name: str) -> str:
@@ -126,7 +138,7 @@ def _plain(name: str) -> str:
 
 def _scan(folder: Path) -> Scan:
     files = _files(folder)
-    path = next((path for path in files if path.parent == folder and path.name.lower() == DESCRIPTION), None)
+    path = next((path for path in files if path.parent == folder and path.name.lower() == DESCRIPTION_FILE), None)
     given = _Description() if path is None else _description(path)
     mesh = _best_mesh(folder, files) if given.mesh is None else folder / given.mesh.replace("\\", "/")
     if not mesh.is_file():
@@ -134,8 +146,8 @@ def _scan(folder: Path) -> Scan:
     names = (given.names,) if isinstance(given.names, str) else given.names or (name_from_folder(folder.name),)
     names = tuple(dict.fromkeys(map(_plain, names)))
     if not all(names):
-        raise InputError(f'{folder} has a name with no word in it. Write names = ["mug"] in its {DESCRIPTION}.')
-    looks = [file for file in files if file.suffix.lower() in LOOKS and _may_colour(file, mesh, folder)]
+        raise InputError(f'{folder} has a name with no word in it. Write names = ["mug"] in its {DESCRIPTION_FILE}.')
+    looks = [file for file in files if file.suffix.lower() in APPEARANCE_SUFFIXES and _may_colour(file, mesh, folder)]
     hashes = tuple((file, _file_digest(file)) for file in (mesh, *looks))
     return Scan(folder, mesh.parent.resolve() / mesh.name, names, given.mass, given.scale * UNITS[given.unit], hashes)
 
@@ -145,7 +157,7 @@ def _description(path: Path) -> _Description:
     if isinstance(version := data.get("version"), int) and version > VERSION:
         raise InputError(f"{path} has format {version}; this Surehand reads {VERSION}. Upgrade Surehand.")
     try:
-        return _Description(**values.table(data, _Description.model_fields))
+        return _Description(**values.validate_keys(data, _Description.model_fields))
     except ValueError as error:
         problem = describe(error) if isinstance(error, ValidationError) else str(error)
         raise InputError(f"{path}: {problem.rstrip('.')}.") from None
@@ -154,11 +166,13 @@ def _description(path: Path) -> _Description:
 def _files(folder: Path) -> list[Path]:
     found: list[Path] = []
     for parent, folders, names in os.walk(folder):
-        deep = len(Path(parent).relative_to(folder).parts) >= MAX_DEPTH
+        deep = len(Path(parent).relative_to(folder).parts) >= MAX_FOLDER_DEPTH
         folders[:] = [] if deep else [name for name in folders if not _hidden(name)]
         found += [Path(parent, name) for name in names if not _hidden(name)]
-        if len(found) > MAX_FILES:
-            raise InputError(f"{folder} holds more than {MAX_FILES} files, which is no single object. {LAYOUT}.")
+        if len(found) > MAX_FILES_PER_OBJECT:
+            raise InputError(
+                f"{folder} holds more than {MAX_FILES_PER_OBJECT} files, too many for one object. {LAYOUT_HINT}."
+            )
     return sorted(found)
 
 
@@ -167,7 +181,7 @@ def _hidden(name: str) -> bool:
 
 
 def _best_mesh(folder: Path, files: list[Path]) -> Path:
-    """Of several meshes, one that is meant to be looked at, in a format that carries textures, and the smallest."""
+    """Choose among several meshes. Prefer a visual mesh, then a textured one, then the smallest file."""
     meshes = [path for path in files if path.suffix.lower().removeprefix(".") in FORMATS]
     if not meshes:
         raise InputError(
@@ -179,13 +193,13 @@ def _best_mesh(folder: Path, files: list[Path]) -> Path:
         uncoloured = {".obj": 0, ".glb": 0, ".ply": 1}.get(form, 2)
         # YCB's download has several reconstructions of each object, of which Google's scanner made the best.
         rough = bool(re.search("poisson|tsdf", where))
-        return bool(_SECOND_RATE.search(where)), rough, "textured" not in where, uncoloured, _stat(path).st_size
+        return bool(_NON_VISUAL_MESH.search(where)), rough, "textured" not in where, uncoloured, _stat(path).st_size
 
     return min(meshes, key=rank)
 
 
 def _may_colour(path: Path, mesh: Path, folder: Path) -> bool:
-    """Whether a material or picture may be the mesh's: it lies beside it, or in a folder for textures."""
+    """Whether a material or image file may belong to the mesh: it is beside the mesh, or in a texture folder."""
     where = path.relative_to(folder).as_posix().lower()
     return path.parent == mesh.parent or bool(re.search("(texture|material)s?/", where))
 

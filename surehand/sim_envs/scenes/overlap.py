@@ -1,4 +1,4 @@
-"""How deep two placed objects lie in each other."""
+"""Measures the penetration depth of two placed objects."""
 
 import itertools
 from dataclasses import replace
@@ -12,13 +12,14 @@ from surehand.sim_envs.scenes.scene import Placed
 from surehand.sim_envs.scenes.shapes import Part
 
 _DIRECTIONS = spread_directions(200)
-_NUDGES = 0.4 * 0.7 ** np.arange(16)  # radians round the best direction so far, ending at 2 mrad
+_SEARCH_RADII = 0.4 * 0.7 ** np.arange(16)  # radians round the best direction so far, shrinking to 2 mrad
 
 
 def overlap(first: Placed, second: Placed, tolerance: float) -> float:
-    """The metres that the deepest pair of parts must move to come apart, or 0 if that is within `tolerance`.
+    """The distance in metres that would separate the most deeply overlapping parts; 0 if it is within `tolerance`.
 
-    Unlike `Placed.gap`, which samples surfaces, this finds objects that coincide and sheets that cut through one.
+    Unlike `Placed.gap`, which samples surfaces, this also detects coincident objects and a sheet that cuts through an
+    object.
     """
     if np.linalg.norm(first.center[:2] - second.center[:2]) > first.radius + second.radius:
         return 0.0
@@ -27,7 +28,7 @@ def overlap(first: Placed, second: Placed, tolerance: float) -> float:
         pairs = itertools.product(own, others)
         return max(_depth(a, first.T_base_object, b, second.T_base_object, tolerance) for a, b in pairs)
 
-    # Hulls first, since they are cheap. Where they overlap, one object may still lie in the other's hollow.
+    # Test the hulls first, since that is cheap. If the hulls overlap, one object may still lie in the other's hollow.
     return deepest(first.solids, second.solids) and deepest(_pieces(first), _pieces(second))
 
 
@@ -40,15 +41,15 @@ def _pieces(placed: Placed) -> list[Part]:
 
 
 def _depth(a: Part, T_base_a: Array, b: Part, T_base_b: Array, tolerance: float) -> float:
-    """Parts are convex, so the depth is the least overlap of their projections on any direction."""
+    """The penetration depth of two convex parts: the smallest overlap of their projections on any direction."""
     R_a, R_b, apart = T_base_a[:3, :3], T_base_b[:3, :3], T_base_a[:3, 3] - T_base_b[:3, 3]
     directions = np.vstack([_normals(a) @ R_a.T, -_normals(b) @ R_b.T, _DIRECTIONS])
-    for nudge in _NUDGES:
+    for radius in _SEARCH_RADII:
         depths = a.reach(directions @ R_a) + b.reach(-directions @ R_b) + directions @ apart
         if depths.min() <= tolerance:
             return 0.0
         best = directions[depths.argmin()]
-        directions = np.vstack([best, best + nudge * _DIRECTIONS])
+        directions = np.vstack([best, best + radius * _DIRECTIONS])
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     return float(depths.min())
 

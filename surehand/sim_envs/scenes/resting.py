@@ -10,7 +10,7 @@ from surehand.sim_envs.scenes.shapes import Quaternion
 
 
 def resting_poses(mesh: Mesh) -> list[tuple[Quaternion, float]]:
-    """Orientations and their probabilities, likeliest first, for a mass that fills the hull evenly."""
+    """Stable orientations and their probabilities, most likely first, for a uniform solid that fills the hull."""
     import trimesh  # slow to import, and most scenes have no mesh
 
     points = mesh.hull.points - mesh.mass_properties[0]

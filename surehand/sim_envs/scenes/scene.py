@@ -1,4 +1,4 @@
-"""A scene: what stands on the table, what is asked, and which object answers it."""
+"""A scene: the objects on the table, the instruction, and which object is the right answer."""
 
 import math
 import re
@@ -20,9 +20,9 @@ from surehand.sim_envs.scenes.mesh_file import MeshSource, mesh_part
 from surehand.sim_envs.scenes.scene_values import Angle, Direction, Extents, Flag, Name, Rgb, Share, Spot
 from surehand.sim_envs.scenes.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part, turned
 
-FULL_DENSITY = 400.0  # kg a cubic metre of bounding box; a denser container is full, a lighter one empty
-DENSITY = 450.0  # kg a cubic metre of bounding box, when a scene gives no mass
-UNNAMED_KIND = ANY_KIND[0]  # of a mesh that gives none
+FULL_DENSITY = 400.0  # kg/m^3 of bounding box; a denser container is "full", and a lighter one "empty"
+DEFAULT_DENSITY = 450.0  # kg/m^3 of bounding box, for an object with no mass given
+UNNAMED_KIND = ANY_KIND[0]  # the kind of a mesh object that gives no kind
 
 
 def color_name(rgb: Vec3) -> str:
@@ -31,18 +31,22 @@ def color_name(rgb: Vec3) -> str:
 
 
 def _spelling(phrase: str) -> str:
-    """What is left of a phrase without its letter case, spaces and punctuation."""
+    """The phrase in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", phrase.lower())
 
 
 class _Keyed(Record):
+    """A record that accepts other spellings of its keys, and reports unknown or missing keys."""
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        return data if isinstance(data, cls) else values.table(data, cls.model_fields)
+        return data if isinstance(data, cls) else values.validate_keys(data, cls.model_fields)
 
 
 class _Checked(_Keyed):
+    """A record that reports invalid values as `InputError`."""
+
     def __init__(self, /, **data: Any) -> None:
         try:
             super().__init__(**data)
@@ -57,7 +61,7 @@ class Label(_Keyed):
 
     color: Rgb
     facing: Angle = 0.0
-    """Radians about z from the base's +x, when the scene starts."""
+    """The direction that the label faces at the start, in radians about z from the base's +x."""
 
 
 class SceneObject(_Checked):
@@ -65,30 +69,30 @@ class SceneObject(_Checked):
 
     name: Name
     mesh: MeshSource | None = None
-    """Given as the path of a file, which is read at once."""
+    """Given as the path of a mesh file, which is read at once."""
     kind: Name = UNNAMED_KIND
-    """One of `KINDS`; with a mesh, any word that is true of it."""
+    """One of `KINDS`. With a mesh, any single word that describes the object."""
     color: Rgb | None = Field(default=None, validate_default=True)
-    """Left out, it is the mesh's own colour, or white. It stays None for a mesh with a texture or several colours."""
+    """Defaults to the mesh's own colour, or white. It stays None for a mesh with a texture or several colours."""
     size: Extents | None = None
     """Full extents in metres, before `orientation`."""
     position: Spot | None = None
     on: Name | None = None
-    """The object that this one rests on. With no `position` it is centred there."""
+    """The name of the object that this one rests on. Without a `position`, this object is centred on that one."""
     yaw: Angle = 0.0
     mass: values.Mass | None = None
     friction: values.Friction = 0.8
-    """Against the finger pads."""
+    """The coefficient of friction against the finger pads."""
     fixed: Flag = False
     transparent: Flag = False
-    """It returns no depth."""
+    """A transparent object gives no depth readings."""
     label: Label | None = None
     orientation: values.Orientation | None = None
-    """An xyzw quaternion that turns the shape before it is centred and stood on its support. `yaw` follows it."""
+    """An xyzw quaternion that rotates the shape before it is centred and put on its support. `yaw` is applied next."""
     height: values.Height = 0.0
-    """Metres from its support up to its lowest point, for an object that leans on others."""
+    """Metres from the support up to the object's lowest point, for an object that leans on others."""
     names: values.Phrases = ()
-    """Phrases that are true of it, such as "tomato soup can"."""
+    """Phrases that describe the object, such as "tomato soup can"."""
 
     @field_validator("color")
     @classmethod
@@ -145,11 +149,11 @@ class SceneObject(_Checked):
 
     @property
     def kilograms(self) -> float:
-        return self.mass or DENSITY * math.prod(self.own_size)
+        return self.mass or DEFAULT_DENSITY * math.prod(self.own_size)
 
     @property
     def plain_color(self) -> Vec3:
-        """Its colour where a texture cannot be shown."""
+        """The colour to use where a texture cannot be shown."""
         return self.color or COLORS["white"]
 
     @property
@@ -161,7 +165,7 @@ class SceneObject(_Checked):
         return self.names[0] if self.names else f"{self.color_name or ''} {self.kind}".strip()
 
     def fits(self, query: Query) -> bool:
-        """Whether the words are true of it."""
+        """Whether the query describes this object."""
         true_of_it = {self.color_name, self.kind, *ANY_KIND}
         label = self.label and color_name(self.label.color)
         weight = "full" if self.kilograms / np.prod(self.own_size) > FULL_DENSITY else "empty"
@@ -170,7 +174,10 @@ class SceneObject(_Checked):
         return named and query.label in (None, label) and query.weight in (None, weight) and not self.transparent
 
     def on_label(self, points: Array) -> Array:
-        """Which surface points (N, 3), in the object's frame, its label covers. It turns with a primitive."""
+        """Which surface points (N, 3), in the object's frame, the label covers.
+
+        On a primitive shape, the label rotates with `orientation`.
+        """
         if self.label is None:
             return np.zeros(len(points), bool)
         if self.orientation and not self.mesh:
@@ -189,7 +196,7 @@ class SceneObject(_Checked):
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """An object at its starting pose."""
+    """An object together with its pose."""
 
     item: SceneObject
     T_base_object: Array
@@ -216,7 +223,10 @@ class Placed:
         return transform(self.T_base_object, np.concatenate([part.outline() for part in self.solids]))
 
     def gap(self, other: "Placed", beyond: float = np.inf) -> float:
-        """The distance between two solids, negative if they overlap. Past `beyond`, a cheap lower bound will do."""
+        """The distance between two solids, negative if they overlap.
+
+        Above `beyond`, the result may be a lower bound.
+        """
         bound = math.dist(self.center[:2], other.center[:2]) - self.radius - other.radius
         if bound > beyond:
             return bound
@@ -224,7 +234,7 @@ class Placed:
 
     @cached_property
     def radius(self) -> float:
-        """Of the upright cylinder about the centre that holds the object."""
+        """The radius of a vertical cylinder about the centre that contains the object."""
         return max(part.radius for part in self.solids)
 
     @cached_property
@@ -241,7 +251,7 @@ def stand(item: SceneObject, support: Placed | None = None) -> Placed:
 
 class Lighting(_Checked):
     direction: Direction = (-0.3, 0.3, 0.9)
-    """Towards the light."""
+    """A vector that points towards the light."""
     ambient: Share = 0.5
     diffuse: Share = 0.55
     tint: Rgb = (1.0, 1.0, 1.0)
@@ -251,7 +261,7 @@ class Lighting(_Checked):
 
 
 class Event(_Checked):
-    """Someone moves an object to another place on the table."""
+    """A person moves an object to another place on the table during the episode."""
 
     at_seconds: values.Seconds
     object: Name
@@ -262,7 +272,9 @@ class Scene(_Checked):
     instruction: values.Text
     objects: tuple[SceneObject, ...] = ()
     answer: values.Names | None = None
-    """The name of the object that scores, or one for each step; None when the target is absent."""
+    """The name of the right object, or one name for each step. An empty tuple means that the target is absent. With
+    None, any object that fits the words is right.
+    """
     events: tuple[Event, ...] = ()
     lighting: Lighting = Lighting()
 
@@ -295,7 +307,7 @@ class Scene(_Checked):
         return (self.answer,) if isinstance(self.answer, str) else self.answer or ()
 
     def answers(self, query: Query) -> set[str]:
-        """The objects that satisfy one step: the scene's answer to its own words, and otherwise all that fit."""
+        """The names of the objects that satisfy one step: the scene's `answer` if it has one, or else all that fit."""
         given = {name for own, name in zip(parse(self.instruction), self._answers, strict=False) if own == query}
         return given or {item.name for item in self.objects if item.fits(query)}
 

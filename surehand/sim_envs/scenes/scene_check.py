@@ -1,4 +1,4 @@
-"""Checks that a scene can stand in a robot's cell as it is written."""
+"""Checks that a scene's objects physically fit in a robot's cell."""
 
 import itertools
 from collections.abc import Iterable
@@ -10,14 +10,14 @@ from surehand.robot.poses import yawed
 from surehand.robot.profile import Box, Profile
 from surehand.sim_envs.scenes.overlap import overlap
 from surehand.sim_envs.scenes.scene import Placed, Scene, SceneObject
-from surehand.sim_envs.scenes.scene_values import listed
+from surehand.sim_envs.scenes.scene_values import format_list
 
-TOUCHING = 0.0015  # metres of overlap that rounded positions can cause, and that the engines undo gently
-OVERHANG = 0.1  # metres that an object may stick out of the workspace, when its centre is inside
+OVERLAP_TOLERANCE = 0.0015  # metres; rounded positions can cause this much overlap, and the engines resolve it gently
+MAX_WORKSPACE_OVERHANG = 0.1  # metres that an object may stick out of the workspace if its centre is inside
 
 
 def check_scene(scene: Scene, profile: Profile) -> None:
-    """Raise `InputError` if an object is out of reach, off its support or inside another, events included."""
+    """Raise `InputError` if an object is out of reach, off its support or inside another, before or after events."""
     standing = {placed.item.name: placed for placed in scene.placed()}
     cell = [
         *(("the bin", _solid(wall)) for wall in profile.bin.walls()),
@@ -48,10 +48,11 @@ def check_scene(scene: Scene, profile: Profile) -> None:
 def _check_support(placed: Placed, support: Placed) -> None:
     heights = np.linspace(support.T_base_object[2, 3], support.top, 33)
     plumb_line = np.column_stack([np.broadcast_to(placed.center[:2], (len(heights), 2)), heights])
-    if support.distance(plumb_line).min() > TOUCHING:
+    if support.distance(plumb_line).min() > OVERLAP_TOLERANCE:
         raise InputError(
-            f"Object {placed.item.name!r}: position: {listed(placed.center[:2])} is not over {support.item.name!r}, "
-            f"which it is on. Move it nearer to {listed(support.center[:2])}, or leave out `position` or `on`."
+            f"Object {placed.item.name!r}: position: {format_list(placed.center[:2])} is not over "
+            f"{support.item.name!r}, which it is on. Move it nearer to {format_list(support.center[:2])}, "
+            "or leave out `position` or `on`."
         )
 
 
@@ -60,20 +61,20 @@ def _check_reach(title: str, placed: Placed, workspace: Box) -> None:
     spans = f"x {low[0]:g} to {high[0]:g} and y {low[1]:g} to {high[1]:g}"
     if not workspace.contains(np.append(placed.center[:2], low[2])):
         raise InputError(
-            f"{title}: position: {listed(placed.center[:2])} is out of reach. "
+            f"{title}: position: {format_list(placed.center[:2])} is out of reach. "
             f"Keep it in the workspace: {spans}, in metres from the robot's base."
         )
     outside = np.maximum(low - placed.outline, placed.outline - high).max()
-    if outside > OVERHANG or placed.center[2] > high[2]:
+    if outside > MAX_WORKSPACE_OVERHANG or placed.center[2] > high[2]:
         raise InputError(
-            f"{title}: size: at {listed(placed.item.extents)} metres it sticks {outside:.2f} m out of the workspace "
-            f"({spans}, up to z {high[2]:g}). Give it a smaller size, or stand it lower or nearer the middle."
+            f"{title}: size: at {format_list(placed.item.extents)} metres it sticks {outside:.2f} m out of the "
+            f"workspace ({spans}, up to z {high[2]:g}). Give it a smaller size, or stand it lower or nearer the middle."
         )
 
 
 def _check_clear(title: str, placed: Placed, others: Iterable[tuple[str, Placed]], fix: str) -> None:
     for name, other in others:
-        if depth := overlap(placed, other, TOUCHING):
+        if depth := overlap(placed, other, OVERLAP_TOLERANCE):
             key = "position" if placed.item.position else "on"
             raise InputError(f"{title}: {key}: it overlaps {name} by {depth * 1000:.0f} mm. {fix}.")
 

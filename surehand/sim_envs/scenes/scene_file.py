@@ -1,4 +1,4 @@
-"""Scenes as TOML files; docs/scenes.md lists the keys."""
+"""Reads and writes scenes as TOML files. docs/scenes.md lists the keys."""
 
 import os
 import unicodedata
@@ -11,16 +11,16 @@ from surehand.errors import InputError
 from surehand.files import read_toml, write_atomically
 from surehand.instruction import parse
 from surehand.sim_envs.scenes.scene import Event, Lighting, Scene, SceneObject
-from surehand.sim_envs.scenes.scene_values import table
+from surehand.sim_envs.scenes.scene_values import validate_keys
 from surehand.sim_envs.scenes.shapes import COLORS
 
 VERSION = 1
-MAX_ENTRIES = 100  # objects, and events
+MAX_ENTRIES = 100  # the limit on objects, and separately on events
 _COLOR_NAMES = {rgb: name for name, rgb in COLORS.items()}
 
 
 def load_scene(path: str | Path) -> Scene:
-    """Read a scene file. Whether the scene fits a robot's cell is left to `check_scene`."""
+    """Read a scene file. This does not check that the scene fits a robot's cell; `check_scene` does."""
     path = Path(path)
     data = read_toml(path)
     try:
@@ -30,7 +30,7 @@ def load_scene(path: str | Path) -> Scene:
 
 
 def save_scene(scene: Scene, path: str | Path) -> None:
-    """Write a file that loads back equal. Meshes are not copied: the file points to them where they are."""
+    """Write a file that loads as an equal scene. Meshes are not copied: the file refers to them by relative path."""
     path = Path(path)
     data = scene.model_dump(mode="json", exclude_defaults=True)
     for item, source in zip(data.get("objects", ()), scene.objects, strict=True):
@@ -49,7 +49,7 @@ def save_scene(scene: Scene, path: str | Path) -> None:
 
 def _scene(data: dict[str, Any], folder: Path) -> Scene:
     _check_version(data.pop("version", VERSION))
-    data = table(data, Scene.model_fields, also=("version",))
+    data = validate_keys(data, Scene.model_fields, also=("version",))
     objects, events = _entries(data, "objects"), _entries(data, "events")
     names = {_folded(item["name"]): item["name"] for item in objects if isinstance(item.get("name"), str)}
 
@@ -95,7 +95,7 @@ def _entries(data: dict[str, Any], key: str) -> list[dict[str, Any]]:
 
 
 def _built(model: type[SceneObject | Event], entry: dict[str, Any], title: str) -> Any:
-    """An entry that has no name is called `title` in errors."""
+    """Build an object or event from its table. Errors refer to an entry that has no name as `title`."""
     try:
         return model(**entry)
     except InputError as error:

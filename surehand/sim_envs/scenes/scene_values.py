@@ -1,4 +1,4 @@
-"""The values that a scene holds. Each check says what was meant, where a mistake makes that evident."""
+"""Validated types for the values in a scene. Where a mistake is obvious, such as a wrong unit, the error says so."""
 
 import math
 import re
@@ -14,12 +14,13 @@ from surehand.errors import pick, unknown
 from surehand.robot.poses import UNIT_TOLERANCE
 from surehand.sim_envs.scenes.shapes import COLORS
 
-# Metres. Beyond these a number is in another unit: nothing on a table is so large, so far away or so small.
-LARGEST, FARTHEST, SMALLEST, THINNEST = 1.5, 2.0, 0.002, 0.0001
-# Kilograms. A mass is in grams if it is above HEAVY and no metal is as dense.
-LIGHTEST, HEAVY, DENSEST = 1e-5, 10.0, 22_600.0
-MOST_FRICTION = 10.0
-MOST_TURN = 4 * math.pi  # a larger angle is in degrees
+# Limits in metres. A number beyond them must be in another unit, since nothing on a table is so large, far or small.
+MAX_EXTENT, MAX_COORDINATE, MIN_LONGEST_EXTENT, MIN_EXTENT = 1.5, 2.0, 0.002, 0.0001
+MIN_MASS = 1e-5  # kilograms
+SUSPICIOUS_MASS = 10.0  # kilograms; a larger mass that also exceeds `MAX_DENSITY` must have been given in grams
+MAX_DENSITY = 22_600.0  # kilograms per cubic metre of the densest metal
+MAX_FRICTION = 10.0
+MAX_ANGLE = 4 * math.pi  # radians; a larger angle must have been given in degrees
 
 _EXAMPLES = {
     "instruction": '"put the red can in the bin"',
@@ -32,8 +33,11 @@ _EXAMPLES = {
 _shown = reprlib.repr
 
 
-def table(data: Any, fields: Mapping[str, FieldInfo], also: tuple[str, ...] = ()) -> dict[str, Any]:
-    """`data` under the names of `fields` or `also`, none unknown and no required one missing."""
+def validate_keys(data: Any, fields: Mapping[str, FieldInfo], also: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Return the table `data` with its keys spelt as in `fields` or `also`.
+
+    Raises `ValueError` if a key is unknown, repeated, or required but missing.
+    """
     if not isinstance(data, Mapping):
         raise ValueError(f"expected a table with the keys {', '.join(fields)}, not {_shown(data)}")
     valid = [*fields, *also]
@@ -53,7 +57,8 @@ def table(data: Any, fields: Mapping[str, FieldInfo], also: tuple[str, ...] = ()
 
 
 def check_kilograms(mass: float, extents: tuple[float, ...]) -> None:
-    if mass > HEAVY and mass > DENSEST * math.prod(extents):
+    """Raise `ValueError` if `mass` is so large for an object of this size that it must be in grams."""
+    if mass > SUSPICIOUS_MASS and mass > MAX_DENSITY * math.prod(extents):
         raise ValueError(
             f"mass: {mass:g} kilograms is denser than any metal at this size. If that is grams, write "
             f"{mass / 1000:g}; for an object that cannot be moved, set fixed = true"
@@ -61,11 +66,11 @@ def check_kilograms(mass: float, extents: tuple[float, ...]) -> None:
 
 
 def in_metres(lengths: tuple[float, ...]) -> str:
-    """What to write for lengths that were given in a smaller unit."""
-    return f"{listed(lengths, 1e-3)} if that is millimetres, or {listed(lengths, 1e-2)} if centimetres"
+    """Suggest the values in metres for lengths that were given in millimetres or centimetres."""
+    return f"{format_list(lengths, 1e-3)} if that is millimetres, or {format_list(lengths, 1e-2)} if centimetres"
 
 
-def listed(lengths: Any, scale: float = 1.0) -> str:
+def format_list(lengths: Any, scale: float = 1.0) -> str:
     return f"[{', '.join(f'{length * scale:.4g}' for length in lengths)}]"
 
 
@@ -95,24 +100,25 @@ def _within(low: float, high: float, wanted: str) -> BeforeValidator:
 
 def _extents(value: Any) -> tuple[float, ...]:
     size = _numbers(value, 3, "the full extents [x, y, z] in metres")
-    if min(size) < THINNEST or max(size) < SMALLEST:
+    if min(size) < MIN_EXTENT or max(size) < MIN_LONGEST_EXTENT:
         raise ValueError(
-            f"{listed(size)} is too small; give metres, each extent at least {THINNEST:g} and one at least {SMALLEST:g}"
+            f"{format_list(size)} is too small; give metres, each extent at least {MIN_EXTENT:g} "
+            f"and one at least {MIN_LONGEST_EXTENT:g}"
         )
-    if max(size) > LARGEST:
-        raise ValueError(f"{listed(size)} is too large: sizes are in metres. Write {in_metres(size)}")
+    if max(size) > MAX_EXTENT:
+        raise ValueError(f"{format_list(size)} is too large: sizes are in metres. Write {in_metres(size)}")
     return size
 
 
 def _spot(value: Any) -> tuple[float, ...]:
     spot = _numbers(value, 2, "[x, y] in metres (the height follows from what the object stands on)")
-    if max(map(abs, spot)) > FARTHEST:
-        raise ValueError(f"{listed(spot)} is out of reach: positions are in metres. Write {in_metres(spot)}")
+    if max(map(abs, spot)) > MAX_COORDINATE:
+        raise ValueError(f"{format_list(spot)} is out of reach: positions are in metres. Write {in_metres(spot)}")
     return spot
 
 
 def _angle(value: Any) -> float:
-    if abs(angle := _number(value)) > MOST_TURN:
+    if abs(angle := _number(value)) > MAX_ANGLE:
         raise ValueError(f"angles are in radians; if {angle:g} is degrees, write {math.radians(angle):.4g}")
     return angle
 
@@ -120,14 +126,16 @@ def _angle(value: Any) -> float:
 def _direction(value: Any) -> tuple[float, ...]:
     direction = _numbers(value, 3, "a vector [x, y, z]")
     if not 1e-6 < math.hypot(*direction) < 1e6:
-        raise ValueError(f"{listed(direction)} is no direction; give a vector about 1 long, such as [0, 0, 1]")
+        raise ValueError(f"{format_list(direction)} is no direction; give a vector about 1 long, such as [0, 0, 1]")
     return direction
 
 
 def _quaternion(value: Any) -> tuple[float, ...]:
     quaternion = _numbers(value, 4, "a quaternion [x, y, z, w]")
     if abs(math.hypot(*quaternion) - 1) > UNIT_TOLERANCE:
-        raise ValueError(f"{listed(quaternion)} is not 1 long; give a unit quaternion, such as [0.707, 0, 0, 0.707]")
+        raise ValueError(
+            f"{format_list(quaternion)} is not 1 long; give a unit quaternion, such as [0.707, 0, 0, 0.707]"
+        )
     return quaternion
 
 
@@ -142,8 +150,8 @@ def _rgb(value: Any) -> tuple[float, ...]:
         return COLORS[pick("colour", value, COLORS)]
     rgb = _numbers(value, 3, "[r, g, b] in 0..1, or a colour's name")
     if min(rgb) < 0 or max(rgb) > 1:
-        fix = f"if that is 0..255, write {listed(rgb, 1 / 255)}" if min(rgb) >= 0 and 2 <= max(rgb) <= 255 else ""
-        raise ValueError(f"{listed(rgb)} is outside 0..1; {fix or 'give three shares in that range, or a name'}")
+        fix = f"if that is 0..255, write {format_list(rgb, 1 / 255)}" if min(rgb) >= 0 and 2 <= max(rgb) <= 255 else ""
+        raise ValueError(f"{format_list(rgb)} is outside 0..1; {fix or 'give three shares in that range, or a name'}")
     return rgb
 
 
@@ -183,9 +191,9 @@ Seed = Annotated[int, BeforeValidator(_seed)]
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Share = Annotated[float, _within(0, 1, "a share from 0 to 1")]
 Seconds = Annotated[float, _within(0, math.inf, "seconds from 0 up")]
-Height = Annotated[float, _within(0, LARGEST, f"metres from 0 to {LARGEST:g}")]
-Mass = Annotated[float, _within(LIGHTEST, math.inf, f"kilograms, at least {LIGHTEST:.5f}")]
-Friction = Annotated[float, _within(1e-6, MOST_FRICTION, f"a coefficient above 0 and up to {MOST_FRICTION:g}")]
+Height = Annotated[float, _within(0, MAX_EXTENT, f"metres from 0 to {MAX_EXTENT:g}")]
+Mass = Annotated[float, _within(MIN_MASS, math.inf, f"kilograms, at least {MIN_MASS:.5f}")]
+Friction = Annotated[float, _within(1e-6, MAX_FRICTION, f"a coefficient above 0 and up to {MAX_FRICTION:g}")]
 Angle = Annotated[float, BeforeValidator(_angle)]
 Extents = Annotated[tuple[float, float, float], BeforeValidator(_extents)]
 Spot = Annotated[tuple[float, float], BeforeValidator(_spot)]

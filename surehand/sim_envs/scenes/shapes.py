@@ -24,12 +24,12 @@ COLORS: dict[str, tuple[float, float, float]] = {
     "white": (0.92, 0.92, 0.90),
     "black": (0.08, 0.08, 0.09),
 }
-BOARD = 0.012  # thickness of a shelf's boards, metres
-MUG_WALL, MUG_STAVES = 0.005, 12
+SHELF_BOARD_THICKNESS = 0.012  # metres, like the other lengths below
+MUG_WALL, MUG_STAVES = 0.005, 12  # the wall's thickness, and the number of flat boxes that draw it
 COVER_WALL, KNOB_RADIUS, KNOB_HEIGHT = 0.004, 0.012, 0.035
-# A label spans this angle to each side of its direction, and these shares of the height.
+# A label spans this angle to each side of its direction, and lies between these fractions of the height.
 LABEL_HALF_ANGLE, LABEL_BAND = np.radians(48), (0.2, 0.58)
-MUG_HANDLE = 0.022  # how far the handle stands out
+MUG_HANDLE_REACH = 0.022  # how far the handle projects
 
 _AROUND = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _CIRCLE = np.array([(np.cos(angle), np.sin(angle), height) for height in (-0.99, 0, 0.99) for angle in _AROUND])
@@ -49,7 +49,7 @@ class Part:
     visible: bool = True
     mesh: Mesh | None = None
     orientation: Quaternion | None = None
-    """Of the whole object, applied after `yaw`. A mesh has it in its vertices instead."""
+    """The orientation of the whole object, applied after `yaw`. A mesh has it applied to its vertices instead."""
 
     @cached_property
     def T_object_part(self) -> Array:
@@ -83,7 +83,7 @@ class Part:
 
     @cached_property
     def radius(self) -> float:
-        """Of an upright cylinder about the object's origin that holds the part."""
+        """The radius of a vertical cylinder about the object's origin that contains the part."""
         if self.mesh is not None:
             return float(np.linalg.norm(self.mesh.vertices[:, :2] + self.center[:2], axis=1).max())
         if self.orientation is not None:
@@ -113,7 +113,7 @@ def _bottle(x: float, y: float, z: float) -> list[Part]:
 
 
 def _mug(x: float, y: float, z: float) -> list[Part]:
-    """Hollow to the eye and solid to the touch. The size is the cup's; the handle stands out along +x."""
+    """A mug that looks hollow but collides as a solid. The size excludes the handle, which projects along +x."""
     r, w = x / 2, MUG_WALL / 2
     stave, ring = (w, r * np.tan(np.pi / MUG_STAVES), z / 2), r - w
     angles = np.linspace(0, 2 * np.pi, MUG_STAVES, endpoint=False)
@@ -121,16 +121,19 @@ def _mug(x: float, y: float, z: float) -> list[Part]:
         Part("cylinder", (r, r, z / 2), (0, 0, z / 2), visible=False),
         Part("cylinder", (ring, ring, w), (0, 0, w), solid=False),
         *(Part("box", stave, (ring * np.cos(a), ring * np.sin(a), z / 2), a, solid=False) for a in angles),
-        *(Part("box", (MUG_HANDLE / 2, 0.005, 0.003), (r + MUG_HANDLE / 2 - w, 0, h * z)) for h in (0.25, 0.8)),
-        Part("box", (0.003, 0.005, 0.275 * z), (r + MUG_HANDLE - w - 0.003, 0, 0.525 * z)),
+        *(
+            Part("box", (MUG_HANDLE_REACH / 2, 0.005, 0.003), (r + MUG_HANDLE_REACH / 2 - w, 0, h * z))
+            for h in (0.25, 0.8)
+        ),
+        Part("box", (0.003, 0.005, 0.275 * z), (r + MUG_HANDLE_REACH - w - 0.003, 0, 0.525 * z)),
     ]
 
 
 def _shelf(x: float, y: float, z: float) -> list[Part]:
     """A roof held by a back board at -x; the other three sides are open."""
     return [
-        Part("box", (BOARD / 2, y / 2, z / 2), ((BOARD - x) / 2, 0, z / 2)),
-        Part("box", (x / 2, y / 2, BOARD / 2), (0, 0, z - BOARD / 2)),
+        Part("box", (SHELF_BOARD_THICKNESS / 2, y / 2, z / 2), ((SHELF_BOARD_THICKNESS - x) / 2, 0, z / 2)),
+        Part("box", (x / 2, y / 2, SHELF_BOARD_THICKNESS / 2), (0, 0, z - SHELF_BOARD_THICKNESS / 2)),
     ]
 
 
@@ -167,7 +170,7 @@ KINDS = {
 
 @lru_cache(maxsize=256)
 def turned(kind: Kind, size: Size, orientation: Quaternion) -> tuple[tuple[Part, ...], Size, Array]:
-    """A kind's parts, turned and then stood on the origin; their full extents; and the transform that did it."""
+    """Rotate a kind's parts and stand them on the origin. Returns the parts, their full extents and the transform."""
     parts, R = kind.parts(*size), pose((0, 0, 0), orientation)[:3, :3]
     high, low = (sign * np.max([part.reach(sign * R) for part in parts if part.solid], axis=0) for sign in (1, -1))
     T = shifted(from_rotation(R, -(low + high) / 2), (0, 0, (high[2] - low[2]) / 2))

@@ -16,18 +16,19 @@ from typing import IO
 import tomli_w
 
 from surehand.errors import InputError, SurehandError
-from surehand.sim_envs.scenes.object_set import DESCRIPTION, VERSION
+from surehand.sim_envs.scenes.object_set import DESCRIPTION_FILE, VERSION
 
 SITE = "http://ycb-benchmarks.s3-website-us-east-1.amazonaws.com"
 CREDIT = (
     "The YCB Object and Model Set, by B. Calli, A. Singh, A. Walsman, S. Srinivasa, P. Abbeel and A. M. Dollar, "
     "under the licence CC BY 4.0 (https://creativecommons.org/licenses/by/4.0/). https://www.ycbbenchmarks.com"
 )
-FILES = ("textured.obj", "textured.mtl", "texture_map.png")  # all that is taken from an archive
-MAX_ARCHIVE, MAX_UNPACKED = 100_000_000, 400_000_000  # bytes
-PATIENCE = 30.0  # seconds of silence from the server
-AGAIN = "Run the command again, which keeps the finished objects, or give a mirror with --url."
-# YCB's name: its published mass in kilograms, and everyday names
+OBJECT_FILES = ("textured.obj", "textured.mtl", "texture_map.png")  # nothing else is extracted from an archive
+MAX_ARCHIVE_BYTES = 100_000_000
+MAX_UNPACKED_BYTES = 400_000_000
+TIMEOUT = 30.0  # seconds of silence from the server
+RETRY_HINT = "Run the command again, which keeps the finished objects, or give a mirror with --url."
+# Maps YCB's name for each object to its published mass in kilograms and its everyday names.
 CATALOGUE: dict[str, tuple[float, tuple[str, ...]]] = {
     "002_master_chef_can": (0.414, ("coffee can", "master chef can", "can")),
     "003_cracker_box": (0.411, ("cracker box", "box")),
@@ -60,11 +61,12 @@ CATALOGUE: dict[str, tuple[float, tuple[str, ...]]] = {
 }
 
 Progress = Callable[[int, int | None], None]
-"""Hears how many bytes have come, and how many there are if the server says."""
+"""Called with the number of bytes received so far, and the total if the server gives it."""
 
 
 def has(out: Path, name: str) -> bool:
-    return all((out / name / file).is_file() for file in (*FILES, DESCRIPTION))
+    """Whether the object `name` is already complete in the folder `out`."""
+    return all((out / name / file).is_file() for file in (*OBJECT_FILES, DESCRIPTION_FILE))
 
 
 def check_url(url: str) -> str:
@@ -74,7 +76,7 @@ def check_url(url: str) -> str:
 
 
 def download(name: str, out: Path, site: str, progress: Progress) -> None:
-    """Fetch one object. Its folder appears whole or not at all."""
+    """Download one object. Its folder is created atomically, so it is never left incomplete."""
     if os.path.lexists(out / name):
         raise InputError(f"{out / name} is in the way, and is no whole YCB object. Move it, or choose another --out.")
     url = f"{site}/data/google/{name}_google_16k.tgz"
@@ -86,40 +88,45 @@ def download(name: str, out: Path, site: str, progress: Progress) -> None:
         _unpack(archive, folder, url)
         mass, names = CATALOGUE[name]
         described = {"version": VERSION, "names": names, "mass": mass, "credit": CREDIT}
-        (folder / DESCRIPTION).write_text(tomli_w.dumps(described), encoding="utf-8")
+        (folder / DESCRIPTION_FILE).write_text(tomli_w.dumps(described), encoding="utf-8")
         folder.rename(out / name)
 
 
 def _fetch(url: str, into: IO[bytes], progress: Progress) -> None:
     try:
-        with urllib.request.urlopen(url, timeout=PATIENCE) as response:
+        with urllib.request.urlopen(url, timeout=TIMEOUT) as response:
             size: int | None = response.length
             while chunk := response.read(1 << 16):
                 into.write(chunk)
-                if max(into.tell(), size or 0) > MAX_ARCHIVE:
-                    raise SurehandError(f"{url} is larger than {MAX_ARCHIVE / 1e6:g} MB, which no scan is. {AGAIN}")
+                if max(into.tell(), size or 0) > MAX_ARCHIVE_BYTES:
+                    raise SurehandError(
+                        f"{url} is larger than {MAX_ARCHIVE_BYTES / 1e6:g} MB, which no scan is. {RETRY_HINT}"
+                    )
                 progress(into.tell(), size)
     except (OSError, ValueError, http.client.HTTPException) as error:
         if isinstance(error, urllib.error.HTTPError):
             error.close()
         cause = error.reason if type(error) is urllib.error.URLError else error
-        raise SurehandError(f"Cannot download {url}: {cause}. {AGAIN}") from None
+        raise SurehandError(f"Cannot download {url}: {cause}. {RETRY_HINT}") from None
     if size is not None and into.tell() < size:
-        raise SurehandError(f"The download of {url} broke off after {into.tell():,} of {size:,} bytes. {AGAIN}")
+        raise SurehandError(f"The download of {url} broke off after {into.tell():,} of {size:,} bytes. {RETRY_HINT}")
 
 
 def _unpack(archive: IO[bytes], folder: Path, url: str) -> None:
-    """Only regular files with the expected names are written, so no path or link in the archive is followed."""
+    """Extract the object's files.
+
+    Only regular files with the expected names are written, so no path or link in the archive is followed.
+    """
     try:
         with tarfile.open(fileobj=archive, mode="r:gz") as members:
             for member in members:
-                if member.offset_data + member.size > MAX_UNPACKED:
-                    raise SurehandError(f"{url} unpacks to more than {MAX_UNPACKED / 1e6:g} MB. {AGAIN}")
+                if member.offset_data + member.size > MAX_UNPACKED_BYTES:
+                    raise SurehandError(f"{url} unpacks to more than {MAX_UNPACKED_BYTES / 1e6:g} MB. {RETRY_HINT}")
                 name = PurePosixPath(member.name).name
-                if member.isfile() and name in FILES and (content := members.extractfile(member)):
+                if member.isfile() and name in OBJECT_FILES and (content := members.extractfile(member)):
                     with (folder / name).open("wb") as file:
                         shutil.copyfileobj(content, file)
     except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise SurehandError(f"{url} is damaged, or is no .tgz archive ({error}). {AGAIN}") from None
-    if missing := [name for name in FILES if not (folder / name).is_file()]:
-        raise SurehandError(f"{url} lacks {' and '.join(missing)}. {AGAIN}")
+        raise SurehandError(f"{url} is damaged, or is no .tgz archive ({error}). {RETRY_HINT}") from None
+    if missing := [name for name in OBJECT_FILES if not (folder / name).is_file()]:
+        raise SurehandError(f"{url} lacks {' and '.join(missing)}. {RETRY_HINT}")

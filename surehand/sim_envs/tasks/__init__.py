@@ -1,4 +1,4 @@
-"""Tasks: seeded scene generators, each a function `fn(rng) -> Scene` in a file of its own name."""
+"""Tasks. Each is a seeded scene generator `fn(rng) -> Scene`, in a file with the task's name."""
 
 from collections.abc import Callable
 
@@ -37,7 +37,7 @@ TASKS: dict[str, Task] = {
     "moved": moved.moved,
     "ambiguous": ambiguous.ambiguous,
 }
-"""The benchmark's eleven tasks, which is what `all` means."""
+"""The benchmark's eleven tasks. `--tasks all` selects these."""
 GENERATORS: dict[str, Task] = TASKS | {"mixed": mixed.mixed, "wild": wild.wild}
 WITH_OBJECTS: dict[str, Callable[[np.random.Generator, ObjectSet], Scene]] = {
     "clear": clear.clear,
@@ -50,8 +50,8 @@ WITH_OBJECTS: dict[str, Callable[[np.random.Generator, ObjectSet], Scene]] = {
     "moved": moved.moved,
     "ambiguous": ambiguous.ambiguous,
 }
-"""The tasks that can draw from scanned objects, which is what `all` then means."""
+"""The tasks that can use scanned objects. With `--objects`, `--tasks all` selects these."""
 GENERATORS_WITH_OBJECTS = WITH_OBJECTS | {"wild": wild.wild}
 
-# Seeds below the first train, those below the second calibrate, and the rest test.
+# The first calibration seed and the first test seed. Lower seeds are for training.
 CALIBRATION_SEEDS, TEST_SEEDS = 1_000_000, 2_000_000

@@ -1,4 +1,4 @@
-"""`absent`: in half of the scenes nothing fits the words, and they otherwise look like the rest."""
+"""`absent`: in half of the scenes no object fits the words. Those scenes otherwise look like the rest."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from surehand.sim_envs.tasks import clear, occluded
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
-HIDDEN = 0.7  # share of scenes in which the target's place is out of the home view
+HIDDEN_PROBABILITY = 0.7  # that the target's place is occluded in the home view
 
 
 def draw(rng: np.random.Generator) -> Difficulty:
@@ -24,5 +24,5 @@ def draw(rng: np.random.Generator) -> Difficulty:
 
 def absent(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
     return compose(
-        rng, occluded.draw(rng) if rng.random() < HIDDEN else clear.draw(rng), draw(rng), objects=objects
+        rng, occluded.draw(rng) if rng.random() < HIDDEN_PROBABILITY else clear.draw(rng), draw(rng), objects=objects
     ).scene()

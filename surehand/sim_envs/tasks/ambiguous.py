@@ -1,4 +1,4 @@
-"""`ambiguous`: two or three objects truly fit the words, and only the operator knows which was meant."""
+"""`ambiguous`: up to three objects really fit the words, and only the operator knows which was meant."""
 
 import numpy as np
 
@@ -7,11 +7,11 @@ from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 
-TWINS = (0.15, 0.7, 0.15)  # chances of none, one and two
+TWIN_COUNT_PROBABILITIES = (0.15, 0.7, 0.15)  # of zero, one and two twins of the target
 
 
 def draw(rng: np.random.Generator) -> Difficulty:
-    twins = rng.choice(len(TWINS), p=TWINS)
+    twins = rng.choice(len(TWIN_COUNT_PROBABILITIES), p=TWIN_COUNT_PROBABILITIES)
     return Difficulty(lambda layout: all(layout.add_twin() for _ in range(twins)))
 
 

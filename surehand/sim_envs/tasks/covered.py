@@ -1,4 +1,4 @@
-"""`covered`: something lies on or over the target, so that no view helps."""
+"""`covered`: a lid lies on the target or a cover stands over it, so no other viewpoint helps."""
 
 import numpy as np
 
@@ -8,23 +8,24 @@ from surehand.sim_envs.tasks import oracle
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
 
-WAYS = {"lid": 0.45, "cover": 0.4, "nothing": 0.15}  # with nothing on the target, the lids and covers are props
-LOW = 0.075  # metres; the tallest target that goes under a cover
+# In the case "nothing", any covers in the scene are only distractors.
+CASE_PROBABILITIES = {"lid": 0.45, "cover": 0.4, "nothing": 0.15}
+MAX_COVERED_HEIGHT = 0.075  # metres; the tallest target that goes under a cover
 
 
 def draw(rng: np.random.Generator) -> Difficulty:
-    way = rng.choice(list(WAYS), p=list(WAYS.values()))
+    case = rng.choice(list(CASE_PROBABILITIES), p=list(CASE_PROBABILITIES.values()))
 
     def apply(layout: Layout) -> bool:
-        layout.add_props(wall=0.25, shelf=0.1, others=1.0 if way == "nothing" else 0.3)
-        if not layout.add_target(layout.anywhere, IN_VIEW, checked=way == "nothing"):
+        layout.add_props(wall=0.25, shelf=0.1, others=1.0 if case == "nothing" else 0.3)
+        if not layout.add_target(layout.anywhere, IN_VIEW, checked=case == "nothing"):
             return False
-        if way == "nothing":
+        if case == "nothing":
             return True
         target = layout.the_target
-        if way == "cover" and target.top > LOW:
+        if case == "cover" and target.top > MAX_COVERED_HEIGHT:
             return False
-        top = layout.add_cover(over=target) if way == "cover" else layout.add_lid(target)
+        top = layout.add_cover(over=target) if case == "cover" else layout.add_lid(target)
         if top is None:
             return False
 
@@ -35,10 +36,10 @@ def draw(rng: np.random.Generator) -> Difficulty:
         layout.checks.append(solvable)
         return True
 
-    if way == "lid":
+    if case == "lid":
         return Difficulty(apply, ("box", "can", "mug"), suits=lambda item: oracle.is_flat(item, "top"))
-    if way == "cover":
-        return Difficulty(apply, ("box", "can", "ball"), suits=lambda item: item.extents[2] <= LOW)
+    if case == "cover":
+        return Difficulty(apply, ("box", "can", "ball"), suits=lambda item: item.extents[2] <= MAX_COVERED_HEIGHT)
     return Difficulty(apply)
 
 

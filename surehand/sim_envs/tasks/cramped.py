@@ -11,13 +11,13 @@ from surehand.sim_envs.tasks import oracle
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
 
-WAYS = {"slanted": 0.5, "wedged": 0.35, "roomy": 0.15}
-SLIDE = 0.1  # metres by which a wedged target must be free to move, one way or the other
-WEDGED = (0.085, 0.025)  # the least length and height of a scan that is wedged, in metres
+CASE_PROBABILITIES = {"slanted": 0.5, "wedged": 0.35, "roomy": 0.15}
+PUSH_DISTANCE = 0.1  # metres that a wedged target must be free to slide, in at least one direction
+MIN_WEDGED_SIZE = (0.085, 0.025)  # the length and height in metres that a scan needs in order to be wedged
 
 
 def draw(rng: np.random.Generator, wedges: bool = True) -> Difficulty:
-    way = rng.choice(list(WAYS), p=list(WAYS.values())) if wedges else "slanted"
+    way = rng.choice(list(CASE_PROBABILITIES), p=list(CASE_PROBABILITIES.values())) if wedges else "slanted"
     if way == "wedged":
         return Difficulty(_wedged, ("box",), suits=_can_be_wedged)
     return Difficulty(partial(_by_a_wall, roomy=way == "roomy"))
@@ -41,11 +41,11 @@ def _by_a_wall(layout: Layout, roomy: bool) -> bool:
 
 
 def _can_be_wedged(item: SceneObject) -> bool:
-    return item.extents[0] > WEDGED[0] and item.extents[2] > WEDGED[1]
+    return item.extents[0] > MIN_WEDGED_SIZE[0] and item.extents[2] > MIN_WEDGED_SIZE[1]
 
 
 def _wedged(layout: Layout) -> bool:
-    """A thing that the fingers can span only across its width, with a fixed block against each long side."""
+    """Place a target that the fingers can span only across its width, with a fixed block against each long side."""
     u = layout.rng.uniform
     layout.shape_for_wedging()
     length, width, height = layout.size
@@ -60,7 +60,7 @@ def _wedged(layout: Layout) -> bool:
     layout.checks.append(lambda: not oracle.can_pick(target, layout.others, layout.profile))
     layout.checks.append(lambda: oracle.visible_share(target, layout.others, layout.eye) > 0.3)
     layout.checks.append(
-        lambda: any(oracle.can_push(target, layout.others, layout.profile, way * SLIDE) for way in (-1, 1))
+        lambda: any(oracle.can_push(target, layout.others, layout.profile, way * PUSH_DISTANCE) for way in (-1, 1))
     )
     return True
 

@@ -1,4 +1,7 @@
-"""A table being laid at random: the pieces that every task generator shares."""
+"""`Layout`, which places objects on the table at random. Every task generator builds on it.
+
+The home view is the wrist camera's view from the arm's home pose.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,16 +15,16 @@ from surehand.sim_envs.scenes.scene import Event, Label, Lighting, Placed, Scene
 from surehand.sim_envs.scenes.shapes import COLORS, KINDS
 from surehand.sim_envs.tasks import oracle
 
-AREA = np.array([[0.35, -0.25], [0.65, 0.25]])  # where objects' centres stand
-PICKABLE = ("box", "can", "ball", "bottle", "mug")
-LABELLED = ("box", "can", "bottle")
-TABLES = ((0.62, 0.52, 0.40), (0.45, 0.36, 0.27), (0.55, 0.56, 0.58), (0.74, 0.69, 0.58), (0.33, 0.38, 0.42))
-IN_VIEW = (0.95, 1.0)  # shares of an object that the home view shows
+PLACEMENT_AREA = np.array([[0.35, -0.25], [0.65, 0.25]])  # the low and high (x, y) of objects' centres, in metres
+PICKABLE_KINDS = ("box", "can", "ball", "bottle", "mug")
+LABELLED_KINDS = ("box", "can", "bottle")
+TABLE_COLORS = ((0.62, 0.52, 0.40), (0.45, 0.36, 0.27), (0.55, 0.56, 0.58), (0.74, 0.69, 0.58), (0.33, 0.38, 0.42))
+IN_VIEW = (0.95, 1.0)  # the range of the fraction of an object that the home view shows, if it is in plain view
 SHEET_THICKNESS = 0.001
-TRIES = 40  # for one object; after that the table is laid afresh
+PLACEMENT_TRIES = 40  # for one object; after that, the whole layout starts again
 Sizes = Mapping[str, tuple[tuple[float, float], tuple[float, float]]]
-# (diameter or side, height) ranges in metres
-SIZES: Sizes = {
+# For each kind, the range of its diameter or side and the range of its height, in metres.
+SIZE_RANGES: Sizes = {
     "box": ((0.032, 0.06), (0.032, 0.09)),
     "can": ((0.04, 0.06), (0.05, 0.12)),
     "ball": ((0.038, 0.06), (0.0, 0.0)),
@@ -31,11 +34,17 @@ SIZES: Sizes = {
 
 
 class Layout:
-    """Objects are added one at a time; `scene` ends the work. Only twins share the target's colour and kind."""
+    """A scene under construction. Add objects one at a time, then call `scene`.
 
-    TOUCH = 0.002  # metres between objects that all but touch
+    Only twins have both the target's colour and its kind. The methods that add an object return None or False if it
+    does not fit.
+    """
 
-    def __init__(self, rng: np.random.Generator, sizes: Sizes = SIZES, kinds: tuple[str, ...] = PICKABLE) -> None:
+    TOUCH_GAP = 0.002  # metres between objects that are placed as touching
+
+    def __init__(
+        self, rng: np.random.Generator, sizes: Sizes = SIZE_RANGES, kinds: tuple[str, ...] = PICKABLE_KINDS
+    ) -> None:
         self.rng, self.sizes = rng, sizes
         self.profile = load_profile()
         self.eye = arm_for(self.profile).camera_pose(self.profile.home)[:3, 3]
@@ -43,7 +52,7 @@ class Layout:
         self.words, self.size = f"{self.color} {self.kind}", self._size(self.kind)
         self.events: list[Event] = []
         self.checks: list[Callable[[], bool]] = []
-        """Oracles that must still hold once the table is full."""
+        """Conditions that must still hold once every object has been added."""
         self.labelled = 0.2  # the share of objects that carry a label
         self.count = int(rng.integers(4, 9))
         self.others: list[Placed] = []
@@ -69,9 +78,9 @@ class Layout:
         self.size = (u(0.088, 0.11), u(0.048, 0.06), u(0.04, 0.06))
 
     def add_wall(self, far: float = 0.54, turn: float = 0.6, plain: bool = False) -> Placed | None:
-        """A tall carton, no further than `far`, and within `turn` radians of broadside to the home view.
+        """Add a tall carton at an x of at most `far`, within `turn` radians of broadside to the home view.
 
-        Among scans, a large one may take the carton's place unless it must be `plain`.
+        In a layout of scans, a large scan may replace the carton unless `plain` is set.
         """
         u = self.rng.uniform
         size = (u(0.025, 0.05), u(0.11, 0.2), u(0.13, 0.21))
@@ -83,7 +92,7 @@ class Layout:
         return self._add(lambda: self._item("shelf", size=size, position=self._spot(), yaw=u(-2.0, 2.0), fixed=True))
 
     def add_cover(self, over: Placed | None = None) -> Placed | None:
-        """An upturned tub, on the bare table or over an object."""
+        """Add an upturned tub, on the bare table or over an object."""
         u = self.rng.uniform
         where: dict[str, Any] = {}
         if over is None:
@@ -109,13 +118,16 @@ class Layout:
         return self.add_fixed("box", on, size=size, position=tuple(position), yaw=yaw, transparent=True, label=None)
 
     def add_sheet(self, x: float, y: float) -> Placed | None:
-        """A shiny mat, which returns no depth."""
+        """Add a shiny mat, which gives no depth readings."""
         return self.add_fixed(
             "box", size=(x, y, SHEET_THICKNESS), position=self._spot(), yaw=0.0, transparent=True, label=None
         )
 
     def add_props(self, wall: float, shelf: float, others: float = 0.0) -> None:
-        """Add a wall, a shelf, and each of a cover, a pane and a mat, with the given probabilities."""
+        """Add a wall, a shelf and a cover with the probabilities `wall`, `shelf` and `others`.
+
+        A pane and a mat are each added with a third of the probability `others`.
+        """
         u = self.rng.uniform
         makers: list[tuple[float, Callable[[], object]]] = [
             (wall, self.add_wall),
@@ -131,11 +143,11 @@ class Layout:
     def add_target(
         self, spot: Callable[[], Array], shows: tuple[float, float], on: Placed | None = None, checked: bool = True
     ) -> bool:
-        """Place the target where the share `shows` of it is in the home view, and it can be picked.
+        """Place the target at a `spot()` where it can be picked, and its visible fraction is in the range `shows`.
 
-        If `checked`, both must still hold when the table is full.
+        If `checked`, both conditions must still hold once every object has been added.
         """
-        for _ in range(TRIES):
+        for _ in range(PLACEMENT_TRIES):
             placed = stand(self._target_item(position=tuple(spot()), on=on and on.item.name), on)
             if self.fits(placed, self.others) and self.solvable(placed, self.others, shows):
                 self.target = placed
@@ -147,7 +159,7 @@ class Layout:
         self.target = Placed(self.the_target.item.model_copy(update=fields), self.the_target.T_base_object)
 
     def add_twin(self, **fields: Any) -> bool:
-        """A copy of the target but for `fields`, where it shows and can be picked."""
+        """Add a copy of the target that differs only in `fields`, where it is visible and can be picked."""
 
         def make() -> SceneObject:
             place = {
@@ -164,23 +176,24 @@ class Layout:
         return twin is not None and self.checks[-1]()
 
     def solvable(self, placed: Placed, rest: list[Placed], shows: tuple[float, float]) -> bool:
+        """Whether `placed` can be picked among `rest`, and its fraction in the home view is in the range `shows`."""
         return shows[0] <= oracle.visible_share(placed, rest, self.eye) <= shows[1] and oracle.can_pick(
             placed, rest, self.profile
         )
 
     def is_loose(self, placed: Placed) -> bool:
-        """Whether it is small, stands on the table, and carries nothing."""
+        """Whether an object is easy to move: it is small, stands on the table and has nothing on top."""
         item, carries = placed.item, any(other.item.on == placed.item.name for other in self.everything)
-        return item.kind in PICKABLE and max(item.extents[:2]) < 0.09 and not (item.fixed or item.on or carries)
+        return item.kind in PICKABLE_KINDS and max(item.extents[:2]) < 0.09 and not (item.fixed or item.on or carries)
 
     def fill(self) -> None:
-        """Add ordinary objects up to the count: some alone, some touching another, some stacked."""
+        """Add ordinary objects until there are `count` in all: some alone, some touching another, some stacked."""
         for _ in range(self.count - len(self.everything)):
             self.add_ordinary(self._choice(("alone",) * 4 + ("touching", "stacked")))
 
     def add_ordinary(self, how: str = "alone") -> Placed | None:
-        # Near misses of the words are common, so that neither colour nor kind alone finds the target.
-        kind = self.kind if self.rng.random() < 0.25 else self._choice(PICKABLE)
+        # Many objects share the target's colour or its kind, so that neither word alone identifies the target.
+        kind = self.kind if self.rng.random() < 0.25 else self._choice(PICKABLE_KINDS)
         size = self._size(kind)
         bases = [placed for placed in self.others if self.can_carry(placed)]
         if how == "stacked" and bases and kind in ("box", "can"):
@@ -201,7 +214,7 @@ class Layout:
         )
 
     def label(self, body: Vec3, *unlike: str) -> Label:
-        """A label that faces anywhere, in a colour that is neither the body's nor among `unlike`."""
+        """A label with a random direction, in a colour that is neither the body's nor in `unlike`."""
         color = self._choice(tuple(name for name in COLORS if name not in (color_name(body), *unlike)))
         return Label(color=self._rgb("", color), facing=self.rng.uniform(-np.pi, np.pi))
 
@@ -209,7 +222,7 @@ class Layout:
         return np.array(self._spot())
 
     def behind(self, cover: Placed) -> Array:
-        """A spot in or near the cover's shadow."""
+        """A random spot in or near the area that `cover` hides from the home view."""
         away = cover.center[:2] - self.eye[:2]
         away /= np.linalg.norm(away)
         along, across = self.rng.uniform(0.04, 0.16), self.rng.uniform(-0.55, 0.55) * max(cover.item.extents[:2])
@@ -221,7 +234,7 @@ class Layout:
         return transform(shelf.T_base_object, local)[:2]
 
     def swap_target(self) -> None:
-        """Turn the target into something that does not fit the words, in the same place."""
+        """Recolour the target so that it no longer fits the words. The scene then has no target."""
         if self.target is not None:
             item = self.target.item
             self.others.append(
@@ -243,9 +256,9 @@ class Layout:
             ambient=u(0.35, 0.6),
             diffuse=u(0.35, 0.65),
             tint=tuple(u(0.88, 1.0, 3)),
-            table=tuple(np.array(TABLES[self.rng.integers(len(TABLES))]) * u(0.85, 1.15)),
+            table=tuple(np.array(TABLE_COLORS[self.rng.integers(len(TABLE_COLORS))]) * u(0.85, 1.15)),
         )
-        # Names say what a thing is, and the order is shuffled, so that neither tells which one is the target.
+        # Objects are named by colour and kind, and shuffled, so that neither name nor order reveals the target.
         items = [self.everything[index].item for index in self.rng.permutation(len(self.everything))]
         names = {item.name: f"{self._title(item)}_{number}" for number, item in enumerate(items, 1)}
         objects = [item.model_copy(update={"name": names[item.name], "on": names.get(item.on or "")}) for item in items]
@@ -262,7 +275,9 @@ class Layout:
     def _title(self, item: SceneObject) -> str:
         return f"{item.color_name}_{item.kind}"
 
-    def _add(self, make: Callable[[], SceneObject], support: Placed | None = None, tries: int = TRIES) -> Placed | None:
+    def _add(
+        self, make: Callable[[], SceneObject], support: Placed | None = None, tries: int = PLACEMENT_TRIES
+    ) -> Placed | None:
         for _ in range(tries):
             placed = stand(make(), support)
             if self.fits(placed, self.everything):
@@ -271,7 +286,7 @@ class Layout:
         return None
 
     def fits(self, placed: Placed, rest: list[Placed]) -> bool:
-        in_area = np.all((placed.center[:2] >= AREA[0]) & (placed.center[:2] <= AREA[1]))
+        in_area = np.all((placed.center[:2] >= PLACEMENT_AREA[0]) & (placed.center[:2] <= PLACEMENT_AREA[1]))
         if not (in_area and self.profile.workspace.contains(oracle.sketch(placed)).all()):
             return False
         return self._is_clear(placed, [other for other in rest if other.item.name != placed.item.on])
@@ -280,19 +295,19 @@ class Layout:
         return all(placed.gap(other, beyond=0.002) > 0.001 for other in others)
 
     def _beside(self, item: SceneObject) -> SceneObject:
-        """Slide `item` in from a random side until it all but touches another object."""
+        """Slide `item` in from a random side until it almost touches another object."""
         other = self.everything[self.rng.integers(len(self.everything))]
         angle = self.rng.uniform(0, 2 * np.pi)
         direction, distance = np.array([np.cos(angle), np.sin(angle)]), 0.15
         for _ in range(6):
             item = item.model_copy(update={"position": tuple((other.center[:2] + distance * direction).tolist())})
-            distance -= oracle.rough_gap(stand(item), other) - self.TOUCH
+            distance -= oracle.rough_gap(stand(item), other) - self.TOUCH_GAP
         return item
 
     def _item(self, kind: str, color: str | None = None, **fields: Any) -> SceneObject:
         rgb = self._rgb(kind, color)
         fields.setdefault("yaw", self.rng.uniform(-np.pi, np.pi))
-        if kind in LABELLED and "label" not in fields and self.rng.random() < self.labelled:
+        if kind in LABELLED_KINDS and "label" not in fields and self.rng.random() < self.labelled:
             fields["label"] = self.label(rgb)
         name, friction = str(len(self.others)) if color is None else "target", self.rng.uniform(0.6, 1.0)
         return SceneObject(name=name, kind=kind, color=rgb, friction=friction, **fields)
@@ -307,8 +322,8 @@ class Layout:
         x, z = (self.rng.uniform(*span) for span in self.sizes[kind])
         return (x, self.rng.uniform(0.032, 0.085) if kind == "box" else x, x if kind == "ball" else z)
 
-    def _spot(self, far: float = AREA[1, 0]) -> tuple[float, float]:
-        return self.rng.uniform(AREA[0, 0], far), self.rng.uniform(*AREA[:, 1])
+    def _spot(self, far: float = PLACEMENT_AREA[1, 0]) -> tuple[float, float]:
+        return self.rng.uniform(PLACEMENT_AREA[0, 0], far), self.rng.uniform(*PLACEMENT_AREA[:, 1])
 
     def _choice(self, names: tuple[str, ...]) -> str:
         return names[self.rng.integers(len(names))]

@@ -1,17 +1,18 @@
-"""`lookalike`: twins differ by a coloured label that may face away. Unseen is not unlabelled."""
+"""`lookalike`: twins differ only by a coloured label, which may face away from the camera."""
 
 import numpy as np
 
 from surehand.sim_envs.scenes.scene import Scene, color_name
 from surehand.sim_envs.tasks import clear, oracle
 from surehand.sim_envs.tasks.compose import Difficulty, compose
-from surehand.sim_envs.tasks.layout import LABELLED, Layout
+from surehand.sim_envs.tasks.layout import LABELLED_KINDS, Layout
 
-BARE_TWIN, TRIPLETS = 0.3, 0.2
+UNLABELLED_TWIN_PROBABILITY = 0.3
+SECOND_TWIN_PROBABILITY = 0.2
 
 
 def draw(rng: np.random.Generator) -> Difficulty:
-    bare, twins = rng.random() < BARE_TWIN, 1 + (rng.random() < TRIPLETS)
+    bare, twins = rng.random() < UNLABELLED_TWIN_PROBABILITY, 1 + (rng.random() < SECOND_TWIN_PROBABILITY)
 
     def apply(layout: Layout) -> bool:
         body = layout.the_target.item.plain_color
@@ -23,7 +24,7 @@ def draw(rng: np.random.Generator) -> Difficulty:
             layout.add_twin(label=None if bare else layout.label(body, color_name(label.color))) for _ in range(twins)
         )
 
-    return Difficulty(apply, LABELLED)
+    return Difficulty(apply, LABELLED_KINDS)
 
 
 def lookalike(rng: np.random.Generator) -> Scene:

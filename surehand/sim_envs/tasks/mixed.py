@@ -1,4 +1,4 @@
-"""`mixed`: two difficulties in one scene. No weight is fitted on it."""
+"""`mixed`: two difficulties in one scene. No model is trained on this task."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,15 +22,15 @@ from surehand.sim_envs.tasks import (
 )
 from surehand.sim_envs.tasks.compose import Difficulty, NoTable, compose
 
-TABLES = 100
+MAX_LAYOUTS = 100  # tried for one pair of difficulties, before another pair is drawn
 Draw = Callable[[np.random.Generator], Difficulty]
-PLACES: dict[str, Draw] = {
+PLACEMENTS: dict[str, Draw] = {
     "occluded": occluded.draw,
     "cramped": partial(cramped.draw, wedges=False),
     "covered": covered.draw,
     "glass": glass.draw,
 }
-TWISTS: dict[str, Draw] = {
+MODIFIERS: dict[str, Draw] = {
     "absent": absent.draw,
     "lookalike": lookalike.draw,
     "weigh": weigh.draw,
@@ -38,10 +38,10 @@ TWISTS: dict[str, Draw] = {
     "slippery": slippery.draw,
     "moved": moved.draw,
 }
-# Pairs that can be solved. With a twin in view and the meant object wholly hidden, for one, nothing would prompt a
-# question; and a thing that is moved must stand free.
+# The pairs that can be solved. For example, if a twin were in view and the target wholly hidden, nothing would prompt
+# the robot to ask. An object that is moved must also stand free.
 PAIRS = (
-    *((place, twist) for place in PLACES for twist in ("absent", "lookalike", "weigh", "slippery")),
+    *((place, twist) for place in PLACEMENTS for twist in ("absent", "lookalike", "weigh", "slippery")),
     ("cramped", "ambiguous"),
     ("occluded", "moved"),
     ("cramped", "moved"),
@@ -56,7 +56,7 @@ PAIRS = (
 def mixed(rng: np.random.Generator) -> Scene:
     while True:
         pair = PAIRS[rng.integers(len(PAIRS))]
-        draws = [(PLACES | TWISTS)[name] for name in pair]
-        difficulties = [draw(rng) for draw in (draws if pair[0] in PLACES else [clear.draw, *draws])]
-        with suppress(NoTable):  # the hard ends of two ranges may exclude each other: draw again
-            return compose(rng, *difficulties, tables=TABLES).scene()
+        draws = [(PLACEMENTS | MODIFIERS)[name] for name in pair]
+        difficulties = [draw(rng) for draw in (draws if pair[0] in PLACEMENTS else [clear.draw, *draws])]
+        with suppress(NoTable):  # two hard draws may be incompatible, so draw again
+            return compose(rng, *difficulties, tables=MAX_LAYOUTS).scene()

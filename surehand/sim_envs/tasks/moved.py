@@ -8,14 +8,18 @@ from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
-CHANGES = {"bystander": 0.3, "target": 0.5, "swap": 0.2}  # in a swap, another object takes the target's place
-WHEN = (0.3, 1.3)  # seconds; the arm is on its way, and not yet among the objects
-NOTICEABLE = 0.07  # metres
-ELSEWHERE = (0.3, 1.0)  # the share of the target that the home view shows afterwards
+# In a swap, another object takes the target's place.
+CASE_PROBABILITIES = {"bystander": 0.3, "target": 0.5, "swap": 0.2}
+EVENT_TIME_RANGE = (0.3, 1.3)  # seconds; the arm is then moving, but is not yet among the objects
+MIN_MOVE_DISTANCE = 0.07  # metres
+VISIBLE_AFTER_MOVE = (0.3, 1.0)  # the range of the fraction of the target that the home view shows afterwards
 
 
 def draw(rng: np.random.Generator) -> Difficulty:
-    change, when = rng.choice(list(CHANGES), p=list(CHANGES.values())), rng.uniform(*WHEN)
+    change, when = (
+        rng.choice(list(CASE_PROBABILITIES), p=list(CASE_PROBABILITIES.values())),
+        rng.uniform(*EVENT_TIME_RANGE),
+    )
 
     def apply(layout: Layout) -> bool:
         target, loose = layout.the_target, [placed for placed in layout.others if layout.is_loose(placed)]
@@ -28,11 +32,11 @@ def draw(rng: np.random.Generator) -> Difficulty:
             after = {
                 placed: stand(placed.item.model_copy(update={"position": tuple(xy)})) for placed, xy in spots.items()
             }
-            if any(np.linalg.norm(new.center - old.center) < NOTICEABLE for old, new in after.items()):
+            if any(np.linalg.norm(new.center - old.center) < MIN_MOVE_DISTANCE for old, new in after.items()):
                 continue
             world = [after.get(placed, placed) for placed in layout.everything]
             if all(layout.fits(new, [p for p in world if p is not new]) for new in after.values()) and layout.solvable(
-                world[-1], world[:-1], ELSEWHERE
+                world[-1], world[:-1], VISIBLE_AFTER_MOVE
             ):
                 layout.events = [
                     Event(at_seconds=when, object=new.item.name, position=tuple(new.center[:2].tolist()))

@@ -11,20 +11,20 @@ from surehand.sim_envs.scenes.scene import Placed, Scene
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
-WHOLLY, PARTLY = (0.0, 0.0), (0.03, 0.6)  # the share of the target that the home view shows
-COVERS = {"wall": 0.55, "shelf": 0.25, "clutter": 0.2}
+WHOLLY_HIDDEN, PARTLY_HIDDEN = (0.0, 0.0), (0.03, 0.6)  # ranges of the fraction of the target that the home view shows
+OCCLUDER_PROBABILITIES = {"wall": 0.55, "shelf": 0.25, "clutter": 0.2}
 
 
 def draw(rng: np.random.Generator, wholly: float = 0.6) -> Difficulty:
-    cover = rng.choice(list(COVERS), p=list(COVERS.values()))
+    occluder = rng.choice(list(OCCLUDER_PROBABILITIES), p=list(OCCLUDER_PROBABILITIES.values()))
     # Ordinary objects are too small to hide one of their own kind entirely.
-    shows = WHOLLY if cover != "clutter" and rng.random() < wholly else PARTLY
+    shows = WHOLLY_HIDDEN if occluder != "clutter" and rng.random() < wholly else PARTLY_HIDDEN
 
     def apply(layout: Layout) -> bool:
         spot: Callable[[Placed], Array]
-        if cover == "wall":
+        if occluder == "wall":
             prop, spot = layout.add_wall(), layout.behind
-        elif cover == "shelf":
+        elif occluder == "shelf":
             prop, spot = layout.add_shelf(), layout.under
         else:
             prop, spot = layout.add_ordinary(), layout.behind

@@ -1,4 +1,7 @@
-"""Checks on true geometry that task generators use: how much of an object shows, and whether it can be picked."""
+"""The oracle: checks on the true geometry, such as how much of an object is visible and whether it can be picked.
+
+Task generators use these checks to keep only scenes that can be solved.
+"""
 
 import itertools
 import math
@@ -16,19 +19,19 @@ from surehand.sim_envs.scenes.scene import Placed, SceneObject
 from surehand.sim_envs.scenes.shapes import KNOB_RADIUS
 from surehand.sim_envs.tasks.surface import pinches, surface_of
 
-MARGIN = 0.008  # metres between the robot's skin and every other object
-FINGER_GAP = 0.01  # between each open finger and the target
-APPROACH = (0.0, 0.04, 0.08, 0.12)  # distances back from the grasp at which the hand is checked
-FLAT = 0.005  # metres; anything thinner is as good as the table
-ROUGH = 0.015  # metres
-STEADY = 0.008  # metres by which a stacked object's centre lies within what carries it
-TWIST = 0.12  # newton metres that the pads hold about their axis, at the usual grip
-TILTS = np.radians([0, 25, -25, 50, -50, 70, -70])
+MIN_CLEARANCE = 0.008  # metres between the robot's surface and every other object
+FINGER_GAP = 0.01  # metres between each open finger and the target
+APPROACH_DISTANCES = (0.0, 0.04, 0.08, 0.12)  # metres back from the grasp at which the hand is checked
+MIN_OBSTACLE_HEIGHT = 0.005  # metres; a lower object counts as part of the table
+MAX_ROUGH_GAP_ERROR = 0.015  # metres
+STABILITY_MARGIN = 0.008  # metres by which a stacked object's centre must lie inside its support
+MAX_PAD_TORQUE = 0.12  # newton metres that the pads resist about their axis, at the default grip force
+GRASP_TILTS = np.radians([0, 25, -25, 50, -50, 70, -70])
 _LATTICE = np.array(list(itertools.product((-0.45, 0, 0.45), (-0.45, 0, 0.45), (0.1, 0.5, 0.97))))
 
 
 def visible_share(target: Placed, others: Sequence[Placed], eye: Array) -> float:
-    """The share of points spread through the target that have a clear line to `eye`."""
+    """The fraction of sample points on the target that have a clear line of sight to `eye`."""
     item = target.item
     points = transform(target.T_base_object, surface_of(item).landmarks if item.mesh else _LATTICE * item.extents)
     tallest = max((other.top for other in others), default=0.0)
@@ -40,7 +43,7 @@ def visible_share(target: Placed, others: Sequence[Placed], eye: Array) -> float
     return 1 - float(hidden.mean())
 
 
-def can_pick(target: Placed, others: Sequence[Placed], profile: Profile, tilts: Array = TILTS) -> bool:
+def can_pick(target: Placed, others: Sequence[Placed], profile: Profile, tilts: Array = GRASP_TILTS) -> bool:
     """Whether some grasp is reachable with the whole robot clear of the table and of the other objects."""
     arm, grasps = arm_for(profile), list(_grasps(target, profile, tilts))
     if not grasps:
@@ -48,21 +51,24 @@ def can_pick(target: Placed, others: Sequence[Placed], profile: Profile, tilts: 
     # A few points of the palm, tried for all grasps at once, reject most of the bad ones cheaply.
     poses = np.array([T for T, _ in grasps])
     palm = arm.hand_skin[::16, :3] @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
-    hopeful = palm[..., 2].min(axis=1) > 0
-    others = [other for other in others if other.top > FLAT]
+    possible = palm[..., 2].min(axis=1) > 0
+    others = [other for other in others if other.top > MIN_OBSTACLE_HEIGHT]
     for other in [target, *_near(palm, others)]:
-        hopeful[hopeful] = _distance(other, palm[hopeful], 2 * MARGIN).min(axis=1) > 2 * MARGIN
-    for T_base_tool, width in itertools.compress(grasps, hopeful):
+        possible[possible] = _distance(other, palm[possible], 2 * MIN_CLEARANCE).min(axis=1) > 2 * MIN_CLEARANCE
+    for T_base_tool, width in itertools.compress(grasps, possible):
         skin = moved(T_base_tool, arm.gripper_skin(width))
         if (skin[:, 2] < skin[:, 3]).any():
             continue
-        swept = np.concatenate([skin - np.append(back * T_base_tool[:3, 2], 0) for back in APPROACH])
+        swept = np.concatenate([skin - np.append(back * T_base_tool[:3, 2], 0) for back in APPROACH_DISTANCES])
         if not (_clear(swept[::7], others) and _clear(swept, others)):
             continue
-        if _distance(target, moved(T_base_tool, arm.hand_skin)[:, :3], MARGIN).min() < MARGIN:
+        if _distance(target, moved(T_base_tool, arm.hand_skin)[:, :3], MIN_CLEARANCE).min() < MIN_CLEARANCE:
             continue
         joints = arm.solve(T_base_tool, profile.home)
-        if joints is None or arm.solve(shifted(T_base_tool, -APPROACH[-1] * T_base_tool[:3, 2]), joints) is None:
+        if (
+            joints is None
+            or arm.solve(shifted(T_base_tool, -APPROACH_DISTANCES[-1] * T_base_tool[:3, 2]), joints) is None
+        ):
             continue
         links = arm.sweep(joints[None])[0][0]
         if _clear(links, others) and (links[:, 2] > links[:, 3]).all() and not arm.touches_itself(joints):
@@ -71,7 +77,7 @@ def can_pick(target: Placed, others: Sequence[Placed], profile: Profile, tilts: 
 
 
 def can_push(target: Placed, others: Sequence[Placed], profile: Profile, distance: float) -> bool:
-    """Whether it can be pushed `distance` along its x axis, with room for the hand behind it, and picked there."""
+    """Whether the target can be pushed `distance` along its x axis, with room for the hand, and then be picked."""
     along, length = target.T_base_object[:3, 0], target.item.extents[0]
     stages = [Placed(target.item, shifted(target.T_base_object, share * distance * along)) for share in (0.33, 0.67, 1)]
     if not profile.workspace.contains(stages[-1].outline + 0.01 * along * np.sign(distance)).all():
@@ -88,7 +94,7 @@ def can_push(target: Placed, others: Sequence[Placed], profile: Profile, distanc
 
 
 def label_shows(target: Placed, others: Sequence[Placed]) -> bool:
-    """Whether the label is not up against another object. Covers do not count, since they can be lifted."""
+    """Whether the label is not blocked by another object. Covers do not count, since they can be lifted."""
     assert target.item.label is not None
     facing = np.array([np.cos(target.item.label.facing), np.sin(target.item.label.facing), 1.0])
     sight = target.center + np.linspace(0.03, 0.12, 8)[:, None] * facing
@@ -96,12 +102,12 @@ def label_shows(target: Placed, others: Sequence[Placed]) -> bool:
 
 
 def is_flat(item: SceneObject, side: Literal["top", "bottom"]) -> bool:
-    """Whether a mesh has a level face or rim on that side, round its middle."""
+    """Whether a mesh has a level face or rim on that side, surrounding its centre."""
     return _surrounds(getattr(surface_of(item), side), np.zeros(3))
 
 
 def rests_on(upper: Placed, lower: Placed) -> bool:
-    """Whether each of two stacked objects touches the other all round the upper one's centre."""
+    """Whether a stack is stable: the area of contact surrounds the upper object's centre."""
     item = upper.item
     under = transform(upper.T_base_object, surface_of(item).bottom) if item.mesh else upper.outline
     center = transform(upper.T_base_object, surface_of(item).center) if item.mesh else upper.center
@@ -114,12 +120,12 @@ def rests_on(upper: Placed, lower: Placed) -> bool:
 
 
 def sketch(placed: Placed) -> Array:
-    """(N, 3) points round it in the base frame: few of them for a mesh."""
+    """Points (N, 3) round an object in the base frame. For a mesh there are far fewer than in `Placed.outline`."""
     return transform(placed.T_base_object, surface_of(placed.item).sketch) if placed.item.mesh else placed.outline
 
 
 def rough_gap(one: Placed, other: Placed, beyond: float = np.inf) -> float:
-    """As `Placed.gap`, many times quicker for meshes, and up to `ROUGH` too large."""
+    """Like `Placed.gap`, but many times faster for meshes, and up to `MAX_ROUGH_GAP_ERROR` too large."""
     bound = math.dist(one.center[:2], other.center[:2]) - one.radius - other.radius
     if bound > beyond:
         return bound
@@ -127,7 +133,7 @@ def rough_gap(one: Placed, other: Placed, beyond: float = np.inf) -> float:
 
 
 def _surrounds(points: Array, center: Array) -> bool:
-    return bool(_depth(center[None], points)[0] > STEADY)
+    return bool(_depth(center[None], points)[0] > STABILITY_MARGIN)
 
 
 def _depth(points: Array, region: Array) -> Array:
@@ -139,6 +145,7 @@ def _depth(points: Array, region: Array) -> Array:
 
 
 def _grasps(target: Placed, profile: Profile, tilts: Array) -> Iterator[tuple[Array, float]]:
+    """Yield candidate grasps, each as the tool's pose and the gripper's opening."""
     widest = profile.gripper.max_width
     closings = (_on_mesh if target.item.mesh else _on_shape)(target, profile.gripper)
     for tilt, (position, yaw, width) in itertools.product(tilts, closings):
@@ -147,17 +154,18 @@ def _grasps(target: Placed, profile: Profile, tilts: Array) -> Iterator[tuple[Ar
 
 
 def _on_mesh(target: Placed, gripper: Gripper) -> list[tuple[Array, float, float]]:
-    """The position, the closing direction and the width of each way to pinch it."""
+    """The position, closing direction and width of each way to pinch a mesh."""
     item = target.item
     return [
         (transform(target.T_base_object, np.array(pinch.position)), item.yaw + pinch.yaw + flip, pinch.width)
         for pinch in pinches(surface_of(item), gripper, gripper.max_width - FINGER_GAP)
-        if item.kilograms * GRAVITY * pinch.lever < TWIST
+        if item.kilograms * GRAVITY * pinch.lever < MAX_PAD_TORQUE
         for flip in (0.0, np.pi)
     ]
 
 
 def _on_shape(target: Placed, gripper: Gripper) -> list[tuple[Array, float, float]]:
+    """The position, closing direction and width of each way to pinch a primitive shape."""
     item = target.item
     x, y, z = item.extents
     x = 2 * KNOB_RADIUS if item.kind == "cover" else x
@@ -171,12 +179,12 @@ def _on_shape(target: Placed, gripper: Gripper) -> list[tuple[Array, float, floa
 
 
 def _clear(skin: Array, others: Sequence[Placed]) -> bool:
-    needed = skin[:, 3] + MARGIN
+    needed = skin[:, 3] + MIN_CLEARANCE
     return all((_distance(other, skin[:, :3], needed.max()) > needed).all() for other in _near(skin[:, :3], others))
 
 
 def _distance(placed: Placed, points: Array, beyond: float) -> Array:
-    """As `Placed.distance`. Past `beyond`, that to a mesh's bounding box will do, which saves most of the time."""
+    """Like `Placed.distance`. Above `beyond`, it uses a mesh's bounding box, which saves most of the time."""
     if placed.item.mesh is None:
         return placed.distance(points)
     local = (points - placed.center) @ placed.T_base_object[:3, :3]

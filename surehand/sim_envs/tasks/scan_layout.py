@@ -1,4 +1,4 @@
-"""A table of scanned objects being laid at random. Cartons, shelves, covers and panes stay plain."""
+"""A `Layout` of scanned objects. Cartons, shelves, covers and panes remain plain shapes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,19 +10,20 @@ from surehand.sim_envs.scenes.object_set import ObjectSet, Scan
 from surehand.sim_envs.scenes.scene import Placed, Scene, SceneObject
 from surehand.sim_envs.tasks import oracle
 from surehand.sim_envs.tasks.layout import Layout
-from surehand.sim_envs.tasks.stock import LEAST_FRICTION, Pose, answers_to, poses_of, target_poses, words_for
+from surehand.sim_envs.tasks.stock import MIN_FRICTION, Pose, answers_to, poses_of, target_poses, words_for
 
-LOOK_ALIKE = (0.25, 4)  # this share of the ordinary objects is the nearest in size to the target among so many
-SCANNED_WALL = 0.5  # share of walls for which a large scan is sought
-WALL = (0.08, 0.13)  # the least length and height of such a scan, in metres
-LOOSE = 0.22  # metres; nobody shifts a longer thing in passing
-_OF_THE_SCAN = ("mesh", "color", "orientation", "size", "mass", "names")
+SIMILAR_SIZE_PROBABILITY = 0.25  # that an ordinary object is chosen to be close to the target in size
+SIMILAR_SIZE_CANDIDATES = 4  # such an object is the closest of this many random scans
+SCANNED_WALL_PROBABILITY = 0.5  # that a large scan is tried as a wall
+MIN_WALL_SIZE = (0.08, 0.13)  # the length and height in metres that such a scan needs
+MAX_LOOSE_LENGTH = 0.22  # metres; a passer-by would not move a longer object
+_SCAN_FIELDS = ("mesh", "color", "orientation", "size", "mass", "names")
 
 
 class ScanLayout(Layout):
-    """Only twins share a name with the target. No scan stands twice, until the set has run out."""
+    """Only twins share a name with the target. No scan is used twice until every scan has been used."""
 
-    TOUCH = 0.004  # a mesh's rough gap is a little too large
+    TOUCH_GAP = 0.004  # larger than for shapes, because `rough_gap` overestimates for a mesh
 
     def __init__(self, rng: np.random.Generator, objects: ObjectSet, wanted: Scan, poses: Sequence[Pose]) -> None:
         """The target is `wanted`, in one of `poses`."""
@@ -37,17 +38,19 @@ class ScanLayout(Layout):
         return oracle.is_flat(self._wanted, "bottom")
 
     def shape_for_wedging(self) -> None:
-        """A scan keeps its size."""
+        """Do nothing, because a scan keeps its size."""
 
     def add_wall(self, far: float = 0.54, turn: float = 0.6, plain: bool = False) -> Placed | None:
-        if not plain and self.rng.random() < SCANNED_WALL:
+        if not plain and self.rng.random() < SCANNED_WALL_PROBABILITY:
             for scan in self._unused()[:8]:
-                if tall := [pose for pose in poses_of(scan) if np.greater_equal(pose.item.extents[::2], WALL).all()]:
+                if tall := [
+                    pose for pose in poses_of(scan) if np.greater_equal(pose.item.extents[::2], MIN_WALL_SIZE).all()
+                ]:
                     return self._add_broadside(self._posed(tall), far, turn)
         return super().add_wall(far, turn)
 
     def add_ordinary(self, how: str = "alone") -> Placed | None:
-        share, among = LOOK_ALIKE
+        share, among = SIMILAR_SIZE_PROBABILITY, SIMILAR_SIZE_CANDIDATES
         drawn = [self._posed(poses_of(scan)) for scan in self._unused()[: among if self.rng.random() < share else 1]]
         item = min(drawn, key=lambda item: np.abs(np.log(np.sort(item.extents) / np.sort(self.size))).sum())
         bases = [placed for placed in self.others if self.can_carry(placed)] if how == "stacked" else []
@@ -60,11 +63,11 @@ class ScanLayout(Layout):
         return self._add(lambda: self._copy(item, position=self._spot()))
 
     def add_twin(self, **fields: Any) -> bool:
-        """Any scan that has the target's name, in a pose of its own."""
+        """Add any scan that has the target's name, in a pose of its own."""
         alike = [scan for scan in self.objects.scans if self._query.body in scan.names]
         choices = [poses for scan in alike if (poses := target_poses(scan))]
         item = self._posed(choices[self.rng.integers(len(choices))])
-        return super().add_twin(**{key: getattr(item, key) for key in _OF_THE_SCAN})
+        return super().add_twin(**{key: getattr(item, key) for key in _SCAN_FIELDS})
 
     def swap_target(self) -> None:
         """Put another scan in the target's place, if one fits there."""
@@ -83,10 +86,11 @@ class ScanLayout(Layout):
 
     def is_loose(self, placed: Placed) -> bool:
         item, carries = placed.item, any(other.item.on == placed.item.name for other in self.everything)
-        return item.mesh is not None and item.extents[0] < LOOSE and not (item.on or carries)
+        return item.mesh is not None and item.extents[0] < MAX_LOOSE_LENGTH and not (item.on or carries)
 
     def fits(self, placed: Placed, rest: list[Placed]) -> bool:
-        if placed.item.mesh is None and placed.item.fits(self._query):  # a carton, when a scan is called "box"
+        # Such as a carton, when the target is called "box".
+        if placed.item.mesh is None and placed.item.fits(self._query):
             return False
         supports = [other for other in rest if other.item.name == placed.item.on]
         return all(oracle.rests_on(placed, support) for support in supports) and super().fits(placed, rest)
@@ -99,9 +103,9 @@ class ScanLayout(Layout):
     def _is_clear(self, placed: Placed, others: list[Placed]) -> bool:
         near = []
         for other in others:
-            if (gap := oracle.rough_gap(placed, other, oracle.ROUGH)) <= 0.001:
+            if (gap := oracle.rough_gap(placed, other, oracle.MAX_ROUGH_GAP_ERROR)) <= 0.001:
                 return False
-            near += [other] * (gap < oracle.ROUGH)
+            near += [other] * (gap < oracle.MAX_ROUGH_GAP_ERROR)
         return super()._is_clear(placed, near)
 
     def _target_item(self, **place: Any) -> SceneObject:
@@ -117,11 +121,11 @@ class ScanLayout(Layout):
 
     def _copy(self, item: SceneObject, **fields: Any) -> SceneObject:
         u = self.rng.uniform
-        drawn = {"name": str(len(self.others)), "yaw": u(-np.pi, np.pi), "friction": u(LEAST_FRICTION, 1.0)}
+        drawn = {"name": str(len(self.others)), "yaw": u(-np.pi, np.pi), "friction": u(MIN_FRICTION, 1.0)}
         return item.model_copy(update=drawn | fields)
 
     def _unused(self) -> list[Scan]:
-        """The scans that do not fit the words, shuffled, and without those on the table if any other is left."""
+        """The scans that do not fit the words, shuffled. Those already on the table are left out if others remain."""
         used = {placed.item.mesh.path for placed in self.everything if placed.item.mesh}
         scans = [scan for scan in self._bystanders if scan.mesh not in used] or self._bystanders
         return [scans[index] for index in self.rng.permutation(len(scans))]

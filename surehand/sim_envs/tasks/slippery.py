@@ -1,4 +1,4 @@
-"""`slippery`: whether the target slips depends on the grip. Nothing about it shows."""
+"""`slippery`: the target slips unless it is gripped hard enough. Nothing visible gives that away."""
 
 import numpy as np
 
@@ -9,20 +9,23 @@ from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
-FRICTION = (0.07, 0.12)
-NEEDED = (0.2, 0.7)  # the grip that just holds it, as shares of the gripper's most; the oracle is that this is below 1
-COMPACT = 0.12  # metres; a longer scan would turn in any grip that is a little off its centre
+FRICTION_RANGE = (0.07, 0.12)
+# The grip that just holds the target, as a fraction of the gripper's maximum. It is below 1, so the task is solvable.
+NEEDED_GRIP_RANGE = (0.2, 0.7)
+MAX_SCAN_LENGTH = 0.12  # metres; a longer scan would rotate in any grip that is slightly off centre
 
 
 def draw(rng: np.random.Generator) -> Difficulty:
-    friction, needed = rng.uniform(*FRICTION), rng.uniform(*NEEDED)
+    friction, needed = rng.uniform(*FRICTION_RANGE), rng.uniform(*NEEDED_GRIP_RANGE)
 
     def apply(layout: Layout) -> bool:
         holds = 2 * friction * needed * layout.profile.gripper.max_force
         layout.change_target(friction=friction, mass=holds / GRAVITY)
         return True
 
-    return Difficulty(apply, ("box", "can", "bottle", "mug"), suits=lambda item: max(item.extents[:2]) < COMPACT)
+    return Difficulty(
+        apply, ("box", "can", "bottle", "mug"), suits=lambda item: max(item.extents[:2]) < MAX_SCAN_LENGTH
+    )
 
 
 def slippery(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:

@@ -12,28 +12,29 @@ from surehand.sim_envs.scenes.object_set import ObjectSet
 from surehand.sim_envs.scenes.scene import Label, Lighting, Scene, SceneObject
 from surehand.sim_envs.scenes.shapes import COLORS
 from surehand.sim_envs.tasks.compose import NoTable
-from surehand.sim_envs.tasks.layout import AREA, LABELLED, PICKABLE, TABLES
+from surehand.sim_envs.tasks.layout import LABELLED_KINDS, PICKABLE_KINDS, PLACEMENT_AREA, TABLE_COLORS
 from surehand.sim_envs.tasks.stock import answers_to, poses_of, words_for
 
-FEWEST, MOST = 3, 20
-ABSENT = 0.2  # the share of scenes whose words name nothing
-DROPS = 10  # that are tried, until enough objects stay in the workspace
-SCATTER = (0.02, 0.12)  # metres, one sigma of the spots round the heap's middle
-ON_TOP = 0.3  # the share of objects that are dropped over an earlier one
-# Metres across, and the length as a multiple of that. A smaller bottle or mug would be all neck or all handle.
-SIZES = {
+MIN_HEAP_OBJECTS, MAX_HEAP_OBJECTS = 3, 20
+ABSENT_PROBABILITY = 0.2  # that no object fits the words
+MAX_DROPS = 10  # attempts to get a heap with enough objects left in the workspace
+SCATTER_RANGE = (0.02, 0.12)  # metres (one sigma) by which the drop points scatter round the heap's centre
+ON_TOP_PROBABILITY = 0.3  # that an object is dropped over an earlier one
+# For each kind, the range of its width in metres, and the range of its length as a multiple of the width. A smaller
+# bottle or mug would be all neck or all handle.
+HEAP_SIZE_RANGES = {
     "box": ((0.015, 0.1), (0.4, 2.5)),
     "can": ((0.015, 0.09), (0.4, 2.5)),
     "ball": ((0.015, 0.09), (1.0, 1.0)),
     "bottle": ((0.02, 0.08), (2.0, 3.0)),
     "mug": ((0.035, 0.09), (0.8, 1.4)),
 }
-SMALLEST = 0.015
+MIN_SIDE = 0.015  # metres
 
 
 def wild(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
-    """Any object that fits the words scores, so the scene names no answer unless the target is absent."""
-    absent = bool(rng.random() < ABSENT)
+    """Generate a heap. Any object that fits the words is right, so `answer` is set only to mark an absent target."""
+    absent = bool(rng.random() < ABSENT_PROBABILITY)
     words, heap = _among_shapes(rng, absent) if objects is None else _among_scans(rng, absent, objects)
     named = [
         item.model_copy(update={"name": f"{item.words.replace(' ', '_')}_{number}"})
@@ -48,7 +49,7 @@ def wild(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
 def _among_shapes(rng: np.random.Generator, absent: bool) -> tuple[str, list[SceneObject]]:
     heap = _heap(rng, lambda count: [_shape(rng) for _ in range(count)])
     present = [item.words for item in heap]
-    missing = [words for color in COLORS for kind in PICKABLE if (words := f"{color} {kind}") not in present]
+    missing = [words for color in COLORS for kind in PICKABLE_KINDS if (words := f"{color} {kind}") not in present]
     return str(rng.choice(missing if absent else present)), heap
 
 
@@ -57,7 +58,7 @@ def _among_scans(rng: np.random.Generator, absent: bool, objects: ObjectSet) -> 
     if not sayable:
         raise NoTable
     wanted, words = sayable[rng.integers(len(sayable))]
-    # A scan that the words might mean, but that does not bear that name, would make the verdict a matter of opinion.
+    # Leave out other scans that the words might also mean, because they would make the verdict a matter of opinion.
     others = [scan for scan in objects.scans if not answers_to(scan, words)]
     if not others:
         raise NoTable
@@ -78,14 +79,14 @@ def _heap(
     draw: Callable[[int], list[SceneObject]],
     suits: Callable[[list[SceneObject]], bool] = bool,
 ) -> list[SceneObject]:
-    for _ in range(DROPS):
-        items = draw(int(rng.integers(FEWEST, MOST + 1)))
-        middle = AREA.mean(axis=0) + rng.uniform(-0.25, 0.25, 2) * np.ptp(AREA, axis=0)
-        spots = np.clip(rng.normal(middle, rng.uniform(*SCATTER), (len(items), 2)), *AREA)
-        for number in np.flatnonzero(rng.random(len(items) - 1) < ON_TOP) + 1:
+    for _ in range(MAX_DROPS):
+        items = draw(int(rng.integers(MIN_HEAP_OBJECTS, MAX_HEAP_OBJECTS + 1)))
+        middle = PLACEMENT_AREA.mean(axis=0) + rng.uniform(-0.25, 0.25, 2) * np.ptp(PLACEMENT_AREA, axis=0)
+        spots = np.clip(rng.normal(middle, rng.uniform(*SCATTER_RANGE), (len(items), 2)), *PLACEMENT_AREA)
+        for number in np.flatnonzero(rng.random(len(items) - 1) < ON_TOP_PROBABILITY) + 1:
             broadest = max(rng.integers(number, size=2), key=lambda earlier: math.prod(items[earlier].extents))
             spots[number] = spots[broadest] + rng.normal(0, 0.005, 2)
-        if len(heap := drop(items, spots, load_profile().workspace, rng)) >= FEWEST and suits(heap):
+        if len(heap := drop(items, spots, load_profile().workspace, rng)) >= MIN_HEAP_OBJECTS and suits(heap):
             return heap
     raise NoTable
 
@@ -97,11 +98,11 @@ def _shape(rng: np.random.Generator) -> SceneObject:
     def rgb(name: str) -> Vec3:
         return tuple(np.clip(COLORS[name] + rng.uniform(-0.05, 0.05, 3), 0.02, 1).tolist())
 
-    kind, (color, other) = str(rng.choice(PICKABLE)), rng.choice(list(COLORS), 2, replace=False)
-    across, stretch = SIZES[kind]
+    kind, (color, other) = str(rng.choice(PICKABLE_KINDS)), rng.choice(list(COLORS), 2, replace=False)
+    across, stretch = HEAP_SIZE_RANGES[kind]
     x = spread(*across)
-    y, z = (max(SMALLEST, x * spread(*stretch)) for _ in range(2))
-    label = Label(color=rgb(other)) if kind in LABELLED and rng.random() < 0.2 else None
+    y, z = (max(MIN_SIDE, x * spread(*stretch)) for _ in range(2))
+    label = Label(color=rgb(other)) if kind in LABELLED_KINDS and rng.random() < 0.2 else None
     size, friction = (x, y if kind == "box" else x, z), rng.uniform(0.6, 1.0)
     return SceneObject(
         name=kind, kind=kind, color=rgb(color), size=size, position=(0, 0), friction=friction, label=label
@@ -109,7 +110,7 @@ def _shape(rng: np.random.Generator) -> SceneObject:
 
 
 def _any_light(rng: np.random.Generator) -> Lighting:
-    """From dim to harsh, from overhead to grazing, and in half of the scenes strongly warm, cold or greenish."""
+    """Random lighting: dim to harsh, overhead to grazing, and strongly tinted in half of the scenes."""
     u = rng.uniform
     brightness, direct = u(0.35, 1.3), u(0.2, 0.85)
     tint = u(0.55 if rng.random() < 0.5 else 0.9, 1.0, 3)
@@ -118,6 +119,6 @@ def _any_light(rng: np.random.Generator) -> Lighting:
         ambient=min(brightness * (1 - direct), 1.0),
         diffuse=min(brightness * direct, 1.0),
         tint=tuple(tint / tint.max()),
-        table=TABLES[rng.integers(len(TABLES))],
+        table=TABLE_COLORS[rng.integers(len(TABLE_COLORS))],
         texture=int(rng.integers(2**31)) if rng.random() < 0.5 else None,
     )
