@@ -19,13 +19,13 @@ class Perceive:
     depth: Path
     """Depth aligned to it: a 16-bit PNG, a TIFF or a .npy file."""
     camera: Path
-    """The colour camera's calibration: ROS or OpenCV YAML, or RealSense JSON."""
+    """The colour camera's calibration: a file from ROS, OpenCV, RealSense, an OAK, Zivid or BOP."""
     out: Path
     """A folder for instances.png, uncertainty.png, the maps, result.json and report.html."""
     query: str | None = None
     """The object to look for, such as "the red can"."""
     depth_scale: float | None = None
-    """Metres for one unit of the depth file: 0.001 for millimetres, 1 for metres (inferred if not given)."""
+    """Metres per unit of the depth file: 0.001 for millimetres, 1 for metres (else from --camera, or inferred)."""
     rectified: bool = False
     """The images are ROS's rectified ones, so the camera file's P applies, and not its K and distortion."""
     profile: str = "panda"
@@ -56,12 +56,14 @@ class Perceive:
         from surehand.perception.grounding.loading import make_grounder
         from surehand.robot.alignment import check_alignment
         from surehand.robot.colour_order import MAYBE_SWAPPED, looks_swapped
-        from surehand.robot.formats.camera_file import read_camera
+        from surehand.robot.formats.camera_file import read_camera_file
         from surehand.robot.formats.image_files import read_depth, read_rgb
         from surehand.robot.profile import load_profile
 
-        rgb, (depth, scale) = read_rgb(self.rgb), read_depth(self.depth, self.depth_scale)
-        lens, profile = read_camera(self.camera, self.rectified), load_profile(self.profile)
+        rgb = read_rgb(self.rgb)
+        camera = read_camera_file(self.camera, self.rectified, self.rgb.stem, (rgb.shape[1], rgb.shape[0]))
+        depth, scale, depth_notes = read_depth(self.depth, self.depth_scale, camera.depth_units)
+        lens, profile = camera.lens, load_profile(self.profile)
         straight = lens.undistort(rgb, depth)
         segmenter = None if self.segmenter is None else own_part("segmenter", self.segmenter, ("frame",))
         grasps = None if self.grasps is None else own_part("grasps", self.grasps, ("points", "gripper"))
@@ -75,12 +77,13 @@ class Perceive:
         seen = survey(*straight, profile, query, grounder, segmenter, grasps)
         alignment = check_alignment(rgb, depth)
         doubts = [alignment.problem if alignment else "", MAYBE_SWAPPED if looks_swapped(rgb) else ""]
-        seen = replace(seen, notes=(*filter(None, doubts), *seen.notes))
+        seen = replace(seen, notes=(*camera.notes, *depth_notes, *filter(None, doubts), *seen.notes))
         prepare_folder(self.out, survey_report.FILES, self.overwrite)  # only now, so that bad input leaves no folder
         inputs: dict[str, Any] = {name: str(getattr(self, name)) for name in ("rgb", "depth", "camera")}
         inputs |= {name: getattr(self, name) for name in ("rectified", "profile", "grounder", "segmenter", "grasps")}
         inputs |= {"taught": self.taught and str(self.taught)}
-        inputs |= {"depth_scale": scale, "depth_scale_inferred": self.depth_scale is None}
+        is_stated = self.depth_scale is not None or any(scale in unit.scales for unit in camera.depth_units)
+        inputs |= {"depth_scale": scale, "depth_scale_inferred": not is_stated}
         result = survey_report.write_survey(self.out, seen, lens, inputs)
 
         unit = {0.001: "millimetres", 1.0: "metres"}.get(scale, f"units of {scale:g} m")

@@ -185,7 +185,7 @@ def test_depth_is_read_as_metres(tmp_path, name, dtype, unit, stated, none):
     stored = (metres / unit).round(3).astype(dtype)
     stored[0, : len(none)], metres[0, : len(none)] = none, 0
     np.save(tmp_path / name, stored[..., None]) if name.endswith("npy") else cv2.imwrite(str(tmp_path / name), stored)
-    depth, scale = read_depth(tmp_path / name, unit if stated else None)
+    depth, scale, _ = read_depth(tmp_path / name, unit if stated else None)
     assert scale == unit
     assert depth == pytest.approx(metres, abs=6e-4)
 

@@ -6,7 +6,8 @@ import pytest
 from folders import SHARED
 
 import surehand as sh
-from surehand.robot.formats.camera_file import read_camera
+from surehand.robot.formats.camera_file import read_camera, read_camera_file
+from surehand.robot.formats.image_files import read_depth
 from surehand.robot.lens import Lens
 
 CAMERAS = SHARED / "data" / "cameras"
@@ -39,7 +40,32 @@ ROS_2 = "header:\n  frame_id: eye\nheight: 480\nwidth: 640\ndistortion_model: pl
 )
 STREAM = {"width": 640, "height": 480, "fx": 610.5, "fy": 608.0, "ppx": 322.0, "ppy": 236.5, "coeffs": D}
 COLOUR, DEPTH = STREAM | {"model": "distortion.brown_conrady"}, STREAM | {"fx": 380}
+SIZE, PINHOLE = {"width": 640, "height": 480}, {"fx": 610.5, "fy": 608, "cx": 322, "cy": 236.5}
+TERMS = dict(zip(("k1", "k2", "p1", "p2", "k3"), D, strict=True))
+LISTS = {"RadialDistortion": D[:2], "TangentialDistortion": D[2:4]}
+OAK = SIZE | {"cameraType": 0, "intrinsicMatrix": K, "distortionCoeff": D + [0.0] * 9, "specHfovDeg": 68.8}
+OAK |= {"extrinsics": {"rotationMatrix": [], "translation": {"x": -3.7, "y": 0, "z": 0}}, "lensPosition": 120}
+ZIVID = """__version__:
+  serializer: 1
+  data: 1
+CameraIntrinsics:
+  CameraMatrix: {CX: 322, CY: 236.5, FX: 610.5, FY: 608}
+  Distortion: {K1: -0.2, K2: 0.05, K3: 0, P1: 1e-05, P2: 0.002}
+"""
 SHAPES = {
+    "oak": json.dumps({"boardName": "OAK-D", "cameraData": [[2, OAK | {"width": 1280}], [0, OAK]], "version": 7}),
+    "zivid": ZIVID + "width: 640\nheight: 480\n",
+    "matlab": json.dumps(
+        LISTS | {"FocalLength": [610.5, 608], "PrincipalPoint": [323, 237.5], "ImageSize": [480, 640]}
+    ),
+    "radial and tangential": json.dumps(SIZE | LISTS | {"K": K}),
+    "named terms": json.dumps(SIZE | PINHOLE | TERMS | {"board_distance": 0.4, "distortion_std": [0.01]}),
+    "given twice alike": json.dumps(SIZE | PINHOLE | TERMS | {"dist": D}),
+    "a section": json.dumps(SIZE | {"intrinsics": K, "distortion": {"type": "radtan", "parameters": D}}),
+    "a lens section": json.dumps(SIZE | PINHOLE | {"lens": TERMS}),
+    "prefixed": json.dumps(
+        {"rgb_intrinsic": SIZE | PINHOLE, "rgb_distortion": TERMS, "depth_intrinsic": DEPTH, "depth_dist": {"k1": 1}}
+    ),
     "ros": ROS,
     "ros 1 echo": ROS_1 + ROS_1 + "header:\n  se",
     "ros 2 echo": ROS_2 + "---\n",
@@ -132,12 +158,106 @@ def test_models_are_told_apart(tmp_path, changes, model, count):
         (json.dumps({"left": COLOUR, "right": COLOUR}), r"several cameras \(left, right\)"),
         (json.dumps({"controls-laserpower": "150"}), "no intrinsics"),
         ("", "no keys"),
+        (json.dumps(PINHOLE | {"kappa": -0.2}), "'kappa' is unknown, and may hold distortion"),
+        (json.dumps(PINHOLE | TERMS | {"k0": 0.1}), "'k0' is unknown"),
+        (json.dumps(PINHOLE | {"optics": {"k1": -2e-1}}), "'optics.k1' is unknown"),
+        (json.dumps(PINHOLE | {"distortion": {"k1": 0.1, "b1": 0.1}}), "'distortion.b1' is unknown"),
+        (json.dumps(COLOUR | {"thin_prism": [0, 0.01]}), "'thinprism' is unknown"),
+        (json.dumps(COLOUR | {"k1": 0.3}), "coeffs and k1 give different distortions"),
+        (json.dumps(STREAM | {"model": "none"}), "model is none, but"),
+        (json.dumps(PINHOLE | {"k1": 0.1, "k2": 0.1, "k3": 0.1, "k4": 0.1}), "fit two models"),
+        (json.dumps(PINHOLE | TERMS | {"model": "fisheye"}), "only k1 to k4, not p1"),
+        (json.dumps({"cameraData": [[1, OAK]]}), "no camera on socket 0"),
+        (json.dumps({"cameraData": [[0, OAK | {"cameraType": 2}]]}), "cameraType 2 is not supported"),
     ],
     ids=lambda value: value[-20:],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
     with pytest.raises(sh.InputError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("keys", "model", "distortion"),
+    [
+        ({"k1": 0.1, "k2": 0.2, "k3": 0.3, "distortion_model": "plumb_bob"}, "plumb_bob", [0.1, 0.2, 0, 0, 0.3]),
+        ({"k1": 0.1, "k2": 0.2, "k3": 0.3}, "plumb_bob", [0.1, 0.2, 0, 0, 0.3]),
+        ({"p2": 0.01}, "plumb_bob", [0, 0, 0, 0.01, 0]),
+        ({"radial": [0.1, 0.2, 0.3]}, "plumb_bob", [0.1, 0.2, 0, 0, 0.3]),
+        ({"k1": 0.1, "k4": 0.4, "k6": 0.6}, "rational_polynomial", [0.1, 0, 0, 0, 0, 0.4, 0, 0.6]),
+        ({"k1": 0.1, "s1": 0.01}, "rational_polynomial", [0.1, 0, 0, 0, 0, 0, 0, 0, 0.01, 0, 0, 0]),
+        ({"k1": 0.1, "k3": 0.3, "camera_model": "OPENCV_FISHEYE"}, "equidistant", [0.1, 0, 0.3, 0]),
+        ({"kappa": 0.0, "D": [], "model": "D435"}, "plumb_bob", [0] * 5),
+    ],
+)
+def test_each_named_coefficient_lands_in_its_own_place(tmp_path, keys, model, distortion):
+    lens = read(tmp_path, json.dumps(PINHOLE | keys))
+    assert (lens.model, lens.distortion.tolist()) == (model, distortion)
+
+
+def test_a_bare_matrix_is_read(tmp_path):
+    np.savetxt(tmp_path / "cam_K.txt", K)
+    assert read_camera(tmp_path / "cam_K.txt").K.tolist() == K
+
+
+def test_an_oak_is_scaled_to_a_stream_of_its_shape_and_may_be_a_fisheye(tmp_path):
+    fisheye = OAK | {"cameraType": 1, "distortionCoeff": [0.1, 0.2] + [0] * 12}
+    assert read(tmp_path, json.dumps({"cameraData": [[0, fisheye]]})).model == "equidistant"
+    half = read_camera_file(tmp_path / "camera", image_size=(320, 240))
+    assert (half.lens.K[0].tolist(), half.lens.size, len(half.notes)) == ([305.25, 0, 161], (320, 240), 1)
+    assert read_camera_file(tmp_path / "camera", image_size=(300, 300)).lens.size == (640, 480)
+
+
+def test_a_bop_file_gives_the_entry_of_the_image(tmp_path):
+    entry = {"cam_K": FLAT, "depth_scale": 0.1}
+    assert read(tmp_path, json.dumps({n: entry | {"cam_t_w2c": [n, 0, 0]} for n in range(3)})).K.tolist() == K
+    with pytest.raises(sh.InputError, match="differ in cam_K"):
+        read(tmp_path, json.dumps({0: entry | {"cam_K": [700, *FLAT[1:]]}, 12: entry}))
+    found = read_camera_file(tmp_path / "camera", image_name="000012")
+    assert (found.lens.K.tolist(), found.depth_units[0].scales) == (K, (0.0001,))
+
+
+def depth_with(tmp_path, keys, reading, scale=None):
+    read(tmp_path, json.dumps(COLOUR | keys))
+    np.save(tmp_path / "depth.npy", np.full((48, 64), reading))
+    return read_depth(tmp_path / "depth.npy", scale, read_camera_file(tmp_path / "camera").depth_units)
+
+
+@pytest.mark.parametrize(
+    ("keys", "reading", "notes"),
+    [
+        ({"depth_scale": 0.0002500000118743628}, 1600, 0),
+        ({"depth_scale": 4000}, 1600, 0),
+        ({"depth_scale": 0.25}, 1600, 0),
+        ({"depth_scale": 1.0}, 400, 0),
+        ({"depth": {"units": 0.00025}}, 1600, 0),
+        ({"param-depthunits": "100"}, 4000, 0),
+        ({"DepthMapFactor": 5000}, 2000.0, 0),
+        ({"depth_unit": "cm"}, 40, 0),
+        ({"scale": 1, "units": "pixels"}, 400, 0),
+        ({"depth_scale": 0.00025}, 0.4, 1),
+    ],
+)
+def test_the_depth_unit_that_a_camera_file_states_is_used(tmp_path, keys, reading, notes):
+    found = depth_with(tmp_path, keys, reading)
+    assert (found.metres[0, 0], len(found.notes)) == (pytest.approx(0.4), notes)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"scale": 0.25},
+        {"depth_scale": "quarter mm"},
+        {"depth_scale": 0},
+        {"depth_scale": 0.005},
+        {"depth_scale": 0.00025, "depth_units": 0.001},
+    ],
+)
+def test_a_doubtful_depth_unit_is_refused_until_the_flag_settles_it(tmp_path, keys):
+    with pytest.raises(sh.InputError, match=r"the camera file has .* Give --depth-scale"):
+        depth_with(tmp_path, keys, 1600)
+    found = depth_with(tmp_path, keys, 1600, 0.00025)
+    assert (found.metres[0, 0], len(found.notes)) == (pytest.approx(0.4), int("scale" not in keys))
 
 
 @pytest.mark.skipif(not CAMERAS.is_dir(), reason=f"the real camera files are not at {CAMERAS}")

@@ -1,44 +1,77 @@
-"""Camera files: reads those of ROS, OpenCV, RealSense, Open3D and Kalibr, and writes ROS's."""
+"""Reads the camera files of ROS, OpenCV, RealSense and other tools, and writes ROS camera YAML."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import yaml
 
 from surehand.csv_file import some
-from surehand.errors import InputError, unknown
+from surehand.errors import InputError
 from surehand.files import write_atomically
-from surehand.robot.formats.document import VERSION, VERSION_KEY, Tree, first, numbers, plain, read_document
-from surehand.robot.lens import MODELS, Lens
+from surehand.robot.formats.depth_unit import StatedUnit, stated_units
+from surehand.robot.formats.distortion import read_distortion
+from surehand.robot.formats.document import (
+    MAX_NESTING,
+    VERSION,
+    VERSION_KEY,
+    Tree,
+    first,
+    numbers,
+    read_document,
+)
+from surehand.robot.lens import Lens
 from surehand.robot.poses import Array
 
 MATRIX = ("camera_matrix", "K", "intrinsic_matrix", "mtx", "cam_K")
 PROJECTION = ("projection_matrix", "P")
-DISTORTION = ("distortion_coefficients", "D", "dist_coeffs", "distortion_coeffs", "dist_coeff", "coeffs", "dist")
 SIZE = ("resolution", "image_size", "camera_resolution")
-ALIASES = {
-    "none": "plumb_bob",
-    "radtan": "plumb_bob",
-    "brown_conrady": "plumb_bob",
-    # librealsense projects with one formula for both.
-    "inverse_brown_conrady": "modified_brown_conrady",
-    "rational": "rational_polynomial",
-    "fisheye": "equidistant",
-    "kannala_brandt4": "equidistant",
-} | {name: name for name in MODELS}
-RS2_DISTORTION = "none modified_brown_conrady inverse_brown_conrady ftheta brown_conrady kannala_brandt4"
-DEEPEST = 4  # levels of nesting that are searched for a camera
+OAK_MODELS = {"0": "plumb_bob", "1": "equidistant"}  # by DepthAI's `CameraModel`; its other models are not supported
+_COLOUR = re.compile("colou?r|rgb")
+_SECTION = re.compile(r"cameramatrix|k|intrinsic(matrix)?|lens|resolution|(lens)?dist(?!an).*|d|coeffs|coefficients")
+"""Keys under which some tools nest a part of the camera, such as Zivid's `CameraMatrix` and `Distortion`."""
+_SECTION_KEYS = {"type": "distortiontype", "name": "distortiontype"}
+_SECTION_KEYS |= dict.fromkeys(("params", "parameters", "values"), "distortionvalues")
+
+
+@dataclass(frozen=True)
+class CameraFile:
+    lens: Lens
+    depth_units: list[StatedUnit]
+    """The keys that may give the unit of this camera's depth images."""
+    notes: list[str]
+    """Remarks for the user on how the file was interpreted."""
 
 
 def read_camera(path: str | Path, rectified: bool = False) -> Lens:
-    """The lens of the camera's raw images (K and D); or, with `rectified`, of those that ROS has rectified (P).
+    """Read the lens for the camera's raw images (K and D), or with `rectified` for ROS's rectified images (P).
 
-    Of a file with several streams, the colour one is taken, since depth must be aligned to it.
+    If the file describes several streams, the colour stream is read, since depth must be aligned to colour.
     """
-    document = read_document(Path(path))
+    return read_camera_file(Path(path), rectified).lens
+
+
+def read_camera_file(
+    path: Path, rectified: bool = False, image_name: str = "", image_size: tuple[int, int] | None = None
+) -> CameraFile:
+    """Read all that the file says about one image.
+
+    `image_name`, such as 000012, selects an entry of a BOP file. An OAK's calibration is scaled to `image_size`.
+    """
+    document = read_document(path)
     try:
-        return _lens(_colour_camera(document), rectified)
+        is_oak, is_bop = "cameradata" in document and _is_oak(document["cameradata"]), _is_bop(document)
+        if is_oak:
+            document = _oak_colour_camera(document)
+        elif is_bop:
+            document = _bop_image(document, image_name)
+        camera = _colour_camera(document)
+        lens, notes = _lens(camera, rectified), list[str]()
+        if is_oak and image_size:
+            lens, notes = _scaled(lens, image_size)
+        return CameraFile(lens, stated_units(document, is_bop or "camk" in camera), notes)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -67,31 +100,101 @@ def _matrix(values: Array) -> dict[str, object]:
     return {"rows": values.shape[0], "cols": values.shape[1], "data": values.ravel().tolist()}
 
 
+def _is_oak(cameras: object) -> bool:
+    return isinstance(cameras, list) and all(
+        isinstance(pair, list) and len(pair) == 2 and isinstance(pair[1], dict) for pair in cameras
+    )
+
+
+def _oak_colour_camera(document: Tree) -> Tree:
+    """Select socket 0 (CAM_A) from DepthAI's list of [socket, camera] pairs."""
+    camera = next((camera for socket, camera in document["cameradata"] if socket == "0"), None)
+    if camera is None:
+        raise InputError("This OAK calibration has no camera on socket 0. Save the colour camera's intrinsics alone.")
+    if (model := OAK_MODELS.get(kind := str(camera.get("cameratype", "0")))) is None:
+        raise InputError(f"The cameraType {kind} is not supported. Only 0 (perspective) and 1 (fisheye) are.")
+    return {key: value for key, value in document.items() if "depth" in key} | camera | {"distortionmodel": model}
+
+
+def _scaled(lens: Lens, size: tuple[int, int]) -> tuple[Lens, list[str]]:
+    """Scale a lens to a stream of the same aspect ratio. An OAK stores one resolution, and streams others."""
+    if lens.size is None or lens.size == size or lens.size[0] * size[1] != lens.size[1] * size[0]:
+        return lens, []
+    factor = size[0] / lens.size[0]
+    note = (
+        f"The OAK's calibration was scaled from {lens.size[0]}x{lens.size[1]} to {size[0]}x{size[1]}. "
+        "That is right only if the stream was resized and not cropped."
+    )
+    return replace(lens, K=np.diag([factor, factor, 1]) @ lens.K, size=size), [note]
+
+
+def _is_bop(document: Tree) -> bool:
+    return all(key.isdecimal() and isinstance(image, dict) and "camk" in image for key, image in document.items())
+
+
+def _bop_image(document: Tree, image_name: str) -> Tree:
+    """Select the entry of a BOP scene_camera.json that has the image's number, or any entry if all are alike."""
+    if image_name.isdecimal() and (own := document.get(image_name.lstrip("0") or "0", document.get(image_name))):
+        return own
+    images = list(document.values())
+    if len({str([image["camk"], image.get("depthscale")]) for image in images}) > 1:
+        raise InputError(
+            f"Its images ({some(list(document))}) differ in cam_K or depth_scale. Keep one entry; or, for perceive, "
+            "give a colour image that is named by its number, such as 000001.png."
+        )
+    return images[0]
+
+
 def _colour_camera(document: Tree) -> Tree:
-    found = dict(_cameras(document, "", {}))
+    found = dict(_cameras(document, ""))
     if not found:
         raise InputError(
             f"It holds no intrinsics: no camera_matrix, K or fx is among its keys ({some(list(document), 8)}). "
             "Give a ROS camera file or CameraInfo dump, an OpenCV calibration, or RealSense intrinsics."
         )
-    colour = {name: tree for name, tree in found.items() if any(word in name for word in ("color", "colour", "rgb"))}
+    colour = {name: tree for name, tree in found.items() if _COLOUR.search(name)}
     if len(colour or found) > 1:
-        raise InputError(f"It describes several cameras ({', '.join(colour or found)}). Keep only the colour camera.")
-    return next(iter((colour or found).values()))
+        names = some(list(colour or found), 8)
+        raise InputError(f"It describes several cameras ({names}). Keep only the colour camera.")
+    return _flattened(next(iter((colour or found).values())))
 
 
-def _cameras(node: object, name: str, above: Tree) -> Iterator[tuple[str, Tree]]:
-    """Each mapping that holds intrinsics, under its path. It inherits what stands beside it, such as the size."""
+def _cameras(node: object, name: str) -> Iterator[tuple[str, Tree]]:
+    """Yield the path and the keys of each mapping that holds intrinsics.
+
+    A camera inherits the keys of the mappings around it, such as the image size, but not those of other cameras.
+    """
     if isinstance(node, list) and any(isinstance(item, dict) for item in node):
         node = {str(item.get("stream", "")).lower() + str(n): item for n, item in enumerate(node) if type(item) is dict}
-    if not isinstance(node, dict) or name.count(".") > DEEPEST:
+    if not isinstance(node, dict) or name.count(".") > MAX_NESTING:
         return
-    node_and_above = above | node
-    if first(node, (*MATRIX, *PROJECTION, "fx")) or isinstance(node.get("intrinsics"), list):
-        yield name.lstrip("."), node_and_above
-        return
-    for key, child in node.items():
-        yield from _cameras(child, f"{name}.{key}", node_and_above)
+    is_camera = (
+        first(node, (*MATRIX, *PROJECTION, "fx"))
+        or isinstance(node.get("intrinsics"), list)
+        or {"focallength", "principalpoint"} <= node.keys()
+    )
+    below = {key: list(_cameras(child, f"{name}.{key}")) for key, child in node.items()}
+    shared = {key: child for key, child in node.items() if not below[key] or _SECTION.fullmatch(key)}
+    if is_camera:
+        yield name.lstrip("."), shared
+    else:
+        yield from ((path, shared | camera) for cameras in below.values() for path, camera in cameras)
+
+
+def _flattened(camera: Tree) -> Tree:
+    """Lift the keys of nested sections to the top, and read a key such as `rgb_distortion` as `distortion`."""
+    flat: Tree = {}
+    for key in sorted(camera, key=lambda key: bool(_COLOUR.match(key))):  # the colour camera's keys come last, and win
+        value, name = camera[key], _COLOUR.sub("", key, count=1) if _COLOUR.match(key) else key
+        if not (_SECTION.fullmatch(name) and isinstance(value, dict) and "data" not in value):
+            flat[name] = value
+        elif "dist" in name:  # an unknown key keeps the section's name, and so is refused as possible distortion
+            for inner, item in value.items():
+                is_known = re.fullmatch(r"[kps]\d|tau.|model|coeffs|coefficients|radial.*|tangential.*|dist.*", inner)
+                flat[inner if is_known else _SECTION_KEYS.get(inner, f"{name}.{inner}")] = item
+        else:
+            flat |= _flattened(value)
+    return flat
 
 
 def _lens(tree: Tree, rectified: bool) -> Lens:
@@ -104,8 +207,11 @@ def _lens(tree: Tree, rectified: bool) -> Lens:
     if projection and (rectified or not first(tree, MATRIX)):
         K, size = _as_streamed(tree, numbers(tree, projection, (12,)).reshape(3, 4)[:, :3])
         return Lens(K, size=size, frame=frame)
-    K, size = _as_streamed(tree, _intrinsics(tree))
-    model, distortion = _distortion(tree)
+    K = _intrinsics(tree)
+    if {"radialdistortion", "principalpoint"} <= tree.keys():  # MATLAB's own export counts pixels from 1
+        K[:2, 2] -= 1
+    K, size = _as_streamed(tree, K)
+    model, distortion = read_distortion(tree)
     return Lens(K, distortion, model, size, frame)
 
 
@@ -116,46 +222,23 @@ def _intrinsics(tree: Tree) -> Array:
     if "fx" in tree:
         keys = ("fx", "fy", "ppx", "ppy") if "ppx" in tree or "ppy" in tree else ("fx", "fy", "cx", "cy")
         fx, fy, cx, cy = (numbers(tree, key, (1,))[0] for key in keys)
+    elif "intrinsics" not in tree:
+        fx, fy = np.resize(numbers(tree, "focal_length", (1, 2)), 2)
+        cx, cy = numbers(tree, "principal_point", (2,))
+    elif len(values := numbers(tree, "intrinsics", (4, 9))) == 9:
+        return values.reshape(3, 3)
     else:
-        fx, fy, cx, cy = numbers(tree, "intrinsics", (4,))
-    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-
-
-def _distortion(tree: Tree) -> tuple[str, Array]:
-    key = first(tree, (*DISTORTION, "distortion"))
-    if key:
-        values = numbers(tree, key)
-    elif "k1" in tree:
-        terms = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6") if "p1" in tree else ("k1", "k2", "k3", "k4")
-        count = max(4, *(n + 1 for n, term in enumerate(terms) if term in tree))
-        values = np.array([numbers(tree, term, (1,))[0] if term in tree else 0.0 for term in terms[:count]])
-    else:
-        values = np.zeros(0)
-        if odd := [key for key in tree if key.startswith("dist") and key != "distortionmodel"]:
-            raise InputError(f"The key {odd[0]!r} is unknown, and may hold distortion. Name it {DISTORTION[0]}.")
-    stated = str(tree.get("distortionmodel") or tree.get("model") or "")
-    stated = dict(enumerate(RS2_DISTORTION.split())).get(int(stated), stated) if stated.isdecimal() else stated
-    spelled = plain(stated).removeprefix("distortion.").removeprefix("rs2distortion")
-    if str(tree.get("fisheyemodel")).lower() in ("1", "true"):
-        spelled = "fisheye"
-    if spelled == "none":
-        return "plumb_bob", np.zeros(5)
-    model = {plain(alias): model for alias, model in ALIASES.items()}.get(spelled)
-    if model is None and values.any() and spelled:
-        raise unknown("distortion model", stated, ALIASES)
-    if model is None and values.any() and len(values) == 4 and "p1" not in tree:
-        raise InputError("Four distortion coefficients fit two models. Add distortion_model: plumb_bob or equidistant.")
-    if model in (None, "plumb_bob", "rational_polynomial"):  # one family: OpenCV tells them apart by length
-        model = "plumb_bob" if len(values) <= 5 or not values[5:].any() else "rational_polynomial"
-    most = MODELS[model][-1]
-    # RealSense pads every model to five coefficients, and OpenCV to fourteen.
-    return model, values if values[most:].any() else values[:most] if values.any() else np.zeros(0)
+        fx, fy, cx, cy = values
+    return np.array([[fx, numbers(tree, "skew", (1,))[0] if "skew" in tree else 0, cx], [0, fy, cy], [0, 0, 1]])
 
 
 def _as_streamed(tree: Tree, K: Array) -> tuple[Array, tuple[int, int] | None]:
     """K and the size, after the region of interest and the binning of a CameraInfo message."""
     if key := first(tree, SIZE):
         size = numbers(tree, key, (2,))
+        # MATLAB and NumPy give the rows first. The principal point, which is near the centre, shows the order.
+        if 3 * np.abs(size[::-1] / 2 - K[:2, 2]).sum() < np.abs(size / 2 - K[:2, 2]).sum():
+            size = size[::-1]
     elif key := first(tree, ("image_width", "width")):
         size = np.concatenate([numbers(tree, name, (1,)) for name in (key, key.replace("width", "height"))])
     else:

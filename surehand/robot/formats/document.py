@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from surehand.files import MAX_JSON_BYTES, read_text
 from surehand.robot.poses import Array
 
 VERSION_KEY, VERSION = "surehand_version", 1
+MAX_NESTING = 4  # levels below the top that are searched
 Tree = dict[str, Any]
 """Keys are `plain`. Leaves are text, because YAML 1.1 would take 1e-05 for text and 010 for eight anyway."""
 
@@ -54,6 +55,17 @@ def first(tree: Tree, names: Iterable[str]) -> str | None:
     return next((name for name in names if plain(name) in tree), None)
 
 
+def leaves(tree: Tree, prefix: str = "", depth: int = MAX_NESTING) -> Iterator[tuple[str, Any]]:
+    """Yield every value that is not a mapping, with its dotted path. A `{rows, cols, data}` matrix is one value."""
+    for key, value in tree.items():
+        if isinstance(value, dict) and "data" in value:
+            yield prefix + key, value["data"]
+        elif not isinstance(value, dict):
+            yield prefix + key, value
+        elif depth:
+            yield from leaves(value, f"{prefix}{key}.", depth - 1)
+
+
 def numbers(tree: Tree, name: str, counts: tuple[int, ...] = ()) -> Array:
     """A key's finite numbers, flat, from a scalar, nested lists or `{rows, cols, data}`."""
     if plain(name) not in tree:
@@ -75,6 +87,8 @@ def numbers(tree: Tree, name: str, counts: tuple[int, ...] = ()) -> Array:
 
 
 def _parse(text: str) -> Any:
+    if len(cells := re.sub(r"(?m)#.*|[,;]", " ", text).split()) == 9 and not re.search(r"[^\d.eE+-]", "".join(cells)):
+        return {"k": cells}  # a bare 3x3 matrix, as `numpy.savetxt` writes it
     if text.lstrip().startswith("<"):
         return _element(ElementTree.fromstring(text.lstrip()))
     if text.lstrip().startswith(("{", "[")):

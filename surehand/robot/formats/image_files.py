@@ -3,7 +3,9 @@
 import io
 import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,13 +13,12 @@ from PIL import Image
 
 from surehand.errors import InputError
 from surehand.files import read_bytes
+from surehand.robot.formats.depth_unit import SCALES, StatedUnit, choose_scale
 from surehand.robot.poses import Array
 
 SMALLEST, LARGEST = 32, 4096  # pixels along a side
 FEWEST_READINGS = 0.005  # share of the pixels
-NEAREST = 0.1  # the quantile of the readings that stands for the distance to the table's near part
-USUAL, POSSIBLE = (0.1, 2.0), (0.03, 3.5)  # metres of that distance: for a unit to be inferred, and for one stated
-SCALES = "0.001 for millimetres, 1 for metres, 0.0001 or 0.00025 for some RealSense cameras"
+NEAR_QUANTILE = 0.1  # this quantile of the readings stands for the distance to the near part of the scene
 
 
 def read_rgb(path: Path) -> Array:
@@ -33,8 +34,16 @@ def read_rgb(path: Path) -> Array:
     return np.ascontiguousarray(np.dstack([image] * 3) if image.ndim == 2 else image[..., :3])
 
 
-def read_depth(path: Path, scale: float | None = None) -> tuple[Array, float]:
-    """(H, W) float32 metres with 0 for no reading, and the metres for one unit of the file: `scale`, or inferred."""
+class Depth(NamedTuple):
+    metres: Array
+    """(H, W) float32, with 0 for no reading."""
+    scale: float
+    """Metres for one unit of the file."""
+    notes: list[str]
+
+
+def read_depth(path: Path, scale: float | None = None, stated: Sequence[StatedUnit] = ()) -> Depth:
+    """Read a depth image. Its unit is `scale`, or else the unit that the camera file states, or else is inferred."""
     if scale is not None and not (math.isfinite(scale) and scale > 0):
         raise InputError(f"--depth-scale is metres for one unit ({SCALES}), not {scale:g}.")
     image = _read(path)
@@ -47,28 +56,17 @@ def read_depth(path: Path, scale: float | None = None) -> tuple[Array, float]:
         if not all(np.array_equal(image[..., 0], other, equal_nan=True) for other in image.transpose(2, 0, 1)[:3]):
             raise InputError(f"{path} has {image.shape[2]} different channels. Give one: depth along the optical axis.")
         image = image[..., 0]
-    whole, image = image.dtype.kind != "f", image.astype(float)
+    is_integer, image = image.dtype.kind != "f", image.astype(float)
     valid = np.isfinite(image) & (image > 0) & (image != np.iinfo(np.uint16).max)  # some drivers saturate for "none"
     if valid.mean() < FEWEST_READINGS:
         raise InputError(
             f"The depth image {path} is empty: {valid.sum()} of its {valid.size} pixels hold a reading, and the rest "
             "are zero, negative, NaN or infinite. Check that the depth stream is on, and the scene within its range."
         )
-    near = float(np.quantile(image[valid], NEAREST))
-    if scale is None:
-        scale = next((s for s in ((0.001,) if whole else (0.001, 1.0)) if USUAL[0] <= near * s <= USUAL[1]), None)
-    elif not POSSIBLE[0] <= near * scale <= POSSIBLE[1]:
-        raise InputError(
-            f"With --depth-scale {scale:g}, the nearest things in {path} are {near * scale:g} m away, which is not "
-            f"within {POSSIBLE[0]:g} to {POSSIBLE[1]:g} m. The scale is metres for one unit: {SCALES}."
-        )
-    if scale is None:
-        raise InputError(
-            f"Cannot tell the unit of {path}: its nearest readings are about {near:g}, which is not {USUAL[0]:g} to "
-            f"{USUAL[1]:g} m in {'millimetres' if whole else 'metres or in millimetres'}. Give --depth-scale: {SCALES}."
-        )
+    kind = "integer" if is_integer else "fractional" if (image[valid] % 1).any() else "whole"
+    scale, notes = choose_scale(path, float(np.quantile(image[valid], NEAR_QUANTILE)), kind, scale, list(stated))
     metres = np.where(valid, image, 0) * scale
-    return np.where(metres < 1e3, metres, 0).astype(np.float32), scale
+    return Depth(np.where(metres < 1e3, metres, 0).astype(np.float32), scale, notes)
 
 
 def png(image: Array) -> bytes:
