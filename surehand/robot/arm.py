@@ -134,7 +134,7 @@ class Arm(SharedOnFork):
     def _check_home(self) -> None:
         """Otherwise every path would be refused, with no word of why."""
         if self.touches_itself(self.profile.home):
-            bodies = np.unique(self._model.geom_bodyid[self._data.contact.geom], axis=0)
+            bodies = np.unique(np.sort(self._model.geom_bodyid[self._data.contact.geom], axis=1), axis=0)
             pairs = json.dumps([[self._model.body(body).name for body in pair] for pair in bodies])
             raise InputError(
                 f"At home, these links of {self.profile.name} touch each other: {pairs}. Change the joints' home, "

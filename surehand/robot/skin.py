@@ -23,6 +23,11 @@ def body_skin(model: mujoco.MjModel, body: int, spacing: float) -> Array:
     return spheres(thin(np.concatenate(surfaces), spacing), RADIUS_PER_SPACING * spacing)
 
 
+def encloses(model: mujoco.MjModel, geom: int, point: Array) -> bool:
+    """Return whether the geom's convex hull contains `point`, which is given in the frame of the geom's body."""
+    return bool((ConvexHull(_vertices(model, geom)).equations @ np.append(point, 1) <= 0).all())
+
+
 def spheres(centres: Array, radius: float) -> Array:
     return np.column_stack([centres, np.full(len(centres), radius)])
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from surehand.robot.profile import Profile
 from surehand.sim_envs.bullet.camera import Camera, Snapshot
 from surehand.sim_envs.bullet.model import TIMESTEP, build_model, placement
 from surehand.sim_envs.bullet.urdf import center_of_mass
+from surehand.sim_envs.rendering.strips import render_in_strips
 from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.world import TICK, Body, Rendering
 
@@ -96,7 +97,7 @@ class BulletWorld:
     def render(
         self, T_base_camera: Array, K: Array, shape: tuple[int, int], snapshot: Snapshot | None = None
     ) -> Rendering:
-        return self._camera().render(snapshot or self.snapshot(), T_base_camera, K, shape)
+        return render_in_strips(partial(self._camera().render, snapshot or self.snapshot(), T_base_camera), K, shape)
 
     def _positions(self, joints: list[int]) -> list[float]:
         return [state[0] for state in self._model.client.getJointStates(self._model.robot.body, joints)]

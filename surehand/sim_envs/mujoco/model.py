@@ -11,6 +11,7 @@ from surehand.robot.arm import arm_for
 from surehand.robot.model import TOOL_SITE, placement, robot_spec
 from surehand.robot.poses import from_rotation, invert, shifted
 from surehand.robot.profile import Box, Profile
+from surehand.robot.skin import encloses
 from surehand.sim_envs.cell import (
     BIN_COLOR,
     FINGER_COLOR,
@@ -76,6 +77,7 @@ def _driven_robot(profile: Profile) -> mujoco.MjSpec:
     set_options(spec)
     _make_dynamic(spec, profile)
     _add_pads(spec, profile)
+    _hide_shapes_around_lens(spec, profile)
     return spec
 
 
@@ -129,6 +131,20 @@ def _add_pads(spec: mujoco.MjSpec, profile: Profile) -> None:
         pad = finger.add_geom(type=_BOX, size=half, mass=0.002, condim=4, **FIRM, **placement(T_finger_pad))
         pad.friction, pad.rgba = NO_FRICTION, (*PAD_COLOR, 1)
     spec.add_exclude(bodyname1=fingers[0].name, bodyname2=fingers[1].name)
+
+
+def _hide_shapes_around_lens(spec: mujoco.MjSpec, profile: Profile) -> None:
+    """Keep a URDF's own model of the wrist camera from blocking the picture. Its shapes still collide."""
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    tool = data.site(TOOL_SITE)
+    lens = tool.xpos + tool.xmat.reshape(3, 3) @ profile.camera.position
+    for geom in spec.geoms:
+        body = data.body(geom.parent.name)
+        on_hand = model.body_weldid[body.id] == model.body(profile.gripper.link).weldid[0]
+        if on_hand and encloses(model, geom.id, (lens - body.xpos) @ body.xmat.reshape(3, 3)):
+            geom.group = HIDDEN_GROUP
 
 
 def _add_cell(spec: mujoco.MjSpec, profile: Profile, scene: Scene) -> None:

@@ -46,8 +46,7 @@ class Hits(NamedTuple):
 
 def ray_slopes(K: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
     """The ray of a pixel is (x[column], y[row], 1) in the optical frame."""
-    rays = pixel_rays(K, *shape)
-    return rays[0, :, 0].astype(float), rays[:, 0, 1].astype(float)
+    return pixel_rays(K, 1, shape[1])[0, :, 0].astype(float), pixel_rays(K, shape[0], 1)[:, 0, 1].astype(float)
 
 
 def cast(model: mujoco.MjModel, data: mujoco.MjData, group: int, T_base_camera: Array, x: Array, y: Array) -> Hits:

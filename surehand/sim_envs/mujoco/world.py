@@ -1,7 +1,7 @@
 """The `World` in MuJoCo."""
 
 import copy
-from functools import cache
+from functools import cache, partial
 
 import mujoco
 import numpy as np
@@ -11,6 +11,7 @@ from surehand.robot.poses import Array, from_rotation
 from surehand.robot.profile import Profile
 from surehand.sim_envs.mujoco.camera import Camera
 from surehand.sim_envs.mujoco.model import FINGER_DAMPING, SERVO_LAG, TIMESTEP, build_spec, object_body
+from surehand.sim_envs.rendering.strips import render_in_strips
 from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.world import TICK, Body, Rendering
 
@@ -78,4 +79,5 @@ class MujocoWorld:
     def render(
         self, T_base_camera: Array, K: Array, shape: tuple[int, int], snapshot: Array | None = None
     ) -> Rendering:
-        return self._camera().render(self._qpos if snapshot is None else snapshot, T_base_camera, K, shape)
+        qpos = self._qpos if snapshot is None else snapshot
+        return render_in_strips(partial(self._camera().render, qpos, T_base_camera), K, shape)

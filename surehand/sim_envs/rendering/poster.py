@@ -9,7 +9,9 @@ from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import Array, invert
 from surehand.sim_envs.world import Rendering
 
-SAMPLES = 4  # a pixel's side; a sensor averages over each pixel, and corners are found to a fraction of one by that
+# Samples along each side of a pixel. A real sensor averages over each pixel, and sub-pixel corner detection needs that.
+SUPERSAMPLING = 4
+MAX_SAMPLES = 20_000_000  # in one image; a larger image is supersampled less, to bound memory
 BLUR = 0.6  # pixels, one sigma, of the lens
 INK, PAPER = 0.08, 0.88
 ON_TOP = 0.002  # metres by which a surface must be nearer than the sheet to hide it
@@ -29,11 +31,12 @@ class Poster:
         (height, width), (rows, columns) = clean.depth.shape, self.picture.shape
         T, pitch = invert(T_base_camera) @ self.T_base_sheet, self.width / columns
         centred = np.array([[pitch, 0, -pitch * (columns - 1) / 2], [0, pitch, -pitch * (rows - 1) / 2], [0, 0, 1]])
-        finer = np.array([[SAMPLES, 0, (SAMPLES - 1) / 2], [0, SAMPLES, (SAMPLES - 1) / 2], [0, 0, 1]])
+        factor = int(np.clip(np.sqrt(MAX_SAMPLES / (height * width)), 1, SUPERSAMPLING))
+        finer = np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
         homography = finer @ K @ T[:3, [0, 1, 3]] @ centred
         layers = np.dstack([INK + (PAPER - INK) / 255 * self.picture, np.ones((rows, columns))]).astype(np.float32)
-        fine = cv2.warpPerspective(layers, homography, (SAMPLES * width, SAMPLES * height))
-        fine = cv2.GaussianBlur(fine, (0, 0), SAMPLES * BLUR)
+        fine = cv2.warpPerspective(layers, homography, (factor * width, factor * height))
+        fine = cv2.GaussianBlur(fine, (0, 0), factor * BLUR)
         sheet = cv2.resize(fine, (width, height), interpolation=cv2.INTER_AREA)
         along, distance = pixel_rays(K, height, width) @ T[:3, 2], T[:3, 3] @ T[:3, 2]
         sheet *= ((distance > 0) & (along > 0) & (clean.depth * along > distance - ON_TOP))[..., None]
