@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from surehand.controller.episode import Episode
 from surehand.controller.estimator.assessment import Assessment
-from surehand.controller.gates import from_disk, make_gate
+from surehand.controller.gates import load_if_stored, make_gate
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Policy
 from surehand.controller.gates.stored import StoredGate
@@ -62,7 +62,7 @@ class Controller:
         check_members(robot, "Only to assess frames, give surehand.load_profile(...) in its place.")
         if learner is not None and not isinstance(learner, Learner):
             raise InputError(f"learner must be a surehand.Learner(folder), not {learner!r}.")
-        self.robot, self._learner, self._gate = robot, learner, from_disk(gate)
+        self.robot, self._learner, self._gate = robot, learner, load_if_stored(gate)
         connected = not (is_simulated(robot) or isinstance(robot, Standstill))
         self._setup = Setup(
             make_gate(self._gate, alpha, alpha_final),

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.results.certificate import CertificateStatus
 from surehand.controller.results.trace import Call, Outcome, Result
-from surehand.controller.setup import RESERVE, Setup
+from surehand.controller.setup import RESERVED_CALLS, Setup
 from surehand.skills.tool import THOUGHT, Kind, Option
 
-MOST_THOUGHTS = 8  # internal calls in a row; a user's tool that always offers itself must not stall the loop
+MAX_INTERNAL_CALLS = 8  # the limit on consecutive internal calls, so that a user's tool cannot loop for ever
 
 
 @dataclass
@@ -19,52 +19,59 @@ class Ledger:
     deliveries: int = 0
     started: float = 0.0
     now: float = 0.0
-    """Both on the robot's clock."""
+    """`started` and `now` are in seconds on the robot's clock."""
     p_commit: float | None = None
     extra_at_commit: int = -1
     stranded: bool = False
-    """The arm began away from home, with no clear way there."""
+    """Whether the arm began away from home, with no clear path there."""
 
     @property
     def extra_calls(self) -> int:
-        """External calls, less the pick and the place of each delivery."""
+        """The number of external calls, not counting one pick and one place for each delivery."""
         made = sum(call.kind == "external" and call.result.status != "dry_run" for call in self.calls)
         return made - 2 * self.deliveries
 
     @property
     def calls_left(self) -> int:
-        """Extra calls that gathering may still use."""
-        return self.budget - RESERVE - self.extra_calls
+        """The number of extra calls that remain for gathering information."""
+        return self.budget - RESERVED_CALLS - self.extra_calls
 
     @property
     def used(self) -> float:
-        """The share of the budget."""
+        """The share of the budget that is spent."""
         return self.extra_calls / self.budget
 
     @property
     def seconds(self) -> float:
+        """The robot time since the start, plus a nominal duration for each internal call."""
         return self.now - self.started + THOUGHT * sum(c.kind == "internal" and c.result.ran for c in self.calls)
 
     @property
     def stalled(self) -> bool:
+        """Whether the last `max_refusals` calls were all refused."""
         limit = self.max_refusals
         return limit is not None and sum(not call.result.ran for call in self.calls[-limit:]) == limit
 
     @property
     def may_think(self) -> bool:
         counted = [call for call in self.calls if call.result.ran or self.max_refusals is not None]
-        return sum(call.kind == "internal" for call in counted[-MOST_THOUGHTS:]) < MOST_THOUGHTS
+        return sum(call.kind == "internal" for call in counted[-MAX_INTERNAL_CALLS:]) < MAX_INTERNAL_CALLS
 
     def may_deliver(self, holding: bool) -> bool:
-        return self.calls_left >= (1 - RESERVE if holding else 0)
+        """Whether the budget allows a delivery. Releasing a held object may use the reserved calls."""
+        return self.calls_left >= (1 - RESERVED_CALLS if holding else 0)
 
     def affords(self, option: Option, kind: Kind) -> bool:
+        """Whether the budget allows a call. A call already paid for, such as a put-back, may use the reserve."""
         if kind == "internal":
             return self.may_think
-        return option.calls <= self.calls_left or (option.calls == 0 and self.calls_left > -RESERVE)
+        return option.calls <= self.calls_left or (option.calls == 0 and self.calls_left > -RESERVED_CALLS)
 
     def commit(self, p_int: float, holding: bool) -> None:
-        """Note a decision to finish. A lift that weighed the right object becomes the pick of its delivery."""
+        """Record `p_int` and the extra calls at the first decision to carry out the plan.
+
+        If the target is already held, for instance after weighing, that lift counts as the delivery's own pick.
+        """
         if self.p_commit is None:
             self.p_commit, self.extra_at_commit = p_int, self.extra_calls - holding
 
@@ -77,7 +84,7 @@ class Ledger:
         message: str,
         assessment: Assessment | None,
     ) -> Result:
-        """Close the accounts of an episode that ended with `outcome`."""
+        """Return the `Result` of an episode that ended with `outcome`."""
         return Result(
             instruction=instruction,
             gate=setup.gate.name,

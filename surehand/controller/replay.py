@@ -1,4 +1,4 @@
-"""`replay`: make a recorded run's decisions again with no robot, for as long as the record can answer."""
+"""`replay` repeats a recorded run's decisions without a robot, until a command differs from the recorded command."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -23,15 +23,15 @@ from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.skills.tool import Option, Tool
 from surehand.version import __version__
 
-SAME_P = 0.005  # probabilities that differ by less are taken for the same
+P_INT_TOLERANCE = 0.005  # smaller differences in `p_int` are not reported
 
 
 @dataclass(frozen=True)
 class Parting:
-    """Where a replay first did something else than the run."""
+    """The first point at which a replay diverged from the recorded run."""
 
     call: int
-    """Counted from 1 among the replay's calls; one more than their number if it ended there."""
+    """The number of the diverging call, from 1. If the replay ended instead of calling, its last number plus one."""
     recorded: str
     replayed: str
     why: str
@@ -43,12 +43,12 @@ class Replayed:
     gate: str
     recorded_gate: str
     outcome: Outcome | None
-    """None if the record could not answer all that the replay asked."""
+    """None if the replay stopped early because the record had no reply to a command."""
     recorded_outcome: str | None
     """None if the run was killed."""
     message: str
     parted: Parting | None
-    """None if it told the robot all that the run did, and ended alike as far as the record goes."""
+    """None if the replay sent the same commands and reached the same outcome, as far as the record goes."""
     calls: tuple[Call, ...] = field(repr=False)
     extra_calls: int
     notes: tuple[str, ...]
@@ -72,9 +72,9 @@ def replay(
     on_call: Callable[[Call], None] | None = None,
     taught: str | Path | None = None,
 ) -> Replayed:
-    """Perceive, assess and choose again from a run's record, under its own gate or another. See docs/commands.md.
+    """Perceive, assess and choose again from a run's record, with the recorded gate or another. See docs/commands.md.
 
-    A record holds no code: parts of your own that the run used must be given again.
+    A record holds no code, so pass again any parts of your own that the run used.
     """
     home = record_file.locate(Path(folder))
     start, entries = record_file.read_log(home)
@@ -86,7 +86,7 @@ def replay(
             f"The run used its own {lacking[0]} ({', '.join(map(ascii, start.own[lacking[0]]))}), and a record never "
             f"loads code or models. If you trust it, name it again with --{lacking[0]}, or {lacking[0]}= in Python."
         )
-    for entry in entries:  # so that damage is told before any decision is
+    for entry in entries:  # report a damaged frame before reporting any decision
         if isinstance(entry, Reply) and entry.checksum is not None:
             record_file.read_frame(home, entry)
     robot = Playback(home, record_parts.unpack_profile(home, start), entries, start.senses_force)
@@ -106,12 +106,14 @@ def replay(
 
 
 class _Session:
+    """Steps one episode against a `Playback`, and compares the episode with the recorded run."""
+
     def __init__(
         self, robot: Playback, start: Start, entries: list[Entry], setup: Setup, on_call: Callable[[Call], None] | None
     ) -> None:
-        self._robot, self._start, self._on_call, self._told = robot, start, on_call, 0
+        self._robot, self._start, self._on_call, self._reported = robot, start, on_call, 0
         self._choices = [(index, entry) for index, entry in enumerate(entries) if isinstance(entry, Chosen)]
-        self._acts = [entry for entry in entries if isinstance(entry, Called) and entry.kind == "external"]
+        self._recorded_calls = [entry for entry in entries if isinstance(entry, Called) and entry.kind == "external"]
         self._ending = next((entry for entry in entries if isinstance(entry, Ended)), None)
         self._episode = Episode(robot, start.instruction, setup)
         self._unanswered: Unrecorded | None = None
@@ -119,7 +121,7 @@ class _Session:
         self._repeats = False
 
     def run(self, own_choices: bool, has_gate: bool) -> None:
-        """With `own_choices` the gate chooses throughout. Otherwise it does where it did in the run."""
+        """Run the episode. With `own_choices`, the gate makes every choice; otherwise only those it made in the run."""
         episode = self._episode
         try:
             episode.start()
@@ -129,31 +131,31 @@ class _Session:
                 if episode.result is None and not own_choices:
                     self._robot.catch_up(index)
                     episode.advance() if choice.by_gate and has_gate else self._repeat(choice)
-                    self._tell()
+                    self._report_calls()
             by_gate = has_gate and all(choice.by_gate for _, choice in self._choices)
-            while episode.result is None and (own_choices or (by_gate and self._is_whole)):
+            while episode.result is None and (own_choices or (by_gate and self._run_completed)):
                 episode.advance()
-                self._tell()
+                self._report_calls()
         except Unrecorded as unanswered:
             self._unanswered = unanswered
-            self._tell()
+            self._report_calls()
 
     def verdict(self) -> Replayed:
         episode, start, ending, result = self._episode, self._start, self._ending, self._episode.result
         parted = self._parting()
         if parted is not None:
-            message = f"It parted from the run at call {parted.call}. {parted.why}"
-        elif self._is_whole:
-            message = "It told the robot all that the run did, and ended alike."
+            message = f"The replay parted from the run at call {parted.call}. {parted.why}"
+        elif self._run_completed:
+            message = "The replay sent the same commands as the run, and reached the same outcome."
         else:
             why = f"was cut short ({ending.message.rstrip('.')})" if ending else "was killed, or is still going"
-            message = f"It did as the run did, as far as the record goes. The run {why}."
+            message = f"The replay matched the run as far as the record goes. The run {why}."
         if start.surehand != __version__:
             self._notes.append(f"Surehand {start.surehand} made the record, and this is {__version__}.")
         if start.model != episode.setup.model.digest:
-            self._notes.append("The run's probabilities came from another estimator than these.")
-        pairs = zip(self._external(), self._acts, strict=False)
-        if (drift := max((abs(now.p_int - then.p_int) for now, then in pairs), default=0.0)) > SAME_P:
+            self._notes.append("The run's probabilities came from a different estimator than the replay's.")
+        pairs = zip(self._external(), self._recorded_calls, strict=False)
+        if (drift := max((abs(now.p_int - then.p_int) for now, then in pairs), default=0.0)) > P_INT_TOLERANCE:
             self._notes.append(f"Before the same external call, p_int differs from the run's by up to {drift:.2f}.")
         return Replayed(
             instruction=episode.instruction,
@@ -170,14 +172,14 @@ class _Session:
 
     @property
     def _calls(self) -> list[Call]:
-        """The episode's calls. One that failed because the record could not answer it is marked `unrecorded`."""
+        """The episode's calls. A call that failed for lack of a recorded reply has the status `unrecorded`."""
         calls = list(self._episode.ledger.calls)
         if self._unanswered is not None and calls and calls[-1].result.status == "fault":
             calls[-1] = replace(calls[-1], result=replace(calls[-1].result, status="unrecorded"))
         return calls
 
     @property
-    def _is_whole(self) -> bool:
+    def _run_completed(self) -> bool:
         return self._ending is not None and not self._ending.cut_short
 
     def _external(self) -> list[Call]:
@@ -186,14 +188,14 @@ class _Session:
     def _parting(self) -> Parting | None:
         episode, result, ending, unanswered = self._episode, self._episode.result, self._ending, self._unanswered
         if unanswered is None and self._robot.exhausted:
-            if not self._is_whole or (result and ending and result.outcome == ending.outcome):
+            if not self._run_completed or (result and ending and result.outcome == ending.outcome):
                 return None
-        elif unanswered is not None and unanswered.at_end and not self._is_whole:
+        elif unanswered is not None and unanswered.at_end and not self._run_completed:
             return None
         calls, done = self._calls, len(self._external())
         call = calls[-1] if calls and calls[-1].result.status == "unrecorded" else None
-        then = self._acts[index] if (index := done - (call is not None)) < len(self._acts) else None
-        ended = f"end as {ending.outcome}" if ending and self._is_whole else "make a call that it never finished"
+        then = self._recorded_calls[index] if (index := done - (call is not None)) < len(self._recorded_calls) else None
+        ended = f"end as {ending.outcome}" if ending and self._run_completed else "make a call that it never finished"
         recorded = f"call {then.tool} to {then.objective}" if then else ended
         if call is not None:
             replayed = f"call {call.tool} to {call.contract.objective if call.contract else 'find something out'}"
@@ -215,8 +217,9 @@ class _Session:
         return Parting(len(calls) + (call is None), recorded, replayed, why)
 
     def _repeat(self, choice: Chosen) -> None:
+        """Apply a recorded choice whose maker, an agent or a user's gate, is not available."""
         who = f"the gate {self._start.gate!a}, which is code that you did not name," if choice.by_gate else "an agent"
-        self._notes.append(f"The choices of {who} were repeated, and not made again.")
+        self._notes.append(f"The choices of {who} were repeated from the record, and not made again.")
         self._repeats = True
         if choice.tool is None:
             self._episode.step(-1 if choice.action is None else choice.action)
@@ -226,12 +229,13 @@ class _Session:
             self._episode.call(choice.tool, choice.arguments)
 
     def _reword(self, instruction: str) -> None:
-        """A caller may change the words before the robot has acted on them."""
+        """Apply a change of instruction, which a caller may make before the robot has acted."""
         if instruction != self._episode.instruction:
             self._episode.reword(instruction)
 
-    def _tell(self) -> None:
-        for call in self._calls[self._told :]:
-            self._told += 1
+    def _report_calls(self) -> None:
+        """Pass each new call to `on_call`."""
+        for call in self._calls[self._reported :]:
+            self._reported += 1
             if self._on_call is not None:
                 self._on_call(call)

@@ -1,4 +1,4 @@
-"""Whether a gate's certificate covers a run: the same model, robot, parts and thresholds."""
+"""Decides whether a gate's certificate covers a run, which needs the same model, robot, parts and thresholds."""
 
 import hashlib
 import inspect
@@ -27,7 +27,7 @@ from surehand.version import __version__
 
 
 def status_after(setup: Setup, robot: Robot, goals: Sequence[Goal]) -> CertificateStatus:
-    """The status of a finished run. A certificate covers its own tasks alone, each with the task's own words."""
+    """Return a finished run's status. A certificate covers only its own tasks, each with the task's own instruction."""
     identity = identity_of(robot)
     task = (
         identity.task_of([goal.object for goal in goals])
@@ -41,18 +41,19 @@ def certificate_status(setup: Setup, robot: Robot) -> CertificateStatus:
     """Whether the gate's certificate covers this setup and robot, whatever the task."""
     certificate, thresholds = setup.gate.certificate, setup.gate.thresholds
     cell, _, objects = identity_of(robot).partition(AMONG)
-    if objects and certificate is shipped_certificate():  # the built-in gate has one for each kind of object
+    # The default gate has a separate certificate for scanned objects.
+    if objects and certificate is shipped_certificate():
         certificate = shipped_for_scans() or certificate
     if certificate is None:
         return uncertified(f"the gate {setup.gate.name} has no certificate")
     then, now = certificate.scope, scope_of(setup, robot)
-    its_cell, _, its_objects = then.robot.partition(AMONG)
+    certified_cell, _, certified_objects = then.robot.partition(AMONG)
     differences = {
-        _other_objects(its_objects, objects): objects != its_objects,
+        _other_objects(certified_objects, objects): objects != certified_objects,
         "the certificate is for another policy": setup.gate.policy != certificate.policy,
         "the model has changed": now.model != then.model,
         "the robot profile has changed": now.profile != then.profile,
-        f"it was certified on {its_cell}, and this is {cell}": cell != its_cell,
+        f"it was certified on {certified_cell}, and this is {cell}": cell != certified_cell,
         "the tools or other parts have changed": now.parts != then.parts,
         f"it was certified with a budget of {then.budget}": now.budget != then.budget,
         f"it was certified with Surehand {then.surehand}": now.surehand != then.surehand,
@@ -72,7 +73,7 @@ def certificate_status(setup: Setup, robot: Robot) -> CertificateStatus:
 
 
 def _other_objects(then: str, now: str) -> str:
-    """Each is the digest of a set of scans, or empty for none."""
+    """Describe a mismatch of objects. Each argument is the digest of a set of scans, or empty for plain shapes."""
     if then and now:
         return "it was certified on another set of scanned objects"
     return f"it was certified on {'a set of scanned objects' if then else 'plain shapes, not on scanned objects'}"
@@ -93,12 +94,15 @@ def scope_of(setup: Setup, robot: Robot) -> Scope:
 
 @cache
 def _profile_digest(profile: Profile) -> str:
-    """The URDF counts by its content, since its path differs between machines. Topic names decide nothing."""
+    """Hash the profile and the URDF's text. The URDF's path and the `[ros]` table do not affect decisions."""
     return _digest(profile.model_dump_json(exclude={"urdf", "ros"}), read_text(profile.urdf_path()))
 
 
 def _describe_part(part: Any) -> str:
-    """A built-in part's name; a user's part's name and source. The data that it loads counts only by its `digest`."""
+    """Return a part's name and `digest`, plus the source code of a user's part.
+
+    Data that a part loads is covered only if the part's `digest` attribute covers it.
+    """
     if isinstance(part, partial):
         return _describe_part(part.func) + repr((part.args, part.keywords))
     code = part if inspect.isroutine(part) else type(part)

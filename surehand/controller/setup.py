@@ -21,8 +21,8 @@ from surehand.skills.registry import Registry
 if TYPE_CHECKING:
     from surehand.controller.estimator.solvability import Solvability
 
-RESERVE = 2  # extra calls that a pick and its put-back can cost
-BUDGET = 12
+RESERVED_CALLS = 2  # calls of the budget that are kept for a pick and its put-back
+BUDGET = 12  # the default limit on an episode's extra calls
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +34,11 @@ class Setup(SharedOnFork):
     grasps: GraspSource | None = None
     budget: int = BUDGET
     operator: Operator | None = None
-    """None for the robot's own `operator`, if it has one."""
+    """Answers the robot's questions. None means the robot's own `operator`, if it has one."""
     solvability: "Solvability | None" = None
-    """None for the gate's own model, or else the shipped one."""
+    """The estimator. None means the gate's own estimator, or else the shipped estimator."""
     may_switch: bool = False
-    """Nobody chose the embedded grounder, so the pretrained one may take over where it cannot judge."""
+    """Whether the pretrained grounder may replace the embedded grounder. True only if the user chose neither."""
     switch_note: str | None = None
     """Why the pretrained grounder took over, if it did."""
     max_refusals: int | None = 3
@@ -47,19 +47,19 @@ class Setup(SharedOnFork):
     """Whether a user's irreversible tools may run when `p_right` is at least `alpha_final`."""
 
     def __post_init__(self) -> None:
-        if self.budget < RESERVE:
-            raise InputError(f"budget must be {RESERVE} or more: a pick and its put-back are always reserved.")
+        if self.budget < RESERVED_CALLS:
+            raise InputError(f"budget must be {RESERVED_CALLS} or more: a pick and its put-back are always reserved.")
         if self.operator is not None and not callable(self.operator):
             raise InputError(f"operator must be a function, not {self.operator!r}. See docs/api.md.")
 
     def load(self) -> None:
-        """Load now what would otherwise take seconds between a real arm's first frame and its first motion."""
+        """Load the models now, so that a real arm does not wait between its first frame and its first motion."""
         _ = self.model
         if isinstance(self.grounder, ClipGrounder):
             self.grounder.load()
 
     def understanding(self, goals: Sequence[Goal]) -> "Setup":
-        """Return a setup whose grounder knows the goals' words, which is this one if it can, or raise `InputError`."""
+        """Return a setup whose grounder knows the goals' words, switching if allowed, or raise `InputError`."""
         try:
             for goal in goals:
                 check_words(self.grounder, goal.object)
@@ -83,12 +83,13 @@ class Setup(SharedOnFork):
 
     @property
     def notes(self) -> list[str]:
-        """What a person should know of these parts before a run."""
+        """Notices about this setup to show the user before a run."""
         return [note for note in (self.switch_note, self.registry.notice, caution_about(self.grounder)) if note]
 
     @property
     def model(self) -> "Solvability":
-        from surehand.controller.estimator.solvability import (  # torch takes seconds: after the input checks
+        # Importing torch takes seconds, so the import waits until the user's input has been checked.
+        from surehand.controller.estimator.solvability import (
             from_bytes,
             shipped,
         )

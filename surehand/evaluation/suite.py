@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from surehand.controller.controller import Controller, setup_of
-from surehand.controller.gates import GATES, from_disk
+from surehand.controller.gates import GATES, load_if_stored
 from surehand.controller.gates.stored import StoredGate
 from surehand.controller.results.certificate import Scope
 from surehand.controller.scope import scope_of
@@ -70,7 +70,7 @@ class Suite:
         profile = load_profile(settings.get("profile", DEFAULT_PROFILE))
         for task in tasks:
             robot = sim(task, seeds[0], engine=engine, profile=profile, objects=objects)
-        stored = {gate.name: gate for gate in map(from_disk, gates) if isinstance(gate, StoredGate)}
+        stored = {gate.name: gate for gate in map(load_if_stored, gates) if isinstance(gate, StoredGate)}
         names = _expanded("gate", [gate.strip() if isinstance(gate, str) else gate.name for gate in gates], [*GATES])
         suite = Suite(tasks, names, seeds, robot.engine, settings, audit, stored)
         return replace(suite, gates=tuple(dict.fromkeys(setup.gate.name for setup in suite.setups(robot))))

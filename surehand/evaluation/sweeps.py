@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from surehand.controller.gates import NUMBER
+from surehand.controller.gates import NUMBER_PATTERN
 
 
 def sweeps(gates: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -12,7 +12,7 @@ def sweeps(gates: Iterable[str]) -> dict[str, dict[str, str]]:
     for gate in gates:
         if found := re.fullmatch(r"fixed-(\d+)", gate):
             counts[gate] = found[1]
-        elif found := re.fullmatch(rf"threshold@{NUMBER}(?:/{NUMBER})?", gate):
+        elif found := re.fullmatch(rf"threshold@{NUMBER_PATTERN}(?:/{NUMBER_PATTERN})?", gate):
             pairs[gate] = (found[1], found[2])
     curves: dict[str, dict[str, str]] = {}
     # A threshold gate joins the first curve that has a partner for it.

@@ -13,7 +13,7 @@ from stable_baselines3.common.utils import set_random_seed
 from torch import Tensor, nn
 
 from surehand.controller.gates.actions import Action
-from surehand.controller.gates.network import INPUTS, Network, stretched
+from surehand.controller.gates.network import INPUTS, Network, raw_inputs
 from surehand.errors import InputError
 from surehand.robot.poses import Array
 from surehand.training.experience import Experience
@@ -65,7 +65,7 @@ class Agent:
 
     def normalise_for(self, observation: Array, mask: Array) -> None:
         """Fix the normaliser. It must not move once the policy has learnt on it."""
-        inputs = stretched(observation, mask)
+        inputs = raw_inputs(observation, mask)
         self._mean, self._scale = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), LEAST_SCALE)
 
     def teach(self, observation: Array, mask: Array, targets: Array, seed: int) -> float:

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import surehand as sh
 from surehand.cli.main import main
 from surehand.controller.estimator import solvability
-from surehand.controller.gates import from_disk
+from surehand.controller.gates import load_if_stored
 from surehand.controller.results.certificate import Trial
 from surehand.evaluation.certification import Certification, grid
 from surehand.evaluation.parallel import OutOfTime, Pool
@@ -173,7 +173,7 @@ def test_refitting_labels_with_the_users_own_parts():
 
 @pytest.mark.parametrize(("wrong", "chosen"), [((0, 0, 0, 9), 0.8), ((0, 0, 0, 40), 0.9), ((0, 40, 0, 0), 0.97)])
 def test_a_learned_gate_is_certified_as_near_as_may_be_to_how_it_was_trained(gate, wrong, chosen):
-    job = Certification.checked(0.02, 0.95, ["clear"], range(1_000_000, 1_001_100), "mujoco", {}, from_disk(gate))
+    job = Certification.checked(0.02, 0.95, ["clear"], range(1_000_000, 1_001_100), "mujoco", {}, load_if_stored(gate))
     trials = [
         Trial(alpha_final=a, wrong=w, success=1000, extra_calls=1) for a, w in zip(grid(0.02), wrong, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""The robot's best guesses at the target, for the person who takes over."""
+"""The objects most likely to be the target, for the person who takes over when the robot gives up."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,21 +8,21 @@ from surehand.robot.operator import in_words
 from surehand.robot.poses import Array
 from surehand.skills.situation import Situation
 
-MOST, LEAST_CHANCE = 3, 0.03
+MAX_GUESSES, MIN_PROBABILITY = 3, 0.03
 
 
 @dataclass(frozen=True, eq=False)
 class Guess:
     object: int
     probability: float
-    """That it is the object meant, going by the objects seen so far."""
+    """The probability that this object is the target, judged from the objects seen so far."""
     position: tuple[float, float, float]
-    """Its centre in the base frame."""
+    """The object's centre in the base frame, in metres."""
     _track: Track = field(repr=False)
 
     @property
     def picture(self) -> Array:
-        """(H, W, 3) uint8, upright, with its surroundings faded."""
+        """An upright (H, W, 3) uint8 picture of the object, with its surroundings faded."""
         return picture_of(self._track)
 
     def describe(self) -> str:
@@ -30,9 +30,9 @@ class Guess:
 
 
 def guesses_in(situation: Situation) -> tuple[Guess, ...]:
-    """The likeliest first. Each keeps a copy of its track, which later views do not change."""
-    likely = sorted(situation.chances.items(), key=lambda pair: -pair[1])[:MOST]
-    return tuple(_guess(match.track, p) for match, p in likely if p >= LEAST_CHANCE and not match.novelty)
+    """Return the guesses, most likely first. Each keeps a copy of its track, so later views do not change it."""
+    likely = sorted(situation.chances.items(), key=lambda pair: -pair[1])[:MAX_GUESSES]
+    return tuple(_guess(match.track, p) for match, p in likely if p >= MIN_PROBABILITY and not match.novelty)
 
 
 def _guess(track: Track, probability: float) -> Guess:

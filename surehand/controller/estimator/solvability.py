@@ -1,6 +1,7 @@
-"""The fitted model behind `p_int`, `p_right` and every option's gain.
+"""The estimator: the fitted model behind `p_int`, `p_right` and each option's gain.
 
-Each head is a small network over named features. See docs/method.md for what each predicts and how it is fitted.
+The model has four heads, each a small network over named features. docs/method.md says what each head predicts and how
+it is fitted.
 """
 
 import copy
@@ -28,15 +29,18 @@ from surehand.forking import SharedOnFork
 from surehand.perception.grounding.base import one_thread
 
 FORMAT = 1
-HIDDEN = 32
+HIDDEN_UNITS = 32  # units in each head's hidden layer
+# The `search` head's classes: the target is the best-matching object, another seen object, or not yet seen.
 SEEN = ("this", "other", "unseen")
+# The `hiding` head's classes: an unseen target is hidden on the table, or is not there.
 UNSEEN = ("hidden", "nowhere")
-# Each stage is conditional on those before it, so the first three multiply to the chance that the pick works.
+# The `stages` head's outputs: the target has not moved, the path is clear, the grasp holds, and the pick does no harm.
+# Each is conditional on those before it, so the first three multiply to the probability that the pick works.
 STAGES = ("freshness", "path", "grasp", "harmless")
 
 
 class Head(nn.Module):
-    """A linear model plus a one-layer correction, on features that are held to the range seen in fitting."""
+    """A linear model plus a correction with one hidden layer. Inputs are clamped to the range of the training data."""
 
     low: Tensor
     high: Tensor
@@ -48,14 +52,18 @@ class Head(nn.Module):
         self.inputs, self.outputs = list(inputs), list(outputs)
         for name, value in (("low", -1e9), ("high", 1e9), ("mean", 0.0), ("scale", 1.0)):
             self.register_buffer(name, torch.full((len(inputs),), value))
-        with warnings.catch_warnings(action="ignore"):  # torch warns of a head without inputs, which is a constant
+        with warnings.catch_warnings(action="ignore"):  # torch warns about a head with no inputs, which is a constant
             self.linear = nn.Linear(len(inputs), len(outputs))
-            self.correction = nn.Sequential(nn.Linear(len(inputs), HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, len(outputs)))
+            self.correction = nn.Sequential(
+                nn.Linear(len(inputs), HIDDEN_UNITS), nn.SiLU(), nn.Linear(HIDDEN_UNITS, len(outputs))
+            )
 
     def table(self, rows: Sequence[Features]) -> Tensor:
+        """Return a matrix with one row for each sample and one column for each input."""
         return torch.tensor([[row[name] for name in self.inputs] for row in rows], dtype=torch.float32)
 
     def adapt_to(self, table: Tensor) -> None:
+        """Set the input ranges and the standardisation from the training data."""
         self.low, self.high = table.min(dim=0).values, table.max(dim=0).values
         self.mean, self.scale = table.mean(dim=0), table.std(dim=0, correction=0).clamp(min=1e-4)
 
@@ -68,7 +76,7 @@ class Head(nn.Module):
 
 
 def closed_share(logits: Tensor, reveals: Tensor) -> Tensor:
-    """The share of 1 - `p_int` that an option is expected to close. Revealing nothing closes none."""
+    """Return the share of 1 - `p_int` that an option is expected to remove. It is 0 if the option reveals nothing."""
     return 1 - torch.exp(-(nn.functional.softplus(logits) * reveals).sum(dim=-1))
 
 
@@ -77,26 +85,26 @@ class Solvability(SharedOnFork, nn.Module):
         super().__init__()
         self.search, self.hiding, self.stages, self.gain = search, hiding, stages, gain
         self.scaling = {"absent": Platt(), "works": Platt()}
-        """Fitted to whole episodes: for `p_right` of saying "absent", and for the chance that a pick goes through."""
+        """Platt scalings fitted on whole episodes: for `p_right` of "absent", and for the probability of a pick."""
         self.drift: Correction | None = None
-        """What was learnt in service about the chance that a pick, or a carry, goes through. It is never saved."""
+        """A learner's correction of the probability that a pick or a carry succeeds. It is not saved with the model."""
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that it computes with. Taken once, so not before fitting ends."""
+        """A hash of the weights, scalings and correction. It is cached, so do not read it before fitting ends."""
         numbers = b"".join(tensor.numpy().tobytes() for _, tensor in sorted(self.state_dict().items()))
         drift = "" if self.drift is None else repr(self.drift)
         return hashlib.sha256(numbers + (self._description() + drift).encode()).hexdigest()
 
     def corrected(self, drift: Correction | None) -> "Solvability":
-        """A model with the same weights and this correction."""
+        """Return a model that shares these weights and uses the correction `drift`."""
         model = copy.copy(self)
         vars(model).pop("digest", None)
         model.drift = drift
         return model
 
     def drift_features(self, stages: Features | None, chance: float) -> list[float]:
-        """What a correction may depend on. Without `stages`, the object is already in the hand."""
+        """Return the inputs of a learner's correction. `stages` is None when the object is already held."""
         if stages is None:
             return [0.0, 1.0, 0.0, *[0.0] * len(self.stages.inputs)]
         chance = min(max(chance, 1 - SUREST), SUREST)
@@ -104,24 +112,24 @@ class Solvability(SharedOnFork, nn.Module):
         return [1.0, 0.0, math.log(chance / (1 - chance)) - 1, *details]
 
     def where(self, features: Features) -> dict[str, float]:
-        """The probability that the target is `this` object, some `other` seen one, `hidden`, or `nowhere`."""
+        """Return the probabilities that the target is `this` object, an `other` seen object, `hidden`, or `nowhere`."""
         with one_thread():
             this, other, unseen = self.search(self.search.table([features]))[0].double().softmax(0).tolist()
         hidden = self.hidden_if_unseen(features)
         return {"this": this, "other": other, "hidden": unseen * hidden, "nowhere": unseen * (1 - hidden)}
 
     def hidden_if_unseen(self, features: Features) -> float:
-        """The probability that a target which is none of the seen objects is on the table all the same."""
+        """Return the probability that the target is on the table, given that it is none of the seen objects."""
         with one_thread():
             return float(self.hiding(self.hiding.table([features]))[0].double().softmax(0)[0])
 
     def chances(self, features: Features) -> dict[str, float]:
-        """The probability of each of `STAGES`."""
+        """Return the probability of each of `STAGES`."""
         with one_thread():
             return dict(zip(STAGES, self.stages(self.stages.table([features]))[0].sigmoid().tolist(), strict=True))
 
     def gains(self, features: Features, p_int: float, reveals: Sequence[Mapping[str, float]]) -> list[float]:
-        """The expected rise in `p_int` from each option."""
+        """Return the expected rise in `p_int` for each option, given what each option reveals."""
         with one_thread():
             shares = torch.tensor([[shown.get(name, 0.0) for name in self.gain.outputs] for shown in reveals])
             logits = self.gain(self.gain.table([features]))
@@ -140,14 +148,13 @@ class Solvability(SharedOnFork, nn.Module):
 
 
 def read_weights(source: Path | bytes, what: str, version: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The description and the tensors in a weight file, given as its path or its content."""
+    """Return the description and the tensors of a weight file, given its path or its content."""
     name = source if isinstance(source, Path) else "The gate's weight file"
     try:
         content = source.read_bytes() if isinstance(source, Path) else source
         state = safetensors.torch.load(content)
-        header = json.loads(
-            content[8 : 8 + int.from_bytes(content[:8], "little")]
-        )  # the library reads it from files only
+        # safetensors reads metadata only from files, so the header is parsed here.
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         stored = json.loads(header["__metadata__"]["surehand"])
     except (OSError, KeyError, ValueError, SafetensorError) as error:
         raise InputError(f"{name} is not a {what} ({error}). Restore it, or make it again.") from None
@@ -158,7 +165,7 @@ def read_weights(source: Path | bytes, what: str, version: int) -> tuple[dict[st
 
 def load(source: Path | bytes) -> Solvability:
     stored, state = read_weights(source, "solvability model", FORMAT)
-    with torch.random.fork_rng(devices=[]):  # building layers draws random numbers, which are the caller's
+    with torch.random.fork_rng(devices=[]):  # building layers must not advance the caller's random state
         model = Solvability(**{name: Head(*shape) for name, shape in stored["heads"].items()})
     model.load_state_dict(state)
     model.scaling |= {name: Platt(*numbers) for name, numbers in stored.get("scaling", {}).items()}
@@ -167,7 +174,7 @@ def load(source: Path | bytes) -> Solvability:
 
 @lru_cache(maxsize=16)
 def from_bytes(content: bytes) -> Solvability:
-    """Shared between callers, so not to be changed."""
+    """Load a model through a cache. Callers share the result, and must not change it."""
     return load(content)
 
 

@@ -1,4 +1,7 @@
-"""Gates choose the next action. All share perception, tools and retry, so a comparison measures the gate alone."""
+"""Gates choose an episode's next action: carry out the plan, find out more, or give up.
+
+All gates share the same perception, tools and retries, so a comparison of two gates measures only their choices.
+"""
 
 import re
 from collections.abc import Callable
@@ -16,26 +19,27 @@ RULES: dict[str, Callable[..., Gate]] = {
     "threshold": threshold.threshold,
     "never": lambda name, thresholds: fixed.fixed(name, 0),
     "always": always.always,
-    "fixed-K": lambda name, thresholds: fixed.fixed(name, fixed.TUNED),
+    "fixed-K": lambda name, thresholds: fixed.fixed(name, fixed.TUNED_K),
     "scripted": scripted.scripted,
     "lazy": lazy.lazy,
     "info-gain": info_gain.info_gain,
 }
 GATES = (*RULES, LEARNED)
+# The settings that may follow a gate's name, as in `threshold@0.6/0.9`.
 SETTINGS = {
     "threshold": "ALPHA/ALPHA_FINAL",
     "scripted": "ELEVATION/LOOKS",
     "lazy": "LOOKS",
     "info-gain": "VIEWS/VOXELS",
 }
-NUMBER = r"(\d+\.?\d*|\.\d+)"
+NUMBER_PATTERN = r"(\d+\.?\d*|\.\d+)"
 
 
 def make_gate(
     gate: str | Path | Policy | StoredGate, alpha: float | None = None, alpha_final: float | None = None
 ) -> Gate:
-    """A built-in gate by name, a stored one by its path, or a user's policy given as itself or as `module:name`."""
-    if isinstance(gate := from_disk(gate), StoredGate):
+    """Return the gate for a built-in name, the path of a stored gate, or a user's policy (itself, or `module:name`)."""
+    if isinstance(gate := load_if_stored(gate), StoredGate):
         return gate.gate(alpha, alpha_final)
     thresholds = Thresholds().but(alpha, alpha_final)
     if isinstance(gate, str) and ":" not in gate:
@@ -47,8 +51,11 @@ def make_gate(
     return Gate(name, rule_maker(policy, name, named=isinstance(gate, str)), thresholds)
 
 
-def from_disk(gate: str | Path | Policy | StoredGate) -> str | Policy | StoredGate:
-    """The stored gate that `learned` or a path stands for; anything else as it is. A name wins over a folder."""
+def load_if_stored(gate: str | Path | Policy | StoredGate) -> str | Policy | StoredGate:
+    """Load the stored gate that `gate` names, which is `learned` or a path. Return any other value unchanged.
+
+    A built-in name takes precedence over a folder of the same name.
+    """
     if not isinstance(gate, str | Path):
         return gate
     text = str(gate).strip()
@@ -71,7 +78,7 @@ def _built_in(text: str, thresholds: Thresholds) -> Gate:
     name = pick("gate", word, GATES)
     if not at:
         return RULES[name](name, thresholds)
-    if name not in SETTINGS or not re.fullmatch(f"{NUMBER}(/{NUMBER})?", settings):
+    if name not in SETTINGS or not re.fullmatch(f"{NUMBER_PATTERN}(/{NUMBER_PATTERN})?", settings):
         forms = ", ".join(f"{gate}@{form}" for gate, form in SETTINGS.items())
         raise InputError(f"Cannot read the gate {text!r}. Settings are numbers, in these forms: {forms}; or fixed-2.")
     return RULES[name](f"{name}@{settings}", thresholds, *map(float, settings.split("/")))

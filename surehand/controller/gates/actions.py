@@ -1,4 +1,4 @@
-"""What a gate sees and may choose: a flat observation, and a fixed set of actions with a mask."""
+"""A gate's inputs and outputs: a flat observation vector, and a fixed set of actions with a mask."""
 
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
@@ -16,9 +16,9 @@ class Action(IntEnum):
     """Take the plan's next step: pick the object up, release it into the bin, or say that it is absent."""
     GIVE_UP = 1
     THINK = 2
-    """Make the best internal call."""
+    """Make the best internal call, which only computes and does not move the robot."""
     RETRY = 3
-    """Stands in for `COMMIT` when the plan is to try again after a failed grasp."""
+    """Replaces `COMMIT` after a failed grasp on the target."""
     LOOK = 4
     MOVE_TO = 5
     PICK_UP = 6
@@ -39,9 +39,11 @@ BY_TOOL = {
     "Push": Action.PUSH,
     "Ask": Action.ASK,
 }
+# The actions that make an external call to gain information.
 GATHERING = (*BY_TOOL.values(), Action.OWN_TOOL)
+# The actions whose gain and cost appear in the observation.
 OPTIONS = (Action.THINK, *GATHERING)
-LONGEST = 20.0  # seconds at which an option's cost reads 1
+COST_SCALE = 20.0  # seconds; the observation holds each cost as a share of this duration
 
 OBSERVATION = (
     "p_int",
@@ -53,7 +55,7 @@ OBSERVATION = (
     "budget_used",
     *(f"{action.name.lower()}_{part}" for action in OPTIONS for part in ("gain", "cost")),
 )
-"""The names of an observation's entries, in order. Each lies in [0, 1]."""
+"""The names of an observation's entries, in order. Each entry lies in [0, 1]."""
 
 
 def observation_of(
@@ -63,23 +65,24 @@ def observation_of(
     values += [assessment.plan.kind == "absent", holding, committed, budget_used]
     for action in OPTIONS:
         option = offered.get(action)
-        values += [option.gain or 0.0, option.seconds / LONGEST] if option else [0.0, 0.0]
+        values += [option.gain or 0.0, option.seconds / COST_SCALE] if option else [0.0, 0.0]
     return np.clip(np.array(values, np.float32), 0, 1)
 
 
-def mask_of(offered: Mapping[Action, Option], may_finish: bool, again: bool) -> Array:
-    """`again` says that a grasp on the target has failed, so that finishing is a retry."""
+def mask_of(offered: Mapping[Action, Option], may_finish: bool, retrying: bool) -> Array:
+    """Return which actions are allowed. With `retrying`, the plan is carried out by `RETRY` instead of `COMMIT`."""
     mask = np.array([action in offered or action is Action.GIVE_UP for action in Action])
-    mask[Action.RETRY if again else Action.COMMIT] = may_finish
+    mask[Action.RETRY if retrying else Action.COMMIT] = may_finish
     return mask
 
 
 def named(observation: Array) -> dict[str, float]:
+    """Return the observation as a dictionary from each entry's name to its value."""
     return dict(zip(OBSERVATION, observation.tolist(), strict=True))
 
 
 def offer(options: Iterable[Option], registry: Registry) -> dict[Action, Option]:
-    """The first of the options for each action."""
+    """Map each action to the first of `options` that belongs to the action."""
     offered: dict[Action, Option] = {}
     for option in options:
         internal = registry[option.tool].kind == "internal"

@@ -1,4 +1,4 @@
-"""`always`: gather until no option has anything to tell or the budget is spent, then commit."""
+"""The `always` baseline: gather information until no call would reveal anything or the budget is spent, then commit."""
 
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Gate, best_gathering, finish

@@ -1,4 +1,4 @@
-"""What gates have in common."""
+"""The `Gate` type, and helpers that the built-in gates share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ Policy = Callable[[Array, Array], int]
 
 
 Rule = Callable[[Decision], Choice]
-"""Chooses each step of one episode."""
+"""A function that chooses each step of one episode."""
 
 
 @dataclass(frozen=True)
@@ -27,38 +27,41 @@ class Gate:
     """Makes the rule for one episode, so that no state passes from one episode to the next."""
     thresholds: Thresholds
     certificate: Certificate | None = None
-    """What it claims. Whether that holds for a run is for `scope.certificate_status` to say."""
+    """The gate's certified risk. `scope.certificate_status` decides whether the certificate covers a given run."""
     policy: str | None = None
-    """The hash of a learned policy."""
+    """The SHA-256 of a trained policy's weights."""
     estimator: bytes | None = field(default=None, repr=False)
-    """The solvability model that it was trained with, if that is not the shipped one."""
+    """The weights of the estimator that the gate was trained with. None means the shipped estimator."""
 
 
-def best_gathering(observation: Array, mask: Array, least_gain: float = 0.0) -> Action | None:
-    """Of the allowed options with at least `least_gain`, the one with the most gain for its cost."""
+def best_gathering(observation: Array, mask: Array, min_gain: float = 0.0) -> Action | None:
+    """Return the allowed gathering action with the highest gain per second, ignoring gains below `min_gain`."""
     seen = named(observation)
     gain, cost = ({a: seen[f"{a.name.lower()}_{part}"] for a in GATHERING if mask[a]} for part in ("gain", "cost"))
-    useful = [action for action in gain if gain[action] >= least_gain]
+    useful = [action for action in gain if gain[action] >= min_gain]
     return max(useful, key=lambda action: gain[action] / max(cost[action], 1e-3), default=None)
 
 
 def go_ahead(mask: Array) -> Action | None:
-    """The action that carries the plan on, if it may be."""
+    """Return `COMMIT` or `RETRY`, whichever the mask allows, or None if the plan may not be carried out now."""
     return next((action for action in (Action.COMMIT, Action.RETRY) if mask[action]), None)
 
 
 def finish(mask: Array) -> Action:
+    """Carry out the plan if that is allowed, and otherwise give up."""
     action = go_ahead(mask)
     return Action.GIVE_UP if action is None else action
 
 
-def persist(decision: Decision) -> Action:
-    """Carry the plan on; if that may not be, gather what is best; and only then give up."""
+def commit_or_gather(decision: Decision) -> Action:
+    """Carry out the plan if that is allowed. Otherwise gather information, and give up only if no call is left."""
     action = go_ahead(decision.mask)
     return (best_gathering(decision.observation, decision.mask) or Action.GIVE_UP) if action is None else action
 
 
-def first_possible(looks: Sequence[Option], situation: Situation, tried: int = 12) -> Option | None:
-    """The first of the looks that the camera can get to."""
+def first_reachable(looks: Sequence[Option], situation: Situation, max_checked: int = 12) -> Option | None:
+    """Return the first look that the arm can reach, checking at most `max_checked` looks."""
     look = Look()
-    return next((o for o in looks[:tried] if look.obstacle(situation, LookArguments(**o.arguments)) is None), None)
+    return next(
+        (o for o in looks[:max_checked] if look.obstacle(situation, LookArguments(**o.arguments)) is None), None
+    )

@@ -1,4 +1,4 @@
-"""A learned gate's policy with its normaliser, in NumPy alone."""
+"""A trained gate's policy network and input normalisation, in NumPy alone."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,29 +11,32 @@ from surehand.controller.gates.actions import OBSERVATION, Action
 from surehand.robot.poses import Array
 
 INPUTS = len(OBSERVATION) + len(Action)
-EDGE = 1e-3
+CLIP_MARGIN = 1e-3  # inputs are clipped this far inside (0, 1), so that their log-odds are finite
 
 
-def stretched(observation: Array, mask: Array) -> Array:
-    """The inputs before normalising. In log-odds, 0.95 is far from 0.99, and gain a second is a difference."""
-    inside = np.clip(observation, EDGE, 1 - EDGE)
+def raw_inputs(observation: Array, mask: Array) -> Array:
+    """Return the network's inputs before normalisation: the observation in log-odds, followed by the mask.
+
+    Log-odds separate 0.95 clearly from 0.99, and turn gain per second into roughly a difference of two inputs.
+    """
+    inside = np.clip(observation, CLIP_MARGIN, 1 - CLIP_MARGIN)
     return np.concatenate([np.log(inside / (1 - inside)), mask], axis=-1).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """`policy(observation, mask) -> int`: the allowed action with the highest score."""
+    """A policy `(observation, mask) -> int` that returns the allowed action with the highest score."""
 
     mean: Array
     scale: Array
     layers: tuple[tuple[Array, Array], ...]
-    """Weights and biases, with tanh between them."""
+    """Each layer's weights and biases. The activation between layers is tanh."""
 
     def __call__(self, observation: Array, mask: Array) -> int:
         return int(self.probabilities(observation, mask).argmax())
 
     def inputs(self, observation: Array, mask: Array) -> Array:
-        return (stretched(observation, mask) - self.mean) / self.scale
+        return (raw_inputs(observation, mask) - self.mean) / self.scale
 
     def probabilities(self, observation: Array, mask: Array) -> Array:
         x = self.inputs(observation, mask).astype(np.float64)
@@ -51,7 +54,10 @@ class Network:
 
     @staticmethod
     def from_bytes(content: bytes) -> "Network":
-        """Raises `ValueError`, `KeyError` or `SafetensorError` for anything but a policy for these actions."""
+        """Load a network.
+
+        Raise `ValueError`, `KeyError` or `SafetensorError` unless it fits these inputs and actions.
+        """
         tensors: Mapping[str, Array] = load(content)
         layers = tuple((tensors[f"{i}.weight"], tensors[f"{i}.bias"]) for i in range((len(tensors) - 2) // 2))
         sizes = [INPUTS, *(bias.size for _, bias in layers)]

@@ -1,4 +1,4 @@
-"""A user's gate, which is a function, a class or a callable object. Its state lasts for one episode."""
+"""Adapts a user's gate, which is a function, a class or a callable object. The gate's state lasts for one episode."""
 
 import copy
 from collections.abc import Callable

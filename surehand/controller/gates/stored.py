@@ -1,4 +1,4 @@
-"""Gates that come from disk: a certificate's file, or a folder that `surehand train` wrote."""
+"""Loads and saves stored gates: a certificate file, or a folder that `surehand train` wrote."""
 
 import hashlib
 from dataclasses import dataclass, field, replace
@@ -26,34 +26,36 @@ CERTIFICATE = "certificate.json"
 FILES = (MANIFEST, POLICY, ESTIMATOR, CERTIFICATE)
 LEARNED = "learned"
 MAX_BYTES = 100_000_000
-FIX = "Restore the folder, or make one with `surehand train`."
+RESTORE_HINT = "Restore the folder, or make one with `surehand train`."
 
 
 class Manifest(Record):
+    """The content of `gate.json`, which describes a trained gate's files."""
+
     version: int = FORMAT
     observation: tuple[str, ...]
     actions: tuple[str, ...]
     alpha_final: Share
-    """The one that it was trained at. A certificate's takes its place."""
+    """The threshold used in training. If the folder has a certificate, the certificate's threshold is used instead."""
     policy: str
     estimator: str | None
-    """Both SHA-256. None stands for the shipped estimator."""
+    """`policy` and `estimator` are the SHA-256 of those files. None means the shipped estimator."""
     training: dict[str, Any]
-    """How it was made, for people."""
+    """The training settings, for information only."""
 
 
 @dataclass(frozen=True)
 class StoredGate:
-    """The files' content, so that workers on any machine get the same gate, whatever then happens to the files."""
+    """A gate's files, held in memory so that every worker gets the same gate even if the files change."""
 
     name: str
     thresholds: Thresholds = field(default_factory=Thresholds)
     policy: bytes | None = field(default=None, repr=False)
-    """None for the `threshold` rule."""
+    """The trained network's weights, or None for the `threshold` gate."""
     estimator: bytes | None = field(default=None, repr=False)
     certificate: Certificate | None = None
     trained_at: float = Thresholds.alpha_final
-    """The `alpha_final` under which the policy learnt."""
+    """The `alpha_final` used in training."""
 
     @property
     def digest(self) -> str:
@@ -68,7 +70,7 @@ class StoredGate:
         return replace(gate, certificate=self.certificate, estimator=self.estimator)
 
     def save(self, folder: Path, training: dict[str, Any]) -> None:
-        """Write all but the certificate. The manifest comes last, so a folder that has one is whole."""
+        """Write every file except the certificate. The manifest is written last, so its presence marks a whole gate."""
         assert self.policy is not None
         write_atomically(folder / POLICY, self.policy)
         if self.estimator is not None:
@@ -90,14 +92,14 @@ def shipped_gate() -> StoredGate:
 
 
 def open_gate(path: Path, name: str) -> StoredGate:
-    """A folder, or a certificate. The manifest or the certificate of a folder stands for the folder."""
+    """Open a gate's folder or a certificate file. The path of a folder's manifest or certificate opens that folder."""
     if path.is_dir():
         return _open_folder(path, name)
     if path.name in (MANIFEST, CERTIFICATE) and (path.parent / POLICY).exists():
         return _open_folder(path.parent, name)
     certificate = read_certificate(path)
     if certificate.policy is not None:
-        raise InputError(f"{path} certifies a learned gate, and is of no use alone. Give that gate's folder.")
+        raise InputError(f"{path} certifies a learned gate but does not contain it. Give that gate's folder.")
     return StoredGate(name, Thresholds(certificate.alpha, certificate.alpha_final), certificate=certificate)
 
 
@@ -106,26 +108,28 @@ def _open_folder(folder: Path, name: str) -> StoredGate:
         unfinished = f"If its training was interrupted, run `surehand train --resume --out {folder}`."
         raise InputError(f"{folder} holds no gate: it lacks {MANIFEST}. {unfinished}")
     try:
-        manifest = Manifest(**read_versioned(folder / MANIFEST, "a gate's manifest", FORMAT, FIX))
+        manifest = Manifest(**read_versioned(folder / MANIFEST, "a gate's manifest", FORMAT, RESTORE_HINT))
     except ValidationError as error:
-        raise InputError(f"{folder / MANIFEST} is damaged or was edited: {describe(error)}. {FIX}") from None
+        raise InputError(f"{folder / MANIFEST} is damaged or was edited: {describe(error)}. {RESTORE_HINT}") from None
     if (manifest.observation, manifest.actions) != (OBSERVATION, tuple(Action.__members__)):
         raise InputError(f"The gate {folder} was trained on other observations or actions. Train it again.")
-    policy = _checked(folder / POLICY, manifest.policy)
+    policy = _read_verified(folder / POLICY, manifest.policy)
     try:
         Network.from_bytes(policy)
     except (ValueError, KeyError, SafetensorError) as error:
-        raise InputError(f"{folder / POLICY} is no gate's policy: {error}. {FIX}") from None
-    estimator = None if manifest.estimator is None else _checked(folder / ESTIMATOR, manifest.estimator)
+        raise InputError(f"{folder / POLICY} is not a gate's policy: {error}. {RESTORE_HINT}") from None
+    estimator = None if manifest.estimator is None else _read_verified(folder / ESTIMATOR, manifest.estimator)
     certificate = read_certificate(folder / CERTIFICATE) if (folder / CERTIFICATE).exists() else None
     thresholds = Thresholds(alpha_final=(certificate or manifest).alpha_final)
     return StoredGate(name, thresholds, policy, estimator, certificate, manifest.alpha_final)
 
 
-def _checked(path: Path, digest: str) -> bytes:
+def _read_verified(path: Path, digest: str) -> bytes:
     content = read_bytes(path, MAX_BYTES)
     if _sha256(content) != digest:
-        raise InputError(f"{path} is not the file that {MANIFEST} names: it is damaged or from another gate. {FIX}")
+        raise InputError(
+            f"{path} is not the file that {MANIFEST} names: it is damaged or from another gate. {RESTORE_HINT}"
+        )
     return content
 
 

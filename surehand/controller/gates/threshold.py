@@ -1,4 +1,7 @@
-"""`threshold`: commit once `p_int` reaches alpha; below it think, then make the call that buys most for its time."""
+"""The `threshold` gate, which is the default: commit once `p_int` reaches `alpha`.
+
+Below `alpha` the gate makes internal calls first, and then the external call with the highest gain per second.
+"""
 
 from surehand.controller.gates.actions import Action, named
 from surehand.controller.gates.base import Gate, Policy, best_gathering, finish, go_ahead
@@ -7,7 +10,7 @@ from surehand.controller.results.certificate import shipped_certificate
 from surehand.controller.results.thresholds import Thresholds
 from surehand.robot.poses import Array
 
-LEAST_GAIN = 0.01  # with a plan that may be finished, a call that promises less could not change the decision
+MIN_GAIN = 0.01  # once the plan is allowed, a call that would raise `p_int` by less is not worth making
 
 
 def threshold(name: str, thresholds: Thresholds, alpha: float | None = None, alpha_final: float | None = None) -> Gate:
@@ -25,6 +28,6 @@ def threshold_policy(alpha: float) -> Policy:
             return finish(mask)
         if mask[Action.THINK]:
             return Action.THINK
-        return best_gathering(observation, mask, LEAST_GAIN if ready else 0.0) or finish(mask)
+        return best_gathering(observation, mask, MIN_GAIN if ready else 0.0) or finish(mask)
 
     return policy

@@ -1,4 +1,4 @@
-"""A learner's file. Lines are only ever added, so every earlier state can be returned to."""
+"""The learner's append-only log, from which any earlier state can be restored."""
 
 import json
 import os
@@ -17,6 +17,8 @@ FILE = "learning.jsonl"
 
 
 class Start(Record):
+    """The settings for the episodes that follow. A new start line is written whenever a setting changes."""
+
     type: Literal["start"] = "start"
     version: int = FORMAT
     model: str
@@ -26,18 +28,24 @@ class Start(Record):
 
 
 class Lesson(Record):
+    """What one episode taught."""
+
     type: Literal["episode"] = "episode"
     tries: tuple[Try, ...]
     hesitations: tuple[Hesitation, ...]
 
 
 class Label(Record):
+    """A person's verdict on whether an episode's outcome was right."""
+
     type: Literal["label"] = "label"
     episode: PositiveInt
     right: bool
 
 
 class Rollback(Record):
+    """A return to the state after episode `to`."""
+
     type: Literal["rollback"] = "rollback"
     to: NonNegativeInt
 
@@ -47,23 +55,25 @@ _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="t
 
 
 class History:
+    """The parsed log. Each episode's parent is the episode that it built on, so rollbacks make the episodes a tree."""
+
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE
-        self._forget()
+        self._reset()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self.start: Start | None = None
         self.lessons: list[Lesson] = []
         """Episode n is at index n - 1."""
         self.estimators: list[str] = []
-        """For each of the lessons, the hash of the estimator that predicted its tries."""
+        """For each lesson, the hash of the estimator that predicted the lesson's tries."""
         self.labels: dict[int, bool] = {}
         self._parents: list[int] = []
         self._head = self._size = self._lines = 0
 
     @property
     def kept(self) -> list[int]:
-        """The episodes that count, oldest first: all but those that were rolled back."""
+        """The numbers of the episodes that were not rolled back, oldest first."""
         numbers, number = [], self._head
         while number:
             numbers.append(number)
@@ -71,46 +81,47 @@ class History:
         return numbers[::-1]
 
     def refresh(self) -> bool:
-        """Take in what was added, also by another process. Returns whether there was any."""
+        """Read the lines appended since the last call, by any process. Return whether the file had changed."""
         size = self.path.stat().st_size if self.path.is_file() else 0
         if size == self._size:
             return False
         if size < self._size:
-            self._forget()
+            self._reset()
         added = read_bytes(self.path, None)[self._size :] if size else b""
         try:
             for line in decode(added).splitlines():
                 self._lines += 1
-                self._take(line)
+                self._parse_line(line)
         except InputError:
-            self._forget()
+            self._reset()
             raise
         self._size += len(added)
         return True
 
     def add(self, entry: Entry) -> None:
+        """Append an entry and flush it to disk. If a killed process left a partial line, start a new line first."""
         prepare_folder(self.path.parent, (), overwrite=False)
         with self.path.open("a+b") as file:
-            torn = file.tell() > 0 and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n"
-            file.write(b"\n" * torn + entry.model_dump_json().encode() + b"\n")
+            unterminated = file.tell() > 0 and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n"
+            file.write(b"\n" * unterminated + entry.model_dump_json().encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
 
-    def _take(self, line: str) -> None:
+    def _parse_line(self, line: str) -> None:
         try:
             stored = json.loads(line)
         except (ValueError, RecursionError):
-            cut_by_a_kill = '{"type":'.startswith(line.strip()[:8]) and line.count("{") > line.count("}")
-            if cut_by_a_kill or not line.strip():
+            truncated = '{"type":'.startswith(line.strip()[:8]) and line.count("{") > line.count("}")
+            if truncated or not line.strip():
                 return
             stored = None
-        where, fix = f"{self.path}, line {self._lines}", "Mend or remove that line, or choose another folder."
+        where, fix = f"{self.path}, line {self._lines}", "Correct or remove that line, or choose another folder."
         if isinstance(stored, dict) and isinstance(stored.get("version"), int) and stored["version"] > FORMAT:
-            raise InputError(f"{where}: it has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade it.")
+            raise InputError(f"{where} has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade Surehand.")
         try:
             entry = _ENTRY.validate_python(stored)
         except ValidationError as error:
-            raise InputError(f"{where} is no record of learning: {describe(error)}. {fix}") from None
+            raise InputError(f"{where} is not a valid learning entry: {describe(error)}. {fix}") from None
         if isinstance(entry, Start):
             self.start = entry
         elif self.start is None:

@@ -1,4 +1,4 @@
-"""Learning in service: the robot's own outcomes correct the estimator and move the thresholds, within bounds."""
+"""Learning in service: a robot's own outcomes correct the estimator and shift the thresholds, within set bounds."""
 
 import math
 import numbers
@@ -20,72 +20,84 @@ from surehand.controller.results.trace_file import as_label
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
 
-MAX_DRIFT, RISK = 2.0, 0.02
-WINDOW = 600  # tries that the correction is fitted to; an episode has two or three
-SPREADS, DETAIL = (0.7, 0.7, 0.25), 0.1  # priors of the first features of `drift_features`, and of each other
-TRIAL, WORSE = 100, 4.0  # it is set aside while its log-loss over the last so many tries is so much above the fit's
-ALPHA_STEP, FINAL_STEP = 0.05, 0.5  # in log-odds
-RETRY_SECONDS = 6.0  # what a failed try is taken to cost until some have failed
+DEFAULT_MAX_DRIFT, DEFAULT_RISK = 2.0, 0.02
+FIT_WINDOW = 600  # the correction is fitted to this many recent tries; an episode has two or three
+# Prior standard deviations of the correction's weights: for the first three `drift_features`, and for each other.
+MAIN_PRIORS, DETAIL_PRIOR = (0.7, 0.7, 0.25), 0.1
+# The correction is suspended while its total log-loss over the recent tries exceeds the uncorrected estimator's by more
+# than this limit.
+RECENT_TRIES, MAX_EXCESS_LOSS = 100, 4.0
+ALPHA_STEP, ALPHA_FINAL_STEP = 0.05, 0.5  # learning rates of the two thresholds, in log-odds
+RETRY_SECONDS = 6.0  # the initial estimate of the time that a failed try costs
 
 
 @dataclass(frozen=True)
-class Learnt:
+class Adjustments:
+    """The adjustments that follow from the log. `set_aside` means that the correction is suspended."""
+
     correction: Correction | None = None
     set_aside: bool = False
     alpha: float = 0.0
     alpha_final: float = 0.0
-    """Both are shifts, in log-odds."""
+    """`alpha` and `alpha_final` are shifts of those thresholds, in log-odds."""
 
 
 class Learner:
-    """Pass it to each `Controller` of one robot. See docs/learning.md."""
+    """Learns from one robot's episodes. Pass the same learner to each `Controller` of that robot.
+
+    See docs/learning.md.
+    """
 
     def __init__(self, folder: str | Path, *, max_drift: float | None = None, risk: float | None = None) -> None:
-        """`max_drift` bounds every change, in log-odds (2). `risk` is the share of wrong labels to accept (0.02).
+        """Open or create a learner in `folder`, which also stores both settings.
 
-        The folder remembers both.
+        `max_drift` bounds every adjustment, in log-odds (default 2). `risk` is the acceptable share of episodes
+        labelled wrong (default 0.02).
         """
         if max_drift is not None and not (isinstance(max_drift, numbers.Real) and 0 <= max_drift < math.inf):
-            raise InputError(f"max_drift is a change of log-odds from 0 up, such as 2, not {max_drift!r}.")
+            raise InputError(f"max_drift is a change in log-odds of 0 or more, such as 2, not {max_drift!r}.")
         if risk is not None and not (isinstance(risk, numbers.Real) and 0 < risk < 1):
             raise InputError(f"risk is a share between 0 and 1, such as 0.02, not {risk!r}.")
         if Path(folder).is_file():
             raise InputError(f"{folder} is a file. A learner needs a folder, such as {Path(folder).parent}.")
         self._given = {key: value for key, value in (("max_drift", max_drift), ("risk", risk)) if value is not None}
         self._history = History(Path(folder))
-        self._learnt: dict[str | None, Learnt] = {}  # by the hash of the estimator
+        self._learnt: dict[str | None, Adjustments] = {}  # by the hash of the estimator
         self._last_used: str | None = None
         self._refresh()
 
     @property
     def episodes(self) -> int:
-        """The number of the last episode. They count from 1, and a rollback does not reset the count."""
+        """The number of the last episode. Episodes count from 1, and a rollback does not reset the count."""
         self._refresh()
         return len(self._history.lessons)
 
     def label(self, right: bool, episode: int | None = None) -> None:
-        """Say whether an episode (the last, by default) was right. The robot cannot tell a wrong delivery itself."""
+        """Record whether an episode (by default the last) was right.
+
+        The robot cannot detect a wrong delivery itself.
+        """
         right = as_label(right)
-        number = self._number(self.episodes if episode is None else episode, 1)
+        number = self._checked_episode(self.episodes if episode is None else episode, 1)
         self._history.add(Label(episode=number, right=right))
 
     def rollback(self, episode: int = 0) -> None:
-        """Go back to what it knew after that episode; 0 is the start. Going back to a later one undoes this."""
-        number = self._number(episode, 0)
+        """Return to the state after `episode`; 0 is the initial state. A rollback to a later episode undoes this."""
+        number = self._checked_episode(episode, 0)
         if self.episodes:
             self._history.add(Rollback(to=number))
 
     def status(self) -> dict[str, Any]:
-        """What it has learnt, and how the last tries went beside what was expected of them.
+        """Return the current adjustments, and the predicted and actual success rates of the recent tries.
 
-        The tries are those of `estimator`: the one that this learner was last used with, or else the folder's latest.
-        `tries_left_out` counts those that other estimators predicted, which do not correct this one.
+        The tries are those of `estimator`, which is the estimator last used with this learner, or else the latest in
+        the folder. `tries_left_out` counts the tries that other estimators predicted, which the correction ignores.
         """
         self._refresh()
         history = self._history
         estimator = self._last_used or (history.start.model if history.start else None)
-        learnt, tries = self._now(estimator), self._tries(estimator)
-        recent = tries[-TRIAL:]
+        learnt, tries = self._adjustments(estimator), self._tries(estimator)
+        recent = tries[-RECENT_TRIES:]
         means = {
             key: float(np.mean([getattr(each, key) for each in recent])) if recent else None
             for key in ("worked", "expected", "corrected")
@@ -104,15 +116,16 @@ class Learner:
         }
 
     def _adapted(self, setup: Setup) -> Setup:
+        """Return `setup` with the learnt thresholds and the corrected estimator."""
         self._last_used = setup.model.digest
-        learnt, old = self._now(setup.model.digest), setup.gate.thresholds
+        learnt, old = self._adjustments(setup.model.digest), setup.gate.thresholds
         new = Thresholds(_shifted(old.alpha, learnt.alpha), _shifted(old.alpha_final, learnt.alpha_final))
         model = setup.model.corrected(None if learnt.set_aside else learnt.correction)
         return replace(setup, gate=replace(setup.gate, thresholds=new), solvability=model)
 
     def _record(self, result: Result, setup: Setup) -> None:
-        """`setup` is as it was before `_adapted`."""
-        model, learnt = setup.model, self._now(setup.model.digest)
+        """Append a finished episode to the log. `setup` is the original setup, before `_adapted` changed it."""
+        model, learnt = setup.model, self._adjustments(setup.model.digest)
         if (start := Start(model=model.digest, **self._settings())) != self._history.start:
             self._history.add(start)
         tries = lessons.tries(result, model, model.corrected(learnt.correction))
@@ -122,36 +135,41 @@ class Learner:
         if self._history.refresh():
             self._learnt.clear()
 
-    def _now(self, estimator: str | None) -> Learnt:
+    def _adjustments(self, estimator: str | None) -> Adjustments:
         self._refresh()
         if estimator not in self._learnt:
             self._learnt[estimator] = self._learn(estimator, **self._settings())
         return self._learnt[estimator]
 
-    def _learn(self, estimator: str | None, max_drift: float, risk: float) -> Learnt:
-        """The thresholds learn from every episode, and the correction only from this estimator's own tries."""
+    def _learn(self, estimator: str | None, max_drift: float, risk: float) -> Adjustments:
+        """Compute the adjustments.
+
+        The thresholds use every kept episode; the correction uses this estimator's tries.
+        """
         alpha = alpha_final = 0.0
         lost, failures = RETRY_SECONDS, 1
         for number in self._history.kept:
             lesson = self._history.lessons[number - 1]
             for failed in (each for each in lesson.tries if not each.worked):
-                failures = min(failures + 1, TRIAL)
+                failures = min(failures + 1, RECENT_TRIES)
                 lost += (failed.lost - lost) / failures
-            for call in lesson.hesitations:  # it paid if the failures that it averted would have taken longer
+            # A call paid off if the failures that it prevented would have taken longer than the call.
+            for call in lesson.hesitations:
                 profit = max(-1.0, min(1.0, call.rise * lost / max(call.seconds, 0.1) - 1))
                 alpha = max(-max_drift, min(max_drift, alpha + ALPHA_STEP * profit))
-            if number in self._history.labels:  # stands still when the share of wrong labels is the risk
+            # The steps cancel out when the share of wrong labels equals `risk`.
+            if number in self._history.labels:
                 wrong = not self._history.labels[number]
-                alpha_final = max(0.0, min(max_drift, alpha_final + FINAL_STEP * (wrong - risk)))
-        if not (tries := self._tries(estimator)[-WINDOW:]) or not max_drift:
-            return Learnt(None, False, alpha, alpha_final)
-        spreads = [*SPREADS, *[DETAIL] * (len(tries[0].features) - len(SPREADS))]
+                alpha_final = max(0.0, min(max_drift, alpha_final + ALPHA_FINAL_STEP * (wrong - risk)))
+        if not (tries := self._tries(estimator)[-FIT_WINDOW:]) or not max_drift:
+            return Adjustments(None, False, alpha, alpha_final)
+        spreads = [*MAIN_PRIORS, *[DETAIL_PRIOR] * (len(tries[0].features) - len(MAIN_PRIORS))]
         expected, features, worked = zip(*((each.expected, each.features, each.worked) for each in tries), strict=True)
         correction = Correction.fit(expected, features, worked, spreads, max_drift)
-        return Learnt(correction, _excess_loss(tries[-TRIAL:]) > WORSE, alpha, alpha_final)
+        return Adjustments(correction, _excess_loss(tries[-RECENT_TRIES:]) > MAX_EXCESS_LOSS, alpha, alpha_final)
 
     def _tries(self, estimator: str | None) -> list[Try]:
-        """A try holds one estimator's prediction and scaled inputs, and so says nothing of another's errors."""
+        """Return one estimator's tries. A try stores that estimator's own prediction, so it cannot correct another."""
         history = self._history
         own = (number for number in history.kept if history.estimators[number - 1] == estimator)
         return [each for number in own for each in history.lessons[number - 1].tries]
@@ -159,9 +177,9 @@ class Learner:
     def _settings(self) -> dict[str, Any]:
         start = self._history.start
         stored = {"max_drift": start.max_drift, "risk": start.risk} if start else {}
-        return {"max_drift": MAX_DRIFT, "risk": RISK} | stored | self._given
+        return {"max_drift": DEFAULT_MAX_DRIFT, "risk": DEFAULT_RISK} | stored | self._given
 
-    def _number(self, episode: int, least: int) -> int:
+    def _checked_episode(self, episode: int, least: int) -> int:
         if (
             isinstance(episode, bool)
             or not isinstance(episode, int | np.integer)
@@ -177,7 +195,10 @@ def _shifted(threshold: float, shift: float) -> float:
 
 
 def _excess_loss(tries: Sequence[Try]) -> float:
-    """How much worse the correction predicted these tries, each before it had seen it, than the fit did."""
+    """Return the corrected estimator's log-loss on `tries` minus the uncorrected estimator's.
+
+    Each prediction was made before its outcome was known, so the comparison is out of sample.
+    """
     chances = np.clip([(each.expected, each.corrected) for each in tries], 1 - SUREST, SUREST)
     loss = -np.log(np.where([[each.worked] for each in tries], chances, 1 - chances)).sum(axis=0)
     return float(loss[1] - loss[0])

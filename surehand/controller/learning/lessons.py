@@ -1,4 +1,4 @@
-"""What a finished episode teaches, read from the robot's own record of it. No simulator or person is asked."""
+"""Extracts training data from a finished episode's calls. It needs neither a simulator nor a person."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,38 +16,39 @@ if TYPE_CHECKING:
 
 
 class Try(Record):
-    """A decision to pick the target, or to carry it to the bin."""
+    """One attempt to pick the target, or to carry the held target to the bin."""
 
     features: tuple[float, ...]
     expected: Share
-    """The chance that it goes through, by the estimator as it was fitted."""
+    """The probability of success according to the uncorrected estimator."""
     corrected: Share
-    """By what had been learnt until then, whether or not that was in use."""
+    """The probability with the correction learnt so far, even if that correction was suspended."""
     worked: bool
-    """It was seen in the bin, with no extra call on the way."""
+    """Whether the object was seen in the bin, with no extra call on the way."""
     lost: NonNegativeFloat
-    """If it did not work, the robot seconds until the next try or the end."""
+    """For a failed try, the robot seconds until the next try or the end of the episode."""
 
 
 class Hesitation(Record):
-    """An external call made although the plan could have been carried out."""
+    """An external call that the gate made although the plan could have been carried out."""
 
     rise: float
-    """Of `p_int`."""
+    """The change in `p_int` that the call brought."""
     seconds: NonNegativeFloat
 
 
 def tries(result: Result, model: "Solvability", learnt: "Solvability") -> Iterator[Try]:
+    """Yield the episode's tries, with the predictions of the uncorrected `model` and the corrected model `learnt`."""
     acts = [call for call in result.calls if call.kind == "external"]
     for index, call in enumerate(acts):
         later = acts[index + 1 :]
-        ending = later[0] if _picks(call) and call.result.status == "held" and later else call
-        if not (_picks(call) or call.phase == "commit") or ending.result.status == "fault":
+        ending = later[0] if _picks_target(call) and call.result.status == "held" and later else call
+        if not (_picks_target(call) or call.phase == "commit") or ending.result.status == "fault":
             continue
         worked = ending.phase == "commit" and ending.result.status == "delivered"
         evidence = call.assessment.evidence
         expected, corrected = (math.prod(judge(evidence, m).factors[name] for name in STEPS) for m in (model, learnt))
-        again = next((other.time for other in later if _picks(other)), result.robot_seconds)
+        again = next((other.time for other in later if _picks_target(other)), result.robot_seconds)
         yield Try(
             features=tuple(round(value, 4) for value in model.drift_features(evidence.stages, expected)),
             expected=expected,
@@ -60,15 +61,22 @@ def tries(result: Result, model: "Solvability", learnt: "Solvability") -> Iterat
 def hesitations(result: Result) -> Iterator[Hesitation]:
     for index, call in enumerate(result.calls):
         before = call.assessment
-        could = before.plan.kind == "deliver" and before.plan.ready and before.p_right >= result.thresholds.alpha_final
-        if call.phase == "gather" and call.result.ran and could and (after := _next_act(result.calls[index + 1 :])):
+        could_commit = (
+            before.plan.kind == "deliver" and before.plan.ready and before.p_right >= result.thresholds.alpha_final
+        )
+        if (
+            call.phase == "gather"
+            and call.result.ran
+            and could_commit
+            and (after := _next_external_call(result.calls[index + 1 :]))
+        ):
             yield Hesitation(rise=after.p_int - before.p_int, seconds=max(0.0, after.time - call.time))
 
 
-def _picks(call: Call) -> bool:
+def _picks_target(call: Call) -> bool:
     return (call.phase, call.tool) == ("prepare", "PickUp")
 
 
-def _next_act(calls: Sequence[Call]) -> Call | None:
-    """Thinking, and setting down what was lifted, belong to the call before them."""
+def _next_external_call(calls: Sequence[Call]) -> Call | None:
+    """Return the next external call. Setting down a lifted object counts as part of the lift, and is skipped."""
     return next((c for c in calls if c.kind == "external" and (c.phase, c.tool) != ("gather", "Place")), None)

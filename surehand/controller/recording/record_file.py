@@ -1,4 +1,4 @@
-"""A record on disk: JSON lines, each with a running checksum, and a file of plain arrays for each frame."""
+"""The record's format: a log of JSON lines, each with a running checksum, and one NumPy file for each frame."""
 
 import io
 import json
@@ -18,11 +18,13 @@ from surehand.robot.trajectory import Trajectory
 
 FORMAT = 1
 FOLDER, LOG = "record", "log.jsonl"
-PATH_POINTS = 11  # of a trajectory: enough to tell it from another
+PATH_POINTS = 11  # points stored for each trajectory, which are enough to tell trajectories apart
 RESTORE = "Restore the folder from a copy."
 
 
 class Start(BaseModel):
+    """The log's first line, which describes the robot and the controller's setup."""
+
     type: Literal["start"]
     version: int
     surehand: str
@@ -38,15 +40,15 @@ class Start(BaseModel):
     budget: int
     without: list[str]
     own: dict[str, list[str]]
-    """The names of the user's own tools, grounder, taught parts, segmenter and grasps. They are never imported."""
+    """The names of the user's own tools, grounder, taught parts, segmenter and grasps. A replay never imports them."""
     model: str
     estimator: str | None
     drift: tuple[tuple[float, ...], float] | None
-    """What a learner had learnt: a `Correction`'s weights and limit."""
+    """The weights and limit of a learner's `Correction`, if the run had one."""
     pretrained: bool = False
-    """The grounder was `pretrained`."""
+    """Whether the run began with the pretrained grounder."""
     may_switch: bool = False
-    """The run could turn from the embedded grounder to that one."""
+    """Whether the run was allowed to switch from the embedded grounder to the pretrained grounder."""
 
 
 class State(BaseModel):
@@ -58,7 +60,7 @@ class State(BaseModel):
 
 
 class Request(BaseModel):
-    """Written before the robot gets it, so that the last one shows what was under way when a run was killed."""
+    """A command. It is logged before it is sent, so the log of a killed run shows which command was under way."""
 
     type: Literal["capture", "follow", "grip", "ask"]
     numbers: list[float]
@@ -67,19 +69,21 @@ class Request(BaseModel):
 class Reply(BaseModel):
     type: Literal["reply"]
     value: bool | int | None
-    """Whether it arrived, the operator's answer, or the number of the frame."""
+    """For `follow`, whether the arm arrived. For `ask`, the operator's answer. For `capture`, the frame's number."""
     checksum: int | None = None
-    """Of the frame's file."""
+    """The CRC-32 of the frame's file."""
 
 
 class Fault(BaseModel):
-    """In place of a reply or a state."""
+    """An error that the robot raised instead of returning a reply or a state."""
 
     type: Literal["fault", "dry_run"]
     message: str
 
 
 class Chosen(BaseModel):
+    """A choice by the gate or by an outside caller: an action, or a tool with its arguments."""
+
     type: Literal["choice"]
     by_gate: bool
     instruction: str
@@ -105,15 +109,15 @@ class Ended(BaseModel):
     outcome: str
     message: str
     cut_short: bool
-    """By an interruption or a bug, which a replay cannot meet again."""
+    """Whether an interruption or a bug ended the run. A replay cannot reproduce either."""
 
 
 Entry = Start | State | Request | Reply | Fault | Chosen | Called | Ended
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
-def outline(trajectory: Trajectory, max_force: float) -> list[float]:
-    """A motion as a `Request`'s numbers: the force, the duration, and the joints at evenly spaced points."""
+def motion_summary(trajectory: Trajectory, max_force: float) -> list[float]:
+    """Summarise a motion for a `Request`: the force limit, the duration, and the joints at evenly spaced samples."""
     points = np.linspace(0, len(trajectory.times) - 1, PATH_POINTS).round().astype(int)
     return [float(max_force), trajectory.duration, *np.round(trajectory.positions[points], 5).ravel().tolist()]
 
@@ -123,7 +127,7 @@ def frame_path(folder: Path, number: int) -> Path:
 
 
 class Writer:
-    """Each line is with the operating system before `add` returns, so a killed process loses none."""
+    """Appends to a record. Each line reaches the operating system before `add` returns, so a kill loses no line."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._checksum, self._frames = folder, 0, 0
@@ -143,7 +147,7 @@ class Writer:
 
 
 def locate(given: Path) -> Path:
-    """The record's folder, from a run's folder, the record's own, or its log."""
+    """Return the record's folder, given the run's folder, the record's folder or the log file."""
     for folder in (given / FOLDER, given, *[given.parent] * (given.name == LOG)):
         if (folder / LOG).is_file():
             return folder
@@ -152,7 +156,7 @@ def locate(given: Path) -> Path:
 
 
 def read_log(folder: Path) -> tuple[Start, list[Entry]]:
-    """The first line and the others. A last line without its end was cut off by a kill, and is left out."""
+    """Return the log's first entry and the remaining entries. An unfinished last line, left by a kill, is ignored."""
     path, entries, checksum = folder / LOG, [], 0
     lines = read_bytes(path).replace(b"\r\n", b"\n").split(b"\n")[:-1]
     _check_version(path, lines[0] if lines else b"")
@@ -183,7 +187,7 @@ def read_frame(folder: Path, reply: Reply) -> Frame:
             raise ValueError("its checksum is not the one in the log")
         with np.load(io.BytesIO(content), allow_pickle=False) as file:
             if sum(member.file_size for member in file.zip.infolist()) > MAX_BYTES:
-                raise ValueError("it is larger than any camera's")
+                raise ValueError("it is larger than any camera frame")
             arrays: list[Array] = [file[name] for name in ("rgb", "depth", "K", "T")]
             return Frame(arrays[0], arrays[1], arrays[2], arrays[3], float(file["time"]))
     except (ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:

@@ -1,4 +1,4 @@
-"""What a record keeps of the robot's profile and the controller's set-up. All of it is data, and none of it code."""
+"""Saves and restores the robot's profile and the controller's setup in a record. A record holds data, never code."""
 
 import hashlib
 import re
@@ -26,7 +26,8 @@ from surehand.skills.tools.pick_up import PickUpWithoutScale
 from surehand.version import __version__
 
 URDF, GATE = "robot/robot.urdf", "gate"
-_SHIPPED_URDF = re.compile(r"package://\w+/.+")  # finding a package with a dot in its name would import its parent
+# A dotted package name is not matched, because looking the package up would import its parent.
+_SHIPPED_URDF = re.compile(r"package://\w+/.+")
 _BUILT_IN_GATE = re.compile(r"[\w-]+(@[\d./]+)?")
 
 
@@ -70,13 +71,16 @@ def pack(folder: Path, robot: Robot, instruction: str, setup: Setup, given_gate:
 
 
 def estimator_of(gate: Gate) -> str | None:
+    """Return the SHA-256 of the gate's own estimator, or None if the gate uses the shipped estimator."""
     return None if gate.estimator is None else hashlib.sha256(gate.estimator).hexdigest()
 
 
 def unpack_profile(folder: Path, start: Start) -> Profile:
     urdf = str(start.profile.get("urdf"))
     if urdf != URDF and not _SHIPPED_URDF.fullmatch(urdf):
-        raise InputError(f"The record in {folder} names the URDF {urdf!r}, which a record never does. {RESTORE}")
+        raise InputError(
+            f"The record in {folder} names the URDF {urdf!r}, which is neither shipped nor in the record. {RESTORE}"
+        )
     try:
         return Profile.model_validate(
             start.profile | ({"urdf": str((folder / URDF).resolve())} if urdf == URDF else {})
@@ -86,7 +90,7 @@ def unpack_profile(folder: Path, start: Start) -> Profile:
 
 
 def unpack_gate(folder: Path, start: Start) -> Gate | None:
-    """None for a gate that is the user's own code."""
+    """Return the recorded gate, or None if the gate was the user's own code."""
     if start.gate_kind == "stored":
         alone = [path.name for path in (folder / GATE).glob("*")] == [CERTIFICATE]
         return open_gate(folder / GATE / CERTIFICATE if alone else folder / GATE, start.gate).gate()
@@ -104,7 +108,10 @@ def _pack_gate(folder: Path, gate: StoredGate) -> None:
 
 
 def _pack_profile(folder: Path, profile: Profile) -> dict[str, Any]:
-    """Without its `[ros]` table: addresses decide nothing, and a record is for passing on."""
+    """Return the profile as JSON data, and copy a user's URDF and meshes into the record.
+
+    The `[ros]` table is left out: network addresses do not affect decisions, and records are meant to be shared.
+    """
     dump = profile.model_dump(mode="json", exclude={"ros"})
     if _SHIPPED_URDF.fullmatch(profile.urdf):
         return dump

@@ -1,7 +1,7 @@
-"""Recording: `Recorder` keeps what a robot is told and says, and `Recording` what was chosen and came of it.
+"""Writes a record. `Recorder` logs the robot's commands and replies, and `Recording` the choices and their results.
 
-`episode_of(controller, instruction, record=folder)` sets both up. A record that can no longer be written, on a full
-disk for instance, ends with a warning: the robot may be in the middle of a task, and carries on.
+`episode_of(controller, instruction, record=folder)` sets up both. If writing fails, for instance on a full disk, the
+record ends with a warning and the run continues, because the robot may be in the middle of a task.
 """
 
 import warnings
@@ -25,7 +25,7 @@ from surehand.robot.trajectory import Trajectory
 
 
 class Recorder:
-    """A `Robot` that passes every call on, and writes it and its reply into a record. Put it above the `Guard`."""
+    """A `Robot` that forwards every call, and logs the call and its reply. Wrap the `Guard` in it, not the reverse."""
 
     def __init__(self, robot: Robot, writer: record_file.Writer) -> None:
         self._robot, self._writer, self._broken = robot, writer, False
@@ -55,7 +55,7 @@ class Recorder:
         return frame
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
-        with self._request("follow", record_file.outline(trajectory, max_force)):
+        with self._request("follow", record_file.motion_summary(trajectory, max_force)):
             arrived = self._robot.follow(trajectory, max_force)
         self.note("reply", value=bool(arrived))
         return arrived
@@ -66,7 +66,10 @@ class Recorder:
         self.note("reply", value=None)
 
     def stop(self) -> None:
-        """Not recorded: it may come from any thread, and must not wait for a disk."""
+        """Stop the robot.
+
+        The call is not logged, because it may come from any thread and must not wait for the disk.
+        """
         self._robot.stop()
 
     def ask(self, operator: Operator, question: Question) -> int | None:
@@ -79,8 +82,8 @@ class Recorder:
         self.ends_in_fault = what == "fault"
         self._write(partial(self._writer.add, {"type": what, **values}))
 
-    def give_up(self) -> None:
-        """Write no more."""
+    def stop_recording(self) -> None:
+        """Write nothing further to the record."""
         self._broken = True
 
     @contextmanager
@@ -100,7 +103,8 @@ class Recorder:
     def _write(self, write: Callable[[], None]) -> None:
         if self._broken:
             return
-        self._broken = True  # and stays so if the write is interrupted, since a later line would not follow from it
+        # The flag stays set if the write is interrupted, because every later checksum would be wrong.
+        self._broken = True
         try:
             write()
             self._broken = False
@@ -112,7 +116,7 @@ class Recording(Listener):
     """Writes an episode's choices, calls and result into its record. Nothing is written until the episode starts."""
 
     def __init__(self, robot: Robot, folder: Path, given_gate: object) -> None:
-        """The record goes into `folder/record`. `given_gate` is what the episode's gate was made from."""
+        """Record into `folder/record`. `given_gate` is the name, stored gate or policy that the gate was made from."""
         self._folder, self._given_gate, self._cut_short = folder / record_file.FOLDER, given_gate, False
         self.robot = Recorder(robot, record_file.Writer(self._folder))
         """The robot that the episode must use."""
@@ -124,7 +128,7 @@ class Recording(Listener):
             self._folder.mkdir(parents=True)
             first = record_parts.pack(self._folder, self.robot, instruction, setup, self._given_gate)
         except OSError as error:
-            self.robot.give_up()
+            self.robot.stop_recording()
             raise InputError(f"Cannot record into {self._folder}: {error.strerror}. Choose another folder.") from None
         self.robot.note(first.pop("type"), **first)
 

@@ -1,4 +1,4 @@
-"""What the controller states before each external call, built from the assessment's own numbers."""
+"""The reasons that the controller states before each external call, worded from the assessment's numbers."""
 
 from dataclasses import dataclass
 
@@ -13,11 +13,13 @@ PHASES: dict[str, tuple[Effect, ...]] = {
     "commit": ("read", "reversible", "irreversible"),
     "irreversible": ("irreversible",),
 }
-"""The effects that each phase allows. `commit` and `irreversible` are entered only at or above `alpha_final`."""
+"""The effects that each phase allows. `commit` and `irreversible` require a `p_right` of at least `alpha_final`."""
 
 
 @dataclass(frozen=True)
 class Contract:
+    """Why a call is made: its purpose, the doubt behind it, the change expected, and when to stop."""
+
     objective: str
     uncertainty: str
     expected_change: str

@@ -1,4 +1,7 @@
-"""A gate's certified risk, and what it was certified on. `controller/scope.py` says whether it covers a run."""
+"""A certificate: a bound on how often a gate ends wrong, and the conditions under which the bound was measured.
+
+`controller/scope.py` decides whether a certificate covers a run.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -19,7 +22,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Scope(Record):
-    """All that the promise depends on, but for the tasks."""
+    """Everything that the bound depends on, except the tasks. `model`, `profile` and `parts` are hashes."""
 
     model: str
     profile: str
@@ -31,7 +34,7 @@ class Scope(Record):
 
 
 class Trial(Record):
-    """One `alpha_final` of the grid, over all calibration episodes."""
+    """The results of all calibration episodes at one value of `alpha_final`."""
 
     alpha_final: Share
     wrong: int = Field(ge=0)
@@ -47,12 +50,12 @@ class Certificate(Record):
     confidence: Share
     tasks: tuple[str, ...]
     seeds: tuple[int, int]
-    """A and B: seeds A to B-1 of each task."""
+    """The first seed and one past the last seed. Every task ran on these seeds."""
     trials: tuple[Trial, ...]
-    """From strict to lenient."""
+    """Ordered from the highest `alpha_final` to the lowest."""
     scope: Scope
     policy: str | None = None
-    """The hash of a learned gate's policy; None for `threshold`."""
+    """The hash of a trained gate's policy, or None for the `threshold` gate."""
 
     @property
     def episodes(self) -> int:
@@ -60,12 +63,12 @@ class Certificate(Record):
 
     @property
     def passed(self) -> list[float]:
-        """Every `alpha_final` that is certified. They hold all at once, so any may be chosen."""
+        """Every certified value of `alpha_final`. The bound holds for all of them jointly, so any may be chosen."""
         count = fixed_sequence([trial.wrong for trial in self.trials], self.episodes, self.risk, self.confidence)
         return [trial.alpha_final for trial in self.trials[:count]]
 
     @model_validator(mode="after")
-    def _borne_out(self) -> "Certificate":
+    def _check_trials(self) -> "Certificate":
         if self.episodes < 1 or self.alpha_final not in self.passed:
             raise ValueError("its own trials do not certify its alpha_final at its risk")
         return self
@@ -87,7 +90,7 @@ def read_certificate(path: Path) -> Certificate:
 
 @cache
 def shipped_certificate() -> Certificate | None:
-    """None only while the weights are being rebuilt."""
+    """Return the default gate's certificate. It is None only while the weights are being rebuilt."""
     return read_certificate(SHIPPED) if SHIPPED.exists() else None
 
 
@@ -100,11 +103,11 @@ def shipped_for_scans() -> Certificate | None:
 class CertificateStatus:
     certified: bool
     statement: str
-    """What is promised, or why nothing is."""
+    """A sentence that states the bound, or why the run is not certified."""
     tasks: tuple[str, ...] = ()
 
     def on(self, task: str) -> "CertificateStatus":
-        """For an episode of `task`."""
+        """Return the status for an episode of `task`, which is uncertified unless the certificate lists the task."""
         if not self.certified or task in self.tasks:
             return self
         return uncertified(f"{task} is not among the certificate's tasks")

@@ -1,4 +1,4 @@
-"""The two probabilities at which a gate may act."""
+"""The two probability thresholds that decide when the robot may act."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,12 @@ from surehand.errors import InputError
 
 @dataclass(frozen=True)
 class Thresholds:
-    """The defaults are those of the shipped certificate; docs/method.md says why alpha is low."""
+    """The defaults are those of the shipped certificate. docs/method.md explains why `alpha` is low."""
 
     alpha: float = 0.6
-    """The `p_int` at which the `threshold` gate starts its plan."""
+    """The minimum `p_int` at which the `threshold` gate starts its plan."""
     alpha_final: float = 0.9
-    """The `p_right` below which the episode releases nothing into the bin and does not say "absent"."""
+    """The minimum `p_right` for an irreversible step: releasing into the bin, or saying "absent"."""
 
     def __post_init__(self) -> None:
         for name in ("alpha", "alpha_final"):
@@ -20,7 +20,7 @@ class Thresholds:
                 raise InputError(f"{name} is a probability from 0 to 1, not {getattr(self, name)}.")
 
     def but(self, alpha: float | None, alpha_final: float | None) -> "Thresholds":
-        """With those that are given in place of its own."""
+        """Return a copy with the given thresholds. None keeps the present value."""
         return Thresholds(
             self.alpha if alpha is None else alpha, self.alpha_final if alpha_final is None else alpha_final
         )
