@@ -1,19 +1,23 @@
 """The server of `serve ros` on a thread and a free loopback port, with ways to watch it and to make it misbehave."""
 
 import asyncio
+import json
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
 
+import cbor2
 import numpy as np
-from helpers import PLAIN
+from helpers import ARM, PLAIN, scene, thing
+from websockets.sync.client import connect
 
 import surehand as sh
 from surehand.bridges.ros import messages
 from surehand.bridges.ros.robot import RosRobot
 from surehand.bridges.ros.sim.server import Server
+from surehand.robot.poses import from_rotation, grasp_rotation
 from surehand.robot.ros_settings import RosSettings
 from surehand.robot.trajectory import time_scaled
 from surehand.sim_envs.world import TICK
@@ -37,6 +41,7 @@ def profile_with(name="panda", **tables):
 
 PROFILE = profile_with()
 ROS = PROFILE.ros
+BLOCK = scene(thing("target", "red box", (0.5, 0.0), size=(0.045, 0.045, 0.06), mass=0.3), words="red box")
 
 
 def impatient(robot, **timeouts):
@@ -59,23 +64,54 @@ def swing(start, radians=0.3, seconds=0.0):
     return time_scaled(np.array([start, goal]), PROFILE, seconds)
 
 
+def vertical(robot, *heights):
+    """Move the tool through these heights over the block, and say whether it arrived."""
+    path = [robot.state().joints]
+    for z in heights:
+        path.append(ARM.solve(from_rotation(grasp_rotation(-np.pi / 2, 0.0), (0.5, 0.0, z)), path[-1]))
+    return robot.follow(time_scaled(np.array(path), PROFILE, 0.8), PROFILE.motion.contact_force)
+
+
 def later(message, seconds):
     return message | {"header": messages.header(messages.stamp_of(message) + seconds, message["header"]["frame_id"])}
+
+
+class Raw:
+    """A client that shares no code with Surehand's."""
+
+    def __init__(self, cell):
+        self._socket = cell.enter_context(connect(cell.url, max_size=None, max_queue=None, proxy=None))
+
+    def send(self, **operation):
+        self._socket.send(json.dumps(operation))
+
+    def hear(self, op=None):
+        while True:
+            data = self._socket.recv(LONG)
+            heard = cbor2.loads(data) if isinstance(data, bytes) else json.loads(data)
+            if op in (None, heard["op"]):
+                return heard
+
+    def goal(self, args, action=ROS.arm.action, kind=messages.FOLLOW, **more):
+        self.send(op="send_action_goal", action=action, action_type=kind, args=args, **{"id": "goal"} | more)
+
+    def close(self):
+        self._socket.close()
 
 
 class Cell(ExitStack):
     """Its attributes may be set while it runs."""
 
-    def __init__(self, scene=PLAIN, profile=PROFILE, fast=True, seed=0):
+    def __init__(self, scene=PLAIN, profile=PROFILE, fast=True, seed=0, lose_every=0):
         super().__init__()
         self.sim, self.news, self.requests, self.replies = sh.sim(scene, seed, profile=profile), [], [], []
-        self.server = Server(self.sim, 0, fast, self.news.append)
+        self.server = Server(self.sim, 0, fast, self.news.append, lose_every)
         self.bridge, self.url = self.server.bridge, self.server.url
         self.edit = lambda topic, message: message
         """Changes a message before it is published, or drops it by returning None."""
         self.hears = lambda request: True
         self.answers = lambda operation: True
-        self.each_tick = lambda: None
+        self.each_tick = self.on_goal = lambda: None
         self.blocking = False
         """As rosbridge 2.1 by default: a pending goal holds up its connection, and a rejected one gets no reply."""
         self.dead = False
@@ -143,13 +179,18 @@ class Cell(ExitStack):
 
         def handled(client, request):
             if self.dead:
-                return self.cut()
+                self.cut()
+                return
             if client in self._queues:
-                return self._queues[client].append(request)
+                self._queues[client].append(request)
+                return
             self.requests.append(request)
             if self.blocking and request["op"] == "send_action_goal":
                 self._queues[client] = []
-            return self.hears(request) and handle(client, request)
+            if self.hears(request):
+                handle(client, request)
+            if request["op"] == "send_action_goal" and not client.blocked:
+                self.on_goal()
 
         def replied(client, request, **operation):
             ended = operation["op"] == "action_result"

@@ -1,7 +1,6 @@
 """Checks rosbridge's JSON against ROS 2's type definitions, as rosbags holds them.
 
-rosbags lacks control_msgs and services, so their fields are given here, from the interfaces of control_msgs and of
-action_msgs.
+rosbags lacks control_msgs, franka_msgs and services, so their fields are listed here, under one package's name.
 """
 
 import base64
@@ -23,6 +22,11 @@ FIELDS = {
     "GripperCommandResult": f"float64 position, float64 effort, {FLAGS}",
     "ParallelGripperCommandGoal": "sensor_msgs/JointState command",
     "ParallelGripperCommandResult": f"sensor_msgs/JointState state, {FLAGS}",
+    "GraspEpsilon": "float64 inner, float64 outer",
+    "MoveGoal": "float64 width, float64 speed",
+    "GraspGoal": "float64 width, GraspEpsilon epsilon, float64 speed, float64 force",
+    **dict.fromkeys(("MoveResult", "GraspResult"), "bool success, string error"),
+    **dict.fromkeys(("MoveFeedback", "GraspFeedback"), "float64 current_width"),
     "CancelGoalRequest": "action_msgs/GoalInfo goal_info",
     "CancelGoalResponse": "int8 return_code, action_msgs/GoalInfo[] goals_canceling",
 }

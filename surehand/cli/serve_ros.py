@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from surehand.cli.options import SceneOptions
+from surehand.errors import InputError
 
 USUAL_PORT = 9090
 
@@ -18,17 +19,21 @@ class ServeRos(SceneOptions):
     port: int | None = None
     """On 127.0.0.1; 0 takes any free one. If not given, that of the profile's ros.url, or 9090."""
     profile: str = "panda"
-    """panda or xarm6, under its maker's ROS names; or a profile file, under the names of its [ros] table."""
+    """panda, fr3, ur5e or xarm6, under its maker's ROS names; or a profile file, under the names of its [ros] table."""
     engine: str = "mujoco"
     """mujoco or pybullet."""
     objects: Path | None = None
     """A folder of scanned objects for the task to draw from."""
     fast: bool = False
     """Run each motion as quickly as the clients keep up, and not in real time."""
+    lose_every: int = 0
+    """Lose every Nth goal without a reply, as the real rosbridge now and then does. 0 loses none."""
 
     def execute(self) -> int:
         from surehand.bridges.ros import require_extra
 
+        if self.lose_every < 0:
+            raise InputError(f"--lose-every takes a count of goals, or 0 to lose none; got {self.lose_every}.")
         require_extra()
         from surehand.bridges.ros.conventions import settings_of
         from surehand.bridges.ros.sim.drivers import with_driver
@@ -39,9 +44,10 @@ class ServeRos(SceneOptions):
         profile = with_driver(load_profile(self.profile))
         robot = sim(self.source(), self.seed, engine=self.engine, profile=profile, objects=self.objects)
         port = (urlsplit(settings_of(profile).url).port or USUAL_PORT) if self.port is None else self.port
-        server = Server(robot, port, self.fast, lambda news: print(news, flush=True))
+        server = Server(robot, port, self.fast, lambda news: print(news, flush=True), self.lose_every)
         print(f"A simulated {profile.name} is listening on {server.url}. Ctrl-C ends it.")
-        print(f'The instruction of its scene: "{robot.scene.instruction}"', flush=True)
+        print(f'The instruction of its scene: "{robot.scene.instruction}"')
+        print(f"Its gripper follows the rules of {server.bridge.gripper.name}.", flush=True)
         with suppress(KeyboardInterrupt):
             asyncio.run(server.run())
         return 0

@@ -34,7 +34,8 @@ class RosArm(Record):
 
 class RosGripper(Record):
     action: Name
-    type: Literal["GripperCommand", "ParallelGripperCommand"] = "GripperCommand"
+    """The action server; with the type "Franka", the node that serves `move` and `grasp`."""
+    type: Literal["GripperCommand", "ParallelGripperCommand", "Franka"] = "GripperCommand"
     states: Name = "/joint_states"
     joint: str
     closed: float
@@ -71,6 +72,8 @@ class RosCamera(Record):
     """Seconds by which an image may be older than its stamp."""
     noiseless: bool = False
     """Equal images in a row mean a frozen camera, unless it is a simulator's and has no noise."""
+    swap_red_blue: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Set this for a driver that labels BGR images as RGB, or the reverse."""
 
 
 class RosForce(Record):

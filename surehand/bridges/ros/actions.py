@@ -21,6 +21,11 @@ class Goal:
     reply: Reply
     sent_at: float = field(default_factory=time.monotonic)
     cancel_again: float = math.inf
+    abandoned: bool = False
+
+    @property
+    def has_feedback(self) -> bool:
+        return self.reply.feedback_at is not None
 
 
 class Action:
@@ -37,7 +42,17 @@ class Action:
 
     @property
     def pending(self) -> list[Goal]:
+        """The goals that may be running. An abandoned goal counts again if it sends feedback after all."""
+        return [goal for goal in self._unanswered if goal.has_feedback or not goal.abandoned]
+
+    @property
+    def _unanswered(self) -> list[Goal]:
         return [goal for goal in self._goals if not goal.reply.done]
+
+    @property
+    def cancel_confirmed(self) -> bool:
+        """Whether the controller answered the latest request to cancel every goal."""
+        return self._cancel_all is not None and self._cancel_all.ok
 
     @property
     def cancelling(self) -> bool:
@@ -48,7 +63,7 @@ class Action:
     def prepare(self) -> None:
         """Get a connection on which a goal would go out at once. This may wait, so do not hold the lock."""
         self._link.check()
-        if any(goal.link is self._link for goal in self.pending):
+        if any(goal.link is self._link for goal in self._unanswered):
             self._link = self._open()
 
     def send(self, goal: Message) -> Goal:
@@ -56,7 +71,7 @@ class Action:
             if old.reply.done and old.link is not self._link:
                 old.link.close()
         name, reply = self._link.send_goal(self.name, self._kind, goal)
-        self._goals = [*self.pending, Goal(name, self._link, reply)]
+        self._goals = [*self._unanswered, Goal(name, self._link, reply)]
         return self._goals[-1]
 
     def cancel(self, by_id: Link, by_service: Link) -> None:
@@ -77,13 +92,18 @@ class Action:
         for goal in self.pending:
             if time.monotonic() > goal.cancel_again:
                 # Its own connection serves too if rosbridge runs goals in threads. If not, cancels would pile up there.
-                self._cancel(goal, *((by_id, goal.link) if goal.reply.feedback else (by_id,)))
+                self._cancel(goal, *((by_id, goal.link) if goal.has_feedback else (by_id,)))
+
+    def abandon(self) -> None:
+        """Stop waiting for the pending goals, because rosbridge has lost them."""
+        for goal in self.pending:
+            goal.abandoned, goal.reply.feedback_at = True, None
 
     def close(self) -> None:
         for link in {self._link, *(goal.link for goal in self._goals)}:
             link.close()
 
     def _cancel(self, goal: Goal, *links: Link) -> None:
-        goal.cancel_again = time.monotonic() + (LATER if goal.reply.feedback else SOON)
+        goal.cancel_again = time.monotonic() + (LATER if goal.has_feedback else SOON)
         for link in links:
             link.send(op="cancel_action_goal", id=goal.id, action=self.name)

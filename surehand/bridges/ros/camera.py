@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from surehand.bridges.ros import images
 from surehand.bridges.ros.conventions import settings_of
 from surehand.bridges.ros.link import Link
@@ -93,7 +95,8 @@ class RosCamera:
         color, depth = feeds
         assert color.image is not None and depth.image is not None and color.last and depth.last
         first, second = (str(last["header"].get("frame_id", "")).lstrip("/") for last in (color.last, depth.last))
-        return Shot(color.image, depth.image, (stamp_of(color.last), stamp_of(depth.last)), (first, second))
+        rgb = np.ascontiguousarray(color.image[..., ::-1]) if settings.swap_red_blue else color.image
+        return Shot(rgb, depth.image, (stamp_of(color.last), stamp_of(depth.last)), (first, second))
 
     def misalignment(self, shot: Shot, optics: Optics) -> str:
         """What the sizes and the frames' names show to be wrong; empty if nothing."""

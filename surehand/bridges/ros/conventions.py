@@ -1,5 +1,6 @@
 """What a profile's `[ros]` table means for its robot: the joints' names, the gripper's units and the force's axes."""
 
+import re
 import threading
 from functools import lru_cache
 
@@ -10,7 +11,7 @@ from surehand.errors import InputError, unknown
 from surehand.robot.model import TOOL_SITE, robot_model
 from surehand.robot.poses import Array, pose
 from surehand.robot.profile import Profile
-from surehand.robot.ros_settings import RosSettings
+from surehand.robot.ros_settings import RosGripper, RosSettings
 
 
 def settings_of(profile: Profile) -> RosSettings:
@@ -28,6 +29,16 @@ def joint_names(profile: Profile) -> tuple[str, ...]:
     if given is not None and (len(given) != len(own) or len(set(given)) != len(own)):
         raise InputError(f"ros.arm.joints must have {len(own)} different names, one for each of {', '.join(own)}.")
     return given or own
+
+
+def franka_node(gripper: RosGripper) -> str | None:
+    """Return the name of Franka's gripper node, or None for another maker's gripper.
+
+    A profile may also name the node's `gripper_action`, which is recognised by Franka's name for the finger's joint.
+    """
+    is_command = (gripper.type, gripper.command) == ("GripperCommand", "joint")
+    by_name = is_command and gripper.action.endswith("/gripper_action") and gripper.joint.endswith("_finger_joint1")
+    return re.sub("/(gripper_action|move|grasp)$", "", gripper.action) if by_name or gripper.type == "Franka" else None
 
 
 class ForceAxes:

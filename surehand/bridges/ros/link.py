@@ -6,16 +6,19 @@ world that has gone. So this uses its protocol and its event loop beneath that c
 
 import itertools
 import threading
+import time
 import uuid
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from roslibpy.comm import select_factory
 
-from surehand.bridges.ros.messages import Message
+from surehand.bridges.ros.messages import CANCEL_SERVICE, Message, cancel_request
 from surehand.errors import RobotError
+from surehand.robot.ros_settings import RosTimeouts
 
 _STARTING = threading.Lock()
 
@@ -29,7 +32,13 @@ class Reply:
     """Whether rosbridge passed the request on. It is true of an aborted goal too."""
     status: int = 0
     values: Any = None
-    feedback: bool = False
+    feedback_at: float | None = None
+    """When the goal's latest feedback arrived, on `time.monotonic`."""
+
+    @property
+    def fields(self) -> Message:
+        """The reply's message; empty if rosbridge sent an error text in its place."""
+        return self.values if isinstance(self.values, dict) else {}
 
 
 class Link:
@@ -103,7 +112,7 @@ class Link:
         def ended(ok: bool) -> Callable[..., None]:
             return self._locked(lambda result: _filler(reply, ok)(result["values"], result["status"].value))
 
-        heard = self._locked(lambda _: setattr(reply, "feedback", True))
+        heard = self._locked(lambda _: setattr(reply, "feedback_at", time.monotonic()))
         self._protocol.send_ros_action_goal(request | {"feedback": True}, ended(True), heard, ended(False))
         return name, reply
 
@@ -146,6 +155,20 @@ class Link:
                 self._changed.notify_all()
 
         return run
+
+
+def call_service(url: str, service: str, arguments: Message, timeouts: RosTimeouts) -> Reply:
+    """Call a service and wait for the reply. The call gets its own connection, since one that hangs blocks it."""
+    changed = threading.Condition()
+    with closing(Link(url, changed, timeouts.connect)) as link, changed:
+        reply = link.call(service, arguments)
+        changed.wait_for(lambda: reply.done or link.lost, timeouts.answer)
+    return reply
+
+
+def action_is_served(url: str, action: str, timeouts: RosTimeouts) -> bool:
+    """Whether the action's server answers a request to cancel a goal that does not exist, which changes nothing."""
+    return call_service(url, action + CANCEL_SERVICE, cancel_request(uuid.uuid4().bytes), timeouts).ok
 
 
 def _filler(reply: Reply, ok: bool) -> Callable[..., None]:

@@ -13,7 +13,11 @@ WRENCH = "geometry_msgs/msg/WrenchStamped"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 FOLLOW = "control_msgs/action/FollowJointTrajectory"
-CANCEL_SERVICE = "/_action/cancel_goal"  # after an action's name; every ROS 2 action server has it
+GRIPPER_COMMAND = "control_msgs/action/GripperCommand"
+PARALLEL_GRIPPER_COMMAND = "control_msgs/action/ParallelGripperCommand"
+FRANKA_MOVE, FRANKA_GRASP = "franka_msgs/action/Move", "franka_msgs/action/Grasp"
+# Every ROS 2 action server has these two services, named by a suffix to the action's name.
+CANCEL_SERVICE, RESULT_SERVICE = "/_action/cancel_goal", "/_action/get_result"
 SIMULATED = "surehand_sim"  # the frame_id of the joint states of `surehand serve ros`
 
 UNKNOWN, SUCCEEDED, CANCELLED, ABORTED = 0, 4, 5, 6
@@ -31,10 +35,6 @@ MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError)
 
 def image_type(topic: str) -> str:
     return COMPRESSED_IMAGE if topic.endswith(("/compressed", "/compressedDepth")) else IMAGE
-
-
-def gripper_type(gripper: RosGripper) -> str:
-    return f"control_msgs/action/{gripper.type}"
 
 
 def to_time(seconds: float) -> Message:
@@ -76,6 +76,16 @@ def gripper_goal(gripper: RosGripper, position: float, force: float) -> Message:
     if gripper.type == "GripperCommand":
         return {"command": {"position": float(position), "max_effort": float(force)}}
     return {"command": {"name": [gripper.joint], "position": [float(position)], "effort": [float(force)]}}
+
+
+def franka_move_goal(width: float, speed: float) -> Message:
+    return {"width": float(width), "speed": float(speed)}
+
+
+def franka_grasp_goal(width: float, speed: float, force: float, tolerance: float) -> Message:
+    """The grasp succeeds if the fingers stop within `tolerance` metres of `width`."""
+    epsilon = dict.fromkeys(("inner", "outer"), float(tolerance))
+    return franka_move_goal(width, speed) | {"force": float(force), "epsilon": epsilon}
 
 
 def cancel_request(goal: bytes = bytes(16)) -> Message:

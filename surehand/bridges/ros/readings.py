@@ -15,6 +15,7 @@ from surehand.robot.profile import Profile
 
 PERIOD = 0.004  # seconds between messages asked for; rosbridge cannot relay a Franka's 1 kHz
 STILL = 0.001  # radians within which a joint counts as not moving: half a millimetre at the tool
+GAP_STILL = 0.0005  # metres within which the fingers count as not moving
 RANGE_SLACK = 0.05  # radians; a profile's ranges may be a little narrower than the arm's
 JUMP = 0.15  # radians more than twice the top speed explains; stamps jitter, so it must be generous
 GAP_SLACK = 0.1  # of the gripper's travel
@@ -65,11 +66,14 @@ class Readings:
         """In the base frame, like `force.value`."""
         self.still_since = 0.0
         """The stamp since which no joint has moved."""
+        self.gap_still_since = 0.0
+        """The stamp since which the fingers have not moved."""
         self.simulated = False
         self._axes = None if force is None else force_axes(profile)
         self._range = profile.per_joint("range").T + np.array([[-RANGE_SLACK], [RANGE_SLACK]])
         self._speeds = profile.per_joint("velocity")
         self._rest: Array | None = None
+        self._resting_gap = math.inf
         self._jumped = ""
 
     def listen(self, link: Link, then: Callable[[], None]) -> None:
@@ -126,7 +130,10 @@ class Readings:
         if not -GAP_SLACK <= (share := gripper.share(position[0])) <= 1 + GAP_SLACK:
             ends = f"ros.gripper.closed and open, {gripper.closed:g} and {gripper.open:g}"
             raise ValueError(f"{gripper.joint} reads {position[0]:.3g}, which is not between {ends}")
-        return np.array(max(share, 0.0) * self._profile.gripper.max_width)
+        gap = max(share, 0.0) * self._profile.gripper.max_width
+        if abs(gap - self._resting_gap) > GAP_STILL:
+            self._resting_gap, self.gap_still_since = gap, stamp_of(message)
+        return np.array(gap)
 
     def _force(self, message: Message) -> Array | None:
         assert self.force is not None and self._axes is not None

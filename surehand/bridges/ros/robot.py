@@ -1,5 +1,6 @@
 """`RosRobot`: the `Robot` protocol over rosbridge."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +12,9 @@ from surehand.bridges.ros import messages
 from surehand.bridges.ros.actions import Action, Goal
 from surehand.bridges.ros.camera import RENEW, RosCamera
 from surehand.bridges.ros.conventions import joint_names, settings_of
-from surehand.bridges.ros.link import Link, Reply
+from surehand.bridges.ros.gripper import GAP_TOLERANCE, Gripper, gripper_actions
+from surehand.bridges.ros.link import Link, Reply, action_is_served
+from surehand.bridges.ros.messages import Message
 from surehand.bridges.ros.motion import Watch, densely
 from surehand.bridges.ros.optics import table_ratio
 from surehand.bridges.ros.readings import Readings
@@ -23,11 +26,16 @@ from surehand.robot.profile import Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
 
+LOG = logging.getLogger(__name__)
 GLANCE = 0.05  # seconds between checks of a deadline when nothing arrives
 SQUEEZE = 0.08  # seconds for the grip's force to build up once the fingers have stalled
-GAP_TOLERANCE = 0.003  # metres
+FINGERS_SETTLE = 0.25  # seconds without motion after which the fingers have stopped: two readings at 10 Hz
 DEEPEST = 1.25  # times the table's depth; nothing can be seen beyond it
 UNSTOPPED = "The arm was not seen to stop, and may finish its last motion: use the emergency stop if it must not."
+
+
+class _NotAccepted(RobotError):
+    """A goal got no feedback and no result, and the arm did not move."""
 
 
 class RosRobot:
@@ -40,12 +48,14 @@ class RosRobot:
         self._changed, self._commanding = threading.Condition(), threading.Lock()
         self._readings, self._names = Readings(profile), joint_names(profile)
         self._watch: Watch | None = None
-        self._stops, self._holding, self._closed = 0, False, False
+        self._stops, self._closed, self._gripper = 0, False, Gripper(profile, self._is_served)
         with ExitStack() as opened:
             # One connection each, so that neither a goal, an image nor a service call can hold up a reading or a stop.
             self._states, self._images, self._services = (self._link(opened) for _ in range(3))
             self._arm = self._action(opened, self._ros.arm.action, messages.FOLLOW)
-            self._gripper = self._action(opened, self._ros.gripper.action, messages.gripper_type(self._ros.gripper))
+            self._gripper_actions = {
+                name: self._action(opened, name, kind) for name, kind in gripper_actions(profile).items()
+            }
             self._readings.listen(self._states, self._on_reading)
             self._first_readings()
             self._camera = RosCamera(profile, self._images, self._changed)
@@ -97,7 +107,7 @@ class RosRobot:
         check_limits(trajectory, self.profile)
         if not max_force > 0:
             raise RobotError(f"max_force must be above 0 N, not {max_force}.")
-        return self._command(lambda: self._follow(trajectory, max_force, stops))
+        return self._command(lambda: self._follow_or_resend(trajectory, max_force, stops))
 
     def grip(self, width: float, force: float) -> None:
         stops, gripper = self._stops, self.profile.gripper
@@ -135,6 +145,23 @@ class RosRobot:
         finally:
             self._commanding.release()
 
+    def _follow_or_resend(self, trajectory: Trajectory, max_force: float, stops: int) -> bool:
+        """Send the motion once more if rosbridge lost its goal (docs/ros.md, "Lost goals").
+
+        That is safe only after the controller has confirmed that every goal is cancelled. `_follow` then checks
+        again that the arm is at the trajectory's start.
+        """
+        try:
+            return self._follow(trajectory, max_force, stops)
+        except _NotAccepted:
+            with self._changed:
+                self._wait(lambda: not self._arm.cancelling or self._services.lost, self._timeouts.answer)
+                if not self._arm.cancel_confirmed:
+                    raise
+                self._arm.abandon()
+        LOG.warning("%s did not take up a goal. Cancelled the goal, and sending it once more.", self._arm.name)
+        return self._follow(trajectory, max_force, stops)
+
     def _follow(self, trajectory: Trajectory, max_force: float, stops: int) -> bool:
         arm = self._ros.arm
         path = densely(trajectory.positions, arm.path_tolerance / 5)
@@ -148,8 +175,13 @@ class RosRobot:
             try:
                 goal = self._arm.send(request)
                 self._supervise(goal, watch, trajectory.duration, stops)
-                if not watch.touched:
+                if not watch.touched and goal.reply.done:
                     self._require_success(goal.reply)
+                elif not watch.touched:
+                    LOG.warning("The arm arrived, and rosbridge gave no result for the goal of %s.", self._arm.name)
+                    self._arm.cancel(self._states, self._services)
+                    self._arm.abandon()
+                if not watch.touched:
                     self._await_rest(self._readings.joints.stamp)
                 if watch.fault:
                     raise RobotError(watch.fault)
@@ -169,7 +201,7 @@ class RosRobot:
             return not watch.touched
 
     def _supervise(self, goal: Goal, watch: Watch, duration: float, stops: int) -> None:
-        """Return once the goal has ended or the arm has touched something."""
+        """Return once the goal has ended, the arm has touched something, or the arm has arrived without a result."""
         timeouts, readings, reply = self._timeouts, self._readings, goal.reply
         since = readings.still_since
         while not self._wait(lambda: reply.done or watch.touched or watch.fault or self._stops != stops, GLANCE):
@@ -180,12 +212,19 @@ class RosRobot:
                 break
             if trouble := readings.trouble():
                 raise RobotError(trouble)
-            if waited > timeouts.answer and not reply.feedback and readings.still_since == since:
-                raise RobotError(
+            if waited > timeouts.answer and not goal.has_feedback and readings.still_since == since:
+                raise _NotAccepted(
                     f"{self._arm.name} did not take up the goal in {timeouts.answer:g} s: it rejected it, or is not "
                     "running. See the controller's log, and `ros2 control list_controllers`."
                 )
-            if waited > timeouts.stretch * duration + timeouts.answer:
+            # A controller sends feedback for as long as its goal runs, so silence at the goal means a lost result.
+            silence = time.monotonic() - max(reply.feedback_at or 0.0, goal.sent_at + duration)
+            if (
+                silence > timeouts.answer
+                and np.abs(self._joints - watch.path[-1]).max() <= self._ros.arm.goal_tolerance
+            ):
+                break
+            if waited > timeouts.stretch * duration + 2 * timeouts.answer:
                 raise RobotError(
                     f"A motion of {duration:.1f} s had not ended after {waited:.1f} s. If the robot's speed is turned "
                     "down, raise ros.timeouts.stretch."
@@ -196,46 +235,61 @@ class RosRobot:
             raise RobotError(watch.fault)
 
     def _require_success(self, reply: Reply) -> None:
-        values = reply.values if isinstance(reply.values, dict) else {}
-        code = values.get("error_code", 0)
+        code = reply.fields.get("error_code", 0)
         if not reply.ok or reply.status != messages.SUCCEEDED or code:
-            said = [messages.FOLLOW_ERRORS.get(code, f"error {code}") if code else "", values.get("error_string")]
+            said = [messages.FOLLOW_ERRORS.get(code, f"error {code}") if code else "", reply.fields.get("error_string")]
             raise RobotError(_ending(self._arm.name, reply, ": ".join(filter(None, said))))
 
     def _grip(self, width: float, force: float, stops: int) -> bool:
-        gripper, readings = self._ros.gripper, self._readings
-        position = width if gripper.command == "gap" else gripper.position(width / self.profile.gripper.max_width)
-        self._gripper.prepare()
+        def run(name: str, request: Message) -> tuple[Reply, float]:
+            reply = self._gripper_result(self._gripper_actions[name], request, stops)
+            return reply, self._settled_gap(width, stops)
+
+        self._gripper.grip(width, force, self.state().gripper_width, run)
+        return True
+
+    def _gripper_result(self, action: Action, request: Message, stops: int, may_resend: bool = True) -> Reply:
+        """Send a gripper goal and wait for its result. Not even a stop cancels the goal: the gripper might let go."""
+        action.prepare()
         with self._changed:
-            before = self.state().gripper_width
             self._require_no_stop(stops)
-            # This goal is never cancelled, not even by a stop: a cancelled gripper may let go.
-            goal = self._gripper.send(messages.gripper_goal(gripper, position, force))
+            goal = action.send(request)
             reply = goal.reply
             self._wait(lambda: reply.done or goal.link.lost or self._stops != stops, self._timeouts.grip)
             self._require_no_stop(stops)
             goal.link.check()
-            if not reply.done:
-                raise RobotError(
-                    f"{self._gripper.name} gave no result in {self._timeouts.grip:g} s: it rejected the goal, is not "
-                    f"running, or is no {gripper.type} server. Check ros.gripper.action and ros.gripper.type."
-                )
-            if not reply.ok or reply.status not in (messages.SUCCEEDED, messages.ABORTED):
-                raise RobotError(_ending(self._gripper.name, reply))
+        if reply.done and reply.ok and reply.status in (messages.SUCCEEDED, messages.ABORTED):
+            return reply
+        if reply.done:
+            raise RobotError(_ending(action.name, reply))
+        if may_resend and self._is_served(action.name):
+            LOG.warning("rosbridge gave no result for a goal of %s. Sending the goal once more.", action.name)
+            return self._gripper_result(action, request, stops, may_resend=False)
+        raise RobotError(
+            f"{action.name} gave no result in {self._timeouts.grip:g} s: it rejected the goal, is not running, or is "
+            "of another type. `surehand doctor --robot` checks ros.gripper.action and ros.gripper.type."
+        )
+
+    def _settled_gap(self, width: float, stops: int) -> float:
+        """Wait until the fingers have reached `width` or stopped, and return the gap. A result can come earlier."""
+        readings, gap = self._readings, self._readings.gap
+
+        def settled() -> bool:
+            arrived = abs(np.asarray(gap.value) - width) <= GAP_TOLERANCE
+            return arrived or gap.stamp - max(readings.gap_still_since, since) >= FINGERS_SETTLE
+
+        with self._changed:
+            since = self.state().time
+            if not self._wait(lambda: settled() or readings.trouble() or self._stops != stops, self._timeouts.grip):
+                raise RobotError(f"The fingers were still moving after {self._timeouts.grip:g} s (ros.timeouts.grip).")
+            self._require_no_stop(stops)
             self._await_stamp(self.state().time + SQUEEZE)
-            count = readings.gap.count
-            self._wait(lambda: readings.gap.count > count, self._timeouts.silence)
-            after = self.state().gripper_width
-        # Drivers call a good grasp aborted, succeeded, stalled or not, so the fingers themselves are the evidence.
-        closed_on_it = after > width and (after < before - GAP_TOLERANCE / 3 or self._holding)
-        stalled = isinstance(reply.values, dict) and reply.values.get("stalled")
-        if abs(after - width) > GAP_TOLERANCE and not (closed_on_it or stalled):
-            raise RobotError(
-                f"The gripper was sent to {width * 1000:.0f} mm and is at {after * 1000:.0f} mm, with nothing in its "
-                "way that it reports. Check the gripper, and ros.gripper's closed, open and command."
-            )
-        self._holding = after > width + GAP_TOLERANCE
-        return True
+            count = gap.count
+            self._wait(lambda: gap.count > count, self._timeouts.silence)
+            return self.state().gripper_width
+
+    def _is_served(self, action: str) -> bool:
+        return action_is_served(self._url, action, self._timeouts)
 
     def _on_reading(self) -> None:
         """Runs on the network's thread, so that the stop on contact waits for no other."""
@@ -252,7 +306,7 @@ class RosRobot:
                 self._cancel_afresh()
             # A goal that has had its time to be taken up, and showed no sign of it, is not waited for again.
             patience, now = self._timeouts.answer, time.monotonic()
-            live = [goal for goal in self._arm.pending if goal.reply.feedback or now - goal.sent_at < patience]
+            live = [goal for goal in self._arm.pending if goal.has_feedback or now - goal.sent_at < patience]
             self._wait(lambda: all(goal.reply.done or goal.link.lost for goal in live), patience)
             self._await_rest(self._readings.joints.stamp, joints_only=True)
         except RobotError:

@@ -245,6 +245,6 @@ def test_connect_needs_the_table_and_the_extra(monkeypatch):
         sh.connect(PROFILE)
 
 
-@pytest.mark.parametrize("name", ["panda", "xarm6"])
+@pytest.mark.parametrize("name", ["panda", "fr3", "ur5e", "xarm6"])
 def test_the_examples_fit_what_is_served_with_no_file(name):
     assert with_driver(sh.load_profile(name)) == sh.load_profile(EXAMPLES / f"{name}_ros.toml")

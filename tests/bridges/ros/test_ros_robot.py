@@ -5,18 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import ARM, scene, thing
-from ros_cell import LONG, PROFILE, ROS, Cell, impatient, profile_with, swing, until
+from helpers import ARM
+from ros_cell import BLOCK, LONG, PROFILE, ROS, Cell, impatient, profile_with, swing, until, vertical
 
 import surehand as sh
 from surehand.bridges.ros import messages
 from surehand.bridges.ros.robot import RosRobot
-from surehand.robot.poses import from_rotation, grasp_rotation
-from surehand.robot.trajectory import time_scaled
 
 HOME = PROFILE.home
+GENERIC = {"action": "/hand/gripper_cmd"}
 COMPRESSED = {"color": ROS.camera.color + "/compressed", "depth": ROS.camera.depth + "/compressedDepth"}
-BLOCK = scene(thing("target", "red box", (0.5, 0.0), size=(0.045, 0.045, 0.06), mass=0.3), words="red box")
 
 
 @pytest.fixture(autouse=True)
@@ -25,17 +23,9 @@ def own_stops(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def cell():
-    with Cell(BLOCK) as cell:
+def cell(request):
+    with Cell(BLOCK, getattr(request, "param", PROFILE)) as cell:
         yield cell
-
-
-def vertical(robot, *heights):
-    """Move the tool through these heights over the block, and say whether it arrived."""
-    path = [robot.state().joints]
-    for z in heights:
-        path.append(ARM.solve(from_rotation(grasp_rotation(-np.pi / 2, 0.0), (0.5, 0.0, z)), path[-1]))
-    return robot.follow(time_scaled(np.array(path), PROFILE, 0.8), PROFILE.motion.contact_force)
 
 
 def in_flight(cell, robot, pool):
@@ -48,7 +38,10 @@ def in_flight(cell, robot, pool):
 
 @pytest.mark.parametrize(
     "profile",
-    [PROFILE, profile_with("xarm6", gripper={"type": "ParallelGripperCommand"}, camera=COMPRESSED)],
+    [
+        profile_with(gripper={"type": "Franka"}),
+        profile_with("xarm6", gripper={"type": "ParallelGripperCommand"}, camera=COMPRESSED),
+    ],
     ids=["panda", "xarm6, parallel and compressed"],
 )
 def test_it_keeps_the_robot_protocol_and_never_publishes(profile):
@@ -105,6 +98,7 @@ def test_contact_stops_the_arm_where_it_stops_in_process_even_if_goals_block(cel
     assert heights[0] == pytest.approx(heights[1], abs=0.002) and heights[0] > 0.06
 
 
+@pytest.mark.parametrize("cell", [profile_with(gripper=GENERIC)], indirect=True)
 def test_an_aborted_grasp_is_a_good_one_and_a_stop_keeps_it(cell):
     robot = cell.connect()
     assert vertical(robot, 0.12) and vertical(robot, 0.08, 0.04)
@@ -114,7 +108,7 @@ def test_an_aborted_grasp_is_a_good_one_and_a_stop_keeps_it(cell):
     unloaded = robot.state().force[2]
     assert vertical(robot, 0.08, 0.12)
     robot.stop()
-    # Franka's driver sets no flag at all.
+    # xArm's driver sets no flag at all.
     cell.answers = lambda operation: operation["values"].update(stalled=False) or True
     robot.grip(0.0, 40.0)
     state = robot.state()
@@ -124,13 +118,13 @@ def test_an_aborted_grasp_is_a_good_one_and_a_stop_keeps_it(cell):
 
 @pytest.mark.parametrize(("gripper", "position"), [({}, 0.03), ({"command": "gap"}, 0.06)])
 def test_gripper_conventions(gripper, position):
-    with Cell(profile=profile_with(gripper=gripper)) as cell:
+    with Cell(profile=profile_with(gripper=GENERIC | gripper)) as cell:
         cell.connect().grip(0.06, 20.0)
         assert cell.goals()[0]["args"]["command"]["position"] == pytest.approx(position)
         assert cell.bridge.drive.width == pytest.approx(0.06, abs=0.001)
-        mistaken = cell.connect(profile_with(gripper={"command": "joint" if gripper else "gap"}))
-        with pytest.raises(sh.RobotError, match=r"was sent to 80 mm .* ros\.gripper"):
-            mistaken.grip(0.08, 20.0)
+        mistaken = cell.connect(profile_with(gripper=GENERIC | {"command": "joint" if gripper else "gap"}))
+        with pytest.raises(sh.RobotError, match=r"was sent to 50 mm.* ros\.gripper"):
+            mistaken.grip(0.05, 20.0)
 
 
 @pytest.mark.parametrize("forbidden", ["cancel_action_goal", "call_service"])

@@ -7,13 +7,11 @@ import subprocess
 import sys
 from contextlib import closing
 
-import cbor2
 import numpy as np
 import pytest
 import roslibpy
-from ros_cell import EXAMPLES, LONG, PROFILE, ROS, Cell, later, profile_with, swing, until
+from ros_cell import EXAMPLES, LONG, PROFILE, ROS, Cell, Raw, later, profile_with, swing, until
 from ros_types import check
-from websockets.sync.client import connect
 
 import surehand as sh
 from surehand.bridges.ros import checkup, messages
@@ -37,29 +35,6 @@ def cell():
         yield cell
 
 
-class Raw:
-    """A client that shares no code with Surehand's."""
-
-    def __init__(self, cell):
-        self._socket = cell.enter_context(connect(cell.url, max_size=None, max_queue=None, proxy=None))
-
-    def send(self, **operation):
-        self._socket.send(json.dumps(operation))
-
-    def hear(self, op=None):
-        while True:
-            data = self._socket.recv(LONG)
-            heard = cbor2.loads(data) if isinstance(data, bytes) else json.loads(data)
-            if op in (None, heard["op"]):
-                return heard
-
-    def goal(self, args, action=ROS.arm.action, kind=messages.FOLLOW, **more):
-        self.send(op="send_action_goal", action=action, action_type=kind, args=args, **{"id": "goal"} | more)
-
-    def close(self):
-        self._socket.close()
-
-
 def point(positions, seconds, **more):
     return {"positions": positions, "time_from_start": messages.to_time(seconds), **more}
 
@@ -68,20 +43,21 @@ def trajectory(*points, names=NAMES, stamp=0, **more):
     return {"trajectory": {"header": messages.header(stamp), "joint_names": names, "points": points}, **more}
 
 
-@pytest.mark.parametrize("gripper", ["GripperCommand", "ParallelGripperCommand"])
+@pytest.mark.parametrize("gripper", ["GripperCommand", "ParallelGripperCommand", "Franka"])
 def test_every_message_in_both_directions_has_its_ros_type(gripper):
-    with Cell(profile=profile_with(gripper={"type": gripper})) as cell:
+    with Cell(profile=profile_with(gripper={"type": gripper, "action": "/hand"})) as cell:
         client, robot = Raw(cell), cell.connect()
         for topic, kind in cell.bridge.sensors.types.items():
             client.send(op="subscribe", topic=topic)
             check(next(h for h in iter(client.hear, None) if h["topic"] == topic)["msg"], kind)
             client.send(op="unsubscribe", topic=topic)
         robot.grip(0.07, 20.0)
+        robot.grip(0.0, 20.0)
         cell.mid_motion(lambda: setattr(cell.sim, "_force_bias", np.array([0.0, 0.0, 50.0])))
         assert not robot.follow(swing(PROFILE.home, seconds=3.0), 12.0)
         until(lambda: any(reply["op"] == "service_response" for reply in cell.replies))
         cell.do(cell.cut)
-    kinds = {ROS.arm.action: "FollowJointTrajectory", ROS.gripper.action: gripper}
+    kinds = {ROS.arm.action: "FollowJointTrajectory", "/hand": gripper, "/hand/move": "Move", "/hand/grasp": "Grasp"}
     parts = {"send_action_goal": "Goal", "action_result": "Result", "action_feedback": "Feedback"}
     parts |= {"call_service": "CancelGoalRequest", "service_response": "CancelGoalResponse"}
     crossed = [each for each in (*cell.requests, *cell.replies) if each["op"] in parts]
@@ -107,7 +83,7 @@ def test_the_check_of_types_can_fail():
         (trajectory(point([None, *HOME[1:]], 1)), 0, "NaN"),
         (trajectory(point(HOME, 1, speed=1)), 0, "no field 'speed'"),
         (trajectory(point(["0"] * 7, 1)), 0, "type float"),
-        (trajectory(point(TURNED, 1), stamp=5), 6, "-3"),
+        (trajectory(point(TURNED, 1), stamp=5), 0, "ends in the past"),
         (trajectory(point(TURNED, 0), point(HOME, 1)), 6, "-4"),
         (trajectory(point(TURNED, 0.01)), 6, "velocity of panda_joint1"),
         (trajectory(point([3.0, *HOME[1:]], 9)), 6, "leaves the range"),

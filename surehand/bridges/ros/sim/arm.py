@@ -1,4 +1,8 @@
-"""A joint trajectory controller: ros2_controllers' rules for a goal, and the hardware's limits on a motion."""
+"""A simulated joint trajectory controller, which the drivers of Franka, Universal Robots and UFACTORY all use.
+
+Source of the rules for a goal: ros-controls/ros2_controllers 6.9.0, joint_trajectory_controller.cpp, in the functions
+named below. Aborting a motion that passes a joint limit or starts with a jump stands in for the arm's own protection.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +11,7 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline, make_interp_spline
 
 from surehand.bridges.ros import messages
-from surehand.bridges.ros.conventions import joint_names
+from surehand.bridges.ros.conventions import joint_names, settings_of
 from surehand.bridges.ros.messages import Message, to_seconds
 from surehand.bridges.ros.sim.drive import Drive
 from surehand.bridges.ros.sim.goals import Handle, Rejected
@@ -19,6 +23,18 @@ from surehand.sim_envs.world import TICK
 
 FEEDBACK = 6  # ticks between reports: about the controller's 20 Hz
 OVERSHOOT = 1.05  # of a speed limit, which a spline may pass a little between points that keep to it
+
+
+DEFAULT_TOLERANCES = {
+    # Universal_Robots_ROS2_Driver 7.0.0, ur_robot_driver/config/ur_controllers.yaml
+    "shoulder_pan_joint": (0.2, 0.1, 0.0),
+    # xarm_ros2, branch humble at 5109131, xarm_controller/config/xarm6_controllers.yaml
+    "_traj_controller/follow_joint_trajectory": (1.0, 0.01, 0.5),
+}
+"""A driver's path tolerance (rad), goal tolerance (rad) and goal time (s), by how its first joint or action is named.
+
+franka_ros2 v3.4.0 sets none (franka_fr3_moveit_config/config/fr3_ros_controllers.yaml), so nothing is checked there.
+"""
 
 
 @dataclass
@@ -34,10 +50,14 @@ class _Run:
 
 
 class ArmController:
-    kind = messages.FOLLOW
-
     def __init__(self, drive: Drive) -> None:
         self._drive, self._names = drive, list(joint_names(drive.profile))
+        action = settings_of(drive.profile).arm.action
+        self.actions = {action: messages.FOLLOW}
+        known = (
+            value for end, value in DEFAULT_TOLERANCES.items() if action.endswith(end) or self._names[0].endswith(end)
+        )
+        self._path_tolerance, self._goal_tolerance, self._goal_time = next(known, (np.inf, np.inf, 0.0))
         self._run: _Run | None = None
         self.speed = 1.0
         """As a speed slider."""
@@ -48,10 +68,10 @@ class ArmController:
 
     def start(self, goal: Message, handle: Handle, now: float) -> None:
         times, positions, velocities = self._points(goal["trajectory"])
-        self.finish(messages.ABORTED, messages.INVALID_GOAL, "a new goal took its place")
         begins, here = to_seconds(goal["trajectory"]["header"]["stamp"]) or now, self._drive.joints
         if begins + times[-1] < now:
-            return handle.end(messages.ABORTED, _result(messages.OLD_STAMP, "the trajectory ends in the past"))
+            raise Rejected("the trajectory ends in the past")  # validate_trajectory_msg
+        self.finish(messages.ABORTED, messages.INVALID_GOAL, "a new goal took its place")  # preempt_active_goal
         times = times + max(begins - now, 0.0)
         if times[0] > 0:  # the controller joins the arm's present state to the first point
             times, positions = np.append(0.0, times), np.vstack([here, positions])
@@ -69,11 +89,13 @@ class ArmController:
             self._check(Trajectory(times, positions, 0 * positions), curve)
         except RobotError as error:
             return handle.end(messages.ABORTED, _result(messages.INVALID_GOAL, str(error)))
-        path, end = (self._tolerances(goal[key]) for key in ("path_tolerance", "goal_tolerance"))
-        self._run = _Run(handle, curve, times[-1], elapsed, path, end, to_seconds(goal["goal_time_tolerance"]))
+        path = self._tolerances(goal["path_tolerance"], self._path_tolerance)
+        end = self._tolerances(goal["goal_tolerance"], self._goal_tolerance)
+        grace = to_seconds(goal["goal_time_tolerance"]) or self._goal_time
+        self._run = _Run(handle, curve, times[-1], elapsed, path, end, grace)
 
     def cancel(self) -> None:
-        self.finish(messages.CANCELLED, 0, "")
+        self.finish(messages.CANCELLED, 0, "")  # goal_cancelled_callback
 
     def finish(self, status: int, code: int, reason: str) -> None:
         """End the active goal, if any. Unless it succeeded, hold the arm where it is."""
@@ -101,7 +123,7 @@ class ArmController:
         run.elapsed, run.ticks = run.elapsed + self.speed * TICK, run.ticks + 1
 
     def _points(self, trajectory: Message) -> tuple[Array, Array, Array | None]:
-        """Times, and positions and velocities in the profile's order."""
+        """Validate as validate_trajectory_msg does. Return times, positions and velocities in the profile's order."""
         names, points = trajectory["joint_names"], trajectory["points"]
         if sorted(names) != sorted(self._names):
             raise Rejected(f"a goal must name each of {', '.join(self._names)} once")
@@ -129,10 +151,10 @@ class ArmController:
         if (bad := wide | (np.abs(curve(between, 1)).max(axis=0) > OVERSHOOT * profile.per_joint("velocity"))).any():
             raise RobotError(f"Between its points, the trajectory passes a limit of {self._names[bad.argmax()]}.")
 
-    def _tolerances(self, given: list[Message]) -> Array:
-        """Unchecked unless given, as on the real controller."""
+    def _tolerances(self, given: list[Message], default: float) -> Array:
+        """Return each joint's tolerance: the goal's own if it gives one, or else the driver's."""
         asked = {each["name"]: each["position"] for each in given if each["position"] > 0}
-        return np.array([asked.get(name, np.inf) for name in self._names])
+        return np.array([asked.get(name, default) for name in self._names])
 
 
 def _result(code: int, reason: str) -> Message:

@@ -1,4 +1,7 @@
-"""The rosbridge protocol's operations, in front of the simulated controllers and sensors."""
+"""The rosbridge protocol's operations, in front of the simulated controllers and sensors.
+
+The files named below are those of RobotWebTools/rosbridge_suite 2.1.0.
+"""
 
 import json
 import time
@@ -8,17 +11,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from surehand.bridges.ros import messages
-from surehand.bridges.ros.conventions import settings_of
-from surehand.bridges.ros.messages import CANCEL_SERVICE, Message
+from surehand.bridges.ros.messages import CANCEL_SERVICE, RESULT_SERVICE, Message
 from surehand.bridges.ros.sim.arm import ArmController
 from surehand.bridges.ros.sim.drive import Drive
 from surehand.bridges.ros.sim.goals import FIELDS, Handle, Rejected, filled
-from surehand.bridges.ros.sim.gripper import GripperController
+from surehand.bridges.ros.sim.gripper import GripperDriver
+from surehand.bridges.ros.sim.gripper_drivers import gripper_driver
 from surehand.bridges.ros.sim.sensors import Sensors
 from surehand.bridges.ros.sim.wire import frames
 from surehand.sim_envs.sim_robot import SimRobot
 
-Controller = ArmController | GripperController
+Controller = ArmController | GripperDriver
 NO_SUCH_GOAL = 2  # CancelGoal's return code
 
 
@@ -35,17 +38,21 @@ class Client:
     write: Callable[[str | bytes, bool], None]
     """Takes a websocket message, and whether it may be dropped if the client is not keeping up."""
     subscriptions: dict[str, Subscription] = field(default_factory=dict)
+    blocked: bool = False
+    """Whether a lost goal blocks this connection."""
 
 
 class Bridge:
     """Knows nothing of sockets or of time passing. A goal outlives its client, as it does on a real robot."""
 
-    def __init__(self, robot: SimRobot, tell: Callable[[str], None]) -> None:
-        """`tell` hears why a request failed, which a real rosbridge would put in its log."""
-        ros, self.drive = settings_of(robot.profile), Drive(robot)
-        self.arm, self.gripper = ArmController(self.drive), GripperController(self.drive)
-        self.sensors, self.now, self._tell = Sensors(self.drive), time.time(), tell
-        self.actions: dict[str, Controller] = {ros.arm.action: self.arm, ros.gripper.action: self.gripper}
+    def __init__(self, robot: SimRobot, tell: Callable[[str], None], lose_every: int = 0) -> None:
+        """`tell` is given what a real rosbridge would log. With `lose_every` N above 0, every Nth goal is lost."""
+        self.drive = Drive(robot)
+        self.arm, self.gripper = ArmController(self.drive), gripper_driver(self.drive)
+        self.sensors, self.now, self._tell = Sensors(self.drive, self.gripper.state_period), time.time(), tell
+        self.actions = self.arm.actions | self.gripper.actions
+        """The name and type of each action."""
+        self._lose_every, self._goal_count = lose_every, 0
         self.clients: list[Client] = []
 
     def wanted(self, topic: str) -> bool:
@@ -63,6 +70,8 @@ class Bridge:
 
     def receive(self, client: Client, text: str | bytes) -> None:
         """As with rosbridge, a request that makes no sense gets no reply."""
+        if client.blocked:
+            return
         try:
             self.handle(client, json.loads(text))
         except (Rejected, RecursionError, *messages.MALFORMED) as error:
@@ -98,6 +107,12 @@ class Bridge:
 
     def _send_goal(self, client: Client, request: Message) -> None:
         action, controller = request["action"], self._controller(request["action"])
+        kind, self._goal_count = self.actions[_absolute(action)], self._goal_count + 1
+        if self._lose_every and self._goal_count % self._lose_every == 0:
+            # SendGoal.send_goal in internal/actions.py waits for ever for a result that never comes, on the thread
+            # that handles this connection's requests.
+            client.blocked = True
+            return self._tell(f"Lost a goal of {action}, as asked. Its connection is blocked from now on.")
 
         def end(status: int, values: Message | str) -> None:
             passed = status != messages.UNKNOWN
@@ -110,10 +125,10 @@ class Bridge:
                 self.reply(client, request, op="action_feedback", action=action, values=values)
 
         try:
-            if not _same_type(request["action_type"], controller.kind):
-                raise Rejected(f"{action} is a {controller.kind}, not a {request['action_type']}")
-            goal = filled(request.get("args"), FIELDS[controller.kind])
-            controller.start(goal, Handle(request.get("id"), end, report), self.now)
+            if not _same_type(request["action_type"], kind):
+                raise Rejected(f"{action} is a {kind}, not a {request['action_type']}")
+            goal = filled(request.get("args"), FIELDS[kind])
+            controller.start(goal, Handle(request.get("id"), kind, end, report), self.now)
         except Rejected as error:
             self._tell(f"Rejected a goal: {error}.")
             end(messages.UNKNOWN, str(error))
@@ -127,17 +142,22 @@ class Bridge:
             "/rosapi/action_servers": lambda: {"action_servers": list(self.actions)},
             "/rosapi/get_time": lambda: {"time": messages.to_time(self.now)},
         }
-        if (controller := self.actions.get(service.removesuffix(CANCEL_SERVICE))) and service.endswith(CANCEL_SERVICE):
-            services[service] = lambda: self._cancel(controller, arguments.get("goal_info", {}))
-        values = services[service]() if service in services else f"Service {service} does not exist"
+        action, error = service.rpartition("/_action/")[0], f"Service {service} does not exist"
+        if action in self.actions and service == action + CANCEL_SERVICE:
+            services[service] = lambda: self._cancel(action, arguments.get("goal_info", {}))
+        elif action in self.actions and service == action + RESULT_SERVICE:
+            package, _, name = self.actions[action].split("/")  # internal/ros_loader.py looks for it under srv/
+            error = f"Unable to import srv class {name}_GetResult from package {package}."
+        values = services[service]() if service in services else error
         self.reply(client, request, op="service_response", service=service, values=values, result=service in services)
 
-    def _cancel(self, controller: Controller, goal: Message) -> Message:
+    def _cancel(self, action: str, goal: Message) -> Message:
         """Clients never learn a goal's own id, so any id but zero is of no goal."""
         given = goal.get("goal_id", {}).get("uuid", [])
         if given.strip("A=") if isinstance(given, str) else any(given):
             return {"return_code": NO_SUCH_GOAL, "goals_canceling": []}
-        if controller.active is None:
+        controller = self._controller(action)
+        if controller.active is None or controller.active.kind != self.actions[action]:
             return {"return_code": 0, "goals_canceling": []}
         controller.cancel()
         cancelled = {"goal_id": {"uuid": uuid.uuid4().bytes}, "stamp": messages.to_time(self.now)}
@@ -145,8 +165,8 @@ class Bridge:
 
     def _controller(self, action: str) -> Controller:
         if _absolute(action) not in self.actions:
-            raise Rejected(f"there is no action {action}, only {' and '.join(self.actions)}")
-        return self.actions[_absolute(action)]
+            raise Rejected(f"there is no action {action}, only {', '.join(self.actions)}")
+        return self.arm if _absolute(action) in self.arm.actions else self.gripper
 
 
 def _absolute(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The names under which a built-in arm is served: its maker's driver's, as in the examples' profiles."""
+"""The ROS names under which `serve ros` serves each built-in arm. They match the profiles in examples/."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ REALSENSE = {
     "depth": "/camera/camera/aligned_depth_to_color/image_raw",
     "info": "/camera/camera/color/camera_info",
 }
+FRANKA_FORCE = {"topic": "/franka_robot_state_broadcaster/external_wrench_in_base_frame", "sign": -1}
 DRIVERS: dict[str, dict[str, Any]] = {
     "panda": {
         "arm": {"action": "/panda_arm_controller/follow_joint_trajectory", "states": "/franka/joint_states"},
@@ -21,11 +22,30 @@ DRIVERS: dict[str, dict[str, Any]] = {
             "closed": 0.0,
             "open": 0.04,
         },
-        "force": {
-            "topic": "/franka_robot_state_broadcaster/external_wrench_in_base_frame",
-            "frame": "panda_link0",
-            "sign": -1,
+        "force": FRANKA_FORCE | {"frame": "panda_link0"},
+    },
+    "fr3": {
+        "arm": {"action": "/fr3_arm_controller/follow_joint_trajectory", "states": "/franka/joint_states"},
+        "gripper": {
+            "type": "Franka",
+            "action": "/franka_gripper",
+            "states": "/franka_gripper/joint_states",
+            "joint": "fr3_finger_joint1",
+            "closed": 0.0,
+            "open": 0.04,
         },
+        "force": FRANKA_FORCE | {"frame": "fr3_link0"},
+    },
+    "ur5e": {
+        "arm": {"action": "/joint_trajectory_controller/follow_joint_trajectory"},
+        "gripper": {
+            "type": "ParallelGripperCommand",
+            "action": "/robotiq_gripper_controller/gripper_cmd",
+            "joint": "robotiq_85_left_knuckle_joint",
+            "closed": 0.7929,
+            "open": 0.0,
+        },
+        "force": {"topic": "/force_torque_sensor_broadcaster/wrench", "frame": "tool0"},
     },
     "xarm6": {
         "arm": {"action": "/xarm6_traj_controller/follow_joint_trajectory", "states": "/xarm/joint_states"},
@@ -36,7 +56,7 @@ DRIVERS: dict[str, dict[str, Any]] = {
 
 
 def with_driver(profile: Profile) -> Profile:
-    """The profile with a `[ros]` table: its own, or else that of the built-in arm of its name."""
+    """Return the profile with a `[ros]` table: its own, or else that of the built-in arm with the same name."""
     if profile.ros is None and profile.name in DRIVERS:
         settings = RosSettings.model_validate(DRIVERS[profile.name] | {"camera": REALSENSE})
         profile = profile.model_copy(update={"ros": settings})

@@ -4,15 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from surehand.bridges.ros.messages import FOLLOW, Message
+from surehand.bridges.ros import messages
+from surehand.bridges.ros.messages import Message
 
 TIME = {"sec": int, "nanosec": int}
 HEADER = {"stamp": TIME, "frame_id": str}
 POINT = {name: [float] for name in ("positions", "velocities", "accelerations", "effort")} | {"time_from_start": TIME}
 TOLERANCE = {"name": str, "position": float, "velocity": float, "acceleration": float}
 JOINT_STATE = {"header": HEADER, "name": [str], "position": [float], "velocity": [float], "effort": [float]}
+GRASP_EPSILON = {"inner": 0.005, "outer": 0.005}  # a number is a float field's default, here from GraspEpsilon.msg
 FIELDS: dict[str, Any] = {
-    FOLLOW: {
+    messages.FOLLOW: {
         "trajectory": {"header": HEADER, "joint_names": [str], "points": [POINT]},
         "multi_dof_trajectory": dict,
         "path_tolerance": [TOLERANCE],
@@ -21,8 +23,10 @@ FIELDS: dict[str, Any] = {
         "component_goal_tolerance": [dict],
         "goal_time_tolerance": TIME,
     },
-    "control_msgs/action/GripperCommand": {"command": {"position": float, "max_effort": float}},
-    "control_msgs/action/ParallelGripperCommand": {"command": JOINT_STATE},
+    messages.GRIPPER_COMMAND: {"command": {"position": float, "max_effort": float}},
+    messages.PARALLEL_GRIPPER_COMMAND: {"command": JOINT_STATE},
+    messages.FRANKA_MOVE: {"width": float, "speed": float},
+    messages.FRANKA_GRASP: {"width": float, "epsilon": GRASP_EPSILON, "speed": float, "force": float},
 }
 
 
@@ -33,6 +37,8 @@ class Rejected(Exception):
 @dataclass(eq=False)
 class Handle:
     id: str | None
+    kind: str
+    """The action's type."""
     end: Callable[[int, Message], None]
     """Takes the status and the result."""
     report: Callable[[Message], None]
@@ -48,6 +54,8 @@ def filled(given: Any, shape: Any, where: str = "the goal") -> Any:
         if unknown := given.keys() - shape.keys():
             raise Rejected(f"{where} has no field {min(unknown)!r}")
         return {key: filled(given.get(key), part, key) for key, part in shape.items()}
+    if isinstance(shape, float):
+        return shape if given is None else filled(given, float, where)
     if isinstance(shape, list):
         items = filled(given, list, where)
         return [float("nan") if item is None and shape == [float] else filled(item, shape[0], where) for item in items]

@@ -21,7 +21,9 @@ Published = Iterator[tuple[str, Message]]
 class Sensors:
     """Each method gives messages for those topics only that `wanted` is true of."""
 
-    def __init__(self, drive: Drive) -> None:
+    def __init__(self, drive: Drive, finger_period: float) -> None:
+        """`finger_period` is the seconds between the gripper driver's readings of the fingers."""
+        self._finger_period, self._fingers_read_at, self._gap = finger_period, -np.inf, 0.0
         self._drive, self._profile, self._ros = drive, drive.profile, settings_of(drive.profile)
         self._names, camera = list(joint_names(self._profile)), self._ros.camera
         self._frame = self._profile.camera.frame or OPTICAL_FRAME
@@ -39,9 +41,11 @@ class Sensors:
     def joints(self, now: float, wanted: Callable[[str], bool]) -> Published:
         """The arm and the gripper in separate messages, each in an order that is not the profile's."""
         gripper = self._ros.gripper
-        finger = [(gripper.joint, gripper.position(self._drive.width / self._profile.gripper.max_width))]
+        if is_new := now - self._fingers_read_at >= self._finger_period:
+            self._fingers_read_at, self._gap = now, self._drive.width
+        finger = [(gripper.joint, gripper.position(self._gap / self._profile.gripper.max_width))]
         arm = sorted(zip(self._names, self._drive.joints.tolist(), strict=True), reverse=True)
-        parts = [(self._ros.arm.states, arm), (gripper.states, finger)]
+        parts = [(self._ros.arm.states, arm), *[(gripper.states, finger)] * is_new]
         parts += [] if self._ros.arm.states == MERGED else [(MERGED, arm + finger)]
         for topic, pairs in parts:
             if wanted(topic) and not (pairs is finger and topic == MERGED != self._ros.arm.states):
@@ -66,6 +70,7 @@ class Sensors:
         rgb, depth = (
             image if self._ros.camera.rectified else lens.redistort(image) for image in (frame.rgb, frame.depth)
         )
+        rgb = rgb[..., ::-1] if self._ros.camera.swap_red_blue else rgb
         units = np.rint(depth / self._ros.camera.depth_scale)
         units = np.where(units <= 0xFFFF, units, 0).astype("<u2")
         for topic in filter(wanted, self._colors):

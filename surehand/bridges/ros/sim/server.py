@@ -35,8 +35,10 @@ class Server:
     The world sleeps between goals, so a scene's events count from the first motion, and an idle server costs little.
     """
 
-    def __init__(self, robot: SimRobot, port: int, fast: bool, tell: Callable[[str], None]) -> None:
-        self.bridge, self.fast, self._tell = Bridge(robot, tell), fast, tell
+    def __init__(
+        self, robot: SimRobot, port: int, fast: bool, tell: Callable[[str], None], lose_every: int = 0
+    ) -> None:
+        self.bridge, self.fast, self._tell = Bridge(robot, tell, lose_every), fast, tell
         self.bridge.drive.photograph()  # the first image takes seconds, in which the robot would seem dead
         self.connections: dict[Client, ServerConnection] = {}
         self._pongs: dict[Client, asyncio.Future[None]] = {}
@@ -84,10 +86,10 @@ class Server:
         due, frame_due, awake_until, resting, ticks = time.monotonic(), 0.0, 0.0, np.zeros(3), 0
         while True:
             bridge.now, ticks = bridge.now + TICK, ticks + 1
-            if busy := any(controller.active for controller in bridge.actions.values()):
+            if busy := bridge.arm.active or bridge.gripper.active or bridge.gripper.moving:
                 awake_until, self._commanded = bridge.now + (HURRIED if self.fast else AWAKE), True
-            for controller in bridge.actions.values():
-                controller.update(bridge.now)
+            bridge.arm.update(bridge.now)
+            bridge.gripper.update(bridge.now)
             if awake := bridge.now <= awake_until:
                 bridge.drive.tick()
             force = bridge.drive.force()
