@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from surehand.bridges.ros.messages import Message
-from surehand.robot.formats.camera_file import ALIASES
+from surehand.robot.formats.distortion import read_distortion
 from surehand.robot.lens import Lens
 from surehand.robot.poses import Array
 
@@ -55,11 +55,11 @@ def lens_of(message: Message, rectified: bool) -> Lens:
         K[:2, 2], size = K[:2, 2] - (roi["x_offset"], roi["y_offset"]), np.array([roi["width"], roi["height"]])
     binning = np.maximum(1, [info.get("binning_x", 1), info.get("binning_y", 1)])
     K[:2], (width, height) = K[:2] / binning[:, None], size // binning
-    model, distortion = info["distortion_model"], np.array(info["d"], float)
-    model = ALIASES.get(model, model)
-    if rectified or not (distortion.any() or model == "equidistant"):
+    if rectified:
         return Lens(K, size=(width, height))
-    return Lens(K, distortion[:4] if model == "equidistant" else distortion, model, (width, height))
+    # The reader of camera files does this, so a live message and a saved one give the same lens.
+    model, distortion = read_distortion({"distortionmodel": info["distortion_model"], "d": list(map(str, info["d"]))})
+    return Lens(K, distortion, model, (width, height))
 
 
 def _data(message: Message) -> bytes:

@@ -127,6 +127,40 @@ def test_camera_info_of_raw_and_rectified_images_in_both_spellings():
     assert messages.to_seconds({"secs": 3, "nsecs": 5 * 10**8}) == messages.to_seconds(messages.to_time(3.5)) == 3.5
 
 
+FIVE = [-0.02, 0.03, 0.0001, -0.0001, -0.01]
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "expected"),
+    [
+        ("plumb_bob", [*FIVE, 0, 0, 0], ("plumb_bob", FIVE)),
+        ("plumb_bob", [*FIVE, 0.1, 0, 0], ("rational_polynomial", [*FIVE, 0.1, 0, 0])),
+        ("rational_polynomial", FIVE, ("plumb_bob", FIVE)),
+        ("Brown Conrady", FIVE, ("plumb_bob", FIVE)),
+        ("", FIVE, ("plumb_bob", FIVE)),
+        ("", [], ("plumb_bob", [0] * 5)),
+        ("equidistant", [*FIVE[:4], 0], ("equidistant", FIVE[:4])),
+        ("equidistant", FIVE, "takes 4"),
+        ("plumb_bob", [None, *FIVE[1:]], "finite"),
+        ("thin_lens", FIVE, "thin"),
+    ],
+)
+def test_live_distortion_is_read_as_a_files_is_and_never_cut_short(model, given, expected):
+    info = {
+        "width": 640,
+        "height": 480,
+        "distortion_model": model,
+        "d": given,
+        "k": [600, 0, 320, 0, 600, 240, 0, 0, 1],
+    }
+    if isinstance(expected, str):
+        with pytest.raises(sh.InputError, match=expected):
+            images.lens_of(info, False)
+    else:
+        lens = images.lens_of(info, False)
+        assert (lens.model, lens.distortion.tolist()) == expected
+
+
 def test_another_camera_is_resampled_to_the_profiles():
     lens = Lens([[400.0, 0, 430], [0, 405, 236], [0, 0, 1]], [-0.1, 0.02, 0.001, 0, 0], size=(848, 480))
     ray, camera = np.array([[0.4, -0.3]]), PROFILE.camera
