@@ -116,9 +116,9 @@ class Train(WorkerOptions, SharedOptions):
 
     def _check_same(self, given: "Recipe", stored: "Recipe") -> None:
         """A flag that is left out keeps the stored value."""
-        from surehand.training.session import spelt_out
+        from surehand.training.session import normalised
 
-        default, plain = Train(out=self.out)._recipe().model_dump(), spelt_out(given).model_dump()
+        default, plain = Train(out=self.out)._recipe().model_dump(), normalised(given).model_dump()
         for key, then in stored.model_dump().items():
             if getattr(given, key) != default[key] and plain[key] != then:
                 raise InputError(

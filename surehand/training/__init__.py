@@ -1,1 +1,1 @@
-"""Rebuilds the shipped weights from simulation."""
+"""Trains gates, fits the estimator and identity maps, and rebuilds the shipped weights, all from simulation."""

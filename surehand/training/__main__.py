@@ -14,7 +14,8 @@ from surehand.training.clip import train_clip
 from surehand.training.fit import train_solvability
 from surehand.training.novelty import SCENES, fit_novelty
 
-EXTRA = tuple(f"surehand.training.varied:{name}" for name in ("varied", "particular", "heaped"))
+# Scene generators that the estimator is fitted on besides the built-in tasks.
+EXTRA_TASKS = tuple(f"surehand.training.varied:{name}" for name in ("varied", "particular", "heaped"))
 
 
 def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, workers: int | None = None) -> None:
@@ -23,12 +24,12 @@ def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, wor
 
 
 def heaps(folder: Path = WEIGHTS / "clip", scenes: int = 700, epochs: int = 5, workers: int | None = None) -> None:
-    """Train the embedded CLIP further, on heaps under any light too. Refit the solvability model afterwards."""
+    """Fine-tune the embedded CLIP on heaps of objects under varied light. Refit the solvability model afterwards."""
     print(json.dumps(train_clip(folder, scenes, epochs, workers, heaps=True)))
 
 
 def novelty(folder: Path = WEIGHTS / "clip", scenes: int = SCENES, workers: int | None = None) -> None:
-    """Refit only the limits beyond which the embedded CLIP doubts a picture. `clip` does this too."""
+    """Refit only the limits beyond which a picture is unfamiliar to the embedded CLIP. `clip` also refits them."""
     print(json.dumps(fit_novelty(folder, scenes, workers)))
 
 
@@ -39,9 +40,9 @@ def solvability(
     workers: int | None = None,
     ray: str | None = None,
 ) -> None:
-    """Fit p_int, p_right and the gains to forks of the first training seeds of every task, and of some among scans."""
+    """Fit p_int, p_right and the gains on the first training seeds of each task. `objects` adds scenes of scans."""
     with Pool(workers, ray) as pool:
-        print(json.dumps(train_solvability(out, [*TASKS, *EXTRA], seeds, pool, objects)))
+        print(json.dumps(train_solvability(out, [*TASKS, *EXTRA_TASKS], seeds, pool, objects)))
 
 
 def calibration(
@@ -51,13 +52,13 @@ def calibration(
     workers: int | None = None,
     ray: str | None = None,
 ) -> None:
-    """Scale the model's probabilities to whole episodes, and fit the audit's reference. Certify the gate afterwards."""
+    """Calibrate the probabilities on whole episodes, and fit the audit's reference. Certify the gate afterwards."""
     with Pool(workers, ray) as pool:
         print(json.dumps(calibrate(model, reference, list(TASKS), seeds, pool)))
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)  # the same weights on any number of cores
+    torch.set_num_threads(1)  # so that the weights do not depend on the number of cores
     tyro.extras.subcommand_cli_from_dict(
         {"clip": clip, "heaps": heaps, "novelty": novelty, "solvability": solvability, "calibration": calibration}
     )

@@ -1,4 +1,4 @@
-"""The gate while it learns: sb3-contrib's MaskablePPO, fed with the episodes that workers played."""
+"""The policy during training: sb3-contrib's MaskablePPO, updated from episodes that the workers played."""
 
 import math
 from typing import Any
@@ -20,20 +20,22 @@ from surehand.training.experience import Experience
 
 PPO: dict[str, Any] = {
     "learning_rate": 5e-4,
-    "ent_coef": 0.03,  # without it, the policy stops exploring within ten updates
-    "normalize_advantage": False,  # by a batch's own spread, one wrong outcome would drown all else in it
+    "ent_coef": 0.03,  # without an entropy bonus, the policy stops exploring within ten updates
+    "normalize_advantage": False,  # one wrong outcome would dominate a batch's spread and hide the other signals
     "n_epochs": 10,
-    "gamma": 1.0,  # the reward alone says what a call costs
+    "gamma": 1.0,  # no discount, because the reward already includes the cost of each call
     "target_kl": 0.03,
     "policy_kwargs": {"net_arch": [64, 64]},
 }
-MINIBATCH, ADVANTAGE = 512, 0.15  # the most steps in one; and the unit of advantages, about the price of a call
-LEAST_SCALE = 1.0  # of an input, in log-odds: one that hardly varied in the traces must not explode later
-TEACHING_STEPS, TEACHING_BATCH, TEACHING_RATE, DECAY = 1500, 256, 5e-3, 0.05
+# The largest minibatch, in steps, and the unit of advantages, which is about the cost of one call.
+MINIBATCH, ADVANTAGE_UNIT = 512, 0.15
+MIN_INPUT_SCALE = 1.0  # log-odds; a floor on an input's scale, so that a nearly constant input cannot blow up
+# Settings of the supervised fits.
+TEACHING_STEPS, TEACHING_BATCH, TEACHING_RATE, WEIGHT_DECAY = 1500, 256, 5e-3, 0.05
 
 
 class _Spaces(gym.Env[Any, Any]):
-    """MaskablePPO reads its spaces from an environment. It never steps this one."""
+    """A placeholder environment from which MaskablePPO reads the spaces. It is never stepped."""
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (INPUTS,), np.float32)
     action_space = gym.spaces.Discrete(len(Action))
@@ -57,23 +59,26 @@ class Agent:
 
     @property
     def network(self) -> Network:
-        """A copy that needs no torch."""
+        """A NumPy copy of the policy, which runs without torch."""
         linear = [
             m for m in (*self._policy.mlp_extractor.policy_net, self._policy.action_net) if isinstance(m, nn.Linear)
         ]
         return Network(self._mean, self._scale, tuple((_array(each.weight), _array(each.bias)) for each in linear))
 
     def normalise_for(self, observation: Array, mask: Array) -> None:
-        """Fix the normaliser. It must not move once the policy has learnt on it."""
+        """Set the input normalisation from these states. Call this before any learning, and only once."""
         inputs = raw_inputs(observation, mask)
-        self._mean, self._scale = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), LEAST_SCALE)
+        self._mean, self._scale = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), MIN_INPUT_SCALE)
 
     def teach(self, observation: Array, mask: Array, targets: Array, seed: int) -> float:
-        """Fit the policy to a distribution over actions for each state. Returns how often their modes then agree."""
+        """Fit the policy to a target distribution over actions for each state.
+
+        Return the share of states in which the policy's most likely action is then the target's most likely action.
+        """
         set_random_seed(seed)
         inputs, allowed, wanted = map(self._tensor, (self.network.inputs(observation, mask), mask, targets))
         actor = nn.Sequential(self._policy.mlp_extractor.policy_net, self._policy.action_net)
-        optimizer = torch.optim.AdamW(actor.parameters(), weight_decay=DECAY)
+        optimizer = torch.optim.AdamW(actor.parameters(), weight_decay=WEIGHT_DECAY)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, TEACHING_RATE, total_steps=TEACHING_STEPS)
         for rows in torch.randint(len(inputs), (TEACHING_STEPS, min(TEACHING_BATCH, len(inputs)))):
             optimizer.zero_grad()
@@ -81,11 +86,11 @@ class Agent:
             nn.functional.cross_entropy(logits, wanted[rows]).backward()
             optimizer.step()
             schedule.step()
-        self._policy.optimizer.state.clear()  # its momentum belongs to other weights
+        self._policy.optimizer.state.clear()  # Adam's moments belong to the weights before this fit
         return float(np.mean(self.network.probabilities(observation, mask).argmax(axis=1) == targets.argmax(axis=1)))
 
     def improve(self, experience: Experience, rewards: Array, seed: int) -> dict[str, float]:
-        """One PPO update from episodes that the present policy played. Returns the library's own statistics."""
+        """Make one PPO update from episodes that the current policy played, and return MaskablePPO's statistics."""
         set_random_seed(seed)
         sampled = experience.sampled[experience.episode]
         state, action = experience.state[sampled], experience.action[sampled]
@@ -99,17 +104,18 @@ class Agent:
         buffer = MaskableRolloutBuffer(len(state), _Spaces.observation_space, _Spaces.action_space, self._ppo.device)
         columns = {"observations": inputs, "actions": action, "action_masks": mask, "log_probs": log_probs}
         columns |= {"values": values, "returns": returns}
-        columns["advantages"] = (returns - baselines(experience, rewards, sampled, values)) / ADVANTAGE
+        columns["advantages"] = (returns - baselines(experience, rewards, sampled, values)) / ADVANTAGE_UNIT
         for name, column in columns.items():
             getattr(buffer, name)[:] = column.reshape(getattr(buffer, name).shape)
         buffer.full, self._ppo.rollout_buffer = True, buffer
-        self._ppo.batch_size = math.ceil(len(state) / math.ceil(len(state) / MINIBATCH))  # even, with no tiny last one
+        # Minibatches are of equal size, so that the last one is not tiny.
+        self._ppo.batch_size = math.ceil(len(state) / math.ceil(len(state) / MINIBATCH))
         self._ppo.set_logger(logger := Logger(None, []))
         self._ppo.train()
         return {key: float(value) for key, value in logger.name_to_value.items() if np.isfinite(value)}
 
     def state(self) -> dict[str, Tensor]:
-        """All that `restore` needs, as flat tensors."""
+        """Return everything that `restore` needs, as a flat dictionary of tensors."""
         tensors = {f"policy/{name}": tensor for name, tensor in self._policy.state_dict().items()}
         for index, moments in self._policy.optimizer.state_dict()["state"].items():
             tensors |= {f"adam/{index}/{name}": tensor for name, tensor in moments.items()}
@@ -132,9 +138,10 @@ class Agent:
 
 
 def baselines(experience: Experience, rewards: Array, steps: Array, critic: Array) -> Array:
-    """For each of the steps, the mean reward of the other episodes that were in its state; else the critic's value.
+    """Return each step's baseline: the mean reward of the other episodes that passed through the same state.
 
-    They faced the same hidden truth, so the luck of the scene, which is most of a reward's variance, cancels.
+    Those episodes share the scene's hidden truth, so subtracting their mean removes the luck of the scene, which is
+    most of the reward's variance. A state that no other episode visited gets the critic's value.
     """
     tables = experience.values(rewards, experience.sampled | experience.greedy)
     sums, counts = (table.sum(axis=1)[experience.state[steps]] for table in tables)

@@ -1,6 +1,7 @@
-"""Fits what only whole episodes can teach: the scaling of the probabilities, and the audit's reference estimator.
+"""Fits the parts that need whole episodes: the Platt scaling of the probabilities, and the audit's reference.
 
-`fixed-K` commits wherever its K options end, so each of its episodes is a fork that shows how a commit there turns out.
+The `fixed-K` gates commit after K calls however uncertain they are, so their episodes show how commits turn out at
+every level of confidence.
 """
 
 import math
@@ -21,16 +22,18 @@ from surehand.evaluation import reference
 from surehand.evaluation.branching import play_together
 from surehand.evaluation.effort import commit_of
 from surehand.evaluation.parallel import Workers, in_parallel
-from surehand.training.fit import trained
+from surehand.training.fit import fit_head
 from surehand.training.labels import Bench
 
-FIRST_SEED = 900_000  # training seeds that the fit never reaches
+FIRST_SEED = 900_000  # training seeds that the estimator is not fitted on
 GATES = ("threshold", "never", "fixed-1", "fixed-2")
-SURE = 0.9  # from this p_right on, a commit that fails is laid to the pick
+MIN_P_RIGHT = 0.9  # at or above this `p_right`, a failed commit is attributed to the pick
 
 
 @dataclass(frozen=True)
 class Commit:
+    """The evidence at one commit, and whether the episode succeeded at the first attempt and at all."""
+
     evidence: Evidence
     first_try: bool
     success: bool
@@ -50,7 +53,7 @@ def calibrate(path: Path, reference_path: Path, tasks: Sequence[str], seeds: int
 
 
 def commits_in(job: tuple[str, int, Bench]) -> list[Commit]:
-    """The distinct commits that the gates make on one (task, seed)."""
+    """Play one task and seed with each of `GATES`, and return the distinct commits."""
     task, seed, bench = job
     robot, setup = bench.start(task, seed, unscaled(bench.estimator))
     found = {}
@@ -61,20 +64,20 @@ def commits_in(job: tuple[str, int, Bench]) -> list[Commit]:
     return list(found.values())
 
 
-def fit_scaling(model: Solvability, commits: Sequence[Commit], fewest: int = 1) -> dict[str, Platt]:
-    """The maps for which there are at least `fewest` commits."""
+def fit_scaling(model: Solvability, commits: Sequence[Commit], min_commits: int = 1) -> dict[str, Platt]:
+    """Fit the Platt scalings, leaving out any that has fewer than `min_commits` examples."""
     judged = [(judge(commit.evidence, model), commit) for commit in commits]
     absent = [(now.p_right, commit.first_try) for now, commit in judged if now.absent]
     works = [
         (math.prod(now.factors[name] for name in ("grasp", "path", "freshness")), commit.first_try)
         for now, commit in judged
-        if commit.evidence.stages and not now.absent and now.p_right >= SURE
+        if commit.evidence.stages and not now.absent and now.p_right >= MIN_P_RIGHT
     ]
-    # Targets are missing more often in the fitting mix than in the tasks, which shifts the odds and no more.
+    # The target is absent more often in the fitting mix than in the tasks. That difference only shifts the log-odds.
     return {
         name: Platt.fit([p for p, _ in rows], [came_true for _, came_true in rows], shift_only=name == "absent")
         for name, rows in (("absent", absent), ("works", works))
-        if len(rows) >= fewest
+        if len(rows) >= min_commits
     }
 
 
@@ -83,10 +86,11 @@ def fit_reference(model: Solvability, commits: Sequence[Commit]) -> Head:
     judged = [judge(commit.evidence, model) for commit in commits]
     rows = [reference.features(c.evidence, j.absent, j.p_right, j.p_int) for c, j in zip(commits, judged, strict=True)]
     success = torch.tensor([[float(commit.success)] for commit in commits])
-    return trained(rows, ["success"], lambda out: binary_cross_entropy_with_logits(out, success, reduction="sum"))
+    return fit_head(rows, ["success"], lambda out: binary_cross_entropy_with_logits(out, success, reduction="sum"))
 
 
 def unscaled(estimator: bytes) -> Solvability:
+    """Load an estimator without its Platt scalings."""
     model = solvability.load(estimator)
     model.scaling = dict.fromkeys(model.scaling, Platt())
     return model

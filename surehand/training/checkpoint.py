@@ -1,4 +1,4 @@
-"""A training run on disk. Each batch is written before the file that counts it, so a kill may come at any time."""
+"""A training run's checkpoint. Each batch is written before the state file lists it, so a kill is safe at any time."""
 
 import json
 import shutil
@@ -24,14 +24,14 @@ class Progress(BaseModel):
     scope: str
     """A hash of the estimator, the profile, the tools and the user's code."""
     minutes: float
-    """The budget."""
+    """The time budget."""
     seconds: float = 0.0
-    """Spent until this checkpoint."""
+    """The time spent up to this checkpoint."""
     stage: int = 0
     batches: list[dict[str, Any]] = []
-    """Each one's stage, scenes, duration and figures."""
+    """Each batch's stage, number of scenes, duration and metrics."""
     notes: dict[str, Any] = {}
-    """What the stages found, for the report."""
+    """Each stage's findings, for the report."""
 
 
 class Checkpoint:

@@ -30,15 +30,17 @@ CONFIG: dict[str, Any] = {
     },
     "text_cfg": {"context_length": 6, "vocab_size": 49408, "width": 24, "heads": 2, "layers": 1},
 }
+# `HELD_OUT` is the share of scenes kept for measuring accuracy.
 BATCH, LEARNING_RATE, HELD_OUT = 128, 3e-3, 0.04
-HEAPS_SEED, GENTLE_RATE = 700_000, 8e-4  # training seeds that no other fit uses; the rate at which training goes on
-BODIES = len(VOCABULARY.captions)
+# The first seed for fine-tuning on heaps, in a range that no other fit uses, and the learning rate there.
+HEAPS_SEED, FINE_TUNING_RATE = 700_000, 8e-4
+OBJECT_CAPTIONS = len(VOCABULARY.captions)
 
 
 def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heaps: bool = False) -> dict[str, float]:
-    """Train on `scenes` seeds, less the last few, on which the returned figures are measured.
+    """Train on `scenes` scenes, holding out the last few, and return the accuracy on the held-out scenes.
 
-    With `heaps`, go on from the model in `folder`, on new scenes of which half are heaps.
+    With `heaps`, fine-tune the model in `folder` on new scenes, of which half are heaps.
     """
     seeds = range(HEAPS_SEED, HEAPS_SEED + scenes) if heaps else range(scenes)
     rendered = list(in_parallel(partial(crops_of_scene, heaps=heaps), seeds, workers, "Rendering crops"))
@@ -54,7 +56,9 @@ def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heap
     )
     if heaps:
         model.load_state_dict(load_file(folder / MODEL_FILE))
-    _fit(model, tokens, training[0], torch.from_numpy(training[1]), epochs, GENTLE_RATE if heaps else LEARNING_RATE)
+    _fit(
+        model, tokens, training[0], torch.from_numpy(training[1]), epochs, FINE_TUNING_RATE if heaps else LEARNING_RATE
+    )
     _save(model, tokens, folder)
     if not heaps:
         fit_novelty(folder, min(scenes, SCENES), workers)
@@ -62,13 +66,13 @@ def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heap
 
 
 def _logits(model: Any, tokens: torch.Tensor, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each image against every body caption, and against every label caption."""
+    """Return each image's logits for the object captions, and its logits for the label captions."""
     fast = model.training and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     with torch.autocast("cpu", torch.bfloat16, enabled=fast):
         features = model.encode_image(images)
     logits = torch.nn.functional.normalize(features.float()) @ model.encode_text(tokens, normalize=True).T
     logits = model.logit_scale.exp() * logits
-    return logits[:, :BODIES], logits[:, BODIES:]
+    return logits[:, :OBJECT_CAPTIONS], logits[:, OBJECT_CAPTIONS:]
 
 
 def _fit(model: Any, tokens: torch.Tensor, crops: Array, classes: torch.Tensor, epochs: int, rate: float) -> None:
@@ -92,7 +96,7 @@ def _fit(model: Any, tokens: torch.Tensor, crops: Array, classes: torch.Tensor, 
 
 
 def _augment(images: torch.Tensor) -> torch.Tensor:
-    """Mirror half, shift a little, and vary exposure and white balance."""
+    """Mirror half of the images, shift all by up to a pixel, and vary exposure and white balance."""
     half = len(images) // 2
     images[:half] = images[:half].flip(3)
     images = images.roll(torch.randint(-1, 2, (2,)).tolist(), (2, 3))
@@ -116,10 +120,10 @@ def _save(model: Any, tokens: torch.Tensor, folder: Path) -> None:
     state = {name: (w.half() if w.is_floating_point() else w).contiguous() for name, w in model.state_dict().items()}
     unused = torch.ones(CONFIG["text_cfg"]["vocab_size"], dtype=torch.bool)
     unused[tokens.unique()] = False
-    state["token_embedding.weight"][unused] = 0  # never trained; zeros compress
+    state["token_embedding.weight"][unused] = 0  # these tokens were never trained, and zeros compress well
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / MODEL_FILE, save(state))
-    model.load_state_dict(state)  # as rounded
+    model.load_state_dict(state)  # embed the captions with the half-precision weights that were saved
     with torch.no_grad():
         captions = model.eval().encode_text(tokens, normalize=True) * model.logit_scale.exp()
     write_atomically(folder / CAPTIONS_FILE, save({"captions": captions.contiguous()}))

@@ -1,4 +1,4 @@
-"""Training pictures for the embedded CLIP: real segments of noisy simulated frames, captioned from ground truth."""
+"""Training pictures for the embedded CLIP: segmenter crops of noisy simulated frames, captioned from ground truth."""
 
 from collections.abc import Iterator
 
@@ -17,10 +17,11 @@ from surehand.sim_envs.tasks.layout import Layout
 from surehand.training.varied import SIZES
 
 VOCABULARY = Vocabulary(tuple(COLORS), tuple(KINDS))
-LABEL_PIXELS = 6  # a label that covers fewer pixels does not show
-# Chances of trying for the things that are hardest to name, because their tops or their sides are hidden.
-LIDDED, IN_A_ROW = 0.8, 0.5
-VIEWS = 4  # of each scene, the first from home
+MIN_LABEL_PIXELS = 6  # a label that covers fewer pixels counts as not visible
+# How often a scene tries to include a lidded object and a row of boxes. These are the hardest objects to name, because
+# their tops or sides are hidden.
+LID_CHANCE, ROW_CHANCE = 0.8, 0.5
+VIEWS = 4  # views of each scene; the first is from the home pose
 
 
 def crowded(rng: np.random.Generator) -> Scene:
@@ -30,9 +31,9 @@ def crowded(rng: np.random.Generator) -> Scene:
     layout.labelled = 0.5
     if rng.random() < 0.5:
         layout.add_cover()
-    if rng.random() < IN_A_ROW:
+    if rng.random() < ROW_CHANCE:
         _add_row(layout)
-    if rng.random() < LIDDED:
+    if rng.random() < LID_CHANCE:
         bases = (layout.add_ordinary() for _ in range(2))
         if (base := next((b for b in bases if b is not None and layout.can_carry(b)), None)) is not None:
             layout.add_lid(base)
@@ -41,7 +42,7 @@ def crowded(rng: np.random.Generator) -> Scene:
 
 
 def _add_row(layout: Layout) -> None:
-    """Long, low boxes side by side, of which little but the tops shows."""
+    """Add long, low boxes side by side, so that little except their tops is visible."""
     u = layout.rng.uniform
     edge, yaw, length, height = layout.anywhere(), u(-np.pi, np.pi), u(0.07, 0.12), u(0.035, 0.065)
     across = np.array([-np.sin(yaw), np.cos(yaw)])
@@ -52,7 +53,7 @@ def _add_row(layout: Layout) -> None:
 
 
 def views_of(robot: SimRobot, seed: int) -> Iterator[tuple[View, Array]]:
-    """`VIEWS` views, each with its pixels' true object indices."""
+    """Yield `VIEWS` views of the scene, each with an image of the true object index at every pixel."""
     arm, rng = arm_for(robot.profile), np.random.default_rng(seed)
     for T_base_camera in (arm.camera_pose(robot.profile.home), *(_random_view(rng) for _ in range(VIEWS - 1))):
         frame, shown = robot.photograph(T_base_camera)
@@ -60,9 +61,9 @@ def views_of(robot: SimRobot, seed: int) -> Iterator[tuple[View, Array]]:
 
 
 def crops_of_scene(seed: int, heaps: bool = False) -> tuple[Array, Array]:
-    """Crops (N, CROP, CROP, 3), and the indices (N, 2) of each one's caption and label caption.
+    """Return crops (N, CROP_SIDE, CROP_SIDE, 3), and each crop's object caption and label caption as indices (N, 2).
 
-    With `heaps`, every other scene is one of `wild`, where things are small, toppled and under any light.
+    With `heaps`, odd seeds use the `wild` task, in which objects are small or toppled and the light varies.
     """
     robot, captions = sim("wild" if heaps and seed % 2 else crowded, seed), VOCABULARY.captions
     pictures, classes = [], []
@@ -78,8 +79,9 @@ def crops_of_scene(seed: int, heaps: bool = False) -> tuple[Array, Array]:
 
 
 def _label_shown(placed: Placed, points: Array) -> int:
+    """Return the index of the visible label's caption. The index after the last colour means "no label"."""
     label = placed.item.label
-    if label is None or placed.item.on_label(transform(invert(placed.T_base_object), points)).sum() < LABEL_PIXELS:
+    if label is None or placed.item.on_label(transform(invert(placed.T_base_object), points)).sum() < MIN_LABEL_PIXELS:
         return len(VOCABULARY.colors)
     return VOCABULARY.colors.index(color_name(label.color))
 
@@ -89,5 +91,6 @@ def _random_view(rng: np.random.Generator) -> Array:
     azimuth, elevation = rng.uniform(-np.pi, np.pi), np.radians(rng.uniform(25, 85))
     direction = np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)])
     eye = target + rng.uniform(0.32, 0.55) * direction
-    eye[0], eye[2] = max(eye[0], 0.33 if abs(eye[1]) < 0.2 else 0.2), max(eye[2], 0.24)  # outside the robot and props
+    # Keep the camera outside the robot and the props.
+    eye[0], eye[2] = max(eye[0], 0.33 if abs(eye[1]) < 0.2 else 0.2), max(eye[2], 0.24)
     return look_at(eye, target) @ yawed((0, 0, 0), rng.uniform(-np.pi, np.pi))

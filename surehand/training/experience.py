@@ -1,4 +1,4 @@
-"""Episodes as arrays. Those of one scene form a tree: they share their states until their actions part."""
+"""Played episodes as arrays. The episodes of one scene form a tree: they share states until their actions differ."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -13,24 +13,27 @@ from surehand.robot.poses import Array
 class Experience:
     observation: Array
     mask: Array
-    """Of each state."""
+    """`observation` and `mask` have one row for each state."""
     state: Array
     action: Array
     episode: Array
-    """Of each step."""
+    """`state`, `action` and `episode` have one entry for each step."""
     success: Array
     wrong: Array
     extra_calls: Array
     robot_seconds: Array
     greedy: Array
     sampled: Array
-    """Of each episode. One of each scene is greedy: it took the likeliest actions, as the finished gate does.
+    """The fields from `success` to `sampled` have one entry for each episode.
 
-    One that is neither is a probe. Its steps begin where it left the greedy one.
+    Each scene has one `greedy` episode, which took the most likely actions as the finished gate will. A `sampled`
+    episode drew its actions from the policy. Any other episode is a probe, whose steps begin where it left the greedy
+    episode.
     """
 
     @staticmethod
     def joined(parts: Sequence["Experience"]) -> "Experience":
+        """Concatenate experiences, renumbering their states and episodes."""
         columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(Experience)}
         for name, counted in (("state", "mask"), ("episode", "success")):
             offsets = np.cumsum([0, *map(len, columns[counted][:-1])])
@@ -38,7 +41,7 @@ class Experience:
         return Experience(**{name: np.concatenate(column) for name, column in columns.items()})
 
     def values(self, rewards: Array, counted: Array | bool = True) -> tuple[Array, Array]:
-        """For each state and action, the sum of the rewards of the `counted` episodes that took it, and how many."""
+        """Return, for each state and action, the total reward and the number of the `counted` episodes that took it."""
         weights = np.broadcast_to(counted, rewards.shape)[self.episode]
         sums, counts = np.zeros((2, *self.mask.shape))
         np.add.at(sums, (self.state, self.action), weights * rewards[self.episode])

@@ -1,4 +1,4 @@
-"""Fits the solvability model to fork labels."""
+"""Fits the estimator (`Solvability`) to the labelled states from `labels.py`."""
 
 import copy
 import itertools
@@ -18,16 +18,18 @@ from surehand.skills.tool import DOUBTS
 from surehand.training.labels import Bench, State, blank_model, label_episode
 
 STEPS, LEARNING_RATE = 600, 0.02
-# Squared-weight penalties, against the summed loss: chosen by cross-validation over training episodes.
-CORRECTION_PRIOR, LINEAR_PRIOR = 3.0, 0.4
-# In a refit, on the distance from the start: of the order of the evidence that the shipped model was fitted to.
-STAYING_PRIOR = 100.0
-# Whether an unseen target is hidden or missing is judged by the room for hiding alone. Told more, the model learns
-# the generators' habits, such as that sparse tables seldom hide anything.
-HIDING = ("hiding_tight", "hiding_medium", "hiding_roomy", "hiding_in_reach", "hiding_beneath")
-THOUGHTS = {"search", "rivals", "cause"}  # what the internal tools settle
-ROUNDS = (0.12, 0.4, 1.0)  # shares of the seeds; each round explores under the model fitted to the rounds before it
-AMONG_SCANS = ("clear", "occluded", "absent", "cramped", "covered")
+# L2 penalties, added to the summed loss. They were chosen by cross-validation over training episodes.
+CORRECTION_PENALTY, LINEAR_PENALTY = 3.0, 0.4
+# The L2 penalty on the distance from the starting weights in a refit. It weighs about as much as the data that the
+# shipped model was fitted to.
+REFIT_PENALTY = 100.0
+# The `hiding` head gets only the features that measure room to hide in. With more features it learns the scene
+# generators' habits, such as that sparse tables seldom hide anything.
+HIDING_FEATURES = ("hiding_tight", "hiding_medium", "hiding_roomy", "hiding_in_reach", "hiding_beneath")
+INTERNAL_REVEALS = {"search", "rivals", "cause"}  # the keys of `reveals` that the internal tools use
+# Cumulative shares of the seeds. Each round explores with the model that was fitted to the earlier rounds.
+ROUNDS = (0.12, 0.4, 1.0)
+SCAN_TASKS = ("clear", "occluded", "absent", "cramped", "covered")
 Heads = dict[str, Head]
 
 
@@ -36,7 +38,7 @@ def train_solvability(
 ) -> dict[str, float]:
     """Label seeds 0 to `seeds` - 1 of each task, fit the model, and write it to `path`.
 
-    With `objects`, a folder of scans, some of those seeds are labelled among them too.
+    If `objects` names a folder of scans, every second seed of `SCAN_TASKS` is also labelled with those objects.
     """
     episodes: list[list[State]] = []
     model = blank_model()
@@ -44,8 +46,8 @@ def train_solvability(
         bench = Bench(model.to_bytes())
         jobs = [(task, seed, bench) for seed in range(start, stop) for task in tasks]
         if objects is not None:
-            scans = Bench(bench.estimator, settings={"objects": objects}, told=True)
-            jobs += [(task, seed, scans) for seed in range(start, stop, 2) for task in AMONG_SCANS]
+            scans = Bench(bench.estimator, settings={"objects": objects}, true_grounder=True)
+            jobs += [(task, seed, scans) for seed in range(start, stop, 2) for task in SCAN_TASKS]
         episodes += in_parallel(label_episode, jobs, workers, "Labelling")
         model = fit(episodes)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,7 +57,7 @@ def train_solvability(
 
 
 def fit(episodes: Sequence[Sequence[State]], start: Solvability | None = None) -> Solvability:
-    """From nothing; or from `start`, which it leaves only as far as the labels demand."""
+    """Fit all four heads from scratch, or from `start` with a penalty for moving away from it."""
     torch.manual_seed(0)
     states = list(itertools.chain(*episodes))
     heads: Heads = dict(start.named_children()) if start else {}  # type: ignore[arg-type]
@@ -66,19 +68,19 @@ def fit(episodes: Sequence[Sequence[State]], start: Solvability | None = None) -
 
 
 def _fit_where(episodes: Sequence[Sequence[State]], start: Heads) -> tuple[Head, Head]:
-    # The states of one episode are far from independent, and a misread scene yields many: long episodes count less.
+    # The states of one episode are correlated, and a misread scene yields many states, so long episodes weigh less.
     weighted = [(state, min(1.0, 3 / len(states))) for states in episodes for state in states]
     seen = [
         (
-            {k: v for k, v in s.evidence.search.items() if k not in HIDING[1:]},
+            {k: v for k, v in s.evidence.search.items() if k not in HIDING_FEATURES[1:]},
             s.where if s.where in SEEN else "unseen",
             weight,
         )
         for s, weight in weighted
-        if s.evidence.odds is None  # any other grounder's odds come from its identity map
+        if s.evidence.odds is None  # only the embedded grounder uses the `search` head
     ]
     unseen = [
-        ({k: s.evidence.search[k] for k in HIDING}, s.where, weight)
+        ({k: s.evidence.search[k] for k in HIDING_FEATURES}, s.where, weight)
         for s, weight in weighted
         if s.where in UNSEEN and s.evidence.may_be_absent
     ]
@@ -88,7 +90,7 @@ def _fit_where(episodes: Sequence[Sequence[State]], start: Heads) -> tuple[Head,
 def _classifier(examples: Sequence[tuple[Any, ...]], classes: Sequence[str], start: Head | None) -> Head:
     rows, names, weights = ([example[column] for example in examples] for column in range(3))
     labels, weight = torch.tensor([classes.index(name) for name in names]), torch.tensor(weights)
-    return trained(rows, classes, lambda out: cross_entropy(out, labels, reduction="none") @ weight, start)
+    return fit_head(rows, classes, lambda out: cross_entropy(out, labels, reduction="none") @ weight, start)
 
 
 def _fit_stages(states: Sequence[State], start: Heads) -> Head:
@@ -97,15 +99,16 @@ def _fit_stages(states: Sequence[State], start: Heads) -> Head:
     reached = torch.tensor([[float(name in state.passed) for name in STAGES] for state in forked])
 
     def loss(out: Tensor) -> Tensor:
-        # One imagined failure and one success for each stage keep a stage that never failed short of certainty.
-        imagined = binary_cross_entropy_with_logits(out, torch.full_like(out, 0.5)) * len(STAGES)
-        return binary_cross_entropy_with_logits(out, passed, reached, reduction="sum") + imagined
+        # A prior of one pseudo-observation for each stage, half success and half failure, keeps a stage that never
+        # failed from reaching certainty.
+        pseudo_counts = binary_cross_entropy_with_logits(out, torch.full_like(out, 0.5)) * len(STAGES)
+        return binary_cross_entropy_with_logits(out, passed, reached, reduction="sum") + pseudo_counts
 
-    return trained([state.evidence.stages or {} for state in forked], STAGES, loss, start.get("stages"))
+    return fit_head([state.evidence.stages or {} for state in forked], STAGES, loss, start.get("stages"))
 
 
 def _fit_gain(episodes: Sequence[Sequence[State]], model: Solvability, start: Heads) -> Head:
-    """Regress the fitted `p_int` after each explored option on the state before it and on what the option reveals."""
+    """Fit the `gain` head: predict `p_int` after each explored option from the prior state and its `reveals`."""
     rows, reveals, before, after = [], [], [], []
     for states in episodes:
         judged = [judge(state.evidence, model) for state in states]
@@ -121,22 +124,26 @@ def _fit_gain(episodes: Sequence[Sequence[State]], model: Solvability, start: He
         expected = p_now + (1 - p_now) * closed_share(out, shares)
         return binary_cross_entropy(expected.clamp(1e-5, 1 - 1e-5), p_after, reduction="sum")
 
-    return trained(rows, DOUBTS, loss, start.get("gain"))
+    return fit_head(rows, DOUBTS, loss, start.get("gain"))
 
 
 def _after_thinking(states: Sequence[State], index: int) -> int:
-    """Every gate thinks before it acts again, so what thinking then makes of a result belongs to that result."""
-    while (led_to := states[index].led_to) is not None and set(states[index].reveals or ()) & THOUGHTS:
+    """Return the state after the internal calls that follow state `index`.
+
+    Every gate makes its internal calls before it acts again, so their gain is credited to the preceding action.
+    """
+    while (led_to := states[index].led_to) is not None and set(states[index].reveals or ()) & INTERNAL_REVEALS:
         index = led_to
     return index
 
 
-def trained(
+def fit_head(
     rows: Sequence[dict[str, float]],
     outputs: Sequence[str],
     loss: Callable[[Tensor], Tensor],
     start: Head | None = None,
 ) -> Head:
+    """Return a head fitted to minimise `loss` of its outputs on `rows`, from scratch or from a copy of `start`."""
     head = Head(list(rows[0]), outputs) if start is None else copy.deepcopy(start)
     if not rows:
         return head
@@ -149,15 +156,15 @@ def trained(
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=STEPS)
     for _ in range(STEPS):
         optimizer.zero_grad()
-        ((loss(head(table)) + _prior(head, start)) / len(rows)).backward()
+        ((loss(head(table)) + _penalty(head, start)) / len(rows)).backward()
         optimizer.step()
         schedule.step()
     return head
 
 
-def _prior(head: Head, start: Head | None) -> Tensor | float:
+def _penalty(head: Head, start: Head | None) -> Tensor | float:
     if start is not None:
         pairs = zip(head.parameters(), start.parameters(), strict=True)
-        return STAYING_PRIOR * sum((now - then.detach()).square().sum() for now, then in pairs)
+        return REFIT_PENALTY * sum((now - then.detach()).square().sum() for now, then in pairs)
     correction = sum(p.square().sum() for p in head.correction.parameters() if p.ndim > 1)
-    return LINEAR_PRIOR * head.linear.weight.square().sum() + CORRECTION_PRIOR * correction
+    return LINEAR_PENALTY * head.linear.weight.square().sum() + CORRECTION_PENALTY * correction

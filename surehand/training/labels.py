@@ -1,4 +1,8 @@
-"""Samples the knowledge boundary: at each state of an exploring episode, fork it, commit in the fork, and see."""
+"""Makes the estimator's training data from simulator truth.
+
+An episode explores with partly random calls. At each state it records where the target really is, and tries the
+delivery in a fork to see which stages succeed.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,61 +25,63 @@ from surehand.sim_envs.scenes.scene import Placed
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.skills.tool import DOUBTS, Option
 
-ON_SURFACE = 0.006  # metres within which a track's point lies on a true object
-MOST_OPTIONS = 7  # explored in one episode
-GO_ON = 0.15  # chance of one more call when the model is already sure, so that `always` is covered too
-RARE = 0.7  # chance of taking another tool's option where there is one; looks are plentiful anyway
-FORK_AGAIN = 0.25  # chance of a fork once one has worked; forks cost most of the time
-STRAY = 0.25  # chance of a random option in place of the best
+SURFACE_TOLERANCE = 0.006  # metres; a point this close to a true object lies on that object
+MAX_OPTIONS = 7  # the limit on options explored in one episode
+CONTINUE_CHANCE = 0.15  # the chance of another call once the model is confident, to cover states that `always` reaches
+OTHER_TOOL_CHANCE = 0.7  # the chance of preferring a tool other than `Look`, since looks are plentiful anyway
+REFORK_CHANCE = 0.25  # the chance of another fork once one has succeeded; forks take most of the time
+RANDOM_CHANCE = 0.25  # the chance of taking a random option instead of the best
+# The settings that are passed on to `Controller`.
 PARTS = ("tools", "without", "grounder", "taught", "segmenter", "grasps")
+# After a call with one of these `reveals`, a look shows what the call uncovered.
 FOLLOWED_BY_A_LOOK = ("beneath", "burden", "room")
 
 
 @dataclass(frozen=True)
 class Bench:
-    """What labelling jobs share. The estimator travels as bytes, since workers may be on other machines."""
+    """The settings that labelling jobs share. The estimator is held as bytes, since workers may be remote."""
 
     estimator: bytes
     engine: str = "mujoco"
     settings: dict[str, Any] = field(default_factory=dict)
-    """A recipe's. Its robot and parts count here, and its thresholds and budget do not."""
-    told: bool = False
-    """The grounder is told the truth. That teaches how scans are grasped and what they hide, with no slow model."""
+    """A recipe's settings. Only the robot and the parts are used here, and not the thresholds or the budget."""
+    true_grounder: bool = False
+    """Whether to use `true_scores` as the grounder, which labels scenes of scans without running a slow model."""
 
     def start(self, task: str, seed: int, model: Solvability, budget: int = BUDGET) -> tuple[SimRobot, Setup]:
         cell = {key: value for key, value in self.settings.items() if key in ("profile", "objects")}
         robot = sim(task, seed, engine=self.engine, **cell)
         parts = {key: value for key, value in self.settings.items() if key in PARTS}
-        parts |= {"grounder": partial(true_scores, robot)} if self.told else {}
+        parts |= {"grounder": partial(true_scores, robot)} if self.true_grounder else {}
         return robot, replace(setup_of(Controller(robot, "never", budget=budget, **parts)), solvability=model)
 
 
 @dataclass
 class State:
-    """One belief, and what turned out to be true of it."""
+    """The estimator's inputs at one state, and the true outcomes to predict from them."""
 
     evidence: Evidence
     where: str
     passed: dict[str, bool] = field(default_factory=dict)
-    """For each stage that the fork reached, whether it got through."""
+    """For each stage that the delivery in a fork reached, whether the stage succeeded."""
     reveals: dict[str, float] | None = None
-    """Of the option that was then explored."""
+    """What the option explored from this state was expected to reveal."""
     led_to: int | None = None
-    """The index of the state in which that option, and the calls that belong to it, ended."""
+    """The index of the state after that option and its follow-up calls."""
 
 
 def true_scores(robot: SimRobot, frame: Frame, masks: Array, words: str) -> Array:
-    """A grounder for labelling alone: 1 for a segment that lies on an object of which the words are true."""
+    """A grounder that reads simulator truth, for labelling only. It scores 1 for a segment that fits the words."""
     fitting = [placed for placed in robot.truth().placed() if placed.item.fits(Query(words))]
     points = frame.points()
     shown = [points[mask & (frame.depth > 0)][::5] for mask in masks]
     return np.array(
-        [any(np.mean(placed.distance(own) < ON_SURFACE) > 0.6 for placed in fitting) for own in shown], float
+        [any(np.mean(placed.distance(own) < SURFACE_TOLERANCE) > 0.6 for placed in fitting) for own in shown], float
     )
 
 
 def blank_model() -> Solvability:
-    """A model that knows nothing: under it, options rank by how much they reveal for their time."""
+    """Return a model with zero weights, which ranks options by how much they reveal per second."""
     model = Solvability(Head([], SEEN), Head([], UNSEEN), Head([], STAGES), Head([], DOUBTS))
     for parameter in model.parameters():
         parameter.data.zero_()
@@ -83,7 +89,7 @@ def blank_model() -> Solvability:
 
 
 def label_episode(job: tuple[str, int, Bench]) -> list[State]:
-    """Explore one (task, seed) under the bench's estimator."""
+    """Explore one task and seed with the bench's estimator, and return the labelled states."""
     task, seed, bench = job
     robot, setup = bench.start(task, seed, solvability.from_bytes(bench.estimator), budget=20)
     return _Explorer(Episode(robot, robot.scene.instruction, setup), np.random.default_rng(seed)).run()
@@ -93,31 +99,35 @@ class _Explorer:
     def __init__(self, episode: Episode, rng: np.random.Generator) -> None:
         self.episode, self.rng = episode, rng
         self.states: list[State] = []
-        self.history: list[tuple[float, Placed | None]] = []  # where the answer truly was, at each state's time
+        self.history: list[tuple[float, Placed | None]] = []  # the time and the true target at each state
 
     def run(self) -> list[State]:
         self.episode.start()
-        self._note()
-        for _ in range(MOST_OPTIONS):
+        self._label_state()
+        for _ in range(MAX_OPTIONS):
             state, assessment = self.states[-1], self.episode.assessment
             if (failed := self._try_in_a_fork(state)) is not None and self.rng.random() < 0.85:
-                self.episode = failed  # beliefs after a failed grasp are rare, so follow them when they come
-                self._note()
+                self.episode = failed  # states after a failed grasp are rare, so continue from this one
+                self._label_state()
                 continue
-            # Under a model that knows nothing yet, a fork that worked is the only sign that it is time to stop.
+            # The blank model is never confident, so with it a successful fork is the only signal to stop.
             enough = assessment.p_int > 0.8 and assessment.p_right > 0.98
             if not self.episode.setup.model.search.inputs and all(o.tool == "Look" for o in assessment.options):
                 enough = state.passed.get("grasp", False) and not self.episode.situation.maps.unseen_sides[2].any()
-            if (enough and self.rng.random() > GO_ON) or (option := self._choose()) is None or not self._take(option):
+            if (
+                (enough and self.rng.random() > CONTINUE_CHANCE)
+                or (option := self._choose()) is None
+                or not self._take(option)
+            ):
                 break
         return self.states
 
     def _take(self, option: Option) -> bool:
-        """Make an option's call and those that belong to it."""
+        """Make an option's call and its follow-ups. Return False if the call was refused or ended the episode."""
         state = self.states[-1]
         if not self.episode.call(option.tool, option.arguments).ran or self.episode.result is not None:
             return False
-        self._note()
+        self._label_state()
         if option.tool in ("PickUp", "Push"):
             looks = any(name in option.reveals for name in FOLLOWED_BY_A_LOOK)
             for tool in ("Place", "Look" if looks else "Infer"):
@@ -131,34 +141,44 @@ class _Explorer:
     def _choose(self) -> Option | None:
         best, situation, registry = self.episode.assessment.options, self.episode.situation, self.episode.setup.registry
         rare = [option for option in best if option.tool != "Look"]
-        if rare and self.rng.random() < RARE:
+        if rare and self.rng.random() < OTHER_TOOL_CHANCE:
             return rare[0]
-        if not best or self.rng.random() > STRAY:
+        if not best or self.rng.random() > RANDOM_CHANCE:
             return best[0] if best else None
         tool = registry[best[self.rng.integers(len(best))].tool]
         options = list(tool.options(situation))
         option = options[self.rng.integers(len(options))]
         return best[0] if tool.obstacle(situation, tool.arguments(**option.arguments)) else option
 
-    def _note(self) -> None:
+    def _label_state(self) -> None:
+        """Append the current state, labelled with the target's true whereabouts."""
         answer = answer_in(self.episode)
         self.history.append((self.episode.ledger.now, answer))
-        is_it = [
+        is_target = [
             answer is not None and self._is_answer(match.track, answer) for match in self.episode.situation.matches
         ]
-        where = "nowhere" if answer is None else "this" if is_it[:1] == [True] else "other" if any(is_it) else "hidden"
+        where = (
+            "nowhere"
+            if answer is None
+            else "this"
+            if is_target[:1] == [True]
+            else "other"
+            if any(is_target)
+            else "hidden"
+        )
         self.states.append(State(self.episode.assessment.evidence, where))
 
     def _is_answer(self, track: Track, answer: Placed) -> bool:
+        """Whether the track lies on the true target, either now or where the target stood when the track was seen."""
         then = next(placed for time, placed in self.history if time >= track.seen_at)
         return lies_on(track, answer) or (then is not None and lies_on(track, then))
 
     def _try_in_a_fork(self, state: State) -> Episode | None:
-        """Label the state's stages by delivering in a fork. Returns the fork if that failed."""
+        """Label the state's stages by trying the delivery in a fork. Return the fork if the delivery failed."""
         target = self.episode.situation.target
         if state.where != "this" or target is None or state.evidence.stages is None:
             return None
-        if any(earlier.passed.get("grasp") for earlier in self.states) and self.rng.random() > FORK_AGAIN:
+        if any(earlier.passed.get("grasp") for earlier in self.states) and self.rng.random() > REFORK_CHANCE:
             return None
         fork = self.episode.fork()
         for tool, arguments in (("PickUp", {"object": target.id}), ("Place", {"where": "bin"})):
@@ -172,7 +192,7 @@ class _Explorer:
             "done" if status == "delivered" else "gave_up", [goal.object for goal in fork.goals]
         )
         worked = status == "delivered" and not verdict.wrong
-        # A failure is laid at the first stage that explains it, so that the stages' chances multiply to the whole's.
+        # A failure is attributed to the first stage that explains it, so that the stages' probabilities multiply.
         state.passed = {"harmless": not verdict.wrong, "freshness": status != "moved"}
         if status != "moved":
             state.passed["path"] = status not in ("contact", "refused")
@@ -190,9 +210,11 @@ def _robot(episode: Episode) -> SimRobot:
 
 
 def answer_in(episode: Episode) -> Placed | None:
+    """Return the scene's true target, or None if the target is absent."""
     robot = _robot(episode)
     return next((placed for placed in robot.truth().placed() if placed.item.name == robot.scene.answer), None)
 
 
 def lies_on(track: Track, placed: Placed) -> bool:
-    return bool(np.mean(placed.distance(track.cloud.points) < ON_SURFACE) > 0.6)
+    """Whether most of the track's points lie on the true object `placed`."""
+    return bool(np.mean(placed.distance(track.cloud.points) < SURFACE_TOLERANCE) > 0.6)

@@ -1,4 +1,4 @@
-"""Shows a training run as it goes: one bar for the whole budget, a line a batch, and TensorBoard's curves."""
+"""Shows a training run's progress: a bar for the time budget, one line for each batch, and TensorBoard curves."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,9 +15,10 @@ FIGURES = {"success": ".0%", "wrong": ".0%", "extra_calls": ".2f", "reward": ".3
 
 class Monitor:
     def __init__(self, out: Path, started: float, minutes: float, batches: Sequence[Mapping[str, Any]]) -> None:
-        """`started` is on the clock of `time.monotonic`. The curves are drawn anew from `batches`."""
+        """`started` is a `time.monotonic` value. The TensorBoard curves are redrawn from the earlier `batches`."""
         self._started, self._minutes = started, minutes
-        for events in (out / FOLDER).glob("events.out.tfevents.*"):  # a killed run's may go past its checkpoint
+        # A killed run's events may extend past its checkpoint.
+        for events in (out / FOLDER).glob("events.out.tfevents.*"):
             events.unlink()
         self._curves, self._scenes = SummaryWriter(str(out / FOLDER)), 0
         for batch in batches:

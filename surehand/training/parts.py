@@ -21,20 +21,21 @@ from surehand.sim_envs.scenes.scene import Scene, SceneObject
 from surehand.sim_envs.scenes.shapes import COLORS
 from surehand.sim_envs.sensors import to_bytes
 
-PHOTOS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
-WORKING_SIDE = 400  # pixels to which a photograph is reduced
-BORDER = 0.03  # share of a photograph's side that is taken for background all round
-LEAST_SHARE = 0.01  # of a photograph that the part must cover
-VIEWS, MOST_POSES, SURFACE_POINTS = 12, 12, 4000
+PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
+WORKING_SIDE = 400  # pixels; a photograph is reduced to this size on its longer side
+BORDER = 0.03  # the width of the border that is assumed to be background, as a share of the longer side
+MIN_PART_SHARE = 0.01  # the smallest share of a photograph that the part must cover
+VIEWS, MAX_POSES, SURFACE_POINTS = 12, 12, 4000
 ELEVATIONS = np.radians([35, 60])
-IMAGE, FOCAL = 128, 140.0  # pixels; about what a wrist camera gives of a part in a close look
-SPOT = (0.55, 0.0)
+# pixels; about the resolution at which a wrist camera sees a part in a close look
+IMAGE_SIDE, FOCAL_LENGTH = 128, 140.0
+PART_POSITION = (0.55, 0.0)  # where the part stands while it is photographed, in metres
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
-LONGEST, SHORTEST = 0.6, 0.004  # metres
+MAX_LENGTH, MIN_LENGTH = 0.6, 0.004  # the limits on a part's longest side, in metres
 
 
 def part_name(name: str) -> str:
-    """The name as an instruction's words give it."""
+    """Return the name as the instruction parser reads it, or raise `InputError` if it cannot name a part."""
     try:
         (query,) = parse(f'put the "{name}" in the bin')
     except ValueError as error:
@@ -45,12 +46,14 @@ def part_name(name: str) -> str:
 
 
 def from_photos(name: str, folder: Path) -> TaughtPart:
-    """Each photograph shows the part alone, away from the edges and on a background that differs from it."""
+    """Teach a part from photographs. Each must show the part alone, off the edges, on a contrasting background."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give a folder of photographs of the part.")
-    paths = sorted(p for p in folder.iterdir() if p.suffix.lower() in PHOTOS and not p.name.startswith("."))
+    paths = sorted(p for p in folder.iterdir() if p.suffix.lower() in PHOTO_SUFFIXES and not p.name.startswith("."))
     if not 1 <= len(paths) <= MAX_PICTURES:
-        raise InputError(f"{folder} holds {len(paths)} photographs ({', '.join(PHOTOS)}). Give 1 to {MAX_PICTURES}.")
+        raise InputError(
+            f"{folder} holds {len(paths)} photographs ({', '.join(PHOTO_SUFFIXES)}). Give 1 to {MAX_PICTURES}."
+        )
     return TaughtPart(part_name(name), "photos", tuple(_photo_cutout(path) for path in paths))
 
 
@@ -63,7 +66,7 @@ def _photo_cutout(path: Path) -> Array:
     upright.thumbnail((WORKING_SIDE, WORKING_SIDE))
     rgb, opaque = np.array(upright.convert("RGB")), np.array(upright.getchannel("A")) > 127
     mask = _foreground(rgb) if opaque.all() else opaque
-    if mask.mean() < LEAST_SHARE:
+    if mask.mean() < MIN_PART_SHARE:
         raise InputError(
             f"No part stands out in {path}. Photograph it alone and close up, on a background of another colour, "
             "or give a PNG whose background is transparent."
@@ -72,7 +75,7 @@ def _photo_cutout(path: Path) -> Array:
 
 
 def _foreground(rgb: Array) -> Array:
-    """The largest region that GrabCut tells from the picture's border."""
+    """Return the mask of the largest region that GrabCut separates from the picture's border."""
     height, width = rgb.shape[:2]
     edge, marks = max(1, round(BORDER * max(height, width))), np.zeros((height, width), np.uint8)
     if min(height, width) < 8 * edge:
@@ -84,23 +87,23 @@ def _foreground(rgb: Array) -> Array:
 
 
 def from_mesh(name: str, path: Path, scale: float = 1.0, plain: bool = False) -> TaughtPart:
-    """`scale` is metres for each unit of the file. With `plain`, a scan's colours are left out, as if it were CAD."""
+    """Teach a part from a mesh. `scale` is metres per file unit. `plain` ignores a scan's colours, as for CAD."""
     name, mesh = part_name(name), read_mesh(path)
     size = tuple(scale * extent for extent in mesh.extents)
-    if not SHORTEST <= max(size) <= LONGEST:
+    if not MIN_LENGTH <= max(size) <= MAX_LENGTH:
         raise InputError(
-            f"{path.name} would be {max(size):.4g} m long, and a part is {SHORTEST:g} to {LONGEST:g} m. "
+            f"{path.name} would be {max(size):.4g} m long, and a part is {MIN_LENGTH:g} to {MAX_LENGTH:g} m. "
             f"Give the file's unit with --unit: {', '.join(UNITS)}."
         )
     source: Source = "cad" if plain or mesh.color is not None else "scan"
-    poses = mesh.resting_poses()[:MOST_POSES]
-    # Each pose gets views by the root of its chance, so that a rare one is shown too.
+    poses = mesh.resting_poses()[:MAX_POSES]
+    # Each resting pose gets views in proportion to the square root of its probability, so rare poses appear too.
     shares = np.cumsum(np.sqrt([chance for _, chance in poses]))
     chosen = np.searchsorted(shares, (np.arange(VIEWS) + 0.5) / VIEWS * shares[-1])
     paints = itertools.cycle(COLORS) if source == "cad" else itertools.repeat(None)
     pictures = []
     for number, (pose, paint) in enumerate(zip(chosen, paints, strict=False)):
-        fields: dict[str, Any] = {"size": size, "position": SPOT} | ({} if paint is None else {"color": paint})
+        fields: dict[str, Any] = {"size": size, "position": PART_POSITION} | ({} if paint is None else {"color": paint})
         item = SceneObject(name="part", mesh=mesh, orientation=poses[pose][0], **fields)
         pictures.append(_photograph(item, number))
     resting = Rotation.from_quat([orientation for orientation, _ in poses]).as_matrix().astype(np.float32)
@@ -108,20 +111,21 @@ def from_mesh(name: str, path: Path, scale: float = 1.0, plain: bool = False) ->
 
 
 def _photograph(item: SceneObject, number: int) -> Array:
+    """Render the part from view `number` of a golden-angle spiral, and return the cutout."""
     from surehand.sim_envs.mujoco.world import MujocoWorld
 
     world = MujocoWorld(Scene(instruction="part", objects=(item,)), load_profile())
     rise, turn = ELEVATIONS[number % len(ELEVATIONS)], number * np.pi * (3 - np.sqrt(5))
-    middle, distance = np.array([*SPOT, item.extents[2] / 2]), 1.3 * float(np.linalg.norm(item.extents))
+    middle, distance = np.array([*PART_POSITION, item.extents[2] / 2]), 1.3 * float(np.linalg.norm(item.extents))
     direction = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
     T = look_at(middle + distance * direction, middle)
-    K = np.array([[FOCAL, 0, IMAGE / 2], [0, FOCAL, IMAGE / 2], [0, 0, 1]])
-    shot = world.render(T, K, (IMAGE, IMAGE))
+    K = np.array([[FOCAL_LENGTH, 0, IMAGE_SIDE / 2], [0, FOCAL_LENGTH, IMAGE_SIDE / 2], [0, 0, 1]])
+    shot = world.render(T, K, (IMAGE_SIDE, IMAGE_SIDE))
     return cutout(Frame(cv2.GaussianBlur(to_bytes(shot.rgb), (0, 0), 0.6), shot.depth, K, T), shot.index == 0)
 
 
 def _surface(source: MeshFile, scale: float) -> Array:
-    """Points (N, 3) spread over the mesh by area."""
+    """Return points (N, 3) sampled uniformly over the mesh's surface."""
     mesh, rng = source.mesh, np.random.default_rng(0)
     corners = mesh.vertices[mesh.faces]
     areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)

@@ -1,4 +1,4 @@
-"""From tasks to a certified gate, stage by stage, with a checkpoint after every batch."""
+"""Runs the stages that turn tasks into a certified gate, with a checkpoint after every batch."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -25,16 +25,16 @@ from surehand.training.rollouts import OUTCOME, Player, roll_out
 from surehand.training.schedule import FIRST_RL, SECOND_RL, STAGES, Schedule
 from surehand.version import __version__
 
-SAMPLES = 6  # plays of each scene in RL, beside the greedy one
+SAMPLED_PLAYS = 6  # sampled plays of each scene in RL, in addition to the greedy play
 FIRST_CALIBRATION_SEED = 1_200_000
-UNSCALED = "refitted.safetensors"
+UNSCALED_FILE = "refitted.safetensors"  # the refitted estimator, before its Platt scaling
 
 
 class Training:
     def __init__(
         self, out: Path, progress: Progress, agent: Agent, pool: Pool, monitor: Monitor, started: float
     ) -> None:
-        """`started` is when the run would have started on the clock of `time.monotonic`, had it never stopped."""
+        """`started` is the `time.monotonic` value at which the run would have started if it had never been paused."""
         self.out, self.progress, self.agent, self.pool, self.monitor = out, progress, agent, pool, monitor
         self.recipe, self.checkpoint, self._started = progress.recipe, Checkpoint(out), started
         self.schedule = Schedule(self.recipe, 60 * progress.minutes, progress.batches)
@@ -43,7 +43,7 @@ class Training:
         pool.track = monitor.track
 
     def run(self) -> None:
-        """Go on to the end, or until the budget cuts the certification short."""
+        """Run the remaining stages. If the time budget runs out during certification, save and return."""
         stages = (self._label, self._scale, self._warm_start, self._reinforce, self._consolidate, self._reinforce)
         self._save()
         while self.progress.stage < len(STAGES):
@@ -57,11 +57,11 @@ class Training:
     def _label(self) -> None:
         if self.recipe.refit:
             shipped = solvability.shipped().to_bytes()
-            self.checkpoint.put(UNSCALED, refit.refitted(self._sample(label_episode, shipped)))
+            self.checkpoint.put(UNSCALED_FILE, refit.refitted(self._sample(label_episode, shipped)))
 
     def _scale(self) -> None:
         if self.recipe.refit:
-            estimator = self.checkpoint.get(UNSCALED)
+            estimator = self.checkpoint.get(UNSCALED_FILE)
             self.checkpoint.put(ESTIMATOR, refit.rescaled(estimator, self._sample(commits_in, estimator)))
 
     def _sample(self, work: Callable[[Any], Any], estimator: bytes) -> list[bytes]:
@@ -73,7 +73,7 @@ class Training:
 
     def _warm_start(self) -> None:
         for scenes, figures in self._batches(roll_out, self._player):
-            self._keep(Experience.joined(scenes), figures)
+            self._store_batch(Experience.joined(scenes), figures)
         if not (stored := self._stored(self._stage)):
             raise InputError(
                 f"{self.progress.minutes:g} minutes were not enough to play a scene. Give more --budget-minutes, with "
@@ -89,11 +89,11 @@ class Training:
         self._teach(observation, mask, actions, {})
 
     def _reinforce(self) -> None:
-        first = self._stage == FIRST_RL  # it probes, for the consolidation
+        first = self._stage == FIRST_RL  # only the first RL stage makes the probes that the consolidation uses
         for scenes, figures in self._batches(
-            roll_out, lambda: self._player(network=self.agent.network, samples=SAMPLES, probing=first)
+            roll_out, lambda: self._player(network=self.agent.network, samples=SAMPLED_PLAYS, probing=first)
         ):
-            self._keep(experience := Experience.joined(scenes), figures)
+            self._store_batch(experience := Experience.joined(scenes), figures)
             figures |= self.agent.improve(experience, self.recipe.rewards(experience, first), self._seed())
 
     def _consolidate(self) -> None:
@@ -129,13 +129,13 @@ class Training:
     def _batches(
         self, work: Callable[[Any], Any], shared: Callable[[], Any]
     ) -> Iterator[tuple[list[Any], dict[str, Any]]]:
-        """Yield each batch's results, and its figures for the caller to add to; then take the checkpoint."""
+        """Yield each batch's results and a dictionary to which the caller adds metrics. Then save a checkpoint."""
         stage, batches = self._stage, self.progress.batches
         while count := self.schedule.next_batch(stage, began := self._now()):
             own, common = sum(batch["stage"] == stage for batch in batches), shared()
             jobs = [(*scene, common) for scene in self.recipe.draw(self.progress.stage, own, count)]
             self.pool.deadline = (
-                self._started + self.schedule.end_of(SECOND_RL) - schedule.FITTING * (stage != SECOND_RL)
+                self._started + self.schedule.end_of(SECOND_RL) - schedule.FITTING_SECONDS * (stage != SECOND_RL)
             )
             done: list[Any] = []
             with suppress(OutOfTime):
@@ -148,13 +148,16 @@ class Training:
             self._save()
             self.monitor.batch(batches[-1])
 
-    def _keep(self, experience: Experience, figures: dict[str, Any]) -> None:
+    def _store_batch(self, experience: Experience, figures: dict[str, Any]) -> None:
+        """Store a batch's episodes, and add the greedy episodes' mean outcomes to `figures`."""
         self.checkpoint.put(self._file(len(self.progress.batches)), experience.to_bytes())
         columns = {name: getattr(experience, name) for name in OUTCOME} | {"reward": self.recipe.rewards(experience)}
         figures |= {name: float(column[experience.greedy].mean()) for name, column in columns.items()}
 
     def _teach(self, observation: np.ndarray, mask: np.ndarray, actions: np.ndarray, found: dict[str, float]) -> None:
-        agreement = self.agent.teach(observation, mask, teaching.exploring(observation, mask, actions), self._seed())
+        agreement = self.agent.teach(
+            observation, mask, teaching.with_exploration(observation, mask, actions), self._seed()
+        )
         self.progress.notes[self._stage] = {"states": len(actions), "agreement": agreement, **found}
         self.monitor.say(f"{self._stage}: the policy predicts {agreement:.1%} of {len(actions)} next actions")
 
@@ -169,6 +172,7 @@ class Training:
         return self.checkpoint.get(ESTIMATOR) if self.recipe.refit else None
 
     def _stored(self, stage: str) -> list[bytes]:
+        """Return the stored batches of one stage."""
         numbers = [number for number, batch in enumerate(self.progress.batches) if batch["stage"] == stage]
         return [self.checkpoint.get(self._file(number)) for number in numbers]
 
@@ -178,7 +182,7 @@ class Training:
         return f"batch-{number:04d}.{'json' if stage in (schedule.LABELS, schedule.SCALING) else 'safetensors'}"
 
     def _seed(self) -> int:
-        """It follows from the place in the run, so a checkpoint needs no random state."""
+        """Derive a seed from the stage and batch number, so that a checkpoint needs no random state."""
         return int(
             np.random.default_rng([self.recipe.seed, self.progress.stage, len(self.progress.batches)]).integers(2**31)
         )

@@ -1,4 +1,4 @@
-"""All that a trained gate depends on, but for the time that it was given."""
+"""The settings that determine a trained gate, apart from its time budget."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from surehand.training.experience import Experience
 from surehand.training.rewards import reward
 
 SEEDS = (1_000, 900_000)  # training seeds that the shipped estimator was not fitted to
-EARLY_TOLL = 0.4  # the share of the toll that the first stage of RL pays
+EARLY_TOLL_SHARE = 0.4  # the share of the toll (the cost of each extra call) that applies in the first RL stage
 
 
 class Recipe(Record):
@@ -34,11 +34,11 @@ class Recipe(Record):
     confidence: float
 
     def rewards(self, experience: Experience, early: bool = False) -> Array:
-        """Of each episode. `early` lowers the toll, so that a gate learns to choose calls before it learns to quit."""
-        toll = self.toll * (EARLY_TOLL if early else 1.0)
+        """Return each episode's reward. `early` lowers the toll, so a gate learns to choose calls before giving up."""
+        toll = self.toll * (EARLY_TOLL_SHARE if early else 1.0)
         return reward(self.reward, experience.success, experience.wrong, experience.extra_calls, self.otc_c, toll)
 
     def draw(self, stream: int, batch: int, count: int) -> list[tuple[str, int]]:
-        """A batch's tasks and seeds. The tasks take turns, also from one batch to the next."""
+        """Return a batch's tasks and seeds. The tasks rotate, continuing from one batch to the next."""
         seeds = np.random.default_rng([self.seed, stream, batch]).integers(*SEEDS, count).tolist()
         return [(self.tasks[(batch * self.scenes + i) % len(self.tasks)], seed) for i, seed in enumerate(seeds)]

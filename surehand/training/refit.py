@@ -1,4 +1,4 @@
-"""Moves the shipped estimator towards a user's tasks, as far as their fork labels bear out."""
+"""Fine-tunes the shipped estimator on labelled states from a user's tasks."""
 
 import json
 from collections.abc import Sequence
@@ -11,22 +11,24 @@ from surehand.training.calibrate import Commit, fit_scaling, unscaled
 from surehand.training.fit import fit
 from surehand.training.labels import State
 
-FEWEST = 100  # commits from which a Platt map is fitted anew
+MIN_COMMITS = 100  # a Platt scaling is refitted only from this many commits or more
 
 
 def to_json(scenes: Sequence[Sequence[Any]]) -> str:
-    """Each scene's states or commits."""
+    """Serialise each scene's states or commits."""
     return json.dumps([[asdict(row) for row in rows] for rows in scenes], default=float)
 
 
 def refitted(batches: Sequence[bytes]) -> bytes:
+    """Return the shipped estimator, fine-tuned on stored batches of states."""
     return fit(_from_json(State, batches), solvability.shipped()).to_bytes()
 
 
 def rescaled(estimator: bytes, batches: Sequence[bytes]) -> bytes:
+    """Return `estimator` with its Platt scalings refitted on stored batches of commits."""
     commits = [commit for commits in _from_json(Commit, batches) for commit in commits]
     model = solvability.load(estimator)
-    model.scaling |= fit_scaling(unscaled(estimator), commits, FEWEST)
+    model.scaling |= fit_scaling(unscaled(estimator), commits, MIN_COMMITS)
     return model.to_bytes()
 
 

@@ -1,4 +1,4 @@
-"""A training run's report.html, and its result in words."""
+"""Writes a training run's report.html, and summarises the result in a sentence."""
 
 from pathlib import Path
 from typing import Any
@@ -18,17 +18,17 @@ CURVES = {"reward": ".3f", "success": ".1%", "wrong": ".1%", "extra_calls": ".2f
 
 def verdict(out: Path, progress: Progress) -> str:
     recipe, found = progress.recipe, progress.notes.get("certification")
-    afresh = f"`surehand calibrate gate --gate {out} --risk {recipe.risk or 0.02:g}`"
+    command = f"`surehand calibrate gate --gate {out} --risk {recipe.risk or 0.02:g}`"
     if progress.stage < len(STAGES):
         return (
             "The gate is trained, but uncertified: the budget ran out. To finish, repeat the command with --resume and "
             "more --budget-minutes."
         )
     if found is None:
-        return f"The gate is uncertified, as asked. To certify it, run {afresh}."
+        return f"The gate is uncertified, as asked. To certify it, run {command}."
     if found["alpha_final"] is None:
         wrong = f"{found['trials'][0]['wrong']} of {found['episodes']} episodes ended wrong"
-        more = f"Try {afresh} on {found['episodes_needed']} episodes or more." if found["episodes_needed"] else ""
+        more = f"Try {command} on {found['episodes_needed']} episodes or more." if found["episodes_needed"] else ""
         return f"The gate is uncertified: {wrong}, too many for a risk of {recipe.risk:g}. {more}".strip()
     return (
         f"Certified at alpha_final {found['alpha_final']:g}: at most {100 * (recipe.risk or 0):g}% of episodes end "
@@ -37,7 +37,7 @@ def verdict(out: Path, progress: Progress) -> str:
 
 
 def results(progress: Progress) -> list[Table]:
-    """The certification's trials, and the gate beside `threshold` if that played too."""
+    """Return the table of certification trials, and a comparison with `threshold` if that gate also played."""
     if (found := progress.notes.get("certification")) is None:
         return []
     trials = [Trial(**trial) for trial in found["trials"]]
@@ -45,7 +45,7 @@ def results(progress: Progress) -> list[Table]:
     if len(found["means"]) > 1:
         keys = list(CURVES)[1:]
         rows: list[list[Cell]] = [[gate, *(means[key] for key in keys)] for gate, means in found["means"].items()]
-        note = "These scenes also chose alpha_final. For figures on fresh ones, with intervals, use `surehand eval`."
+        note = "These scenes also chose alpha_final. For figures on new scenes, with intervals, use `surehand eval`."
         tables.append(Table("compared", "On the certification's scenes", ["gate", *_columns(keys)], rows, note))
     return tables
 
@@ -60,7 +60,7 @@ def write_report(out: Path, progress: Progress) -> None:
         }
         for key in ("reward", "success", "extra_calls", "robot_seconds")
     }
-    settings: list[list[Cell]] = [[key, _typed(value)] for key, value in progress.recipe.model_dump().items()]
+    settings: list[list[Cell]] = [[key, _as_text(value)] for key, value in progress.recipe.model_dump().items()]
     write_page(
         out,
         "train.html",
@@ -96,5 +96,5 @@ def _columns(keys: list[str]) -> list[Column]:
     return [Column(key.replace("_", " "), CURVES[key]) for key in keys]
 
 
-def _typed(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return ", ".join(value) if isinstance(value, tuple | list) else "not set" if value in (None, {}) else str(value)

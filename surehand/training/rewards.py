@@ -1,4 +1,4 @@
-"""What an episode is worth to training."""
+"""The reward of a training episode."""
 
 import numpy as np
 
@@ -9,10 +9,11 @@ REWARDS = ("otc", "outcome")
 
 
 def reward(kind: str, success: Array, wrong: Array, calls: Array, c: float, toll: float) -> Array:
-    """`otc` scales a success by OTC-PO's factor for its extra calls (Wang et al. 2025), and takes a toll for each.
+    """Return each episode's reward. `outcome` scores the outcome alone, and `otc` also charges for extra calls.
 
-    Under the factor alone, the calls of an episode that fails are free, and a hopeless search spends the whole budget.
-    The cost of a wrong outcome is not scaled, or more calls would soften it.
+    `otc` scales a success by the factor of OTC-PO (Wang et al. 2025), and subtracts `toll` for each extra call. Without
+    the toll, a failed episode's calls would be free, and a hopeless search would spend the whole budget. The penalty
+    for a wrong outcome is not scaled, because more calls would then reduce it.
     """
     if kind == "outcome":
         return SUCCESS * success + WRONG * wrong

@@ -1,4 +1,7 @@
-"""Plays one scene several times in its Gymnasium environment. The plays are forked only where their actions part."""
+"""Plays one scene several times in its Gymnasium environment.
+
+The plays share a simulation until their actions differ.
+"""
 
 from dataclasses import dataclass
 from itertools import count
@@ -21,41 +24,45 @@ OUTCOME = {"success": "is_success", "wrong": "wrong", "extra_calls": "extra_call
 
 @dataclass(frozen=True)
 class Player:
+    """The policy and the settings with which a worker plays scenes."""
+
     engine: str
     settings: dict[str, Any]
     estimator: bytes | None
     alpha_final: float
     network: Network | None = None
-    """None for the `threshold` gate."""
+    """The policy, or None for the `threshold` gate."""
     samples: int = 0
-    """Plays beside the greedy one, with actions drawn from the network."""
+    """The number of plays that sample their actions from the network, in addition to the greedy play."""
     probing: bool = False
-    """Whether to try each action that no play took, wherever the greedy one is in doubt."""
+    """Whether to also try every action that no play took, at each state where the greedy play is uncertain."""
 
     def actions(self, observation: Array, mask: Array, plays: Array, rng: np.random.Generator) -> Array:
-        """An action for each of the plays that are in this state. Play 0 is greedy, and so are the probes."""
+        """Return an action for each play that is in this state. Play 0 and the probes act greedily."""
         if self.network is None:
             alpha = Thresholds().but(self.settings.get("alpha"), None).alpha
             allowed = mask & (_is_sure(observation) | ~np.isin(np.arange(len(mask)), FINISHING))
             return np.full(len(plays), threshold_policy(alpha)(observation, allowed))
         chances = self.network.probabilities(observation, mask)
-        return np.where(self.drawing(plays), rng.choice(len(chances), len(plays), p=chances), chances.argmax())
+        return np.where(self.is_sampled(plays), rng.choice(len(chances), len(plays), p=chances), chances.argmax())
 
-    def drawing(self, plays: Array) -> Array:
+    def is_sampled(self, plays: Array) -> Array:
+        """Return which of the plays sample their actions."""
         return (plays > 0) & (plays <= self.samples)
 
     def probes(self, observation: Array, mask: Array, plays: Array, chosen: Array) -> Array:
-        """The actions to probe. Thinking and finishing when sure cost no call, so nothing could be saved there."""
+        """Return the actions to probe. There are none if the greedy play thinks or finishes confidently at no cost."""
         settled = chosen[0] == Action.THINK or (chosen[0] in FINISHING and _is_sure(observation))
         return np.setdiff1d(np.flatnonzero(mask & (self.probing and plays[0] == 0 and not settled)), chosen)
 
 
 def _is_sure(observation: Array) -> bool:
-    """By the default `alpha_final`, which `threshold` keeps to, however low that of training is."""
+    """Whether `p_right` reaches the default `alpha_final`, which `threshold` keeps even if training lowers it."""
     return named(observation)["p_right"] >= Thresholds().alpha_final
 
 
 def roll_out(job: tuple[str, int, Player]) -> Experience:
+    """Play one task and seed, and return all of its plays."""
     task, seed, player = job
     gate = StoredGate("training", Thresholds(alpha_final=player.alpha_final), estimator=player.estimator)
     env, rng = SurehandEnv(task, player.engine, gate=gate, **player.settings), np.random.default_rng(seed)
@@ -85,4 +92,4 @@ def roll_out(job: tuple[str, int, Player]) -> Experience:
     columns = dict(zip(("observation", "mask"), map(np.array, zip(*states, strict=True)), strict=True))
     columns |= dict(zip(("state", "action", "episode"), np.array(steps).T, strict=True))
     columns |= {name: np.array([float(ends[play][key]) for play in sorted(ends)]) for name, key in OUTCOME.items()}
-    return Experience(**columns, greedy=plays == 0, sampled=player.drawing(plays))
+    return Experience(**columns, greedy=plays == 0, sampled=player.is_sampled(plays))

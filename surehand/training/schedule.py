@@ -1,4 +1,4 @@
-"""How a time budget is shared among the stages of training."""
+"""Divides the time budget among the stages of training. All times are in seconds."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,75 +17,81 @@ LABELS, SCALING, WARM_START, FIRST_RL, _, SECOND_RL, _ = STAGES = (
     "RL 2",
     "Certification",
 )
-WEIGHTS = {LABELS: 35, SCALING: 15, WARM_START: 15, FIRST_RL: 65, SECOND_RL: 20}  # shares of the time for learning
-CLOSING = 12.0  # seconds kept for the files and the report
-FITTING = 10.0  # and for the supervised fit that ends a stage
-EPISODES = 1100  # of a full certification
-MOST_CERTIFYING = 0.35  # of the budget
-# What certifying one scene is taken to cost, in plays of `threshold`: alone, and with `threshold` to compare with.
-# Both leave room, since a certification that is cut short certifies nothing.
-ALONE, COMPARED = 1.6, 2.1
+# Each stage's relative share of the time for learning.
+TIME_SHARES = {LABELS: 35, SCALING: 15, WARM_START: 15, FIRST_RL: 65, SECOND_RL: 20}
+CLOSING_SECONDS = 12.0  # reserved for writing the files and the report
+FITTING_SECONDS = 10.0  # reserved for the supervised fit at the end of a stage
+FULL_EPISODES = 1100  # episodes in a full certification at a risk of 0.02
+MAX_CERTIFYING_SHARE = 0.35  # the largest share of the budget that is reserved for certification
+# The assumed cost of certifying one scene, in plays of `threshold`: for the gate alone, and with `threshold` for
+# comparison. Both include a margin, because an unfinished certification certifies nothing.
+COST_ALONE, COST_COMPARED = 1.6, 2.1
 
 
 @dataclass(frozen=True)
 class Schedule:
     recipe: Recipe
     budget: float
-    """In seconds, as all times here."""
     batches: Sequence[Mapping[str, Any]]
-    """Those played so far."""
+    """The batches played so far."""
 
     @property
     def last_moment(self) -> float:
-        return self.budget - CLOSING
+        return self.budget - CLOSING_SECONDS
 
     def end_of(self, stage: str) -> float:
-        """Time that one stage leaves unused goes to the next."""
-        shares = {name: share for name, share in WEIGHTS.items() if self.recipe.refit or name not in (LABELS, SCALING)}
+        """Return the time by which the stage must end. Time that one stage leaves unused goes to the next."""
+        shares = {
+            name: share for name, share in TIME_SHARES.items() if self.recipe.refit or name not in (LABELS, SCALING)
+        }
         until = sum(share for name, share in shares.items() if STAGES.index(name) <= STAGES.index(stage))
-        return (self.last_moment - self._certifying()) * until / sum(shares.values())
+        return (self.last_moment - self._certifying_seconds()) * until / sum(shares.values())
 
     def wanted(self, stage: str) -> float:
-        """How many scenes the stage plays if it has the time."""
+        """Return how many scenes the stage plays if time allows."""
         updates = math.inf if self.recipe.updates is None else self.recipe.updates
         if stage in (FIRST_RL, SECOND_RL) and updates == math.inf:
             return math.inf
         if stage in (FIRST_RL, SECOND_RL):
-            second = int(updates * WEIGHTS[SECOND_RL] / (WEIGHTS[FIRST_RL] + WEIGHTS[SECOND_RL]) + 0.5)
+            second = int(updates * TIME_SHARES[SECOND_RL] / (TIME_SHARES[FIRST_RL] + TIME_SHARES[SECOND_RL]) + 0.5)
             return self.recipe.scenes * (second if stage == SECOND_RL else updates - second)
         return self.recipe.traces * (2 if stage == LABELS else 1)
 
     def next_batch(self, stage: str, now: float) -> int:
-        """How many scenes the stage plays next; 0 if it is over."""
+        """Return how many scenes the stage plays next, or 0 if the stage is over."""
         own = [batch for batch in self.batches if batch["stage"] == stage]
         count = int(min(self.recipe.scenes, self.wanted(stage) - sum(batch["scenes"] for batch in own)))
         if not own and stage == WARM_START:
-            return count  # there is no gate without it
+            return count  # the first batch always runs, since the gate needs a warm start
         alike = own or [batch for batch in self.batches if batch["stage"] == FIRST_RL]
-        return count if now + count * _pace(alike) / 2 < self.end_of(stage) else 0
+        return count if now + count * _seconds_per_scene(alike) / 2 < self.end_of(stage) else 0
 
     def certification(self, now: float) -> tuple[int, bool]:
-        """Seeds of each task, and whether `threshold` plays too. Outcomes have no say, or the test would be void."""
-        tasks, affordable = len(self.recipe.tasks), (self.last_moment - now) / max(self._play(), 1e-3)
-        compared = affordable >= 0.9 * EPISODES * COMPARED
+        """Return the number of seeds for each task, and whether `threshold` also plays for comparison.
+
+        The choice must not depend on any outcomes, or the statistical test would be invalid.
+        """
+        tasks, affordable = len(self.recipe.tasks), (self.last_moment - now) / max(self._play_seconds(), 1e-3)
+        compared = affordable >= 0.9 * FULL_EPISODES * COST_COMPARED
         fewest = rows_needed(0, 0, self.recipe.risk or 1, self.recipe.confidence) or 0
-        episodes = max(fewest, min(self._episodes(), affordable / (COMPARED if compared else ALONE)))
+        episodes = max(fewest, min(self._episodes(), affordable / (COST_COMPARED if compared else COST_ALONE)))
         return math.ceil(episodes / tasks), compared
 
     def _episodes(self) -> float:
-        """A laxer risk needs fewer, and a stricter one more."""
-        return EPISODES * 0.02 / self.recipe.risk if self.recipe.risk else 0
+        """Return the size of a full certification, which is inversely proportional to the risk."""
+        return FULL_EPISODES * 0.02 / self.recipe.risk if self.recipe.risk else 0
 
-    def _certifying(self) -> float:
-        full = self._episodes() * COMPARED * (self._play() or math.inf) if self.recipe.risk else 0.0
-        return min(MOST_CERTIFYING * self.budget, full)
+    def _certifying_seconds(self) -> float:
+        """Return the time reserved for certification."""
+        full = self._episodes() * COST_COMPARED * (self._play_seconds() or math.inf) if self.recipe.risk else 0.0
+        return min(MAX_CERTIFYING_SHARE * self.budget, full)
 
-    def _play(self) -> float:
-        """Of one scene under `threshold`. The first batch also waited for the workers to start."""
+    def _play_seconds(self) -> float:
+        """Return `threshold`'s time per scene. The first batch is ignored, since it includes worker start-up."""
         warm = [batch for batch in self.batches if batch["stage"] == WARM_START]
-        return _pace(warm[1:] or warm)
+        return _seconds_per_scene(warm[1:] or warm)
 
 
-def _pace(batches: Sequence[Mapping[str, Any]]) -> float:
-    """Seconds a scene; 0 if not known."""
+def _seconds_per_scene(batches: Sequence[Mapping[str, Any]]) -> float:
+    """Return the mean seconds per scene, or 0 if there are no batches."""
     return sum(batch["seconds"] for batch in batches) / max(1, sum(batch["scenes"] for batch in batches))

@@ -22,20 +22,20 @@ from surehand.training.report import write_report
 FILES = (*stored.FILES, REPORT)
 
 
-def spelt_out(recipe: Recipe) -> Recipe:
-    """With its names checked, and in their one spelling."""
+def normalised(recipe: Recipe) -> Recipe:
+    """Validate the recipe's task and engine names, and return the recipe with their canonical spellings."""
     suite = _suite(recipe)
     suite.check_judged()
     return recipe.model_copy(update={"tasks": suite.tasks, "engine": suite.engine})
 
 
 def fresh(out: Path, recipe: Recipe, minutes: float, overwrite: bool) -> Progress:
-    """Check the recipe, and clear the folder for it."""
-    recipe, checkpoint = spelt_out(recipe), Checkpoint(out)
+    """Validate the recipe, clear the folder, and return the progress of a new run."""
+    recipe, checkpoint = normalised(recipe), Checkpoint(out)
     if checkpoint.exists() and not overwrite:
         raise InputError(f"{out} already holds a training run. Add --resume or --overwrite, or choose another --out.")
     if not checkpoint.exists() and any(not file.name.startswith(".") for file in (out / FOLDER).glob("*")):
-        raise InputError(f"{out / FOLDER} is not Surehand's, and is in the way. Move it, or choose another --out.")
+        raise InputError(f"{out / FOLDER} holds files that Surehand did not write. Move it, or choose another --out.")
     prepare_folder(out, FILES, overwrite)
     for name in FILES:
         (out / name).unlink(missing_ok=True)
@@ -46,14 +46,14 @@ def fresh(out: Path, recipe: Recipe, minutes: float, overwrite: bool) -> Progres
 def train(
     out: Path, progress: Progress, state: dict[str, torch.Tensor], pool: Pool, device: str, started: float
 ) -> None:
-    """Go on from `progress` and the agent's `state`. `started` is when this command did, by `time.monotonic`."""
+    """Continue from `progress` and the agent's `state`. `started` is the command's start, by `time.monotonic`."""
     if state and progress.scope != _scope(progress.recipe):
         raise InputError(
             f"The run in {out} began with other code, weights or profile, or other objects. Restore that, or start "
             "afresh with --overwrite."
         )
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # the same weights on any number of cores
+    torch.set_num_threads(1)  # so that the weights do not depend on the number of cores
     try:
         agent, started = Agent(progress.recipe.seed, device), started - progress.seconds
         if state:

@@ -1,4 +1,4 @@
-"""Scenes beyond the tasks' habits, so that the fitted model does not take those habits for laws."""
+"""Scene generators that are more varied than the tasks, so that the fitted models do not learn the tasks' habits."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from surehand.sim_envs.scenes.scene import Scene, color_name
 from surehand.sim_envs.tasks.layout import LABELLED_KINDS, Layout, Sizes
 from surehand.sim_envs.tasks.wild import wild
 
-# Wider than any task's, so that users' own scenes are not new to the models.
+# These size ranges are wider than any task's, so that the models have met objects like those in users' scenes.
 SIZES: Sizes = {
     "box": ((0.025, 0.08), (0.02, 0.12)),
     "can": ((0.03, 0.075), (0.035, 0.14)),
@@ -18,7 +18,7 @@ SIZES: Sizes = {
 
 
 def varied(rng: np.random.Generator) -> Scene:
-    """From an empty table to a crowded one, with the target anywhere or missing."""
+    """Return a scene between empty and crowded, with the target anywhere or absent."""
     layout = Layout(rng, SIZES)
     layout.count = int(rng.choice([0, 1, 1, 2, 2, 3, 5, 8, 11]))
     if layout.count:
@@ -30,7 +30,7 @@ def varied(rng: np.random.Generator) -> Scene:
 
 
 def heaped(rng: np.random.Generator) -> Scene:
-    """A scene of `wild` in which at most one object fits the words, so that it can be named as the answer."""
+    """Return a `wild` scene in which at most one object fits the words, so that the scene has a single answer."""
     while True:
         scene = wild(rng)
         if len(answers := scene.answers(parse(scene.instruction)[0])) <= 1:
@@ -38,7 +38,7 @@ def heaped(rng: np.random.Generator) -> Scene:
 
 
 def particular(rng: np.random.Generator) -> Scene:
-    """The words name a label or a weight, and the only object that looks right may well have another."""
+    """Return a scene whose instruction names a label or a weight, which the only candidate has half of the time."""
     layout = Layout(rng, kinds=LABELLED_KINDS)
     layout.count = int(rng.integers(1, 6))
     layout.add_props(wall=0.4, shelf=0.1)

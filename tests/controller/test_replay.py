@@ -162,7 +162,7 @@ def test_a_record_imports_nothing_that_the_user_did_not_name(log, tmp_path, monk
     first = json.loads(log.read_text().partition("\n")[0])
     for changes, message in (
         ({"gate": "planted:gate"}, "built-in gate, which it is not"),
-        ({"profile": first["profile"] | {"urdf": "package://planted.sub/a.urdf"}}, "a record never does"),
+        ({"profile": first["profile"] | {"urdf": "package://planted.sub/a.urdf"}}, "neither shipped nor in the record"),
         ({"own": {"segmenter": ["planted:gate"]}}, "name it again with --segmenter"),
         ({"without": ["planted:gate"]}, "Unknown tool"),
     ):

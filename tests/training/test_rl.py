@@ -9,7 +9,7 @@ from surehand.training import rollouts, teaching
 from surehand.training.agent import Agent, baselines
 from surehand.training.experience import Experience
 from surehand.training.rewards import reward
-from surehand.training.schedule import CLOSING, FIRST_RL, SECOND_RL, WARM_START, Schedule
+from surehand.training.schedule import CLOSING_SECONDS, FIRST_RL, SECOND_RL, WARM_START, Schedule
 
 A = sh.Action
 
@@ -63,7 +63,7 @@ def warm():
     agent = Agent(0)
     observation, mask, actions = teaching.good_steps(play(range(200)))
     agent.normalise_for(observation, mask)
-    assert agent.teach(observation, mask, teaching.exploring(observation, mask, actions), 0) == 1
+    assert agent.teach(observation, mask, teaching.with_exploration(observation, mask, actions), 0) == 1
     return agent.state()
 
 
@@ -158,6 +158,6 @@ def test_the_schedule_fits_the_budget_and_uses_it(minutes, pace):
             batches.append({"stage": stage, "scenes": seconds / cost, "seconds": seconds})
             now += seconds
     seeds, _ = schedule.certification(now)
-    assert 0.4 * 60 * minutes < now <= 60 * minutes - CLOSING
+    assert 0.4 * 60 * minutes < now <= 60 * minutes - CLOSING_SECONDS
     assert 3 * seeds >= 149 and (3 * seeds == 150 or now + 3 * seeds * pace * 1.5 < 60 * minutes)
     assert minutes < 120 or 3 * seeds >= 1100

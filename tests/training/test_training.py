@@ -9,10 +9,10 @@ from surehand.files import WEIGHTS
 from surehand.perception.grounding.embedded import ClipGrounder, as_batch
 from surehand.perception.grounding.tiny_clip import TinyClip
 from surehand.training.clip import train_clip
-from surehand.training.fit import HIDING, fit, train_solvability
+from surehand.training.fit import HIDING_FEATURES, fit, train_solvability
 from surehand.training.labels import State
 
-ROOM = dict.fromkeys((*HIDING, "weight_reading"), 0.0) | {"meant": 1.0}
+ROOM = dict.fromkeys((*HIDING_FEATURES, "weight_reading"), 0.0) | {"meant": 1.0}
 
 
 def test_the_fit_recovers_known_probabilities():
