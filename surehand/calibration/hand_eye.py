@@ -1,14 +1,15 @@
 """The camera's mount from pairs of poses: drops the views that disagree, and refuses what cannot determine it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from surehand.calibration.mount_solver import LEVER, Mount, board_jump, board_scale, consensus, inverted, refine
+from surehand.calibration.pose_conventions import check_conventions, check_plausible, for_solver
 from surehand.errors import InputError
-from surehand.robot.poses import Array, from_rotations, is_rigid
+from surehand.robot.poses import Array, is_rigid
 
 FEWEST_VIEWS = 4  # three determine the answer, and leave almost nothing to check it with
 FEWEST_TO_DROP = 6
@@ -20,15 +21,14 @@ LENIENCE = 5  # views; the best few understate the scatter, and predict the othe
 WORST_RESIDUAL = np.array([0.02, np.radians(4)])
 DOUBTFUL, UNDETERMINED = np.array([0.003, np.radians(0.5)]), np.array([0.01, np.radians(2)])
 ODD_SCALE, WRONG_SCALE = 0.01, 0.05
-BETTER = 3.0  # times smaller a misfit, for another reading of the poses to be the true one
+BETTER = 3.0  # how many times smaller a move of the board must make the residual
 LEAST_JUMP = 0.004  # metres; a smaller move of the board passes for noise
-LONGEST_MOUNT = 0.3  # metres; a longer one is suspect only if the board is nearer than that to the base
 _MORE = "Record 10 or more views, with the gripper turned by 15 to 40 degrees about each of its three axes."
 
 
 @dataclass(frozen=True, eq=False)
 class PosePair:
-    """One view of a board that stays put."""
+    """The gripper's pose and the board's pose at one moment."""
 
     name: str
     T_base_gripper: Array
@@ -53,26 +53,59 @@ class HandEyeFit:
     @property
     def sigma(self) -> Array:
         """One standard deviation of the position in metres, and of the turn in radians, each along its worst axis."""
-        return np.sqrt([np.linalg.eigvalsh(self.covariance[k : k + 3, k : k + 3])[-1] for k in (0, 3)])
+        return _sigma(self.covariance)
+
+
+@dataclass(frozen=True, eq=False)
+class FixedCameraFit:
+    """The pose of a fixed camera. The other fields are as in `HandEyeFit`, with `covariance` in the base frame."""
+
+    T_base_camera: Array
+    T_gripper_board: Array
+    residual_m: float
+    residual_rad: float
+    covariance: Array
+    residuals: dict[str, tuple[float, float]]
+    dropped: dict[str, str]
+    notes: list[str]
+
+    @property
+    def sigma(self) -> Array:
+        return _sigma(self.covariance)
+
+
+Fit = TypeVar("Fit", HandEyeFit, FixedCameraFit)
 
 
 def fit_hand_eye(views: Sequence[PosePair]) -> HandEyeFit:
     """Where the camera sits on the gripper. Raises `InputError` if the views disagree or cannot determine it."""
-    grippers, boards = _stacked(views)
-    _check_motions(grippers, "")
+    return _fit(views, HandEyeFit)
+
+
+def fit_fixed_camera(views: Sequence[PosePair]) -> FixedCameraFit:
+    """Find a fixed camera's pose in the base frame, from its views of a board on the gripper (eye-to-hand)."""
+    return _fit(views, FixedCameraFit)
+
+
+def _fit(views: Sequence[PosePair], kind: type[Fit]) -> Fit:
+    fixed = kind is FixedCameraFit
+    recorded, boards = _stacked(views)
+    _check_motions(recorded, "")
+    grippers = for_solver(recorded, fixed)
     start = consensus(grippers, boards)
     kept = _agreeing(start, grippers, boards)
-    _check_reading(start, grippers, boards)
+    check_conventions(start, recorded, boards, fixed)
     names = [view.name for view in views]
     odd = ", ".join(name for name, keep in zip(names, kept, strict=True) if not keep)
-    _check_motions(grippers[kept], f" once the views that disagree ({odd}) are left out")
+    _check_motions(recorded[kept], f" once the views that disagree ({odd}) are left out")
     mount, covariance = refine(grippers[kept], boards[kept])
     residuals = mount.residuals(grippers, boards)
     rms = np.sqrt((residuals[kept] ** 2).mean(axis=0))
-    _check_stayed_put(mount, grippers[kept], boards[kept], [names[row] for row in np.flatnonzero(kept)])
+    _check_stayed_put(mount, grippers[kept], boards[kept], [names[row] for row in np.flatnonzero(kept)], fixed)
     notes = _check_scale(*board_scale(mount, grippers[kept], boards[kept]))
-    _check_agreement(mount, rms, odd)
-    fit = HandEyeFit(
+    _check_agreement(rms, odd, fixed)
+    check_plausible(mount, boards[kept], fixed)
+    fit = kind(
         mount.T_gripper_camera,
         mount.T_base_board,
         float(rms[0]),
@@ -147,53 +180,16 @@ def _agreeing(start: Mount, grippers: Array, boards: Array) -> Array:
         kept = grown
 
 
-def _check_reading(start: Mount, grippers: Array, boards: Array) -> None:
-    """Refuse poses that fit far better under another convention."""
-    misfit = start.misfit(grippers, boards)
-    if misfit < OUTLIER_FLOOR[0]:
-        return
-    others = [(cause, consensus(*poses), poses) for cause, *poses in _readings(grippers, boards)]
-    misfits = [(other.misfit(*poses), cause) for cause, other, poses in others if not _is_swapped(other)]
-    least, cause = min(misfits, default=(misfit, ""))
-    if BETTER * least < misfit:
-        raise InputError(f"The poses disagree by {1000 * misfit:.0f} mm, and agree if {cause}.")
-
-
-def _readings(grippers: Array, boards: Array) -> Iterator[tuple[str, Array, Array]]:
-    yield "the board's are inverted. Give the board in the camera's frame", grippers, inverted(boards)
-    yield (
-        "the gripper's are inverted. Give the gripper in the base frame. "
-        "(A fixed camera that watches a board on the gripper looks the same, and is not supported)",
-        inverted(grippers),
-        boards,
-    )
-    order = "quaternions are read as w, x, y, z. Correct the names of their columns"
-    yield f"the gripper's {order}", _scalar_first(grippers), boards
-    yield f"the board's {order}", grippers, _scalar_first(boards)
-    yield f"all {order}", _scalar_first(grippers), _scalar_first(boards)
-    if len(boards) > FEWEST_TO_DROP:
-        lag = "each board pose goes with the gripper's of the view {}. Record both with the arm at rest"
-        yield lag.format("before"), grippers[:-1], boards[1:]
-        yield lag.format("after"), grippers[1:], boards[:-1]
-
-
-def _scalar_first(poses: Array) -> Array:
-    misread = Rotation.from_matrix(poses[:, :3, :3]).as_quat()
-    return from_rotations(Rotation.from_quat(misread, scalar_first=True).as_matrix(), poses[:, :3, 3])
-
-
-def _is_swapped(mount: Mount) -> bool:
-    """With both poses inverted, or exchanged, the views agree as well as ever, and the two answers change places."""
-    camera, board = (float(np.linalg.norm(T[:3, 3])) for T in (mount.T_gripper_camera, mount.T_base_board))
-    return camera > max(LONGEST_MOUNT, board)
-
-
-def _check_stayed_put(mount: Mount, grippers: Array, boards: Array, names: list[str]) -> None:
+def _check_stayed_put(mount: Mount, grippers: Array, boards: Array, names: list[str], fixed: bool) -> None:
     """When half of the views are off alike, none of them is an outlier."""
-    first, metres, left = board_jump(mount, grippers, boards)
+    jumps = {"The board was moved by {} mm, or the camera slipped,": board_jump(mount, grippers, boards)}
+    if fixed:  # read backwards, the equation has the camera in the board's place
+        backwards = Mount(mount.T_base_board, mount.T_gripper_camera), inverted(grippers), inverted(boards)
+        jumps["The camera was moved by {} mm"] = board_jump(*backwards)
+    event, (first, metres, left) = min(jumps.items(), key=lambda item: item[1][2])
     if metres > LEAST_JUMP and BETTER * left < 1:
         raise InputError(
-            f"The board was moved by {1000 * metres:.0f} mm, or the camera slipped, just before {names[first]}. "
+            f"{event.format(round(1000 * metres))} just before {names[first]}. "
             "Fix both in place and record again, or keep only the views on one side of that."
         )
 
@@ -210,18 +206,18 @@ def _check_scale(scale: float, sigma: float) -> list[str]:
     return [finding]
 
 
-def _check_agreement(mount: Mount, rms: Array, odd: str) -> None:
+def _check_agreement(rms: Array, odd: str, fixed: bool) -> None:
     if (rms > WORST_RESIDUAL).any():
+        still, carried = ("camera", "board") if fixed else ("board", "camera")
         raise InputError(
             f"No mount fits these views: they disagree by {_size(rms)}{f', even without {odd}' if odd else ''}. The "
-            "board must stay put, the camera be rigid on the gripper, and the two poses of a view be of one moment."
+            f"{still} must stay still, and the {carried} must be rigid on the gripper. Record both poses of a view at "
+            "the same moment."
         )
-    if _is_swapped(mount):
-        raise InputError(
-            f"The views put the camera {np.linalg.norm(mount.T_gripper_camera[:3, 3]):.2f} m from the gripper, farther "
-            "than the board is from the base: both poses are inverted, or they have changed places. Give the gripper "
-            "in the base frame, and the board in the camera's frame."
-        )
+
+
+def _sigma(covariance: Array) -> Array:
+    return np.sqrt([np.linalg.eigvalsh(covariance[k : k + 3, k : k + 3])[-1] for k in (0, 3)])
 
 
 def _why(residual: Array) -> str:

@@ -2,6 +2,9 @@
 
 `grippers` and `boards` are the (N, 4, 4) measured ones. OpenCV's hand-eye solvers are not used: they work on pairs of
 views, so they have no residual for a view, and most break down at half turns.
+
+The names are those of a wrist camera. For a fixed camera, pass the inverted gripper poses: `T_gripper_camera` then
+holds the camera in the base frame, and `T_base_board` holds the board in the gripper frame.
 """
 
 from dataclasses import dataclass

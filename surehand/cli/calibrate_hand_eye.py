@@ -14,7 +14,7 @@ from surehand.errors import InputError
 
 if TYPE_CHECKING:
     from surehand.calibration.board import Board
-    from surehand.calibration.hand_eye import HandEyeFit, PosePair
+    from surehand.calibration.hand_eye import FixedCameraFit, HandEyeFit, PosePair
     from surehand.robot.poses import Array
     from surehand.robot.profile import Profile
     from surehand.robot.protocol import Robot
@@ -28,10 +28,12 @@ REHEARSAL = "This is a rehearsal on a simulated robot with this profile. It says
 
 @dataclass(kw_only=True)
 class CalibrateHandEye(CalibrationOptions):
-    """Find where the camera sits on the gripper, from recorded poses or by moving round a board."""
+    """Find where a wrist camera or a fixed camera sits, from recorded poses or by moving round a board."""
 
     poses: Path | None = None
     """A CSV file, a row a view: gripper_x to gripper_qw in the base frame, board_x to board_qw in the camera's."""
+    fixed_camera: bool = False
+    """With --poses, the camera stands still and the board is on the gripper (eye-to-hand)."""
     robot: str | None = None
     """A robot profile. With a [ros] table, that robot is connected and moves; without one, this is a rehearsal."""
     arm: bool = False
@@ -58,30 +60,39 @@ class CalibrateHandEye(CalibrationOptions):
     def execute(self) -> int:
         if (self.poses is None) == (self.robot is None):
             raise InputError("Give either --poses FILE, for views that you recorded, or --robot FILE.")
+        if self.fixed_camera and self.robot:
+            raise InputError("--robot calibrates the wrist camera only. For a fixed camera, record --poses FILE.")
         mode, idle = ("--poses", FOR_ROBOTS) if self.poses else ("--robot", FOR_POSES)
         refuse_idle(self, idle, mode)
-        from surehand.robot.formats.mount_file import NamedMount, write_mount
+        from surehand.calibration.hand_eye import FixedCameraFit
+        from surehand.robot.formats.mount_file import FixedMount, NamedMount, write_mount
 
         self.prepare(self.out, (".calib",))
         fit, found = self._from_poses(self.poses) if self.poses else self._from_robot(str(self.robot))
         summary = _summary(fit) | found
         if self.out:
-            mount = NamedMount(fit.T_gripper_camera, *(found[f"{end}_frame"] for end in ("gripper", "camera", "base")))
+            frames = {name: found[name] for name in ("gripper_frame", "camera_frame", "base_frame")}
+            mount = (
+                FixedMount(fit.T_base_camera, **frames)
+                if isinstance(fit, FixedCameraFit)
+                else NamedMount(fit.T_gripper_camera, **frames)
+            )
             write_mount(self.out, mount, "\n".join([*_verdict(summary), *fit.notes]))
-        self.report(_lines(summary), summary, self.out, "hand_eye")
+        self.report(_lines(summary), summary, self.out, None if self.fixed_camera else "hand_eye")
         return 0
 
-    def _from_poses(self, path: Path) -> tuple["HandEyeFit", dict[str, Any]]:
-        from surehand.calibration.hand_eye import PosePair, fit_hand_eye
+    def _from_poses(self, path: Path) -> tuple["HandEyeFit | FixedCameraFit", dict[str, Any]]:
+        from surehand.calibration.hand_eye import PosePair, fit_fixed_camera, fit_hand_eye
         from surehand.robot.formats.pose_file import read_poses
 
         views, notes = read_poses(path, self.millimetres)
+        pairs = [PosePair(name, *poses) for name, poses in views.items()]
         try:
-            fit = fit_hand_eye([PosePair(name, *poses) for name, poses in views.items()])
+            fit = fit_fixed_camera(pairs) if self.fixed_camera else fit_hand_eye(pairs)
         except InputError as error:
             raise InputError(" ".join([f"{path}: {error}", *notes])) from None
         fit.notes.extend(notes)
-        if self.out and self.gripper_frame == CalibrateHandEye.gripper_frame:
+        if self.out and not self.fixed_camera and self.gripper_frame == CalibrateHandEye.gripper_frame:
             fit.notes.append("A profile must know which frame the poses were of: name it with --gripper-frame.")
         return fit, {
             "gripper_frame": self.gripper_frame,
@@ -154,22 +165,30 @@ class CalibrateHandEye(CalibrationOptions):
         return Guard(board_cell(profile, board, mount, self.seed), armed=True), mount
 
 
-def _summary(fit: "HandEyeFit") -> dict[str, Any]:
+def _summary(fit: "HandEyeFit | FixedCameraFit") -> dict[str, Any]:
+    from surehand.calibration.hand_eye import FixedCameraFit
+    from surehand.robot.formats.mount_file import FIXED, WRIST
     from surehand.robot.poses import quaternion_of
 
     views = [
         {"name": name, "residual_m": metres, "residual_rad": radians, "dropped": fit.dropped.get(name)}
         for name, (metres, radians) in (dict.fromkeys(fit.dropped, (None, None)) | fit.residuals).items()
     ]
+    if isinstance(fit, FixedCameraFit):
+        kind, T = FIXED, fit.T_base_camera
+        poses = {"T_base_camera": T.tolist(), "T_gripper_board": fit.T_gripper_board.tolist()}
+    else:
+        kind, T = WRIST, fit.T_gripper_camera
+        poses = {"T_gripper_camera": T.tolist(), "T_base_board": fit.T_base_board.tolist()}
     return {
-        "T_gripper_camera": fit.T_gripper_camera.tolist(),
+        "calibration_type": kind,
+        **poses,
         "residual_m": fit.residual_m,
         "residual_rad": fit.residual_rad,
-        "position": fit.T_gripper_camera[:3, 3].tolist(),
-        "quaternion": quaternion_of(fit.T_gripper_camera).tolist(),
+        "position": T[:3, 3].tolist(),
+        "quaternion": quaternion_of(T).tolist(),
         "sigma_m": float(fit.sigma[0]),
         "sigma_rad": float(fit.sigma[1]),
-        "T_base_board": fit.T_base_board.tolist(),
         "views": sorted(views, key=lambda view: (len(str(view["name"])), view["name"])),
         "dropped": list(fit.dropped),
         "notes": fit.notes,
@@ -183,7 +202,8 @@ def _lines(summary: dict[str, Any]) -> list[str]:
         size = "" if metres is None else f"{1000 * metres:6.2f} mm {math.degrees(radians):6.2f} deg"
         lines.append(f"{view['name']:9}{size:20}  {'dropped: ' + view['dropped'] if view['dropped'] else ''}".rstrip())
     position, quaternion = (", ".join(f"{x:.5f}" for x in summary[key]) for key in ("position", "quaternion"))
-    pose = f"{summary['camera_frame']} in {summary['gripper_frame']}: position [{position}], xyzw [{quaternion}]"
+    parent = summary["base_frame" if "T_base_camera" in summary else "gripper_frame"]
+    pose = f"{summary['camera_frame']} in {parent}: position [{position}], xyzw [{quaternion}]"
     return [*lines, pose, *_verdict(summary)]
 
 

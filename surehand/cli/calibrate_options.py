@@ -53,9 +53,11 @@ class CalibrationOptions:
             raise InputError(f"--out must name a {suffixes[0]} file, such as wrist{suffixes[0]}.")
         prepare_folder(out.parent, [out.name], self.overwrite)
 
-    def report(self, lines: list[str], summary: dict[str, Any], out: Path | None, key: str) -> None:
-        """`key` is what a profile's camera calls the saved file."""
-        saved = f'Saved. In a profile, under [camera]: {key} = "{out}"' if out else "Add --out FILE to save the result."
+    def report(self, lines: list[str], summary: dict[str, Any], out: Path | None, key: str | None) -> None:
+        """Print the result. `key` is the profile key that takes the saved file, if a profile can use the file."""
+        saved = f"Saved as {out}." if out else "Add --out FILE to save the result."
+        if out and key:
+            saved = f'Saved. In a profile, under [camera]: {key} = "{out}"'
         print("\n".join([*lines, *summary["notes"], saved]), file=sys.stderr if self.json else sys.stdout)
         if self.json:
             print_json(summary | {"out": out and str(out)})

@@ -6,10 +6,10 @@ from folders import SHARED
 from scipy.spatial.transform import Rotation
 
 import surehand as sh
-from surehand.calibration.hand_eye import PosePair, fit_hand_eye
+from surehand.calibration.hand_eye import PosePair, fit_fixed_camera, fit_hand_eye
 from surehand.cli.main import main
-from surehand.robot.formats.mount_file import read_mount
-from surehand.robot.formats.pose_file import write_poses
+from surehand.robot.formats.mount_file import read_fixed_mount, read_mount
+from surehand.robot.formats.pose_file import read_poses, write_poses
 from surehand.robot.poses import angle_between, from_rotation, invert, pose, quaternion_of, shifted, yawed
 
 FRANKA = SHARED / "data" / "hand_eye" / "poses.csv"
@@ -183,3 +183,116 @@ def test_bad_files_and_flags_are_named(tmp_path, capsys):
     assert "line 14: gripper_qx to gripper_qw have the length 0.6" in calibrate(capsys, "--poses", path)
     path.write_text(text.replace(",1\n", ",2\n"))
     assert "Upgrade Surehand" in calibrate(capsys, "--poses", path)
+
+
+TRIPOD, HELD = pose((1.1, 0.1, 0.6), (0.65, 0.65, -0.28, -0.28)), pose((0.02, 0.0, 0.12), (0.1, 0, 0.3, 0.95))
+
+
+def watched(face=(0, 0, 0)):
+    """A fixed camera's pairs of poses. `face` turns the board's frame, as ArUco's has z out of the paper."""
+    rng, pairs = np.random.default_rng(1), []
+    for vector in rng.uniform(-0.5, 0.5, (14, 3)):
+        seen = turn(vector, rng.uniform(-0.1, 0.1, 3) + np.array([0, 0, 0.7]))
+        error = turn(rng.normal(0, 0.001, 3), rng.normal(0, 0.0003, 3))
+        pairs.append((TRIPOD @ seen @ invert(HELD), seen @ error @ turn(face)))
+    return pairs
+
+
+def fixed(pairs):
+    return fit_fixed_camera([PosePair(str(number), *pair) for number, pair in enumerate(pairs)])
+
+
+def test_a_fixed_camera_is_found_and_its_file_is_never_a_wrist_mount(tmp_path, capsys):
+    path, out = tmp_path / "poses.csv", tmp_path / "tripod.calib"
+    pairs = watched()
+    pairs[3] = pairs[3][0], pairs[3][1] @ pose((0.02, 0, 0))
+    write_poses(path, pairs)
+    found = calibrate(capsys, "--poses", path, "--fixed-camera", "--out", out, "--base-frame", "link0")
+    assert np.less(off(found["T_base_camera"], TRIPOD), (0.002, 0.2)).all()
+    assert np.less(off(found["T_gripper_board"], HELD), (0.002, 0.2)).all()
+    assert (found["calibration_type"], found["dropped"]) == ("eye_on_base", ["line 5"])
+    assert "T_gripper_camera" not in found
+    saved = read_fixed_mount(out)
+    assert np.allclose(saved.T_base_camera, found["T_base_camera"], atol=1e-12)
+    assert saved.base_frame == "link0"
+    with pytest.raises(sh.InputError, match="eye_on_base, so it describes a fixed camera"):
+        read_mount(out)
+    assert "wrist camera only" in calibrate(capsys, "--robot", "panda", "--fixed-camera")
+
+
+@pytest.mark.parametrize(
+    ("fit", "pairs", "message"),
+    [
+        (fitted, watched(), r"fixed camera \(eye-to-hand\).* Add --fixed-camera\.$"),
+        (fitted, watched((np.pi, 0, 0)), "Add --fixed-camera. Only if the camera really is on the wrist"),
+        (fitted, [(g, invert(b)) for g, b in watched()], "behind or beside the camera.* Add --fixed-camera"),
+        (fixed, recorded(), r"camera on the wrist.* Leave out --fixed-camera\.$"),
+        (fixed, [(g, invert(b)) for g, b in recorded()], "behind or beside the camera.* Leave out"),
+        (fixed, [(g, invert(b)) for g, b in watched()], "board's are inverted"),
+        (fixed, [(invert(g), b) for g, b in watched()], "gripper's are inverted"),
+        (fixed, [(invert(g), invert(b)) for g, b in watched()], "both poses are inverted"),
+        (fixed, [(misordered(g), b) for g, b in watched()], "gripper's quaternions"),
+        (
+            fixed,
+            [(shifted(g, (0, 0.02 * (n >= 7), 0)), b) for n, (g, b) in enumerate(watched())],
+            "camera was moved by (19|20|21) mm just before 7",
+        ),
+    ],
+    ids=range(10),
+)
+def test_the_other_kind_of_camera_and_a_fixed_cameras_mistakes_are_named(fit, pairs, message):
+    with pytest.raises(sh.InputError, match=message):
+        fit(pairs)
+
+
+def with_angles(path, names, convert):
+    header = [f"{part}_{name}" for part in ("gripper", "board") for name in ("x", "y", "z", *names.split(","))]
+    rows = [[x for T in pair for x in (*T[:3, 3], *convert(Rotation.from_matrix(T[:3, :3])))] for pair in recorded()]
+    np.savetxt(path, rows, delimiter=",", header=",".join(header), comments="")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("names", "convert"),
+    [
+        ("rx,ry,rz", lambda R: R.as_rotvec()),
+        ("RX (deg),RY (deg),RZ (deg)", lambda R: R.as_rotvec(degrees=True)),
+        ("roll,pitch,yaw", lambda R: R.as_euler("xyz")),
+        ("yaw [\u00b0],pitch [\u00b0],roll [\u00b0]", lambda R: R.as_euler("ZYX", degrees=True)),
+        ("roll,pitch,yaw", lambda R: R.as_euler("xyz", degrees=True)),
+    ],
+)
+def test_every_form_of_rotation_gives_the_same_poses(tmp_path, names, convert):
+    views, notes = read_poses(with_angles(tmp_path / "poses.csv", names, convert))
+    assert np.allclose(list(views.values()), recorded(), atol=1e-9)
+    assert len(notes) == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "convert", "message"),
+    [
+        ("rx,ry,rz", lambda R: R.as_euler("xyz", degrees=True), "too large for radians"),
+        ("rx,ry,rz", lambda R: R.as_euler("xyz"), "must be named gripper_roll"),
+        ("a,b,c", lambda R: R.as_rotvec(), "no columns give the gripper's rotation"),
+        ("qx,qy,qz,w", lambda R: R.as_quat(), "no column is named gripper_qw"),
+    ],
+)
+def test_rotations_under_the_wrong_names_are_refused(tmp_path, capsys, names, convert, message):
+    assert message in calibrate(capsys, "--poses", with_angles(tmp_path / "poses.csv", names, convert))
+
+
+@pytest.mark.parametrize("section", ["parameters:\n  ", ""], ids=["current", "early"])
+def test_the_files_of_easy_handeye_for_ros_1_are_read_as_their_own_kind(tmp_path, section):
+    keys = ["eye_on_hand: true", "robot_base_frame: base", "robot_effector_frame: tool0", "tracking_base_frame: eye"]
+    text = section + ("\n  " if section else "\n").join(keys)
+    text += "\ntransformation: {qw: 0.8, qx: 0, qy: 0, qz: 0.6, x: 0.05, y: 0, z: 0.03}\n"
+    path, T = tmp_path / "result.yaml", pose((0.05, 0, 0.03), (0, 0, 0.6, 0.8))
+    path.write_text(text)
+    assert np.allclose(read_mount(path).T_gripper_camera, T)
+    assert (read_mount(path).gripper_frame, read_mount(path).camera_frame) == ("tool0", "eye")
+    with pytest.raises(sh.InputError, match="describes a camera on the wrist"):
+        read_fixed_mount(path)
+    path.write_text(text.replace("true", "False"))
+    assert np.allclose(read_fixed_mount(path).T_base_camera, T)
+    with pytest.raises(sh.InputError, match="eye_on_hand is false, so it describes a fixed camera"):
+        read_mount(path)
