@@ -1,4 +1,4 @@
-"""Kinematics of the robot alone: forward, inverse, self-collision and where its skin is."""
+"""The robot's own geometry: forward and inverse kinematics, self-collision, and the spheres that cover its surface."""
 
 import json
 from functools import lru_cache
@@ -18,11 +18,11 @@ from surehand.robot.skin import body_skin, moved
 FINGER_SPACING, HAND_SPACING, LINK_SPACING = 0.007, 0.012, 0.03
 LIMIT_MARGIN = 0.03  # radians kept from each joint limit, for servo overshoot
 MAX_CLOSED_OFFSET = 0.01  # metres from the tool frame to the inner face of a closed fingertip
-ALIGNED = 0.99  # the cosine from which two axes are the same
+MIN_PARALLEL_COSINE = 0.99  # two axes count as parallel if their cosine is at least this
 
 
 class Arm(SharedOnFork):
-    """Geometry questions about one profile's robot. Answers depend on the arguments alone. Not thread-safe."""
+    """Answers geometric queries about a profile's robot. Results depend only on the arguments. Not thread-safe."""
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
@@ -54,26 +54,26 @@ class Arm(SharedOnFork):
         self._finger_sides = np.concatenate([np.full(len(skin), np.sign(skin[:, 1].mean())) for skin in finger_skins])
         seen = moved(invert(self.T_tool_camera), self.finger_skin(profile.gripper.max_width))
         self.finger_depth = float((seen[:, 2] + seen[:, 3]).max())
-        """Metres along the optical axis, beyond which nothing in an image is a finger."""
+        """The greatest depth in metres at which a finger can appear in an image."""
         self.span = self._span(hand[0])
-        """Metres that the tool can be from the first joint, at most."""
+        """An upper bound in metres on the distance from the first joint to the tool frame."""
         self._check_fingers(finger_skins)
         self._check_home()
 
     def tool_pose(self, joints: Array) -> Array:
-        """`T_base_tool`."""
+        """Return `T_base_tool` at the given joint angles."""
         return self._chain.poses(self._at_tool, np.asarray(joints)[None])[0, 0]
 
     def camera_pose(self, joints: Array) -> Array:
-        """`T_base_camera`."""
+        """Return `T_base_camera` at the given joint angles."""
         return self.tool_pose(joints) @ self.T_tool_camera
 
     def solve(self, T_base_tool: Array, seed: Array) -> Array | None:
-        """Joints near `seed` that put the tool at the pose; None if there are none within the limits."""
+        """Return joint angles near `seed` that put the tool at the pose, or None if IK finds none within the limits."""
         return self._chain.solve(self._at_tool, T_base_tool, seed, free_roll=False)
 
     def aim(self, T_base_camera: Array, seed: Array) -> Array | None:
-        """Joints near `seed` that put the camera at the pose, with any roll about its optical axis."""
+        """Return joint angles near `seed` that put the camera at the pose, with any roll about its axis, or None."""
         return self._chain.solve(self._at_camera, T_base_camera, seed, free_roll=True)
 
     def touches_itself(self, joints: Array) -> bool:
@@ -82,22 +82,22 @@ class Arm(SharedOnFork):
         return bool(self._data.ncon)
 
     def finger_skin(self, width: float) -> Array:
-        """(N, 4) spheres of both fingers at a gap of `width`, in the tool frame."""
+        """Return the spheres (N, 4) of both fingers at a gap of `width`, in the tool frame."""
         opened = self._closed_fingers.copy()
         opened[:, 1] += self._finger_sides * width / 2
         return opened
 
     def gripper_skin(self, width: float) -> Array:
-        """(N, 4) spheres of the palm, the camera housing and the fingers, in the tool frame."""
+        """Return the spheres (N, 4) of the palm, the camera housing and the fingers, in the tool frame."""
         return np.concatenate([self.hand_skin, self.finger_skin(width)])
 
     def poses_along(self, path: Array) -> tuple[Array, Array]:
-        """For joints (K, n): `T_base_link` (L, K, 4, 4) in the order of `link_skins`, and `T_base_tool` (K, 4, 4)."""
+        """Return `T_base_link` (L, K, 4, 4), ordered as `link_skins`, and `T_base_tool` (K, 4, 4) for a path (K, n)."""
         poses = self._chain.poses(self._at_links_and_tool, path)
         return poses[:-1], poses[-1]
 
     def sweep(self, path: Array) -> tuple[Array, Array]:
-        """For joints (K, n): the links' spheres (K, N, 4) in the base frame, and `T_base_tool` (K, 4, 4)."""
+        """Return the links' spheres (K, N, 4) in the base frame and `T_base_tool` (K, 4, 4) for a path (K, n)."""
         links, tool = self.poses_along(path)
         parts = []
         for skin, poses in zip(self.link_skins, links, strict=True):
@@ -117,7 +117,7 @@ class Arm(SharedOnFork):
         self._place(self.profile.home)
         closing = self.tool_pose(self.profile.home)[:3, 1]
         along = [self._data.joint(name).xaxis @ closing for name in self.profile.gripper.slides]
-        if min(along) > -ALIGNED or max(along) < ALIGNED:
+        if min(along) > -MIN_PARALLEL_COSINE or max(along) < MIN_PARALLEL_COSINE:
             raise InputError(
                 f"The fingers of {self.profile.name} do not open along the tool frame's y axis, one each way. Turn "
                 "gripper.tool_quaternion so that they do, or describe them by gripper.finger_boxes."
@@ -132,7 +132,7 @@ class Arm(SharedOnFork):
                 )
 
     def _check_home(self) -> None:
-        """Otherwise every path would be refused, with no word of why."""
+        """Refuse a robot that collides with itself at home. Otherwise every path would fail with no explanation."""
         if self.touches_itself(self.profile.home):
             bodies = np.unique(np.sort(self._model.geom_bodyid[self._data.contact.geom], axis=1), axis=0)
             pairs = json.dumps([[self._model.body(body).name for body in pair] for pair in bodies])
@@ -155,7 +155,7 @@ class Arm(SharedOnFork):
 
 
 def with_roll_of(T_now: Array, T_target: Array) -> Array:
-    """`T_target`, turned about its own z axis to lie as near to `T_now` as it can."""
+    """Return `T_target`, rotated about its own z axis to the orientation that is nearest to `T_now`."""
     relative = T_target[:3, :3].T @ T_now[:3, :3]
     roll = np.arctan2(relative[1, 0] - relative[0, 1], relative[0, 0] + relative[1, 1])
     return T_target @ yawed((0.0, 0.0, 0.0), roll)

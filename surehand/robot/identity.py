@@ -1,17 +1,17 @@
-"""The name by which a certificate knows a simulated robot, and what its table was laid for."""
+"""The name by which a certificate identifies a simulated robot, with the task that generated the robot's scene."""
 
 from collections.abc import Sequence
 from typing import Self
 
 from surehand.instruction import Query, parse
 
-AMONG = " among the scanned objects "  # in an identity, before the start of the set's digest
+AMONG = " among the scanned objects "  # in an identity, this text precedes the digest of the object set
 
 
 class Identity(str):
-    """A robot's `identity`. Its text says nothing of the scene, and only the certificate's check reads `task_of`.
+    """A robot's `identity`. The text reveals nothing about the scene, and only the certificate check calls `task_of`.
 
-    It is a string so that every wrapper that passes `identity` on also passes on the task.
+    The class is a `str`, so that every wrapper that forwards `identity` also forwards the task.
     """
 
     _task: str
@@ -26,9 +26,9 @@ class Identity(str):
         return self
 
     def task_of(self, steps: Sequence[Query]) -> str:
-        """What a run of these steps is an episode of."""
+        """Return the task's name, marked "with other words" if `steps` are not the scene's own instruction."""
         try:
-            as_laid = parse(self._instruction) == tuple(steps)
+            same_instruction = parse(self._instruction) == tuple(steps)
         except ValueError:  # a scene made in Python may carry any text
-            as_laid = False
-        return self._task if as_laid else f"{self._task} with other words"
+            same_instruction = False
+        return self._task if same_instruction else f"{self._task} with other words"

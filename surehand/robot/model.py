@@ -1,4 +1,4 @@
-"""A profile's URDF as a MuJoCo spec. Kinematics uses it alone; the simulator adds a scene to it."""
+"""Builds a MuJoCo spec from a profile's URDF. Kinematics uses the spec as it is, and the simulator adds a scene."""
 
 import re
 from functools import lru_cache
@@ -15,11 +15,11 @@ from surehand.robot.profile import Profile
 from surehand.robot.urdf import robot_tree
 
 TOOL_SITE = "tool"
-FLAT = 1e-6  # in a mesh's own units; a piece with less extent on some axis has no hull
+MIN_PIECE_THICKNESS = 1e-6  # in a mesh's own units; a piece that is thinner than this has no convex hull
 
 
 def robot_spec(profile: Profile) -> mujoco.MjSpec:
-    """A fresh copy of the arm, gripper and camera housing, with a site at the tool frame."""
+    """Return a new spec of the arm, the gripper and the camera housing, with a site at the tool frame."""
     return _parse(profile).copy()
 
 
@@ -34,7 +34,7 @@ def robot_model(profile: Profile) -> mujoco.MjModel:
 
 
 def placement(T: Array) -> dict[str, Array]:
-    """A transform as MuJoCo's `pos` and `quat` (wxyz) arguments."""
+    """Return a transform as MuJoCo's `pos` and `quat` (wxyz) arguments."""
     wxyz = np.empty(4)
     mujoco.mju_mat2Quat(wxyz, T[:3, :3].ravel())
     return {"pos": T[:3, 3], "quat": wxyz}
@@ -50,12 +50,12 @@ def _parse(profile: Profile) -> mujoco.MjSpec:
     spec.compiler.fusestatic = False
     spec.compiler.discardvisual = False
     spec.compiler.usethread = False
-    spec.compiler.balanceinertia = True  # makers publish impossible inertias, and nothing here relies on them
+    spec.compiler.balanceinertia = True  # some makers' URDFs have impossible inertias, which Surehand does not use
     spec.meshdir = str(path.parent)
     _split_pieces(spec)
     for joint in profile.joints:
         spec.joint(joint.name).range = joint.range
-        spec.joint(joint.name).limited = mujoco.mjtLimited.mjLIMITED_TRUE  # a URDF's may be continuous
+        spec.joint(joint.name).limited = mujoco.mjtLimited.mjLIMITED_TRUE  # the URDF's joint may be continuous
     for first, second in profile.never_collide:
         if spec.body(first) and spec.body(second):  # a link that finger_boxes replace is not in the spec
             spec.add_exclude(bodyname1=first, bodyname2=second)
@@ -69,7 +69,10 @@ def _parse(profile: Profile) -> mujoco.MjSpec:
 
 
 def _split_pieces(spec: mujoco.MjSpec) -> None:
-    """Give each convex piece of an OBJ file a geom. MuJoCo would draw the first alone, and collide with their hull."""
+    """Give each convex piece of an OBJ file its own geom.
+
+    Otherwise MuJoCo would draw only the first piece, and use the hull of all the pieces for collisions.
+    """
     for mesh in [mesh for mesh in spec.meshes if mesh.file.lower().endswith(".obj")]:
         if len(pieces := _convex_pieces(Path(mesh.file))) < 2:
             continue
@@ -84,8 +87,10 @@ def _split_pieces(spec: mujoco.MjSpec) -> None:
 
 
 def _convex_pieces(path: Path) -> list[Array]:
-    """The vertices (N, 3) of each object of an OBJ file; none unless each is a solid that lists its own."""
+    """Return the vertices (N, 3) of each object in an OBJ file, or [] unless each is a solid with its own vertices."""
     objects = re.split(r"(?m)^o\s", read_text(path))
     pieces = [np.array(re.findall(r"(?m)^v\s+(\S+)\s+(\S+)\s+(\S+)", text), float) for text in objects]
-    solid = all(len(piece) > 3 and np.linalg.matrix_rank(piece - piece[0], FLAT) == 3 for piece in pieces[1:])
+    solid = all(
+        len(piece) > 3 and np.linalg.matrix_rank(piece - piece[0], MIN_PIECE_THICKNESS) == 3 for piece in pieces[1:]
+    )
     return pieces[1:] if solid and not len(pieces[0]) else []

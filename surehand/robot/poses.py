@@ -12,13 +12,13 @@ Array = NDArray[Any]
 Vector = Sequence[float] | Array
 
 UP = np.array([0.0, 0.0, 1.0])
-GRAVITY = 9.81
-UNIT_TOLERANCE = 0.02  # of the length of a quaternion in a file; rounding to two decimals stays within it
+GRAVITY = 9.81  # m/s^2
+UNIT_TOLERANCE = 0.02  # how far a file's quaternion may be from unit length; enough for rounding to two decimals
 _IDENTITY = np.eye(4)
 
 
 def pose(position: Vector, quaternion: Vector = (0.0, 0.0, 0.0, 1.0)) -> Array:
-    """A transform from a position in metres and an xyzw quaternion."""
+    """Return the transform with a position in metres and an xyzw quaternion."""
     return from_rotation(Rotation.from_quat(quaternion).as_matrix(), position)
 
 
@@ -30,14 +30,14 @@ def from_rotation(rotation: Array, position: Vector) -> Array:
 
 
 def from_rotations(rotations: Array, positions: Vector) -> Array:
-    """Transforms (..., 4, 4) from rotations (..., 3, 3) and positions (..., 3)."""
+    """Build transforms (..., 4, 4) from rotations (..., 3, 3) and positions (..., 3)."""
     T = np.zeros((*rotations.shape[:-2], 4, 4))
     T[..., :3, :3], T[..., :3, 3], T[..., 3, 3] = rotations, positions, 1.0
     return T
 
 
 def yawed(position: Vector, yaw: float) -> Array:
-    """A transform that turns by `yaw` radians about z."""
+    """Return the transform at `position` that is rotated by `yaw` radians about z."""
     c, s = np.cos(yaw), np.sin(yaw)
     return from_rotation(np.array([[c, -s, 0.0], [s, c, 0.0], [0.0, 0.0, 1.0]]), position)
 
@@ -56,12 +56,12 @@ def transform(T: Array, points: Array) -> Array:
 
 
 def shifted(T: Array, offset: Vector) -> Array:
-    """`T` moved by `offset`, which is given in the parent frame."""
+    """Return `T` translated by `offset`, which is given in the parent frame."""
     return from_rotation(T[:3, :3], T[:3, 3] + offset)
 
 
 def lengths(vectors: Array) -> Array:
-    """The norm over a short last axis, where it is several times quicker than `np.linalg.norm`."""
+    """Return the norm over the last axis. On a short axis this is several times faster than `np.linalg.norm`."""
     squares = vectors * vectors
     return np.sqrt(sum(squares[..., axis] for axis in range(squares.shape[-1])))
 
@@ -71,12 +71,12 @@ def unit(vectors: Array) -> Array:
 
 
 def angle_between(T_a: Array, T_b: Array) -> float:
-    """The size of the rotation from one orientation to the other, in radians."""
+    """Return the angle in radians between the orientations of two transforms."""
     return float(np.arccos(np.clip((np.sum(T_a[:3, :3] * T_b[:3, :3]) - 1) / 2, -1, 1)))
 
 
 def look_at(eye: Vector, target: Vector) -> Array:
-    """An optical frame (z forward, y down) at `eye` that faces `target`, with the horizon level."""
+    """Return an optical frame (z forward, y down) at `eye` that faces `target`, with the horizon level."""
     forward = unit(np.subtract(target, eye, dtype=float))
     right = np.cross(forward, UP)
     right = unit(right) if np.linalg.norm(right) > 1e-6 else np.array([0.0, -1.0, 0.0])
@@ -84,7 +84,7 @@ def look_at(eye: Vector, target: Vector) -> Array:
 
 
 def grasp_rotation(yaw: float, tilt: float) -> Array:
-    """A tool orientation whose fingers close (y) along the level direction `yaw`.
+    """Return a tool orientation whose closing axis (y) is horizontal and points in the direction `yaw`.
 
     The approach (z) is straight down at `tilt` 0, and leans about the closing axis otherwise.
     """

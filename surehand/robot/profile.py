@@ -21,18 +21,21 @@ from surehand.robot.values import Box, Length, Offset, Position, Record, Size, V
 
 BUILT_IN = Path(__file__).parent / "profiles"
 DEFAULT_PROFILE = "panda"
-FINGER_TIP = 0.013  # metres, for a gripper that does not say
+DEFAULT_FINGER_TIP = 0.013  # metres past the tool frame, if the profile gives no `finger_tip`
 HOUSING_SETBACK = 0.001  # metres behind the lens, so that a simulated camera does not see its own housing
 
-# Left out of a dump when not given: certificates hash the dump, and must outlive the addition of a key.
+# An optional key is left out of the dump when unset. Certificates hash the dump, so a new key must not change it.
 _IF_GIVEN = Field(default=None, exclude_if=lambda value: value is None)
-_TWO_FORMS = (
+# Settings that can be given in two ways: the table, one key, and the keys that are the alternative to that key.
+_ALTERNATIVE_KEYS = (
     *(("camera", file, typed) for file, typed in calibrated.REPLACED.items()),
     ("gripper", "finger_joints", ("finger_boxes", "palm_boxes")),
 )
 
 
 class Joint(Record):
+    """A revolute joint's limits and home position, in radians, seconds and newton metres."""
+
     name: str
     range: tuple[float, float]
     velocity: PositiveFloat
@@ -49,7 +52,7 @@ class Joint(Record):
 
 
 class Gripper(Record):
-    """The tool frame sits between the pads, with z along the approach and y along the closing direction."""
+    """A parallel gripper. Its tool frame is between the pads, with z along the approach and y along the opening."""
 
     link: str
     tool_position: Position
@@ -64,13 +67,13 @@ class Gripper(Record):
     tool_frame: str | None = _IF_GIVEN
     finger_tip: Length | None = _IF_GIVEN
     finger_boxes: tuple[Box, ...] | None = _IF_GIVEN
-    """In place of `finger_joints`: the finger on the +y side, closed, in the tool frame. The other is its twin."""
+    """An alternative to `finger_joints`: the closed +y finger in the tool frame. The -y finger is a copy, turned."""
     palm_boxes: tuple[Box, ...] | None = _IF_GIVEN
 
     @property
     def tip(self) -> float:
-        """Metres past the tool frame that the fingertips can reach."""
-        return self.finger_tip or max((box.high[2] for box in self.finger_boxes or ()), default=FINGER_TIP)
+        """How far the fingertips can reach past the tool frame, in metres."""
+        return self.finger_tip or max((box.high[2] for box in self.finger_boxes or ()), default=DEFAULT_FINGER_TIP)
 
     @property
     def slides(self) -> tuple[str, str]:
@@ -99,7 +102,7 @@ class Gripper(Record):
 
 
 class Optics(Record):
-    """What `camera.intrinsics` held."""
+    """The lens calibration that was read from the file `camera.intrinsics`."""
 
     K: tuple[Vec3, Vec3, Vec3]
     distortion: tuple[float, ...]
@@ -107,7 +110,7 @@ class Optics(Record):
 
 
 class Camera(Record):
-    """The optical frame in the tool frame, and the housing that must not collide."""
+    """The wrist camera: its optical frame's pose in the tool frame, its image, and the size of its housing."""
 
     position: Position
     quaternion: tuple[float, float, float, float]
@@ -132,18 +135,18 @@ class Camera(Record):
         return shifted(T, T[:3, 0] * (self.housing_shift or 0.0) - T[:3, 2] * behind)
 
     def at(self, T_tool_camera: Array) -> Self:
-        """The same camera on another mount."""
+        """Return a copy of the camera that is mounted at `T_tool_camera`."""
         position, quaternion = T_tool_camera[:3, 3].tolist(), quaternion_of(T_tool_camera).tolist()
         return self.model_copy(update={"position": tuple(position), "quaternion": tuple(quaternion)})
 
     @property
     def lens(self) -> Lens:
-        """Of the raw images. A driver passes them through its `undistort`."""
+        """The lens model of the raw images. A driver passes raw images through `lens.undistort`."""
         return _lens(self)
 
     @property
     def K(self) -> Array:
-        """Of the undistorted images, which are what a `Frame` holds."""
+        """The (3, 3) intrinsic matrix of the undistorted images, which a `Frame` holds."""
         if self.optics is not None:
             return self.lens.pinhole_K((self.width, self.height))
         f = self.focal_px
@@ -152,7 +155,7 @@ class Camera(Record):
 
 @lru_cache(maxsize=4)
 def _lens(camera: Camera) -> Lens:
-    """Remembered, because a lens takes some hundredths of a second to make its tables."""
+    """Build the camera's lens. The result is cached, because its undistortion maps take tens of milliseconds."""
     optics = camera.optics.model_dump() if camera.optics else {"K": camera.K}
     return Lens(**optics, size=(camera.width, camera.height), frame=camera.frame)
 
@@ -173,16 +176,18 @@ class Bin(Box):
 
 
 class Motion(Record):
+    """How fast the planner moves the arm, and the force at which a motion stops."""
+
     speed_fraction: Annotated[float, Field(gt=0, le=1)]
     tool_speed: PositiveFloat
     approach_speed: PositiveFloat
     contact_force: PositiveFloat
     least_standoff: Annotated[float, Field(ge=0.03, lt=0.1)] | None = _IF_GIVEN
-    """Metres to which a straight approach and lift may be cut, where the arm cannot reach the usual ones."""
+    """The shortest straight approach and lift, in metres, for a grasp at which the usual length is out of reach."""
 
 
 class Profile(Record):
-    """See docs/robot.md for every key. The table top is z = 0 in the base frame."""
+    """An arm and its cell. docs/robot.md lists every key. The table top is z = 0 in the base frame."""
 
     version: Literal[1] = 1
     name: str
@@ -215,7 +220,7 @@ class Profile(Record):
 
     @property
     def bin_in_workspace(self) -> bool:
-        """Whether the two overlap, seen from above."""
+        """Whether the bin and the workspace overlap when seen from above."""
         return all(
             self.bin.low[i] < self.workspace.high[i] and self.workspace.low[i] < self.bin.high[i] for i in (0, 1)
         )
@@ -225,11 +230,12 @@ class Profile(Record):
         return self.per_joint("home")
 
     def per_joint(self, key: str) -> Array:
+        """Return one field of every joint as an array, such as `per_joint("velocity")`."""
         return np.array([getattr(joint, key) for joint in self.joints])
 
     @property
     def obstacles(self) -> list[Box]:
-        """What the planner goes round, apart from the table: the cell's solids, and the boxes to keep out of."""
+        """The boxes that the planner avoids, apart from the table: the cell's solids and the keep-out zones."""
         return [*self.solids, *(self.safety.keep_out if self.safety else ())]
 
     @property
@@ -283,31 +289,34 @@ def _built_in_file(name: str) -> Path:
     return BUILT_IN / f"{pick('profile', name, sorted(path.stem for path in BUILT_IN.glob('*.toml')))}.toml"
 
 
-def _read_with_bases(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
-    """A file's keys over those of the profile that it extends. `heirs` are the files that led to it."""
+def _read_with_bases(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
+    """Return a file's keys merged over those of the profile that it extends.
+
+    `extended_by` holds the files that extend this file, directly or not, so that a cycle can be detected.
+    """
     data = read_toml(path)
-    _anchor_paths(data, path.parent)
+    _make_paths_absolute(data, path.parent)
     if "extends" not in data:
         _refuse_nested_extends(data, path)
         return data
-    source, heirs = data.pop("extends"), (*heirs, path.resolve())
+    source, extended_by = data.pop("extends"), (*extended_by, path.resolve())
     try:
         if not isinstance(source, str) or not source.strip():
             raise InputError('give one built-in name or one path, in quotes, such as extends = "panda".')
         file = _built_in_file(source) if _is_name(source, path.parent) else path.parent / Path(source).expanduser()
-        if file.resolve() in heirs:
-            circle = " -> ".join(step.name for step in (*heirs[heirs.index(file.resolve()) :], file))
+        if file.resolve() in extended_by:
+            circle = " -> ".join(step.name for step in (*extended_by[extended_by.index(file.resolve()) :], file))
             raise InputError(f"the profiles extend each other in a circle ({circle}). Remove one `extends`.")
-        base = _read_with_bases(file, heirs)
+        base = _read_with_bases(file, extended_by)
     except InputError as error:
         raise InputError(f"{path}: extends: {error}") from None
-    _drop_other_forms(base, data)
+    _drop_replaced_keys(base, data)
     return _merged(base, data)
 
 
-def _drop_other_forms(base: dict[str, Any], given: dict[str, Any]) -> None:
-    """Where a thing can be said in two ways, the heir's way displaces the inherited one."""
-    for name, one, others in _TWO_FORMS:
+def _drop_replaced_keys(base: dict[str, Any], given: dict[str, Any]) -> None:
+    """Remove from `base` each setting that `given` makes in another way. A new preset replaces the camera's model."""
+    for name, one, others in _ALTERNATIVE_KEYS:
         if isinstance(inherited := base.get(name), dict) and isinstance(own := given.get(name), dict):
             for key in others if one in own else [one] if own.keys() & others else []:
                 inherited.pop(key, None)
@@ -323,7 +332,7 @@ def _refuse_nested_extends(data: dict[str, Any], path: Path) -> None:
             raise InputError(f"{path}: `extends` is inside the table [{name}]. Move it above the first table.")
 
 
-def _anchor_paths(data: dict[str, Any], folder: Path) -> None:
+def _make_paths_absolute(data: dict[str, Any], folder: Path) -> None:
     """Make a file's paths absolute, so that they keep their meaning in a profile that extends it."""
     for table, key in ((data, "urdf"), *((data.get("camera"), key) for key in calibrated.REPLACED)):
         if not (isinstance(table, dict) and isinstance(name := table.get(key), str)):
@@ -333,13 +342,13 @@ def _anchor_paths(data: dict[str, Any], folder: Path) -> None:
 
 
 def _merged(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge key by key. Any other value, a list too, is replaced whole."""
+    """Merge tables key by key. Any other value in `given`, a list too, replaces the value in `base`."""
     both = [key for key, value in given.items() if isinstance(value, dict) and isinstance(base.get(key), dict)]
     return base | given | {key: _merged(base[key], given[key]) for key in both}
 
 
 def _with_calibration(data: dict[str, Any]) -> Profile:
-    """The profile, with what is in the files that `camera.intrinsics` and `camera.hand_eye` name."""
+    """Validate the profile, after applying `camera.preset` and the files `camera.intrinsics` and `camera.hand_eye`."""
     camera = data.get("camera", {})
     if isinstance(camera, dict):
         apply_preset(camera)

@@ -1,4 +1,4 @@
-"""The robot's surface as small spheres, for fast clearance checks against what the camera saw."""
+"""Covers the robot's surface with small spheres, its "skin", for fast clearance checks against what the camera saw."""
 
 import itertools
 
@@ -9,12 +9,12 @@ from scipy.spatial import ConvexHull
 from surehand.errors import InputError
 from surehand.robot.poses import Array, pose, transform
 
-# A square lattice is covered by discs of 0.71 spacings. Thinning leaves the points closer than that on average.
+# A sphere's radius as a share of the spacing. A square lattice would need 0.71, but thinned points lie closer.
 RADIUS_PER_SPACING = 0.6
 
 
 def body_skin(model: mujoco.MjModel, body: int, spacing: float) -> Array:
-    """(N, 4) spheres as x, y, z and radius, in the body's frame, that cover the convex hulls of its geoms."""
+    """Return spheres (N, 4) that cover the convex hulls of a body's geoms, as x, y, z and radius in the body's frame."""
     surfaces = [
         _surface(_vertices(model, int(geom)), spacing / 3) for geom in np.flatnonzero(model.geom_bodyid == body)
     ]
@@ -33,12 +33,12 @@ def spheres(centres: Array, radius: float) -> Array:
 
 
 def moved(T: Array, skin: Array) -> Array:
-    """Spheres (N, 4) in another frame."""
+    """Return the spheres (N, 4) with their centres transformed by `T`."""
     return np.column_stack([transform(T, skin[:, :3]), skin[:, 3]])
 
 
 def thin(points: Array, spacing: float) -> Array:
-    """The mean of the points in each occupied cell of a cubic lattice. Further columns are averaged too."""
+    """Return the mean of the points in each occupied voxel. Columns after x, y and z are averaged too."""
     cells = np.floor(points[:, :3] / spacing).astype(np.int64) @ np.array([1 << 40, 1 << 20, 1])
     _, member, counts = np.unique(cells, return_inverse=True, return_counts=True)
     return np.column_stack([np.bincount(member, points[:, axis]) / counts for axis in range(points.shape[1])])
@@ -50,13 +50,13 @@ def _vertices(model: mujoco.MjModel, geom: int) -> Array:
         vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     elif model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE:
         raise InputError("The URDF has a plane as a collision shape. Use boxes, cylinders, spheres or meshes.")
-    else:  # a primitive's bounding box errs on the safe side
+    else:  # a primitive is replaced by its bounding box, which errs on the safe side
         vertices = np.array(list(itertools.product((-1, 1), repeat=3))) * model.geom_aabb[geom, 3:]
     return transform(pose(model.geom_pos[geom], np.roll(model.geom_quat[geom], -1)), vertices)
 
 
 def _surface(vertices: Array, spacing: float) -> Array:
-    """Points on the convex hull, at most `spacing` apart."""
+    """Return points on the convex hull of `vertices`, at most `spacing` apart."""
     triangles = vertices[ConvexHull(vertices).simplices]
     longest = np.linalg.norm(triangles - np.roll(triangles, 1, axis=1), axis=2).max(axis=1)
     divisions = np.ceil(longest / spacing).astype(int)

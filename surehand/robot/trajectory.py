@@ -1,4 +1,4 @@
-"""Joint paths, timed to stay inside the arm's limits, and the check that they do."""
+"""Times joint paths to stay within the arm's limits, and checks trajectories against those limits."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,9 +10,9 @@ from surehand.errors import RobotError
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
-SAMPLES = 101  # points a trajectory; a controller interpolates between them
-PEAK_TO_MEAN = 1.875  # of the speed in a minimum-jerk motion
-SHORTEST = 0.1  # seconds
+SAMPLES = 101  # points in each trajectory; the robot's controller interpolates between them
+PEAK_TO_MEAN = 1.875  # the ratio of peak speed to mean speed in a minimum-jerk motion
+MIN_DURATION = 0.1  # seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Trajectory:
     positions: Array
     """(K, n) radians."""
     velocities: Array
-    """(K, n) radians a second."""
+    """(K, n) radians per second."""
 
     @property
     def duration(self) -> float:
@@ -32,7 +32,7 @@ class Trajectory:
 
 
 def curve(waypoints: Array, progress: Array) -> Array:
-    """The smooth joint path through evenly spaced `waypoints` (M, n), at `progress` in [0, 1]."""
+    """Evaluate the smooth joint path through evenly spaced `waypoints` (M, n), at `progress` in [0, 1]."""
     if len(waypoints) == 2:
         return waypoints[0] + progress[:, None] * (waypoints[1] - waypoints[0])
     return waypoints[0] + _weights(len(waypoints))(progress) @ (waypoints - waypoints[0])
@@ -40,15 +40,18 @@ def curve(waypoints: Array, progress: Array) -> Array:
 
 @lru_cache(maxsize=128)
 def _weights(count: int) -> CubicSpline:
-    """A spline is linear in its waypoints, so one fit serves every path with this many."""
+    """Return a spline of the waypoints' weights. A spline is linear in its waypoints, so paths share the fit."""
     return CubicSpline(np.linspace(0, 1, count), np.eye(count))
 
 
 def time_scaled(waypoints: Array, profile: Profile, at_least: float = 0.0) -> Trajectory:
-    """The quickest minimum-jerk traversal of the path that keeps to the profile's share of each joint's limits."""
+    """Return the fastest minimum-jerk trajectory along the path that stays within `speed_fraction` of every limit.
+
+    `at_least` is the shortest duration allowed, in seconds.
+    """
     phase = np.linspace(0, 1, SAMPLES)
     positions = curve(waypoints, phase**3 * (10 - 15 * phase + 6 * phase**2))
-    duration = max(SHORTEST, at_least)
+    duration = max(MIN_DURATION, at_least)
     for order, (_, peak, limit) in enumerate(_peaks(phase, positions, profile), start=1):
         duration = max(duration, float((peak / (limit * profile.motion.speed_fraction)).max()) ** (1 / order))
     times = phase * duration
@@ -78,7 +81,7 @@ def check_limits(trajectory: Trajectory, profile: Profile) -> None:
 
 
 def _peaks(times: Array, positions: Array, profile: Profile) -> list[tuple[str, Array, Array]]:
-    """Each joint's largest velocity, acceleration and jerk, by finite differences, beside its limit."""
+    """Return (name, peaks, limits) for the joints' velocity, acceleration and jerk, by finite differences."""
     peaks = []
     for name in ("velocity", "acceleration", "jerk"):
         positions = np.diff(positions, axis=0) / np.diff(times)[:, None]

@@ -190,7 +190,7 @@ def _check_joints(robot: Element, profile: Profile) -> None:
             )
     if loose := [name for name, kind in kinds.items() if kind != "fixed"]:
         raise InputError(
-            f"The URDF's joint {loose[0]} moves, and the profile does not list it, so its link could be anywhere. "
+            f"The URDF's joint {loose[0]} moves, and the profile does not list it, so its link's pose is unknown. "
             f"Add it to joints, or make it fixed. If it belongs to the gripper, it must hang from gripper.link: "
             f"{USE_FINGER_BOXES}."
         )

@@ -1,4 +1,4 @@
-"""The kinds of value that profiles and other stored records are made of."""
+"""The value types that profiles and other stored records share."""
 
 from typing import Annotated, Self
 

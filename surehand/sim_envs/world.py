@@ -1,4 +1,4 @@
-"""`World`: the little that a physics engine must provide to become a simulated robot."""
+"""`World`: the interface that a physics engine must provide to simulate a robot."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -6,55 +6,60 @@ from typing import Any, Protocol
 from surehand.robot.poses import Array
 
 TICK = 0.008  # seconds that one `step` advances: the period of set-points and of the contact guard
-FAR = 10.0  # metres; the depth of a ray that meets nothing
+FAR = 10.0  # metres; the depth of a ray that hits nothing
 
 
 @dataclass(frozen=True, eq=False)
 class Rendering:
-    """A noise-free image. All arrays start with (H, W)."""
+    """A noise-free image. The first two dimensions of every array are (H, W)."""
 
     rgb: Array
-    """Float, 0..1. Transparent objects only tint what is behind them."""
+    """Floats from 0 to 1. Transparent objects only tint what is behind them."""
     depth: Array
     """Float32 metres along z, to the nearest opaque surface."""
     facing: Array
-    """The cosine between each ray and the surface that it meets; 0 where a transparent object is in the way."""
+    """The cosine between each ray and the normal of the surface hit; 0 where a transparent object is in the way."""
     index: Array
     """The index in the scene of the opaque object seen; -1 for anything else."""
 
 
 @dataclass(frozen=True, eq=False)
 class Body:
+    """The state of one object in the scene."""
+
     T_base_object: Array
     """The object's frame has its origin at the centre of its underside."""
     speed: float
     touched: bool
-    """By the robot."""
+    """Whether the robot touches the object."""
 
 
 class World(Protocol):
-    """Built as `World(scene, profile)`: the arm at home, the gripper open. `copy.deepcopy` forks it."""
+    """A simulation. `World(scene, profile)` starts with the arm at home and the gripper open. Deep copies are forks."""
 
     def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
-        """Advance one `TICK`. The arm servos to the set-point; the fingers drive towards `gap` metres, which
-        changes at no more than `speed`, each pushing with no more than `force` newtons."""
+        """Advance one `TICK`.
+
+        The arm servos to the set-point. The fingers drive towards a gap of `gap` metres. The gap changes by at most
+        `speed` metres per second, and each finger pushes with at most `force` newtons.
+        """
 
     def joints(self) -> Array: ...
 
     def width(self) -> float:
-        """The gap between the fingers."""
+        """Return the gap between the fingers, in metres."""
 
     def force(self) -> Array:
-        """(3,) the sum of contact forces on the robot's moving links, in the base frame."""
+        """Return the sum (3,) of the contact forces on the robot's moving links, in the base frame."""
 
     def bodies(self) -> list[Body]:
-        """The scene's objects, in its order."""
+        """Return the state of each object, in the scene's order."""
 
     def put(self, index: int, T_base_object: Array) -> None:
         """Set an object down at rest somewhere else, as a person would."""
 
     def snapshot(self) -> Any:
-        """Everything's pose, for rendering later."""
+        """Return the poses of the robot and the objects, for rendering later."""
 
     def render(self, T_base_camera: Array, K: Array, shape: tuple[int, int], snapshot: Any = None) -> Rendering:
-        """The world as it is, or as it was at `snapshot`. `shape` is (height, width). Changes nothing."""
+        """Render the world now, or as it was at `snapshot`, without changing its state. `shape` is (height, width)."""

@@ -13,7 +13,7 @@ from surehand.sim_envs.bullet.meshes import surface_obj
 from surehand.sim_envs.bullet.model import FLOOR, load_robot
 from surehand.sim_envs.bullet.urdf import HOUSING, PADS
 from surehand.sim_envs.cell import (
-    BACKDROP,
+    BACKDROP_COLOR,
     BIN_COLOR,
     FINGER_COLOR,
     FIXTURE_COLOR,
@@ -34,9 +34,9 @@ from surehand.sim_envs.scenes.shapes import Part
 from surehand.sim_envs.world import FAR, Rendering
 
 NEAR = 0.005  # metres; nothing nearer is drawn
-HEADROOM = 2.0  # the brightest light that a scene can have, which must fit in the renderer's bytes
-BOUNCED = 0.2  # share of the lamp's light that reaches every surface indirectly
-WHITE, UNTURNED = (1, 1, 1, 1), (0, 0, 0, 1)
+MAX_BRIGHTNESS = 2.0  # the brightest light in any scene; lighting is divided by this to fit in 8 bits
+INDIRECT_SHARE = 0.2  # the share of the lamp's light that reaches every surface indirectly
+WHITE, NO_ROTATION = (1, 1, 1, 1), (0, 0, 0, 1)
 LINK_SHIFT = 24  # a pixel's label is its body's number, plus its link's number + 1 shifted by this many bits
 _OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # from the optical frame to one with y up and z backward
 
@@ -44,15 +44,15 @@ _OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # from the optical frame to one with 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     joints: Array
-    """The arm's in radians, then the two fingers' in metres."""
+    """The arm's joint angles in radians, then the two fingers' positions in metres."""
     T_base_objects: list[Array]
 
 
 class Camera:
     """Draws snapshots in a simulation of its own, so that drawing cannot disturb the physics.
 
-    The renderer lights white surfaces; colours and labels are multiplied in afterwards. Mesh files are left to
-    `draw_meshes`, which filters their textures and is many times quicker.
+    TinyRenderer lights white surfaces, and the colours and printed labels are multiplied in afterwards. Objects with
+    a mesh file are drawn by `draw_meshes`, which filters their textures and is many times faster.
     """
 
     def __init__(self, scene: Scene, profile: Profile) -> None:
@@ -70,20 +70,20 @@ class Camera:
         for link in (-1, *robot.links.values()):
             self._client.changeVisualShape(robot.body, link, rgbaColor=WHITE)
 
-        # Both tables are looked up by body and link + 1. Their last row serves the backdrop, whose body is -1.
+        # `_colors` is indexed by body and link + 1, and `_indices` by body. Body -1, the last row, is the backdrop.
         self._colors = np.empty((fixed[-1] + 2, len(robot.links) + 1, 3), np.float32)
         self._colors[robot.body] = LINK_COLOR
         self._colors[robot.body, np.add(robot.fingers, 1)] = FINGER_COLOR
         self._colors[robot.body, [robot.links[pad] + 1 for pad in PADS]] = PAD_COLOR
         self._colors[robot.body, robot.links[HOUSING] + 1] = HOUSING_COLOR
-        colors = [*(item.plain_color for item in scene.objects), *(color for _, color in cell), BACKDROP]
+        colors = [*(item.plain_color for item in scene.objects), *(color for _, color in cell), BACKDROP_COLOR]
         self._colors[[*self._objects, *fixed, -1]] = np.array(colors)[:, None]
         self._colors[:-1] *= scene.lighting.tint
         self._indices = np.full(len(self._colors), -1)
         self._indices[self._objects] = range(len(self._objects))
 
     def render(self, snapshot: Snapshot, T_base_camera: Array, K: Array, shape: tuple[int, int]) -> Rendering:
-        """`shape` is (height, width)."""
+        """Render the world as it was at `snapshot`. `shape` is (height, width)."""
         scene, light, robot = self._scene, self._scene.lighting, self._robot
         for joint, value in zip(robot.arm + robot.fingers, snapshot.joints, strict=True):
             self._client.resetJointState(robot.body, joint, value)
@@ -98,7 +98,7 @@ class Camera:
         for patch in draw_meshes(scene.objects, snapshot.T_base_objects, T_base_camera, K, depth, glass=False):
             at, lit = np.unravel_index(patch.pixels, shape), np.maximum(patch.normals @ to_light, 0)
             albedo[at], index[at], normals[at], missed[at] = patch.colors * light.tint, patch.number, patch.normals, 0
-            shade[at] = light.ambient + light.diffuse * (BOUNCED + (1 - BOUNCED) * lit)
+            shade[at] = light.ambient + light.diffuse * (INDIRECT_SHARE + (1 - INDIRECT_SHARE) * lit)
         if light.texture is not None:
             top = (body == self._cell[-2]) & (index < 0)
             albedo[top] = table_colors(light.texture, np.flatnonzero(top), T_base_camera, K, shape[1]) * light.tint
@@ -131,18 +131,18 @@ class Camera:
         return int(self._client.createMultiBody(baseVisualShapeIndex=visual))
 
     def _arrange(self, snapshot: Snapshot, T_base_camera: Array, glass: bool) -> None:
-        """Show either the transparent objects or the opaque ones and the cell. Time goes by the pixels drawn."""
+        """Show only the transparent objects, or only the rest. Hidden bodies are moved behind the camera."""
         out_of_sight = transform(T_base_camera, np.array([0, 0, -FAR]))
         for item, body, T in zip(self._scene.objects, self._objects, snapshot.T_base_objects, strict=True):
-            shown = (T[:3, 3], quaternion_of(T)) if item.transparent == glass else (out_of_sight, UNTURNED)
+            shown = (T[:3, 3], quaternion_of(T)) if item.transparent == glass else (out_of_sight, NO_ROTATION)
             self._client.resetBasePositionAndOrientation(body, *shown)
         for body in self._cell:
-            self._client.resetBasePositionAndOrientation(body, out_of_sight if glass else (0, 0, 0), UNTURNED)
+            self._client.resetBasePositionAndOrientation(body, out_of_sight if glass else (0, 0, 0), NO_ROTATION)
 
     def _draw(
         self, T_base_camera: Array, K: Array, shape: tuple[int, int], light: Lighting
     ) -> tuple[Array, Array, Array]:
-        """(H, W) each: the light on a white surface, the depth in metres, and the renderer's labels."""
+        """Return three (H, W) images: the light on a white surface, the depth in metres, and the renderer's labels."""
         height, width = shape
         _, _, rgba, buffer, labels = self._client.getCameraImage(
             width,
@@ -151,8 +151,8 @@ class Camera:
             _projection(K, height, width).ravel(order="F").tolist(),
             lightDirection=list(light.direction),
             lightColor=(1, 1, 1),
-            lightAmbientCoeff=(light.ambient + BOUNCED * light.diffuse) / HEADROOM,
-            lightDiffuseCoeff=(1 - BOUNCED) * light.diffuse / HEADROOM,
+            lightAmbientCoeff=(light.ambient + INDIRECT_SHARE * light.diffuse) / MAX_BRIGHTNESS,
+            lightDiffuseCoeff=(1 - INDIRECT_SHARE) * light.diffuse / MAX_BRIGHTNESS,
             lightSpecularCoeff=0,
             shadow=0,
             renderer=pybullet.ER_TINY_RENDERER,
@@ -160,7 +160,7 @@ class Camera:
         )
         labels, buffer = np.reshape(labels, shape), np.reshape(buffer, shape).astype(float)
         depth = np.where(labels < 0, FAR, FAR * NEAR / (FAR - (FAR - NEAR) * buffer)).astype(np.float32)
-        shade = np.reshape(rgba, (*shape, 4))[..., 0].astype(np.float32) * (HEADROOM / 255)
+        shade = np.reshape(rgba, (*shape, 4))[..., 0].astype(np.float32) * (MAX_BRIGHTNESS / 255)
         return shade, depth, labels
 
 
@@ -169,7 +169,7 @@ def _as_part(box: Box) -> Part:
 
 
 def _projection(K: Array, height: int, width: int) -> Array:
-    """OpenGL's matrix for `K`. TinyRenderer samples each pixel at its lower left corner, not at its centre."""
+    """Return OpenGL's projection matrix for `K`. TinyRenderer samples a pixel's lower left corner, not its centre."""
     return np.array(
         [
             [2 * K[0, 0] / width, 0, 1 - 2 * K[0, 2] / width, 0],
@@ -181,7 +181,7 @@ def _projection(K: Array, height: int, width: int) -> Array:
 
 
 def _normals(depth: Array, rays: Array, K: Array) -> Array:
-    """(H, W, 3) unit normals in the optical frame, which the renderer does not give.
+    """Estimate unit normals (H, W, 3) in the optical frame from the depth, since the renderer gives none.
 
     Over a plane, inverse depth is linear in the ray, and its coefficients are the normal.
     """
@@ -192,7 +192,7 @@ def _normals(depth: Array, rays: Array, K: Array) -> Array:
 
 
 def _slope(image: Array) -> Array:
-    """The change from row to row, taken on the straighter side so that it does not straddle an edge or a crease."""
+    """Return the difference between rows. Each pixel uses its smoother side, so as not to cross an edge or a crease."""
     steps = np.diff(np.pad(image, ((2, 2), (0, 0))), axis=0)
     bends = np.abs(np.diff(steps, axis=0))
     return np.where(bends[:-2] < bends[2:], steps[1:-2], steps[2:-1])

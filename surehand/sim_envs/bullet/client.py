@@ -14,13 +14,13 @@ import pybullet
 class Client:
     """PyBullet's functions, bound to a windowless simulation that is freed when this object is.
 
-    `pybullet_utils.bullet_client` would do, but it prints on stdout when it connects.
+    `pybullet_utils.bullet_client` does the same, but prints on stdout when it connects.
     """
 
     def __init__(self) -> None:
         self._id = pybullet.connect(pybullet.DIRECT)
         weakref.finalize(self, pybullet.disconnect, self._id).atexit = False
-        # The cache is keyed by path and never emptied, so it would keep every scene's temporary meshes.
+        # PyBullet's file cache is never emptied, so it would keep every scene's temporary meshes.
         self.setPhysicsEngineParameter(enableFileCaching=0)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -35,7 +35,7 @@ Write = Callable[[str, str], str]
 
 @contextmanager
 def scratch_files() -> Iterator[Write]:
-    """PyBullet takes whole models only from files. These last until the block ends."""
+    """Yield a function that writes temporary files, since PyBullet loads models only from files."""
     with tempfile.TemporaryDirectory(prefix="surehand-") as folder:
         paths: list[Path] = []
 

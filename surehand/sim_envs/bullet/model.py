@@ -11,23 +11,23 @@ from surehand.sim_envs.bullet.urdf import PADS, center_of_mass, object_urdf, rob
 from surehand.sim_envs.cell import FLOOR_Z, ROLL_FRICTION, SPIN_FRICTION, TABLE
 from surehand.sim_envs.scenes.scene import Placed, Scene
 
-TIMESTEP = 0.004
-SOLVER_ITERATIONS = 150  # at most; with 50, a squeeze sinks into a light object and a heavy one chatters
+TIMESTEP = 0.004  # seconds
+SOLVER_ITERATIONS = 150  # at most; with 50, the fingers sink into a light object and a heavy object chatters
 FLOOR = Box(low=(-4.5, -4.5, FLOOR_Z - 0.1), high=(4.5, 4.5, FLOOR_Z))
-# Bullet multiplies the frictions of a pair. With this on the robot and the cell, an object's own friction decides.
+# Bullet multiplies the frictions of a pair. The robot and the cell get 1, so an object's own friction decides.
 NEUTRAL_FRICTION = 1.0
 # Bullet cannot give a joint the inertia of its drive, so each finger carries it as mass, in kg.
 FINGER_MASS = 0.5
-# N/m and N s/m a contact point. Bullet's motors do not yield, so rigid contacts would lock in large forces.
+# N/m and N s/m at each contact. Bullet's motors do not yield, so rigid contacts would lock in large forces.
 CELL_CONTACT = {"contactStiffness": 3e4, "contactDamping": 100.0}
 PAD_CONTACT = {"contactStiffness": 1e5, "contactDamping": 1000.0}
-COUPLING_FORCE, COUPLING_GAIN = 1000.0, 0.2  # of the gear between the fingers: N, and the error mended a step
+COUPLING_FORCE, COUPLING_GAIN = 1000.0, 0.2  # the fingers' gear: N, and the share of error corrected per step
 STATIC_GROUP = 2  # Bullet's collision group of bodies that never move
 
 
 @dataclass(frozen=True)
 class Robot:
-    """PyBullet's numbers for a loaded robot. A link has the number of the joint that leads to it."""
+    """PyBullet's indices for a loaded robot. A link has the same index as its parent joint."""
 
     body: int
     arm: list[int]
@@ -40,11 +40,11 @@ class Model:
     client: Client
     robot: Robot
     objects: list[int]
-    """Bodies, in the scene's order."""
+    """The objects' body ids, in the scene's order."""
 
 
 def build_model(profile: Profile, scene: Scene) -> Model:
-    """A simulation that collides and draws nothing, with the arm at home and the gripper open."""
+    """Build the physics simulation, which has no visual shapes, with the arm at home and the gripper open."""
     client = Client()
     client.setGravity(0, 0, -GRAVITY)
     client.setPhysicsEngineParameter(
@@ -62,7 +62,7 @@ def build_model(profile: Profile, scene: Scene) -> Model:
 
 
 def load_robot(client: Client, profile: Profile, role: str, write: Write) -> Robot:
-    """Inertias come from each link's mass and shape, since those in a URDF are often placeholders."""
+    """Load the robot. Inertias come from each link's mass and shape, since a URDF's are often placeholders."""
     flags = pybullet.URDF_USE_IMPLICIT_CYLINDER | (pybullet.URDF_IGNORE_VISUAL_SHAPES if role == "collision" else 0)
     body = client.loadURDF(write(".urdf", robot_urdf(profile, role, write)), useFixedBase=True, flags=flags)
     infos = [client.getJointInfo(body, number) for number in range(client.getNumJoints(body))]
@@ -72,7 +72,7 @@ def load_robot(client: Client, profile: Profile, role: str, write: Write) -> Rob
 
 
 def placement(T_base_object: Array, center: Array) -> tuple[Array, Array]:
-    """The position and quaternion of the body of an object whose centre of mass is `center`."""
+    """Return the position and quaternion of the body of an object whose centre of mass is `center`."""
     return transform(T_base_object, center), quaternion_of(T_base_object)
 
 
@@ -80,7 +80,7 @@ def _make_dynamic(client: Client, robot: Robot, profile: Profile) -> None:
     client.changeDynamics(robot.body, -1, linearDamping=0, angularDamping=0)
     for link in (-1, *robot.links.values()):
         client.changeDynamics(robot.body, link, lateralFriction=NEUTRAL_FRICTION)
-    for link in _bolted_down(client, robot):  # or the table's push on them would read as a contact
+    for link in _static_links(client, robot):  # otherwise touching the table would read as a contact force
         client.setCollisionFilterGroupMask(robot.body, link, STATIC_GROUP, ~STATIC_GROUP)
     for joint, angle in zip(robot.arm, profile.home, strict=True):
         client.resetJointState(robot.body, joint, angle)
@@ -97,8 +97,8 @@ def _make_dynamic(client: Client, robot: Robot, profile: Profile) -> None:
     client.changeConstraint(gear, gearRatio=-1, erp=COUPLING_GAIN, maxForce=COUPLING_FORCE)
 
 
-def _bolted_down(client: Client, robot: Robot) -> list[int]:
-    """The links that only fixed joints part from the URDF's root."""
+def _static_links(client: Client, robot: Robot) -> list[int]:
+    """Return the links that are rigidly attached to the URDF's root."""
     found = [-1]
     for link in sorted(robot.links.values()):  # parents come first
         info = client.getJointInfo(robot.body, link)

@@ -1,4 +1,4 @@
-"""The robot and the objects as URDF text for PyBullet."""
+"""Writes the robot and the objects as URDF text for PyBullet."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -24,23 +24,26 @@ from surehand.robot.urdf import (
 )
 from surehand.sim_envs.bullet.client import Client, Write
 from surehand.sim_envs.bullet.meshes import hull_obj, triangles
-from surehand.sim_envs.cell import PAD_PROUD, PAD_THICKNESS
+from surehand.sim_envs.cell import FINGER_SETBACK, PAD_THICKNESS
 from surehand.sim_envs.scenes.mesh_file import collision_pieces
 from surehand.sim_envs.scenes.scene import SceneObject
 from surehand.sim_envs.scenes.shapes import Part
 
-MARGIN = 0.001  # metres by which Bullet grows a mesh on every side; no primitive can be thinner than twice this
+COLLISION_MARGIN = (
+    0.001  # metres by which Bullet grows a mesh on every side; no primitive can be thinner than twice this
+)
 HOUSING, PADS = "surehand/housing", ("surehand/pad0", "surehand/pad1")
 HOUSING_MASS, PAD_MASS = 0.05, 0.002  # kg
 # The square of a unit shape's radius of gyration about a plane through its centre.
-_SPREAD = {"cylinder": (1 / 4, 1 / 4, 1 / 3), "ellipsoid": (1 / 5,) * 3, "box": (1 / 3,) * 3}
+_UNIT_VARIANCES = {"cylinder": (1 / 4, 1 / 4, 1 / 3), "ellipsoid": (1 / 5,) * 3, "box": (1 / 3,) * 3}
 
 
 def robot_urdf(profile: Profile, role: str, write: Write) -> str:
-    """The profile's URDF with a camera housing and finger pads. Its collision shapes are its only ones, and they
-    serve as `role`: "collision" or "visual".
+    """Return the profile's URDF with a camera housing and finger pads added.
 
-    Only what is needed is copied, because Bullet complains on stdout about much else.
+    The collision shapes are written as `role`, which is "collision" or "visual". There are no other shapes.
+
+    Only what is needed is copied, because Bullet prints warnings on stdout about many other elements.
     """
     gripper, source, robot = profile.gripper, robot_tree(profile), Element("robot", name="robot")
     for original in source.findall("link"):
@@ -60,10 +63,10 @@ def robot_urdf(profile: Profile, role: str, write: Write) -> str:
         T_finger_tool = invert(pose_at_zero(robot, finger)) @ T_base_tool
         T_finger_pad = shifted(T_finger_tool, outward * PAD_THICKNESS / 2)
         for shape in robot.findall(f"link[@name='{finger}']/{role}"):
-            set_origin(shape, shifted(origin_of(shape), outward * PAD_PROUD))
+            set_origin(shape, shifted(origin_of(shape), outward * FINGER_SETBACK))
         size = (gripper.pad_size[0], PAD_THICKNESS, gripper.pad_size[1])
         _attach_box(robot, role, pad, finger, T_finger_pad, size, PAD_MASS)
-    # The gripper passes within millimetres of things, so it must not grow by the margin. The arm may.
+    # The gripper passes within millimetres of objects, so its meshes are shrunk to cancel Bullet's margin.
     gripping = beyond(robot, gripper.link)
     for link in (link for link in robot.findall("link") if link.get("name") in gripping):
         for mesh in link.findall(MESHES):
@@ -73,20 +76,20 @@ def robot_urdf(profile: Profile, role: str, write: Write) -> str:
 
 
 def center_of_mass(item: SceneObject) -> Array:
-    """(3,) metres in the object's frame. Bullet puts a body's origin here."""
+    """Return the centre of mass (3,) in the object's frame. Bullet puts a body's origin there."""
     parts = item.parts()
-    return _shares(parts) @ np.array([_mass_properties(part)[0] for part in parts])
+    return _mass_shares(parts) @ np.array([_mass_properties(part)[0] for part in parts])
 
 
 def object_urdf(item: SceneObject, write: Write) -> str:
-    """The object's solid parts as one link, whose origin is the centre of mass."""
+    """Return a URDF of the object's solid parts as one link, whose origin is the centre of mass."""
     robot = Element("robot", name="object")
     link, parts, center = SubElement(robot, "link", name="object"), item.parts(), center_of_mass(item)
     squares = [own + np.square(middle - center) for middle, own in map(_mass_properties, parts)]
-    spread = item.kilograms * _shares(parts) @ np.array(squares)
+    spread = item.kilograms * _mass_shares(parts) @ np.array(squares)
     add_inertial(link, 0.0 if item.fixed else item.kilograms, np.eye(4), spread.sum() - spread)
     for part in (part for part in parts if part.solid):
-        half = np.maximum(part.half, MARGIN)
+        half = np.maximum(part.half, COLLISION_MARGIN)
         # A sheet that is too thin grows downwards, so that what stands on it stays at its height.
         T = shifted(shifted(part.T_object_part, -center), (0, 0, part.half[2] - half[2]))
         if part.shape == "box":
@@ -98,7 +101,7 @@ def object_urdf(item: SceneObject, write: Write) -> str:
         else:
             pieces = collision_pieces(part, item.mesh) if part.mesh else [triangles(part)[..., :3].reshape(-1, 3)]
             for corners in pieces:
-                hull = write(".obj", hull_obj(corners - center, MARGIN))
+                hull = write(".obj", hull_obj(corners - center, COLLISION_MARGIN))
                 add_shape(link, "collision", np.eye(4), "mesh", filename=hull)
     return _urdf_text(robot)
 
@@ -111,22 +114,24 @@ def _urdf_text(robot: Element) -> str:
 
 @lru_cache(maxsize=16)
 def _inset_hull(path: str, scale: tuple[float, ...]) -> str:
-    """As OBJ text, what Bullet must be given so that a mesh file collides at its true size."""
+    """Return OBJ text for a mesh file's hull, shrunk by Bullet's margin so that it collides at its true size."""
     client = Client()
     body = client.createMultiBody(0, client.createCollisionShape(pybullet.GEOM_MESH, fileName=path))
-    return hull_obj(np.array(client.getMeshData(body)[1]) * scale, MARGIN)
+    return hull_obj(np.array(client.getMeshData(body)[1]) * scale, COLLISION_MARGIN)
 
 
 def _mass_properties(part: Part) -> tuple[Array, Array]:
-    """The centre of a part's mass, and its variance along each of the object's axes."""
+    """Return a part's centre of mass, and the variance of its mass along each of the object's axes."""
     if part.mesh is not None:
         center, covariance = part.mesh.mass_properties
         return center + part.center, covariance.diagonal()
-    return np.array(part.center), np.square(part.T_object_part[:3, :3]) @ (np.square(part.half) * _SPREAD[part.shape])
+    return np.array(part.center), np.square(part.T_object_part[:3, :3]) @ (
+        np.square(part.half) * _UNIT_VARIANCES[part.shape]
+    )
 
 
-def _shares(parts: list[Part]) -> Array:
-    """Each part's share of the mass."""
+def _mass_shares(parts: list[Part]) -> Array:
+    """Return each part's share of the mass."""
     volumes = np.array([np.prod(part.half) * part.solid for part in parts])
     return volumes / volumes.sum()
 

@@ -18,27 +18,27 @@ from surehand.sim_envs.rendering.strips import render_in_strips
 from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.world import TICK, Body, Rendering
 
-STEPS = round(TICK / TIMESTEP)
-SERVO_GAIN = 0.1  # share of a joint's position error that its motor mends in a step
-FINGER_GAIN = 40.0  # m/s of the gap's speed for each metre of its error
+STEPS_PER_TICK = round(TICK / TIMESTEP)
+SERVO_GAIN = 0.1  # the share of a joint's position error that its motor corrects in one step
+FINGER_GAIN = 40.0  # 1/s; the speed of the gap between the fingers, per metre of error
 FINGER_ACCELERATION = 3.0  # m/s^2 of the gap: a geared drive does not snap shut when its load slips away
-TOUCHING = 1e-4  # metres; Bullet also lists pairs that are merely near
+MAX_CONTACT_GAP = 1e-4  # metres; Bullet also lists pairs that are merely near
 
 
 class BulletWorld:
     def __init__(self, scene: Scene, profile: Profile) -> None:
-        arm_for(profile)  # names any fault in the URDF, which Bullet would only print
+        arm_for(profile)  # raises InputError for a fault in the URDF, which Bullet would only print
         self._scene, self._profile = scene, profile
         self._model = build_model(profile, scene)
-        self._camera = cache(lambda: Camera(scene, profile))  # built at the first picture, and shared by forks
+        self._camera = cache(lambda: Camera(scene, profile))  # built on first use, and shared by forks
         self._centers = [center_of_mass(item) for item in scene.objects]
         self._efforts = profile.per_joint("effort").tolist()
         self._history: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
 
     def __deepcopy__(self, memo: object) -> "BulletWorld":
-        """Replays all that has happened in a new simulation.
+        """Fork the world by replaying its whole history in a new simulation.
 
-        Bullet's saved states leave out what its solver remembers, so a restored grasp would go its own way.
+        Bullet's saved states omit the solver's warm-start data, so a restored grasp would diverge from the original.
         """
         fork = copy.copy(self)
         fork._model, fork._history = build_model(self._profile, self._scene), []
@@ -65,7 +65,7 @@ class BulletWorld:
         client.setJointMotorControlArray(
             robot.body, robot.fingers, pybullet.VELOCITY_CONTROL, targetVelocities=[opening / 2] * 2, forces=[force] * 2
         )
-        for _ in range(STEPS):
+        for _ in range(STEPS_PER_TICK):
             client.stepSimulation()
 
     def joints(self) -> Array:
@@ -75,10 +75,10 @@ class BulletWorld:
         return sum(self._positions(self._model.robot.fingers))
 
     def force(self) -> Array:
-        return sum((force for _, force in self._touches()), np.zeros(3))
+        return sum((force for _, force in self._contacts()), np.zeros(3))
 
     def bodies(self) -> list[Body]:
-        touched = {body for body, _ in self._touches()}
+        touched = {body for body, _ in self._contacts()}
         return [
             Body(T, float(np.linalg.norm(self._model.client.getBaseVelocity(body)[0])), body in touched)
             for T, body in zip(self._poses(), self._model.objects, strict=True)
@@ -102,15 +102,15 @@ class BulletWorld:
     def _positions(self, joints: list[int]) -> list[float]:
         return [state[0] for state in self._model.client.getJointStates(self._model.robot.body, joints)]
 
-    def _touches(self) -> Iterator[tuple[int, Array]]:
-        """For each contact of a moving link: the other body, and its force on the link in newtons."""
+    def _contacts(self) -> Iterator[tuple[int, Array]]:
+        """Yield the other body and its force in newtons on the link, for each contact of a moving link."""
         client, robot = self._model.client, self._model.robot.body
         if not client.getContactPoints(robot):
             return
         # Asked for one body's contacts, PyBullet swaps pairs to put it first, but leaves their friction unswapped.
         for _, a, b, link_a, link_b, _, _, normal, gap, pressing, along, u, across, v in client.getContactPoints():
             other, link, sign = (b, link_a, 1) if a == robot else (a, link_b, -1)
-            if robot in (a, b) and link >= 0 and (pressing > 0 or gap < TOUCHING):
+            if robot in (a, b) and link >= 0 and (pressing > 0 or gap < MAX_CONTACT_GAP):
                 yield other, sign * np.dot((pressing, along, across), (normal, u, v))
 
     def _poses(self) -> list[Array]:

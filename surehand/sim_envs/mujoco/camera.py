@@ -1,4 +1,4 @@
-"""A camera made of rays, so that it needs no display and no OpenGL."""
+"""A ray-casting camera for MuJoCo, which needs no display and no OpenGL."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from surehand.robot.poses import Array, from_rotation, invert, transform, unit
-from surehand.sim_envs.cell import BACKDROP, GLASS_OPACITY, GLASS_TINT, GLOSS, GLOSS_POWER
+from surehand.sim_envs.cell import BACKDROP_COLOR, GLASS_OPACITY, GLASS_TINT, GLOSS, GLOSS_POWER
 from surehand.sim_envs.mujoco.model import GLASS_GROUP, OPAQUE_GROUP, object_body
 from surehand.sim_envs.mujoco.rays import cast, ray_slopes
 from surehand.sim_envs.rendering.mesh_drawing import draw_meshes
@@ -17,28 +17,29 @@ from surehand.sim_envs.world import FAR, Rendering
 
 
 class Camera:
-    """Casts a ray a pixel, and shades what it meets."""
+    """Casts one ray through each pixel, and shades the surface that the ray hits."""
 
     def __init__(self, model: mujoco.MjModel, scene: Scene) -> None:
         self._model, self._scene, self._data = model, scene, mujoco.MjData(model)
         self._bodies = [model.body(object_body(number)).id for number in range(len(scene.objects))]
         index_of_body = np.full(model.nbody, -1, np.int32)
         index_of_body[self._bodies] = range(len(self._bodies))
-        # By geom, and last for a ray that meets none. The labels' colours come between.
+        # Both tables are indexed by geom, and their last entry is for a ray that hits nothing. The palette has the
+        # colours of the objects' printed labels before its last entry.
         self._indices = np.append(index_of_body[model.geom_bodyid], np.int32(-1))
         labels = [item.label.color if item.label else item.plain_color for item in scene.objects]
         paints = np.vstack([model.geom_rgba[:, :3], *labels]) * scene.lighting.tint
-        self._palette = np.vstack([paints, BACKDROP]).astype(np.float32)
+        self._palette = np.vstack([paints, BACKDROP_COLOR]).astype(np.float32)
 
     def render(self, qpos: Array, T_base_camera: Array, K: Array, shape: tuple[int, int]) -> Rendering:
-        """`shape` is (height, width)."""
+        """Render the world at the joint positions `qpos`. `shape` is (height, width)."""
         model, data, light, (x, y) = self._model, self._data, self._scene.lighting, ray_slopes(K, shape)
         data.qpos[:] = qpos
         mujoco.mj_kinematics(model, data)
         geom, exact, normal = cast(model, data, OPAQUE_GROUP, T_base_camera, x, y)
         index, objects = self._indices.take(geom), self._scene.objects
         poses = [from_rotation(data.xmat[body].reshape(3, 3), data.xpos[body]) for body in self._bodies]
-        textured = []  # pixels, and a colour for each
+        textured = []  # pairs of pixel indices and their colours
         for patch in draw_meshes(objects, poses, T_base_camera, K, exact.reshape(shape), glass=False):
             geom[patch.pixels], index[patch.pixels], normal[patch.pixels] = -1, patch.number, patch.normals
             textured.append((patch.pixels, patch.colors))
@@ -67,7 +68,7 @@ class Camera:
         return Rendering(rgb, depth, facing, index.reshape(shape))
 
     def _extended_palette(self, paint: Array, textured: list[tuple[Array, Array]]) -> Array:
-        """The palette with a row for each textured pixel, at which `paint` is made to point."""
+        """Return the palette with an added row for each textured pixel, and point `paint` at those rows."""
         if not textured:
             return self._palette
         pixels, colors = (np.concatenate(column) for column in zip(*textured, strict=True))
@@ -76,7 +77,7 @@ class Camera:
 
 
 def _grain(T_base_camera: Array, x: Array, y: Array, depth: Array) -> Array:
-    """(H, W) the share by which the wood of the table is lighter, below the point that each pixel sees."""
+    """Return the table's wood grain (H, W) at each pixel's x and y, as a relative change in brightness."""
     u, v = ((a * x + (b * y + c)[:, None]) * depth + d for a, b, c, d in T_base_camera[:2].astype(np.float32))
     return 0.04 * np.sin(140 * u + 2 * np.sin(9 * v)) + 0.03 * np.sin(37 * u + 3 * v)
 
@@ -93,7 +94,10 @@ def _shade(
     rgb: Array,
     facing: Array,
 ) -> None:
-    """Fill `rgb` and `facing`. `lamp` is the way to the light, its ambient part, the halfway vector, its diffuse."""
+    """Fill `rgb` and `facing`.
+
+    `lamp` (8,) holds the direction to the light, the ambient strength, the halfway vector and the diffuse strength.
+    """
     u = v = w = even = shine = np.float32(0)
     for row in range(len(y)):
         for column in range(len(x)):

@@ -1,4 +1,4 @@
-"""Drops objects on the table in MuJoCo, and describes how they come to rest. Any engine can start from there."""
+"""Drops objects on the table in MuJoCo, and returns their resting poses, from which any engine can start."""
 
 import itertools
 import math
@@ -13,18 +13,19 @@ from surehand.robot.profile import Box
 from surehand.sim_envs.mujoco.model import NO_FRICTION, add_object, set_options
 from surehand.sim_envs.scenes.scene import Placed, SceneObject, stand
 
-FALL = 0.3  # metres a second at most, as from a hand just above the heap; a longer fall would scatter it
-LEVEL = 0.6  # the share of objects that are let go with a face down, and not at any angle
-FENCED, LONGEST = 0.5, 4.0  # seconds after the last has landed: until the fence opens, and until all must be still
-SQUASHED = 0.001  # metres by which a heavy object may sink into a light one
-CHECK = 0.2  # seconds between looks at what still moves
-STILL = (3e-4, 0.01)  # the most that a resting object moves between two looks, in metres and radians
+MAX_FALL_SPEED = 0.3  # m/s, as if released just above the heap; a faster object would scatter the heap
+FACE_DOWN_SHARE = 0.6  # the share of objects that are released with a face down; the others have a random orientation
+FENCE_TIME = 0.5  # seconds for which a fence round the area stays after the last object has landed
+MAX_SETTLE_TIME = 4.0  # seconds after the fence is removed; an object that still moves then is taken away
+MAX_PENETRATION = 0.001  # metres by which a heavy object may sink into a light one
+CHECK_PERIOD = 0.2  # seconds between checks for movement
+MAX_RESTING_MOTION = (3e-4, 0.01)  # the most that a resting object moves between checks, in metres and radians
 
 
 def drop(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random.Generator) -> list[SceneObject]:
-    """Let each object fall from over its spot (N, 2), turned at random. Those that rest wholly in `area` are returned.
+    """Drop each object over its spot (N, 2) in a random orientation, and return those that rest wholly in `area`.
 
-    An object that rolls out, never stops or is squashed is taken away, and the others settle without it.
+    An object that rolls out, never stops or sinks into another is taken away, and the others settle without it.
     """
     spec = mujoco.MjSpec()
     set_options(spec)
@@ -37,24 +38,26 @@ def drop(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random
         add_object(spec, str(number), placed)
     model = spec.compile()
     data, left, before = mujoco.MjData(model), dict(enumerate(objects)), None
-    velocities, landed = data.qvel.reshape(-1, 6)[:, :3], data.qpos[2::7].max() / FALL
-    while data.time < landed + FENCED:
-        velocities.clip(-FALL, FALL, out=velocities)
+    velocities, landed = data.qvel.reshape(-1, 6)[:, :3], data.qpos[2::7].max() / MAX_FALL_SPEED
+    while data.time < landed + FENCE_TIME:
+        velocities.clip(-MAX_FALL_SPEED, MAX_FALL_SPEED, out=velocities)
         mujoco.mj_step(model, data, 2)
     data.time = 0.0
     fence = slice(1, 5)
     model.geom_contype[fence] = model.geom_conaffinity[fence] = 0
     while left:
-        mujoco.mj_step(model, data, round(CHECK / model.opt.timestep))
+        mujoco.mj_step(model, data, round(CHECK_PERIOD / model.opt.timestep))
         now = data.qpos.reshape(-1, 7).copy()
         moved = np.full(now.shape, np.inf) if before is None else np.abs(now - before)
-        restless = (moved[:, :3].max(axis=1) > STILL[0]) | (2 * moved[:, 3:].max(axis=1) > STILL[1])
+        restless = (moved[:, :3].max(axis=1) > MAX_RESTING_MOTION[0]) | (
+            2 * moved[:, 3:].max(axis=1) > MAX_RESTING_MOTION[1]
+        )
         poses = {number: from_rotation(data.xmat[number + 1].reshape(3, 3), data.xpos[number + 1]) for number in left}
-        before, gone = now, [number for number in left if restless[number] and data.time > LONGEST]
+        before, gone = now, [number for number in left if restless[number] and data.time > MAX_SETTLE_TIME]
         if not gone and not restless[list(left)].any():
-            resting = {number: _as_it_lies(item, poses[number]) for number, item in left.items()}
+            resting = {number: _at_pose(item, poses[number]) for number, item in left.items()}
             gone = [number for number, item in resting.items() if not area.contains(stand(item).outline + 1e-6).all()]
-            squashed = model.geom_bodyid[data.contact.geom[data.contact.dist < -SQUASHED]].ravel() - 1
+            squashed = model.geom_bodyid[data.contact.geom[data.contact.dist < -MAX_PENETRATION]].ravel() - 1
             gone += sorted((set(squashed.tolist()) & set(left)) - set(gone), key=lambda n: left[n].kilograms)[:1]
             if not gone:
                 return list(resting.values())
@@ -66,7 +69,7 @@ def drop(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random
 
 
 def _released(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random.Generator) -> list[Placed]:
-    """Each object low over its spot, with its bounding sphere clear of the earlier ones and of the fence."""
+    """Place each object low over its spot, with its bounding sphere clear of the earlier objects and of the fence."""
     spheres: list[tuple[Array, float]] = []
     released = []
     for item, spot in zip(objects, spots, strict=True):
@@ -77,25 +80,25 @@ def _released(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.r
             center[2] += 0.01
         spheres.append((center, radius))
         level = Rotation.from_euler("xyz", [*rng.choice([0, np.pi / 2], 2, p=[0.7, 0.3]), rng.uniform(0, 2 * np.pi)])
-        rotation = (level if rng.random() < LEVEL else Rotation.from_quat(rng.standard_normal(4))).as_matrix()
+        rotation = (level if rng.random() < FACE_DOWN_SHARE else Rotation.from_quat(rng.standard_normal(4))).as_matrix()
         released.append(Placed(item, from_rotation(rotation, center - rotation @ middle)))
     return released
 
 
-def _as_it_lies(item: SceneObject, T_base_object: Array) -> SceneObject:
-    """`item`, which has no orientation or yaw, with those of this pose. Its longest level axis gives the yaw."""
+def _at_pose(item: SceneObject, T_base_object: Array) -> SceneObject:
+    """Return a copy of `item` at this pose. `item` must be unrotated. Its longest horizontal axis gives the yaw."""
     axes = T_base_object[:2, :3] * item.extents
     x, y = axes[:, np.linalg.norm(axes, axis=0).argmax()]
     yaw = math.atan2(y, x)
     orientation = tuple(quaternion_of(yawed((0, 0, 0), -yaw) @ T_base_object).tolist())
     label = item.label and item.label.model_copy(update={"facing": item.label.facing + yaw})
     turned = item.model_copy(update={"orientation": orientation, "yaw": yaw, "label": label})
-    # Any point of the shape tells where the turned object's origin lies. The first part's hull or centre gives one.
-    old, new = (_landmark(each) for each in (item, turned))
+    # Rotating an object moves its origin. One point of the shape, before and after, gives the new origin.
+    old, new = (_reference_point(each) for each in (item, turned))
     x, y, z = (transform(T_base_object, old) - transform(yawed((0, 0, 0), yaw), new)).tolist()
     return turned.model_copy(update={"position": (x, y), "height": max(z, 0.0)})
 
 
-def _landmark(item: SceneObject) -> Array:
+def _reference_point(item: SceneObject) -> Array:
     part = item.parts()[0]
     return np.add(part.center, part.mesh.vertices[0] if part.mesh else 0.0)

@@ -15,13 +15,13 @@ from surehand.robot.skin import encloses
 from surehand.sim_envs.cell import (
     BIN_COLOR,
     FINGER_COLOR,
+    FINGER_SETBACK,
     FIXTURE_COLOR,
     FLOOR_COLOR,
     FLOOR_Z,
     HOUSING_COLOR,
     LINK_COLOR,
     PAD_COLOR,
-    PAD_PROUD,
     PAD_THICKNESS,
     ROLL_FRICTION,
     SPIN_FRICTION,
@@ -30,29 +30,30 @@ from surehand.sim_envs.cell import (
 from surehand.sim_envs.scenes.mesh_file import collision_pieces
 from surehand.sim_envs.scenes.scene import Placed, Scene, SceneObject
 
-TIMESTEP = 0.004
+TIMESTEP = 0.004  # seconds
 OPAQUE_GROUP, GLASS_GROUP = 0, 4
 HIDDEN_GROUP = 3  # geoms that collide but that no camera sees
 
-# A stiff joint position servo, like the one inside a real arm's controller; gains are per N m of the joint's effort.
+# Each joint has a stiff position servo, as in a real arm's controller. Its stiffness is proportional to the joint's
+# effort limit, and its damping is the stiffness times the lag in seconds.
 STIFFNESS_PER_EFFORT, SERVO_LAG = 120.0, 0.04
-ARMATURE = 0.15
-FINGER_DAMPING = 500.0  # N s/m; with a bounded drive force it sets the fingers' speed
-# MuJoCo takes the larger friction of a pair. With these tiny, an object's own friction decides every contact.
+ARMATURE = 0.15  # kg m^2; the reflected inertia of a joint's drive
+FINGER_DAMPING = 500.0  # N s/m; the drive force divided by this damping is a finger's speed
+# MuJoCo uses the larger friction of a pair. The robot and the cell get almost none, so an object's friction decides.
 NO_FRICTION = (0.02, 1e-4, 1e-5)
-FIRM = {"solref": (2 * TIMESTEP, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
+FIRM_CONTACT = {"solref": (2 * TIMESTEP, 1.0), "solimp": (0.95, 0.99, 0.001, 0.5, 2.0)}
 
 _BOX = mujoco.mjtGeom.mjGEOM_BOX
 _SHAPES = {"box": _BOX, "cylinder": mujoco.mjtGeom.mjGEOM_CYLINDER, "ellipsoid": mujoco.mjtGeom.mjGEOM_ELLIPSOID}
 
 
 def object_body(index: int) -> str:
-    """Bodies are numbered, so that no name a user gives can clash with a link's."""
+    """Return the name of an object's body. Names are numbers, so that a user's object cannot clash with a link."""
     return f"object/{index}"
 
 
 def build_spec(profile: Profile, scene: Scene) -> mujoco.MjSpec:
-    """The actuators are the arm's joints in the profile's order, then the two fingers."""
+    """Build the robot, the cell and the scene. The actuators are the profile's joints in order, then the fingers."""
     spec = _driven_robot(profile).copy()
     _add_cell(spec, profile, scene)
     for index, placed in enumerate(scene.placed()):
@@ -65,7 +66,7 @@ def set_options(spec: mujoco.MjSpec) -> None:
     option.timestep = TIMESTEP
     option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
-    option.impratio = 20  # without it, a held object creeps out of the fingers
+    option.impratio = 20  # with a lower ratio, a held object creeps out of the fingers
     option.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP
     option.sleep_tolerance = 2e-3
 
@@ -109,11 +110,11 @@ def _make_dynamic(spec: mujoco.MjSpec, profile: Profile) -> None:
         first, second = profile.gripper.slides
         spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=first, name2=second).data[:2] = (0, 1)
     for equality in spec.equalities:
-        equality.solref, equality.solimp = FIRM["solref"], FIRM["solimp"]
+        equality.solref, equality.solimp = FIRM_CONTACT["solref"], FIRM_CONTACT["solimp"]
 
 
 def _add_pads(spec: mujoco.MjSpec, profile: Profile) -> None:
-    """Flat rubber pads at the tool frame, a little proud of each finger's mesh."""
+    """Add a flat rubber pad to each finger at the tool frame, and set the finger's mesh back behind the pad."""
     model = spec.compile()
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
@@ -126,9 +127,9 @@ def _add_pads(spec: mujoco.MjSpec, profile: Profile) -> None:
         T_finger_pad = invert(T_base_finger) @ shifted(T_base_tool, outward * PAD_THICKNESS / 2)
         for geom in finger.geoms:
             geom.rgba = (*FINGER_COLOR, 1)
-            geom.pos = geom.pos + PAD_PROUD * outward @ T_base_finger[:3, :3]
+            geom.pos = geom.pos + FINGER_SETBACK * outward @ T_base_finger[:3, :3]
         half = (across / 2, PAD_THICKNESS / 2, along / 2)
-        pad = finger.add_geom(type=_BOX, size=half, mass=0.002, condim=4, **FIRM, **placement(T_finger_pad))
+        pad = finger.add_geom(type=_BOX, size=half, mass=0.002, condim=4, **FIRM_CONTACT, **placement(T_finger_pad))
         pad.friction, pad.rgba = NO_FRICTION, (*PAD_COLOR, 1)
     spec.add_exclude(bodyname1=fingers[0].name, bodyname2=fingers[1].name)
 
@@ -149,7 +150,7 @@ def _hide_shapes_around_lens(spec: mujoco.MjSpec, profile: Profile) -> None:
 
 def _add_cell(spec: mujoco.MjSpec, profile: Profile, scene: Scene) -> None:
     def add(box: Box, rgb: tuple[float, float, float], name: str = "") -> None:
-        # All in one body, whose tree of boxes spares most links an exact test against the wide table.
+        # All boxes share one body, whose bounding-volume tree spares most links an exact test against the table.
         spec.worldbody.add_geom(
             name=name, type=_BOX, size=box.size / 2, pos=box.center, rgba=(*rgb, 1), friction=NO_FRICTION
         )
@@ -174,7 +175,7 @@ def add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
         "rgba": (*item.plain_color, 1),
         "condim": 3 if item.kind == "box" else 6,
         "friction": (item.friction, SPIN_FRICTION, ROLL_FRICTION),
-        **FIRM,
+        **FIRM_CONTACT,
     }
     if parts[0].mesh is not None:
         _add_mesh(spec, body, item, common)
@@ -195,7 +196,10 @@ def add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:
 
 
 def _add_mesh(spec: mujoco.MjSpec, body: mujoco.MjsBody, item: SceneObject, common: dict[str, Any]) -> None:
-    """Convex pieces that collide, and a box with the hull's inertia that does not. `draw_meshes` draws the object."""
+    """Add invisible convex pieces for collisions, and a box that only carries the inertia.
+
+    The object is drawn separately, by `draw_meshes`.
+    """
     (part,) = item.parts()
     assert part.mesh is not None
     for number, corners in enumerate(collision_pieces(part, item.mesh)):

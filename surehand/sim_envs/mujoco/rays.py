@@ -1,7 +1,7 @@
-"""What each pixel's ray meets in a MuJoCo model: the answers of `mj_multiRay`, several times sooner.
+"""Finds what each pixel's ray hits in a MuJoCo model. The results are those of `mj_multiRay`, several times faster.
 
-Each primitive, and each triangle of a mesh, is tried only in the window of pixels that it covers. MuJoCo casts the
-rays that start inside a primitive, and those that first meet the box of a shape that is not solved here (a capsule).
+Each primitive, and each triangle of a mesh, is tested only in the window of pixels that it covers. Two kinds of ray are
+left to MuJoCo: rays that start inside a primitive, and rays that hit the bounding box of a capsule.
 """
 
 import itertools
@@ -16,12 +16,12 @@ from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import Array
 from surehand.sim_envs.world import FAR
 
-NEAR = 1e-6  # metres; shapes are cut off at this depth before they are projected
-ALONG = 1e-200  # keeps a ray along a cylinder's axis from dividing by zero
+NEAR = 1e-6  # metres; shapes are clipped at this depth before they are projected
+AXIS_EPSILON = 1e-200  # keeps a ray along a cylinder's axis from dividing by zero
 PLANE_HALF = (1e6, 1e6, 1.0)  # metres; a plane is the top of a slab that reaches the horizon
 
 _GEOM = mujoco.mjtGeom
-# Scaled to fill the cube from -1 to 1, a shape is round in this many of its first axes and flat in the rest.
+# Each shape is scaled to fill the cube from -1 to 1. It is then round in its first n axes, and flat in the others.
 _ROUND_AXES = {
     int(_GEOM.mjGEOM_PLANE): 0,
     int(_GEOM.mjGEOM_BOX): 0,
@@ -30,27 +30,27 @@ _ROUND_AXES = {
     int(_GEOM.mjGEOM_ELLIPSOID): 3,
 }
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
-_UNSOLVED = -2  # in place of a geom's number
+_LEFT_TO_MUJOCO = -2  # replaces the geom's number in a pixel that is left to MuJoCo
 
 
 class Hits(NamedTuple):
-    """A row a pixel, in reading order."""
+    """What the rays hit, with one row for each pixel in row-major order."""
 
     geom: Array
-    """(N,) -1 where the ray meets nothing."""
+    """(N,) the geom's number; -1 where the ray hits nothing."""
     depth: Array
-    """(N,) metres along the optical axis; `FAR` where the ray meets nothing."""
+    """(N,) metres along the optical axis; `FAR` where the ray hits nothing."""
     normal: Array
-    """(N, 3) float32 unit vectors in the optical frame; zero where the ray meets nothing."""
+    """(N, 3) float32 unit vectors in the optical frame; zero where the ray hits nothing."""
 
 
 def ray_slopes(K: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """The ray of a pixel is (x[column], y[row], 1) in the optical frame."""
+    """Return `x` and `y` such that a pixel's ray is (x[column], y[row], 1) in the optical frame."""
     return pixel_rays(K, 1, shape[1])[0, :, 0].astype(float), pixel_rays(K, shape[0], 1)[:, 0, 1].astype(float)
 
 
 def cast(model: mujoco.MjModel, data: mujoco.MjData, group: int, T_base_camera: Array, x: Array, y: Array) -> Hits:
-    """The nearest geom of `group` along each pixel's ray. `x` and `y` are the `ray_slopes`."""
+    """Find the nearest geom of `group` along each pixel's ray. `x` and `y` are the `ray_slopes`."""
     geoms, shape = np.flatnonzero(model.geom_group == group), (len(y), len(x))
     kinds, (offset, half) = model.geom_type[geoms], np.hsplit(model.geom_aabb[geoms], 2)
     planes = kinds == int(_GEOM.mjGEOM_PLANE)
@@ -64,19 +64,19 @@ def cast(model: mujoco.MjModel, data: mujoco.MjData, group: int, T_base_camera: 
 
     images = np.full(shape, -1, np.int32), np.full(shape, np.inf), np.zeros((*shape, 3), np.float32)
     areas = (windows[:, 2:] - windows[:, :2]).clip(0).prod(axis=1)
-    for n in sorted(np.flatnonzero(areas), key=areas.__getitem__):  # the table and floor last, where still in sight
+    for n in sorted(np.flatnonzero(areas), key=areas.__getitem__):  # largest last, so their hidden rows are skipped
         number, kind = int(geoms[n]), int(kinds[n])
         if kind == int(_GEOM.mjGEOM_MESH):
             triangles = _triangles(model, number, R_camera_geom[n], origins[n])
             _draw_triangles(x, y, triangles, _windows(triangles, x, y), number, *images)
         else:
-            label = number if kind in _ROUND_AXES else _UNSOLVED
+            label = number if kind in _ROUND_AXES else _LEFT_TO_MUJOCO
             _draw_primitive(x, y, eyes[n], to_cube[n], _ROUND_AXES.get(kind, 0), windows[n], label, *images)
 
     hits = Hits(images[0].ravel(), images[1].ravel(), images[2].reshape(-1, 3))
     if hits.geom.min() < 0:
         hits.depth[hits.geom < 0] = FAR
-        if len(unsolved := np.flatnonzero(hits.geom == _UNSOLVED)):
+        if len(unsolved := np.flatnonzero(hits.geom == _LEFT_TO_MUJOCO)):
             found = cast_in_mujoco(model, data, group, T_base_camera, x[unsolved % len(x)], y[unsolved // len(x)])
             hits.geom[unsolved], hits.depth[unsolved], hits.normal[unsolved] = found
     return hits
@@ -85,7 +85,7 @@ def cast(model: mujoco.MjModel, data: mujoco.MjData, group: int, T_base_camera: 
 def cast_in_mujoco(
     model: mujoco.MjModel, data: mujoco.MjData, group: int, T_base_camera: Array, x: Array, y: Array
 ) -> Hits:
-    """MuJoCo's own answer for the rays (x[n], y[n], 1) of the optical frame."""
+    """Cast the rays (x[n], y[n], 1) of the optical frame with MuJoCo's own `mj_multiRay`."""
     count, groups = len(x), np.equal(np.arange(mujoco.mjNGROUP), group).astype(np.uint8)
     eye, R_base_camera = T_base_camera[:3, 3].copy(), T_base_camera[:3, :3]
     rays = np.column_stack([x, y, np.ones(count)]) @ R_base_camera.T
@@ -95,7 +95,7 @@ def cast_in_mujoco(
 
 
 def _triangles(model: mujoco.MjModel, geom: int, R_camera_geom: Array, origin: Array) -> Array:
-    """(T, 3, 3) the corners of a mesh's triangles in the optical frame."""
+    """Return the corners (T, 3, 3) of a mesh's triangles in the optical frame."""
     mesh = model.geom_dataid[geom]
     vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     faces = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
@@ -103,7 +103,7 @@ def _triangles(model: mujoco.MjModel, geom: int, R_camera_geom: Array, origin: A
 
 
 def _windows(corners: Array, x: Array, y: Array) -> Array:
-    """(G, 4) left, top, right and bottom, the last two exclusive, round the hulls of corners (G, C, 3)."""
+    """Return the pixel window (G, 4) of each shape's corners (G, C, 3): left, top, and exclusive right and bottom."""
     bounds = np.tile([np.inf, np.inf, -np.inf, -np.inf], (len(corners), 1))
     _widen(corners, bounds)
     windows = np.empty(bounds.shape, np.int64)
@@ -113,12 +113,12 @@ def _windows(corners: Array, x: Array, y: Array) -> Array:
 
 @njit(cache=True, error_model="numpy")
 def _widen(corners: Array, bounds: Array) -> None:
-    """Widen each shape's least and greatest slopes (G, 4) to hold all of it that is in front of the camera."""
+    """Widen each shape's range of ray slopes `bounds` (G, 4) to cover the part of the shape in front of the camera."""
     for g in range(len(corners)):
         for a in range(corners.shape[1]):
             z = corners[g, a, 2]
             for b in range(corners.shape[1] if z > NEAR else 0):
-                if a == b or corners[g, b, 2] <= NEAR:  # the corner itself, or where a line from it is cut off
+                if a == b or corners[g, b, 2] <= NEAR:  # the corner itself, or where an edge from it is clipped
                     share = 0.0 if a == b else (z - NEAR) / (z - corners[g, b, 2])
                     for axis in range(2):
                         side = corners[g, a, axis] + share * (corners[g, b, axis] - corners[g, a, axis])
@@ -131,8 +131,8 @@ def _widen(corners: Array, bounds: Array) -> None:
 def _draw_triangles(
     x: Array, y: Array, triangles: Array, windows: Array, label: int, geom: Array, depth: Array, normal: Array
 ) -> None:
-    """Write a mesh into the images. A ray meets a triangle if it is a sum of the corners with no negative weight."""
-    sides = np.empty((4, 3))  # a ray's weights are its products with the first three; their sum is the normal
+    """Draw a mesh into the images. A ray hits a triangle if the ray is a non-negative combination of its corners."""
+    sides = np.empty((4, 3))  # rows 0 to 2, dotted with a ray, give its weights; row 3, their sum, is the normal
     for n in range(len(triangles)):
         if windows[n, 0] >= windows[n, 2] or windows[n, 1] >= windows[n, 3]:
             continue
@@ -169,11 +169,11 @@ def _draw_primitive(
     depth: Array,
     normal: Array,
 ) -> None:
-    """Write one shape into the images `geom`, `depth` and `normal`, wherever it is the nearest so far.
+    """Draw one shape into the images `geom`, `depth` and `normal`, wherever the shape is the nearest so far.
 
-    `to_cube` (3, 3) takes rays into the frame in which the shape fills the cube, and `eye` is in that frame. A ray is
-    in the shape from when it has entered every slab and the round part until it leaves any of them. A row is solved
-    by loops without branches, which the processor runs several pixels at a time.
+    `to_cube` (3, 3) maps rays into the frame in which the shape fills the cube, and `eye` is given in that frame. The
+    shape is the intersection of a slab for each flat axis and a quadric for the round axes. A ray is inside the shape
+    between its last entry and its first exit. The inner loops have no branches, so that the compiler vectorises them.
     """
     left, right = window[0], window[2]
     xs, M = x[left:right], to_cube
@@ -183,12 +183,12 @@ def _draw_primitive(
         u0, v0, w0 = M[0, 1] * y[row] + M[0, 2], M[1, 1] * y[row] + M[1, 2], M[2, 1] * y[row] + M[2, 2]
         for n in range(len(xs)):
             enter[n], leave[n], face[n] = 0.0, nearest[n], -1.0
-        for axis in range(2, round_axes - 1, -1):  # height first, which alone rules out a hidden table or floor
+        for axis in range(2, round_axes - 1, -1):  # z first, since z alone rules out a hidden table or floor
             start, slope, level, open_ = eye[axis], M[axis, 0], (u0, v0, w0)[axis], 0
             for n in range(len(xs)):
-                pace = 1 / (slope * xs[n] + level)
-                side = math.copysign(1.0, pace)
-                first, last = (-side - start) * pace, (side - start) * pace
+                inverse_slope = 1 / (slope * xs[n] + level)
+                side = math.copysign(1.0, inverse_slope)
+                first, last = (-side - start) * inverse_slope, (side - start) * inverse_slope
                 face[n] = axis if first > enter[n] else face[n]
                 enter[n], leave[n] = first if first > enter[n] else enter[n], last if last < leave[n] else leave[n]
                 open_ += enter[n] < leave[n]
@@ -201,7 +201,7 @@ def _draw_primitive(
             c = p * p + q * q + tall * r * r - 1
             for n in range(len(xs)):
                 u, v, w = du * xs[n] + u0, dv * xs[n] + v0, tall * (dw * xs[n] + w0)
-                a, b = u * u + v * v + w * w + ALONG, u * p + v * q + w * r
+                a, b = u * u + v * v + w * w + AXIS_EPSILON, u * p + v * q + w * r
                 root = math.sqrt(max(b * b - a * c, 0.0))
                 first, last = (-b - root) / a, (-b + root) / a
                 face[n] = -1.0 if first > enter[n] else face[n]
@@ -219,5 +219,5 @@ def _draw_primitive(
                 scale = 1 / math.sqrt(nx * nx + ny * ny + nz * nz)
                 nx, ny, nz = nx * scale, ny * scale, nz * scale
             column = left + n
-            geom[row, column], nearest[n] = label if enter[n] > 0 else _UNSOLVED, enter[n]
+            geom[row, column], nearest[n] = label if enter[n] > 0 else _LEFT_TO_MUJOCO, enter[n]
             normal[row, column, 0], normal[row, column, 1], normal[row, column, 2] = nx, ny, nz

@@ -16,14 +16,14 @@ from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.world import TICK, Body, Rendering
 
 FINGER_STIFFNESS = 20_000.0  # N/m
-STEPS = round(TICK / TIMESTEP)
+STEPS_PER_TICK = round(TICK / TIMESTEP)
 
 
 class MujocoWorld:
     def __init__(self, scene: Scene, profile: Profile) -> None:
         self._model = model = build_spec(profile, scene).compile()
-        self._camera = cache(lambda: Camera(model, scene))  # built at the first picture, and shared by forks
-        self._hold(mujoco.MjData(model))
+        self._camera = cache(lambda: Camera(model, scene))  # built on first use, and shared by forks
+        self._use_data(mujoco.MjData(model))
         self._arm = np.array([model.joint(joint.name).qposadr[0] for joint in profile.joints])
         self._fingers = [int(model.joint(name).qposadr[0]) for name in profile.gripper.slides]
         links = np.flatnonzero(model.body_rootid == model.body(profile.gripper.link).rootid[0])[1:]
@@ -34,20 +34,20 @@ class MujocoWorld:
 
     def __deepcopy__(self, memo: object) -> "MujocoWorld":
         fork = copy.copy(self)  # the model is never written to, so forks share it
-        fork._hold(copy.copy(self._data))
+        fork._use_data(copy.copy(self._data))
         return fork
 
-    def _hold(self, data: mujoco.MjData) -> None:
-        """Keep views of the arrays that every tick uses: fetching them costs as much as using them."""
+    def _use_data(self, data: mujoco.MjData) -> None:
+        """Store `data` and views of the arrays that every tick uses, since fetching a view from MuJoCo is slow."""
         self._data, self._qpos, self._contact_forces = data, data.qpos, data.cfrc_ext[:, 3:]
         self._servos, self._drives = data.ctrl[:-2], data.ctrl[-2:]
 
     def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
         np.add(positions, SERVO_LAG * velocities, self._servos)  # velocity feed-forward
-        # Against the fingers' damping, a bounded drive force gives a bounded speed.
+        # The fingers are damped, so limiting the drive force also limits their speed.
         drive = min(force, FINGER_DAMPING * speed / 2)
         self._drives.fill(max(-drive, min(drive, FINGER_STIFFNESS * (gap - self.width()) / 2)))
-        mujoco.mj_step(self._model, self._data, STEPS)
+        mujoco.mj_step(self._model, self._data, STEPS_PER_TICK)
 
     def joints(self) -> Array:
         return self._qpos[self._arm]
@@ -56,7 +56,7 @@ class MujocoWorld:
         return self._qpos.item(self._fingers[0]) + self._qpos.item(self._fingers[1])
 
     def force(self) -> Array:
-        if not self._data.ncon:  # as in most ticks
+        if not self._data.ncon:  # most ticks have no contact
             return np.zeros(3)
         mujoco.mj_rnePostConstraint(self._model, self._data)
         return self._is_link.dot(self._contact_forces)

@@ -10,7 +10,7 @@ from numba import njit
 from surehand.robot.poses import Array, invert, transform, unit
 from surehand.sim_envs.scenes.scene import SceneObject
 
-NEAR = 1e-4  # metres; a triangle with a nearer corner cannot be projected, and is tried at every pixel
+NEAR = 1e-4  # metres; a triangle with a nearer corner cannot be projected, so it is tested at every pixel
 
 
 class Patch(NamedTuple):
@@ -19,7 +19,7 @@ class Patch(NamedTuple):
     number: int
     """The object's index in the scene."""
     pixels: Array
-    """(N,) indices into the image in reading order."""
+    """(N,) indices into the image in row-major order."""
     normals: Array
     """(N, 3) unit vectors in the optical frame, on the camera's side."""
     colors: Array
@@ -29,9 +29,9 @@ class Patch(NamedTuple):
 def draw_meshes(
     objects: Sequence[SceneObject], poses: Sequence[Array], T_base_camera: Array, K: Array, depth: Array, glass: bool
 ) -> list[Patch]:
-    """Lower `depth` (H, W) to the opaque objects with a mesh file, or to the transparent ones, and say where they show.
+    """Draw the objects that have a mesh file into `depth` (H, W), and return the pixels in which each is visible.
 
-    `poses` holds each object's `T_base_object`.
+    `glass` selects the transparent objects instead of the opaque objects. `poses` holds each object's `T_base_object`.
     """
     shown = [number for number, item in enumerate(objects) if item.mesh and item.transparent == glass]
     if not shown:
@@ -56,8 +56,11 @@ def draw_meshes(
 
 
 @njit(cache=True, error_model="numpy", inline="always")
-def _solve(rays: Array, a: int, b: int, c: int, inverse: Array) -> float:
-    """Fill `inverse` (3, 3), which writes a pixel (column, row, 1) as a sum of three corners. Returns their volume."""
+def _invert_corners(rays: Array, a: int, b: int, c: int, inverse: Array) -> float:
+    """Invert the matrix of a triangle's corners into `inverse` (3, 3), and return the matrix's determinant.
+
+    `inverse` maps a pixel (column, row, 1) to the weights of the three corners.
+    """
     for n, (p, q) in enumerate(((b, c), (c, a), (a, b))):
         inverse[n, 0] = rays[p, 1] * rays[q, 2] - rays[p, 2] * rays[q, 1]
         inverse[n, 1] = rays[p, 2] * rays[q, 0] - rays[p, 0] * rays[q, 2]
@@ -72,7 +75,7 @@ def _solve(rays: Array, a: int, b: int, c: int, inverse: Array) -> float:
 
 @njit(cache=True, error_model="numpy")
 def _rasterise(rays: Array, faces: Array, number: int, depth: Array, owner: Array, face: Array) -> None:
-    """Write a mesh into the three images, wherever it is the nearest so far. Both sides of a face are drawn."""
+    """Draw a mesh into the three images, wherever the mesh is the nearest so far. Both sides of a face are drawn."""
     height, width = depth.shape
     u, v, outside, inverse = np.empty(len(rays)), np.empty(len(rays)), np.empty(len(rays), np.int32), np.empty((3, 3))
     for n in range(len(rays)):
@@ -89,7 +92,7 @@ def _rasterise(rays: Array, faces: Array, number: int, depth: Array, owner: Arra
             top, bottom = max(top, math.ceil(min(v[a], v[b], v[c]))), min(bottom, math.floor(max(v[a], v[b], v[c])))
             if left > right or top > bottom:
                 continue
-        _solve(rays, a, b, c, inverse)
+        _invert_corners(rays, a, b, c, inverse)
         for row in range(top, bottom + 1):
             for column in range(left, right + 1):
                 nearness = 0.0
@@ -102,10 +105,15 @@ def _rasterise(rays: Array, faces: Array, number: int, depth: Array, owner: Arra
 
 @njit(cache=True, error_model="numpy")
 def _weights(rays: Array, faces: Array, seen: Array, pixels: Array, width: int) -> tuple[Array, Array]:
-    """Barycentric weights (N, 3, 3) at each pixel, to its right and below it; and (N,) -1 on a face's back, else 1."""
+    """Return barycentric weights (N, 3, 3) and sides (N,), which are -1 on the back of a face and 1 on its front.
+
+    The weights are those at the pixel, at its right neighbour and at its lower neighbour, for texture filtering.
+    """
     weights, sides, inverse = np.empty((len(pixels), 3, 3), np.float32), np.empty(len(pixels)), np.empty((3, 3))
     for n in range(len(pixels)):
-        sides[n] = -math.copysign(1.0, _solve(rays, faces[seen[n], 0], faces[seen[n], 1], faces[seen[n], 2], inverse))
+        sides[n] = -math.copysign(
+            1.0, _invert_corners(rays, faces[seen[n], 0], faces[seen[n], 1], faces[seen[n], 2], inverse)
+        )
         for step in range(3):
             column, row = pixels[n] % width + (step == 1), pixels[n] // width + (step == 2)
             a = inverse[0, 0] * column + inverse[0, 1] * row + inverse[0, 2]
