@@ -1,11 +1,13 @@
 """What the agent is told: the server's instructions, and each tool's name, description and schema."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from surehand.bridges.mcp.schemas import decode_strings, portable
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
 from surehand.robot.values import Record
@@ -62,11 +64,15 @@ class Entry:
         return self.name not in ("stop", "assess")
 
     def schema(self) -> dict[str, Any]:
-        schema = _plain(self.arguments.model_json_schema())
+        schema = portable(self.arguments.model_json_schema())
         schema.pop("description", None)
-        extra = _plain(Reasons.model_json_schema()) if self.needs_reasons else {"properties": {}, "required": []}
+        extra = portable(Reasons.model_json_schema()) if self.needs_reasons else {"properties": {}, "required": []}
         schema["properties"] |= extra["properties"] | ({REQUEST_ID: _REQUEST_ID} if self.has_id else {})
         return schema | {"required": [*schema.get("required", ()), *extra["required"]]}
+
+    def decoded(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the arguments, with any value that a host sent as a string of JSON parsed."""
+        return decode_strings(arguments, self.arguments.model_json_schema())
 
 
 _REQUEST_ID = {
@@ -179,15 +185,3 @@ def instructions(setup: Setup, instruction: str | None, fixed: bool, connected: 
     if instruction is not None:
         paragraphs.append(f"{'The instruction is' if fixed else 'Unless you give another, it is'}: {instruction!r}")
     return "\n\n".join(paragraphs)
-
-
-def _plain(schema: Any) -> Any:
-    """Without titles, and with a tuple of like items as a plain array: some hosts reject an array without `items`."""
-    if isinstance(schema, list):
-        return [_plain(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    plain = {key: _plain(value) for key, value in schema.items() if not (key == "title" and isinstance(value, str))}
-    if (items := plain.get("prefixItems")) and isinstance(items, list) and all(item == items[0] for item in items):
-        plain["items"] = plain.pop("prefixItems")[0]
-    return plain

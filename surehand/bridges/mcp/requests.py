@@ -10,7 +10,7 @@ from surehand.errors import InputError
 
 
 class Requests:
-    """Nothing is forgotten while the server runs, since a forgotten id could move the arm again."""
+    """The replies to earlier requests, by id. An id lasts as long as the server, unless `forget` is called for it."""
 
     def __init__(self) -> None:
         self._known: dict[Hashable, tuple[str, Future[Reply]]] = {}
@@ -28,6 +28,11 @@ class Requests:
     def remember(self, ids: Iterable[Hashable], tool: str, arguments: Mapping[str, Any], reply: Future[Reply]) -> None:
         for key in ids:
             self._known.setdefault(key, (_content(tool, arguments), reply))
+
+    def forget(self, key: Hashable, reply: Future[Reply]) -> None:
+        """Free an id for reuse, unless a later request has already taken it."""
+        if key in self._known and self._known[key][1] is reply:
+            del self._known[key]
 
 
 def _content(tool: str, arguments: Mapping[str, Any]) -> str:

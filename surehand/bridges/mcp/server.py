@@ -56,7 +56,9 @@ class _Handler:
             return await _awaited(self._stop("the agent called stop"))
         if (entry := self._session.entries.get(name)) is None:
             raise unknown("tool", name[:64], self._session.entries)
-        ids = _ids(context, arguments) if entry.has_id else []
+        message_id = ("message", context.request_id)
+        ids = [message_id, *_argument_ids(arguments)] if entry.has_id else []
+        arguments = entry.decoded(arguments)
         earlier = self._requests.earlier(ids, name, arguments)
         if earlier is None and self._running is not None and not self._running.done():
             # Not queued: it was chosen on a belief that the running call is changing.
@@ -72,6 +74,7 @@ class _Handler:
                 await _awaited(work)
                 group.cancel_scope.cancel()
         finally:
+            self._requests.forget(message_id, work)  # JSON-RPC lets a client reuse the id of an answered request
             if entry.moves and not work.done():
                 self._stop("its request was cancelled, or the client was lost")
         reply = work.result()
@@ -108,13 +111,12 @@ async def _awaited(work: Future[Reply]) -> Reply:
     return work.result()
 
 
-def _ids(context: ServerRequestContext[Any], arguments: dict[str, Any]) -> list[Hashable]:
-    """The message's own id, which a transport repeats, and the one in the arguments, which an agent does."""
+def _argument_ids(arguments: dict[str, Any]) -> list[Hashable]:
+    """Remove the agent's `request_id` from the arguments, and return it in a list, which is empty without one."""
     own = arguments.pop(REQUEST_ID, None)
     if own is not None and not (type(own) in (str, int) and len(str(own)) <= LONGEST):
         raise InputError(f"{REQUEST_ID} must be a text of up to {LONGEST} characters.")
-    ids = {"message": context.request_id, "argument": own}
-    return [(kind, str(value)) for kind, value in ids.items() if value not in (None, "")]
+    return [] if own in (None, "") else [("argument", str(own))]
 
 
 def _tool(entry: Entry) -> types.Tool:

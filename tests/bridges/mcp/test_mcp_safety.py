@@ -1,5 +1,6 @@
 """Arming, approval, stopping and repeated requests, on a robot that the server takes for a real one."""
 
+import json
 import tempfile
 import threading
 from contextlib import closing
@@ -195,25 +196,37 @@ def test_a_repeated_request_id_returns_the_first_result():
         assert slow.motions == motions
 
 
-def test_a_message_that_the_transport_repeats_moves_nothing_twice():
-    robot = sh.sim(PLAIN)
+def test_a_message_id_guards_a_running_request_and_is_free_once_answered():
+    slow = Slow(HIDDEN)
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
     with (
-        serving(robot) as session,
+        serving(slow.robot, words=slow.words) as session,
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(InMemoryTransport(build(session))) as (reading, writing),
     ):
 
-        def send(number, method, **params):
+        def post(number, method="tools/call", **params):
             message = JSONRPCRequest(jsonrpc="2.0", id=number, method=method, params=params)
             portal.call(writing.send, SessionMessage(message))
+
+        def answer():
             return portal.call(reading.receive).message.result.get("structuredContent")
 
+        def send(number, method="tools/call", **params):
+            post(number, method, **params)
+            return answer()
+
         send(1, "initialize", **hello)
-        pick = send(2, "tools/call", name="assess")["options"][0]["arguments"] | WHY
-        first = send(3, "tools/call", name="pick_up", arguments=pick)
-        then = clock(robot)
-        assert send(3, "tools/call", name="pick_up", arguments=pick) == first | {"repeated": True}
-        assert "used before" in send(3, "tools/call", name="place", arguments=WHY)["message"]
-        assert (first["status"], clock(robot)) == ("held", then)
-        assert send(3, "tools/call", name="stop")["status"] == "stopped"
+        look = next(option for option in send(1, name="assess")["options"] if option["tool"] == "look")["arguments"]
+        as_strings = {key: json.dumps(value) for key, value in look.items()} | WHY
+        slow.hold = True
+        post(1, name="look", arguments=as_strings)
+        post(1, name="look", arguments=as_strings)
+        assert "used before" in send(1, name="give_up")["message"]
+        slow.free.set()
+        first, second = sorted([answer(), answer()], key=len)
+        assert (first["status"], second) == ("seen", first | {"repeated": True})
+        assert (
+            send(1, name="look", arguments=as_strings)["status"] == "refused"
+        )  # a new call; it would see nothing new
+        assert send(1, name="run")["outcome"] == "done"
