@@ -14,6 +14,7 @@ from surehand.errors import InputError, pick
 from surehand.perception.analysis.maps import NAMES
 from surehand.robot.poses import Array
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
+from surehand.sim_envs.action_spaces import Actions
 from surehand.sim_envs.factory import ENGINES, sim
 from surehand.sim_envs.scenes.object_set import ObjectSet, for_objects, read_objects
 from surehand.sim_envs.scoring import score
@@ -51,7 +52,7 @@ class SurehandEnv(gym.Env[Any, Any]):
         self._settings = controller if objects is None else for_objects(controller)
         self._episode: Episode | None = None
         self._scene_seed = 0
-        self.action_space = gym.spaces.Discrete(len(Action))
+        self.action_space = Actions(len(Action))
         self.observation_space = gym.spaces.Box(0, 1, (len(OBSERVATION),), np.float32)
         if raw:
             camera = self.profile.camera

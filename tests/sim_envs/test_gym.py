@@ -72,3 +72,14 @@ def test_vector_use():
     assert info["action_mask"].shape == (2, len(sh.Action))
     assert envs.step(np.full(2, sh.Action.GIVE_UP))[2].all()
     assert not envs.step(np.full(2, sh.Action.GIVE_UP))[2].any()  # the step after the end resets
+
+
+def test_the_action_space_samples_from_the_boolean_mask():
+    envs = gym.make_vec("Surehand/Occluded-v0", 2, vectorization_mode="sync")
+    masks = envs.reset(seed=3)[1]["action_mask"]
+    assert masks.dtype == bool and not masks.all()
+    assert envs.single_action_space == gym.spaces.Discrete(11)
+    assert envs.action_space == gym.spaces.MultiDiscrete([11, 11])
+    for mask in (masks[0], masks[0].astype(np.int8)):
+        assert {envs.single_action_space.sample(mask=mask) for _ in range(300)} == set(np.flatnonzero(mask))
+    assert all(masks[[0, 1], envs.action_space.sample(mask=masks)].all() for _ in range(50))
