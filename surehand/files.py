@@ -6,12 +6,15 @@ import logging
 import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bs4 import UnicodeDammit
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from surehand.errors import InputError
@@ -31,6 +34,7 @@ _TOML_FIXES = (
     (r"^[^\"#]*=[^\"#]*\d\s*(mm|cm|m|kg|g|s)\b", "Write numbers without units, in metres, kilograms and seconds."),
     (r"=\s*(?!true|false)[A-Za-z]", "Put text in quotes."),
 )
+_reserved: ContextVar[tuple[ExitStack, set[Path]] | None] = ContextVar("reserved", default=None)
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of undecodable bytes even for an empty file
 
 
@@ -151,14 +155,49 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Reserve `path` for one writer, or raise `InputError` if another has it. A killed writer's lock is released."""
+    lock_file = path.with_name(f".{path.name}.lock")
+    try:
+        held = FileLock(lock_file, timeout=0, thread_local=False).acquire()
+    except Timeout:
+        raise InputError(
+            f"Another running program is writing {path}. Wait until it ends, or choose another place for the results."
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock_file.unlink()  # while the lock is held, so that the next writer must create a new lock file
+
+
+@contextmanager
+def reserving_outputs() -> Iterator[None]:
+    """Run one command. Every name that it gives to `prepare_folder` stays locked until the block ends."""
+    with ExitStack() as locks:
+        locks.callback(_reserved.reset, _reserved.set((locks, set())))
+        yield
+
+
 def prepare_folder(folder: Path, names: Iterable[str], overwrite: bool) -> None:
-    """Create an output folder before the work starts, and refuse to replace `names` unless `overwrite` is set."""
-    taken = [name for name in names if (folder / name).exists()]
-    if taken and not overwrite:
-        raise InputError(f"{folder} already holds {' and '.join(taken)}. Choose another --out, or add --overwrite.")
+    """Create an output folder before the work starts, and refuse to replace `names` unless `overwrite` is set.
+
+    Inside `reserving_outputs`, this also locks `names`, so that a second command cannot write them at the same time.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot create the folder {folder}: {error.strerror}. Choose another --out.") from None
     if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write to the folder {folder}. Choose another --out.")
+    names = sorted(names)  # in a fixed order, so that one of two commands that start together gets every lock
+    if (reserved := _reserved.get()) is not None:
+        locks, paths = reserved
+        for name in names:
+            if (path := folder.resolve() / name) not in paths:
+                locks.enter_context(locked(folder / name))
+                paths.add(path)
+    if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
+        raise InputError(f"{folder} already holds {' and '.join(taken)}. Choose another --out, or add --overwrite.")

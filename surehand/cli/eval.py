@@ -1,13 +1,12 @@
 """`surehand eval`."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from surehand.cli.options import ControllerOptions, WorkerOptions, names, seed_range
 from surehand.cli.output import narration, print_json
-from surehand.files import prepare_folder, write_atomically
+from surehand.files import prepare_folder
 
 if TYPE_CHECKING:
     from surehand.evaluation.parallel import Pool
@@ -60,10 +59,10 @@ class Eval(WorkerOptions, ControllerOptions):
 
         from surehand.evaluation import audit, eval_report, task_sets
 
+        prepare_folder(self.out, (*eval_report.FILES, PROGRESS), overwrite=True)  # lock before the journal is read
         journal = suite.journal(self.out / PROGRESS, self.overwrite)
         prepare_folder(self.out, eval_report.FILES, self.overwrite or journal.resumes)
         episodes = suite.run(pool, journal)
-        write_atomically(self.out / eval_report.EPISODES, "".join(json.dumps(row) + "\n" for row in episodes))
         audited = [*audit.tables(episodes), *task_sets.tables(suite, pool, journal)] if self.audit else []
         eval_report.write_eval(self.out, suite, episodes, audited, audit.DIVIDE)
         journal.close()

@@ -27,6 +27,7 @@ from surehand.cli.serve_ros import ServeRos
 from surehand.cli.teach import Teach
 from surehand.cli.train import Train
 from surehand.errors import InputError, SurehandError, pick, unknown
+from surehand.files import reserving_outputs
 
 COMMANDS: dict[str, Any] = {
     "run": Run,
@@ -103,7 +104,8 @@ def _execute(name: str, words: list[str]) -> int:
         if leaving.code:
             raise InputError(f"\n{complaint.getvalue()}Valid arguments: {', '.join(flags)}.") from None
         return 0
-    return int(command.execute())
+    with reserving_outputs():
+        return int(command.execute())
 
 
 def _overview(names: list[str]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from surehand.errors import InputError
 
+MAX_SEEDS = 100_000  # in one range; a longer range is far more often a typing error than weeks of intended work
 FOR_SIMULATION = ("task", "scene", "seed", "engine", "profile", "objects")
 
 
@@ -103,9 +104,15 @@ def _absolute(folder: Path | None) -> str | None:
 
 
 def seed_range(text: str) -> range:
-    found = re.fullmatch(r"\s*(\d+)\s*:\s*(\d+)\s*", text.replace("_", ""))
+    """Parse the A:B of --seeds."""
+    found = re.fullmatch(r"\s*(\d{1,100})\s*:\s*(\d{1,100})\s*", text.replace("_", ""))
     if found is None or int(found[1]) >= int(found[2]):
         raise InputError(f"--seeds takes A:B with A below B, such as 2000000:2000100, and runs A to B-1; got {text!r}.")
+    if (count := int(found[2]) - int(found[1])) > MAX_SEEDS:
+        raise InputError(
+            f"--seeds {text.strip()} is {count:,} seeds, and the limit is {MAX_SEEDS:,}. A:B runs seeds A to B-1, so "
+            "check the digits of B, or split the range."
+        )
     return range(int(found[1]), int(found[2]))
 
 

@@ -87,16 +87,15 @@ class Run(ControllerOptions, SceneOptions):
         checked = episode_of(controller, instruction)  # an unknown word is an error before any folder is made
         setup = checked.setup
         setup.load()  # now, and not in the seconds after a person has said that the cell is clear
-        if self.out is not None:
-            run_report.prepare(self.out, self.overwrite)
+        backup = None if self.out is None else run_report.prepare(self.out, self.overwrite)
         print(f'{self.robot or f"{self.source()}, seed {self.seed}"}: "{instruction}"', flush=True)
         notes = setup.notes
         for note in notes:
             print(note, flush=True)
         if isinstance(robot, Guard) and simulation is None and not self.dry_run:
             arming.arm(robot, self.arm, f'carry out "{instruction}"')
-        if self.out is not None:
-            run_report.clear(self.out)
+        if backup is not None:  # only now, when the run is certain to start
+            backup.set_aside(run_report.FILES)
         episode, failure = episode_of(controller, instruction, None if self.no_record else self.out), None
         told: list[Call] = []
 
@@ -125,6 +124,8 @@ class Run(ControllerOptions, SceneOptions):
         if self.out is not None:
             run_report.write_report(self.out, simulation, episode.result, summary)
             print(f"Report: {self.out / 'report.html'}", flush=True)
+        if backup is not None and failure is None:
+            backup.discard()
         return summary, failure
 
     def _open(self, connection: ExitStack) -> tuple["Robot", "SimRobot | None"]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surehand.cli.options import SharedOptions, WorkerOptions, names
+from surehand.cli.options import MAX_SEEDS, SharedOptions, WorkerOptions, names
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError, describe, pick
+from surehand.files import prepare_folder
+from surehand.overwriting import Backup
 
 if TYPE_CHECKING:
     from surehand.training.checkpoint import Progress
@@ -66,10 +68,12 @@ class Train(WorkerOptions, SharedOptions):
         started = time.monotonic()
         if self.budget_minutes is not None and not FEWEST_MINUTES <= self.budget_minutes < math.inf:
             raise InputError(f"--budget-minutes must be {FEWEST_MINUTES:g} or more, not {self.budget_minutes:g}.")
+        if self.scenes > MAX_SEEDS:
+            raise InputError(f"--scenes is {self.scenes:,}, and the limit is {MAX_SEEDS:,}. Give fewer.")
         if self.resume and self.overwrite:
             raise InputError("Give --resume or --overwrite, not both.")
         with narration(self.json):
-            summary = self._tell(self._train(self._recipe(), started))
+            summary = self._print_summary(self._train(self._recipe(), started))
         if self.json:
             print_json(summary)
         return 0
@@ -81,7 +85,15 @@ class Train(WorkerOptions, SharedOptions):
         from surehand.training.checkpoint import Checkpoint
 
         device, checkpoint = check_device(self.device), Checkpoint(self.out)
+        backup, files = Backup(self.out, "train"), (*session.FILES, checkpoint.folder.name)
         with Pool(self.workers, self.ray) as pool:
+            if not (self.resume and checkpoint.exists()):
+                session.spelt_out(recipe)  # refuses unknown names before the folder is created or changed
+            prepare_folder(self.out, files, overwrite=True)  # only locks; `session.fresh` refuses earlier results
+            prepare_folder(self.out, [backup.path.name], self.overwrite or self.resume)
+            # `session.fresh` refuses a folder named like the checkpoint that holds the user's own files.
+            if self.overwrite and (checkpoint.exists() or not any(checkpoint.folder.glob("[!.]*"))):
+                backup.set_aside(files)
             if self.resume and checkpoint.exists():
                 progress, state = checkpoint.load()
                 self._check_same(recipe, progress.recipe)
@@ -90,6 +102,7 @@ class Train(WorkerOptions, SharedOptions):
             else:
                 progress, state = session.fresh(self.out, recipe, self.budget_minutes or MINUTES, self.overwrite), {}
             session.train(self.out, progress, state, pool, device, started)
+        backup.discard()
         return progress
 
     def _recipe(self) -> "Recipe":
@@ -125,7 +138,7 @@ class Train(WorkerOptions, SharedOptions):
                     f"The run in {self.out} has {key} {then!r}, not {plain[key]!r}. With --resume, leave that out."
                 )
 
-    def _tell(self, progress: "Progress") -> dict[str, Any]:
+    def _print_summary(self, progress: "Progress") -> dict[str, Any]:
         from rich.console import Console
 
         from surehand.training import report

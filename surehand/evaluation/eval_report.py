@@ -1,7 +1,7 @@
 """A suite's results: `report.html`, its tables and figures as files, and tables for the terminal."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,11 +11,12 @@ from surehand.evaluation.suite import Row, Suite
 from surehand.evaluation.summary import Calibration, Field, fields, grouped, in_words, scene_of
 from surehand.evaluation.tables import Cell, Estimate, Table
 from surehand.files import write_atomically
+from surehand.overwriting import Backup, backup_name
 
 EPISODES = "episodes.jsonl"
 TABLES = "tables"
 FIGURES = "figures"
-FILES = (EPISODES, REPORT, TABLES, FIGURES)
+FILES = (EPISODES, REPORT, TABLES, FIGURES, backup_name("eval"))
 FEW_GATES = 3  # with more, results by task would push the totals off the screen
 EXPORTED = ".exported"  # lists the tables and figures written, so that a later report can remove those and no others
 
@@ -36,12 +37,19 @@ def write_eval(
     audit: Sequence[Table] = (),
     divide: tuple[float, float] | None = None,
 ) -> None:
-    """Write `report.html`, `tables/NAME.csv`, `tables/NAME.tex` and `figures/NAME.pdf`.
+    """Write `episodes.jsonl`, `report.html`, the tables and the figures, in place of an earlier evaluation's.
 
     The episodes may come in any order, and a gate may lack some. With `audit` the report also has those tables and the
     plane of the four regimes, cut at `divide`: the mean internal and extra calls above which effort counts as high.
     """
-    episodes = _ordered(suite, episodes)
+    with Backup(folder, "eval").replacing([EPISODES, REPORT, *_exported_earlier(folder)]) as draft:
+        write_atomically(draft / EPISODES, "".join(json.dumps(row) + "\n" for row in episodes))
+        _write_report(draft, suite, _ordered(suite, episodes), audit, divide)
+
+
+def _write_report(
+    folder: Path, suite: Suite, episodes: Sequence[Row], audit: Sequence[Table], divide: tuple[float, float] | None
+) -> None:
     gates, shared = grouped(episodes, "gate"), fields(episodes)
     calibrated = {gate: Calibration.of(own) for gate, own in gates.items()}
     tables = [
@@ -151,14 +159,18 @@ def _charts(
         yield Chart("reliability", caption, **vars(charts.reliability(committed)))
 
 
+def _exported_earlier(folder: Path) -> list[str]:
+    """Return the tables and figures that an earlier report wrote. The user's own files beside them are left out."""
+    if not (folder / EXPORTED).exists():
+        return []
+    listed = (folder / EXPORTED).read_text(errors="replace").splitlines()
+    present = (path.relative_to(folder).as_posix() for kind in (TABLES, FIGURES) for path in (folder / kind).glob("*"))
+    return [name for name in present if name in listed]
+
+
 def _export(folder: Path, tables: Sequence[Table], charts: Sequence[Chart]) -> None:
     names = [f"{TABLES}/{table.name}.{kind}" for table in tables for kind in ("csv", "tex")]
     names += [f"{FIGURES}/{chart.name}.pdf" for chart in charts]
-    with suppress(FileNotFoundError):
-        stale = set((folder / EXPORTED).read_text(errors="replace").splitlines()) - set(names)
-        for path in [*(folder / TABLES).glob("*"), *(folder / FIGURES).glob("*")]:
-            if path.relative_to(folder).as_posix() in stale:
-                path.unlink()
     (folder / FIGURES).mkdir(parents=True, exist_ok=True)
     write_atomically(folder / EXPORTED, "\n".join(names))
     for table in tables:

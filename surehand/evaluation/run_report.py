@@ -1,6 +1,5 @@
 """One episode as `trace.jsonl` and `report.html`."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +11,23 @@ from surehand.errors import InputError
 from surehand.evaluation import pictures
 from surehand.evaluation.pages import REPORT, embedded, embedded_film, write_page
 from surehand.files import prepare_folder, write_atomically
+from surehand.overwriting import Backup
 from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
 
-FILES = (TRACE, REPORT)
+FILES = (TRACE, REPORT, record_file.FOLDER)
 
 
-def prepare(folder: Path, overwrite: bool) -> None:
-    """Make the folder. What an earlier run left in it stays until `clear`."""
+def prepare(folder: Path, overwrite: bool) -> Backup:
+    """Create and lock the folder, and return the backup for an earlier run's files. Nothing is moved yet."""
+    backup = Backup(folder, "run")
+    prepare_folder(folder, FILES, overwrite=True)  # lock first: a run that is just starting has an incomplete record
     record = folder / record_file.FOLDER
     is_record = (record / record_file.LOG).is_file() or (record.is_dir() and not any(record.iterdir()))
     if record.is_symlink() or (record.exists() and not is_record):
         raise InputError(f"{record} is in the way, and is no record of a run. Move it, or choose another --out.")
-    prepare_folder(folder, (*FILES, record_file.FOLDER), overwrite)
-
-
-def clear(folder: Path) -> None:
-    """Once a run is certain to start, so that one that is killed leaves no mixture of two."""
-    for name in FILES:
-        (folder / name).unlink(missing_ok=True)
-    if (folder / record_file.FOLDER).exists():
-        shutil.rmtree(folder / record_file.FOLDER)
+    prepare_folder(folder, (*FILES, backup.path.name), overwrite)
+    return backup
 
 
 def verdict_of(summary: dict[str, Any]) -> str:

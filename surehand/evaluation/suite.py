@@ -29,6 +29,7 @@ from surehand.sim_envs.tasks import GENERATORS, TASKS, WITH_OBJECTS
 from surehand.sim_envs.tasks.stock import poses_of
 
 FORMAT = 1
+MAX_EPISODES = 500_000  # in one suite; every episode's row stays in memory until the report is written
 SWEEP = (*(f"threshold@{alpha}" for alpha in (0.5, 0.7, 0.8, 0.9, 0.95)), *(f"fixed-{count}" for count in range(6)))
 Row = dict[str, Any]
 
@@ -72,6 +73,11 @@ class Suite:
             robot = sim(task, seeds[0], engine=engine, profile=profile, objects=objects)
         stored = {gate.name: gate for gate in map(load_if_stored, gates) if isinstance(gate, StoredGate)}
         names = _expanded("gate", [gate.strip() if isinstance(gate, str) else gate.name for gate in gates], [*GATES])
+        if (episodes := len(seeds) * len(tasks) * len(names)) > MAX_EPISODES:
+            raise InputError(
+                f"{len(seeds):,} seeds of {len(tasks)} tasks under {len(names)} gates make {episodes:,} episodes, and "
+                f"the limit is {MAX_EPISODES:,}. Give fewer --seeds or --tasks."
+            )
         suite = Suite(tasks, names, seeds, robot.engine, settings, audit, stored)
         return replace(suite, gates=tuple(dict.fromkeys(setup.gate.name for setup in suite.setups(robot))))
 

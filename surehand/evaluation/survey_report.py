@@ -11,6 +11,7 @@ from surehand.evaluation import pictures
 from surehand.evaluation.pages import REPORT, embedded, write_page
 from surehand.evaluation.perceive import Survey, Thing, fits
 from surehand.files import write_atomically
+from surehand.overwriting import Backup, backup_name
 from surehand.perception.analysis.maps import NAMES
 from surehand.robot.formats.image_files import png
 from surehand.robot.lens import Lens
@@ -19,7 +20,7 @@ from surehand.robot.poses import Array, invert, transform
 FORMAT = 1
 INSTANCES, UNCERTAINTY, RESULT = "instances.png", "uncertainty.png", "result.json"
 MAPS = {name: f"map_{name}.png" for name in (*NAMES, "affordance")}  # a bare depth.png is what inputs are called
-FILES = (INSTANCES, UNCERTAINTY, *MAPS.values(), RESULT, REPORT)
+FILES = (INSTANCES, UNCERTAINTY, *MAPS.values(), RESULT, REPORT, backup_name("perceive"))
 GRASPS = 10  # listed for each object
 NOVEL = 0.5
 ROUGH_TABLE = 0.004  # metres of scatter at which the table's own readings begin to pass for objects
@@ -32,14 +33,15 @@ def write_survey(folder: Path, survey: Survey, lens: Lens, inputs: dict[str, Any
     maps = {name: lens.redistort(image, fill=name == "depth") for name, image in survey.maps.items()}
     result = _result(survey, labels, inputs)
     overall = np.max([maps[name] for name in NAMES], axis=0)
-    write_atomically(folder / INSTANCES, png(labels.astype(np.uint16)))
-    for name, image in {UNCERTAINTY: overall, **{MAPS[name]: image for name, image in maps.items()}}.items():
-        write_atomically(folder / name, png(np.rint(255 * image).astype(np.uint8)))
-    write_atomically(folder / RESULT, json.dumps(result, indent=1) + "\n")
     shown = {"objects": pictures.instances_view(survey.view), "grasps": _grasps_view(survey)}
     shown |= pictures.maps_over(survey.view.frame.rgb, survey.maps)
     images = {name: embedded(image) for name, image in shown.items()}
-    write_page(folder, "perceive.html", result=result, headline=headline(result), images=images)
+    with Backup(folder, "perceive").replacing(MAPS.values()) as draft:
+        write_atomically(draft / INSTANCES, png(labels.astype(np.uint16)))
+        for name, image in {UNCERTAINTY: overall, **{MAPS[name]: image for name, image in maps.items()}}.items():
+            write_atomically(draft / name, png(np.rint(255 * image).astype(np.uint8)))
+        write_atomically(draft / RESULT, json.dumps(result, indent=1) + "\n")
+        write_page(draft, "perceive.html", result=result, headline=headline(result), images=images)
     return result
 
 

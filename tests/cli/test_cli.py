@@ -93,6 +93,11 @@ def test_eval_states_the_promise_of_every_certified_gate(tmp_path, capsys):
         ("eval --out x --seeds 9:3", "A:B"),
         ("eval --out x --workers 0", "1 or more"),
         ("eval", "--out"),
+        ("eval --out x --seeds 2000000:2000000100", "limit is 100,000"),
+        ("eval --out x --seeds 0:99999999999999999999999", "limit is 100,000"),
+        ("eval --out x --seeds 0:100000 --tasks clear --sweep", "limit is 500,000"),
+        ("calibrate gate --risk 0.02 --seeds 1100000:1100000100", "limit is 100,000"),
+        ("train --out x --scenes 2000000000", "limit is 100,000"),
     ],
 )
 def test_bad_input_gets_status_2_and_lists_what_is_valid(words, message, capsys, tmp_path, monkeypatch):
