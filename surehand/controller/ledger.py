@@ -6,7 +6,7 @@ from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.results.certificate import CertificateStatus
 from surehand.controller.results.trace import Call, Outcome, Result
 from surehand.controller.setup import RESERVED_CALLS, Setup
-from surehand.skills.tool import THOUGHT, Kind, Option
+from surehand.skills.tool import INTERNAL_CALL_SECONDS, Kind, Option
 
 MAX_INTERNAL_CALLS = 8  # the limit on consecutive internal calls, so that a user's tool cannot loop for ever
 
@@ -44,7 +44,11 @@ class Ledger:
     @property
     def seconds(self) -> float:
         """The robot time since the start, plus a nominal duration for each internal call."""
-        return self.now - self.started + THOUGHT * sum(c.kind == "internal" and c.result.ran for c in self.calls)
+        return (
+            self.now
+            - self.started
+            + INTERNAL_CALL_SECONDS * sum(c.kind == "internal" and c.result.ran for c in self.calls)
+        )
 
     @property
     def stalled(self) -> bool:

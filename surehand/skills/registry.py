@@ -1,4 +1,4 @@
-"""The tools that a controller may call. Nothing runs that is not registered and validated."""
+"""The tools that a controller may call. Only a registered tool can run, and only with validated arguments."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -24,8 +24,8 @@ BUILT_IN: dict[str, Tool[Any]] = {
     tool.name: tool for tool in (Look(), MoveTo(), PickUp(), Place(), Push(), Ask(), Imagine(), Infer(), Reflect())
 }
 ESSENTIAL = {"PickUp": "object", "Place": "where"}  # every delivery calls these tools, each with this argument
-FEELING = (MoveTo, Push)  # they touch things on purpose, and only the force tells them when to stop
-NO_FORCE = (
+FORCE_TOOLS = (MoveTo, Push)  # these tools make contact on purpose, and need force sensing to stop
+NO_FORCE_NOTICE = (
     "This robot senses no force, so MoveTo, Push and weighing are withdrawn, and Surehand cannot stop a motion on "
     "contact: only the robot's own collision detection can."
 )
@@ -35,9 +35,10 @@ class Registry:
     def __init__(
         self, tools: Iterable[Tool[Any] | str] = (), without: Iterable[str] = (), senses_force: bool = True
     ) -> None:
-        """The built-in tools less those named in `without`, plus `tools`, which replace any of the same name.
+        """Register the built-in tools except those named in `without`, plus `tools`, which replace any of the same
+        name.
 
-        Without `senses_force`, the built-in ones that rely on it are withdrawn, however they were given.
+        If `senses_force` is false, the built-in tools that need force sensing are removed, even if given in `tools`.
         """
         self.senses_force = senses_force
         self._tools = dict(BUILT_IN)
@@ -57,14 +58,14 @@ class Registry:
                 raise InputError(f"A tool that replaces {tool.name} must take the argument {ESSENTIAL[tool.name]!r}.")
             self._tools[tool.name] = tool
         if not senses_force:
-            self._tools = {name: tool for name, tool in self._tools.items() if not isinstance(tool, FEELING)}
+            self._tools = {name: tool for name, tool in self._tools.items() if not isinstance(tool, FORCE_TOOLS)}
             if type(self._tools["PickUp"]) is PickUp:
                 self._tools["PickUp"] = PickUpWithoutScale()
 
     @property
     def notice(self) -> str | None:
-        """What a person should know of the tools before a run."""
-        return None if self.senses_force else NO_FORCE
+        """A warning about the tools to show the user before a run, if any."""
+        return None if self.senses_force else NO_FORCE_NOTICE
 
     def __iter__(self) -> Iterator[Tool[Any]]:
         return iter(self._tools.values())
@@ -74,13 +75,13 @@ class Registry:
 
     def __getitem__(self, name: str) -> Tool[Any]:
         known = {known.lower() for known in self._tools}
-        if not self.senses_force and str(name).strip().lower() in {tool.name.lower() for tool in FEELING} - known:
+        if not self.senses_force and str(name).strip().lower() in {tool.name.lower() for tool in FORCE_TOOLS} - known:
             valid = ", ".join(self._tools)
             raise InputError(f"{name} is withdrawn, since this robot senses no force. Valid tools: {valid}.")
         return self._tools[pick("tool", name, self._tools)]
 
     def bind(self, name: str, given: Mapping[str, Any]) -> tuple[Tool[Any], Arguments]:
-        """A tool and its validated arguments, or an `InputError` that lists what is valid."""
+        """Return a tool and its validated arguments, or raise an `InputError` that lists the valid names."""
         tool = self[name]
         valid = list(tool.arguments.model_fields)
         for key in given:
@@ -92,14 +93,14 @@ class Registry:
             raise InputError(f"{tool.name}: {describe(error)}. Valid arguments: {', '.join(valid)}.") from None
 
     def effect_of(self, name: str, given: Mapping[str, Any]) -> Effect:
-        """Return the effect of a call. For any tool that stands in for `Place`, the destination decides it."""
+        """Return the effect of a call. For `Place` and any replacement of it, the effect depends on the destination."""
         tool = self[name]
         if tool.name == "Place":
             return "reversible" if given.get("where") in ("free", "back") else "irreversible"
         return tool.effect
 
     def call(self, name: str, given: Mapping[str, Any], robot: Robot, situation: Situation) -> ToolResult:
-        """Run one tool. A bad name or argument gives an `error` result, and an impossible call a `refused` one."""
+        """Run one tool. A bad name or argument gives the status `error`, and an impossible call gives `refused`."""
         try:
             tool, arguments = self.bind(name, given)
         except InputError as error:

@@ -1,4 +1,4 @@
-"""The tool contract: what a tool declares, proposes and returns."""
+"""The interface of a tool: what it declares, the calls that it proposes, and the result that it returns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -15,24 +15,28 @@ Kind = Literal["internal", "external"]
 Effect = Literal["read", "reversible", "irreversible"]
 DOUBTS = (
     *NAMES,
-    "label",
-    "touch",
-    "weight",
-    "intent",
-    "beneath",
-    "burden",
-    "room",
-    "hands",
-    "search",
-    "rivals",
-    "cause",
+    "label",  # the unseen sides of an object, where a label could be
+    "touch",  # whether unseen space is empty, found by probing
+    "weight",  # an object's weight
+    "intent",  # which object the operator meant
+    "beneath",  # the space hidden under an object
+    "burden",  # an object that lies on the target
+    "room",  # the lack of room for a grasp
+    "hands",  # a held object that occupies the gripper
+    "search",  # grasps that only a wider search would find
+    "rivals",  # look-alikes that the evidence already rules out
+    "cause",  # why a grasp failed
 )
-"""The kinds of doubt or hindrance that an option can settle. The first four are the maps."""
-THOUGHT = 0.1  # seconds charged for an internal call; fixed, so that episodes do not depend on the machine
+"""The keys of `Option.reveals`: the kinds of doubt or obstruction that a call can remove.
+
+Stored estimators look these names up, so they cannot be renamed. The first four are the uncertainty maps.
+"""
+# Seconds charged for an internal call; fixed, so that results do not depend on the computer.
+INTERNAL_CALL_SECONDS = 0.1
 
 
 class Arguments(Record):
-    """Base of a tool's typed arguments: a pydantic model, validated before the tool runs."""
+    """The base class of a tool's arguments: a pydantic model that is validated before the tool runs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,29 +46,29 @@ class Option:
     tool: str
     arguments: Mapping[str, Any]
     seconds: float
-    """Robot time that it is expected to take."""
+    """The expected duration, in robot time."""
     purpose: str
-    """What it would find out or change, as a phrase that follows "to"."""
+    """What the call would find out or change, as a phrase that follows "to"."""
     reveals: Mapping[str, float] = field(default_factory=dict)
-    """The share in [0, 1] of each kind of doubt that it would settle. The fitted model turns these into a gain."""
+    """For each key of `DOUBTS`, the share in [0, 1] that the call would remove. The estimator turns it into a gain."""
     gain: float | None = None
-    """The expected rise in `p_int`. A tool that knows it may give it; otherwise the controller fills it in."""
+    """The expected rise in `p_int`. If the tool leaves it as None, the controller estimates it from `reveals`."""
     calls: int = 1
-    """The extra calls that it takes, with those that must follow."""
+    """The number of extra calls needed, including any calls that must follow."""
 
     @property
     def informative(self) -> bool:
-        """Whether any result of it could change the decision."""
+        """Whether the call's result could change the decision."""
         return any(share > 0 for share in self.reveals.values()) or (self.gain or 0) > 0
 
 
 @dataclass(frozen=True)
 class ToolResult:
     status: str
-    """A word from the tool's own short list, or `error` (a bad call) or `refused` (nothing was done)."""
+    """One of the tool's own statuses, or `error` (an invalid call) or `refused` (nothing was done)."""
     message: str = ""
     facts: Mapping[str, Any] = field(default_factory=dict)
-    """Measurements in SI units, fit for JSON."""
+    """Measurements in SI units. They must be serialisable as JSON."""
 
     @property
     def ran(self) -> bool:
@@ -75,7 +79,7 @@ A = TypeVar("A", bound=Arguments)
 
 
 class Tool(SharedOnFork, ABC, Generic[A]):
-    """A tool proposes its own options and executes them. It keeps no state: what it learns goes into the belief."""
+    """A tool proposes calls and executes them. It keeps no state, and stores what it learns in the belief."""
 
     name: ClassVar[str]
     description: ClassVar[str]
@@ -84,20 +88,20 @@ class Tool(SharedOnFork, ABC, Generic[A]):
     arguments: ClassVar[type[Arguments]] = Arguments
 
     def options(self, situation: Situation) -> Iterable[Option]:
-        """Calls worth considering. The controller ranks them, and checks `obstacle` from the best down."""
+        """Yield the calls worth considering. The controller ranks them, and checks `obstacle` from the best down."""
         return ()
 
     def appraise(self, situation: Situation, arguments: A) -> Option:
-        """What a call with someone else's arguments would tell."""
+        """Return the `Option` for a call whose arguments the caller chose, with what that call would reveal."""
         for option in self.options(situation):
             if self.arguments(**option.arguments) == arguments:
                 return option
         return Option(self.name, arguments.model_dump(), 0.0, "find nothing new")
 
     def obstacle(self, situation: Situation, arguments: A) -> str | None:
-        """Why the call cannot be made now; None if it can."""
+        """Return why the call cannot be made now, or None if it can."""
         return None
 
     @abstractmethod
     def run(self, robot: Robot, situation: Situation, arguments: A) -> ToolResult:
-        """Make a call that `obstacle` allows, and put its evidence into `situation.belief`."""
+        """Make a call that `obstacle` allows, and report its evidence to `situation`."""

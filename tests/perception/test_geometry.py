@@ -9,8 +9,8 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from surehand.perception.belief.clearance import FAR, Clearance, squared_distances
-from surehand.perception.belief.occupancy import OVERHANG, Space
+from surehand.perception.belief.clearance import MAX_CLEARANCE, Clearance, squared_distances
+from surehand.perception.belief.occupancy import MAX_OVERHANG, Space
 from surehand.perception.belief.voxels import FREE, UNSEEN, VOXEL, Voxels, grid_for
 from surehand.perception.geometry.cloud import Cloud, top_of
 from surehand.perception.geometry.depth import empty_until
@@ -35,8 +35,10 @@ def specks(rng, share):
 @pytest.mark.parametrize("share", [1e-4, 1e-2, 0.5])
 def test_the_distance_field_is_the_exact_transform_up_to_its_cap(share):
     blocked = specks(np.random.default_rng(0), share)
-    exact = np.minimum(ndimage.distance_transform_edt(~blocked), FAR / VOXEL + 0.5)
-    assert np.array_equal(np.minimum(np.sqrt(squared_distances(blocked), dtype=float), FAR / VOXEL + 0.5), exact)
+    exact = np.minimum(ndimage.distance_transform_edt(~blocked), MAX_CLEARANCE / VOXEL + 0.5)
+    assert np.array_equal(
+        np.minimum(np.sqrt(squared_distances(blocked), dtype=float), MAX_CLEARANCE / VOXEL + 0.5), exact
+    )
 
 
 @seeds
@@ -67,7 +69,7 @@ def test_unseen_space_is_blocked_beside_and_above_what_could_hold_it(seed):
     voxels.state[specks(rng, 0.4)] = FREE
     space, unseen = Space(voxels, [], PROFILE), voxels.state == UNSEEN
     space.owner[specks(rng, 1e-3)] = 1
-    expected = ndimage.binary_dilation(space.owner > 0, iterations=OVERHANG, mask=unseen)
+    expected = ndimage.binary_dilation(space.owner > 0, iterations=MAX_OVERHANG, mask=unseen)
     for z in range(GRID.shape[2]):
         expected[..., z] |= unseen[..., z] & (expected[..., z - 1] if z else True)
     assert np.array_equal(space.blocked, expected)

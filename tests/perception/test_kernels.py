@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 import surehand as sh
 from surehand.perception.analysis.grasp_ranking import STANDOFF, candidates
 from surehand.perception.analysis.grasps import Grasp, antipodal
-from surehand.perception.belief.clearance import FAR, Clearance
+from surehand.perception.belief.clearance import MAX_CLEARANCE, Clearance
 from surehand.perception.belief.contact import Held
 from surehand.perception.belief.visibility import FRAMED, STEP, Sight
 from surehand.perception.belief.voxels import (
@@ -50,14 +50,14 @@ def round_the_workspace(rng, count):
 def test_a_gap_is_the_distance_to_the_nearest_voxel_box_or_table(seed):
     rng = np.random.default_rng(seed)
     blocked, points = rng.random(GRID.shape) < 1e-3, round_the_workspace(rng, 2000)
-    field = np.minimum(ndimage.distance_transform_edt(~blocked), FAR / VOXEL + 0.5)
+    field = np.minimum(ndimage.distance_transform_edt(~blocked), MAX_CLEARANCE / VOXEL + 0.5)
     places = (points - GRID.origin) / VOXEL - 0.5
     inside = np.clip(places, 0, np.subtract(GRID.shape, 1.001))
     to_voxel = np.hypot(ndimage.map_coordinates(field, inside.T, order=1), np.linalg.norm(places - inside, axis=1))
     to_boxes = [np.linalg.norm(points - np.clip(points, box.low, box.high), axis=1) for box in PROFILE.obstacles]
     expected = np.min([(to_voxel - 0.5) * VOXEL, points[:, 2], *to_boxes], axis=0) - 0.003
     gaps = Clearance(blocked, GRID, PROFILE).of(np.column_stack([points, np.full(2000, 0.003)])[:, None])
-    assert gaps == pytest.approx(np.minimum(expected, FAR), abs=1e-12)
+    assert gaps == pytest.approx(np.minimum(expected, MAX_CLEARANCE), abs=1e-12)
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 7, 400])
@@ -68,7 +68,7 @@ def test_a_tree_finds_the_nearest_of_any_spheres_even_repeated_ones(count):
     poses = from_rotations(Rotation.random(200, rng=0).as_matrix(), round_the_workspace(rng, 200))
     expected = clearance.of(np.array([moved(T, skin) for T in poses]))
     assert clearance.of(skin, poses) == pytest.approx(expected, abs=1e-12)
-    assert np.maximum(clearance.of(skin, poses, give_up=0.0), 0) == pytest.approx(np.maximum(expected, 0), abs=1e-12)
+    assert np.maximum(clearance.of(skin, poses, stop_below=0.0), 0) == pytest.approx(np.maximum(expected, 0), abs=1e-12)
 
 
 @seeds

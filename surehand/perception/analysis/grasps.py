@@ -1,4 +1,7 @@
-"""Antipodal grasps on an object's points, from its cross-section at each height."""
+"""Proposes antipodal grasps from an object's horizontal cross-sections, and validates a user's grasps.
+
+A "pinch" is a grasp within one cross-section: a closing direction, a centre and a width.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -17,26 +20,28 @@ from surehand.perception.geometry.outline import furthest, hull
 from surehand.robot.poses import UP, Array, from_rotations, grasp_rotation, is_rigid
 from surehand.robot.profile import Gripper
 
-TIP_ROOM = 0.004  # metres between the fingertips and what a thing stands on
-LEAST_BITE = 0.0015  # metres of an object's height that the pads must reach
-LONG = 1.5  # times the gripper's opening from which an object may be better held by a part of it
-MET = 0.006  # metres from a pad within which an object's own points must lie
-ACROSS_AIR = 0.4  # what is left of the score of a pinch across an outline that the object does not fill
-TAPER = 0.016  # widening over that height at which a grasp's score falls to 1/e
-OFF_OBJECT = 0.03  # metres outside an object's bounding box beyond which the pads cannot be on it
-SKEW = 0.35  # slope between the two contact faces at which a grasp's score falls to 1/e
-TWINS, SEAM = 1.7, 0.005  # length over width from which a box may be two, and metres kept clear of their seam
-OFFSETS = (0.0, -0.004, 0.004, -0.008, 0.008)  # metres to the side of a section's middle at which a pinch is tried
+TIP_CLEARANCE = 0.004  # metres between the fingertips and the surface that the object stands on
+MIN_PAD_OVERLAP = 0.0015  # metres of the object's height that the pads must overlap
+LONG_OBJECT_RATIO = 1.5  # an object longer than this many gripper openings may be better held by one part
+CONTACT_TOLERANCE = 0.006  # metres; a pad meets the object if one of the object's points is this close
+NO_CONTACT_FACTOR = 0.4  # a factor on the score of a pinch whose pads meet the convex hull but not the object
+TAPER_SCALE = 0.016  # metres of widening from pad to fingertip at which a grasp's score falls to 1/e
+MAX_OBJECT_DISTANCE = 0.03  # metres outside an object's bounding box beyond which a grasp is not on the object
+SKEW_SCALE = 0.35  # slope between the two contact faces at which a grasp's score falls to 1/e
+# A box with a higher ratio of length to width may be two boxes. The pads then keep this many metres from its middle.
+TWO_BOXES_RATIO, SEAM_MARGIN = 1.7, 0.005
+# Metres to the side of a cross-section's centre at which pinches are tried.
+PINCH_OFFSETS = (0.0, -0.004, 0.004, -0.008, 0.008)
 
 
 @dataclass(frozen=True, eq=False)
 class Grasp(SharedOnFork):
     T_base_tool: Array
-    """(4, 4): origin between the finger pads, z along the approach, y along the closing direction."""
+    """The pose (4, 4), with its origin between the finger pads, z along the approach and y along the closing axis."""
     width: float
     """The object's size between the fingers, in metres."""
     score: float = 1.0
-    """In [0, 1]; the best-scored grasp that is clear and in reach is used."""
+    """The quality, in [0, 1]. The best-scoring grasp that is collision-free and reachable is used."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "T_base_tool", np.asarray(self.T_base_tool, dtype=float))
@@ -49,7 +54,7 @@ GraspSource = Callable[[Array, Gripper], Iterable[Grasp]]
 
 
 def checked(proposed: Iterable[Grasp]) -> list[Grasp]:
-    """A user's grasps, or an error that says what is wrong with them."""
+    """Return a user's grasps as a list, or raise an `InputError` that says what is wrong with them."""
     if not isinstance(proposed, Iterable):
         raise InputError(
             f"`grasps` must return a list of surehand.Grasp, empty for none, not {type(proposed).__name__}."
@@ -61,13 +66,16 @@ def checked(proposed: Iterable[Grasp]) -> list[Grasp]:
 
 
 def on_object(source: GraspSource, points: Array, gripper: Gripper) -> list[Grasp]:
-    """Those of a user's grasps that lie on the object. If all share a fault, their axes or units are wrong."""
+    """Return those of a user's grasps that lie on the object.
+
+    Raise `InputError` if all grasps are off the object or come from below, which suggests wrong units or axes.
+    """
     low, high = points.min(axis=0), points.max(axis=0)
     if not (grasps := checked(source(points, gripper))):
         return []
     poses = np.array([grasp.T_base_tool for grasp in grasps])
     away = np.linalg.norm(poses[:, :3, 3] - np.clip(poses[:, :3, 3], low, high), axis=1)
-    if away.min() > OFF_OBJECT:
+    if away.min() > MAX_OBJECT_DISTANCE:
         raise InputError(
             f"Every grasp from `grasps` lies {away.min():.2f} m or more from the object. T_base_tool must be in the "
             "base frame and in metres, with its origin between the finger pads and not at the flange."
@@ -77,33 +85,34 @@ def on_object(source: GraspSource, points: Array, gripper: Gripper) -> list[Gras
             "Every grasp from `grasps` approaches from under the table. The z axis of T_base_tool must point from the "
             "palm to the object: (0, 0, -1) for a grasp from above."
         )
-    return [grasp for grasp, distance in zip(grasps, away, strict=True) if distance <= OFF_OBJECT]
+    return [grasp for grasp, distance in zip(grasps, away, strict=True) if distance <= MAX_OBJECT_DISTANCE]
 
 
 def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns: int) -> Iterator[Grasp]:
-    """Grasps whose fingers close level, at `turns` directions and the object's own axes, and at each of `tilts`.
+    """Yield grasps that close horizontally, in `turns` directions from the object's own axis and at each of `tilts`.
 
-    `base` is the height of what the object stands on.
+    `base` is the height of the surface that the object stands on.
     """
     top = top_of(points)
-    lowest = round(gripper.tip + min(TIP_ROOM, top / 10), 6)  # a flat thing leaves less room
+    lowest = round(gripper.tip + min(TIP_CLEARANCE, top / 10), 6)  # a flat object leaves less room
     floor = min(base + lowest, max(top - 0.008, lowest))
-    raised = np.outer([_dip(gripper, tilt) for tilt in tilts], UP)[:, None]
+    raised = np.outer([_tilt_drop(gripper, tilt) for tilt in tilts], UP)[:, None]
     slants = np.array([[grasp_rotation(flip, tilt) for flip in (0.0, np.pi)] for tilt in tilts])
     for rank, height in enumerate(dict.fromkeys(max(floor, top - depth) for depth in (0.025, 0.013, 0.045))):
-        # What shows above the fingertips is taken to go on down: a camera sees tops, and seldom far sides.
+        # The shape above the fingertips is assumed to continue downwards, since a camera seldom sees far sides.
         section, at_pad = (hull(above(points, min(z, top - 0.004))) for z in (height - gripper.tip, height))
-        if len(section) < 3 or top - (height - gripper.pad_size[1] / 2) < LEAST_BITE:
+        if len(section) < 3 or top - (height - gripper.pad_size[1] / 2) < MIN_PAD_OVERLAP:
             continue
-        taper = np.sqrt(_area(section)) - np.sqrt(_area(at_pad))  # squeezed on a slope, a thing pops out downwards
-        firm = (1 - 0.08 * rank) * np.exp(-((taper / TAPER) ** 2))
+        # An object that is gripped on a slope slips out downwards.
+        taper = np.sqrt(_area(section)) - np.sqrt(_area(at_pad))
+        firm = (1 - 0.08 * rank) * np.exp(-((taper / TAPER_SCALE) ** 2))
         axes, centers, widths, parallel = _pinches(section, gripper, turns)
         if (length := furthest(section, section)) > gripper.max_width:
             upper = above(points, height - gripper.tip)
             met = _pads_meet(upper, axes, centers, widths, gripper)
-            if rank < 2 and (length > LONG * gripper.max_width or not met.any()):
+            if rank < 2 and (length > LONG_OBJECT_RATIO * gripper.max_width or not met.any()):
                 local = local_pinches(upper, height, gripper, turns)
-                across = axes, centers, widths, parallel * np.where(met | (len(local[0]) == 0), 1, ACROSS_AIR)
+                across = axes, centers, widths, parallel * np.where(met | (len(local[0]) == 0), 1, NO_CONTACT_FACTOR)
                 axes, centers, widths, parallel = (np.concatenate(each) for each in zip(across, local, strict=True))
         if not len(axes):
             continue
@@ -117,14 +126,14 @@ def antipodal(points: Array, gripper: Gripper, base: float, tilts: Array, turns:
 
 
 def _pads_meet(points: Array, axes: Array, centers: Array, widths: Array, gripper: Gripper) -> Array:
-    """For each pinch, whether both pads would close on the object, and neither on air within its outline."""
+    """Return, for each pinch, whether both pads would touch the object and not just its convex hull."""
     u, v = np.einsum("kij,knj->ikn", axes, points[:, :2] - centers[:, None])
     between = np.where(np.abs(v) < gripper.pad_size[0] / 2, u, 0)
-    return np.minimum(between.max(axis=1), -between.min(axis=1)) > widths / 2 - MET
+    return np.minimum(between.max(axis=1), -between.min(axis=1)) > widths / 2 - CONTACT_TOLERANCE
 
 
-def _dip(gripper: Gripper, tilt: float) -> float:
-    """Metres by which a corner of a broad fingertip, if its shape is known, hangs lower slanted than upright."""
+def _tilt_drop(gripper: Gripper, tilt: float) -> float:
+    """Return how many metres lower a fingertip's corner reaches when tilted. It is 0 if the shape is unknown."""
     corners = [(max(-box.low[0], box.high[0]), box.high[2]) for box in gripper.finger_boxes or ()]
     return max([0.0, *(x * abs(np.sin(tilt)) + z * np.cos(tilt) - gripper.tip for x, z in corners)])
 
@@ -134,7 +143,7 @@ def _area(polygon: Array) -> float:
 
 
 def _pinches(section: Array, gripper: Gripper, turns: int) -> tuple[Array, Array, Array, Array]:
-    """For each closing direction that fits: its axes as rows, the best centre, the width there, and a score."""
+    """Return the best pinch for each closing direction that fits the gripper: axes as rows, centres, widths, scores."""
     moments = cv2.moments((section * 1000).astype(np.float32))
     if moments["m00"] < 4:
         return np.empty((0, 2, 2)), np.empty((0, 2)), np.empty(0), np.empty(0)
@@ -143,11 +152,11 @@ def _pinches(section: Array, gripper: Gripper, turns: int) -> tuple[Array, Array
     yaws = aligned + np.arange(turns) * np.pi / turns
     axes = np.array([[np.cos(yaws), np.sin(yaws)], [-np.sin(yaws), np.cos(yaws)]]).transpose(2, 0, 1).copy()
     best = np.zeros((turns, 4))
-    offsets, half_pad = np.array(OFFSETS), gripper.pad_size[0] / 2
+    offsets, half_pad = np.array(PINCH_OFFSETS), gripper.pad_size[0] / 2
     narrow, long = sorted(cv2.minAreaRect(section.astype(np.float32))[1])
-    if long > TWINS * narrow and long > gripper.max_width and moments["m00"] / 1e6 > 0.9 * narrow * long:
-        # Two equal boxes that stand flush show no seam. Pads that keep clear of the middle take only one of them.
-        offsets = np.array([-1, 1]) * (half_pad + SEAM)
+    if long > TWO_BOXES_RATIO * narrow and long > gripper.max_width and moments["m00"] / 1e6 > 0.9 * narrow * long:
+        # Two equal boxes that stand flush show no seam. Pads that avoid the middle grip only one of the boxes.
+        offsets = np.array([-1, 1]) * (half_pad + SEAM_MARGIN)
     _best_pinches(best, axes @ (section - middle).T, half_pad, offsets)
     fits = (best[:, 3] > 0.25) & (best[:, 2] <= gripper.max_width - SPARE_OPENING)
     axes, best = axes[fits], best[fits]
@@ -156,7 +165,7 @@ def _pinches(section: Array, gripper: Gripper, turns: int) -> tuple[Array, Array
 
 @njit(cache=True, error_model="numpy")
 def _best_pinches(best: Array, outlines: Array, half_pad: float, offsets: Array) -> None:
-    """Fill `best` (T, 4) with u, v, width and score of the best pinch along u of each convex outline (T, 2, M)."""
+    """Fill `best` (T, 4) with the u, v, width and score of the best pinch along u of each convex outline (T, 2, M)."""
     for turn in range(len(outlines)):
         u, v = outlines[turn, 0], outlines[turn, 1]
         lowest, highest = np.inf, -np.inf
@@ -168,9 +177,9 @@ def _best_pinches(best: Array, outlines: Array, half_pad: float, offsets: Array)
                 continue
             (a, A), (b, B), (c, C) = _chord(u, v, offset - half), _chord(u, v, offset), _chord(u, v, offset + half)
             skew = max(abs(c - a), abs(C - A)) / (2 * half)
-            # Pads that meet a corner have level chords too, but the section falls away to both sides.
+            # Penalise pads on two opposite corners: the faces seem parallel, but the width shrinks to both sides.
             skew += max(0.0, (B - b - (A - a + (C - c)) / 2) / (2 * half) - 0.45) * 2
-            score = math.exp(-((skew / SKEW) ** 2)) * (1 - 12 * (abs(offset) - abs(offsets[0])))
+            score = math.exp(-((skew / SKEW_SCALE) ** 2)) * (1 - 12 * (abs(offset) - abs(offsets[0])))
             if score > best[turn, 3]:
                 near, far = min(a, b, c), max(A, B, C)
                 best[turn, 0], best[turn, 1], best[turn, 2], best[turn, 3] = (near + far) / 2, offset, far - near, score
@@ -178,7 +187,7 @@ def _best_pinches(best: Array, outlines: Array, half_pad: float, offsets: Array)
 
 @njit(cache=True)
 def _chord(u: Array, v: Array, level: float) -> tuple[float, float]:
-    """Where the line v = `level` enters and leaves the convex polygon with corners (u, v)."""
+    """Return the u at which the line v = `level` enters and leaves the convex polygon with corners (u, v)."""
     low, high = np.inf, -np.inf
     for c in range(len(u)):
         rise = v[c] - v[c - 1]

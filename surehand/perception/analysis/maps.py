@@ -1,4 +1,4 @@
-"""The four uncertainty maps: voxel grids in [0, 1] that say where knowledge is missing."""
+"""The four uncertainty maps: voxel grids in [0, 1] that show where knowledge is missing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from surehand.perception.view import View
 from surehand.robot.poses import Array, lengths
 
 NAMES = ("occlusion", "identity", "depth", "grasp")
-HOLE_RELEVANCE = 0.02  # holes fill hundreds of voxels, and a target's surface a few dozen
+HOLE_RELEVANCE = 0.02  # low, because depth holes fill hundreds of voxels and a target's surface a few dozen
 _NO_SIDES = (np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
-HAND_ROOM = 0.11  # metres from an object's top within which unseen space can stand in the hand's way
+HAND_ROOM = 0.11  # metres from an object's top within which unseen space can obstruct the hand
 
 
 @dataclass(frozen=True, eq=False)
 class Maps(SharedOnFork):
-    """Each map is (X, Y, Z) over `grid`."""
+    """The uncertainty maps and related grids. Each has the shape (X, Y, Z) of `grid`."""
 
     grid: Grid
     occlusion: Array
@@ -31,18 +31,18 @@ class Maps(SharedOnFork):
     identity: Array
     """Surfaces of objects that may or may not fit the words."""
     depth: Array
-    """Surfaces that were measured badly, and space whose rays returned no depth."""
+    """Surfaces with unreliable depth, and space whose rays returned no depth."""
     grasp: Array
-    """The likeliest target's surface where it offers no good grasp, and the unseen space that the hand would need."""
+    """The likely target's surface where it has no good grasp, and the unseen space that the hand would need."""
     affordance: Array
-    """No uncertainty map: the quality of the best grasp near each point of the likeliest target."""
+    """The quality of the best grasp near each point of the likely target. This is not an uncertainty map."""
     relevance: Array
     """How much each voxel's depth matters to the instruction."""
     unseen_sides: tuple[Array, Array, Array]
-    """The part of `identity` that has a facing: points where a label could be, their normals and their weights."""
+    """The points where a label could be, with their normals and weights. Only a view that faces them shows them."""
 
     def images(self, view: View) -> dict[str, Array]:
-        """The four maps and the affordance as (H, W) images in [0, 1] that line up with the view's frame."""
+        """Return the four maps and the affordance as (H, W) images in [0, 1], aligned with the view's frame."""
         images = {}
         cells = self.grid.cells(view.surface.points[view.foreground])
         for name in (*NAMES, "affordance"):
@@ -54,7 +54,7 @@ class Maps(SharedOnFork):
         return images
 
     def _splat(self, values: Array, view: View) -> Array:
-        """The largest value along each pixel's ray, whatever lies in front of it."""
+        """Return the largest value along each pixel's ray, ignoring occlusion."""
         image: Array = np.zeros(view.labels.shape, np.float32)
         pixels, depth = view.frame.project(self.grid.centers[values > 0])
         columns, rows = np.rint(pixels).astype(int).T
@@ -69,6 +69,7 @@ class Maps(SharedOnFork):
 def uncertainty_maps(
     space: Space, voxels: Voxels, matches: Sequence[Match], target: Track | None, found: Sequence[Candidate]
 ) -> Maps:
+    """Build the maps. `found` holds the ranked grasps on `target`, the most likely object."""
     grid, centers = space.grid, space.grid.centers.reshape(-1, 3)
     identity, depth, grasp, afford, relevance = (np.zeros(grid.shape, np.float32) for _ in range(5))
     surface, holes = np.flatnonzero(space.state == OCCUPIED), np.flatnonzero(space.holes)

@@ -68,7 +68,7 @@ class Match:
 
     @property
     def unseen_share(self) -> float:
-        return len(self.unseen_sides[0]) / printed_labels.SIDES
+        return len(self.unseen_sides[0]) / printed_labels.SIDE_BINS
 
     @property
     def details(self) -> float:

@@ -1,4 +1,4 @@
-"""Whether a new segment shows an object that is already known: by the surface they share, else by place and look."""
+"""Tests of whether a new segment shows a known object: by shared surface, or else by position and colour."""
 
 import numpy as np
 
@@ -7,58 +7,66 @@ from surehand.perception.geometry.cloud import ALIKE, APPENDAGE, TOUCHING, Cloud
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import lengths
 
-NEAR = 0.006  # metres within which two views' points are the same surface
-SHARED, MOSTLY = 0.4, 0.8  # shares of a cloud on another's surface that suffice if they look alike, and if they do not
-FACE = 0.008  # metres; a thinner cloud is a top seen from straight above, with its sides unseen
-WALL = 0.012  # metres from a cover's outline within which a point is on its wall
+SAME_SURFACE_DISTANCE = 0.006  # metres; points from two views that are this close lie on the same surface
+# The share of a cloud that must lie on another cloud for a match: `PARTLY` if their colours agree, and `MOSTLY` if they
+# do not.
+PARTLY, MOSTLY = 0.4, 0.8
+MAX_FACE_THICKNESS = 0.008  # metres; a flatter cloud is a top face seen from straight above, with its sides unseen
+WALL_THICKNESS = 0.012  # metres; a point this close to an object's outline lies on its wall
 
 
 def shared_points(seen: Cloud, known: Cloud) -> float:
-    """How many points two clouds have in common; 0 if so few that the two may merely touch."""
+    """Return how many points two clouds share, or 0 if the overlap is so small that the objects may merely touch."""
     small, large = sorted((seen, known), key=lambda cloud: len(cloud.points))
-    share = small.share_near(large, NEAR)
-    if share > MOSTLY or (share > SHARED and seen.same_color(known)):
+    share = small.share_near(large, SAME_SURFACE_DISTANCE)
+    if share > MOSTLY or (share > PARTLY and seen.same_color(known)):
         return share * len(small.points)
-    # From opposite sides two views share little but the top, and a package may be printed differently on each.
-    same_top = share > SHARED / 3 and abs(seen.top - known.top) < TOUCHING
+    # Views from opposite sides share little except the top, and a package may have different print on each side.
+    same_top = share > PARTLY / 3 and abs(seen.top - known.top) < TOUCHING
     return share * len(small.points) if same_top and seen.same_color(known) and seen.nests_with(known) else 0.0
 
 
 def another_side(seen: Cloud, known: Cloud, hollow: bool) -> bool:
-    """Whether a segment is a part of a known object that had not shown, as its far face or the wall of a cover is."""
+    """Whether a segment is a previously unseen part of a known object, such as its far face or a cover's wall."""
     if likeness(seen.colors, known.colors) < ALIKE:
         return (seen.printed or known.printed) and _same_place(seen, known)
     small, large = sorted((seen, known), key=lambda cloud: len(cloud.points))
-    if small.diameter < APPENDAGE and small.share_near(large, NEAR) > 0:
+    if small.diameter < APPENDAGE and small.share_near(large, SAME_SURFACE_DISTANCE) > 0:
         return True
-    if any(top.top - top.bottom < FACE and _caps(top, foot) for top, foot in ((seen, known), (known, seen))):
+    if any(
+        top.top - top.bottom < MAX_FACE_THICKNESS and _is_top_face(top, foot)
+        for top, foot in ((seen, known), (known, seen))
+    ):
         return True
-    if hollow and known.stands_over(seen):  # as a track of its own, a wall would pass for a solid that fills the cover
-        return bool(np.mean(depth_inside(known.footprint, seen.points[:, :2]) < WALL) > MOSTLY)
+    # As a separate track, a cover's wall would be mistaken for a solid object that fills the cover.
+    if hollow and known.stands_over(seen):
+        return bool(np.mean(depth_inside(known.footprint, seen.points[:, :2]) < WALL_THICKNESS) > MOSTLY)
     return seen.nests_with(known) or seen.encloses(known) or known.encloses(seen)
 
 
 def look_different(a: Cloud, b: Cloud) -> bool:
-    """Whether two clouds are each large enough to be a thing, and have too little colour in common to be one."""
-    least = ALIKE / 2 if a.printed or b.printed else ALIKE
-    return min(a.breadth, b.breadth) > TOUCHING and likeness(a.colors, b.colors) < least and not a.continues(b)
+    """Whether both clouds are large enough to be objects, and differ too much in colour to be one object."""
+    min_likeness = ALIKE / 2 if a.printed or b.printed else ALIKE
+    return min(a.breadth, b.breadth) > TOUCHING and likeness(a.colors, b.colors) < min_likeness and not a.continues(b)
 
 
 def spills_onto(seen: Cloud, known: Cloud, neighbour: Cloud) -> bool:
-    """Whether a segment of the `known` object also takes in a good part of a neighbour of another colour."""
+    """Whether a segment of the `known` object also includes a large part of a neighbour of another colour."""
     foreign = lengths(seen.colors - neighbour.color) < SAME_COLOR
-    if foreign.mean() < SHARED / 2 or share_of(neighbour.color, known.colors) > foreign.mean() / 4:
+    if foreign.mean() < PARTLY / 2 or share_of(neighbour.color, known.colors) > foreign.mean() / 4:
         return False
-    return seen.only(foreign).share_near(neighbour, NEAR) > SHARED and look_different(known, neighbour)
+    return seen.only(foreign).share_near(neighbour, SAME_SURFACE_DISTANCE) > PARTLY and look_different(known, neighbour)
 
 
 def _same_place(a: Cloud, b: Cloud) -> bool:
-    """Whether the two stand so far within each other's outline that they cannot both be there."""
+    """Whether the clouds' footprints overlap so much that they cannot be two separate objects."""
     small, large = sorted((a, b), key=lambda cloud: cloud.diameter)
     inside = np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCHING / 2)
-    return bool(inside > MOSTLY) and a.nests_with(b) and small.share_near(large, NEAR) > 0
+    return bool(inside > MOSTLY) and a.nests_with(b) and small.share_near(large, SAME_SURFACE_DISTANCE) > 0
 
 
-def _caps(top: Cloud, foot: Cloud) -> bool:
-    """Whether one is the top of the other, and no roof over it: a thing's sides lie on its top's outline."""
-    return top.stands_over(foot) and bool(np.mean(depth_inside(top.footprint, foot.points[:, :2]) < WALL) > SHARED)
+def _is_top_face(top: Cloud, foot: Cloud) -> bool:
+    """Whether `top` is the top face of `foot` and not a roof over it. An object's sides follow its top's outline."""
+    return top.stands_over(foot) and bool(
+        np.mean(depth_inside(top.footprint, foot.points[:, :2]) < WALL_THICKNESS) > PARTLY
+    )

@@ -29,12 +29,12 @@ class Belief:
     """
 
     def __init__(self, profile: Profile) -> None:
-        """`profile` gives the cell: the workspace, the bin, the fixtures and the size of the smallest object."""
+        """`profile` describes the work cell: the workspace, the bin, the fixtures and the smallest object's size."""
         self.profile = profile
         self.voxels = Voxels(grid_for(profile.workspace))
         self.views: tuple[View, ...] = ()
         self.current_views: tuple[View, ...] = ()
-        """The views taken since the scene last changed. Repeating one of them can show nothing new."""
+        """The views taken since the scene last changed. Repeating any of these views would show nothing new."""
         self.probes: tuple[Probe, ...] = ()
         self.held: Held | None = None
         self.in_bin = np.empty((0, 3))
@@ -48,7 +48,7 @@ class Belief:
 
     @property
     def tracks(self) -> Mapping[int, Track]:
-        """The objects on the table by their ids. The held object is not among them."""
+        """The objects on the table, by id. The held object is not among them."""
         return MappingProxyType(self._tracks.by_id)
 
     def space(self) -> Space:
@@ -71,19 +71,20 @@ class Belief:
             track.hollow = large and is_cover is not None and is_cover(track)
 
     def saw_in_bin(self, points: Array) -> None:
-        """Record the points (N, 3) that now show on the bin's contents."""
+        """Record the points (N, 3) that are now visible on the bin's contents."""
         self.in_bin = points
         self.revision += 1
 
     def touched(self, surface: Array, force: Array) -> None:
-        """Record a contact: something solid lies against the points (N, 3) of `surface` on the side that was pushed."""
+        """Record a contact. The obstacle lies against the gripper's `surface` (N, 3), on the side opposite `force`."""
         voxels, ahead = self.voxels, -unit(force)
         suspect = voxels.grid.marked(surface + VOXEL * ahead) & self.space().unknown
-        if not suspect.any():  # The camera missed the obstacle, such as a pane seen edge-on. Blame the leading edge.
+        # The camera missed the obstacle, such as a pane seen edge-on, so assume that it is at the leading edge.
+        if not suspect.any():
             leading = surface[surface @ ahead > (surface @ ahead).max() - 2 * VOXEL]
             suspect = voxels.grid.marked(leading + VOXEL * ahead)
             voxels.state[suspect] = OCCUPIED
-        # Depth holes are left unknown, since far more of them lie there than were touched. The probe records those.
+        # Depth holes stay unknown, because the contact explains only a few of them. The `Probe` records the contact.
         voxels.state[suspect & ~voxels.hole] = OCCUPIED
         self.revision += 1
 
@@ -133,7 +134,7 @@ class Belief:
         self.disturbed(track)
 
     def disturbed(self, track: Track) -> None:
-        """Record that the robot touched an object without holding it, so that the space round it is unseen again."""
+        """Record that the robot touched an object without holding it. The space around the object is unseen again."""
         track.disturbed, self.current_views = True, ()
         self._tracks.by_id[track.id] = track
         self.revision += 1
@@ -169,7 +170,7 @@ class Belief:
         self.revision += 1
 
     def _forget(self, region: Array) -> None:
-        # Unseen air in which nothing could have been supported stays empty, even once the space beneath is unseen.
+        # Unseen air in which no object could have rested stays empty, even after the space beneath it is forgotten.
         self.voxels.state[(self.voxels.state == UNSEEN) & ~self.space().blocked] = FREE
         self.voxels.forget(region)
         self.revision += 1

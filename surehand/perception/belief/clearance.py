@@ -1,4 +1,4 @@
-"""How far the robot stays from everything that is, or may be, in its way."""
+"""Measures the distance from the robot to everything that is, or may be, in its way."""
 
 import cv2
 import numpy as np
@@ -9,13 +9,14 @@ from surehand.perception.belief.voxels import VOXEL, Grid
 from surehand.robot.poses import Array, from_rotations
 from surehand.robot.profile import Profile
 
-FAR = 0.08  # metres; larger gaps are all reported as this
-_CAP = FAR / VOXEL + 0.5  # voxels, centre to centre
+MAX_CLEARANCE = 0.08  # metres; larger clearances are reported as this value
+_CAP = MAX_CLEARANCE / VOXEL + 0.5  # `MAX_CLEARANCE` in voxels, from centre to centre
+# A lookup table from squared distance to distance.
 _ROOTS = np.minimum(np.sqrt(np.arange(np.ceil(_CAP**2) + 1)), _CAP)
 
 
 class Clearance(SharedOnFork):
-    """Distances to the `blocked` voxels, the table, the bin and the fixtures."""
+    """A distance field for the `blocked` voxels, the table, the bin and the fixtures."""
 
     def __init__(self, blocked: Array, grid: Grid, profile: Profile) -> None:
         boxes = np.array([(*box.low, *box.high) for box in profile.obstacles], float)
@@ -25,30 +26,32 @@ class Clearance(SharedOnFork):
         self,
         spheres: Array | SphereTree,
         poses: Array | None = None,
-        give_up: float = -np.inf,
-        enough: float | Array = FAR,
+        stop_below: float = -np.inf,
+        enough: float | Array = MAX_CLEARANCE,
     ) -> Array:
-        """The least gap in metres for each pose (K, 4, 4) of spheres (N, 4), or for spheres (K, N, 4) as they lie.
+        """Return the smallest gap, in metres, between a set of spheres and any obstacle. Negative means a collision.
 
-        Negative means a collision. A gap below `give_up` is only known to be below it. One above `enough`, which may
-        differ by pose, is reported as `enough`. The closer the two are, the less is searched.
+        Give spheres (N, 4) with `poses` (K, 4, 4), or spheres (K, N, 4) already in the base frame. There are K results.
+        The search for a pose stops once its gap is below `stop_below`, so such a gap is only an upper bound. A gap
+        above `enough`, which may differ for each pose, is reported as `enough`. Closer limits make the search faster.
         """
         if poses is None:
             assert isinstance(spheres, np.ndarray)
             places = from_rotations(np.zeros((*spheres.shape[:2], 3, 3)), spheres[..., :3]).reshape(-1, 4, 4)
             distances = np.full(len(places), np.inf)
             lower_gaps(distances, tree_of(np.zeros((1, 4))).nodes, places, *self._solids, -np.inf)
-            gaps = (distances.reshape(spheres.shape[:2]) - spheres[..., 3]).min(axis=1, initial=FAR)
+            gaps = (distances.reshape(spheres.shape[:2]) - spheres[..., 3]).min(axis=1, initial=MAX_CLEARANCE)
             return np.minimum(gaps, enough)
-        gaps = np.minimum(enough, FAR, out=np.empty(len(poses)))
-        lower_gaps(gaps, tree_of(spheres).nodes, np.ascontiguousarray(poses, float), *self._solids, float(give_up))
+        gaps = np.minimum(enough, MAX_CLEARANCE, out=np.empty(len(poses)))
+        lower_gaps(gaps, tree_of(spheres).nodes, np.ascontiguousarray(poses, float), *self._solids, float(stop_below))
         return gaps
 
 
 def squared_distances(blocked: Array) -> Array:
-    """The exact squared distance in voxels from each voxel to the nearest blocked one, up to a little over `FAR`.
+    """Return the exact squared distance, in voxels, from each voxel to the nearest blocked voxel, up to a cap.
 
-    With a cap, the squares fit in bytes and each axis takes a few shifts: much quicker than a general transform.
+    The cap is a little over `MAX_CLEARANCE`. It lets the squares fit in bytes and each axis take only a few shifts,
+    which is much faster than a general distance transform.
     """
     largest = len(_ROOTS) - 1
     squares = (~blocked).astype(np.min_scalar_type(2 * largest)) * largest

@@ -1,4 +1,4 @@
-"""What the voxels and tracks imply together: what is solid, what may be, and where a thing could hide."""
+"""`Space`: what is solid, what may be solid and where an object could hide, derived from the voxels and tracks."""
 
 import copy
 import itertools
@@ -18,15 +18,16 @@ from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
-NOBODY = -1  # the owner of occupied voxels that belong to no track
-SPARE_OPENING = 0.006  # the least by which the open fingers must be wider than the object
-OVERHANG = 4  # voxels that a seen object may reach sideways into unseen space with nothing beneath
-SLEEVE = 0.045  # metres round an object within which its own shadow falls
-ROOM_WEIGHTS = (0.4, 0.3, 0.3)  # for a cube of the smallest object's size, and for one and two voxels more
+NOBODY = -1  # the `owner` of occupied voxels that belong to no track
+SPARE_OPENING = 0.006  # metres by which the open fingers must be wider than the object
+MAX_OVERHANG = 4  # voxels by which a seen object may extend sideways into unseen space without support
+SHADOW_MARGIN = 0.045  # metres around an object within which unseen space may be only its own shadow
+# The weights in `hiding` of a cube of the smallest object's size, and of cubes one and two voxels larger.
+ROOM_WEIGHTS = (0.4, 0.3, 0.3)
 
 
 class Space:
-    """A snapshot: it does not follow later changes to the voxels or the tracks."""
+    """A snapshot of the belief's geometry. It does not follow later changes to the voxels or the tracks."""
 
     def __init__(self, voxels: Voxels, tracks: Collection[Track], profile: Profile) -> None:
         self.grid, self.profile, self.state = voxels.grid, profile, voxels.state.copy()
@@ -34,12 +35,12 @@ class Space:
         self._around: dict[tuple[int, bool], Clearance] = {}
         self._bases: dict[int, float] = {}
         self.owner: Array = (self.state == OCCUPIED) * np.int32(NOBODY)
-        """For each solid voxel its track's id, or `NOBODY`; 0 elsewhere."""
-        # Highest first, so that a base keeps its voxels under a stack.
+        """The track id of each solid voxel, or `NOBODY` if no track explains the voxel. Other voxels hold 0."""
+        # The highest object comes first, so that the lower object of a stack keeps its own voxels.
         self._tracks = sorted(tracks, key=lambda track: -track.cloud.top)
         self._holes = voxels.hole.copy()
         self.shapes = {track.id: self._completed(track.cloud) for track in self._tracks}
-        """Each track's points, with the far side filled in."""
+        """Each track's cloud, with the unseen far side filled in by symmetry."""
         filled = self.state != FREE
         for track in self._tracks:
             if track.looked_under:
@@ -54,7 +55,7 @@ class Space:
             self.owner.put(cells[filled.take(cells)], track.id)
 
     def __deepcopy__(self, memo: dict[int, object]) -> "Space":
-        fork = copy.copy(self)  # the arrays are never written to again, but the tracks are the belief's own
+        fork = copy.copy(self)  # the arrays never change, but the tracks are mutable and must be copied
         fork._tracks, fork._around, fork._bases = (
             copy.deepcopy(self._tracks, memo),
             dict(self._around),
@@ -64,11 +65,11 @@ class Space:
 
     @cached_property
     def blocked(self) -> Array:
-        """Voxels that are or may be solid: all unseen space, except where nothing could be held up."""
+        """The voxels that are or may be solid: occupied space, and all unseen space in which an object could rest."""
         unseen = self.state == UNSEEN
         anchored = self.owner > 0
-        for _ in range(OVERHANG):
-            anchored |= _beside(anchored) & unseen
+        for _ in range(MAX_OVERHANG):
+            anchored |= _neighbours(anchored) & unseen
         anchored |= self.owner == NOBODY
         layers, open_ = (_transposed(mask.reshape(-1, mask.shape[2])) for mask in (anchored, unseen))
         for z in range(len(layers)):
@@ -77,21 +78,24 @@ class Space:
 
     @cached_property
     def unknown(self) -> Array:
-        """Blocked voxels that no known object accounts for."""
+        """The blocked voxels that no known object accounts for."""
         return self.blocked & (self.owner == 0)
 
     @cached_property
     def hiding(self) -> Array:
-        """In [0, 1] at the middle of each place where an unseen object could stand; higher where there is more room."""
+        """A map in [0, 1] that marks the centre of each place where an unseen object could stand.
+
+        The value is higher where there is more room.
+        """
         room, corners = np.zeros(self.grid.shape, np.float32), self._corners
         for extra, weight in enumerate(ROOM_WEIGHTS):
             side = self._side + extra
-            corners = _cubes(corners, 2) if extra else corners
+            corners = _cube_corners(corners, 2) if extra else corners
             x, y, z = np.unravel_index(np.flatnonzero(corners), room.shape)
             x, y = x + side // 2, y + side // 2
             standing = (z == 0) | (self.owner[x, y, z - 1] > 0)
             room[x[standing], y[standing], z[standing] + self._side // 2] += np.float64(weight)
-        # However tight the place beneath a thing whose foot was not seen, something holds it up.
+        # If an object's underside was not seen, something may support it. That space counts fully, however tight.
         for track in filter(self._is_raised, self._tracks):
             box, beneath = self._prism(track.cloud, -0.005, 0.0)
             room[box][beneath & (room[box] > 0)] = 1
@@ -99,8 +103,8 @@ class Space:
 
     @cached_property
     def _corners(self) -> Array:
-        """Where a cube of the smallest object's size starts that is all unknown."""
-        return _cubes(self.unknown, self._side)
+        """The lowest corner of each wholly unknown cube of the smallest object's size."""
+        return _cube_corners(self.unknown, self._side)
 
     @cached_property
     def sight(self) -> Sight:
@@ -112,73 +116,77 @@ class Space:
 
     @cached_property
     def holes(self) -> Array:
-        """Unknown voxels that were in view and gave no depth: glass, or the air above something shiny."""
+        """Unknown voxels that were in view but returned no depth, such as glass or the air above a shiny surface."""
         return self.unknown & self._holes
 
     def clearance_around(self, track: Track, through_holes: bool = False) -> Clearance:
-        """For grasping `track`: it is no obstacle, nor is the fringe of its shadow too thin to hold anything."""
+        """Return the clearance for grasping `track`, which ignores the object and the thin fringe of its shadow.
+
+        The fringe is unseen space too narrow to hold any object. With `through_holes`, depth holes are ignored too.
+        """
         if (track.id, through_holes) not in self._around:
             gone = self.own(track) | self.holes if through_holes else self.own(track)
-            blocked, corners = self.blocked & ~gone, _cubes(self.unknown & ~gone, self._side)
-            box, sleeve = self._prism(self.shapes[track.id], SLEEVE, 0.0, above=VOXEL)
-            blocked[box] &= ~(sleeve & self.unknown[box] & ~_spread(corners, self._side)[box])
+            blocked, corners = self.blocked & ~gone, _cube_corners(self.unknown & ~gone, self._side)
+            box, nearby = self._prism(self.shapes[track.id], SHADOW_MARGIN, 0.0, above=VOXEL)
+            blocked[box] &= ~(nearby & self.unknown[box] & ~_fill_cubes(corners, self._side)[box])
             self._around[track.id, through_holes] = Clearance(blocked, self.grid, self.profile)
         return self._around[track.id, through_holes]
 
     def base_of(self, track: Track) -> float:
-        """The height of an object's underside: the top of what it stands on, or else the table."""
+        """Return the height of an object's underside: the top of the object that it stands on, or 0 for the table."""
         if track.id not in self._bases:
             cloud = track.cloud
             base = max(
                 (other.top for other in self.shapes.values() if other.diameter > APPENDAGE and cloud.rests_on(other)),
                 default=0.0,
             )
-            if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, it lies on something unseen
+            if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, the object rests on something unseen
                 box, beneath = self._prism(cloud, -0.004, 0.0)
                 beneath &= self.grid.axes[2] < cloud.bottom - VOXEL
-                airy = track.hanging or (beneath & (self.state[box] == FREE)).sum() > 0.12 * beneath.sum()
-                base = cloud.bottom if airy else 0.0
+                air_beneath = track.hanging or (beneath & (self.state[box] == FREE)).sum() > 0.12 * beneath.sum()
+                base = cloud.bottom if air_beneath else 0.0
             self._bases[track.id] = base
         return self._bases[track.id]
 
     def object_on_top_of(self, track: Track) -> Track | None:
-        """The object that lies on this one, if any."""
+        """Return the object that lies on top of `track`, if any."""
         shape = self.shapes.get(track.id, track.cloud)
         return next((t for t in self._tracks if t.cloud.burdens(shape)), None)
 
     def own(self, track: Track) -> Array:
-        """The voxels that lifting an object would empty."""
+        """Return the voxels that lifting the object would empty."""
         body = self.prism(self.shapes[track.id], 0.008, self.base_of(track), above=VOXEL)
         return (self.owner == track.id) | (body & (self.owner <= 0))
 
     def fits_gripper(self, cloud: Cloud) -> bool:
-        """Whether the fingers can span it. Such a thing is an item; a wider one may be furniture, with room inside."""
+        """Whether the fingers can span the object. A wider object may be furniture, with empty space inside."""
         return cloud.breadth < self.profile.gripper.max_width - SPARE_OPENING
 
     def _is_raised(self, track: Track) -> bool:
-        """Whether the smallest object would fit beneath all that was seen of it."""
+        """Whether the smallest object would fit beneath the lowest seen point of this object."""
         cloud = track.cloud
         high = cloud.bottom > self.profile.smallest_object - VOXEL / 2
         return high and cloud.breadth > APPENDAGE and self.fits_gripper(cloud) and not track.looked_under
 
     def _completed(self, cloud: Cloud) -> Cloud:
-        """Most small things are about symmetric. The guess is kept only where no ray has shown it false.
+        """Add the object's far side by mirroring, since most small objects are roughly symmetric.
 
-        It serves grasps alone: another object may stand where the far side is guessed to be.
+        Mirrored points in space that was seen to be empty are dropped. The guess does not mark voxels as solid, because
+        another object may stand there.
         """
         if cloud.diameter > math.sqrt(2) * self.profile.gripper.max_width:
             return cloud
         return _with_far_side(cloud, (self.state.take(self.grid.cells(cloud.mirrored)) != FREE).tobytes())
 
     def prism(self, cloud: Cloud, margin: float, bottom: float, above: float = 0.0) -> Array:
-        """The voxels from `bottom` to a cloud's top whose centres are within `margin` of its footprint."""
+        """Return the voxels over a cloud's footprint, widened by `margin`, from `bottom` to `above` over its top."""
         prism = np.zeros(self.grid.shape, bool)
         box, inside = self._prism(cloud, margin, bottom, above)
         prism[box] = inside
         return prism
 
     def _prism(self, cloud: Cloud, margin: float, bottom: float, above: float = 0.0) -> tuple[tuple[slice, ...], Array]:
-        """The columns round a prism, and its voxels among those."""
+        """Return `prism` in compact form: the slices of its bounding columns, and a mask within those columns."""
         box, inside = _columns(self.grid, cloud, margin)
         z = self.grid.axes[2]
         return box, inside & ((z < cloud.top + above) & (z > bottom))
@@ -186,23 +194,23 @@ class Space:
 
 @lru_cache(maxsize=128)
 def _with_far_side(cloud: Cloud, kept: bytes) -> Cloud:
-    """Remembered, so that a shape that has not changed is the same object, with all that was worked out from it."""
+    """Add the `kept` mirrored points. The cache returns the same object for the same shape, so later caches hit."""
     guess = Cloud(cloud.mirrored, cloud.colors).only(np.frombuffer(kept, bool))
     return Cloud(np.concatenate([cloud.points, guess.points]), np.concatenate([cloud.colors, guess.colors]))
 
 
 @lru_cache(maxsize=128)
-def _interior(grid: Grid, cloud: Cloud, item: bool) -> tuple[tuple[slice, ...], Array]:
-    """The columns round a cloud, and the voxels among those that its seen surface encloses.
+def _interior(grid: Grid, cloud: Cloud, graspable: bool) -> tuple[tuple[slice, ...], Array]:
+    """Return the slices of a cloud's bounding columns, and the voxels there that its seen surface encloses.
 
-    They lie beneath that surface, and above its lowest point. Unless it is an `item`, they also lie between its walls:
-    the space under a shelf is not the shelf's.
+    Enclosed voxels lie beneath the surface and above its lowest point. Unless the object is `graspable`, they must also
+    lie between its walls, because the space under a shelf is not part of the shelf.
     """
     box, footprint = _columns(grid, cloud, 0.003)
     surface = grid.marked(cloud.points)[box]
     roofed = np.logical_or.accumulate(surface[..., ::-1], axis=2)[..., ::-1]
     inside = footprint & roofed & (grid.axes[2] > cloud.bottom - VOXEL)
-    if not item:
+    if not graspable:
         for layer in np.flatnonzero(inside.any(axis=(0, 1))):
             walls = cloud.points[np.abs(cloud.points[:, 2] - grid.axes[2][layer]) < 1.5 * VOXEL]
             inside[..., layer] &= len(walls) > 2 and depth_inside(hull(walls), grid.centers[box][:, :, 0, :2]) > -0.003
@@ -211,6 +219,7 @@ def _interior(grid: Grid, cloud: Cloud, item: bool) -> tuple[tuple[slice, ...], 
 
 @lru_cache(maxsize=128)
 def _columns(grid: Grid, cloud: Cloud, margin: float) -> tuple[tuple[slice, ...], Array]:
+    """Return the slices of the columns around a cloud, and which columns are within `margin` of its footprint."""
     low, high = bounds(cloud.footprint)
     reach = max(margin, 0.0) + VOXEL
     box = tuple(slice(*grid.axes[k].searchsorted((low[k] - reach, high[k] + reach))) for k in range(2))
@@ -222,8 +231,8 @@ def _transposed(mask: Array) -> Array:
 
 
 def _shifted(mask: Array, step: int, axis: int) -> Array:
-    """The mask moved one voxel up (1) or down (-1) an axis, with nothing coming in at the edge."""
-    # One move of the flat array is much quicker than one of every short row.
+    """Return the mask shifted by one voxel up (1) or down (-1) an axis, filled with False at the edge."""
+    # Shifting the flat array once is much faster than shifting every short row.
     flat, stride = mask.reshape(-1), math.prod(mask.shape[axis + 1 :])
     moved = np.zeros_like(flat)
     if step > 0:
@@ -234,20 +243,20 @@ def _shifted(mask: Array, step: int, axis: int) -> Array:
     return moved.reshape(mask.shape)
 
 
-def _beside(mask: Array) -> Array:
-    """The voxels that share a face with one in the mask."""
+def _neighbours(mask: Array) -> Array:
+    """Return the voxels that share a face with a voxel of the mask."""
     return reduce(np.logical_or, (_shifted(mask, step, axis) for axis in range(3) for step in (1, -1)))
 
 
-def _cubes(mask: Array, side: int) -> Array:
-    """Where a cube of `side` voxels that starts here lies wholly in the mask."""
+def _cube_corners(mask: Array, side: int) -> Array:
+    """Return the lowest corner of each cube of `side` voxels that lies wholly in the mask."""
     for axis, _ in itertools.product(range(3), range(1, side)):
         mask = mask & _shifted(mask, -1, axis)
     return mask
 
 
-def _spread(corners: Array, side: int) -> Array:
-    """The voxels of the cubes that start at `corners`."""
+def _fill_cubes(corners: Array, side: int) -> Array:
+    """Return the voxels of all cubes of `side` voxels whose lowest corners are `corners`."""
     for axis, _ in itertools.product(range(3), range(1, side)):
         corners = corners | _shifted(corners, 1, axis)
     return corners

@@ -1,4 +1,4 @@
-"""A skin as a tree of nested spheres, and the search of it for the sphere that is nearest to anything solid."""
+"""A bounding-sphere tree over a robot part's collision spheres, and a search for the sphere nearest to an obstacle."""
 
 import math
 from functools import lru_cache
@@ -9,25 +9,28 @@ from numba import njit
 from surehand.perception.belief.voxels import VOXEL
 from surehand.robot.poses import Array
 
-# Interpolated distances change by at most sqrt(3) for each unit travelled, and are within half a voxel's diagonal of
-# the true ones at either end.
-STEEPEST = 1.75
-FEWEST = 4  # spheres that are worth trying to pass over together
+# A bound on the slope of the interpolated distance field, which is at most sqrt(3). The interpolated distance is also
+# within half a voxel's diagonal of the true distance.
+MAX_SLOPE = 1.75
+MIN_PRUNED_SPHERES = 4  # a subtree with fewer spheres is searched without testing its bound first
 
 
 class SphereTree:
-    """Spheres (N, 4), arranged for a caller that will measure them often."""
+    """A tree over spheres (N, 4), as centre and radius, that makes repeated clearance queries fast."""
 
     def __init__(self, spheres: Array) -> None:
         self.nodes = np.zeros((max(0, 2 * len(spheres) - 1), 5))
-        """Depth first. Each holds a place, the most by which a gap beneath it can be less than the distance there, and
-        how many nodes it spans. A leaf is one of the spheres, and spans 1."""
+        """The nodes in depth-first order. Each row holds a centre, a slack, and the number of nodes in its subtree.
+
+        No sphere in the subtree has a gap smaller than the distance at the centre minus the slack. A leaf is one
+        sphere, and its slack is the sphere's radius.
+        """
         self.nodes[:1, 4] = len(self.nodes)
-        _grow(np.array(spheres, float, order="C"), self.nodes)
+        _build(np.array(spheres, float, order="C"), self.nodes)
 
 
 def tree_of(spheres: Array | SphereTree) -> SphereTree:
-    """The same few skins are measured again and again, so the trees of the latest are kept."""
+    """Return the tree for these spheres. Recent trees are cached, since the same few sets are queried repeatedly."""
     return spheres if isinstance(spheres, SphereTree) else _tree_of(np.asarray(spheres, float).tobytes())
 
 
@@ -37,8 +40,8 @@ def _tree_of(data: bytes) -> SphereTree:
 
 
 @njit(cache=True)
-def _grow(spheres: Array, nodes: Array) -> None:
-    """Fill in each node from its span, and share its spheres between two children across its longest side."""
+def _build(spheres: Array, nodes: Array) -> None:
+    """Build the tree in place. Each node's spheres are split between two children along their longest axis."""
     first = 0
     for n in range(len(nodes)):
         count = int(nodes[n, 4] + 1) // 2
@@ -54,7 +57,7 @@ def _grow(spheres: Array, nodes: Array) -> None:
         for s in range(first, end):
             x, y, z = spheres[s, 0] - nodes[n, 0], spheres[s, 1] - nodes[n, 1], spheres[s, 2] - nodes[n, 2]
             apart = math.sqrt(x * x + y * y + z * z)
-            slack = max(slack, min(STEEPEST * apart, apart + STEEPEST * VOXEL) + spheres[s, 3])
+            slack = max(slack, min(MAX_SLOPE * apart, apart + MAX_SLOPE * VOXEL) + spheres[s, 3])
             if spheres[s, axis] > nodes[n, axis]:
                 for k in range(4):
                     spheres[s, k], spheres[split, k] = spheres[split, k], spheres[s, k]
@@ -69,24 +72,32 @@ def _grow(spheres: Array, nodes: Array) -> None:
 
 @njit(cache=True)
 def lower_gaps(
-    gaps: Array, nodes: Array, poses: Array, squares: Array, roots: Array, origin: Array, boxes: Array, give_up: float
+    gaps: Array,
+    nodes: Array,
+    poses: Array,
+    squares: Array,
+    roots: Array,
+    origin: Array,
+    boxes: Array,
+    stop_below: float,
 ) -> None:
-    """Lower `gaps` (K,) to the smallest between a tree's spheres, at each of `poses` (K, 4, 4), and a solid.
+    """Lower each of `gaps` (K,) to the smallest gap between the tree's spheres, at `poses` (K, 4, 4), and an obstacle.
 
-    Solids are the table (z = 0), `boxes` (B, 6) as low and high corners, and the zeros of `roots[squares]`, the
-    distances in voxels over a grid whose corner is `origin`. A pose's search ends once its gap is below `give_up`.
+    The obstacles are the table (z = 0), `boxes` (B, 6) given as low and high corners, and the blocked voxels.
+    `roots[squares]` is the distance to those voxels, in voxels, over a grid whose corner is `origin`. The search for a
+    pose ends once its gap is below `stop_below`.
     """
     nx, ny, nz = squares.shape
     x0, y0, z0 = origin[0] + VOXEL / 2, origin[1] + VOXEL / 2, origin[2] + VOXEL / 2
     nearest = len(nodes) - 1
     for k in range(len(poses) if len(nodes) else 0):
         gap, following = gaps[k], -1
-        while following < len(nodes) and gap >= give_up:
-            # The last pose's nearest sphere goes first: a low gap early on lets most of the tree be passed over.
+        while following < len(nodes) and gap >= stop_below:
+            # Test the previous pose's nearest sphere first, because an early small gap prunes most of the tree.
             n = nearest if following < 0 else following
             following += 1
             span = int(nodes[n, 4])
-            if 1 < span < 2 * FEWEST - 1:
+            if 1 < span < 2 * MIN_PRUNED_SPHERES - 1:
                 continue
             a, b, c = nodes[n, 0], nodes[n, 1], nodes[n, 2]
             x = poses[k, 0, 0] * a + poses[k, 0, 1] * b + poses[k, 0, 2] * c + poses[k, 0, 3]

@@ -1,4 +1,4 @@
-"""The workspace as voxels, each unseen, seen empty or seen occupied."""
+"""The workspace as a grid of voxels, each of which is unseen, free or occupied."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -14,7 +14,7 @@ from surehand.robot.profile import Box
 
 VOXEL = 0.01  # metres
 UNSEEN, FREE, OCCUPIED = 0, 1, 2
-# A voxel is empty once a ray passes this many metres beyond its centre; it takes more to overturn an occupied one.
+# A voxel becomes free once a ray passes this many metres beyond its centre. An occupied voxel needs a wider margin.
 PAST_UNSEEN, PAST_OCCUPIED = 0.002, 0.015
 
 
@@ -25,21 +25,24 @@ class Grid(SharedOnFork):
 
     @cached_property
     def centers(self) -> Array:
-        """(X, Y, Z, 3) in the base frame."""
+        """The voxel centres (X, Y, Z, 3), in the base frame."""
         return np.stack(np.meshgrid(*self.axes, indexing="ij"), axis=-1)
 
     @cached_property
     def axes(self) -> tuple[Array, ...]:
-        """The centres' coordinates along x, y and z."""
+        """The centres' coordinates along each of x, y and z."""
         return tuple(low + (np.arange(count) + 0.5) * VOXEL for low, count in zip(self.origin, self.shape, strict=True))
 
     def cells(self, points: Array, outside: bool = True) -> Array:
-        """Flat indices of the voxels nearest to points (N, 3); without `outside`, only for the points in the grid."""
+        """Return the flat index of the voxel nearest to each point (N, 3).
+
+        `outside=False` drops points off the grid.
+        """
         cells = np.empty(len(points), np.intp)
         return cells[: _find_cells(cells, np.ascontiguousarray(points, float), self.origin, *self.shape, outside)]
 
     def marked(self, points: Array) -> Array:
-        """A boolean grid of the voxels that hold one of the points (N, 3)."""
+        """Return a boolean grid that marks the voxels containing any of the points (N, 3)."""
         marks = np.zeros(self.shape, bool)
         marks.put(self.cells(points, outside=False), True)
         return marks
@@ -66,24 +69,25 @@ def grid_for(workspace: Box) -> Grid:
 
 
 class Voxels:
-    """Evidence sets states and is never counted, so the same frame twice tells no more than once."""
+    """Each observation overwrites a voxel's state. Seeing a voxel twice does not raise confidence."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         self.state = np.full(grid.shape, UNSEEN, np.int8)
         self.depth_doubt = np.ones(grid.shape, np.float32)
-        """For occupied voxels, the uncertainty of the best reading so far."""
+        """For each occupied voxel, the uncertainty in [0, 1] of its best depth reading so far."""
         self.hole = np.zeros(grid.shape, bool)
-        """A ray through this voxel returned no depth."""
+        """Whether a ray through the voxel returned no depth."""
 
     def fuse(self, view: View) -> None:
+        """Free the voxels that the view's rays passed through, and mark the voxels that they hit as occupied."""
         frame, surface = view.working, view.working_surface
         travelled, holes = view.reach
         reach, wide_reach = (empty_until(travelled, size, holes) for size in (3, 7))
         T_camera_base = invert(frame.T_base_camera)
         projection = np.vstack([frame.K[:2] @ T_camera_base[:3], T_camera_base[2]])
         _carve(self.state, self.hole, *self.grid.axes, projection, reach, wide_reach)
-        # The lowest layer is too near the table for depth to tell, so it follows the one above.
+        # The lowest layer is too close to the table for depth to resolve, so it is free wherever the next layer is.
         lowest = self.state[..., 0]
         lowest[self.state[..., 1] == FREE] = FREE
 
@@ -96,7 +100,7 @@ class Voxels:
         self.depth_doubt.put(hit, np.minimum(self.depth_doubt.take(hit), doubt))
 
     def sweep(self, points: Array) -> None:
-        """The robot's body was at these points, so unseen space there is empty."""
+        """Mark unseen voxels at these points as free, because the robot's body was there."""
         self.state[self.grid.marked(points) & (self.state == UNSEEN)] = FREE
 
     def forget(self, region: Array) -> None:
@@ -106,7 +110,7 @@ class Voxels:
 
 @njit(cache=True)
 def _carve(state: Array, hole: Array, xs: Array, ys: Array, zs: Array, P: Array, reach: Array, wide: Array) -> None:
-    """Free the voxels that rays passed, and mark the holes. `P` (3, 4) projects a point to its pixel and depth."""
+    """Free the voxels that rays passed, and mark depth holes. `P` (3, 4) projects a point to its pixel and depth."""
     height, width = reach.shape
     for i in range(len(xs)):
         for j in range(len(ys)):

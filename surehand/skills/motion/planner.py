@@ -1,4 +1,4 @@
-"""Joint paths that keep the arm, hand, camera and payload clear of all that the belief cannot rule out."""
+"""Plans joint paths that keep the arm, hand, camera and payload out of all space that is or may be occupied."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from surehand.forking import SharedOnFork
-from surehand.perception.belief.clearance import FAR, Clearance
+from surehand.perception.belief.clearance import MAX_CLEARANCE, Clearance
 from surehand.perception.belief.sphere_tree import SphereTree, tree_of
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.arm import Arm
@@ -17,12 +17,13 @@ from surehand.robot.protocol import Robot
 from surehand.robot.skin import spheres
 from surehand.robot.trajectory import PEAK_TO_MEAN, Trajectory, curve, time_scaled
 
-TRANSIT_MARGIN = 0.008  # metres kept at speed, beyond the skin's own thickness
-DIP = 0.002  # metres by which a leg may come closer than its ends are
-JOINT_STEP, SPAN = 0.025, 1.1  # radians between checked poses; fewer for an arm of more than this many metres
-LINE_STEP = 0.025  # metres between the solved poses of a straight line
-JUMP = 0.5  # radians between those poses that betray a flip of the arm
-PAYLOAD_SKIN = 0.008
+TRANSIT_MARGIN = 0.008  # metres of clearance at full speed, beyond the collision spheres
+CLEARANCE_TOLERANCE = 0.002  # metres by which a leg's clearance may fall below the clearance at its ends
+# Radians between collision checks. The step shrinks in proportion for an arm that spans more than this many metres.
+JOINT_STEP, REFERENCE_SPAN = 0.025, 1.1
+LINE_STEP = 0.025  # metres between the inverse-kinematics solutions along a straight line
+JUMP = 0.5  # radians; a larger step between those solutions means that the arm flipped
+PAYLOAD_RADIUS = 0.008  # metres; the radius of the spheres around a held object
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +31,9 @@ class Leg(SharedOnFork):
     """One motion from rest to rest."""
 
     waypoints: Array
-    """(M, n) joints, which `curve` joins smoothly."""
+    """Joint positions (M, n), which `curve` joins smoothly."""
     careful: bool = False
-    """Near objects: at the profile's approach speed."""
+    """Whether to move at the profile's approach speed, as is needed near objects."""
 
     @property
     def end(self) -> Array:
@@ -42,6 +43,7 @@ class Leg(SharedOnFork):
         return Leg(self.waypoints[::-1], self.careful)
 
     def timed(self, arm: Arm, pace: float = 1.0) -> Trajectory:
+        """Return the leg as a trajectory, at the share `pace` of the allowed tool speed."""
         motion = arm.profile.motion
         tool = arm.poses_along(curve(self.waypoints, np.linspace(0, 1, 13)))[1][:, :3, 3]
         fastest = PEAK_TO_MEAN * 12 * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
@@ -56,15 +58,15 @@ class Planner(SharedOnFork):
     clearance: Clearance
     opening: float
     payload: Array | None = None
-    """(N, 4) spheres in the tool frame."""
+    """The held object as spheres (N, 4) in the tool frame."""
     slack: float = 0.0
-    """Metres by which the gripper may overlap voxels, where brushing a neighbour is part of the act."""
+    """Metres by which the gripper may overlap voxels, for motions that are meant to brush a neighbour."""
 
     def using(self, **changes: object) -> "Planner":
         return replace(self, **changes)  # type: ignore[arg-type]
 
-    def gaps(self, path: Array, enough: float = FAR) -> Array:
-        """The least clearance of the whole robot and its payload at each of the joints (K, n), up to `enough`."""
+    def gaps(self, path: Array, enough: float = MAX_CLEARANCE) -> Array:
+        """Return the smallest clearance of the robot and its payload at each configuration (K, n), up to `enough`."""
         links, tool = self.arm.poses_along(path)
         fingers, hand, link_skins = _skins(self.arm, self.opening)
         gaps = self.clearance.of(fingers, tool, enough=enough - self.slack)
@@ -76,27 +78,30 @@ class Planner(SharedOnFork):
         return gaps
 
     def is_clear(self, leg: Leg, margin: float = 0.0) -> bool:
-        """Whether the leg is within the joint ranges and keeps `margin`, or at least all that its ends have."""
+        """Whether the leg stays within the joint ranges, avoids self-collision and keeps `margin` of clearance.
+
+        If an end of the leg has less clearance than `margin`, the leg needs only about as much as that end.
+        """
         travel = np.abs(np.diff(leg.waypoints, axis=0)).max(axis=1).max() * (len(leg.waypoints) - 1)
-        step = JOINT_STEP * min(1.0, SPAN / self.arm.span)
+        step = JOINT_STEP * min(1.0, REFERENCE_SPAN / self.arm.span)
         path = curve(leg.waypoints, np.linspace(0, 1, max(4, int(travel / step) + 2)))
         low, high = self.arm.profile.per_joint("range").T
         if ((path < low + 0.005) | (path > high - 0.005)).any():
             return False
-        gaps = self.gaps(path, enough=margin + 2 * DIP)
-        if gaps.min() <= max(0.0, min(margin, gaps[0] - DIP, gaps[-1] - DIP)):
+        gaps = self.gaps(path, enough=margin + 2 * CLEARANCE_TOLERANCE)
+        if gaps.min() <= max(0.0, min(margin, gaps[0] - CLEARANCE_TOLERANCE, gaps[-1] - CLEARANCE_TOLERANCE)):
             return False
         return not any(self.arm.touches_itself(joints) for joints in path[::-3])
 
     def transit(self, start: Array, goal: Array) -> Leg | None:
-        """A clear leg between two poses: direct if it can be, otherwise over the top."""
-        if self.gaps(np.array([start, goal]), enough=DIP).min() <= 0:
+        """Return a collision-free leg between two configurations, direct or by a detour, or None."""
+        if self.gaps(np.array([start, goal]), enough=CLEARANCE_TOLERANCE).min() <= 0:
             return None
         legs = (Leg(np.array([start, *vias, goal])) for vias in self._detours(start, goal))
         return next((leg for leg in legs if self.is_clear(leg, TRANSIT_MARGIN)), None)
 
     def line(self, start: Array, offset: Array, careful: bool = True) -> Leg | None:
-        """A clear leg that carries the tool straight along `offset` without turning it."""
+        """Return a collision-free leg that moves the tool straight along `offset` without turning it, or None."""
         T_start, waypoints = self.arm.tool_pose(start), [start]
         steps = max(1, int(np.ceil(np.linalg.norm(offset) / LINE_STEP)))
         for step in range(1, steps + 1):
@@ -108,6 +113,7 @@ class Planner(SharedOnFork):
         return leg if self.is_clear(leg) else None
 
     def _detours(self, start: Array, goal: Array) -> Iterator[list[Array]]:
+        """Yield lists of via points to try, starting with the direct path."""
         yield []
         home = self.arm.profile.home
         for rise in (0.08, 0.2):
@@ -116,10 +122,10 @@ class Planner(SharedOnFork):
                 if all(via is not None for via in vias):
                     yield [via for via in vias if via is not None]
         yield [home]
-        T_start = self.arm.tool_pose(start)  # from under an overhang, the way out is backwards
+        T_start = self.arm.tool_pose(start)  # from under an overhang, the only way out is backwards
         if (behind := self.arm.solve(shifted(T_start, -0.09 * T_start[:3, 2]), start)) is not None:
             yield from ([behind, via] for via in (self._raised(behind, 0.12), home) if via is not None)
-        if self.payload is not None:  # being stuck with something in hand is worth a longer search
+        if self.payload is not None:  # being stuck with an object in the gripper justifies a longer search
             nearby = start + np.random.default_rng(0).normal(0, 0.25, (60, len(start)))
             for via in nearby[np.argsort(-self.gaps(nearby), kind="stable")[:10]]:
                 yield from ([via], [via, (via + home) / 2], [via, home, (home + goal) / 2])
@@ -134,14 +140,16 @@ def _skins(arm: Arm, opening: float) -> tuple[SphereTree, SphereTree, list[Spher
 
 
 def payload_of(cloud: Cloud, base: float, T_base_grasp: Array, shrink: float = 0.0) -> Array:
-    """Spheres, in the tool frame, round the prism that an object is taken to fill from height `base` up.
+    """Return spheres, in the tool frame, around the prism that an object is assumed to fill above height `base`.
 
-    With `shrink`, bare points that far inside it: enough to slide it past things that it starts out touching.
+    With `shrink`, return points of zero radius that far inside the prism, so that the object can slide past neighbours
+    that it already touches.
     """
     corners = cloud.footprint
     along = np.linspace(0, 1, 4, endpoint=False)[:, None, None]
     ring = (corners + along * (np.roll(corners, -1, axis=0) - corners)).reshape(-1, 2)
-    if shrink:  # along its own axes: drawn towards the middle, a long thing's ends would hardly get narrower
+    # Shrink along the object's own axes. Shrinking towards the centre would barely narrow a long object's ends.
+    if shrink:
         middle, sides, degrees = cv2.minAreaRect(corners.astype(np.float32))
         axes = yawed((0, 0, 0), np.radians(degrees))[:2, :2]
         kept = np.maximum(1 - 2 * shrink / np.maximum(sides, 1e-6), 0)
@@ -149,22 +157,22 @@ def payload_of(cloud: Cloud, base: float, T_base_grasp: Array, shrink: float = 0
     bottom = min(base + 1.5 * shrink, cloud.top)
     heights = np.linspace(bottom, cloud.top, int((cloud.top - bottom) / 0.015) + 2)
     points = np.column_stack([np.tile(ring, (len(heights), 1)), heights.repeat(len(ring))])
-    return spheres(transform(invert(T_base_grasp), points), 0.0 if shrink else PAYLOAD_SKIN)
+    return spheres(transform(invert(T_base_grasp), points), 0.0 if shrink else PAYLOAD_RADIUS)
 
 
 def follow(robot: Robot, arm: Arm, legs: Sequence[Leg], max_force: float | None = None, pace: float = 1.0) -> bool:
-    """Run legs in turn, at the share `pace` of the tool's speed. False as soon as one is stopped by contact."""
+    """Run the legs in order, at the share `pace` of the tool's speed. Return False if a contact stops any leg."""
     limit = max_force or arm.profile.motion.contact_force
     return all(robot.follow(leg.timed(arm, pace), limit) for leg in legs)
 
 
 def back_out(robot: Robot, arm: Arm, leg: Leg, careful: bool = True) -> None:
-    """Return to the start of a leg from wherever on it the arm was stopped."""
+    """Retrace a leg to its start from wherever the arm stopped on it."""
     here, path = robot.state().joints, curve(leg.waypoints, np.linspace(0, 1, 40))
     reached = int(np.abs(path - here).max(axis=1).argmin())
     way_back = curve(leg.waypoints, np.linspace(reached / 39, 0, 6))
     way_back[0] = here
-    # Leaving a contact changes the force by as much as making it did.
+    # The force limit is raised, because leaving a contact changes the force as much as making the contact did.
     follow(robot, arm, [Leg(way_back, careful)], 5 * arm.profile.motion.contact_force)
 
 

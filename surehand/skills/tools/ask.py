@@ -1,4 +1,4 @@
-"""`Ask`: have a person say which object was meant, when several fit the words or the pictures leave it in doubt."""
+"""`Ask`: ask the operator which object was meant, when several fit the words or the pictures are inconclusive."""
 
 from collections.abc import Iterator
 
@@ -9,10 +9,10 @@ from surehand.robot.protocol import Robot
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
-ANSWER_TIME = 5.0  # seconds that a person is expected to take
-FITS = 0.6  # label and weight must be settled: a person is not asked what the robot can find out
-POSSIBLE = 0.05  # the least probability of an object that a person is shown
-LAST_RESORT = 0.1  # what an answer counts for beside a look, where the pictures are in doubt: looks come first
+ANSWER_SECONDS = 5.0  # seconds that a person is expected to take
+MIN_DETAIL_MATCH = 0.6  # label and weight must already match this well: the robot checks those without asking
+MIN_PROBABILITY = 0.05  # the lowest probability at which an object is offered to the operator
+INCONCLUSIVE_SHARE = 0.1  # the share revealed when the pictures are inconclusive; it is low so that looks come first
 
 
 class Ask(Tool[Arguments]):
@@ -23,10 +23,10 @@ class Ask(Tool[Arguments]):
         if self.obstacle(situation, Arguments()) is None:
             fitting = _fitting(situation)
             if _unsure(situation):
-                purpose, share = "learn which of the doubtful objects, if any, was meant", LAST_RESORT
+                purpose, share = "learn which of the doubtful objects, if any, was meant", INCONCLUSIVE_SHARE
             else:
                 purpose, share = f"learn which of {len(fitting)} fitting objects was meant", fitting[1].score
-            yield Option(self.name, {}, ANSWER_TIME, purpose, {"intent": share})
+            yield Option(self.name, {}, ANSWER_SECONDS, purpose, {"intent": share})
 
     def obstacle(self, situation: Situation, arguments: Arguments) -> str | None:
         if situation.operator is None:
@@ -51,10 +51,11 @@ class Ask(Tool[Arguments]):
 
 
 def _fitting(situation: Situation) -> list[Match]:
+    """Return the objects that the operator would choose from."""
     likely = situation.plausible_matches
     if situation.matcher.mapped:
-        likely = [match for match, chance in situation.chances.items() if chance > POSSIBLE]
-    return [match for match in likely if match.details > FITS]
+        likely = [match for match, chance in situation.chances.items() if chance > MIN_PROBABILITY]
+    return [match for match in likely if match.details > MIN_DETAIL_MATCH]
 
 
 def _unsure(situation: Situation) -> bool:

@@ -1,14 +1,14 @@
-"""`Imagine`: search more grasps and approach paths in the belief."""
+"""`Imagine`: search the belief for more grasps, with tilted approaches and more closing directions."""
 
 from collections.abc import Iterator
 
 from surehand.robot.protocol import Robot
 from surehand.skills.belief_reading import RIVAL
 from surehand.skills.situation import Situation
-from surehand.skills.tool import THOUGHT, Option, Tool, ToolResult
+from surehand.skills.tool import INTERNAL_CALL_SECONDS, Option, Tool, ToolResult
 from surehand.skills.tools.pick_up import ObjectArguments, no_such_object
 
-GOOD_ENOUGH = 0.5  # a grasp of this quality leaves nothing to think about
+SUFFICIENT_QUALITY = 0.5  # the search is not offered once a grasp has this quality
 
 
 class Imagine(Tool[ObjectArguments]):
@@ -25,9 +25,13 @@ class Imagine(Tool[ObjectArguments]):
         for track, share in wanted:
             if track.id not in situation.notes.imagined and situation.space.object_on_top_of(track) is None:
                 plan = situation.pick(track)
-                if plan is None or plan.candidate.quality < GOOD_ENOUGH:
+                if plan is None or plan.candidate.quality < SUFFICIENT_QUALITY:
                     yield Option(
-                        self.name, {"object": track.id}, THOUGHT, "find a less obvious grasp", {"search": share}
+                        self.name,
+                        {"object": track.id},
+                        INTERNAL_CALL_SECONDS,
+                        "find a less obvious grasp",
+                        {"search": share},
                     )
 
     def obstacle(self, situation: Situation, arguments: ObjectArguments) -> str | None:

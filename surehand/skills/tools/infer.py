@@ -1,14 +1,14 @@
-"""`Infer`: weigh the candidates against each other, and eliminate those that the evidence rules out."""
+"""`Infer`: eliminate the candidate objects that the evidence so far rules out."""
 
 from collections.abc import Iterator
 
 from surehand.robot.protocol import Robot
 from surehand.skills.situation import Situation
-from surehand.skills.tool import THOUGHT, Arguments, Option, Tool, ToolResult
+from surehand.skills.tool import INTERNAL_CALL_SECONDS, Arguments, Option, Tool, ToolResult
 
 
 class Infer(Tool[Arguments]):
-    """Until it runs, each look-alike counts against the others, whatever is known of it."""
+    """Until this tool runs, every look-alike lowers the others' probability, even if the evidence contradicts it."""
 
     name = "Infer"
     description = "Eliminate the look-alikes that all stored views and weighings rule out. The robot does not move."
@@ -17,7 +17,7 @@ class Infer(Tool[Arguments]):
     def options(self, situation: Situation) -> Iterator[Option]:
         if ruled_out := _ruled_out(situation):
             share = len(ruled_out) / max(len(ruled_out), len(situation.plausible_matches) - 1)
-            yield Option(self.name, {}, THOUGHT, "rule out look-alikes", {"rivals": share})
+            yield Option(self.name, {}, INTERNAL_CALL_SECONDS, "rule out look-alikes", {"rivals": share})
 
     def run(self, robot: Robot, situation: Situation, arguments: Arguments) -> ToolResult:
         ruled_out = _ruled_out(situation)

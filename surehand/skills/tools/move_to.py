@@ -1,4 +1,4 @@
-"""`MoveTo`: a guarded move, which either arrives or touches something. Both tell about space."""
+"""`MoveTo`: a guarded move that stops on contact. Arriving shows that space is empty, and contact that it is not."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -17,12 +17,12 @@ from surehand.skills.motion.planner import Leg, back_out, follow, seconds
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
-FEWEST_HOLES = 30  # voxels; fewer are the camera's usual dropouts
-ALIKE = np.cos(np.radians(40))  # two probes whose axes are this close feel the same space
-LENGTHS = (0.10, 0.14, 0.18, 0.22, 0.26, 0.30)
-PROBING = 5.0  # seconds that a probe costs beyond the trip to the object, which a grasp needs anyway
-GINGERLY = 0.4  # share of the approach speed at which a probe goes, since it may well hit something
-FEELING = 0.5  # share of the profile's contact force at which a probe stops
+MIN_HOLE_VOXELS = 30  # voxels; fewer depth holes than this are ordinary sensor dropouts
+SAME_AXIS_COSINE = np.cos(np.radians(40))  # two probes whose axes are this closely aligned test the same space
+PROBE_LENGTHS = (0.10, 0.14, 0.18, 0.22, 0.26, 0.30)  # the probe lengths to choose from, in metres
+PROBE_SECONDS = 5.0  # the cost of a probe beyond the trip to the object, which the grasp needs anyway
+PROBE_SPEED_SHARE = 0.4  # a probe's share of the approach speed; it is slow because it may hit something
+PROBE_FORCE_SHARE = 0.5  # the share of the profile's contact force at which a probe stops
 
 
 class MoveToArguments(Arguments):
@@ -50,34 +50,37 @@ class MoveTo(Tool[MoveToArguments]):
     arguments = MoveToArguments
 
     def options(self, situation: Situation) -> Iterator[Option]:
-        """Feel along the approach of a grasp that only depth holes stand in the way of."""
+        """Yield probes along the approaches of grasps that are blocked only by depth holes."""
         track, belief, space = situation.stuck, situation.belief, situation.space
-        if track is None or space.holes.sum() < FEWEST_HOLES:
+        if track is None or space.holes.sum() < MIN_HOLE_VOXELS:
             return
         grasps = situation.grasp_search.proposed(track)
-        hopeful = candidates(
+        possible = candidates(
             grasps, space.shapes[track.id].points, space.clearance_around(track, through_holes=True), situation.arm
         )
         tried = [probe.T_base_tool for probe in belief.probes]
-        for found in hopeful:
+        for found in possible:
             T = found.grasp.T_base_tool
-            if any(abs(T[:3, 1] @ old[:3, 1]) > ALIKE and T[:3, 2] @ old[:3, 2] > ALIKE for old in tried):
+            if any(
+                abs(T[:3, 1] @ old[:3, 1]) > SAME_AXIS_COSINE and T[:3, 2] @ old[:3, 2] > SAME_AXIS_COSINE
+                for old in tried
+            ):
                 continue
             tried.append(T)
-            # From the nearest standoff at which the gripper is in known space.
+            # Start from the nearest standoff at which the gripper is in space known to be free.
             skin = situation.arm.gripper_skin(found.opening)
-            starts = space.clearance.of(skin, np.array([shifted(T, -length * T[:3, 2]) for length in LENGTHS]))
+            starts = space.clearance.of(skin, np.array([shifted(T, -length * T[:3, 2]) for length in PROBE_LENGTHS]))
             if starts.max() > 0.01:
                 arguments = {
                     "position": T[:3, 3].tolist(),
                     "quaternion": quaternion_of(T).tolist(),
-                    "probe": LENGTHS[(starts > 0.01).argmax()],
+                    "probe": PROBE_LENGTHS[(starts > 0.01).argmax()],
                     "opening": found.opening,
                 }
                 yield Option(
                     self.name,
                     arguments,
-                    PROBING,
+                    PROBE_SECONDS,
                     "feel whether a hole in the depth is glass or air",
                     {"touch": found.quality},
                 )
@@ -111,8 +114,8 @@ class MoveTo(Tool[MoveToArguments]):
                 robot,
                 arm,
                 [leg],
-                arm.profile.motion.contact_force * (FEELING if leg.careful else 1),
-                GINGERLY if leg.careful else 1,
+                arm.profile.motion.contact_force * (PROBE_FORCE_SHARE if leg.careful else 1),
+                PROBE_SPEED_SHARE if leg.careful else 1,
             )
             state = robot.state()
             if leg.careful:
@@ -140,10 +143,10 @@ def _route(situation: Situation, arguments: MoveToArguments) -> list[Leg] | None
             return None
         probe = []
         if arguments.probe:
-            # The target is left out, since fingers that straddle it come closer than its voxels allow.
+            # The target is not an obstacle here, since fingers around it come closer than its voxels allow.
             known = (space.owner != 0) & ~(space.own(situation.target) if situation.target else np.False_)
-            feeling = planner.using(clearance=Clearance(known, space.grid, space.profile))
-            if (out := feeling.line(goal, -arguments.probe * T[:3, 2])) is None:
+            probing = planner.using(clearance=Clearance(known, space.grid, space.profile))
+            if (out := probing.line(goal, -arguments.probe * T[:3, 2])) is None:
                 return None
             goal, probe = out.end, [out.reversed()]
         transit = planner.transit(situation.joints, goal)
@@ -157,7 +160,7 @@ def _opening(situation: Situation, arguments: MoveToArguments) -> float:
 
 
 def _swept(situation: Situation, arguments: MoveToArguments, waypoints: Array) -> Array:
-    """Points that the gripper's skin passes through."""
+    """Return the points that the gripper's surface passes through along the waypoints."""
     arm = situation.arm
     skin = arm.gripper_skin(_opening(situation, arguments))[:, :3]
     path = curve(waypoints, np.linspace(0, 1, 30))

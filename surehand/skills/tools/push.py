@@ -1,4 +1,4 @@
-"""`Push`: slide an object that cannot be grasped to where it can."""
+"""`Push`: slide an object that cannot be grasped to a place where it can be."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,12 +20,13 @@ from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool, ToolResult
 from surehand.skills.tools.pick_up import LOADED, ObjectArguments, no_such_object
 
-DISTANCES = (0.10, 0.075)  # the longer leaves more room
+PUSH_DISTANCES = (0.10, 0.075)  # metres; the longer push is tried first, since it leaves more room
 RUN_UP = 0.014  # metres between the fingers and the object before the push
-CLIMB = 0.02  # metres that the fingers rise while they push, so that their friction cannot jam the object downwards
-BRUSH = 0.006  # metres by which the fingers may cut into the voxels of neighbours, which are coarser than the things
-SLIDE = 0.014  # metres by which the object is shrunk to pass between those that it touches
-SLENDER = 1.5  # an object taller than this many times its length would topple
+CLIMB = 0.02  # metres that the fingers rise during the push, so that their friction cannot jam the object downwards
+# Metres by which the fingers may overlap neighbours' voxels, which are larger than the real surfaces.
+FINGER_SLACK = 0.006
+SLIDE_SHRINK = 0.014  # metres by which the object is shrunk, so that it can slide past neighbours that it touches
+MAX_ASPECT_RATIO = 1.5  # an object with a higher ratio of height to length would topple
 
 
 class PushArguments(ObjectArguments):
@@ -36,7 +37,7 @@ class PushArguments(ObjectArguments):
 @dataclass(frozen=True, eq=False)
 class PushPlan:
     legs: tuple[Leg, Leg, Leg]
-    """To above the start, down, and along."""
+    """The transit to above the start, the descent, and the push itself."""
 
 
 class Push(Tool[PushArguments]):
@@ -47,21 +48,21 @@ class Push(Tool[PushArguments]):
 
     def options(self, situation: Situation) -> Iterator[Option]:
         track = situation.stuck
-        if track is None or situation.candidates(track) or track.disturbed:  # only if no grasp exists
+        if track is None or situation.candidates(track) or track.disturbed:  # push only if no grasp exists
             return
         shape, belief, space = situation.space.shapes[track.id], situation.belief, situation.space
         aligned = np.radians(cv2.minAreaRect(shape.footprint.astype(np.float32))[2])
         for direction in aligned + np.arange(4) * np.pi / 2:
-            for distance in DISTANCES:
+            for distance in PUSH_DISTANCES:
                 offset = distance * _heading(direction)
-                if not _slides(situation, track, offset):
+                if not _can_slide(situation, track, offset):
                     continue
                 here = built_in_grasps(shape, belief.profile.gripper, 0.0, False)
                 grasps = [Grasp(shifted(grasp.T_base_tool, offset), grasp.width, grasp.score) for grasp in here]
                 after = candidates(grasps, shape.points + offset, space.clearance_around(track), situation.arm)
                 arguments = PushArguments(object=track.id, direction=round(float(direction), 3), distance=distance)
                 if after and after[0].quality > 0.5 and (plan := _route(situation, arguments)):
-                    cost = seconds(situation.arm, plan.legs) + 4  # with the retreat and the look that follow
+                    cost = seconds(situation.arm, plan.legs) + 4  # 4 s for the retreat and the look that follow
                     yield Option(
                         self.name,
                         arguments.model_dump(),
@@ -105,36 +106,36 @@ def _heading(direction: float) -> Array:
     return np.array([np.cos(direction), np.sin(direction), 0.0])
 
 
-def _slides(situation: Situation, track: Track, offset: Array) -> bool:
-    """Whether the object can go that way upright, inside the workspace, and without meeting anything."""
+def _can_slide(situation: Situation, track: Track, offset: Array) -> bool:
+    """Whether the object can slide by `offset` without toppling, leaving the workspace or hitting anything."""
     space, shape = situation.space, situation.space.shapes[track.id]
     length = np.ptp(shape.footprint @ offset[:2]) / np.linalg.norm(offset)
     if (
         space.base_of(track) > 0
-        or shape.top > SLENDER * length
+        or shape.top > MAX_ASPECT_RATIO * length
         or not space.profile.workspace.contains(np.array(bounds(shape.points)) + offset).all()
     ):
         return False
     poses = from_rotations(np.tile(np.eye(3), (8, 1, 1)), np.outer(np.linspace(0.2, 1, 8), offset))
-    core = situation.once(("core", track.id), lambda: payload_of(shape, 0.0, np.eye(4), SLIDE))
-    return bool(space.clearance_around(track).of(core, poses, give_up=0.0).min() > 0)
+    core = situation.once(("core", track.id), lambda: payload_of(shape, 0.0, np.eye(4), SLIDE_SHRINK))
+    return bool(space.clearance_around(track).of(core, poses, stop_below=0.0).min() > 0)
 
 
 def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:
     def plan() -> PushPlan | None:
         space, arm, track = situation.space, situation.arm, situation.belief.tracks[arguments.object]
         shape, heading = space.shapes[track.id], _heading(arguments.direction)
-        if not _slides(situation, track, arguments.distance * heading):
+        if not _can_slide(situation, track, arguments.distance * heading):
             return None
         height = max(0.02, shape.top - arm.profile.gripper.finger_reach + 0.012)
         fingers = arm.finger_skin(0.0)
         if not (touching := fingers[:, 2] > height - shape.top).any():
-            return None  # so flat that the fingers would pass over it
+            return None  # the object is so flat that the fingers would pass over it
         thickness = np.abs(fingers[touching, 0]).max()
         behind = ((shape.center[:2] - shape.footprint) @ heading[:2]).max() + thickness + RUN_UP
         far = situation.planner.using(opening=0.0)
-        near = far.using(clearance=space.clearance_around(track), slack=BRUSH)
-        # With the flat sides of the fingers: their sloping backs would press the object into the table.
+        near = far.using(clearance=space.clearance_around(track), slack=FINGER_SLACK)
+        # Push with the fingers' flat sides, because their sloping backs would press the object into the table.
         for yaw in sorted(arguments.direction + np.array([-np.pi, np.pi]) / 2, key=np.sin):
             T = from_rotation(grasp_rotation(yaw, 0.0), np.append(shape.center[:2], height) - behind * heading)
             if (start := arm.solve(T, arm.profile.home)) is None:

@@ -1,11 +1,11 @@
-"""`Reflect`: diagnose a failed act, so that the retry differs where it matters."""
+"""`Reflect`: diagnose a failed grasp, so that the retry uses a firmer grip or another approach."""
 
 from collections.abc import Iterator
 
 from surehand.robot.protocol import Robot
 from surehand.skills.notes import Attempt
 from surehand.skills.situation import Situation
-from surehand.skills.tool import THOUGHT, Arguments, Option, Tool, ToolResult
+from surehand.skills.tool import INTERNAL_CALL_SECONDS, Arguments, Option, Tool, ToolResult
 
 
 class Reflect(Tool[Arguments]):
@@ -15,7 +15,7 @@ class Reflect(Tool[Arguments]):
 
     def options(self, situation: Situation) -> Iterator[Option]:
         if _unexplained(situation) is not None:
-            yield Option(self.name, {}, THOUGHT, "work out why the grasp failed", {"cause": 1.0})
+            yield Option(self.name, {}, INTERNAL_CALL_SECONDS, "work out why the grasp failed", {"cause": 1.0})
 
     def obstacle(self, situation: Situation, arguments: Arguments) -> str | None:
         return None if _unexplained(situation) else "There is no failure left to diagnose."
@@ -34,7 +34,7 @@ class Reflect(Tool[Arguments]):
 
 
 def _unexplained(situation: Situation) -> Attempt | None:
-    """The last failure, if a diagnosis could change the next try."""
+    """Return the last failed attempt, if it is undiagnosed and a diagnosis could change the next attempt."""
     attempts = situation.notes.attempts
     if not attempts or attempts[-1].diagnosed:
         return None
