@@ -72,8 +72,8 @@ class RosCamera(Record):
     """Seconds by which an image may be older than its stamp."""
     noiseless: bool = False
     """Equal images in a row mean a frozen camera, unless it is a simulator's and has no noise."""
-    swap_red_blue: bool = Field(default=False, exclude_if=lambda value: not value)
-    """Set this for a driver that labels BGR images as RGB, or the reverse."""
+    swap_red_blue: bool | None = Field(default=None, exclude_if=lambda value: value is None)
+    """True for a driver that labels BGR images as RGB, or the reverse. False tells `doctor` that the order is right."""
 
 
 class RosForce(Record):

@@ -3,22 +3,26 @@
 import difflib
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from functools import partial
 
 import numpy as np
+from scipy.stats import linregress
 
 from surehand.bridges.ros import messages
+from surehand.bridges.ros.action_types import possible_types
 from surehand.bridges.ros.camera import AHEAD, RENEW, RosCamera
 from surehand.bridges.ros.conventions import joint_names, settings_of
-from surehand.bridges.ros.link import Link, Reply
+from surehand.bridges.ros.depth_checks import MAX_RATIO, MIN_RATIO, near_limit, table_ratio
+from surehand.bridges.ros.gripper import used_actions
+from surehand.bridges.ros.link import Link, action_is_served, call_service
 from surehand.bridges.ros.messages import Message
-from surehand.bridges.ros.optics import edge_shift, size_of, table_ratio
+from surehand.bridges.ros.optics import size_of
 from surehand.bridges.ros.readings import Readings, Stream
 from surehand.errors import RobotError, SurehandError
+from surehand.robot.alignment import check_alignment
 from surehand.robot.arm import arm_for
+from surehand.robot.colour_order import looks_swapped
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
@@ -27,8 +31,21 @@ LISTEN = 0.5  # seconds of the robot's clock over which a rate is measured
 SLOWEST = {"arm": 20, "gripper": 5, "force": 40, "camera": 2}  # Hz; at 40, an approach goes 6 mm between two forces
 RESTING_FORCE = 15.0  # newtons; more is a weight that is not compensated, and that would turn with the wrist
 OLDEST = 1.0  # seconds by which an image may trail the joints
-SCALE_TOLERANCE, WRONG_UNIT = 0.03, 0.2  # shares of the table's depth
-SHIFT_TOLERANCE = 2  # pixels
+SCALE_TOLERANCE = 0.03  # share of the table's depth
+NEAR_LIMIT_SLACK = 0.05  # metres; a depth this close to camera.min_range confirms that setting
+DRIFT_WINDOW = 3.0  # seconds of the robot's clock over which the force's drift is measured
+DRIFT_BLOCKS = 10  # the drift is fitted to the means of this many blocks, since a filtered sensor's noise is correlated
+MAX_DRIFT = 0.1  # N/s; this much adds 1 N during a pick, and a full can weighs 3.5 N
+DRIFT_SIGMAS = 3  # standard errors by which the drift must exceed MAX_DRIFT
+MAX_FORCE_SWING = 0.5  # share of motion.contact_force by which the force may vary at rest
+FILTER_WARM_UP = 0.1  # seconds of the first readings that are left out
+GRIPPER_TYPES = {
+    messages.GRIPPER_COMMAND: "GripperCommand",
+    messages.PARALLEL_GRIPPER_COMMAND: "ParallelGripperCommand",
+    messages.FRANKA_MOVE: "Franka",
+    messages.FRANKA_GRASP: "Franka",
+}
+"""The value of `ros.gripper.type` for each type of action."""
 SYNCHRONISE = "Synchronise the computers with chrony or PTP, and give every node the same use_sim_time"
 
 
@@ -50,8 +67,11 @@ def examine_robot(profile: Profile, url: str | None = None) -> Iterator[tuple[st
             ("clocks", run.clocks, ("joints", "images")),
             ("alignment", run.alignment, ("lens", "images")),
             ("depth scale", run.depth_scale, ("joints", "alignment")),
-            ("arm action", partial(run.action, "arm"), ("rosbridge",)),
-            ("grip action", partial(run.action, "gripper"), ("rosbridge",)),
+            ("near limit", run.near_limit, ("fingers", "depth scale")),
+            ("colours", run.colours, ("images",)),
+            ("arm action", run.arm_action, ("rosbridge",)),
+            ("grip action", run.grip_action, ("rosbridge",)),
+            ("force drift", run.force_drift, ("force",)),
         ]
         passed = set()
         for name, check, needs in checks:
@@ -75,12 +95,14 @@ class _Checks:
         self._profile, self._ros, self._url, self._opened = profile, settings_of(profile), url, opened
         self._readings, self._changed = Readings(profile), threading.Condition()
         self._image_leads: dict[str, float] = {}
+        self._forces: dict[float, Array] = {}
+        """The smoothed force at each stamp since the checks began."""
 
     def rosbridge(self) -> str:
         self._states = self._link()
         self._camera = RosCamera(self._profile, self._link(), self._changed)
-        self._readings.listen(self._states, lambda: None)
-        listed = self._call("/rosapi/topics", {})
+        self._readings.listen(self._states, self._note_force)
+        listed = call_service(self._url, "/rosapi/topics", {}, self._ros.timeouts)
         self._types = dict(zip(listed.values["topics"], listed.values["types"], strict=False)) if listed.ok else {}
         return self._url + (f", {len(self._types)} topics" if listed.ok else "; without rosapi, no name is suggested")
 
@@ -141,45 +163,126 @@ class _Checks:
     def alignment(self) -> str:
         if problem := self._camera.misalignment(self._shot, self._optics):
             raise _Failed(problem)
-        shift = edge_shift(self._frame(np.eye(4)))
-        if shift is None:
+        frame = self._frame(np.eye(4))
+        if (alignment := check_alignment(frame.rgb, frame.depth)) is None:
             return "sizes and frames agree; put a few objects in view to have the edges compared too"
-        if np.hypot(*shift) > SHIFT_TOLERANCE:
-            raise _Failed(
-                f"Edges in the depth image lie {np.hypot(*shift):.0f} px from those in the colour image. Use depth "
-                "that is aligned to colour, with both raw or both rectified; or recalibrate the camera."
-            )
+        if alignment.problem:
+            raise _Failed(f"{alignment.problem} Set ros.camera.depth to the aligned topic.")
         return "sizes, frames and edges agree"
 
     def depth_scale(self) -> str:
-        assert self._readings.joints.value is not None
-        frame = self._frame(arm_for(self._profile).camera_pose(self._readings.joints.value))
-        if (ratio := table_ratio(frame, self._profile)) is None:
+        if (ratio := table_ratio(self._posed_frame(), self._profile)) is None:
             raise _Failed("The camera does not face the workspace. Move the arm home with the robot's own controls.")
         seen = f"the table is seen at {ratio:.2f} times its distance"
-        if abs(ratio - 1) > WRONG_UNIT:
+        scale = f"set ros.camera.depth_scale to about {self._ros.camera.depth_scale / ratio:.2g}"
+        if not MIN_RATIO <= ratio <= MAX_RATIO:
             raise _Failed(
-                f"{seen.capitalize()}. If it is mostly bare and the depth has 16 bits, set ros.camera.depth_scale to "
-                f"about {self._ros.camera.depth_scale / ratio:.2g}."
+                f"{seen.capitalize()}. If the table is mostly bare and the depth has 16 bits, {scale}. A depth image "
+                "of floats must be in metres."
             )
         if abs(ratio - 1) > SCALE_TOLERANCE:
             raise _Failed(
-                f"{seen.capitalize()}. Its top must be z = 0 in the base frame; if it is, measure the camera's mount "
-                "with `surehand calibrate hand-eye`."
+                f"{seen.capitalize()}. The table top must be z = 0 in the base frame. If it is, measure the camera's "
+                "mount with `surehand calibrate hand-eye`. If that changes nothing, correct ros.camera.depth_scale."
             )
         return seen
 
-    def action(self, part: str) -> str:
-        """Asking to cancel a goal that does not exist changes nothing, and tries the way that a stop would take."""
-        name = getattr(self._ros, part).action
-        if self._call(name + messages.CANCEL_SERVICE, messages.cancel_request(uuid.uuid4().bytes)).ok:
-            return f"{name} answers a request to cancel"
-        listed = self._call("/rosapi/action_servers", {})
-        known = f" The robot has {', '.join(listed.values['action_servers']) or 'none'}." if listed.ok else ""
+    def near_limit(self) -> str:
+        joints, gap, stated = self._readings.joints.value, self._readings.gap.value, self._profile.camera.min_range
+        assert joints is not None and gap is not None
+        found = near_limit(self._posed_frame(), self._profile, joints, float(gap))
+        retry = f"hold a card {stated + NEAR_LIMIT_SLACK / 2:.2f} m from the camera, at the edge of its view"
+        if found.blind is not None:
+            raise _Failed(
+                f"The camera gives no depth at {found.blind:.2f} m, and its nearest reading is {found.nearest:.2f} m, "
+                f"but camera.min_range is {stated:g}. Set camera.min_range to the data sheet's minimum depth (0.28 for "
+                f"a D435 at full resolution). If the setting is right and only the fingers lack depth, {retry}."
+            )
+        if found.nearest > stated + NEAR_LIMIT_SLACK:
+            return f"nothing nearer than {found.nearest:.2f} m has a depth; to confirm camera.min_range, {retry}"
+        return f"a depth is measured at {found.nearest:.2f} m, and camera.min_range is {stated:g}"
+
+    def colours(self) -> str:
+        """One image cannot prove its channel order, so a person's word in the profile overrides the evidence."""
+        rgb, swapping = self._shot.rgb, self._ros.camera.swap_red_blue
+        if looks_swapped(rgb[..., ::-1]):
+            return "orange, brown and yellow outweigh azure, so red and blue are probably in the right order"
+        if not looks_swapped(rgb):
+            return "the view does not show whether red and blue are swapped; lay brown cardboard on the table to test"
+        if swapping is not None:
+            return f"the view is mostly azure, and ros.camera.swap_red_blue = {str(swapping).lower()} is taken as right"
         raise _Failed(
-            f"{name}{messages.CANCEL_SERVICE} does not answer. Activate the controller (`ros2 control "
-            f"list_controllers`), correct ros.{part}.action, or allow the service in rosbridge's services_glob.{known}"
+            "The view has much azure and almost no orange, brown or yellow, so red and blue may be swapped. If the "
+            "table and objects really are blue, set ros.camera.swap_red_blue = false. Otherwise set it to true."
         )
+
+    def arm_action(self) -> str:
+        return self._action("arm", self._ros.arm.action, messages.FOLLOW)
+
+    def grip_action(self) -> str:
+        actions = used_actions(self._profile, lambda name: action_is_served(self._url, name, self._ros.timeouts))
+        return "; ".join(self._action("gripper", name, kind) for name, kind in actions.items())
+
+    def force_drift(self) -> str:
+        """The offset that changes with the arm's pose cannot be measured here, since nothing moves."""
+        if (stream := self._readings.force) is None:
+            return "no [ros.force]"
+        with self._changed:
+            start = min(self._forces) + FILTER_WARM_UP
+            self._changed.wait_for(
+                lambda: stream.stamp - start >= DRIFT_WINDOW, DRIFT_WINDOW + self._ros.timeouts.answer
+            )
+            samples = np.array([(stamp - start, *force) for stamp, force in self._forces.items() if stamp >= start])
+            if self._readings.still_since > start:
+                raise _Failed(
+                    "The arm moved during the checks. Stop whatever commands or pushes it, and run them again."
+                )
+        if len(samples) < DRIFT_BLOCKS:
+            raise _Failed(f"The force stopped coming on {stream.topic}. Restart its publisher.")
+        times, *axes = np.array([block.mean(axis=0) for block in np.array_split(samples, DRIFT_BLOCKS)]).T
+        fits = [linregress(times, axis) for axis in axes]
+        drift, swing = max(abs(fit.slope) for fit in fits), np.linalg.norm(np.ptp(samples[:, 1:], axis=0))
+        if any(abs(fit.slope) - DRIFT_SIGMAS * fit.stderr > MAX_DRIFT for fit in fits):
+            raise _Failed(
+                f"The force drifts by {drift:.2f} N/s at rest; above {MAX_DRIFT:g}, weighing and the stop on contact "
+                "are unreliable. Let the sensor warm up, and check that no cable pulls on the wrist. If the drift "
+                "stays, set ros.force.topic to a compensated topic, or set force = false in [ros]."
+            )
+        if swing > MAX_FORCE_SWING * self._profile.motion.contact_force:
+            raise _Failed(
+                f"The force varies by {swing:.1f} N at rest, so noise would stop the arm. Set ros.force.topic to a "
+                f"filtered topic, or raise motion.contact_force to {np.ceil(swing / MAX_FORCE_SWING):.0f}."
+            )
+        return (
+            f"{drift:.2f} N/s over {samples[-1, 0]:.1f} s, within a range of {swing:.1f} N; other poses are not tested"
+        )
+
+    def _action(self, part: str, name: str, kind: str) -> str:
+        """Check that the server answers a request to cancel, as a stop needs, and that it has the type `kind`."""
+        timeouts = self._ros.timeouts
+        if not action_is_served(self._url, name, timeouts):
+            listed = call_service(self._url, "/rosapi/action_servers", {}, timeouts)
+            known = f" The robot has {', '.join(listed.values['action_servers']) or 'none'}." if listed.ok else ""
+            raise _Failed(
+                f"{name}{messages.CANCEL_SERVICE} does not answer. Activate the controller (`ros2 control "
+                f"list_controllers`), correct ros.{part}.action, or allow the service in rosbridge's services_glob."
+                + known
+            )
+        if not (found := possible_types(self._url, name, timeouts)):
+            return f"{name} answers, but rosbridge does not tell its type: `ros2 action list -t` must show {kind}"
+        if kind not in found:
+            setting = GRIPPER_TYPES.get(found[0]) if part == "gripper" else None
+            fix = f'Set ros.gripper.type = "{setting}"' if setting else f"Correct ros.{part}.action"
+            raise _Failed(f"{name} is a {' or '.join(found)}, and the profile expects a {kind}. {fix}.")
+        return f"{name} is a {kind}"
+
+    def _note_force(self) -> None:
+        if (stream := self._readings.force) is not None and stream.value is not None:
+            self._forces[stream.stamp] = self._readings.smooth_force
+
+    def _posed_frame(self) -> Frame:
+        assert self._readings.joints.value is not None
+        return self._frame(arm_for(self._profile).camera_pose(self._readings.joints.value))
 
     def _frame(self, T_base_camera: Array) -> Frame:
         return Frame(*self._optics.convert(self._shot.rgb, self._shot.depth), self._profile.camera.K, T_base_camera)
@@ -224,13 +327,6 @@ class _Checks:
             return "" if self._types[topic] == kind else f" It is a {self._types[topic]}, and must be a {kind}."
         alike = difflib.get_close_matches(topic, [name for name, its in self._types.items() if its == kind], 3, 0)
         return f" Topics of that type: {', '.join(alike)}." if alike else ""
-
-    def _call(self, service: str, arguments: Message) -> Reply:
-        """On a connection of its own, since a call that hangs blocks those after it."""
-        with closing(self._link()) as link, self._changed:
-            reply = link.call(service, arguments)
-            self._changed.wait_for(lambda: reply.done or link.lost, self._ros.timeouts.answer)
-        return reply
 
     def _link(self) -> Link:
         return self._opened.enter_context(closing(Link(self._url, self._changed, self._ros.timeouts.connect)))

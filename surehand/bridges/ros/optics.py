@@ -4,17 +4,13 @@ import cv2
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.robot.frame import Frame, pixel_rays
+from surehand.robot.frame import pixel_rays
 from surehand.robot.lens import OUTSIDE, Lens
 from surehand.robot.poses import Array
-from surehand.robot.profile import Camera, Profile
+from surehand.robot.profile import Camera
 
 LEAST_COVERED = 0.98  # of the profile's image; what the camera cannot see would be taken for holes in the depth
 USUAL_WIDTH = 320  # pixels; perception's thresholds were set at this size
-SAMPLING = 4  # pixels between those on which the depth is checked
-LEAST_TABLE = 0.05  # share of the image that must show the workspace for the table to serve as a ruler
-EDGE_STEP, LEAST_EDGES = 0.03, 100  # metres between neighbours, and how many such pixels are needed
-SEARCH, CLEARLY = 12, 1.25  # pixels of shift tried, and how many times better than none a shift must fit
 
 
 class Optics:
@@ -58,32 +54,6 @@ class Optics:
 
 def size_of(size: tuple[int, ...]) -> str:
     return f"{size[0]}x{size[1]}"
-
-
-def table_ratio(frame: Frame, profile: Profile) -> float | None:
-    """The measured depth of the workspace over the depth of the bare table; None if too little of it is in view.
-
-    Objects only make it smaller, so the upper quartile stands for the table.
-    """
-    rays, depth = frame.directions()[::SAMPLING, ::SAMPLING], frame.depth[::SAMPLING, ::SAMPLING]
-    expected = -frame.eye[2] / np.minimum(rays[..., 2], -1e-6)
-    spots, box = frame.eye[:2] + rays[..., :2] * expected[..., None], profile.workspace
-    seen = ((spots > box.low[:2]) & (spots < box.high[:2])).all(axis=-1) & (depth > 0) & (expected > 0)
-    return float(np.quantile(depth[seen] / expected[seen], 0.75)) if seen.mean() >= LEAST_TABLE else None
-
-
-def edge_shift(frame: Frame) -> tuple[int, int] | None:
-    """The pixels, right and down, from the depth's edges to the colour's; None if there are too few to tell."""
-    cross, inner = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), np.s_[SEARCH:-SEARCH, SEARCH:-SEARCH]
-    nearest = cv2.erode(np.where(frame.depth > 0, frame.depth, np.float32(1e3)), cross)
-    rows, columns = np.nonzero((cv2.dilate(frame.depth, cross) - nearest > EDGE_STEP)[inner])
-    if len(rows) < LEAST_EDGES:
-        return None
-    contrast = cv2.morphologyEx(frame.rgb, cv2.MORPH_GRADIENT, cross).max(axis=2)
-    shifts = [(x, y) for x in range(-SEARCH, SEARCH + 1) for y in range(-SEARCH, SEARCH + 1)]
-    scores = {(x, y): contrast[rows + SEARCH + y, columns + SEARCH + x].mean() for x, y in shifts}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] > CLEARLY * scores[0, 0] else (0, 0)
 
 
 def _fitting(lens: Lens) -> str:

@@ -12,11 +12,11 @@ from surehand.bridges.ros import messages
 from surehand.bridges.ros.actions import Action, Goal
 from surehand.bridges.ros.camera import RENEW, RosCamera
 from surehand.bridges.ros.conventions import joint_names, settings_of
+from surehand.bridges.ros.depth_checks import ScaleCheck
 from surehand.bridges.ros.gripper import GAP_TOLERANCE, Gripper, gripper_actions
 from surehand.bridges.ros.link import Link, Reply, action_is_served
 from surehand.bridges.ros.messages import Message
 from surehand.bridges.ros.motion import Watch, densely
-from surehand.bridges.ros.optics import table_ratio
 from surehand.bridges.ros.readings import Readings
 from surehand.errors import RobotError
 from surehand.robot.arm import arm_for
@@ -30,7 +30,6 @@ LOG = logging.getLogger(__name__)
 GLANCE = 0.05  # seconds between checks of a deadline when nothing arrives
 SQUEEZE = 0.08  # seconds for the grip's force to build up once the fingers have stalled
 FINGERS_SETTLE = 0.25  # seconds without motion after which the fingers have stopped: two readings at 10 Hz
-DEEPEST = 1.25  # times the table's depth; nothing can be seen beyond it
 UNSTOPPED = "The arm was not seen to stop, and may finish its last motion: use the emergency stop if it must not."
 
 
@@ -47,6 +46,7 @@ class RosRobot:
         self.senses_force = self._ros.force is not None
         self._changed, self._commanding = threading.Condition(), threading.Lock()
         self._readings, self._names = Readings(profile), joint_names(profile)
+        self._scale_check = ScaleCheck(profile)
         self._watch: Watch | None = None
         self._stops, self._closed, self._gripper = 0, False, Gripper(profile, self._is_served)
         with ExitStack() as opened:
@@ -95,11 +95,8 @@ class RosRobot:
             raise RobotError(problem)
         rgb, depth = self._optics.convert(shot.rgb, shot.depth)
         frame = Frame(rgb, depth, self.profile.camera.K, arm_for(self.profile).camera_pose(joints), min(shot.stamps))
-        if (ratio := table_ratio(frame, self.profile)) is not None and ratio > DEEPEST:
-            raise RobotError(
-                f"The table is seen {ratio:.2f} times as far away as it is. Check ros.camera.depth_scale and the "
-                "camera's mount with `surehand doctor --robot`."
-            )
+        if problem := self._scale_check.problem(frame, joints):
+            raise RobotError(problem)
         return frame
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:

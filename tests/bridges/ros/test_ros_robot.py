@@ -167,6 +167,7 @@ def test_an_unanswered_goal_blocks_nothing_and_is_cancelled_if_it_starts_late(ce
     cell.server.fast, client = False, next(iter(cell._queues))
     cell.do(lambda: type(cell.bridge).handle(cell.bridge, client, cell.goals()[0]))
     until(lambda: cell.replies[-1].get("status") == messages.CANCELLED)
+    impatient(robot, answer=0.3)  # or closing would wait for the second goal, which is never answered
 
 
 @pytest.mark.parametrize(
@@ -236,8 +237,10 @@ def test_a_frame_waits_for_the_arm_and_has_its_pose(cell):
 
 
 def test_depth_in_the_wrong_unit_or_frame_is_refused(cell):
-    with pytest.raises(sh.RobotError, match=r"(3\.9|4\.0)\d times as far .*depth_scale"):
+    with pytest.raises(sh.RobotError, match=r"(3\.9|4)[\d.]* times as far .*depth_scale"):
         cell.connect(profile_with(camera={"depth_scale": 0.004})).capture()
+    with pytest.raises(sh.RobotError, match=r"0\.(49|5)\d* times as far .*depth_scale"):
+        cell.connect(profile_with(camera={"depth_scale": 0.0005})).capture()
     cell.edit = lambda topic, m: m | {"header": m["header"] | {"frame_id": "ir"}} if topic == ROS.camera.depth else m
     with pytest.raises(sh.RobotError, match="Depth is in the frame 'ir'"):
         cell.connect().capture()

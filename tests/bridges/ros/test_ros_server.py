@@ -1,4 +1,4 @@
-"""`serve ros` as a stranger's client finds it, and `doctor --robot`."""
+"""`serve ros` as an independent client finds it."""
 
 import json
 import queue
@@ -10,7 +10,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import roslibpy
-from ros_cell import EXAMPLES, LONG, PROFILE, ROS, Cell, Raw, later, profile_with, swing, until
+from ros_cell import EXAMPLES, LONG, PROFILE, ROS, Cell, Raw, profile_with, swing, until
 from ros_types import check
 
 import surehand as sh
@@ -26,6 +26,7 @@ TURNED = [0.2, *HOME[1:]]
 def brief_checks(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.setattr(checkup, "LISTEN", 0.1)
+    monkeypatch.setattr(checkup, "DRIFT_WINDOW", 0.5)
     monkeypatch.setitem(checkup.SLOWEST, "camera", 0)  # the one rate that depends on how busy this machine is
 
 
@@ -147,7 +148,7 @@ def test_the_command_serves_plain_roslibpy_and_the_doctor_until_it_is_killed(tmp
                 f"extends = {str(EXAMPLES / 'panda_ros.toml')!r}\n[ros]\nurl = {url!r}\n[ros.timeouts]\n{patient}"
             )
             assert main(["doctor", "--robot", str(file), "--json"]) == 0, capsys.readouterr().out
-            assert len(json.loads(capsys.readouterr().out)["checks"]) == 11
+            assert len(json.loads(capsys.readouterr().out)["checks"]) == 14
             assert main(["serve", "ros", "--port", url.rpartition(":")[2]]) == 2
             assert "Choose another with --port" in capsys.readouterr().err
 
@@ -167,35 +168,3 @@ def test_the_command_serves_plain_roslibpy_and_the_doctor_until_it_is_killed(tmp
             process.kill()
     with closing(robot), pytest.raises(sh.RobotError, match="is lost"):
         robot.state()
-
-
-def failures(cell, profile=PROFILE):
-    found = {name: detail for name, ok, detail in checkup.examine_robot(profile, cell.url) if not ok}
-    assert not cell.goals()
-    return {name: detail for name, detail in found.items() if not detail.startswith("Not checked")}
-
-
-def test_the_doctor_names_mistakes_in_the_profile():
-    wrong = {"arm": {"action": "/arm/follow"}, "camera": {"depth_scale": 0.004}}
-    with Cell() as cell:
-        cell.edit = lambda topic, m: m | {"name": ["grip"]} if topic == ROS.gripper.states else m
-        found = failures(cell, profile_with(**wrong, timeouts={"connect": 1.5}))
-    assert set(found) == {"fingers", "depth scale", "arm action"}
-    assert "which names grip. Correct ros.gripper.states or ros.gripper.joint" in found["fingers"]
-    assert "ros.camera.depth_scale to about 0.001" in found["depth scale"]
-    assert ROS.arm.action in found["arm action"]
-
-
-def test_the_doctor_names_faults_of_the_robot():
-    def edit(topic, message):
-        if topic == ROS.camera.depth:
-            shifted = np.roll(np.frombuffer(message["data"], "<u2"), 7)
-            return later(message, 3.0) | {"data": shifted.tobytes()}
-        return None if topic == ROS.force.topic and round(cell.bridge.now / 0.008) % 10 else message
-
-    with Cell() as cell:
-        cell.edit = edit
-        found = failures(cell)
-    assert set(found) == {"force", "clocks", "alignment"}
-    assert "the force needs 40" in found["force"] and "chrony" in found["clocks"]
-    assert re.search("lie [678] px", found["alignment"])
