@@ -7,6 +7,7 @@ from surehand.goal import Goal
 from surehand.perception.belief.belief import Belief
 from surehand.perception.geometry.foreground import ABOVE_TABLE
 from surehand.robot.safety.signals import cause_of
+from surehand.skills.situation import Situation
 
 STRANDED = " The arm is away from home, and no way there is known to be clear: move it home with its own controls."
 
@@ -29,6 +30,12 @@ def gave_up(doubt: str, reason: str, assessment: Assessment, holding: bool, stra
     guesses = f" Best candidates: {guesses}." if guesses else ""
     held = " The gripper still holds an object." if holding else ""
     return f"Still unknown: {doubt}; {reason}.{guesses}{held}{STRANDED if stranded else ''}"
+
+
+def unreachable(assessment: Assessment, situation: Situation) -> str:
+    assert situation.target is not None
+    x, y, _ = situation.target.cloud.center
+    return f"The {assessment.words} at ({x:.2f}, {y:.2f}) m is {assessment.unreachable}. Move it, and run again."
 
 
 def unconfirmed(goal: Goal) -> str:

@@ -108,6 +108,8 @@ class Episode:
         decision = self.decision()
         if self.assessment.blind:  # no look could help, so not even a gate that aims the camera may move the arm
             self._hand_over("no call could settle it")
+        elif self._rules().target_is_unreachable:
+            self._end("gave_up", endings.unreachable(self.assessment, self.situation))
         elif isinstance(choice, Option):
             self._call(choice.tool, choice.arguments)
         elif not decision.allows(choice):

@@ -37,6 +37,11 @@ class Rules:
         mask = mask_of(offered, why_not_finish is None, retrying)
         return Decision(observation, mask, offered, why_not_finish, now, self.situation, ledger.calls, self.thresholds)
 
+    @property
+    def target_is_unreachable(self) -> bool:
+        """Whether the target is identified well enough to act on, and the arm cannot or may not take it."""
+        return self.assessment.unreachable is not None and self._why_unsure() is None
+
     def why_not_finish(self) -> str | None:
         """Why the plan's next step may not be taken now, or None if it may."""
         now, held, alpha_final = self.assessment, self.situation.held, self.thresholds.alpha_final
@@ -53,6 +58,8 @@ class Rules:
     def why_not(self, option: Option) -> str | None:
         """Why a call that is not a step of the plan may not be made now, or None if it may."""
         tool = self.setup.registry[option.tool]
+        if self.target_is_unreachable:
+            return f"No call could help, since the {self.assessment.words} is {self.assessment.unreachable}."
         if not self.ledger.affords(option, tool.kind):
             return BUDGET_SPENT
         if self.setup.registry.effect_of(option.tool, option.arguments) != "irreversible":

@@ -37,10 +37,13 @@ class SensorNoise:
     force: float = 0.15
     """One sigma, in newtons."""
     force_bias: float = 0.8
+    """One sigma of the force's constant offset, in newtons an axis."""
     blur: float = 0.0
     """One sigma of the lens's Gaussian blur, in pixels. It softens the colour picture and leaves the depth alone."""
     chroma: float = 0.0
     """One sigma of blotchy noise in hue and saturation, as a share of full scale."""
+    force_drift: float = 0.0
+    """One sigma of a further offset that changes with the arm's pose and motion, in newtons an axis."""
 
     def on_depth(self, depth: Array, facing: Array, min_range: float, rng: np.random.Generator) -> Array:
         """Corrupt a clean depth image. `facing` is the cosine between each ray and its surface's normal."""

@@ -17,6 +17,7 @@ from surehand.robot.poses import Array, angle_between, invert, look_at, shifted
 from surehand.robot.profile import Camera, Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
+from surehand.sim_envs.force_offset import ForceOffset
 from surehand.sim_envs.rendering.poster import Poster
 from surehand.sim_envs.scenes.object_set import ObjectSet
 from surehand.sim_envs.scenes.scene import Scene
@@ -66,6 +67,8 @@ class SimRobot:
         self.engine, self.scene, self.profile, self.noise = engine, scene, profile, noise
         self._world, self._seed, self._rng = world, seed, np.random.default_rng(seed)
         self._force_bias = self._rng.normal(0, noise.force_bias, 3)
+        drift_rng = np.random.default_rng([seed, 0, 1])  # a stream of its own, so that drift changes no other noise
+        self._drift = ForceOffset(noise.force_drift, profile.home, drift_rng) if noise.force_drift else None
         self._setpoint, self._still = profile.home, np.zeros(len(profile.joints))
         self._fingers = (profile.gripper.max_width, profile.gripper.grip_force, profile.gripper.speed)
         for _ in range(round(BRAKING / TICK)):  # lets the objects find their contacts
@@ -78,7 +81,7 @@ class SimRobot:
         """A fork with the same world and random state."""
         fork = copy.copy(self)
         fork._world, fork._rng = copy.deepcopy(self._world), copy.deepcopy(self._rng)
-        fork._events, fork._recording = self._events[:], self._recording[:]
+        fork._events, fork._recording, fork._drift = self._events[:], self._recording[:], copy.deepcopy(self._drift)
         return fork
 
     @property
@@ -96,7 +99,7 @@ class SimRobot:
     def state(self) -> RobotState:
         # Noise is drawn from the clock, so that reading the state does not change what happens next.
         jitter = np.random.default_rng([self._seed, self._ticks]).normal(0, self.noise.force, 3)
-        force = self._world.force() + self._force_bias + jitter
+        force = self._force() + self._force_bias + jitter
         return RobotState(self._world.joints(), self._world.width(), force, self._ticks * TICK)
 
     def capture(self) -> Frame:
@@ -109,11 +112,11 @@ class SimRobot:
             raise RobotError("The trajectory does not start where the arm is.")
         spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
         times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE, TICK), trajectory.duration)
-        errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._world.force()
+        errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._force()
         x = y = z = 0.0  # the smoothed change of force; plain floats are several times quicker than an array of three
         for self._setpoint, velocity, error in zip(spline(times), spline(times, 1), errors, strict=True):
             self._tick(velocity)
-            u, v, w = (self._world.force() + error).tolist()
+            u, v, w = (self._force() + error).tolist()
             x, y, z = x + SMOOTHING * (u - x), y + SMOOTHING * (v - y), z + SMOOTHING * (w - z)
             if math.hypot(x, y, z) > max_force:
                 self.stop()
@@ -166,6 +169,9 @@ class SimRobot:
             time, snapshot = shots[index]
             yield time, to_bytes(self._world.render(FILM_POSE, FILM_K, FILM_SHAPE, snapshot).rgb)
 
+    def _force(self) -> Array:
+        return self._world.force() if self._drift is None else self._world.force() + self._drift.value
+
     def _tick(self, velocity: Array) -> None:
         while self._events and self._events[0].at_seconds <= self._ticks * TICK:
             event = self._events.pop(0)
@@ -175,5 +181,7 @@ class SimRobot:
                 self._world.put(index, shifted(T, np.append(event.position, 0.0) - T[:3, 3]))
         self._world.step(self._setpoint, velocity, *self._fingers)
         self._ticks += 1
+        if self._drift is not None:
+            self._drift.move(self._world.joints())
         if self._ticks % FILM_PERIOD == 0:
             self._recording.append((self._ticks * TICK, self._world.snapshot()))

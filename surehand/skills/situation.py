@@ -71,16 +71,17 @@ class Situation(BeliefReading):
         assert skin is not None
         self.belief.touched(transform(self.arm.tool_pose(state.joints), skin[:, :3]), state.force)
 
-    def picked(self, object: int, T_base_grasp: Array, opening: float, mass: float | None = None) -> None:
+    def picked(
+        self, object: int, T_base_grasp: Array, opening: float, mass: float | None = None, mass_error: float = 0.0
+    ) -> None:
         """Report that the gripper has lifted an object. It grasped at this pose, with this gap before it closed."""
         track, space = self._track(object), self.space
         if self.held is not None:
             raise InputError(f"The gripper already holds object {self.held}. Report its release with released().")
         covering = any(track is uncovering.track for uncovering in self.uncoverings)
         T_base_grasp, self.notes.pick_path = _checked_pose(T_base_grasp), None
-        self.belief.lifted(
-            Held(track, space.shapes[object], space.base_of(track), covering, T_base_grasp, opening), mass
-        )
+        held = Held(track, space.shapes[object], space.base_of(track), covering, T_base_grasp, opening)
+        self.belief.lifted(held, mass, mass_error)
 
     def pick_failed(self, object: int, T_base_grasp: Array, failure: str) -> None:
         """Report a grasp that ended in `contact`, closed `empty` or `slipped`. The same grasp is not planned again."""

@@ -17,7 +17,7 @@ from surehand.perception.analysis.grasp_ranking import STANDOFF, candidates
 from surehand.perception.analysis.grasps import Grasp, antipodal
 from surehand.perception.belief.clearance import MAX_CLEARANCE, Clearance
 from surehand.perception.belief.contact import Held
-from surehand.perception.belief.visibility import FRAMED, STEP, Sight
+from surehand.perception.belief.visibility import FRAMED, STEP, Sight, nearest_depth
 from surehand.perception.belief.voxels import (
     FREE,
     OCCUPIED,
@@ -83,7 +83,7 @@ def test_leaping_over_empty_columns_misses_nothing_in_the_way(seed):
     for (view, index), depth in np.ndenumerate(depths):
         offset = poses[view, :3, 3] - points[index]
         x, y, z = -offset @ poses[view, :3, :3]
-        framed = z > 1.5 * camera.min_range
+        framed = z > nearest_depth(camera)
         framed &= max(abs(x) / camera.width, abs(y) / camera.height) < FRAMED * z / 2 / camera.focal_px
         length = np.linalg.norm(offset)
         line = points[index] + np.outer(np.arange(VOXEL, length, STEP * VOXEL), offset / length)

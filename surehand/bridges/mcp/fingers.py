@@ -3,7 +3,7 @@
 from typing import Any
 
 from surehand.robot.safety.guard import Guard
-from surehand.skills.tools.pick_up import NOTHING
+from surehand.skills.tools.pick_up import EMPTY_GAP
 
 WIDE_OPEN = 0.002  # metres short of the widest gap
 
@@ -18,12 +18,12 @@ class Fingers:
         return getattr(self._guard, name)
 
     def grip(self, width: float, force: float) -> None:
-        self._closed |= width < NOTHING and self._guard.armed  # beforehand, since a stop may cut the grip short
+        self._closed |= width < EMPTY_GAP and self._guard.armed  # beforehand, since a stop may cut the grip short
         self._guard.grip(width, force)
-        self._closed = width < NOTHING
+        self._closed = width < EMPTY_GAP
 
     def may_hold(self) -> bool:
         """A new episode believes the gripper empty, and would open it wherever it is, even over the bin."""
         widest = self._guard.profile.gripper.max_width
-        self._closed = self._closed and NOTHING < self._guard.state().gripper_width < widest - WIDE_OPEN
+        self._closed = self._closed and EMPTY_GAP < self._guard.state().gripper_width < widest - WIDE_OPEN
         return self._closed

@@ -19,6 +19,7 @@ from surehand.perception.belief.voxels import VOXEL
 from surehand.perception.grounding.novelty import UNFAMILIAR
 from surehand.perception.view import View
 from surehand.robot.poses import Array
+from surehand.skills.motion.reach import why_unreachable
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool
@@ -110,6 +111,8 @@ class Assessment(SharedOnFork):
     """The call that carries the plan on, whether or not it is allowed now. None if no object is to be delivered."""
     put_back: Option | None = None
     """The call that frees the gripper before the controller gives up. None if the gripper is empty."""
+    unreachable: str | None = None
+    """Why no call could make the likely target graspable, as a phrase that follows "it is". Usually None."""
 
     @property
     def weakest(self) -> str:
@@ -126,6 +129,8 @@ class Assessment(SharedOnFork):
         if self.unfamiliar:
             advice = _TRY_PRETRAINED if self.evidence.odds is None else ""
             return _UNFAMILIAR.format(words=self.words, novelty=self.novelty, advice=advice)
+        if self.unreachable and self.weakest in STEPS:
+            return f"how to take the {self.words}, since the likeliest object is {self.unreachable}"
         if self.unmarked and self.plan.object is None:
             return f"the {self.words} may be something on the table that the segmenter did not mark"
         return f"{_DOUBTS[self.weakest].format(words=self.words)} ({self.weakest} {self.factors[self.weakest]:.2f})"
@@ -215,7 +220,14 @@ def assess(situation: Situation, model: "Solvability", registry: Registry, own_s
         guesses=guesses_in(situation),
         plan_step=_next_step(situation, plan),
         put_back=None if situation.held is None else PUT_BACK,
+        unreachable=None if judged.absent else _why_unreachable(situation, options),
     )
+
+
+def _why_unreachable(situation: Situation, options: tuple[Option, ...]) -> str | None:
+    if (track := situation.stuck) is None or any(option.tool == Push.name for option in options):
+        return None
+    return why_unreachable(track, situation.space, situation.arm)
 
 
 def _next_step(situation: Situation, plan: Plan) -> Option | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from scipy.special import expit, ndtr
 
 from surehand.controller.estimator.features import Evidence, Features
-from surehand.perception.analysis.matching import WEIGHT_SHARPNESS
+from surehand.perception.analysis.matching import WEIGHT_ODDS_PER_SIGMA
 from surehand.perception.grounding.identity import chances
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 Where = dict[str, float]
 """The probabilities of `this`, `other`, `hidden` and `nowhere`, which add up to 1."""
 
-DENSITY_ERROR = 0.12  # standard deviation of the log of a measured density, for an object the size of a can
 MAX_EXTRA_LOG_ODDS = 1.0  # how far the `search` head's log-odds may exceed those of the appearance match
 MAX_HIDDEN = 0.9  # a cap on the probability of `hidden`, so that a clear match in view is always believed
 DOUBT_TO_GAIN = 0.8  # the share of a doubt that is expected to become `p_int` once a call resolves the doubt
@@ -70,7 +69,7 @@ def _capped_by_weighing(where: Where, search: Features) -> Where:
     """Cap the confidence by the error of weighing. The training objects were all clearly full or clearly empty."""
     if not search["weight_reading"]:
         return where
-    fits = float(ndtr(search["weight_reading"] / WEIGHT_SHARPNESS / DENSITY_ERROR))
+    fits = float(ndtr(search["weight_reading"] / WEIGHT_ODDS_PER_SIGMA))
     return _capped(where, fits, 1 - fits * float(expit(search["odds"])))
 
 

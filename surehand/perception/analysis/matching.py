@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, exprel, logit
 
 from surehand.errors import InputError
 from surehand.forking import SharedOnFork
@@ -36,8 +36,10 @@ ANY_SHAPE = 0.12  # the least chance that such a thing, if of the right colour, 
 COVERED_VIEW = 0.05  # what such a sighting counts for beside one that shows the top
 NO_SIDES = (np.empty((0, 3)), np.empty((0, 3)))
 UNSEGMENTED = 400  # pixels of foreground that are worth judging although no object was found in them
-HALF_FULL = 1000 * np.pi / 4 / 2  # kg a cubic metre of bounding box that a round container has, half full of water
-WEIGHT_SHARPNESS = 6.0  # log-odds for each factor of e between a density and `HALF_FULL`
+# In kilograms a cubic metre of bounding box: the density of a round container that is half full of water.
+HALF_FULL_DENSITY = 1000 * np.pi / 4 / 2
+VOLUME_ERROR = 0.12  # one sigma of the log of a measured volume, for an object the size of a can
+WEIGHT_ODDS_PER_SIGMA = 0.72  # log-odds for each standard error between a density and `HALF_FULL_DENSITY`
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +147,7 @@ class Matcher(SharedOnFork):
             label = odds if pixels else None
             sides = sides if pixels else printed_labels.unseen_sides(track.cloud, shape, base)
         if query.weight and track.density is not None:
-            full = WEIGHT_SHARPNESS * np.log(max(track.density, 1.0) / HALF_FULL)
+            full = WEIGHT_ODDS_PER_SIGMA * _sigmas_above_half_full(track.density, track.density_error)
             weight = float(np.clip(full if query.weight == "full" else -full, -8, 8))
         return Match(track, query, readings, label, sides, weight, eliminated, novelty)
 
@@ -207,6 +209,18 @@ class Matcher(SharedOnFork):
     def _ask(self, frame: Frame, masks: Array, words: str, novelty: list[float]) -> Array:
         scores = _one_each(self._grounder(frame, masks, words), masks, "The grounder", "probability")
         return logit(np.clip(doubted(scores, np.array(novelty)), SUREST, 1 - SUREST))
+
+
+def _sigmas_above_half_full(density: float, error: float) -> float:
+    """The scale's error adds to the density, and the volume's error multiplies it.
+
+    Real densities lie within a few times `HALF_FULL_DENSITY`, so even an extreme reading from a far noisier scale
+    says little. A normal prior of that width about the dividing line shrinks the result accordingly.
+    """
+    ratio = max(density, 1.0) / HALF_FULL_DENSITY
+    between = HALF_FULL_DENSITY * exprel(np.log(ratio))  # the logarithmic mean of the two densities
+    shrinkage = HALF_FULL_DENSITY / np.hypot(HALF_FULL_DENSITY, error)
+    return float(shrinkage * (density - HALF_FULL_DENSITY) / np.hypot(error, VOLUME_ERROR * between))
 
 
 def check_words(grounder: Grounder, query: Query) -> None:

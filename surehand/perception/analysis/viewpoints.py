@@ -9,12 +9,14 @@ import numpy as np
 
 from surehand.perception.analysis.maps import NAMES, Maps
 from surehand.perception.belief.occupancy import Space
+from surehand.perception.belief.visibility import nearest_depth
 from surehand.perception.view import View
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, look_at
 
 # (elevation in degrees, metres from the point aimed at, number of azimuths)
 RINGS = ((28, 0.36, 8), (48, 0.38, 10), (68, 0.42, 6))
+SCENE_RADIUS = 0.2  # metres round the point aimed at that should lie beyond the camera's near limit
 SAMPLES = 64  # points drawn from each map
 NEW_ANGLE = np.radians(40)  # a point seen before is wholly new again from this far round
 SHARP = 0.35  # metres; from further away, a surface shows in less detail
@@ -46,8 +48,11 @@ def _reach_view(arm: Arm, eye: tuple[float, ...], target: tuple[float, ...]) -> 
 @lru_cache(maxsize=4)
 def viewpoints(arm: Arm) -> list[Viewpoint]:
     """The reachable poses on rings round the middle and the two ends of the workspace."""
-    box, found = arm.profile.workspace, []
-    for side, (elevation, distance, count) in itertools.product((0.0, -0.22, 0.22), RINGS):
+    box, found, nearest = arm.profile.workspace, [], nearest_depth(arm.profile.camera)
+    # A camera with a long near limit needs wider rings. It also gets middling ones, for where the arm cannot reach.
+    extras = (SCENE_RADIUS, SCENE_RADIUS / 2)
+    rings = dict.fromkeys((rise, max(far, nearest + extra), count) for extra in extras for rise, far, count in RINGS)
+    for side, (elevation, distance, count) in itertools.product((0.0, -0.22, 0.22), rings):
         target = np.array([box.center[0], box.center[1] + side * box.size[1], 0.03])
         rise = np.radians(elevation)
         for azimuth in np.arange(count) * 2 * np.pi / count:

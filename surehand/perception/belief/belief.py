@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
-import cv2
 import numpy as np
 from scipy.ndimage import binary_dilation
 
-from surehand.perception.belief.contact import Held, Probe
+from surehand.perception.belief.contact import Held, Probe, box_volume
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track, Tracks
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels, grid_for
@@ -98,7 +97,7 @@ class Belief:
         self.probes = (*self.probes, probe)
         self.swept(points)
 
-    def lifted(self, held: Held, mass: float | None = None) -> None:
+    def lifted(self, held: Held, mass: float | None = None, mass_error: float = 0.0) -> None:
         """Record a lift. The space that the object was seen to fill is empty, and what it hid is still unseen."""
         space, track = self.space(), held.track
         own = space.own(track)
@@ -107,8 +106,8 @@ class Belief:
         else:
             self.voxels.state[(space.owner == track.id) | (own & (space.state == OCCUPIED))] = FREE
         if mass is not None:
-            sides = np.add(cv2.minAreaRect(held.shape.footprint.astype(np.float32))[1], 0.002)
-            track.density = mass / float(np.prod(sides) * (held.shape.top - held.base))
+            volume = box_volume(held.shape, held.base)
+            track.density, track.density_error = mass / volume, mass_error / volume
         del self._tracks.by_id[track.id]
         self.held = held
         if held.covering:

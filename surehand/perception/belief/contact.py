@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+import cv2
+import numpy as np
+
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.poses import Array
+
+EDGE_LOSS = 0.002  # metres by which a cloud is narrower than its object, because edge pixels are dropped
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,3 +36,9 @@ class Held:
     T_base_grasp: Array
     opening: float
     """The gap between the fingers that releases the object."""
+
+
+def box_volume(shape: Cloud, base: float) -> float:
+    """Return the cubic metres of the smallest upright box round an object whose underside is at height `base`."""
+    sides = np.add(cv2.minAreaRect(shape.footprint.astype(np.float32))[1], EDGE_LOSS)
+    return float(np.prod(sides) * (shape.top - base))

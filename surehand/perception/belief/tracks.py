@@ -65,6 +65,8 @@ class Track:
     """Whether the robot set the object on a spot that was seen to be empty, so that nothing is under it."""
     density: float | None = None
     """Its weighed mass for each cubic metre of its bounding box."""
+    density_error: float = 0.0
+    """One standard error of `density`, from the noise of the scale."""
 
     def sighted(self, sighting: Sighting) -> None:
         for index, earlier in enumerate(self.sightings):

@@ -14,6 +14,12 @@ STEP = 0.7  # voxels between the places tested on a line
 LEAP = 6  # steps taken at once by a rising line that is above everything near it
 FRAMED = 0.93  # the share of the field of view that counts: short of the very edge
 _NEAR = np.ones((2 * math.ceil(LEAP * STEP) + 1,) * 2, np.uint8)
+NEAR_MARGIN = 0.035  # metres that plans keep beyond the camera's near limit
+
+
+def nearest_depth(camera: Camera) -> float:
+    """Return the least depth, in metres, at which a plan may count on a reading."""
+    return camera.min_range + NEAR_MARGIN
 
 
 class Sight:
@@ -24,7 +30,7 @@ class Sight:
         columns = (owner != 0).reshape(-1, grid.shape[2]) * np.arange(1, grid.shape[2] + 1, dtype=np.int16)
         self._skyline = cv2.dilate(np.ascontiguousarray(columns.T).max(axis=0).reshape(grid.shape[:2]), _NEAR)
         wide, high = (FRAMED * side / 2 / camera.focal_px for side in (camera.width, camera.height))
-        self._lens = wide, high, 1.5 * camera.min_range / VOXEL, int(self._skyline.max())
+        self._lens = wide, high, nearest_depth(camera) / VOXEL, int(self._skyline.max())
 
     def depths(self, points: Array, poses: Array) -> Array:
         """(V, P): each point's depth from a camera at each of `poses` (V, 4, 4); 0 if it is hidden or out of view."""

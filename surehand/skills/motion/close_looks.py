@@ -8,11 +8,13 @@ import numpy as np
 from surehand.perception.analysis.matching import Match
 from surehand.perception.analysis.viewpoints import Viewpoint, reach_view
 from surehand.perception.belief.occupancy import Space
+from surehand.perception.belief.visibility import nearest_depth
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.grounding.portrait import SHARP, worth
 from surehand.perception.view import View
 from surehand.robot.arm import Arm
-from surehand.robot.poses import Array, lengths, unit
+from surehand.robot.poses import UP, Array, lengths, unit
+from surehand.skills.motion.planner import Leg, Planner
 
 MOST_DOUBTFUL = 3  # objects that get views of their own
 ELEVATIONS, AZIMUTHS = np.radians([35, 60]), np.arange(6) * np.pi / 3
@@ -31,12 +33,26 @@ def close_views(arm: Arm, doubtful: Sequence[Cloud]) -> list[Viewpoint]:
     camera, views = arm.profile.camera, []
     for cloud in doubtful[:MOST_DOUBTFUL]:
         radius = float(lengths(np.ptp(cloud.points, axis=0))) / 2
-        nearest = radius + max(1.5 * camera.min_range, arm.finger_depth + HAND_ROOM)
+        nearest = radius + max(nearest_depth(camera), arm.finger_depth + HAND_ROOM)
         distance = max(nearest, 2 * radius * camera.focal_px / (FILL * camera.height))
         for rise, turn in itertools.product(ELEVATIONS, AZIMUTHS):
             direction = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
             views.append(reach_view(arm, (cloud.center + distance * direction).round(3), cloud.center.round(3)))
     return [view for view in views if view is not None]
+
+
+def back_to_depth_range(planner: Planner, joints: Array, points: Array) -> Leg | None:
+    """Plan a straight retreat from `joints` after which points (N, 3) lie beyond the camera's near limit.
+
+    Return None if the points already do, or if no retreat is clear. A retreat that the arm cannot make in full is
+    shortened, since the further part of the points may still be measured.
+    """
+    T = planner.arm.camera_pose(joints)
+    shortfall = nearest_depth(planner.arm.profile.camera) - float(((points - T[:3, 3]) @ T[:3, 2]).min())
+    if shortfall <= 0:
+        return None
+    offsets = (share * shortfall * direction for share in (1.0, 0.75, 0.5) for direction in (-T[:3, 2], UP))
+    return next(filter(None, (planner.line(joints, offset, careful=False) for offset in offsets)), None)
 
 
 def settled_share(space: Space, doubts: dict[Match, float], taken: Sequence[View], poses: Array) -> Array:

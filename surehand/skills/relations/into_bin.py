@@ -13,7 +13,10 @@ from surehand.perception.geometry.foreground import ABOVE_TABLE, FLATTEST
 from surehand.perception.geometry.resolution import thinned
 from surehand.robot.frame import Frame
 from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation
+from surehand.robot.protocol import Robot
 from surehand.robot.skin import thin
+from surehand.skills.motion.close_looks import back_to_depth_range
+from surehand.skills.motion.planner import back_out, follow
 from surehand.skills.relations.place_plan import PlacePlan, descent
 from surehand.skills.situation import Situation
 
@@ -42,7 +45,17 @@ def placement(situation: Situation, held: Held) -> PlacePlan | None:
     return None
 
 
-def achieved(frame: Frame, held: Held, belief: Belief) -> bool:
+def achieved(robot: Robot, situation: Situation, held: Held, joints: Array) -> bool:
+    """Whether the released object shows in the bin. From `joints`, the arm first rises as far as its camera needs."""
+    bin_, arm = situation.profile.bin, situation.arm
+    contents = np.append(bin_.center[:2], bin_.low[2] + held.shape.top - held.base)[None]
+    empty_handed = situation.planner.using(opening=held.opening, payload=None)
+    if (rise := back_to_depth_range(empty_handed, joints, contents)) and not follow(robot, arm, [rise]):
+        back_out(robot, arm, rise)
+    return _shows_in_bin(robot.capture(), held, situation.belief)
+
+
+def _shows_in_bin(frame: Frame, held: Held, belief: Belief) -> bool:
     """Whether something new stands in the bin, however far it sticks out, and could be the object that was held."""
     frame, cloud, bin_ = thinned(frame), held.track.cloud, belief.profile.bin
     surface, height = clean(frame), held.shape.top - held.base

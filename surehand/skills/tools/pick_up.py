@@ -1,10 +1,14 @@
-"""`PickUp`: grasp an object and lift it. The lift is also a scale and a test for slip."""
+"""`PickUp`: grasp an object and lift it. The lift also tests for slip, and can weigh the object."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from surehand.perception.analysis.maps import HAND_ROOM
+from surehand.perception.analysis.matching import HALF_FULL_DENSITY
+from surehand.perception.belief.contact import box_volume
 from surehand.perception.belief.tracks import Track, has_left
 from surehand.perception.geometry.depth import pixels_of
 from surehand.perception.view import Glance, glance
@@ -12,19 +16,24 @@ from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import GRAVITY, lengths, transform
 from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.skin import spheres
+from surehand.skills.motion.close_looks import back_to_depth_range
 from surehand.skills.motion.pick_plan import PickPlan
-from surehand.skills.motion.planner import Leg, back_out, follow, seconds
+from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
+from surehand.skills.motion.weighing import Scale, Touched, Weight, downward_force, plan_stroke
 from surehand.skills.notes import Attempt, PickPath
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
-NOTHING = 0.004  # metres; fingers closer than this hold nothing
-STILL_HELD = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
-LOADED = 2.5  # times the contact force that is allowed while an object's weight comes onto the arm or off it
-INTRUDING, INTRUDER_POINTS = 0.012, 15  # metres into space that was seen empty, and how many sampled points
-READINGS = 3  # of the force, before and after a lift whose weight is asked about
-CARRYING_GRIP = 14.0  # newtons of grip for each newton of weight: enough for a fast carry at a friction of 0.1
-PUT_DOWN = 5.0  # seconds that setting an object down again is expected to take
+EMPTY_GAP = 0.004  # metres; fingers closer together than this hold nothing
+MIN_HELD_GAP = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
+LOADED_FORCE_FACTOR = 2.5  # the contact limit is this many times higher while an object's weight comes on or off
+INTRUSION_DEPTH = 0.012  # metres by which a point must lie inside space that was seen empty to count as new
+MAX_INTRUDING_POINTS = 15  # more sampled points than this in such space mean that the scene has changed
+MIN_GAP_AFTER_CHANGE = 0.015  # metres; with less room round the gripper after the scene has changed, the arm retreats
+GRIP_PER_WEIGHT = 14.0  # newtons of grip for each newton of weight, enough for a fast carry at a friction of 0.1
+SET_DOWN_SECONDS = 5.0  # the expected time to set an object down again
+TOUCHED_ON_THE_WAY = ToolResult("contact", "touched something on the way in, and backed out")
+SLIPPED = ToolResult("slipped", "the object slipped out of the fingers")
 
 
 class ObjectArguments(Arguments):
@@ -32,10 +41,10 @@ class ObjectArguments(Arguments):
 
 
 def no_such_object(situation: Situation, number: int) -> str | None:
+    """Return a refusal that lists the valid ids, or None if an object on the table has this id."""
     tracks = situation.belief.tracks
-    return (
-        None if number in tracks else f"No object has id {number}. Valid ids: {', '.join(map(str, tracks)) or 'none'}."
-    )
+    valid = ", ".join(map(str, tracks)) or "none"
+    return None if number in tracks else f"No object has id {number}. Valid ids: {valid}."
 
 
 class PickUp(Tool[ObjectArguments]):
@@ -46,17 +55,17 @@ class PickUp(Tool[ObjectArguments]):
     weighs = True
 
     def options(self, situation: Situation) -> Iterator[Option]:
-        if situation.belief.held is not None:
-            return
         belief = situation.belief
-        # Moving a thing aside needs a free spot: none is known just after the scene changed, or if there was none
-        # last time and nothing has been seen since.
+        if belief.held is not None:
+            return
+        # Moving an object aside needs a free spot. None is known just after the scene has changed, or if there was
+        # none at the last try and nothing has been seen since.
         blind = belief.changes > 0 and not belief.current_views
         no_room_at, views = situation.notes.no_room_at, len(belief.views)
         movable = [found for found in situation.uncoverings if not blind and no_room_at.get(found.track.id) != views]
         for track, purpose, reveals, calls in (*self._weighings(situation), *movable):
             if (plan := situation.pick(track)) is not None:
-                cost = seconds(situation.arm, plan.legs) + PUT_DOWN * (calls - 1.5)
+                cost = seconds(situation.arm, plan.legs) + SET_DOWN_SECONDS * (calls - 1.5)
                 yield Option(self.name, {"object": track.id}, cost, purpose, reveals, calls=calls)
 
     def obstacle(self, situation: Situation, arguments: ObjectArguments) -> str | None:
@@ -64,18 +73,15 @@ class PickUp(Tool[ObjectArguments]):
             return "The gripper already holds an object. Place it first."
         if missing := no_such_object(situation, arguments.object):
             return missing
-        return (
-            None
-            if situation.pick(situation.belief.tracks[arguments.object])
-            else "No grasp on it is known to be clear."
-        )
+        track = situation.belief.tracks[arguments.object]
+        return None if situation.pick(track) else "No grasp on it is known to be clear."
 
     def run(self, robot: Robot, situation: Situation, arguments: ObjectArguments) -> ToolResult:
         track = situation.belief.tracks[arguments.object]
-        plan = situation.pick(track)
+        plan, force = situation.pick(track), situation.grip_force
         assert plan is not None
-        T_base_grasp, force = plan.candidate.grasp.T_base_tool, situation.grip_force
-        outcome = _grasp_and_lift(robot, situation, track, plan, READINGS if situation.query.weight else 1)
+        T_base_grasp, carefully = plan.candidate.grasp.T_base_tool, self.weighs and bool(situation.query.weight)
+        outcome = _Pick(robot, situation, track, plan, carefully).run()
         if isinstance(outcome, ToolResult):
             if outcome.status == "moved":
                 situation.notes.attempts.append(Attempt(T_base_grasp, force, "moved", track is situation.target))
@@ -83,96 +89,147 @@ class PickUp(Tool[ObjectArguments]):
                 situation.pick_failed(track.id, T_base_grasp, outcome.status)
                 situation.add_frame(robot.capture())
             return outcome
-        width = robot.state().gripper_width
-        facts = {"width": round(width, 4)} | ({"mass": round(outcome, 3)} if self.weighs else {})
-        if (firmer := min(CARRYING_GRIP * GRAVITY * outcome, situation.profile.gripper.max_force)) > force:
+        width, mass, error = robot.state().gripper_width, outcome.value / GRAVITY, outcome.error / GRAVITY
+        if (firmer := min(GRIP_PER_WEIGHT * outcome.value, situation.profile.gripper.max_force)) > force:
             robot.grip(0.0, firmer)
-        situation.picked(track.id, T_base_grasp, plan.candidate.opening, outcome if self.weighs else None)
+        weighed = math.isfinite(error)  # a single reading is good enough to set the grip, and not to judge by
+        situation.picked(track.id, T_base_grasp, plan.candidate.opening, *((mass, error) if weighed else ()))
         situation.notes.pick_path = PickPath(plan.approach.waypoints, tuple(leg.waypoints for leg in plan.lift))
-        weight = f", {max(outcome, 0) * 1000:.0f} g" if self.weighs else ""
-        return ToolResult("held", f"holding it, {width * 1000:.0f} mm wide{weight}", facts)
+        facts, message = {"width": round(width, 4)}, f"holding it, {width * 1000:.0f} mm wide"
+        if self.weighs:
+            facts |= {"mass": round(mass, 3)} | ({"mass_error": round(error, 3)} if weighed else {})
+            message += f", {max(mass, 0) * 1000:.0f} g" + (f", give or take {error * 1000:.0f}" if weighed else "")
+        return ToolResult("held", message, facts)
 
     def _weighings(self, situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
         if self.weighs and situation.query.weight:
-            unweighed = [
-                match for match in situation.plausible_matches if match.weight is None and not match.contradicted
-            ]
-            for match in unweighed[:2]:
+            matches = situation.plausible_matches
+            for match in [match for match in matches if match.weight is None and not match.contradicted][:2]:
                 yield match.track, f"weigh object {match.track.id}", {"weight": match.score}, 2
 
 
 class PickUpWithoutScale(PickUp):
-    """For a robot with no use of its force sensor as a scale."""
+    """`PickUp` for a robot that does not use its force sensor as a scale."""
 
     description = "Grasp the known object with id `object` by its best clear grasp, and lift it."
     weighs = False
 
 
-def _grasp_and_lift(
-    robot: Robot, situation: Situation, track: Track, plan: PickPlan, readings: int
-) -> float | ToolResult:
-    """The mass lifted, in kilograms; or the failure, with the arm backed out."""
-    belief, arm, opening, force = (
-        situation.belief,
-        situation.arm,
-        plan.candidate.opening,
-        situation.grip_force,
-    )
-    if abs(situation.gripper_width - opening) > 0.001:
-        robot.grip(opening, force)
-    for leg in (plan.transit, plan.approach):
-        if leg is plan.approach:
-            if _changed(glance(robot.capture(), arm), situation, track):  # this frame can only abort the grasp
-                belief.vanished(track)
-                if (
-                    belief.space().clearance.of(arm.gripper_skin(opening), arm.tool_pose(leg.waypoints[0])[None])[0]
-                    < 0.015
-                ):
-                    back_out(robot, arm, plan.transit)
-                return ToolResult("moved", "things are not where they were seen")
-            unloaded = _downward_force(robot, situation, readings)
-        if not follow(robot, arm, [leg]):
-            situation.touched(robot.state())
-            back_out(robot, arm, leg)
-            return ToolResult("contact", "touched something on the way in, and backed out")
-    situation.closed_on_something = True
-    robot.grip(0.0, force)
-    closed = robot.state().gripper_width
-    if closed < NOTHING:
-        robot.grip(opening, force)
-        back_out(robot, arm, plan.approach)
-        return ToolResult("empty", "the fingers closed on nothing")
-    for index, leg in enumerate(plan.lift):
-        if not follow(robot, arm, [leg], LOADED * arm.profile.motion.contact_force):
-            for done in plan.lift[index::-1]:
-                back_out(robot, arm, done)
-            robot.grip(opening, force)
-            back_out(robot, arm, plan.approach)
-            return ToolResult("contact", "the object caught on something, and was put down again")
-    weight = _downward_force(robot, situation, readings) - unloaded
-    if robot.state().gripper_width < STILL_HELD * closed:
-        return ToolResult("slipped", "the object slipped out of the fingers")
-    return weight / GRAVITY
+class _Pick:
+    """Carries out one planned pick. Each stage returns None, or the failure after the arm has backed out."""
+
+    def __init__(self, robot: Robot, situation: Situation, track: Track, plan: PickPlan, weighs: bool) -> None:
+        self.robot, self.situation, self.track, self.plan, self.arm = robot, situation, track, plan, situation.arm
+        self.opening, self.force = plan.candidate.opening, situation.grip_force
+        self.planner = situation.planner.using(opening=self.opening)
+        self.loaded_limit = LOADED_FORCE_FACTOR * self.arm.profile.motion.contact_force
+        self.transit, self.unloaded, self.pose_error, self.scale = plan.transit, 0.0, 0.0, None
+        if weighs:
+            shape, base = situation.space.shapes[track.id], situation.space.base_of(track)
+            loaded = self.planner.using(payload=payload_of(shape, base, plan.candidate.grasp.T_base_tool))
+            self.stroke = plan_stroke(loaded, plan.lift[-1].end)
+            half_full = HALF_FULL_DENSITY * box_volume(shape, base) * GRAVITY
+            self.scale = Scale(robot, self.arm, half_full, self.loaded_limit)
+
+    def run(self) -> Weight | ToolResult:
+        """Return the weight that was lifted, with an infinite error unless it was weighed with care; or the failure."""
+        if abs(self.situation.gripper_width - self.opening) > 0.001:
+            self.robot.grip(self.opening, self.force)
+        if failure := self._tare() or self._approach():
+            return failure
+        self.situation.closed_on_something = True
+        self.robot.grip(0.0, self.force)
+        if (closed := self.robot.state().gripper_width) < EMPTY_GAP:
+            self._let_go()
+            return ToolResult("empty", "the fingers closed on nothing")
+        if failure := self._lift():
+            return failure
+        weight = Weight(self._downward_force() - self.unloaded, math.inf)
+        if self.scale is not None and self.robot.state().gripper_width >= MIN_HELD_GAP * closed:
+            with suppress(Touched):  # the object then stays unweighed
+                weight = self.scale.weigh(self.stroke)
+                weight = Weight(weight.value, math.hypot(weight.error, self.pose_error))
+        return SLIPPED if self.robot.state().gripper_width < MIN_HELD_GAP * closed else weight
+
+    def _tare(self) -> ToolResult | None:
+        """Zero the scale at the pose where the lift will end, and plan the way from there to the standoff."""
+        if self.scale is None:
+            return None
+        start, standoff, stroke = self.situation.joints, self.plan.transit.end, self.stroke
+        there, onward = (
+            self.planner.transit(start, stroke.waypoints[0]),
+            self.planner.transit(stroke.waypoints[0], standoff),
+        )
+        same_pose = there is not None and onward is not None and self.planner.is_clear(stroke)
+        if there is None or onward is None or not same_pose:
+            there, onward, stroke = (
+                self.plan.transit,
+                Leg(np.array([standoff] * 2)),
+                plan_stroke(self.planner, standoff),
+            )
+        before, self.transit = self._downward_force(), onward
+        if failure := self._go(there):
+            return failure
+        try:
+            zero = self.scale.tare(stroke)
+        except Touched:
+            return TOUCHED_ON_THE_WAY
+        # Between two poses the offset does not cancel. Its change on the way here shows how large that error can be.
+        self.pose_error = 0.0 if same_pose else abs(zero - before)
+        return None
+
+    def _approach(self) -> ToolResult | None:
+        """Check that the object is still there, from as far back as the camera needs, and move the fingers round it."""
+        transit, closing_in = self.transit, []
+        if (back := back_to_depth_range(self.planner, transit.end, self.track.cloud.points)) is not None and (
+            further := self.planner.transit(transit.waypoints[0], back.end)
+        ):
+            transit, closing_in = further, [back.reversed()]
+        if failure := self._go(transit):
+            return failure
+        if _scene_changed(glance(self.robot.capture(), self.arm), self.situation, self.track):
+            belief, here = self.situation.belief, self.arm.tool_pose(transit.end)
+            belief.vanished(self.track)  # this frame can only abort the grasp, so it is not added to the belief
+            if belief.space().clearance.of(self.arm.gripper_skin(self.opening), here[None])[0] < MIN_GAP_AFTER_CHANGE:
+                back_out(self.robot, self.arm, transit)
+            return ToolResult("moved", "things are not where they were seen")
+        for leg in closing_in:
+            if failure := self._go(leg):
+                return failure
+        self.unloaded = self._downward_force()
+        return self._go(self.plan.approach)
+
+    def _lift(self) -> ToolResult | None:
+        for index, leg in enumerate(self.plan.lift):
+            if not follow(self.robot, self.arm, [leg], self.loaded_limit):
+                for done in self.plan.lift[index::-1]:
+                    back_out(self.robot, self.arm, done)
+                self._let_go()
+                return ToolResult("contact", "the object caught on something, and was put down again")
+        return None
+
+    def _go(self, leg: Leg) -> ToolResult | None:
+        if follow(self.robot, self.arm, [leg]):
+            return None
+        self.situation.touched(self.robot.state())
+        back_out(self.robot, self.arm, leg)
+        return TOUCHED_ON_THE_WAY
+
+    def _let_go(self) -> None:
+        self.robot.grip(self.opening, self.force)
+        back_out(self.robot, self.arm, self.plan.approach)
+
+    def _downward_force(self) -> float:
+        """Without a force sensor this is 0, so the grip on a heavy object is raised only after it has slipped once."""
+        return downward_force(self.robot) if senses_force(self.robot) else 0.0
 
 
-def _changed(seen: Glance, situation: Situation, track: Track) -> bool:
-    """Whether the object has left, or something now stands near it where there was nothing."""
+def _scene_changed(seen: Glance, situation: Situation, track: Track) -> bool:
+    """Whether the object has left its place, or something now stands near it where there was nothing."""
     frame = seen.working
     depth, rays = frame.depth[::5, ::5], pixel_rays(frame.K, *frame.depth.shape)[::5, ::5]
     sure = (depth > 0) & (seen.clear_until[::5, ::5] > depth - 0.01)
     points = transform(frame.T_base_camera, pixels_of(rays, sure) * depth[sure, None])
     near = points[(lengths(points[:, :2] - track.cloud.center[:2]) < HAND_ROOM) & (points[:, 2] > 0.03)]
     gaps = situation.space.clearance.of(spheres(near, 0.0)[:, None]) if len(near) else np.empty(0)
-    return has_left(track.cloud, seen) or int((gaps > INTRUDING).sum()) > INTRUDER_POINTS
-
-
-def _downward_force(robot: Robot, situation: Situation, readings: int) -> float:
-    """The mean of readings a moment apart, with the arm at rest."""
-    if not senses_force(robot):  # the grip is then not firmed up for a heavy object, until it has slipped once
-        return 0.0
-    forces = []
-    for _ in range(readings):
-        if readings > 1:
-            follow(robot, situation.arm, [Leg(np.tile(robot.state().joints, (2, 1)))])
-        forces.append(-robot.state().force[2])
-    return float(np.mean(forces))
+    return has_left(track.cloud, seen) or int((gaps > INTRUSION_DEPTH).sum()) > MAX_INTRUDING_POINTS

@@ -10,7 +10,7 @@ from surehand.skills.notes import Attempt
 from surehand.skills.relations import into_bin, place_plan, table
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
-from surehand.skills.tools.pick_up import LOADED, PUT_DOWN, STILL_HELD
+from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, MIN_HELD_GAP, SET_DOWN_SECONDS
 
 PLANNERS = {"bin": into_bin.placement, "free": table.aside, "back": table.back}
 LANDING = 0.02  # metres above the planned release within which a contact is the object touching down
@@ -39,7 +39,9 @@ class Place(Tool[PlaceArguments]):
             return
         where = "free" if held.covering and _route(situation, PlaceArguments(where="free")) else "back"
         purpose = "set it out of the way" if where == "free" else "put it back, and free the gripper"
-        yield Option(self.name, {"where": where}, PUT_DOWN, purpose, {"hands": 1.0}, calls=0)  # its PickUp paid for it
+        yield Option(
+            self.name, {"where": where}, SET_DOWN_SECONDS, purpose, {"hands": 1.0}, calls=0
+        )  # its PickUp paid for it
 
     def obstacle(self, situation: Situation, arguments: PlaceArguments) -> str | None:
         if situation.belief.held is None:
@@ -65,10 +67,10 @@ class Place(Tool[PlaceArguments]):
 
         for leg in plan.inward:
             last = leg is plan.inward[-1]
-            arrived = follow(robot, arm, [leg], (1 if last else LOADED) * arm.profile.motion.contact_force)
+            arrived = follow(robot, arm, [leg], (1 if last else LOADED_FORCE_FACTOR) * arm.profile.motion.contact_force)
             state = robot.state()
             # What falls on the way down into the bin is most likely in it, which the frame below will show.
-            if state.gripper_width < STILL_HELD * situation.gripper_width and not (last and arguments.where == "bin"):
+            if state.gripper_width < MIN_HELD_GAP * situation.gripper_width and not (last and arguments.where == "bin"):
                 if last or not arrived:
                     back_out(robot, arm, leg)
                 belief.released()
@@ -76,7 +78,7 @@ class Place(Tool[PlaceArguments]):
                     arguments.where == "bin"
                     and arrived
                     and leg is plan.inward[-2]
-                    and into_bin.achieved(robot.capture(), held, belief)
+                    and into_bin.achieved(robot, situation, held, leg.end)
                 ):
                     return ToolResult("delivered", "it fell from the fingers over the bin, and was seen there")
                 failed("dropped")
@@ -99,7 +101,7 @@ class Place(Tool[PlaceArguments]):
             belief.set_down(plan.offset + early * UP * (not arrived), on_empty_spot=arguments.where == "free")
             return ToolResult("placed", "put it back" if arguments.where == "back" else "set it on a free spot")
         belief.released()
-        if not into_bin.achieved(robot.capture(), held, belief):
+        if not into_bin.achieved(robot, situation, held, plan.outward.end):
             return ToolResult("unconfirmed", "released it over the bin, but cannot see it there")
         return ToolResult("delivered", "released it, and saw it in the bin")
 

@@ -18,7 +18,7 @@ from surehand.skills.motion.grasp_search import built_in_grasps
 from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool, ToolResult
-from surehand.skills.tools.pick_up import LOADED, ObjectArguments, no_such_object
+from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, ObjectArguments, no_such_object
 
 PUSH_DISTANCES = (0.10, 0.075)  # metres; the longer push is tried first, since it leaves more room
 RUN_UP = 0.014  # metres between the fingers and the object before the push
@@ -91,7 +91,7 @@ class Push(Tool[PushArguments]):
                 back_out(robot, arm, leg)
                 belief.disturbed(track)
                 return ToolResult("contact", "touched something on the way in, and backed out")
-        arrived = follow(robot, arm, [along], LOADED * arm.profile.motion.contact_force, pace=0.5)
+        arrived = follow(robot, arm, [along], LOADED_FORCE_FACTOR * arm.profile.motion.contact_force, pace=0.5)
         travel = np.linalg.norm((arm.tool_pose(robot.state().joints) - arm.tool_pose(down.end))[:3, 3])
         back_out(robot, arm, along)
         back_out(robot, arm, down)

@@ -1,0 +1,99 @@
+"""Weighs an object with a force sensor whose offset depends on the arm's pose and on how the arm got there.
+
+The arm makes the same small motion at the same pose, first empty and then loaded, and reads the force at both ends of
+each stroke. An offset that depends on the pose or on the direction of travel is then equal in both series, and cancels.
+What does not repeat shows as scatter, which sets both the number of strokes and the error of the result.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from surehand.robot.arm import Arm
+from surehand.robot.poses import UP, Array, unit
+from surehand.robot.protocol import Robot
+from surehand.skills.motion.planner import Leg, Planner, back_out, follow
+
+STROKE = 0.02  # metres; long enough to reverse the friction in each joint
+STROKE_PACE = 0.6  # share of the approach speed, so that the object does not slip
+MIN_CYCLES_EMPTY, MIN_CYCLES_LOADED, MAX_CYCLES = 3, 2, 30  # a cycle is one stroke out and one back
+WANTED_PRECISION = 0.1  # the standard error of each series, as a share of the weight that divides full from empty
+DECISIVE_SIGMAS = 4.0  # the loaded series ends early once the weight is this many standard errors from that line
+TWO_SIGMAS = 0.977  # the quantile at which Student's t widens an error that was estimated from few readings
+
+
+class Touched(Exception):
+    """A contact stopped a stroke. The arm is back at the stroke's start."""
+
+
+@dataclass(frozen=True)
+class Weight:
+    """In newtons."""
+
+    value: float
+    error: float
+    """One standard error."""
+
+
+def plan_stroke(planner: Planner, joints: Array) -> Leg:
+    """Return a short clear motion from `joints`, up or else towards the base. With neither, the arm stays still."""
+    inward = -unit(planner.arm.tool_pose(joints)[:3, 3] * (1, 1, 0))
+    strokes = (planner.line(joints, STROKE * direction) for direction in (UP, inward))
+    return next((leg for leg in strokes if leg is not None), Leg(np.array([joints, joints])))
+
+
+def downward_force(robot: Robot) -> float:
+    return float(-robot.state().force[2])
+
+
+class Scale:
+    """One weighing. Call `tare` with the gripper empty and `weigh` with it loaded, both at the stroke's start."""
+
+    def __init__(self, robot: Robot, arm: Arm, dividing_weight: float, max_force: float) -> None:
+        """`dividing_weight` is the weight in newtons that the result will be compared with."""
+        self._robot, self._arm, self._dividing_weight, self._max_force = robot, arm, dividing_weight, max_force
+        self._empty = np.empty((0, 2))
+
+    def tare(self, stroke: Leg) -> float:
+        """Read the sensor with no load until its mean is known well enough. Return that mean."""
+        self._empty = self._series(stroke, MIN_CYCLES_EMPTY, lambda empty: self._is_precise(empty, _scatter(empty)))
+        return float(self._empty.mean())
+
+    def weigh(self, stroke: Leg) -> Weight:
+        def is_enough(loaded: Array) -> bool:
+            weight = self._weight(loaded)
+            decisive = abs(weight.value - self._dividing_weight) > DECISIVE_SIGMAS * weight.error
+            return decisive or self._is_precise(loaded, _scatter(self._empty, loaded))
+
+        return self._weight(self._series(stroke, MIN_CYCLES_LOADED, is_enough))
+
+    def _weight(self, loaded: Array) -> Weight:
+        error = _scatter(self._empty, loaded) * math.sqrt(1 / self._empty.size + 1 / loaded.size)
+        return Weight(float(loaded.mean() - self._empty.mean()), error)
+
+    def _is_precise(self, readings: Array, scatter: float) -> bool:
+        return scatter / math.sqrt(readings.size) <= WANTED_PRECISION * self._dividing_weight
+
+    def _series(self, stroke: Leg, min_cycles: int, is_enough: Callable[[Array], bool]) -> Array:
+        """Return the readings (cycles, 2) at the far and the near end of the stroke."""
+        cycles: list[list[float]] = []
+        while len(cycles) < min_cycles or (len(cycles) < MAX_CYCLES and not is_enough(np.array(cycles))):
+            cycles.append([self._read_after(leg, stroke) for leg in (stroke, stroke.reversed())])
+        return np.array(cycles)
+
+    def _read_after(self, leg: Leg, stroke: Leg) -> float:
+        rest = Leg(np.array([leg.end, leg.end]))  # lets the arm and the sensor's filter settle
+        if not follow(self._robot, self._arm, [leg, rest], self._max_force, STROKE_PACE):
+            back_out(self._robot, self._arm, stroke)
+            raise Touched
+        return downward_force(self._robot)
+
+
+def _scatter(*series: Array) -> float:
+    """Estimate the standard deviation of one reading, from how much the readings at each end of a stroke differ."""
+    freedom = sum(readings.size - 2 for readings in series)
+    squares = sum(float(np.square(readings - readings.mean(axis=0)).sum()) for readings in series)
+    return math.sqrt(squares / freedom) * float(stdtrit(freedom, TWO_SIGMAS)) / 2
