@@ -1,4 +1,4 @@
-"""Takes each tool away on the task that is meant to need it, and prints the table in docs/results.md.
+"""Removes each tool on the task that is designed to need it, and prints the table in docs/results.md.
 
 python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
 """
@@ -13,7 +13,7 @@ from scipy.stats import sem
 from surehand.evaluation.suite import Row, Suite
 from surehand.files import write_atomically
 
-NEEDS = (
+TOOLS_AND_TASKS = (
     ("Imagine", "cramped"),
     ("Infer", "lookalike"),
     ("Infer", "weigh"),
@@ -27,18 +27,18 @@ NEEDS = (
 
 
 def main(baseline: Path, out: Path, seeds: int = 100, workers: int | None = None) -> None:
-    """`baseline` holds the `threshold` gate's episodes with every tool; the same seeds are run without each."""
+    """`baseline` holds the `threshold` gate's episodes with all tools. The same seeds are rerun without each tool."""
     episodes = [json.loads(line) for line in baseline.read_text().splitlines()]
     out.mkdir(parents=True, exist_ok=True)
     print("| Without | Task | Success | Change, points | Wrong | Robot seconds | Change where both succeed |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
-    for tool, task in NEEDS:
+    for tool, task in TOOLS_AND_TASKS:
         full = [row for row in episodes if (row["task"], row["gate"]) == (task, "threshold")][:seeds]
         span = range(full[0]["seed"], full[-1]["seed"] + 1)
         suite = Suite.checked([task], ["threshold"], span, full[0]["engine"], {"without": [tool]})
-        less = suite.run(workers)
-        write_atomically(out / f"{tool}-{task}.jsonl", "".join(json.dumps(row) + "\n" for row in less))
-        success, wrong, seconds = (columns(key, full, less) for key in ("success", "wrong", "robot_seconds"))
+        reduced = suite.run(workers)
+        write_atomically(out / f"{tool}-{task}.jsonl", "".join(json.dumps(row) + "\n" for row in reduced))
+        success, wrong, seconds = (columns(key, full, reduced) for key in ("success", "wrong", "robot_seconds"))
         cells = [
             "{:.0%} → {:.0%}".format(*success.mean(axis=1)),
             change(100 * success),
@@ -54,9 +54,9 @@ def columns(key: str, *runs: list[Row]) -> np.ndarray:
 
 
 def change(paired: np.ndarray) -> str:
-    """The mean paired difference, with its 95% margin."""
+    """Format the mean paired difference with its 95% margin."""
     difference = paired[1] - paired[0]
-    return f"{difference.mean():+.1f} ± {1.96 * sem(difference):.1f}" if len(difference) > 1 else "none do"
+    return f"{difference.mean():+.1f} ± {1.96 * sem(difference):.1f}" if len(difference) > 1 else "too few episodes"
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""Crowded tabletop scenes of printed packaging, tins, bowls and mugs, as a structured-light camera would see them.
+"""Renders crowded scenes of printed boxes, tins, bowls and mugs, as a structured-light camera would see them.
 
-The simulator's camera has sharp edges and its objects are plain. These frames have what real ones add: print, colour
-that sits a few pixels off the depth, wavy and rounded edges, projector shadows, and depth in steps of disparity.
+The simulator's camera has sharp edges, and its objects are plain. These frames add the faults of real frames: print,
+colour a few pixels out of line with depth, wavy and rounded edges, projector shadows, and quantised disparity.
 """
 
 from dataclasses import dataclass
@@ -15,11 +15,11 @@ from surehand.robot.poses import Array, from_rotation, invert, lengths, look_at,
 
 K = np.array([[525.0, 0, 319.5], [0, 525.0, 239.5], [0, 0, 1]])
 SHAPE = (480, 640)
-BASELINE, DISPARITY_STEP = 0.075, 1 / 8  # metres and pixels, as a Kinect has them
-WALL = 0.005  # metres of a bowl or a mug
+BASELINE, DISPARITY_STEP = 0.075, 1 / 8  # metres and pixels, as in a Kinect
+WALL = 0.005  # metres; the wall thickness of a bowl or a mug
 TABLE_HEIGHT = 0.7
 LIGHT = unit(np.array([-0.4, 0.3, 1.0]))
-# Few, and white thrice, so that neighbours often share their colours as packaging does.
+# There are few colours, and white appears three times, so neighbours often share a colour as real packages do.
 INKS = [
     *[(0.9, 0.9, 0.9)] * 3,
     (0.7, 0.12, 0.15),
@@ -33,14 +33,14 @@ INKS = [
 @dataclass(frozen=True, eq=False)
 class Thing:
     kind: str
-    """box, tin, bowl or mug."""
+    """One of box, tin, bowl and mug."""
     half: Array
-    """Half its extents; a round thing's axis is its own z."""
+    """The half extents. A round object's axis is its own z."""
     T_table_thing: Array
     printed: bool = True
 
     def distance(self, points: Array) -> Array:
-        """Signed distance from points (N, 3) in its own frame, or a little less."""
+        """Return a lower bound on the signed distance to points (N, 3), which are in the object's own frame."""
         (radius, _, height), z = self.half, points[:, 2]
         if self.kind == "box":
             return (np.abs(points) - self.half).max(axis=1)
@@ -56,7 +56,7 @@ class Thing:
 
     @property
     def outline(self) -> tuple:
-        """Its footprint as an OpenCV rotated rectangle, in millimetres."""
+        """The footprint as an OpenCV rotated rectangle, in millimetres."""
         return cv2.minAreaRect((1000 * self.corners()[:, :2]).astype(np.float32))
 
     def corners(self, margin: float = 0.0) -> Array:
@@ -64,7 +64,7 @@ class Thing:
 
 
 def pile(rng: np.random.Generator, count: int) -> list[Thing]:
-    """Things dropped near each other. One that lands on a box or a tin stays there, and many touch a neighbour."""
+    """Drop objects close together. An object that lands on a box or a tin stays there, and many touch a neighbour."""
     things: list[Thing] = []
     for _ in range(400):
         kind = rng.choice(["box", "tin", "bowl", "mug"], p=[0.55, 0.25, 0.1, 0.1])
@@ -77,7 +77,7 @@ def pile(rng: np.random.Generator, count: int) -> list[Thing]:
         if kind == "box":
             half = rng.permutation(rng.uniform((0.015, 0.03, 0.05), (0.04, 0.085, 0.14)))
         lying = kind == "tin" and rng.random() < 0.25
-        aligned = things and rng.random() < 0.3  # people square things up
+        aligned = things and rng.random() < 0.3  # people often align objects with each other
         yaw = np.radians(things[-1].outline[2]) + rng.normal(0, 0.05) if aligned else rng.uniform(0, 2 * np.pi)
         turn = Rotation.from_euler("xz", [np.pi / 2 * lying, yaw]).as_matrix()
         place = np.append(rng.uniform(-1, 1, 2) * (0.06 + 0.012 * count), radius if lying else half[2])
@@ -96,7 +96,7 @@ def pile(rng: np.random.Generator, count: int) -> list[Thing]:
 
 
 def rows(rng: np.random.Generator) -> list[Thing]:
-    """Boxes pushed together side by side, and others stacked, with their fronts within a few millimetres of flush."""
+    """Return a row and a stack of touching boxes, with their fronts within a few millimetres of flush."""
     things = []
     for x, axis in ((-0.1, 1), (0.15, 2)):
         T, reached = yawed((x, -0.1 if axis == 1 else 0.1, 0), rng.uniform(-0.6, 0.6)), 0.0
@@ -115,9 +115,10 @@ def photograph(
     table: tuple[float, float] = (0.45, 0.55),
     wall: bool = False,
 ) -> tuple[Array, Array, Array, Array]:
-    """Colour, depth in metres, true labels (0 for none) and `T_table_camera`, which is drawn unless `T` gives it.
+    """Return colour, depth in metres, true labels (0 for none) and `T_table_camera`, which is random unless `T` is
+    given.
 
-    `table` is half its sides. A floor shows beyond it, and a `wall` may stand against its far edge.
+    `table` is the table's half extents. A floor shows beyond the table, and a `wall` may stand at its far edge.
     """
     if T is None:
         T = look_at((-rng.uniform(0.55, 0.7), rng.uniform(-0.1, 0.1), rng.uniform(0.5, 0.65)), (0, 0, 0.03))
@@ -140,7 +141,10 @@ def photograph(
 
 
 def _trace(thing: Thing, T: Array, rays: Array, depth: Array) -> tuple[tuple[Array, ...], Array, Array, Array]:
-    """The pixels at which it is nearer than `depth`; and their depths, and points and normals in its own frame."""
+    """Ray-march one object. Return the pixels where it is nearer than `depth`, their depths, points and normals.
+
+    The points and normals are in the object's own frame.
+    """
     corners = transform(invert(T), thing.corners(0.035 * (thing.kind == "mug")))
     window = np.zeros(SHAPE, np.uint8)
     cv2.fillConvexPoly(window, cv2.convexHull((corners @ K[:2].T / corners[:, 2:]).astype(np.int32)), 1)
@@ -159,7 +163,7 @@ def _trace(thing: Thing, T: Array, rays: Array, depth: Array) -> tuple[tuple[Arr
 
 
 def _paint(thing: Thing, points: Array, normals: Array, rng: np.random.Generator) -> Array:
-    """A ground colour under panels, pictures and lines of text, different on each face."""
+    """Return each point's colour: a base colour under panels and lines of text, which differ on each face."""
     inks = np.array(INKS)[rng.integers(len(INKS), size=4)] * rng.uniform(0.85, 1.05, (4, 3))
     sheet = np.full((256, 256, 3), inks[0])
     for _ in range(150 * thing.printed):
@@ -171,7 +175,7 @@ def _paint(thing: Thing, points: Array, normals: Array, rng: np.random.Generator
 
 
 def _sense(depth: Array, labels: Array, facing: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Depth as block matching gives it, and the labels of what its readings fall on."""
+    """Return the depth that block matching would measure, and the label of the object that each reading falls on."""
 
     def blotches(sigma: float) -> Array:
         field = cv2.GaussianBlur(rng.standard_normal(SHAPE, dtype=np.float32), (0, 0), sigma)

@@ -1,4 +1,4 @@
-"""Measures what an episode and a command cost on this machine: python benchmarks/cost.py"""
+"""Measures the time and memory of an episode and of a command on this machine: python benchmarks/cost.py"""
 
 import os
 
@@ -18,7 +18,7 @@ from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 
 def main(seeds: int = 8, engine: str = "mujoco") -> None:
     suite = Suite(tuple(TASKS), ("threshold",), range(1), engine, {})
-    play(("clear", 0, suite))  # imports and compilation are paid once a worker
+    play(("clear", 0, suite))  # warm up, since each worker imports and compiles only once
     for task in TASKS:
         start = time.process_time()
         for seed in range(TEST_SEEDS, TEST_SEEDS + seeds):

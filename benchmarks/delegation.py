@@ -1,6 +1,6 @@
-"""Does an agent that always delegates stop learning? (Proposition 3.8; docs/learning.md describes the experiment.)
+"""Tests whether an agent that always delegates stops learning. docs/learning.md describes the experiment.
 
-Scenes are perceived once, in simulation. The agents then choose objects, and learn only whether they were right.
+Each scene is perceived once, in simulation. The agents then choose objects, and learn only whether they were right.
 """
 
 import copy
@@ -29,14 +29,14 @@ from surehand.training.labels import answer_in, lies_on
 
 WORDS = [*COLORS, *KINDS]
 FIRST_SEED = 960_000
-PRIMER, PRIMER_STEPS = 15, 60  # scenes whose answers both agents are told, and the updates on them
-REPLAYS, BATCH = 2, 32  # updates after each episode, on the agent's own past episodes
-POINTS = 10  # of a curve
-NOTHING = -30.0  # the score of a slot that holds no object
+PRIMER_SCENES, PRIMER_STEPS = 15, 60  # labelled scenes for both agents' initial training, and the updates on them
+REPLAYS, BATCH = 2, 32  # updates after each episode, and the agent's own past episodes in each update
+CURVE_POINTS = 10  # points on a learning curve
+PADDING_SCORE = -30.0  # the score of a padding slot that holds no object
 
 
 def perceive(job: Job) -> dict[str, Any]:
-    """What the first view shows of each object, and the log-odds that a look and the full grounder then give it."""
+    """Return each object's features in the first view, and (as `told`) its log-odds after a look with the grounder."""
     robot = sh.sim(*job)
     episode = episode_of(sh.Controller(robot), robot.scene.instruction)
     episode.start()
@@ -53,7 +53,7 @@ def perceive(job: Job) -> dict[str, Any]:
 
 
 def features(cloud: Cloud) -> list[float]:
-    """Colour, size, and the width and the share of the points in each third of its height."""
+    """Return the colour, the size, and the width and share of points in each third of the object's height."""
     heights = cloud.points[:, 2]
     thirds = np.minimum(2, (3 * (heights - heights.min()) / (np.ptp(heights) + 1e-6)).astype(int))
     slices = [cloud.points[thirds == third, :2] for third in range(3)]
@@ -64,7 +64,7 @@ def features(cloud: Cloud) -> list[float]:
 
 @dataclass(frozen=True)
 class Scenes:
-    """Tensors over scenes and, but for `words`, over their objects."""
+    """Tensors with one row for each scene. All except `words` also have one entry for each object."""
 
     words: Tensor
     features: Tensor
@@ -86,7 +86,7 @@ class Scenes:
 
 
 class Chooser(nn.Module):
-    """Scores each object by the internal model, plus the tool's answer if it was called."""
+    """Scores each object with the internal model, and adds the tool's log-odds if the tool was called."""
 
     def __init__(self, scenes: Scenes) -> None:
         super().__init__()
@@ -97,10 +97,10 @@ class Chooser(nn.Module):
 
     def forward(self, scenes: Scenes, called: Tensor | float = 0.0) -> Tensor:
         own = (self.model((scenes.features - self.mean) / self.scale) * scenes.words[:, None]).sum(dim=-1)
-        return (own + self.trust * called * scenes.told).masked_fill(~scenes.present, NOTHING).softmax(dim=-1)
+        return (own + self.trust * called * scenes.told).masked_fill(~scenes.present, PADDING_SCORE).softmax(dim=-1)
 
     def solves(self, scenes: Scenes) -> float:
-        """The share of the scenes in which it chooses the right object with no call."""
+        """Return the share of scenes in which the model chooses the right object without calling the tool."""
         return float(scenes.right.gather(1, self(scenes).argmax(dim=1, keepdim=True)).mean())
 
 
@@ -111,15 +111,18 @@ def descend(optimizer: torch.optim.Optimizer, likelihood: Tensor) -> None:
 
 
 def primed(scenes: Scenes) -> Chooser:
-    chooser, primer = Chooser(scenes), scenes[:PRIMER]
+    chooser, primer = Chooser(scenes), scenes[:PRIMER_SCENES]
     optimizer = torch.optim.Adam(chooser.parameters(), 0.003)
     for _ in range(PRIMER_STEPS):
         descend(optimizer, (chooser(primer) * primer.right).sum(dim=1))
     return chooser
 
 
-def live(chooser: Chooser, scenes: Scenes, tests: Scenes, gated: bool, hindsight: bool) -> list[list[float]]:
-    """For points in its life: the episodes so far, what it then solves alone, its calls and its success so far."""
+def learn(chooser: Chooser, scenes: Scenes, tests: Scenes, gated: bool, hindsight: bool) -> list[list[float]]:
+    """Let the agent learn from the scenes in order, and return its learning curve.
+
+    Each point holds the episodes so far, the test accuracy without the tool, the call rate and the success rate.
+    """
     count, optimizer = len(scenes.words), torch.optim.Adam(chooser.parameters(), 0.003)
     called, chosen = torch.zeros(count, 1), torch.zeros(count, 1, dtype=torch.long)
     curve = [[0, chooser.solves(tests), np.nan, np.nan]]
@@ -131,29 +134,29 @@ def live(chooser: Chooser, scenes: Scenes, tests: Scenes, gated: bool, hindsight
             past = scenes[rows]
             belief = chooser(past, 0.0 if hindsight else called[rows]).gather(1, chosen[rows])
             descend(optimizer, torch.where(past.right.gather(1, chosen[rows]) > 0, belief, 1 - belief))
-        if now % max(1, count // POINTS) == 0:
+        if now % max(1, count // CURVE_POINTS) == 0:
             success = scenes.right[:now].gather(1, chosen[:now]).mean()
             curve.append([now, chooser.solves(tests), float(called[:now].mean()), float(success)])
     return curve
 
 
 def main(out: Path, episodes: int = 400, tests: int = 150, seeds: int = 3, workers: int | None = None) -> None:
-    """Writes delegation.svg, .pdf, .csv and .tex. The seeds differ in first weights, primer and order of the scenes."""
+    """Write delegation.svg, .pdf, .csv and .tex. Each seed has its own initial weights and order of scenes."""
     claim(out, __file__)
     journal = Journal(out / "scenes.jsonl", {})
-    lived, tested = (
+    training, tested = (
         Scenes.of(journal.run("Scenes", perceive, [("clear", first + i) for i in range(count)], workers))
-        for first, count in ((FIRST_SEED, PRIMER + episodes), (TEST_SEEDS, tests))
+        for first, count in ((FIRST_SEED, PRIMER_SCENES + episodes), (TEST_SEEDS, tests))
     )
     torch.set_num_threads(1)
     agents = list(itertools.product(("Learning from outcomes", "Learning in hindsight"), ("gated", "always delegates")))
     curves: dict[tuple[str, str], list[Any]] = {agent: [] for agent in agents}
     for seed in range(seeds):
         torch.manual_seed(seed)
-        scenes = lived[torch.randperm(len(lived.words))]
+        scenes = training[torch.randperm(len(training.words))]
         start = primed(scenes)
         for rule, agent in agents:
-            life = live(copy.deepcopy(start), scenes[PRIMER:], tested, agent == "gated", "hindsight" in rule)
+            life = learn(copy.deepcopy(start), scenes[PRIMER_SCENES:], tested, agent == "gated", "hindsight" in rule)
             curves[rule, agent].append(life)
     publish({agent: np.array(lives) for agent, lives in curves.items()}, out)
 

@@ -1,6 +1,7 @@
-"""A camera mounted 15 mm and 3 degrees off: how well calibration finds it, and what that does to task success.
+"""Measures how well calibration finds a camera that is 15 mm and 3 degrees off, and the effect on task success.
 
-Each seed has its own knock and its own calibration, and then plays every task three ways on the same scene.
+Each seed has its own mounting error and calibration. Every task is then played with the true, the uncorrected and the
+calibrated mount.
 """
 
 from dataclasses import replace
@@ -17,12 +18,12 @@ from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
 
 PROFILE, BOARD = sh.load_profile(), Board()
-KNOCK = (0.015, np.radians(3))
-ZERO_ERROR = np.radians(0.05)  # one sigma of each joint's zero: no real arm matches its model exactly
+MOUNT_ERROR = (0.015, np.radians(3))  # metres and radians
+ZERO_ERROR = np.radians(0.05)  # standard deviation of each joint's zero offset, since no real arm matches its model
 
 
 def calibrated(mount: Array, seed: int, zero_error: float) -> Array:
-    """`T_tool_camera`, as found by a robot whose joints read wrongly by a constant each."""
+    """Return the `T_tool_camera` found by a robot whose joint readings each have a constant error."""
     robot = board_cell(PROFILE, BOARD, mount, seed)
     zeros, exact = np.random.default_rng([seed, 2]).normal(0, zero_error, len(PROFILE.joints)), robot.state
     robot.state = lambda: replace(exact(), joints=exact().joints + zeros)
@@ -41,12 +42,12 @@ def main(seeds: int = 9, first: int = TEST_SEEDS) -> None:
     errors: dict[str, list[tuple[float, float]]] = {}
     episodes: dict[str, list[tuple[bool, bool, int]]] = {}
     for seed in range(first, first + seeds):
-        mount = knocked(PROFILE, *KNOCK, seed)
+        mount = knocked(PROFILE, *MOUNT_ERROR, seed)
         for name, zero_error in (("exact joints", 0.0), ("joint zeros off by 0.05 degrees", ZERO_ERROR)):
             found = calibrated(mount, seed, zero_error)
             error = 1000 * np.linalg.norm(found[:3, 3] - mount[:3, 3]), np.degrees(angle_between(found, mount))
             errors.setdefault(name, []).append(error)
-        # The episodes get the worse of the two calibrations.
+        # The episodes use the last calibration, which is the one with joint errors.
         beliefs = {"true mount": mount, "wrong mount": PROFILE.camera.T_tool_camera, "calibrated": found}
         for name, believed in beliefs.items():
             episodes.setdefault(name, []).extend(played(task, seed, mount, believed) for task in TASKS)

@@ -1,4 +1,4 @@
-"""How often the checks for unaligned depth and for swapped colour channels raise an alarm, rightly and wrongly.
+"""Counts the true and false alarms of the checks for unaligned depth and for swapped colour channels.
 
     python benchmarks/image_checks.py [--data FOLDER]
 

@@ -1,4 +1,4 @@
-"""How often a certificate from a log is false, on logs with a known truth: python benchmarks/log_certificates.py"""
+"""Measures how often a certificate from a log is false, on synthetic logs: python benchmarks/log_certificates.py"""
 
 from collections.abc import Callable
 
@@ -21,11 +21,11 @@ WORLDS: dict[str, tuple[np.ndarray, np.ndarray, Failing]] = {
     "worst at the top": (FINE, np.ones_like(FINE), lambda s, risk: np.where(s > 0.9, 3 * risk, risk / 4)),
     "useless, just over the risk": (FINE, np.ones_like(FINE), lambda s, risk: np.full_like(s, 1.01 * risk)),
 }
-"""The possible scores, their weights, and the chance that each fails."""
+"""For each synthetic world: the possible scores, their weights, and the failure probability at each score."""
 
 
 def scan(scores: np.ndarray, successes: np.ndarray, risk: float, confidence: float) -> float | None:
-    """The tempting mistake: test every threshold at the full error probability, and take the lowest that passes."""
+    """A naive baseline: test every threshold with no correction for multiple tests, and take the lowest that passes."""
     levels, sizes, failures = tally(scores, successes)
     passing = levels[p_values(failures, sizes, risk) <= 1 - confidence]
     return float(passing[-1]) if len(passing) else None

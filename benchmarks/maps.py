@@ -1,4 +1,4 @@
-"""Whether the uncertainty maps predict real perception errors, and whether looks need them.
+"""Measures whether the uncertainty maps predict real perception errors, and whether choosing looks needs them.
 
 python benchmarks/maps.py
 """
@@ -25,15 +25,15 @@ from surehand.sim_envs.tasks import TEST_SEEDS
 from surehand.skills.tools.look import Look
 from surehand.training.labels import lies_on
 
-PERCEIVED = ("clear", "occluded", "absent", "lookalike", "cramped", "covered", "glass")
-LOOKED = ("occluded", "absent", "lookalike")
-EXACT = sh.SensorNoise(0, 0, 0, 0, 0, 3.0, 0, 0, 0)
-WRONG_DEPTH = 0.005  # metres
+PREDICTION_TASKS = ("clear", "occluded", "absent", "lookalike", "cramped", "covered", "glass")
+SHUFFLING_TASKS = ("occluded", "absent", "lookalike")
+NO_NOISE = sh.SensorNoise(0, 0, 0, 0, 0, 3.0, 0, 0, 0)
+DEPTH_TOLERANCE = 0.005  # metres
 ERRORS = {
     "occlusion": "a spot of the table: an object that has no track stands there",
-    "identity": "a track: its fit to the words is on the wrong side of a half",
+    "identity": "a track: its fit to the words is on the wrong side of 0.5",
     "depth": "an object's pixel that has a reading: it is off by more than 5 mm",
-    "grasp": "a voxel in the hand's room above the target that the belief gives to no object: it is solid",
+    "grasp": "a voxel near the target's top that belongs to no known object: it is solid",
     "occlusion, unseen only": "the same, without the spots that were seen",
     "grasp, unseen only": "the same, without the voxels that were seen",
 }
@@ -41,8 +41,8 @@ Scored = tuple[np.ndarray, np.ndarray]
 
 
 def errors_in(job: tuple[str, int]) -> list[dict[str, Scored]]:
-    """Each map's values beside the truth, on the first frame and after the best look."""
-    robot, exact = sh.sim(*job), sh.sim(*job, noise=EXACT)
+    """Return each map's values and the true errors, after the first frame and after the best look."""
+    robot, exact = sh.sim(*job), sh.sim(*job, noise=NO_NOISE)
     episode = episode_of(sh.Controller(robot), robot.scene.instruction)
     episode.start()
     found = [_errors(episode.situation, robot, exact)]
@@ -67,7 +67,7 @@ def _errors(situation: sh.Situation, robot: SimRobot, exact: SimRobot) -> dict[s
     view = situation.belief.views[-1]
     true, index = exact.photograph(situation.arm.camera_pose(situation.joints))
     read = (index >= 0) & (true.depth > 0) & (view.frame.depth > 0) & view.foreground
-    off = np.abs(view.surface.depth - true.depth) > WRONG_DEPTH
+    off = np.abs(view.surface.depth - true.depth) > DEPTH_TOLERANCE
 
     room, solid = np.zeros(space.grid.shape, bool), np.empty(0, bool)
     if (target := situation.target) is not None:
@@ -87,7 +87,7 @@ def _errors(situation: sh.Situation, robot: SimRobot, exact: SimRobot) -> dict[s
 
 
 class ShuffledLook(Look):
-    """Chooses views by maps whose values have changed places within each height. `p_int` still has the true ones."""
+    """Chooses views from maps that were shuffled within each height layer. `p_int` still uses the true maps."""
 
     def options(self, situation: sh.Situation) -> Iterator[sh.Option]:
         rng, maps = np.random.default_rng(len(situation.belief.views)), situation.maps
@@ -105,7 +105,7 @@ class ShuffledLook(Look):
 
 
 def prediction(seeds: range, workers: int | None) -> Table:
-    jobs = [(task, seed) for task in PERCEIVED for seed in seeds]
+    jobs = [(task, seed) for task in PREDICTION_TASKS for seed in seeds]
     beliefs = [belief for found in in_parallel(errors_in, jobs, workers, "Beliefs") for belief in found]
     rows = []
     for name, error in ERRORS.items():
@@ -116,7 +116,7 @@ def prediction(seeds: range, workers: int | None) -> Table:
 
 def shuffling(seeds: range, workers: int | None) -> Table:
     true, shuffled = (
-        Suite.checked(LOOKED, ["threshold"], seeds, "mujoco", {"tools": tools}).run(workers)
+        Suite.checked(SHUFFLING_TASKS, ["threshold"], seeds, "mujoco", {"tools": tools}).run(workers)
         for tools in ([], [ShuffledLook()])
     )
     rows = []

@@ -1,4 +1,4 @@
-"""Measures when the embedded grounder doubts a picture: python benchmarks/novelty.py [--real FOLDER]
+"""Measures which pictures the embedded grounder finds unfamiliar: python benchmarks/novelty.py [--real FOLDER]
 
 FOLDER holds photographs NAME_rgb.png, each with NAME_labels.png in which 0 is background.
 """
@@ -27,7 +27,7 @@ def _blocks(rgb: np.ndarray, side: int, interpolation: int) -> np.ndarray:
     return cv2.resize(coarse, rgb.shape[1::-1], interpolation=interpolation)
 
 
-SPOILT: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+CORRUPTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "noise": lambda rgb: _blocks(rgb, 1, cv2.INTER_NEAREST),
     "clouds": lambda rgb: _blocks(rgb, 10, cv2.INTER_CUBIC),
     "mosaic, 4 px": lambda rgb: _blocks(rgb, 4, cv2.INTER_NEAREST),
@@ -58,7 +58,10 @@ def in_episodes(seeds: range) -> Iterator[Shot]:
 
 
 def photographs(folder: Path, step: int = 1) -> Iterator[Shot]:
-    """Novelty needs no depth, and the camera only to know which way is up."""
+    """Yield the photographs as frames.
+
+    Novelty ignores depth, and uses the pose only to tell which way is up.
+    """
     for path in sorted(folder.glob("*_rgb.png")):
         labels = cv2.imread(str(path).replace("_rgb.png", "_labels.png"), cv2.IMREAD_UNCHANGED)[::step, ::step]
         rgb = cv2.resize(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), labels.shape[::-1], interpolation=cv2.INTER_AREA)
@@ -74,15 +77,15 @@ def report(title: str, shots: Iterable[Shot]) -> None:
 
 
 def main(real: Path | None = None, seeds: int = 3) -> None:
-    """`seeds` test seeds of each task in MuJoCo, and a third as many in the other settings."""
+    """`seeds` is the number of test seeds of each task in MuJoCo. The other settings use a third as many."""
     many, few = (range(TEST_SEEDS, TEST_SEEDS + count) for count in (seeds, max(1, seeds // 3)))
     print(f"{'':34} {'views':>6} {'objects':>8} {'any doubt':>10} {'all unfamiliar':>16}")
     report("MuJoCo, random viewpoints", shots := list(surveyed(many)))
     report("MuJoCo, views of episodes", in_episodes(many))
     report("MuJoCo, 640x480", surveyed(few, profile=enlarged(2)))
     report("PyBullet", surveyed(few, engine="pybullet"))
-    for name, spoil in SPOILT.items():
-        report(f"MuJoCo, {name}", ((replace(frame, rgb=spoil(frame.rgb)), masks) for frame, masks in shots[:40]))
+    for name, corrupt in CORRUPTIONS.items():
+        report(f"MuJoCo, {name}", ((replace(frame, rgb=corrupt(frame.rgb)), masks) for frame, masks in shots[:40]))
     if real is not None:
         report("real", photographs(real))
         report("real, half size", photographs(real, 2))

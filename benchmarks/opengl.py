@@ -1,8 +1,8 @@
-"""The episodes of `surehand eval --objects`, with colour and depth drawn by MuJoCo's own OpenGL renderer.
+"""Plays the episodes of `surehand eval --objects`, with colour and depth drawn by MuJoCo's own OpenGL renderer.
 
-Nothing was fitted on that renderer. Its shading, highlights and texture filter differ from ours, and it casts shadows.
-The scenes, the physics and the sensor noise are the same. Labels and vertex colours are not drawn.
-It needs OSMesa (`apt-get install libosmesa6`), and no display.
+No model was fitted on that renderer. Its shading, highlights and texture filter differ from Surehand's, and it casts
+shadows. The scenes, physics and sensor noise are unchanged. Labels and vertex colours are not drawn.
+The script needs OSMesa (`apt-get install libosmesa6`), but no display.
 """
 
 import contextlib
@@ -10,7 +10,8 @@ import os
 
 os.environ["MUJOCO_GL"] = os.environ["PYOPENGL_PLATFORM"] = "osmesa"
 with contextlib.suppress(ImportError):
-    import triton  # noqa: F401  # torchvision imports it, which crashes once OSMesa is loaded
+    # Torchvision imports triton, which crashes if OSMesa was loaded first.
+    import triton  # noqa: F401
 
 import atexit
 import copy
@@ -39,12 +40,12 @@ from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.world import FAR, Rendering, World
 
-NEAR = 0.005  # metres
+NEAR = 0.005  # metres to the near clipping plane
 LARGEST_PICTURE = (1280, 960)
 
 
 class Painter:
-    """A second model of a scene, in which the scans have their full meshes and their textures."""
+    """Renders a second MuJoCo model of the scene, in which the scans have their full meshes and textures."""
 
     def __init__(self, scene: Scene, profile: Profile) -> None:
         spec, light = build_spec(profile, scene), scene.lighting
@@ -62,9 +63,11 @@ class Painter:
         to_light = unit(np.array(light.direction))
         lamp = spec.worldbody.add_light(pos=(0.5, 0, 0) + 1.5 * to_light, dir=-to_light)
         lamp.type, lamp.diffuse = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, diffuse
-        headlight, spec.stat.extent = spec.visual.headlight, 1.0  # the lamp's own ambient light would not reach shadows
+        # The ambient light comes from the headlight, because the lamp's would not reach into shadows.
+        headlight, spec.stat.extent = spec.visual.headlight, 1.0
         headlight.ambient, headlight.diffuse, headlight.specular = ambient, (0, 0, 0), (0, 0, 0)
-        spec.visual.quality.offsamples, spec.visual.quality.shadowsize = 0, 2048  # one depth a pixel
+        # Multisampling is off, so that each pixel has a single depth.
+        spec.visual.quality.offsamples, spec.visual.quality.shadowsize = 0, 2048
         spec.visual.global_.offwidth, spec.visual.global_.offheight = LARGEST_PICTURE
         self._model = spec.compile()
         self._data, self._scene = mujoco.MjData(self._model), mujoco.MjvScene(self._model, 2000)
@@ -75,7 +78,7 @@ class Painter:
         self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_100)
 
     def draw(self, qpos: Array, T_base_camera: Array, K: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
-        """Colours in 0..1, and depth in metres."""
+        """Return colours in [0, 1], and depth in metres."""
         (height, width), model, data = shape, self._model, self._data
         data.qpos[:] = qpos
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
@@ -83,7 +86,7 @@ class Painter:
         mujoco.mjv_updateScene(
             model, data, self._options, None, mujoco.MjvCamera(), mujoco.mjtCatBit.mjCAT_ALL, self._scene
         )
-        across, down = NEAR / K[0, 0], NEAR / K[1, 1]  # a pixel on the near plane
+        across, down = NEAR / K[0, 0], NEAR / K[1, 1]  # a pixel's size on the near plane
         for eye in self._scene.camera:
             eye.pos, eye.forward, eye.up = T_base_camera[:3, 3], T_base_camera[:3, 2], -T_base_camera[:3, 1]
             eye.frustum_near, eye.frustum_far = NEAR, FAR
@@ -101,12 +104,12 @@ class Painter:
 @cache
 def opengl_context() -> Any:
     context = mujoco.GLContext(*LARGEST_PICTURE)
-    atexit.register(context.free)  # later, PyOpenGL can no longer import what that needs
+    atexit.register(context.free)  # later in the shutdown, PyOpenGL cannot import what `free` needs
     return context
 
 
 def add_mesh(spec: mujoco.MjSpec, body: mujoco.MjsBody, mesh: Mesh, color: Any) -> list[mujoco.MjsGeom]:
-    """A geom for each texture, and one in their mean colour for the faces that have none."""
+    """Add one geom for each texture, and one for all untextured faces in their mean colour."""
     if color is not None or mesh.paint is None:
         return [add_surface(spec, body, mesh.vertices[mesh.faces], mesh.normals, color)]
     paint, geoms = mesh.paint, []
@@ -135,7 +138,7 @@ def add_surface(
     uv: Array | None = None,
     texture: Texture | None = None,
 ) -> mujoco.MjsGeom:
-    """Triangles (F, 3, 3) that are drawn and do not collide."""
+    """Add triangles (F, 3, 3) that are drawn but do not collide."""
     name, order = f"drawn/{len(spec.meshes)}", np.arange(3 * len(corners))
     mesh = spec.add_mesh(name=name, uservert=corners.ravel(), usernormal=normals.ravel(), userface=order)
     mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
@@ -151,7 +154,7 @@ def add_surface(
 
 
 class OpenGlWorld:
-    """A MuJoCo `World` with other colours and depths. Which object a pixel shows, and at what angle, stay its own."""
+    """Wraps a MuJoCo `World`, replacing its colour and depth. Object indices and view angles are unchanged."""
 
     def __init__(self, world: World, scene: Scene, profile: Profile) -> None:
         self._world, self._painter = world, cache(lambda: Painter(scene, profile))
@@ -186,7 +189,7 @@ def main(
     out: Path | None = None,
     workers: int | None = None,
 ) -> None:
-    """`without` takes tools away, such as Ask. `out` is a file for the episodes, one JSON object a line."""
+    """`without` removes tools, such as Ask. `out` is a file for the episodes, with one JSON object on each line."""
     settings = SharedOptions(objects=objects, grounder="pretrained", taught=taught, without=without).suite_settings()
     usual = Suite.checked(names(tasks), ["threshold"], seed_range(seeds), "mujoco", settings)
     suite = OpenGlSuite(**{field.name: getattr(usual, field.name) for field in fields(usual) if field.init})

@@ -1,4 +1,4 @@
-"""Segmentation of labelled RGB-D frames and of synthetic clutter, beside a table plane plus connected components.
+"""Scores the segmenter on labelled RGB-D frames and synthetic clutter, against a connected-components baseline.
 
     python benchmarks/real_frames.py --data FOLDER [--robustness]
 
@@ -25,8 +25,9 @@ from surehand.robot.formats.camera_file import read_camera
 from surehand.robot.formats.image_files import read_depth, read_rgb
 from surehand.robot.poses import Array
 
-FEWEST_PIXELS = 150  # of an object that counts; less of one shows only through chinks
-STEP, ABOVE = 0.02, 0.01  # metres: the baseline's depth step between components, and its height above the table
+MIN_PIXELS = 150  # an object with fewer pixels shows only through gaps, and is not scored
+# The baseline's settings, in metres: the depth step between components, and the least height above the table.
+DEPTH_STEP, MIN_HEIGHT = 0.02, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,21 +52,21 @@ def synthetic(make: Callable[[np.random.Generator], list[clutter.Thing]], seeds:
 
 
 def matched_ious(labels: Array, truth: Array) -> Array:
-    """For each true object, its IoU with the segment that a one-to-one matching gives it; 0 if it gets none."""
+    """Return each true object's IoU with its segment in a one-to-one matching, or 0 if the object has no segment."""
     counts = np.zeros((int(truth.max()) + 1, int(labels.max()) + 1))
     np.add.at(counts, (truth, labels), 1)
     sizes = counts.sum(axis=1, keepdims=True)
-    overlaps = (counts / np.maximum(sizes + counts.sum(axis=0) - counts, 1))[1:, 1:][sizes[1:, 0] >= FEWEST_PIXELS]
+    overlaps = (counts / np.maximum(sizes + counts.sum(axis=0) - counts, 1))[1:, 1:][sizes[1:, 0] >= MIN_PIXELS]
     best, (objects, segments) = np.zeros(len(overlaps)), linear_sum_assignment(overlaps, maximize=True)
     best[objects] = overlaps[objects, segments]
     return best
 
 
 def baseline(sample: Sample, step: float = np.inf) -> Array:
-    """Connected components of the readings above the table, cut at depth steps of more than `step` metres."""
+    """Return the connected components above the table, cut at depth steps of more than `step` metres."""
     table = find_table(sample.rgb, sample.depth, sample.K)
     edge = cv2.morphologyEx(sample.depth, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > step
-    raised = (sample.depth > 0) & (table.frame.points()[..., 2] > ABOVE) & ~edge
+    raised = (sample.depth > 0) & (table.frame.points()[..., 2] > MIN_HEIGHT) & ~edge
     return cv2.connectedComponents(raised.view(np.uint8), connectivity=4)[1]
 
 
@@ -80,14 +81,14 @@ def report(name: str, samples: list[Sample], in_full: bool = False) -> None:
     found, iou = sum(len(one.things) for one in seen), scored([one.view.labels for one in seen], samples)
     print(f"{name:26}{objects:4} objects {found:4} found  IoU {iou}", flush=True)
     if in_full:
-        joined, cut = (scored([baseline(sample, step) for sample in samples], samples) for step in (np.inf, STEP))
+        joined, cut = (scored([baseline(sample, step) for sample in samples], samples) for step in (np.inf, DEPTH_STEP))
         segments, whole = np.array([(one.seconds["segments"], sum(one.seconds.values())) for one in seen]).T
         print(f"    connected components {joined}; cut at depth steps {cut}")
         print(f"    slowest frame: {segments.max():.2f} s to segment, {whole.max():.2f} s with grasps and maps")
 
 
 def resampled(sample: Sample, rows: int, columns: int) -> Sample:
-    """Every nth row and column; a negative step flips the image."""
+    """Keep every nth row and column. A negative step flips the image."""
     steps, last = np.array([columns, rows]), np.array(sample.depth.shape[::-1]) - 1
     centre = np.where(steps < 0, last - sample.K[:2, 2], sample.K[:2, 2]) / np.abs(steps)
     K = np.column_stack([np.diag(sample.K.diagonal()[:2] / np.abs(steps)), centre])
@@ -102,7 +103,7 @@ def noisy(sample: Sample, sigma: float, dropout: float) -> Sample:
 
 
 def perturbed(samples: list[Sample], seed: int) -> None:
-    """With every threshold of the segmenter that is a float scaled at random, by up to a quarter either way."""
+    """Report the score with each of the segmenter's float thresholds scaled at random by up to 25% either way."""
     rng = np.random.default_rng(seed)
     with ExitStack() as stack:
         for module in (facets, convexity, bodies, gaps, vessels, parts, flush_colours, fragments):
@@ -114,14 +115,14 @@ def perturbed(samples: list[Sample], seed: int) -> None:
 
 
 def main(data: Path, scenes: int = 10, robustness: bool = False) -> None:
-    """IoU is the mean over objects / over frames. Seconds are processor time, after a pass to warm up."""
+    """IoU is printed as the mean over objects / the mean over frames. Times are CPU time, after a warm-up."""
     real = list(labelled(data))
     if not real:
         raise SystemExit(f"{data} holds no NAME_labels.png.")
     for sample in real:
         survey(sample.rgb, sample.depth, sample.K, sh.load_profile())
     report("real", real, in_full=True)
-    seeds = range(3000, 3000 + scenes)  # the segmenter was developed on lower ones
+    seeds = range(3000, 3000 + scenes)  # the segmenter was developed on lower seeds
     report("synthetic piles of 14", list(synthetic(lambda rng: clutter.pile(rng, 14), seeds)), in_full=True)
     report("synthetic flush boxes", list(synthetic(clutter.rows, seeds)), in_full=True)
     if robustness:

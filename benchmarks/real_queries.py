@@ -1,4 +1,4 @@
-"""How often `surehand perceive` names the right object in real frames, when asked in everyday words.
+"""Measures how often `surehand perceive` names the right object in real frames, when asked in everyday words.
 
     python benchmarks/real_queries.py --data FOLDER [--half held] [--grounder pretrained]
 
@@ -39,17 +39,17 @@ class RealQuery:
     frame: str
     rgb: Array
     depth: Array
-    """(H, W) in metres; 0 where there is no reading."""
+    """Depth (H, W) in metres, with 0 where there is no reading."""
     K: Array
     truth: Array
-    """(H, W) numbers of whole objects; 0 for the table and where there is no reading."""
+    """The true object number (H, W), with 0 for the table and where there is no reading."""
     words: str
     answers: tuple[int, ...]
-    """The number of every object that fits the words. It is empty if none does."""
+    """The numbers of the objects that fit the words. It is empty if none fits."""
 
 
 def load_queries(data: Path | str, half: Half = "held") -> list[RealQuery]:
-    """Queries about the same frame share its arrays."""
+    """Load one half of the queries. Queries about the same frame share its arrays."""
     stored = json.loads(QUERIES.read_text())
     if stored["version"] != FORMAT:
         raise sh.InputError(f"{QUERIES} has format {stored['version']}; this script reads {FORMAT}.")
@@ -61,7 +61,7 @@ def load_queries(data: Path | str, half: Half = "held") -> list[RealQuery]:
 
 
 def read_frame(path: Path) -> tuple[Array, Array, Array, Array]:
-    """The colours, depths, camera matrix and object numbers of one of mOSD's clouds."""
+    """Return the colours, depths, camera matrix and object numbers of one mOSD point cloud."""
     if not path.is_file():
         raise sh.InputError(f"There is no {path}. Give the folder segmentation/mOSD/learn of PointCloudLibrary/data.")
     cloud = PointCloud.from_path(path)
@@ -71,7 +71,7 @@ def read_frame(path: Path) -> tuple[Array, Array, Array, Array]:
 
 
 def verdict(query: RealQuery, chosen: Array | None) -> Verdict:
-    """`chosen` masks the segment that was named. It is right if more than half of it lies on one of the answers."""
+    """Judge the mask `chosen`. It is right if more than half of it lies on one of the query's answers."""
     if chosen is None:
         return "missed" if query.answers else "rightly absent"
     return "named" if any(np.mean(query.truth[chosen] == number) > 0.5 for number in query.answers) else "wrong"
@@ -88,7 +88,7 @@ def share(hits: Sequence[bool]) -> str:
 
 
 def main(data: Path, half: Half = "held", grounder: str = "pretrained") -> None:
-    """Prints each query's verdict, then the two shares with their 95% intervals."""
+    """Print each query's verdict, and then the rates of named and wrong answers with their 95% intervals."""
     queries, model = load_queries(data, half), make_grounder(grounder)
     verdicts = []
     for query in queries:

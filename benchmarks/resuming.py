@@ -1,4 +1,4 @@
-"""Keeps a benchmark from resuming what other code, other weights or other settings began."""
+"""Prevents a benchmark from resuming results that came from other code, weights or settings."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ STAMP = "measured-with.json"
 
 
 def claim(out: Path, script: str, **settings: int) -> None:
-    """Make `out`, or exit unless the same package, `script` and `settings` made all that it holds."""
+    """Create the folder `out`. Exit if it holds results from a different package, `script` or `settings`."""
     stamp = out / STAMP
     code = hashlib.sha256(Path(script).read_bytes()).hexdigest()
     now = json.dumps({"version": 1, "package": fingerprint(), "script": code, **settings})

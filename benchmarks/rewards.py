@@ -1,4 +1,4 @@
-"""What RL and its reward are worth: the warm start alone, outcome-only RL and OTC, each from several training seeds."""
+"""Compares the warm start alone, RL on outcomes and RL with the OTC reward, each from several training seeds."""
 
 import shutil
 from pathlib import Path
@@ -21,7 +21,7 @@ from surehand.training.schedule import FIRST_RL, STAGES
 def main(
     out: Path, updates: int = 12, trainings: int = 3, seeds: int = 100, beside: str = "learned", ray: str | None = None
 ) -> None:
-    """It resumes from what `out` holds. `beside` names more gates to play on the same scenes, separated by commas."""
+    """Run the comparison, resuming from `out`. `beside` names more gates to play, separated by commas."""
     claim(out, __file__, updates=updates)
     gates = {name: [name] for name in ("threshold", *names(beside))}
     for seed in range(trainings):
@@ -57,7 +57,7 @@ def train(folder: Path, flags: str, ray: str | None) -> None:
 
 
 def branch(warm: Path, folder: Path, reward: str, updates: int) -> None:
-    """A run that is about to start RL. The warm start does not depend on the reward, so it is played once."""
+    """Copy a warm start into a run that is about to start RL. All rewards share the same warm start."""
     progress, state = Checkpoint(warm).load()
     progress.recipe = progress.recipe.model_copy(update={"reward": reward, "updates": updates})
     progress.stage = STAGES.index(FIRST_RL)

@@ -1,4 +1,4 @@
-"""How the time and memory of perceiving and assessing grow at ten times the objects, and ten times the views."""
+"""Measures how the time and memory of perception grow with ten times the objects, and with ten times the views."""
 
 import os
 
@@ -14,29 +14,30 @@ from surehand.perception.analysis.viewpoints import viewpoints
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 
-OBJECTS, VIEWS, TIMES = 6, 4, 10
+# The usual job's objects and views, and the factor by which each is increased.
+OBJECTS, VIEWS, FACTOR = 6, 4, 10
 COLORS = ("green", "blue", "yellow", "orange", "purple", "white", "black")
 
 
 def main() -> None:
-    few, many = (photographed(count) for count in (OBJECTS, TIMES * OBJECTS))
-    # The usual job is every tenth view, in each of the ten ways, so that both sizes work on the very same frames.
+    few, many = (photographed(count) for count in (OBJECTS, FACTOR * OBJECTS))
+    # The usual job takes every tenth view, at each of the ten offsets, so that both sizes use the same frames.
     jobs = {
-        "usual": [few[start::TIMES] for start in range(TIMES)],
-        "objects": [many[start::TIMES] for start in range(TIMES)],
+        "usual": [few[start::FACTOR] for start in range(FACTOR)],
+        "objects": [many[start::FACTOR] for start in range(FACTOR)],
         "views": [few],
     }
-    seconds(few)  # loads the model and the kernels
-    # In turns, so that a busy spell of the machine falls on all alike.
+    seconds(few)  # warm up: load the model and the compiled loops
+    # The jobs take turns, so that a busy period of the machine affects them equally.
     times = np.min([[np.mean([seconds(frames) for frames in job]) for job in jobs.values()] for _ in range(3)], axis=0)
     peaks = [peak_bytes(job[0]) for job in jobs.values()]
     print(f"{OBJECTS} objects, {VIEWS} views: {1000 * times[0]:.0f} ms, {peaks[0] / 1e6:.1f} MB")
     for name, spent, peak in list(zip(jobs, times, peaks, strict=True))[1:]:
-        print(f"{TIMES} times the {name}: time {spent / times[0]:.1f} times, memory {peak / peaks[0]:.1f} times")
+        print(f"{FACTOR} times the {name}: time {spent / times[0]:.1f} times, memory {peak / peaks[0]:.1f} times")
 
 
 def seconds(frames: list[Frame]) -> float:
-    """Of the processor, to perceive the frames and assess them."""
+    """Return the CPU time to perceive and assess the frames."""
     controller = sh.Controller(sh.sim(crowd(1)))
     start = time.process_time()
     controller.assess(frames, "the red can")
@@ -44,7 +45,7 @@ def seconds(frames: list[Frame]) -> float:
 
 
 def peak_bytes(frames: list[Frame]) -> int:
-    """Of arrays and Python objects, beyond the frames themselves."""
+    """Return the peak memory of arrays and Python objects, excluding the frames themselves."""
     tracemalloc.start()
     seconds(frames)
     peak = tracemalloc.get_traced_memory()[1]
@@ -54,11 +55,11 @@ def peak_bytes(frames: list[Frame]) -> int:
 
 def photographed(objects: int) -> list[Frame]:
     robot = sh.sim(crowd(objects))
-    return [robot.photograph(view.T_base_camera)[0] for view in viewpoints(arm_for(robot.profile))[: TIMES * VIEWS]]
+    return [robot.photograph(view.T_base_camera)[0] for view in viewpoints(arm_for(robot.profile))[: FACTOR * VIEWS]]
 
 
 def crowd(count: int) -> sh.Scene:
-    """Small cans and boxes at random places on a lattice of 60. One can is red."""
+    """Return a scene of small cans and boxes at random points of a 60-point grid. One can is red."""
     places = [(x, y) for x in np.linspace(0.36, 0.64, 6) for y in np.linspace(-0.24, 0.24, 10)]
     objects = (
         sh.SceneObject(

@@ -1,4 +1,4 @@
-"""Success among scanned objects with no operator: by their names alone, and taught from their meshes.
+"""Measures success on scanned objects with no operator, recognised by name alone and taught from their meshes.
 
     python benchmarks/scans.py --objects FOLDER [--seeds 2000000:2000100] [--out runs/scans]
 
@@ -55,7 +55,7 @@ def main(
     out: Path = Path("runs/scans"),
     workers: int | None = None,
 ) -> None:
-    """Prints a table, and writes the lessons and every episode into `out`."""
+    """Print a table, and write the taught parts and every episode into `out`."""
     scans, taught = read_objects(objects), out / "taught"
     for scan in scans.scans:
         save_part(from_mesh(scan.names[0], scan.mesh, scan.scale), taught)

@@ -1,7 +1,7 @@
-"""Learning in service after a shift: three times the depth noise, and half the friction.
+"""Measures learning in service after a distribution shift: three times the depth noise, and half the friction.
 
-One robot learns from its own episodes on training seeds. Then what it learnt is frozen, and tried on test seeds beside
-a robot that learnt nothing.
+One robot learns from its own episodes on training seeds. Its learning is then frozen, and it is compared on test seeds
+with a robot that learnt nothing.
 """
 
 import json
@@ -24,9 +24,9 @@ from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 
 SERVICE_SEEDS = 950_000
-USUAL = sh.SensorNoise()
-NOISE = sh.SensorNoise(depth_floor=3 * USUAL.depth_floor, depth_growth=3 * USUAL.depth_growth)
-KEPT = ("success", "wrong", "extra_calls", "robot_seconds", "p_commit", "commit_ok", "outcome")
+USUAL_NOISE = sh.SensorNoise()
+NOISE = sh.SensorNoise(depth_floor=3 * USUAL_NOISE.depth_floor, depth_growth=3 * USUAL_NOISE.depth_growth)
+KEPT_KEYS = ("success", "wrong", "extra_calls", "robot_seconds", "p_commit", "commit_ok", "outcome")
 
 
 def shifted(task: str, seed: int) -> SimRobot:
@@ -46,12 +46,13 @@ def tested(job: Job) -> dict[str, Any]:
     task, seed, folder = job
     robot = shifted(task, seed)
     controller = sh.Controller(robot, learner=folder and sh.Learner(folder))
-    row = scoring.summary(robot, play(episode_of(controller, robot.scene.instruction)), task)  # it learns no more
-    return {key: row[key] for key in KEPT}
+    # `play` does not update the learner.
+    row = scoring.summary(robot, play(episode_of(controller, robot.scene.instruction)), task)
+    return {key: row[key] for key in KEPT_KEYS}
 
 
 def main(out: Path, episodes: int = 500, seeds: int = 100, first: int = TEST_SEEDS, workers: int | None = None) -> None:
-    """It resumes from what `out` holds."""
+    """Run the benchmark, resuming from any results in `out`."""
     claim(out, __file__, episodes=episodes)
     serve(out, episodes)
     journal, rows = Journal(out / "tests.jsonl", {"episodes": sh.Learner(out).episodes}), []

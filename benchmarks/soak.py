@@ -1,4 +1,4 @@
-"""Whether one worker's time and memory stay flat over thousands of episodes, and how they all end. Linux only."""
+"""Checks that one worker's time and memory stay flat over thousands of episodes, and counts outcomes. Linux only."""
 
 import os
 
@@ -14,13 +14,13 @@ import tyro
 from surehand.evaluation.suite import Suite, play
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 
-FIRST = TEST_SEEDS + 10_000  # scenes that no other figure uses
+FIRST_SEED = TEST_SEEDS + 10_000  # seeds that no other measurement uses
 
 
 def main(seeds: int = 200, blocks: int = 10, engine: str = "mujoco") -> None:
-    """`seeds` of each task, reported in `blocks`."""
-    suite = Suite(tuple(TASKS), ("threshold",), range(FIRST, FIRST + seeds), engine, {})
-    play(("clear", 0, suite))  # imports and compilation are paid once
+    """Play `seeds` seeds of each task, and report them in `blocks` equal parts."""
+    suite = Suite(tuple(TASKS), ("threshold",), range(FIRST_SEED, FIRST_SEED + seeds), engine, {})
+    play(("clear", 0, suite))  # warm up: imports and compilation happen only once
     jobs, longest = suite.jobs(), 0.0
     endings: Counter[str] = Counter()
     for block in range(blocks):
@@ -38,7 +38,7 @@ def main(seeds: int = 200, blocks: int = 10, engine: str = "mujoco") -> None:
 
 
 def resident() -> int:
-    """Bytes in memory now."""
+    """Return the process's resident memory, in bytes."""
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 

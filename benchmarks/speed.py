@@ -1,4 +1,4 @@
-"""Surehand's speed beside panda-gym's, in one run on this machine: make bench"""
+"""Compares Surehand's speed with panda-gym's, in one run on this machine: make bench"""
 
 import os
 
@@ -22,32 +22,34 @@ from surehand.robot.profile import DEFAULT_PROFILE, Profile
 from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 
 PEER = "panda_gym:PandaPickAndPlace-v3"
-PEER_EPISODES, PEER_STEPS = 30, 50  # in one turn, which then takes about as long as ours
-SMALL = 160, 120
+PEER_EPISODES, PEER_STEPS = 30, 50  # for each turn, so that it takes about as long as one of Surehand's
+SMALL_IMAGE = 160, 120
 
 
 def main(seeds: int = 10) -> None:
-    """`seeds` test seeds of each task."""
+    """`seeds` is the number of test seeds of each task."""
     scenes = range(TEST_SEEDS, TEST_SEEDS + seeds)
     suite = Suite(tuple(TASKS), ("threshold",), scenes, "mujoco", {})
     warm_up = Suite(tuple(TASKS), ("threshold",), range(1), "mujoco", {})
     warm_up.run(1)
-    with closing(gymnasium.make(PEER, render_width=SMALL[0], render_height=SMALL[1])) as env:
+    with closing(gymnasium.make(PEER, render_width=SMALL_IMAGE[0], render_height=SMALL_IMAGE[1])) as env:
         simulation(suite, env)
         frame, their_frame = np.mean([(own_frame(task), milliseconds(env.render, 10)) for task in TASKS], axis=0)
-    print(f"Milliseconds a frame at {SMALL}: {frame:.1f}; panda-gym {their_frame:.1f}; ratio {their_frame / frame:.1f}")
+    print(
+        f"Milliseconds a frame at {SMALL_IMAGE}: {frame:.1f}; panda-gym {their_frame:.1f}; ratio {their_frame / frame:.1f}"
+    )
     one, two = throughput(suite, warm_up, 1), throughput(suite, warm_up, 2)
     print(f"Episodes a second: {one:.2f} with one worker, {two:.2f} with two; ratio {two / one:.2f}")
     for size in (320, 240), (640, 480):
         waits = [
-            wait for task in TASKS for seed in scenes for wait in pauses(sh.sim(task, seed, profile=seeing(*size)))
+            wait for task in TASKS for seed in scenes for wait in pauses(sh.sim(task, seed, profile=profile_at(*size)))
         ]
         median, high = 1000 * np.quantile(waits, (0.5, 0.95))
         print(f"Milliseconds from a frame to the next command at {size}: median {median:.0f}, 95th {high:.0f}")
 
 
 def milliseconds(work: Callable[[], Any], times: int) -> float:
-    """Processor time, after one call to warm up."""
+    """Return the mean CPU time of `work`, after one call to warm up."""
     work()
     start = time.process_time()
     for _ in range(times):
@@ -56,7 +58,7 @@ def milliseconds(work: Callable[[], Any], times: int) -> float:
 
 
 def simulation(suite: Suite, env: Any) -> None:
-    """The two take turns, a seed at a time, because a shared machine's speed drifts within a minute."""
+    """Compare simulation speeds. The simulators alternate seed by seed, because a shared machine's speed drifts."""
     rows, own, peer = [], [], []
     for seed in suite.seeds:
         peer.append(peer_physics(env, seed))
@@ -71,7 +73,7 @@ def simulation(suite: Suite, env: Any) -> None:
 
 
 def peer_physics(env: Any, seed: int) -> tuple[float, float]:
-    """Robot seconds and CPU seconds under random actions. Only the steps count: no resets and no pictures."""
+    """Return panda-gym's robot seconds and CPU seconds under random actions, excluding resets and rendering."""
     env.action_space.seed(seed)
     spent = 0.0
     for episode in range(PEER_EPISODES):
@@ -84,8 +86,8 @@ def peer_physics(env: Any, seed: int) -> tuple[float, float]:
     return PEER_EPISODES * PEER_STEPS * env.unwrapped.sim.dt, spent
 
 
-def seeing(width: int, height: int) -> Profile:
-    """The default robot, with the same field of view at another size."""
+def profile_at(width: int, height: int) -> Profile:
+    """Return the default profile, with the same field of view at another image size."""
     profile = sh.load_profile(DEFAULT_PROFILE)
     focal = profile.camera.focal_px * width / profile.camera.width
     camera = profile.camera.model_copy(update={"width": width, "height": height, "focal_px": focal})
@@ -93,8 +95,8 @@ def seeing(width: int, height: int) -> Profile:
 
 
 def own_frame(task: str) -> float:
-    """Colour and depth with their noise, from the home pose."""
-    profile = seeing(*SMALL)
+    """Return the milliseconds that Surehand takes to render noisy colour and depth from the home pose."""
+    profile = profile_at(*SMALL_IMAGE)
     home = arm_for(profile).camera_pose(np.array(profile.home))
     return milliseconds(partial(sh.sim(task, TEST_SEEDS, profile=profile).photograph, home), 30)
 
@@ -107,7 +109,7 @@ def throughput(suite: Suite, warm_up: Suite, workers: int) -> float:
 
 
 def pauses(robot: Any) -> list[float]:
-    """Seconds from each frame to the next request of the robot, or to the end. They include planning the motion."""
+    """Return the seconds from each frame to the next robot command or the episode's end, including motion planning."""
     waits: list[float] = []
     arrived: list[float] = []
 

@@ -1,9 +1,10 @@
-"""The task `wild`, with an oracle's success beside the controller's.
+"""Compares the controller's success on the task `wild` with an oracle's.
 
 The oracle knows every true pose, and is judged by geometry alone. It solves a scene if the target is absent, or if some
-object that fits the words has a reachable pinch with the whole robot 8 mm clear of all else. It may first lift away
-other objects that pass the same test, one at a time. The rest of the heap is taken to stay as it is, and the oracle
-never pushes. It is thus no strict bound: a controller can succeed with less clearance, or fail on a heap that shifts.
+object that fits the words has a reachable grasp with the whole robot 8 mm clear of everything else. It may first lift
+away other objects that pass the same test, one at a time. The rest of the heap is assumed not to move, and the oracle
+never pushes. The oracle is therefore not a strict bound: a controller can succeed with less clearance, or fail on a
+heap that shifts.
 """
 
 import json
@@ -29,7 +30,7 @@ from surehand.sim_envs.tasks import oracle
 
 
 def as_mesh(placed: Placed) -> Placed:
-    """The oracle knows plain shapes only when they are upright, but it finds pinches on any mesh."""
+    """Convert an object to a mesh, because the oracle handles simple shapes only upright but meshes in any pose."""
     item = placed.item
     if item.mesh:
         return placed
@@ -41,7 +42,7 @@ def as_mesh(placed: Placed) -> Placed:
 
 
 def rounds_needed(scene: Scene, profile: Profile) -> int | None:
-    """How many times all that can be lifted must be taken away before a target can. None if it never can."""
+    """Return how many rounds of removing every liftable object it takes to free a target, or None if none can."""
     targets = scene.answers(parse(scene.instruction)[0])
     if not targets:
         return 0
@@ -73,7 +74,7 @@ def main(
     out: Path | None = None,
     workers: int | None = None,
 ) -> None:
-    """`out` is a file for the episodes, one JSON object a line."""
+    """`out` is a file for the episodes, with one JSON object on each line."""
     settings = SharedOptions(objects=objects).suite_settings()
     suite = Suite.checked(["wild"], [gate], seed_range(seeds), "mujoco", settings)
     episodes = list(in_parallel(played, suite.jobs(), workers, "Episodes"))

@@ -9,9 +9,16 @@ import surehand as sh
 
 
 def look_once(observation: np.ndarray, mask: np.ndarray) -> int:
-    """Always take one look first; then finish as soon as that is allowed."""
+    """Always take one look first, and then carry out the plan as soon as that is allowed."""
     seen = dict(zip(sh.OBSERVATION, observation, strict=True))
     if seen["budget_used"] == 0 and mask[sh.Action.LOOK]:
         return sh.Action.LOOK
-    wishes = (sh.Action.COMMIT, sh.Action.RETRY, sh.Action.THINK, sh.Action.PLACE, sh.Action.LOOK, sh.Action.GIVE_UP)
-    return next(action for action in wishes if mask[action])
+    preferences = (
+        sh.Action.COMMIT,
+        sh.Action.RETRY,
+        sh.Action.THINK,
+        sh.Action.PLACE,
+        sh.Action.LOOK,
+        sh.Action.GIVE_UP,
+    )
+    return next(action for action in preferences if mask[action])

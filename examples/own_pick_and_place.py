@@ -1,4 +1,4 @@
-"""Tools named `PickUp` and `Place` replace the built-in ones. They tell the belief what they did.
+"""Tools named `PickUp` and `Place` replace the built-in ones. They report what they did to the `Situation`.
 
 cd examples && surehand run --task clear --tools own_pick_and_place:GentlePickUp,own_pick_and_place:DropIntoBin
 """

@@ -9,7 +9,7 @@ import surehand as sh
 
 
 def tower(rng: np.random.Generator) -> sh.Scene:
-    """The target is the base of a stack, so what lies on it must come off first."""
+    """The target is at the bottom of a stack, so the box on top must be removed first."""
     position = (rng.uniform(0.42, 0.55), rng.uniform(-0.15, 0.15))
     base = sh.SceneObject(name="base", kind="can", color="green", size=(0.055, 0.055, 0.07), position=position)
     top = sh.SceneObject(name="top", kind="box", color="white", size=(0.04, 0.04, 0.04), on="base", yaw=rng.random())

@@ -14,7 +14,7 @@ T_BASE_CAMERA = np.array([[0, -0.940, -0.342, 0.66], [-1, 0, 0, 0], [0, 0.342, -
 
 
 def route(situation: sh.Situation) -> sh.Trajectory | None:
-    """Plan a clear motion that brings the camera to its pose."""
+    """Plan a collision-free motion that brings the camera to its pose."""
     return situation.trajectory_to(T_BASE_CAMERA @ np.linalg.inv(situation.profile.camera.T_tool_camera))
 
 
@@ -24,7 +24,7 @@ class LookFromBehind(sh.Tool):
 
     def options(self, situation: sh.Situation) -> Iterator[sh.Option]:
         if situation.held is None and (trajectory := route(situation)) is not None:
-            reveals = situation.reveals(T_BASE_CAMERA)  # the share of each uncertainty map that it would see anew
+            reveals = situation.reveals(T_BASE_CAMERA)  # the share of each uncertainty map that this view would show
             yield sh.Option(self.name, {}, trajectory.duration, "see the table from behind", reveals)
 
     def obstacle(self, situation: sh.Situation, arguments: sh.Arguments) -> str | None:

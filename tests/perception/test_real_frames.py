@@ -55,7 +55,7 @@ def test_the_control_loop_finds_each_printed_thing_whole(things):
 
 def test_a_crowded_pile_is_parted_better_than_by_connected_components():
     frame, truth = photographed(clutter.pile(np.random.default_rng(2000), 14))
-    plain = real_frames.baseline(real_frames.Sample(frame.rgb, frame.depth, frame.K, truth), real_frames.STEP)
+    plain = real_frames.baseline(real_frames.Sample(frame.rgb, frame.depth, frame.K, truth), real_frames.DEPTH_STEP)
     found = survey(frame.rgb, frame.depth, frame.K, PROFILE).view.labels
     assert real_frames.matched_ious(found, truth).mean() > 0.85 > real_frames.matched_ious(plain, truth).mean()
 
