@@ -88,7 +88,7 @@ class Train(WorkerOptions, SharedOptions):
         backup, files = Backup(self.out, "train"), (*session.FILES, checkpoint.folder.name)
         with Pool(self.workers, self.ray) as pool:
             if not (self.resume and checkpoint.exists()):
-                session.spelt_out(recipe)  # refuses unknown names before the folder is created or changed
+                session.normalised(recipe)  # refuses unknown names before the folder is created or changed
             prepare_folder(self.out, files, overwrite=True)  # only locks; `session.fresh` refuses earlier results
             prepare_folder(self.out, [backup.path.name], self.overwrite or self.resume)
             # `session.fresh` refuses a folder named like the checkpoint that holds the user's own files.
