@@ -10,7 +10,7 @@ import os
 
 os.environ["MUJOCO_GL"] = os.environ["PYOPENGL_PLATFORM"] = "osmesa"
 with contextlib.suppress(ImportError):
-    # Torchvision imports triton, which crashes if OSMesa was loaded first.
+    # Import triton first. torchvision imports it, and that import crashes once OSMesa is loaded.
     import triton  # noqa: F401
 
 import atexit
