@@ -115,8 +115,7 @@ def photograph(
     table: tuple[float, float] = (0.45, 0.55),
     wall: bool = False,
 ) -> tuple[Array, Array, Array, Array]:
-    """Return colour, depth in metres, true labels (0 for none) and `T_table_camera`, which is random unless `T` is
-    given.
+    """Return colour, depth in metres, true labels (0 for none) and `T_table_camera`, which is `T` or else random.
 
     `table` is the table's half extents. A floor shows beyond the table, and a `wall` may stand at its far edge.
     """

@@ -23,7 +23,7 @@ from surehand.sim_envs.tasks import TASKS, TEST_SEEDS
 
 PEER = "panda_gym:PandaPickAndPlace-v3"
 PEER_EPISODES, PEER_STEPS = 30, 50  # for each turn, so that it takes about as long as one of Surehand's
-SMALL_SIZE = 160, 120
+SMALL = 160, 120  # the image size, in pixels, at which rendering is compared
 
 
 def main(seeds: int = 10) -> None:
@@ -32,12 +32,10 @@ def main(seeds: int = 10) -> None:
     suite = Suite(tuple(TASKS), ("threshold",), scenes, "mujoco", {})
     warm_up = Suite(tuple(TASKS), ("threshold",), range(1), "mujoco", {})
     warm_up.run(1)
-    with closing(gymnasium.make(PEER, render_width=SMALL_SIZE[0], render_height=SMALL_SIZE[1])) as env:
+    with closing(gymnasium.make(PEER, render_width=SMALL[0], render_height=SMALL[1])) as env:
         simulation(suite, env)
         frame, their_frame = np.mean([(own_frame(task), milliseconds(env.render, 10)) for task in TASKS], axis=0)
-    print(
-        f"Milliseconds a frame at {SMALL_SIZE}: {frame:.1f}; panda-gym {their_frame:.1f}; ratio {their_frame / frame:.1f}"
-    )
+    print(f"Milliseconds a frame at {SMALL}: {frame:.1f}; panda-gym {their_frame:.1f}; ratio {their_frame / frame:.1f}")
     one, two = throughput(suite, warm_up, 1), throughput(suite, warm_up, 2)
     print(f"Episodes a second: {one:.2f} with one worker, {two:.2f} with two; ratio {two / one:.2f}")
     for size in (320, 240), (640, 480):
@@ -96,7 +94,7 @@ def profile_at(width: int, height: int) -> Profile:
 
 def own_frame(task: str) -> float:
     """Return the milliseconds that Surehand takes to render noisy colour and depth from the home pose."""
-    profile = profile_at(*SMALL_SIZE)
+    profile = profile_at(*SMALL)
     home = arm_for(profile).camera_pose(np.array(profile.home))
     return milliseconds(partial(sh.sim(task, TEST_SEEDS, profile=profile).photograph, home), 30)
 

@@ -17,7 +17,7 @@ from surehand.perception.analysis.grasp_ranking import STANDOFF, candidates
 from surehand.perception.analysis.grasps import Grasp, antipodal
 from surehand.perception.belief.clearance import MAX_CLEARANCE, Clearance
 from surehand.perception.belief.contact import Held
-from surehand.perception.belief.visibility import FRAMED, STEP, Sight, nearest_depth
+from surehand.perception.belief.visibility import RAY_STEP, USABLE_FIELD, Sight, nearest_depth
 from surehand.perception.belief.voxels import (
     FREE,
     OCCUPIED,
@@ -84,9 +84,9 @@ def test_leaping_over_empty_columns_misses_nothing_in_the_way(seed):
         offset = poses[view, :3, 3] - points[index]
         x, y, z = -offset @ poses[view, :3, :3]
         framed = z > nearest_depth(camera)
-        framed &= max(abs(x) / camera.width, abs(y) / camera.height) < FRAMED * z / 2 / camera.focal_px
+        framed &= max(abs(x) / camera.width, abs(y) / camera.height) < USABLE_FIELD * z / 2 / camera.focal_px
         length = np.linalg.norm(offset)
-        line = points[index] + np.outer(np.arange(VOXEL, length, STEP * VOXEL), offset / length)
+        line = points[index] + np.outer(np.arange(VOXEL, length, RAY_STEP * VOXEL), offset / length)
         met = set(owner.take(GRID.cells(line, outside=False))) - {0, *owner.take(GRID.cells(points[index][None]))}
         hidden += framed and bool(met)
         assert depth == pytest.approx(z if framed and not met else 0)

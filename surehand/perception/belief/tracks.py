@@ -64,7 +64,7 @@ class Track:
     looked_under: bool = False
     """Whether the robot set the object on a spot that was seen to be empty, so that nothing is under it."""
     density: float | None = None
-    """Its weighed mass for each cubic metre of its bounding box."""
+    """The object's weighed mass divided by the volume of its bounding box, in kg per cubic metre."""
     density_error: float = 0.0
     """One standard error of `density`, from the noise of the scale."""
 
