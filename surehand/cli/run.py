@@ -1,20 +1,23 @@
 """`surehand run`."""
 
 import sys
+import traceback
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli import arming
 from surehand.cli.options import FOR_SIMULATION, ControllerOptions, SceneOptions, refuse_idle
 from surehand.cli.output import narration, print_json
-from surehand.errors import InputError
+from surehand.errors import InputError, SurehandError
 
 if TYPE_CHECKING:
     from surehand.controller.results.trace import Call, Result
     from surehand.robot.protocol import Robot
     from surehand.sim_envs.sim_robot import SimRobot
+
+OUTCOME_STATUS = {"done": 0, "absent": 3, "gave_up": 4, "error": 5}  # 1 is a fault, 2 bad input and 130 a signal
 
 
 @dataclass(kw_only=True)
@@ -39,6 +42,10 @@ class Run(ControllerOptions, SceneOptions):
     """A folder for trace.jsonl, report.html, and the record that `surehand replay` reads."""
     no_record: bool = False
     """Leave the record, and so the full frames, out of --out."""
+    order_id: str | None = None
+    """Your own name for this job, as any text. The trace, the report and --json carry it."""
+    exit_outcome: bool = False
+    """Exit with a status for the outcome: 0 done, 3 absent, 4 gave_up, 5 error."""
     json: bool = False
     """Print one JSON object, and narrate on stderr."""
 
@@ -49,13 +56,19 @@ class Run(ControllerOptions, SceneOptions):
         with signals.raising(once=True):
             with narration(self.json), ExitStack() as connection:
                 summary, failure = self._episode(connection)
+            if self.exit_outcome and isinstance(failure, Exception) and summary["outcome"] == "error":
+                _print_failure(failure)  # the arm may have moved, so the status must not claim bad input
+                failure = None
             if self.json and (failure is None or isinstance(failure, KeyboardInterrupt)):
                 print_json(summary)
         if failure is not None:
             raise failure
-        return 0
+        return OUTCOME_STATUS[summary["outcome"]] if self.exit_outcome else 0
 
     def _check(self) -> None:
+        from surehand.controller.results.trace_file import check_order_id
+
+        check_order_id(self.order_id)
         if self.robot is None:
             if self.arm:
                 raise InputError("--arm is for --robot FILE. A simulated robot needs no arming.")
@@ -72,6 +85,7 @@ class Run(ControllerOptions, SceneOptions):
         """The summary, and whatever cut the episode short. The arm is stopped and the files are written either way."""
         from surehand import Controller, Guard, Learner
         from surehand.controller.controller import episode_of, learn_from, play, quietly
+        from surehand.controller.recording.trace_writer import TraceWriter
         from surehand.evaluation import run_report
         from surehand.robot.operator import terminal_operator
         from surehand.robot.safety import signals
@@ -89,6 +103,8 @@ class Run(ControllerOptions, SceneOptions):
         setup.load()  # now, and not in the seconds after a person has said that the cell is clear
         backup = None if self.out is None else run_report.prepare(self.out, self.overwrite)
         print(f'{self.robot or f"{self.source()}, seed {self.seed}"}: "{instruction}"', flush=True)
+        if self.order_id is not None:
+            print(f"Order {self.order_id!r}", flush=True)  # repr keeps control characters away from the terminal
         notes = setup.notes
         for note in notes:
             print(note, flush=True)
@@ -96,7 +112,8 @@ class Run(ControllerOptions, SceneOptions):
             arming.arm(robot, self.arm, f'carry out "{instruction}"')
         if backup is not None:  # only now, when the run is certain to start
             backup.set_aside(run_report.FILES)
-        episode, failure = episode_of(controller, instruction, None if self.no_record else self.out), None
+        trace = None if self.out is None else TraceWriter(self.out, self.order_id)
+        episode, failure = episode_of(controller, instruction, None if self.no_record else self.out, trace), None
         told: list[Call] = []
 
         def tell(call: "Call") -> None:
@@ -111,18 +128,19 @@ class Run(ControllerOptions, SceneOptions):
             failure = error
         assert episode.result is not None
         with signals.deferred():
-            summary = self._summary(episode.result, robot, simulation) | {"dry_run": self.dry_run}
-            if self.out is not None:
-                run_report.write_trace(self.out, episode.result, summary)
+            result = replace(episode.result, order_id=self.order_id)
+            summary = self._summary(result, robot, simulation) | {"dry_run": self.dry_run}
+            if trace is not None:
+                trace.finish(result, summary)
         with suppress(OSError):  # the terminal may be gone
-            for call in episode.result.calls[len(told) :]:
+            for call in result.calls[len(told) :]:
                 tell(call)
-            later = [note for note in episode.result.notes if note not in notes]
-            print("\n".join([*later, *self._closing_lines(episode.result, summary)]), flush=True)
+            later = [note for note in result.notes if note not in notes]
+            print("\n".join([*later, *self._closing_lines(result, summary)]), flush=True)
             if learner is not None and not self.dry_run and failure is None:
                 print(f"This was episode {learner.episodes} of {self.learn}.")
         if self.out is not None:
-            run_report.write_report(self.out, simulation, episode.result, summary)
+            run_report.write_report(self.out, simulation, result, summary)
             print(f"Report: {self.out / 'report.html'}", flush=True)
         if backup is not None and failure is None:
             backup.discard()
@@ -163,3 +181,10 @@ class Run(ControllerOptions, SceneOptions):
         elif self.robot is not None and result.outcome == "error" and not self.dry_run:
             lines.append("The robot stays disarmed until a person arms it again.")
         return lines if self.dry_run else [*lines, summary["certificate"], verdict_of(summary)]
+
+
+def _print_failure(error: Exception) -> None:
+    if isinstance(error, SurehandError):
+        print(f"surehand: {error}", file=sys.stderr)
+    else:
+        traceback.print_exception(error)

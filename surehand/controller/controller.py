@@ -16,8 +16,11 @@ from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Policy
 from surehand.controller.gates.stored import StoredGate
 from surehand.controller.learning.learner import Learner
+from surehand.controller.listener import Listener
 from surehand.controller.recording.recorder import Recording
-from surehand.controller.results.trace import Call, Result
+from surehand.controller.recording.trace_writer import TraceWriter
+from surehand.controller.results import trace_file
+from surehand.controller.results.trace import Call, Result, wall_clock
 from surehand.controller.setup import BUDGET, Setup
 from surehand.controller.standstill import Standstill
 from surehand.errors import InputError
@@ -78,17 +81,29 @@ class Controller:
             warnings.warn(notice, ToolsWithdrawn, stacklevel=2)
 
     def run(
-        self, instruction: str, on_call: Callable[[Call], None] | None = None, *, record: str | Path | None = None
+        self,
+        instruction: str,
+        on_call: Callable[[Call], None] | None = None,
+        *,
+        record: str | Path | None = None,
+        order_id: str | None = None,
     ) -> Result:
         """Carry out an instruction. `on_call` hears of each call as soon as it returns.
 
-        `record` is a folder of this run's own, in which to keep all that `replay` needs.
+        `record` is a new folder for this run. It gets `trace.jsonl`, written as the run goes, and the record that
+        `replay` needs. `order_id` is your own name for the job; the result and the trace carry it.
         """
         if isinstance(self.robot, Standstill):
             self.robot.refuse()
-        episode = episode_of(self, instruction, record)
+        trace_file.check_order_id(order_id)
+        trace = None if record is None else TraceWriter(Path(record), order_id)
+        episode = episode_of(self, instruction, record, trace)
         episode.setup.load()
-        result = play(episode, on_call)
+        if record is None or trace is None:
+            started_at = wall_clock()
+            result = replace(play(episode, on_call), order_id=order_id, started_at=started_at)
+        else:
+            result = _play_traced(episode, on_call, Path(record), trace)
         learn_from(self, result)
         return result
 
@@ -143,16 +158,37 @@ def setup_of(controller: Controller) -> Setup:
     return controller._setup if controller._learner is None else controller._learner._adapted(controller._setup)
 
 
-def episode_of(controller: Controller, instruction: str, record: str | Path | None = None, **settings: Any) -> Episode:
+def episode_of(
+    controller: Controller,
+    instruction: str,
+    record: str | Path | None = None,
+    listener: Listener | None = None,
+    **settings: Any,
+) -> Episode:
     """Return an episode that has not started, for a caller that steps it. Unknown words raise `InputError`.
 
     `record` is a folder in which to record the episode. `settings` replace fields of the controller's `Setup`.
     """
-    setup = replace(setup_of(controller), **settings)
+    setup, listeners = replace(setup_of(controller), **settings), [listener] if listener else []
     if record is None:
-        return Episode(controller.robot, instruction, setup)
+        return Episode(controller.robot, instruction, setup, listeners=listeners)
     recording = Recording(controller.robot, Path(record), controller._gate)
-    return Episode(recording.robot, instruction, setup, listeners=[recording])
+    return Episode(recording.robot, instruction, setup, listeners=[*listeners, recording])
+
+
+def _play_traced(episode: Episode, on_call: Callable[[Call], None] | None, folder: Path, trace: TraceWriter) -> Result:
+    """Play an episode whose listener is `trace`, and complete the trace however the episode ends."""
+    with trace_file.reserved(folder) as path:
+        if path.exists():
+            raise trace_file.occupied(folder)
+        try:
+            return trace.stamped(play(episode, on_call))
+        finally:
+            try:
+                if episode.result is not None:
+                    trace.finish(episode.result, trace.stamped(episode.result).to_dict())
+            except OSError as error:  # the robot has acted, so the caller must still get the result
+                warnings.warn(f"The trace {path} lacks its end: {error}", RuntimeWarning, stacklevel=3)
 
 
 def learn_from(controller: Controller, result: Result) -> None:

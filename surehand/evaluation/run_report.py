@@ -5,12 +5,12 @@ from typing import Any
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.recording import record_file
-from surehand.controller.results.trace import Call, Result, trace_lines
+from surehand.controller.results.trace import Call, Result
 from surehand.controller.results.trace_file import TRACE
 from surehand.errors import InputError
 from surehand.evaluation import pictures
 from surehand.evaluation.pages import REPORT, embedded, embedded_film, write_page
-from surehand.files import prepare_folder, write_atomically
+from surehand.files import prepare_folder
 from surehand.overwriting import Backup
 from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
@@ -34,10 +34,6 @@ def verdict_of(summary: dict[str, Any]) -> str:
     if summary["success"] is None:
         return "No simulator judged this: the outcome is the controller's own claim."
     return f"The simulator says: {scoring.in_words(summary)}."
-
-
-def write_trace(folder: Path, result: Result, summary: dict[str, Any]) -> None:
-    write_atomically(folder / TRACE, trace_lines(summary, result.thresholds))
 
 
 def write_report(folder: Path, robot: SimRobot | None, result: Result, summary: dict[str, Any]) -> None:

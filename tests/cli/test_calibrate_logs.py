@@ -10,7 +10,6 @@ from helpers import MISSING, PLAIN, played
 
 from surehand.cli.main import main
 from surehand.controller.results import trace_file
-from surehand.controller.results.trace import trace_lines
 from surehand.errors import InputError
 from surehand.evaluation.logs import read_log
 from surehand.skills.tool import ToolResult
@@ -121,7 +120,7 @@ def test_a_label_can_be_changed_and_survives_saving_again(done, tmp_path):
 
 
 def test_a_label_keeps_what_else_the_trace_holds(done, tmp_path):
-    (tmp_path / "trace.jsonl").write_text(trace_lines(done.to_dict() | {"seed": 7}, done.thresholds))
+    (tmp_path / "trace.jsonl").write_text("".join(done.trace_lines(done.to_dict() | {"seed": 7})))
     assert trace_file.load(done.label(True, tmp_path)).result["seed"] == 7
 
 

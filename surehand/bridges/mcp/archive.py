@@ -1,13 +1,14 @@
 """What becomes of an episode that has ended: a simulator's verdict, and a trace in a folder of its own."""
 
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from surehand.bridges.mcp.steering import Steering
-from surehand.controller.results.trace import trace_lines
-from surehand.controller.results.trace_file import TRACE
-from surehand.files import prepare_folder, write_atomically
+from surehand.controller.recording.trace_writer import TraceWriter
+from surehand.controller.results import trace_file
+from surehand.files import prepare_folder
 from surehand.instruction import Query, parse
 from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
@@ -19,6 +20,8 @@ class Archive:
     def __init__(self, out: Path | None, simulator: SimRobot | None = None, task: str = "") -> None:
         self._out, self._simulator, self._task = out, simulator, task
         self._folder: Path | None = None
+        self._trace: TraceWriter | None = None
+        self._lock = ExitStack()
         self._delivered: list[Query] = []
         if out is not None:
             prepare_folder(out, (), overwrite=False)
@@ -35,7 +38,19 @@ class Archive:
                 self._folder.mkdir()
             except FileExistsError:  # another server took it
                 continue
+            self._lock.enter_context(trace_file.reserved(self._folder))
+            self._trace = TraceWriter(self._folder)
             return self._folder
+
+    def begin(self, steering: Steering) -> None:
+        """Start the trace of an episode, in the folder that `next_folder` returned."""
+        if self._trace is not None:
+            self._trace.starting(steering.episode.instruction, steering.episode.setup)
+
+    def add_call(self, steering: Steering, index: int) -> None:
+        """Append a call to the trace, with the agent's reasons and any approval."""
+        if self._trace is not None:
+            self._trace.called(steering.episode.ledger.calls[index], steering.notes.get(index))
 
     def keep(self, steering: Steering, stopped: str | None) -> dict[str, Any]:
         """Write the trace, and return its summary. `stopped` is why the robot was disarmed before the end."""
@@ -51,9 +66,11 @@ class Archive:
             self._delivered += steps[: episode.ledger.deliveries]
         summary["calls"] = [call | steering.notes.get(index, {}) for index, call in enumerate(summary["calls"])]
         summary |= {"dry_run": steering.dry_run, "earlier_instructions": steering.earlier, "stopped_because": stopped}
-        if self._folder is not None:
+        trace, self._trace = self._trace, None
+        if trace is not None:
             try:
-                write_atomically(self._folder / TRACE, trace_lines(summary, result.thresholds))
+                with self._lock:
+                    trace.finish(result, summary)
             except OSError as error:  # the robot has acted, so the agent must hear how it ended
-                warnings.warn(f"No trace was written to {self._folder}: {error}", RuntimeWarning, stacklevel=2)
+                warnings.warn(f"The trace in {self._folder} lacks its end: {error}", RuntimeWarning, stacklevel=2)
         return summary

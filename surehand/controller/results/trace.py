@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,8 +17,12 @@ from surehand.forking import SharedOnFork
 from surehand.skills.tool import Kind, ToolResult
 
 NOTABLE = 0.95  # narration names the weakest factor when it is below this
-RELEASED = ("delivered", "unconfirmed", "fault")  # after these, the object is or may be in the bin
 Outcome = Literal["done", "absent", "gave_up", "error"]
+
+
+def wall_clock() -> str:
+    """Return the time in UTC, as ISO 8601. Only traces show it, so that `to_dict` is the same for equal episodes."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,8 @@ class Call(SharedOnFork):
     """What the decision was based on."""
     contract: Contract | None
     result: ToolResult
+    wall_time: str = field(default_factory=wall_clock, repr=False)
+    """When the call returned."""
 
     @property
     def p_int(self) -> float:
@@ -91,6 +98,10 @@ class Result:
     """The last one; None if the first frame failed."""
     notes: tuple[str, ...] = ()
     """What a person should know of the run: tools that were withdrawn, and which grounder judged and how."""
+    order_id: str | None = None
+    """The caller's own name for the job, if it gave one."""
+    started_at: str | None = field(default=None, repr=False)
+    ended_at: str = field(default_factory=wall_clock, repr=False)
 
     @property
     def candidates(self) -> tuple[Guess, ...]:
@@ -117,15 +128,15 @@ class Result:
 
         An instruction of several steps has several. `alpha_final` must admit them all, so this is the lowest.
         """
-        decisions = [c.assessment for c in self.calls if c.phase == "commit" and c.result.status in RELEASED]
-        decisions += [c.assessment for c in self.calls if c.phase == "irreversible" and c.result.ran]
+        final = (c for c in self.calls if trace_file.is_irreversible(c.phase, c.result.status, c.result.ran))
+        decisions = [call.assessment for call in final]
         if self.outcome == "absent" and self.assessment is not None:
             decisions.append(self.assessment)
         return min((decision.p_right for decision in decisions), default=None)
 
     def save(self, folder: str | Path) -> Path:
         """Write `trace.jsonl` into a folder of this run's own, and return its path. Another run is never replaced."""
-        return trace_file.save(Path(folder), trace_lines(self.to_dict(), self.thresholds))
+        return trace_file.save(Path(folder), "".join(self.trace_lines(self.to_dict())))
 
     def label(self, success: bool, folder: str | Path, note: str = "") -> Path:
         """Save the run with your word on whether it was right, for `surehand calibrate gate --log`.
@@ -133,7 +144,16 @@ class Result:
         Call it again with the same folder to change the label.
         """
         label = trace_file.label_line(success, note)
-        return trace_file.save(Path(folder), trace_lines(self.to_dict(), self.thresholds), label)
+        return trace_file.save(Path(folder), "".join(self.trace_lines(self.to_dict())), label)
+
+    def trace_lines(self, summary: Mapping[str, Any]) -> list[str]:
+        """Return the lines of `trace.jsonl`. `summary` is `to_dict()`, with whatever the caller has added."""
+        calls = zip(summary["calls"], self.calls, strict=True)
+        return [
+            start_line(self.instruction, self.gate, self.thresholds, self.order_id, self.started_at),
+            *(trace_line("call", values, call.wall_time) for values, call in calls),
+            trace_line("result", {key: value for key, value in summary.items() if key != "calls"}, self.ended_at),
+        ]
 
     def narrate(self) -> str:
         decided = self.assessment is not None and self.outcome in ("absent", "gave_up")
@@ -146,6 +166,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         return {
+            **({} if self.order_id is None else {"order_id": self.order_id}),
             "instruction": self.instruction,
             "gate": self.gate,
             "certified": self.certified,
@@ -163,12 +184,10 @@ class Result:
         }
 
 
-def trace_lines(summary: Mapping[str, Any], thresholds: Thresholds) -> str:
-    """JSON lines from `Result.to_dict()` and whatever was added to it: a header, a line a call, and the result."""
-    head = {key: summary[key] for key in ("instruction", "gate")}
-    lines = [
-        {"type": "start", "version": trace_file.FORMAT, **head, **asdict(thresholds)},
-        *({"type": "call", **call} for call in summary["calls"]),
-        {"type": "result", **{key: value for key, value in summary.items() if key != "calls"}},
-    ]
-    return "".join(json.dumps(line) + "\n" for line in lines)
+def trace_line(kind: str, values: Mapping[str, Any], wall_time: str | None) -> str:
+    return json.dumps({"type": kind, trace_file.WALL_TIME: wall_time, **values}) + "\n"
+
+
+def start_line(instruction: str, gate: str, thresholds: Thresholds, order_id: str | None, wall_time: str | None) -> str:
+    head = {"version": trace_file.FORMAT, "instruction": instruction, "gate": gate, "order_id": order_id}
+    return trace_line("start", head | asdict(thresholds), wall_time)

@@ -226,7 +226,5 @@ def test_a_message_id_guards_a_running_request_and_is_free_once_answered():
         slow.free.set()
         first, second = sorted([answer(), answer()], key=len)
         assert (first["status"], second) == ("seen", first | {"repeated": True})
-        assert (
-            send(1, name="look", arguments=as_strings)["status"] == "refused"
-        )  # a new call; it would see nothing new
+        assert send(1, name="look", arguments=as_strings)["status"] == "refused"  # a new call; it would see nothing new
         assert send(1, name="run")["outcome"] == "done"
