@@ -24,7 +24,7 @@ def resolve(what: str, name: str, built_in: Mapping[str, Any]) -> Any:
     module_name, _, attribute = name.strip().partition(":")
     if not all(part.isidentifier() for part in module_name.split(".")):
         raise InputError(
-            f"{name!r} is no {what}. Give module:name (no path, no .py), or one of: {', '.join(built_in)}."
+            f"{name!r} is not a valid {what}. Give module:name (no path, no .py), or one of: {', '.join(built_in)}."
         )
     _add_cwd_to_path()
     try:
@@ -74,6 +74,7 @@ def _instance(kind: Callable[[], Any]) -> Any:
 
 
 def accepts(function: Any, arguments: Sequence[str]) -> bool:
+    """Whether `function` can be called with this many positional `arguments`."""
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError:

@@ -22,7 +22,7 @@ from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array
 
-MIN_OBJECT_POINTS = 6  # a segment with fewer reliable points is dropped
+MIN_SEGMENT_POINTS = 6  # a segment with fewer reliable points is dropped
 GRIPPER_MASK_MARGIN = 0.015  # metres; depth readings this close to the gripper are taken to be the gripper
 DEPTH_SMEAR_ANGLE = 0.006  # radians over which a real depth sensor blends two neighbouring surfaces
 SAME_VIEW_DISTANCE = 0.04  # metres; the most that two camera positions may differ and still give the same view
@@ -118,7 +118,7 @@ def _object_clouds(frame: Frame, surface: Surface, labels: Array, foreground: Ar
     return {
         number: Cloud.union([Cloud(points.take(own, axis=0), colors.take(own, axis=0))]).trimmed()
         for number, own in by_number(labels[trusted]).items()
-        if len(own) >= MIN_OBJECT_POINTS
+        if len(own) >= MIN_SEGMENT_POINTS
     }
 
 

@@ -178,7 +178,7 @@ def test_the_download_is_a_set_that_the_tasks_can_use(site, tmp_path):
     ("content", "message"),
     [
         (None, "404"),
-        (b"<html>Sign in</html>", "no .tgz"),
+        (b"<html>Sign in</html>", "not a .tgz"),
         (b"cut" * 100, "broke off"),
         (archive("x")[:-150], "damaged"),
         (archive("x", without="texture_map.png"), "lacks texture_map.png"),

@@ -72,7 +72,7 @@ class Assets:
             size = (min(image.width, MAX_TEXTURE_SIDE), min(image.height, MAX_TEXTURE_SIDE))
             return Texture(np.asarray(image.convert("RGB").resize(size, Image.Resampling.BOX)))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-            self._note(f"has {what} that is damaged or is no picture. Save it as PNG or JPEG")
+            self._note(f"has {what} that is damaged or is not an image. Save it as PNG or JPEG")
             return None
 
     def _note(self, problem: str) -> None:

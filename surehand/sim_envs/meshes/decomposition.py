@@ -24,7 +24,7 @@ MIN_HULL_FILL = 0.85  # a closed mesh that fills this fraction of its hull colli
 MAX_HULL_GAP = 0.05  # a mesh that is everywhere this close to its hull also collides as its hull
 PIECE_OVERLAP = 0.01  # neighbouring pieces overlap by this much
 MIN_PIECE_THICKNESS = 0.002
-SURFACE_SAMPLES, PIECE_CORNERS = 30_000, 24
+FITTING_SAMPLES, PIECE_CORNERS = 30_000, 24
 # These settings are coarse, so that an object takes seconds. CoACD only chooses the cuts, and the pieces are then
 # fitted to the true surface.
 COACD_SETTINGS = {
@@ -66,7 +66,7 @@ def _stored(path: Path) -> tuple[Array, ...]:
 
 def _decomposed(mesh: Mesh, name: str) -> tuple[Array, ...]:
     length, hull = np.ptp(mesh.vertices, axis=0).max(), mesh.hull
-    surface = _samples(mesh.vertices[mesh.faces], SURFACE_SAMPLES) / length
+    surface = _samples(mesh.vertices[mesh.faces], FITTING_SAMPLES) / length
     gaps = KDTree(surface).query(_samples(hull.points[hull.simplices], 1000) / length)[0]
     if gaps.max() < MAX_HULL_GAP or _enclosed_volume(mesh) > MIN_HULL_FILL * hull.volume:
         return (hull.points,)
@@ -80,7 +80,7 @@ def _decomposed(mesh: Mesh, name: str) -> tuple[Array, ...]:
     ]
     # The hull's corners come first and are all kept, so that the pieces rest in the poses that `resting_poses` gives.
     points = np.vstack(
-        [hull.points / length, surface, mesh.vertices[:: 1 + len(mesh.vertices) // SURFACE_SAMPLES] / length]
+        [hull.points / length, surface, mesh.vertices[:: 1 + len(mesh.vertices) // FITTING_SAMPLES] / length]
     )
     outside = np.array([(points @ cell.equations[:, :3].T + cell.equations[:, 3]).max(axis=1) for cell in cells])
     members = (np.flatnonzero(own) for own in outside < outside.min(axis=0).clip(0) + PIECE_OVERLAP)

@@ -10,7 +10,7 @@ from surehand.robot.poses import Array, invert, pose, transform
 from surehand.sim_envs.scenes.shapes import Part
 
 BOX, CYLINDER, ELLIPSOID = range(3)
-_SHAPES = {"box": BOX, "mesh": BOX, "cylinder": CYLINDER, "ellipsoid": ELLIPSOID}
+_SHAPE_CODES = {"box": BOX, "mesh": BOX, "cylinder": CYLINDER, "ellipsoid": ELLIPSOID}
 
 
 class Solid:
@@ -23,7 +23,7 @@ class Solid:
             T_object_upright = pose((0, 0, 0), parts[0].orientation)
             centers = [tuple(part.center @ T_object_upright[:3, :3]) for part in parts]
             T_base_object = T_base_object @ T_object_upright
-        rows = [(*center, *part.half, _SHAPES[part.shape]) for center, part in zip(centers, parts, strict=True)]
+        rows = [(*center, *part.half, _SHAPE_CODES[part.shape]) for center, part in zip(centers, parts, strict=True)]
         self._rows, self._T_object_base, self._mesh = np.array(rows, float), invert(T_base_object), parts[0].mesh
         self._center = parts[0].center
 

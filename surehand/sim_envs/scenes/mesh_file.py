@@ -98,7 +98,7 @@ def _surfaces(path: Path, assets: Assets) -> list[Surface]:
     form, raw = path.suffix.lower().removeprefix("."), read_bytes(path, MAX_BYTES)
     if form == "obj" and raw.count(b"\nf ") > MAX_FACES:  # refused before the slow parse
         _check_faces(path, sum(line.count(b" ") - 2 for line in raw.split(b"\n") if line.startswith(b"f ")))
-    broken = f"{path} is damaged, or is no {form.upper()} file with faces. Export it again."
+    broken = f"{path} is damaged, or has no faces in {form.upper()} format. Export it again."
     try:
         surfaces = [surface for surface in FORMATS[form](raw, assets) if len(surface.corners)]
     except InputError as error:

@@ -75,7 +75,7 @@ def _scene(data: dict[str, Any], folder: Path) -> Scene:
 
 def _check_version(version: Any) -> None:
     if isinstance(version, bool) or not isinstance(version, int | float) or version < 1 or version % 1:
-        raise InputError(f"version: {version!r} is no version; write version = {VERSION}")
+        raise InputError(f"version: {version!r} is not a valid version; write version = {VERSION}")
     if version > VERSION:
         raise InputError(
             f"version: the file is version {version}, newer than the {VERSION} read here. Upgrade Surehand"
@@ -117,7 +117,7 @@ def _check_steps(scene: Scene) -> None:
     if isinstance(scene.answer, tuple) and len(scene.answer) > steps:
         raise InputError(
             f"answer: it names {len(scene.answer)} objects, but the instruction asks for {steps}. "
-            "Give one name a step, and join steps with 'then'"
+            "Give one name for each step, and join steps with 'then'"
         )
 
 

@@ -126,7 +126,7 @@ def _angle(value: Any) -> float:
 def _direction(value: Any) -> tuple[float, ...]:
     direction = _numbers(value, 3, "a vector [x, y, z]")
     if not 1e-6 < math.hypot(*direction) < 1e6:
-        raise ValueError(f"{format_list(direction)} is no direction; give a vector about 1 long, such as [0, 0, 1]")
+        raise ValueError(f"{format_list(direction)} is not a direction; give a unit vector, such as [0, 0, 1]")
     return direction
 
 
@@ -134,14 +134,14 @@ def _quaternion(value: Any) -> tuple[float, ...]:
     quaternion = _numbers(value, 4, "a quaternion [x, y, z, w]")
     if abs(math.hypot(*quaternion) - 1) > UNIT_TOLERANCE:
         raise ValueError(
-            f"{format_list(quaternion)} is not 1 long; give a unit quaternion, such as [0.707, 0, 0, 0.707]"
+            f"{format_list(quaternion)} does not have length 1; give a unit quaternion, such as [0.707, 0, 0, 0.707]"
         )
     return quaternion
 
 
 def _seed(value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
-        raise ValueError(f"{_shown(value)} is no seed; give a whole number from 0 up, with no quotes")
+        raise ValueError(f"{_shown(value)} is not a valid seed; give a whole number from 0 up, with no quotes")
     return int(value)
 
 

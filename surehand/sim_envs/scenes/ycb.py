@@ -78,7 +78,7 @@ def check_url(url: str) -> str:
 def download(name: str, out: Path, site: str, progress: Progress) -> None:
     """Download one object. Its folder is created atomically, so it is never left incomplete."""
     if os.path.lexists(out / name):
-        raise InputError(f"{out / name} is in the way, and is no whole YCB object. Move it, or choose another --out.")
+        raise InputError(f"{out / name} is in the way: it is not a complete YCB object. Move it, or change --out.")
     url = f"{site}/data/google/{name}_google_16k.tgz"
     with tempfile.TemporaryDirectory(prefix=".download-", dir=out) as scratch, tempfile.TemporaryFile() as archive:
         _fetch(url, archive, progress)
@@ -100,7 +100,7 @@ def _fetch(url: str, into: IO[bytes], progress: Progress) -> None:
                 into.write(chunk)
                 if max(into.tell(), size or 0) > MAX_ARCHIVE_BYTES:
                     raise SurehandError(
-                        f"{url} is larger than {MAX_ARCHIVE_BYTES / 1e6:g} MB, which no scan is. {RETRY_HINT}"
+                        f"{url} is larger than {MAX_ARCHIVE_BYTES / 1e6:g} MB, too large for a scan. {RETRY_HINT}"
                     )
                 progress(into.tell(), size)
     except (OSError, ValueError, http.client.HTTPException) as error:
@@ -127,6 +127,6 @@ def _unpack(archive: IO[bytes], folder: Path, url: str) -> None:
                     with (folder / name).open("wb") as file:
                         shutil.copyfileobj(content, file)
     except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise SurehandError(f"{url} is damaged, or is no .tgz archive ({error}). {RETRY_HINT}") from None
+        raise SurehandError(f"{url} is damaged, or is not a .tgz archive ({error}). {RETRY_HINT}") from None
     if missing := [name for name in OBJECT_FILES if not (folder / name).is_file()]:
         raise SurehandError(f"{url} lacks {' and '.join(missing)}. {RETRY_HINT}")

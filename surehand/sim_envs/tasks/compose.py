@@ -13,7 +13,7 @@ from surehand.sim_envs.tasks.layout import PICKABLE_KINDS, Layout
 from surehand.sim_envs.tasks.scan_layout import ScanLayout
 from surehand.sim_envs.tasks.stock import targets
 
-MIN_OBJECTS, MAX_OBJECTS = 4, 8  # objects in a scene
+MIN_SCENE_OBJECTS, MAX_SCENE_OBJECTS = 4, 8
 LAYOUTS_PER_SCAN = 24  # layouts tried with one scan as the target, before the next scan is tried
 MAX_SCANS_TRIED = 8
 
@@ -52,11 +52,13 @@ def compose(
         if not all(difficulty.apply(layout) for difficulty in difficulties if not difficulty.after_filling):
             continue
         layout.fill()
-        if not (MIN_OBJECTS <= len(layout.everything) <= MAX_OBJECTS and all(check() for check in layout.checks)):
+        if not (
+            MIN_SCENE_OBJECTS <= len(layout.everything) <= MAX_SCENE_OBJECTS and all(check() for check in layout.checks)
+        ):
             continue
         if all(difficulty.apply(layout) for difficulty in difficulties if difficulty.after_filling):
             return layout
-    raise NoTable("No table took these difficulties. Use another seed.")
+    raise NoTable("No layout of the objects satisfies this task. Use another seed.")
 
 
 def _scan_layouts(rng: np.random.Generator, objects: ObjectSet, difficulties: Sequence[Difficulty]) -> Iterator[Layout]:

@@ -49,7 +49,7 @@ def poses_of(scan: Scan) -> tuple[Pose, ...]:
     size = np.multiply(source.extents, scan.scale)
     if not MIN_LONGEST_EXTENT <= size.max() <= MAX_EXTENT:
         raise InputError(
-            f"{scan.mesh} measures {format_list(size)} metres, which nothing on a table does. "
+            f"{scan.mesh} measures {format_list(size)} metres, which is implausible for an object on a table. "
             f'Give its unit in {scan.folder / DESCRIPTION_FILE}, as in unit = "mm".'
         )
     mass = scan.mass or max(DEFAULT_HULL_DENSITY * source.volume * scan.scale**3, 0.001)
@@ -91,7 +91,7 @@ def targets(
 
 def _why_none(objects: ObjectSet) -> str:
     if not any(map(words_for, objects.scans)):
-        return f"an instruction can carry none of their names. Give plainer `names` in each {DESCRIPTION_FILE}"
+        return f"none of their names can be used in an instruction. Give simpler `names` in each {DESCRIPTION_FILE}"
     if any(target_poses(scan) for scan in objects.scans):
         return "a task needs other objects beside it, and all share its name. Add an object with another name"
     gripper = load_profile().gripper
