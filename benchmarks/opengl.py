@@ -124,7 +124,7 @@ def add_mesh(spec: mujoco.MjSpec, body: mujoco.MjsBody, mesh: Mesh, color: Any) 
 def add_table_top(spec: mujoco.MjSpec, seed: int) -> None:
     (left, front, _), (right, back, _) = TABLE.low, TABLE.high
     corners = np.array([(left, front, 0), (right, front, 0), (right, back, 0), (left, back, 0)])[[[0, 1, 2], [0, 2, 3]]]
-    uv, up = (corners[..., :2] - table_texture.CORNER) / table_texture.SPAN, np.tile((0.0, 0, 1), (2, 3, 1))
+    uv, up = (corners[..., :2] - table_texture.CORNER) / table_texture.SIDE_METRES, np.tile((0.0, 0, 1), (2, 3, 1))
     add_surface(spec, spec.worldbody, corners, up, (1, 1, 1), uv, table_texture.table_texture(seed))
     spec.geom("table").group = HIDDEN_GROUP
 

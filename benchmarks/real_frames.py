@@ -26,8 +26,8 @@ from surehand.robot.formats.image_files import read_depth, read_rgb
 from surehand.robot.poses import Array
 
 MIN_PIXELS = 150  # an object with fewer pixels shows only through gaps, and is not scored
-# The baseline's settings, in metres: the depth step between components, and the least height above the table.
-DEPTH_STEP, MIN_HEIGHT = 0.02, 0.01
+DEPTH_STEP = 0.02  # metres; the baseline cuts components at larger steps in depth
+MIN_HEIGHT = 0.01  # metres above the table at which the baseline's objects begin
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ class Ledger:
     """`started` and `now` are in seconds on the robot's clock."""
     p_commit: float | None = None
     extra_at_commit: int = -1
+    """`p_int` and the number of extra calls when the gate first chose to carry out its plan."""
     stranded: bool = False
     """Whether the arm began away from home, with no clear path there."""
 
@@ -44,11 +45,8 @@ class Ledger:
     @property
     def seconds(self) -> float:
         """The robot time since the start, plus a nominal duration for each internal call."""
-        return (
-            self.now
-            - self.started
-            + INTERNAL_CALL_SECONDS * sum(c.kind == "internal" and c.result.ran for c in self.calls)
-        )
+        internal_calls = sum(call.kind == "internal" and call.result.ran for call in self.calls)
+        return self.now - self.started + INTERNAL_CALL_SECONDS * internal_calls
 
     @property
     def stalled(self) -> bool:

@@ -35,9 +35,9 @@ class Registry:
     def __init__(
         self, tools: Iterable[Tool[Any] | str] = (), without: Iterable[str] = (), senses_force: bool = True
     ) -> None:
-        """Register the built-in tools except those named in `without`, plus `tools`, which replace any of the same
-        name.
+        """Register the built-in tools except those named in `without`, plus the user's `tools`.
 
+        A user's tool replaces a built-in tool of the same name.
         If `senses_force` is false, the built-in tools that need force sensing are removed, even if given in `tools`.
         """
         self.senses_force = senses_force

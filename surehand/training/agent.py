@@ -27,8 +27,8 @@ PPO: dict[str, Any] = {
     "target_kl": 0.03,
     "policy_kwargs": {"net_arch": [64, 64]},
 }
-# The largest minibatch, in steps, and the unit of advantages, which is about the cost of one call.
-MINIBATCH, ADVANTAGE_UNIT = 512, 0.15
+MINIBATCH = 512  # the largest minibatch, in steps
+ADVANTAGE_UNIT = 0.15  # advantages are measured in this unit, which is about the cost of one call
 MIN_INPUT_SCALE = 1.0  # log-odds; a floor on an input's scale, so that a nearly constant input cannot blow up
 # Settings of the supervised fits.
 TEACHING_STEPS, TEACHING_BATCH, TEACHING_RATE, WEIGHT_DECAY = 1500, 256, 5e-3, 0.05

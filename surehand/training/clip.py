@@ -32,8 +32,8 @@ CONFIG: dict[str, Any] = {
 }
 # `HELD_OUT` is the share of scenes kept for measuring accuracy.
 BATCH, LEARNING_RATE, HELD_OUT = 128, 3e-3, 0.04
-# The first seed for fine-tuning on heaps, in a range that no other fit uses, and the learning rate there.
-HEAPS_SEED, FINE_TUNING_RATE = 700_000, 8e-4
+HEAPS_SEED = 700_000  # the first seed for fine-tuning on heaps, in a range that no other fit uses
+FINE_TUNING_RATE = 8e-4  # the learning rate for that fine-tuning
 OBJECT_CAPTIONS = len(VOCABULARY.captions)
 
 

@@ -36,12 +36,11 @@ MIN_PURITY = 0.7  # the share of a track's pixels that must lie on one true obje
 # among about 5 objects.
 PRIOR_ODDS = 0.6
 MATCHES_SHARE = 0.2  # matching examples are repeated up to this share of the fit, so that missed matches count
-# The prior standard deviation of a weight on a standardised cue, and the number of independent examples that the
-# correlated examples are taken to be worth in all.
-WEIGHT_PRIOR, EFFECTIVE_EXAMPLES = 1.5, 400
+WEIGHT_PRIOR = 1.5  # the prior standard deviation of a weight on a standardised cue
+EFFECTIVE_EXAMPLES = 400  # the correlated examples together count as this many independent examples
 TAUGHT_NAMES = 8  # the number of other taught parts that each object is compared with; mesh fits are slow
-# Pictures of a part that is taught from photographs, and object embeddings in the cohort.
-PHOTO_COUNT, COHORT_SIZE = 5, 200
+PHOTO_COUNT = 5  # pictures of a part that is taught from photographs
+COHORT_SIZE = 200  # object embeddings in the cohort
 MIN_NAMES = 4  # the minimum number of distinct objects, and the number of cross-validation folds
 SURE_LOG_ODDS = 3.0  # log-odds, about 95%, beyond which a reading counts as confirmed or ruled out
 

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from torch.utils.tensorboard import SummaryWriter
 
 FOLDER = "tensorboard"
-FIGURES = {"success": ".0%", "wrong": ".0%", "extra_calls": ".2f", "reward": ".3f"}
+METRIC_FORMATS = {"success": ".0%", "wrong": ".0%", "extra_calls": ".2f", "reward": ".3f"}
 
 
 class Monitor:
@@ -43,8 +43,10 @@ class Monitor:
 
     def batch(self, batch: Mapping[str, Any]) -> None:
         self._draw(batch)
-        figures = [f"{key.replace('_', ' ')} {batch[key]:{form}}" for key, form in FIGURES.items() if key in batch]
-        self.say(f"{batch['stage']}: {', '.join([f'{self._scenes} scenes so far', *figures])}")
+        metrics = [
+            f"{key.replace('_', ' ')} {batch[key]:{form}}" for key, form in METRIC_FORMATS.items() if key in batch
+        ]
+        self.say(f"{batch['stage']}: {', '.join([f'{self._scenes} scenes so far', *metrics])}")
 
     def say(self, text: str) -> None:
         line = f"{(time.monotonic() - self._started) / 60:5.1f} min  {text}"

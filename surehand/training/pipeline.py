@@ -66,14 +66,14 @@ class Training:
 
     def _sample(self, work: Callable[[Any], Any], estimator: bytes) -> list[bytes]:
         bench = Bench(estimator, self.recipe.engine, self._settings)
-        for scenes, figures in self._batches(work, lambda: bench):
+        for scenes, metrics in self._batches(work, lambda: bench):
             self.checkpoint.put(self._file(len(self.progress.batches)), refit.to_json(scenes))
-            figures["estimator/rows"] = sum(map(len, scenes))
+            metrics["estimator/rows"] = sum(map(len, scenes))
         return self._stored(self._stage)
 
     def _warm_start(self) -> None:
-        for scenes, figures in self._batches(roll_out, self._player):
-            self._store_batch(Experience.joined(scenes), figures)
+        for scenes, metrics in self._batches(roll_out, self._player):
+            self._store_batch(Experience.joined(scenes), metrics)
         if not (stored := self._stored(self._stage)):
             raise InputError(
                 f"{self.progress.minutes:g} minutes were not enough to play a scene. Give more --budget-minutes, with "
@@ -90,11 +90,11 @@ class Training:
 
     def _reinforce(self) -> None:
         first = self._stage == FIRST_RL  # only the first RL stage makes the probes that the consolidation uses
-        for scenes, figures in self._batches(
+        for scenes, metrics in self._batches(
             roll_out, lambda: self._player(network=self.agent.network, samples=SAMPLED_PLAYS, probing=first)
         ):
-            self._store_batch(experience := Experience.joined(scenes), figures)
-            figures |= self.agent.improve(experience, self.recipe.rewards(experience, first), self._seed())
+            self._store_batch(experience := Experience.joined(scenes), metrics)
+            metrics |= self.agent.improve(experience, self.recipe.rewards(experience, first), self._seed())
 
     def _consolidate(self) -> None:
         if stored := self._stored(FIRST_RL):
@@ -142,17 +142,17 @@ class Training:
                 done.extend(self.pool.map(work, jobs, stage))
             if not done:
                 return
-            figures = {"stage": stage, "scenes": len(done)}
-            yield done, figures
-            batches.append(figures | {"seconds": self._now() - began})
+            metrics = {"stage": stage, "scenes": len(done)}
+            yield done, metrics
+            batches.append(metrics | {"seconds": self._now() - began})
             self._save()
             self.monitor.batch(batches[-1])
 
-    def _store_batch(self, experience: Experience, figures: dict[str, Any]) -> None:
-        """Store a batch's episodes, and add the greedy episodes' mean outcomes to `figures`."""
+    def _store_batch(self, experience: Experience, metrics: dict[str, Any]) -> None:
+        """Store a batch's episodes, and add the greedy episodes' mean outcomes to `metrics`."""
         self.checkpoint.put(self._file(len(self.progress.batches)), experience.to_bytes())
         columns = {name: getattr(experience, name) for name in OUTCOME} | {"reward": self.recipe.rewards(experience)}
-        figures |= {name: float(column[experience.greedy].mean()) for name, column in columns.items()}
+        metrics |= {name: float(column[experience.greedy].mean()) for name, column in columns.items()}
 
     def _teach(self, observation: np.ndarray, mask: np.ndarray, actions: np.ndarray, found: dict[str, float]) -> None:
         agreement = self.agent.teach(

@@ -12,8 +12,8 @@ from surehand.training.experience import Experience
 EXPLORE_AT_CALLS, EXPLORE_ELSEWHERE = 0.35, 0.015
 # `GIVE_UP` is explored with this weight times the squared share of the budget used. Other actions weigh 1.
 GIVE_UP_WEIGHT = 4.0
-# Standard deviations of the reward among the plays of one state, and of the prior on a regression weight.
-REWARD_NOISE, WEIGHT_PRIOR = 0.2, 0.04
+REWARD_NOISE = 0.2  # the standard deviation of the reward among the plays of one state
+WEIGHT_PRIOR = 0.04  # the prior standard deviation of a regression weight
 MIN_STANDARD_ERRORS = 1.3  # another action must be better by this many standard errors
 _GAIN_AND_COST_COLUMNS = [
     [OBSERVATION.index(f"{action.name.lower()}_{part}") for part in ("gain", "cost")] for action in OPTIONS

@@ -7,7 +7,7 @@ from typing import Any
 from surehand.bridges.mcp.catalog import Reasons, public_name
 from surehand.controller.episode import Episode
 from surehand.controller.gates.actions import Action
-from surehand.controller.gates.base import go_ahead
+from surehand.controller.gates.base import plan_action
 from surehand.controller.gates.decision import Choice
 from surehand.controller.results.certificate import CertificateStatus
 from surehand.controller.results.trace import Result
@@ -46,7 +46,7 @@ class Steering:
         delivers = finishing.tool == tool.name and tool.arguments(**finishing.arguments) == arguments
         hindrance = self.hindrance() if delivers else None
         if delivers and hindrance is None:
-            return self._take(go_ahead(episode.decision().mask) or Action.COMMIT, reasons, by_agent=True)
+            return self._take(plan_action(episode.decision().mask) or Action.COMMIT, reasons, by_agent=True)
         obstacle = tool.obstacle(episode.situation, arguments)
         if episode.setup.registry.effect_of(tool.name, given) == "irreversible":
             return self.refuse(
@@ -100,7 +100,7 @@ class Steering:
             return decision.why_not_finish
         if seen.plan.kind == "deliver" and seen.plan.object in self._vetoed:
             return "A person has said no to releasing this object, and will not be asked again."
-        if seen.p_int < thresholds.alpha and episode.gate_choice() != go_ahead(decision.mask):
+        if seen.p_int < thresholds.alpha and episode.gate_choice() != plan_action(decision.mask):
             below = f"p_int is {floored(seen.p_int)}, below alpha {thresholds.alpha:g}"
             return f"{below}, and more can be found out: {seen.doubt}."
         return None
@@ -110,7 +110,7 @@ class Steering:
         episode = self.episode
         choices: dict[Choice, Option] = {}
         if self.hindrance() is None:
-            choices[go_ahead(episode.decision().mask) or Action.COMMIT] = self._finishing()
+            choices[plan_action(episode.decision().mask) or Action.COMMIT] = self._finishing()
         choices.update(episode.decision().offered.items())
         choices[Action.GIVE_UP] = self._option_of(Action.GIVE_UP)
         preferred = episode.gate_choice()

@@ -11,7 +11,7 @@ from scipy import ndimage
 from surehand.calibration.drift import SUREST
 from surehand.controller.estimator.features import Evidence, Features, evidence_in
 from surehand.controller.estimator.guesses import Guess, guesses_in
-from surehand.controller.estimator.whereabouts import gain_of, left_to_the_fit, whereabouts
+from surehand.controller.estimator.whereabouts import gain_of, reveals_for_gain_head, whereabouts
 from surehand.forking import SharedOnFork
 from surehand.perception.analysis.maps import NAMES, Maps
 from surehand.perception.belief.occupancy import NOBODY, Space
@@ -268,7 +268,9 @@ def priced(options: list[Option], model: "Solvability", evidence: Evidence, fact
         return []
     features, p_int = factors | evidence.outlook, math.prod(factors.values())
     where = None if evidence.odds is None else whereabouts(evidence, model)
-    fitted = [option.reveals if where is None else left_to_the_fit(option.reveals, where, p_int) for option in options]
+    fitted = [
+        option.reveals if where is None else reveals_for_gain_head(option.reveals, where, p_int) for option in options
+    ]
     trust = (TWIN_VIEWS if features["twins"] else 1.0) * FAILED_LOOK_DISCOUNT ** features["vain_views"]
     filled = []
     for option, gain in zip(options, model.gains(features, p_int, fitted), strict=True):

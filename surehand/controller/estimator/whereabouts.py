@@ -48,21 +48,21 @@ def _from_model(evidence: Evidence, model: "Solvability") -> Where:
 
 def gain_of(reveals: Mapping[str, float], where: Where, may_be_absent: bool) -> float:
     """Return the expected rise in `p_int` from finding or identifying the target. Used with identity maps."""
-    naming = 1 - where["hidden"] - max(where["this"], where["nowhere"])
+    rival_doubt = 1 - where["hidden"] - max(where["this"], where["nowhere"])
     # Identifying the target raises the leading probability by about twice the probability of its rivals.
     doubts = (
         (SEARCH_KEYS, where["hidden"] + (0.0 if may_be_absent else where["nowhere"])),
-        (IDENTITY_KEYS, min(2 * naming, 1 - where["this"])),
+        (IDENTITY_KEYS, min(2 * rival_doubt, 1 - where["this"])),
     )
     return DOUBT_TO_GAIN * sum(doubt * max(reveals.get(name, 0.0) for name in names) for names, doubt in doubts)
 
 
-def left_to_the_fit(reveals: Mapping[str, float], where: Where, p_int: float) -> dict[str, float]:
+def reveals_for_gain_head(reveals: Mapping[str, float], where: Where, p_int: float) -> dict[str, float]:
     """Return the entries of `reveals` for the fitted `gain` head: those that matter now and that `gain_of` omits."""
     grasp_matters = where["this"] >= LIKELY_TARGET and p_int < LIKELY_PICK * where["this"]
-    idle = [*SEARCH_KEYS, *IDENTITY_KEYS, *(() if grasp_matters else GRASP_KEYS)]
-    idle += ["burden"] if where["this"] < MIN_TO_UNCOVER * (1 - where["hidden"]) else []
-    return {name: share for name, share in reveals.items() if name not in idle}
+    omitted = [*SEARCH_KEYS, *IDENTITY_KEYS, *(() if grasp_matters else GRASP_KEYS)]
+    omitted += ["burden"] if where["this"] < MIN_TO_UNCOVER * (1 - where["hidden"]) else []
+    return {name: share for name, share in reveals.items() if name not in omitted}
 
 
 def _capped_by_weighing(where: Where, search: Features) -> Where:

@@ -42,20 +42,20 @@ def best_gathering(observation: Array, mask: Array, min_gain: float = 0.0) -> Ac
     return max(useful, key=lambda action: gain[action] / max(cost[action], 1e-3), default=None)
 
 
-def go_ahead(mask: Array) -> Action | None:
+def plan_action(mask: Array) -> Action | None:
     """Return `COMMIT` or `RETRY`, whichever the mask allows, or None if the plan may not be carried out now."""
     return next((action for action in (Action.COMMIT, Action.RETRY) if mask[action]), None)
 
 
 def finish(mask: Array) -> Action:
     """Carry out the plan if that is allowed, and otherwise give up."""
-    action = go_ahead(mask)
+    action = plan_action(mask)
     return Action.GIVE_UP if action is None else action
 
 
 def commit_or_gather(decision: Decision) -> Action:
     """Carry out the plan if that is allowed. Otherwise gather information, and give up only if no call is left."""
-    action = go_ahead(decision.mask)
+    action = plan_action(decision.mask)
     return (best_gathering(decision.observation, decision.mask) or Action.GIVE_UP) if action is None else action
 
 

@@ -45,7 +45,7 @@ class Decision:
         return [call for call in self.calls if call.phase == "gather" and call.result.ran]
 
     @property
-    def owes_a_look(self) -> bool:
+    def needs_follow_up_look(self) -> bool:
         """Whether the last call moved an object aside, and a look could now show what the object hid."""
         return bool(self.mask[Action.LOOK]) and any(map(_moved_aside, self.gathered[-1:]))
 

@@ -22,7 +22,7 @@ def fixed(name: str, count: int) -> Gate:
             return commit_or_gather(decision)
         if decision.mask[Action.PLACE]:
             return Action.PLACE
-        if decision.owes_a_look:
+        if decision.needs_follow_up_look:
             return Action.LOOK
         best = best_gathering(decision.observation, decision.mask) if _options_taken(decision) < count else None
         return best or finish(decision.mask)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from surehand.controller.gates.actions import Action
-from surehand.controller.gates.base import Gate, commit_or_gather, first_reachable, go_ahead
+from surehand.controller.gates.base import Gate, commit_or_gather, first_reachable, plan_action
 from surehand.controller.gates.decision import Choice, Decision
 from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError
@@ -44,7 +44,7 @@ def _grasp_is_stable(decision: Decision, views: int) -> bool:
     plans = [*(call.assessment.plan for call in decision.gathered if call.tool == "Look"), decision.assessment.plan]
     places = [plan.T_base_grasp[:3, 3] for plan in plans[-views:] if plan.T_base_grasp is not None]
     same = len(places) == views and all(np.linalg.norm(place - places[-1]) < GRASP_TOLERANCE for place in places)
-    return same and go_ahead(decision.mask) is not None
+    return same and plan_action(decision.mask) is not None
 
 
 def _best_look(situation: Situation, min_voxels: float) -> Option | None:

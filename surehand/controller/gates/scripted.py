@@ -3,7 +3,7 @@
 import numpy as np
 
 from surehand.controller.gates.actions import Action
-from surehand.controller.gates.base import Gate, first_reachable, go_ahead
+from surehand.controller.gates.base import Gate, first_reachable, plan_action
 from surehand.controller.gates.decision import Choice, Decision
 from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError
@@ -38,14 +38,14 @@ def routine_action(decision: Decision) -> Action | None:
     if mask[Action.THINK]:
         return Action.THINK
     if mask[Action.PLACE]:  # deliver the held object if that is allowed, instead of putting it back
-        return Action.PLACE if go_ahead(mask) is None else go_ahead(mask)
-    if decision.owes_a_look:
+        return Action.PLACE if plan_action(mask) is None else plan_action(mask)
+    if decision.needs_follow_up_look:
         return Action.LOOK
     if mask[Action.ASK]:
         return Action.ASK
     if mask[Action.PICK_UP] and "weight" in decision.offered[Action.PICK_UP].reveals:
         return Action.PICK_UP
-    return go_ahead(mask)
+    return plan_action(mask)
 
 
 def fallback_action(decision: Decision) -> Action:

@@ -4,7 +4,7 @@ Below `alpha` the gate makes internal calls first, and then the external call wi
 """
 
 from surehand.controller.gates.actions import Action, named
-from surehand.controller.gates.base import Gate, Policy, best_gathering, finish, go_ahead
+from surehand.controller.gates.base import Gate, Policy, best_gathering, finish, plan_action
 from surehand.controller.gates.decision import Decision
 from surehand.controller.results.certificate import shipped_certificate
 from surehand.controller.results.thresholds import Thresholds
@@ -23,7 +23,7 @@ def _rule(decision: Decision) -> int:
 
 def threshold_policy(alpha: float) -> Policy:
     def policy(observation: Array, mask: Array) -> int:
-        ready = go_ahead(mask) is not None
+        ready = plan_action(mask) is not None
         if ready and named(observation)["p_int"] >= alpha:
             return finish(mask)
         if mask[Action.THINK]:

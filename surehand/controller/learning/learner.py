@@ -22,11 +22,10 @@ from surehand.errors import InputError
 
 DEFAULT_MAX_DRIFT, DEFAULT_RISK = 2.0, 0.02
 FIT_WINDOW = 600  # the correction is fitted to this many recent tries; an episode has two or three
-# Prior standard deviations of the correction's weights: for the first three `drift_features`, and for each other.
-MAIN_PRIORS, DETAIL_PRIOR = (0.7, 0.7, 0.25), 0.1
-# The correction is suspended while its total log-loss over the recent tries exceeds the uncorrected estimator's by more
-# than this limit.
-RECENT_TRIES, MAX_EXCESS_LOSS = 100, 4.0
+MAIN_PRIORS = (0.7, 0.7, 0.25)  # prior standard deviations of the weights of the first three `drift_features`
+DETAIL_PRIOR = 0.1  # the prior standard deviation of each other weight
+RECENT_TRIES = 100  # the correction is judged on this many recent tries
+MAX_EXCESS_LOSS = 4.0  # the correction is suspended while its log-loss exceeds the uncorrected estimator's by more
 ALPHA_STEP, ALPHA_FINAL_STEP = 0.05, 0.5  # learning rates of the two thresholds, in log-odds
 RETRY_SECONDS = 6.0  # the initial estimate of the time that a failed try costs
 

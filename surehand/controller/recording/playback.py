@@ -23,9 +23,9 @@ from surehand.robot.protocol import RobotState
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
 
-# How far a command may differ from the recorded one. Another gate reads the robot's state at other moments, so on a
-# real arm its motions start from slightly different sensor readings.
-# The units are radians, metres, and a share of a force or a duration.
+# How far a command may differ from the record. Another gate reads the robot's state at other moments, so on a real
+# arm its motions start from slightly different sensor readings. The units are radians, metres, and a share of a
+# force or a duration.
 JOINT_TOLERANCE, WIDTH_TOLERANCE, RELATIVE_TOLERANCE = 0.005, 0.001, 0.05
 
 

@@ -28,8 +28,8 @@ NO_CONTACT_FACTOR = 0.4  # a factor on the score of a pinch whose pads meet the 
 TAPER_SCALE = 0.016  # metres of widening from pad to fingertip at which a grasp's score falls to 1/e
 MAX_OBJECT_DISTANCE = 0.03  # metres outside an object's bounding box beyond which a grasp is not on the object
 SKEW_SCALE = 0.35  # slope between the two contact faces at which a grasp's score falls to 1/e
-# A box with a higher ratio of length to width may be two boxes. The pads then keep this many metres from its middle.
-TWO_BOXES_RATIO, SEAM_MARGIN = 1.7, 0.005
+TWO_BOXES_RATIO = 1.7  # a box with a higher ratio of length to width may be two boxes that touch
+SEAM_MARGIN = 0.005  # metres that the pads keep from the middle of such a box
 # Metres to the side of a cross-section's centre at which pinches are tried.
 PINCH_OFFSETS = (0.0, -0.004, 0.004, -0.008, 0.008)
 

@@ -8,9 +8,8 @@ from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import lengths
 
 SAME_SURFACE_DISTANCE = 0.006  # metres; points from two views that are this close lie on the same surface
-# The share of a cloud that must lie on another cloud for a match: `PARTLY` if their colours agree, and `MOSTLY` if they
-# do not.
-PARTLY, MOSTLY = 0.4, 0.8
+PARTLY = 0.4  # the share of a cloud that must lie on another cloud for a match, if their colours agree
+MOSTLY = 0.8  # the same share, if their colours differ
 MAX_FACE_THICKNESS = 0.008  # metres; a flatter cloud is a top face seen from straight above, with its sides unseen
 WALL_THICKNESS = 0.012  # metres; a point this close to an object's outline lies on its wall
 

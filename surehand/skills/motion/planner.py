@@ -19,8 +19,8 @@ from surehand.robot.trajectory import PEAK_TO_MEAN, Trajectory, curve, time_scal
 
 TRANSIT_MARGIN = 0.008  # metres of clearance at full speed, beyond the collision spheres
 CLEARANCE_TOLERANCE = 0.002  # metres by which a leg's clearance may fall below the clearance at its ends
-# Radians between collision checks. The step shrinks in proportion for an arm that spans more than this many metres.
-JOINT_STEP, REFERENCE_SPAN = 0.025, 1.1
+JOINT_STEP = 0.025  # radians between collision checks
+REFERENCE_SPAN = 1.1  # metres; for an arm with a longer span, `JOINT_STEP` shrinks in proportion
 LINE_STEP = 0.025  # metres between the inverse-kinematics solutions along a straight line
 JUMP = 0.5  # radians; a larger step between those solutions means that the arm flipped
 PAYLOAD_RADIUS = 0.008  # metres; the radius of the spheres around a held object
@@ -136,6 +136,7 @@ class Planner(SharedOnFork):
 
 @lru_cache(maxsize=16)
 def _skins(arm: Arm, opening: float) -> tuple[SphereTree, SphereTree, list[SphereTree]]:
+    """Return the skins, which are sets of collision spheres, of the fingers, the hand and each link."""
     return SphereTree(arm.finger_skin(opening)), tree_of(arm.hand_skin), [tree_of(skin) for skin in arm.link_skins]
 
 

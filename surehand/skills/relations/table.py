@@ -9,8 +9,9 @@ from surehand.skills.relations.place_plan import PlacePlan, descent
 from surehand.skills.situation import Situation
 
 MIN_ASIDE_DISTANCE = 0.14  # metres from its old position at which an object is out of the way
-# Metres between candidate spots, metres kept from the workspace's edge, and the number of spots to plan for.
-SPOT_SPACING, SPOT_MARGIN, SPOTS_TRIED = 0.03, 0.008, 12
+SPOT_SPACING = 0.03  # metres between candidate spots
+SPOT_MARGIN = 0.008  # metres between the object and the workspace's edge
+SPOTS_TRIED = 12  # the number of spots for which a motion is planned
 SHADOW_SLACK = 0.03  # metres by which a returning object may enter unseen space, since its own shadow is unseen
 RELEASE_HEIGHT = 0.002  # metres above the table at which an object is released
 
