@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from surehand.controller.estimator.assessment import Assessment
 from surehand.goal import Goal
 from surehand.perception.belief.belief import Belief
-from surehand.perception.geometry.foreground import ABOVE_TABLE
+from surehand.perception.geometry.foreground import MIN_FOREGROUND_HEIGHT
 from surehand.robot.safety.signals import cause_of
 from surehand.skills.situation import Situation
 
@@ -20,7 +20,9 @@ def done(goals: Sequence[Goal]) -> str:
 def absent(assessment: Assessment, belief: Belief) -> str:
     """The claim covers only what the camera could have found, so the message states those limits."""
     smallest = belief.profile.smallest_object
-    flattest = max([ABOVE_TABLE, *(view.flattest for view in belief.views)])  # a noisy view hides taller objects
+    flattest = max(
+        [MIN_FOREGROUND_HEIGHT, *(view.flattest for view in belief.views)]
+    )  # a noisy view hides taller objects
     limits = f"nothing in the workspace over {100 * smallest:g} cm across and {1000 * flattest:.0f} mm tall fits"
     return f"there is no {assessment.words}: {limits} (p_right {assessment.p_right:.3f})"
 

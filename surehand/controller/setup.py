@@ -13,7 +13,7 @@ from surehand.perception.analysis.grasps import GraspSource, on_object
 from surehand.perception.analysis.matching import check_words
 from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.embedded import ClipGrounder
-from surehand.perception.grounding.loading import SWITCHED_FOR_WORDS, caution_about, pretrained_since
+from surehand.perception.grounding.loading import SWITCHED_FOR_WORDS, caution_about, pretrained_fallback
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.operator import Operator
 from surehand.skills.registry import Registry
@@ -71,7 +71,7 @@ class Setup(SharedOnFork):
 
     def switched(self, note: str) -> "Setup":
         """Return this setup with the pretrained grounder. `note` tells the user why."""
-        return replace(self, grounder=pretrained_since(note), may_switch=False, switch_note=note)
+        return replace(self, grounder=pretrained_fallback(note), may_switch=False, switch_note=note)
 
     def unweighable(self, goals: Sequence[Goal]) -> Goal | None:
         """Return the first goal that asks about weight, if the robot senses no force."""

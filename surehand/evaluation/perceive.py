@@ -24,7 +24,7 @@ from surehand.perception.grounding.loading import (
     SWITCHED_FOR_WORDS,
     caution_about,
     make_grounder,
-    pretrained_since,
+    pretrained_fallback,
 )
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.perception.view import View, view_of
@@ -122,7 +122,7 @@ def survey(
     matches = matched(matcher)
     if query and grounder is None and not notes and needs_pretrained(view, matches):
         notes.append(SWITCHED_FOR_PICTURES)
-        matches = matched(matcher := Matcher(pretrained_since(SWITCHED_FOR_PICTURES)))
+        matches = matched(matcher := Matcher(pretrained_fallback(SWITCHED_FOR_PICTURES)))
     best = next((match.track for match in matches if fits(match)), None)
     if best is not None and matcher.recogniser and max(m.score for m in matches if fits(m)) < NAMED:
         notes.append(TOO_WEAK)
@@ -157,7 +157,7 @@ def _matcher_for(query: Query | None, grounder: Grounder | None) -> tuple[Matche
     except InputError:
         if grounder is not None:
             raise
-        return _matcher_for(query, pretrained_since(SWITCHED_FOR_WORDS))[0], [SWITCHED_FOR_WORDS]
+        return _matcher_for(query, pretrained_fallback(SWITCHED_FOR_WORDS))[0], [SWITCHED_FOR_WORDS]
     return matcher, [caution] if grounder and (caution := caution_about(grounder)) else []
 
 

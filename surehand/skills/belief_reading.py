@@ -18,8 +18,8 @@ from surehand.perception.analysis.viewpoints import reveals, viewpoints
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
-from surehand.perception.geometry.cloud import TOUCHING
-from surehand.perception.grounding.identity import SUREST_ODDS, chances
+from surehand.perception.geometry.cloud import TOUCH_DISTANCE
+from surehand.perception.grounding.identity import MAX_LOG_ODDS, chances
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.arm import Arm
 from surehand.robot.operator import Operator
@@ -129,14 +129,14 @@ class BeliefReading:
 
     def _odds(self, match: Match) -> float:
         if match.track.id == self.notes.meant:
-            return 2 * SUREST_ODDS
+            return 2 * MAX_LOG_ODDS
         return float(logit(max(match.fit, 1e-9)) + self.once(("apart", match.track.id), lambda: self._apart(match)))
 
     def _apart(self, match: Match) -> float:
         """The log of the chance that a track is a thing of its own, and no scrap or piece of a larger one."""
         cloud = match.track.cloud
         larger = [t.cloud for t in self.belief.tracks.values() if len(t.cloud.points) > 2 * len(cloud.points)]
-        shared = max((cloud.share_near(other, TOUCHING) for other in larger), default=0.0)
+        shared = max((cloud.share_near(other, TOUCH_DISTANCE) for other in larger), default=0.0)
         size = min(1.0, cloud.diameter / self.belief.profile.smallest_object)
         return float(np.log(max(size**2 * (1 - shared) ** 3, LEAST_APART)))
 

@@ -105,7 +105,7 @@ def test_doubt_takes_the_camera_closer_and_embeds_only_what_is_in_doubt():
 
 def test_a_fitted_map_replaces_the_cautious_one():
     timid = Scores(0.35, 0.01)
-    assert loading.UNFITTED in played(PLAIN, grounder=timid, **NO_OPERATOR)[0].notes
+    assert loading.NO_MAP_NOTE in played(PLAIN, grounder=timid, **NO_OPERATOR)[0].notes
     path = identity.path_of(timid.digest, identity.users_folder())
     identity.save_maps(path, {"score": IdentityMap({"score": 3.0, "bias": 7.5})}, {})
     result, verdict = played(PLAIN, grounder=timid, **NO_OPERATOR)

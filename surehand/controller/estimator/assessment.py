@@ -16,7 +16,7 @@ from surehand.forking import SharedOnFork
 from surehand.perception.analysis.maps import NAMES, Maps
 from surehand.perception.belief.occupancy import NOBODY, Space
 from surehand.perception.belief.voxels import VOXEL
-from surehand.perception.grounding.novelty import UNFAMILIAR
+from surehand.perception.grounding.novelty import MAX_TRUSTED_NOVELTY
 from surehand.perception.view import View
 from surehand.robot.poses import Array
 from surehand.skills.motion.reach import why_unreachable
@@ -121,7 +121,7 @@ class Assessment(SharedOnFork):
     @property
     def unfamiliar(self) -> bool:
         """Whether the plan may not be finished, whatever the thresholds."""
-        return self.novelty > UNFAMILIAR
+        return self.novelty > MAX_TRUSTED_NOVELTY
 
     @property
     def doubt(self) -> str:
@@ -251,7 +251,7 @@ def _with_novelty(situation: Situation, evidence: Evidence, model: "Solvability"
     """
     belief = situation.belief
     each = [match.novelty for match in situation.matches] or [situation.matcher.unsegmented_novelty(belief.views)]
-    judged = judge(replace(evidence, may_be_absent=False) if max(each) > UNFAMILIAR else evidence, model)
+    judged = judge(replace(evidence, may_be_absent=False) if max(each) > MAX_TRUSTED_NOVELTY else evidence, model)
     # A delivery rests on the target's looks, and "absent" on those of everything.
     novelty = each[0] if evidence.has_target and not judged.absent else max(each)
     if novelty > 0:
@@ -259,7 +259,7 @@ def _with_novelty(situation: Situation, evidence: Evidence, model: "Solvability"
         kept = 1 - novelty * (1 - guess)
         factors = judged.factors | {"identity": judged.factors["identity"] * kept}
         judged = Judgement(judged.absent, judged.p_right * kept, factors)
-    return judged, novelty, min(each) > UNFAMILIAR
+    return judged, novelty, min(each) > MAX_TRUSTED_NOVELTY
 
 
 def priced(options: list[Option], model: "Solvability", evidence: Evidence, factors: Features) -> list[Option]:

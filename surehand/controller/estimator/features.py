@@ -7,7 +7,7 @@ import numpy as np
 from surehand.instruction import Query
 from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.voxels import OCCUPIED, VOXEL
-from surehand.perception.grounding.recognition import SUREST
+from surehand.perception.grounding.recognition import SCORE_CLIP
 from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
@@ -29,7 +29,7 @@ _OUTLOOK = (
 PLAINLY = 0.9  # a fit that no further view is likely to overturn
 WORTH_SEARCHING = 2.0  # voxels of the occlusion map; the shadow of the lowest thing that hides the smallest has more
 LOOKS_TRIED = 4
-NO_MATCH = float(np.log(SUREST))
+NO_MATCH = float(np.log(SCORE_CLIP))
 
 
 @dataclass(frozen=True)

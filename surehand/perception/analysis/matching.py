@@ -16,12 +16,12 @@ from surehand.perception.belief.contact import Held
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Sighting, Track
 from surehand.perception.geometry.resolution import standard_pixels
-from surehand.perception.grounding.base import Grounder, doubted
+from surehand.perception.grounding.base import Grounder, clipped_by_novelty
 from surehand.perception.grounding.embedded import ClipGrounder
-from surehand.perception.grounding.identity import CAUTIOUS, Reading, maps_of, score_cues
-from surehand.perception.grounding.novelty import UNFAMILIAR, camera_failed
+from surehand.perception.grounding.identity import DEFAULT_MAPS, Reading, maps_of, score_cues
+from surehand.perception.grounding.novelty import MAX_TRUSTED_NOVELTY, camera_failed
 from surehand.perception.grounding.portrait import clarity_of, worth
-from surehand.perception.grounding.recognition import SUREST, Embedder, Recogniser
+from surehand.perception.grounding.recognition import SCORE_CLIP, Embedder, Recogniser
 from surehand.perception.view import View
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -90,7 +90,7 @@ class Match:
 
     @cached_property
     def fit(self) -> float:
-        return self.score * self.details * (SUREST if self.eliminated else 1)
+        return self.score * self.details * (SCORE_CLIP if self.eliminated else 1)
 
     @property
     def pixels(self) -> int:
@@ -115,7 +115,7 @@ class Matcher(SharedOnFork):
     """Asks the grounder once for each view and phrase."""
 
     def __init__(self, grounder: Grounder) -> None:
-        self._grounder, self._maps = grounder, CAUTIOUS | maps_of(grounder)
+        self._grounder, self._maps = grounder, DEFAULT_MAPS | maps_of(grounder)
         self.mapped = not isinstance(grounder, ClipGrounder)
         """Whether an identity map gives the odds. The embedded model's readings go to the fitted search as they are."""
         self.recogniser = Recogniser(grounder, self._maps) if isinstance(grounder, Embedder) else None
@@ -141,7 +141,7 @@ class Matcher(SharedOnFork):
         novelty = pooled(track, np.array([self._novelty(seen.view)[seen.label] for seen in track.sightings]))
         readings, label, sides, weight = self._readings_of(track, query.body, base), None, NO_SIDES, None
         if self.mapped and novelty > 0:
-            readings = logit(doubted(expit(readings), np.array(novelty)))
+            readings = logit(clipped_by_novelty(expit(readings), np.array(novelty)))
         if query.label and readings.max() > -5:
             pixels, odds = max(self._print(sighting, query.label) for sighting in track.sightings)
             label = odds if pixels else None
@@ -208,7 +208,7 @@ class Matcher(SharedOnFork):
 
     def _ask(self, frame: Frame, masks: Array, words: str, novelty: list[float]) -> Array:
         scores = _one_each(self._grounder(frame, masks, words), masks, "The grounder", "probability")
-        return logit(np.clip(doubted(scores, np.array(novelty)), SUREST, 1 - SUREST))
+        return logit(np.clip(clipped_by_novelty(scores, np.array(novelty)), SCORE_CLIP, 1 - SCORE_CLIP))
 
 
 def _sigmas_above_half_full(density: float, error: float) -> float:
@@ -249,4 +249,4 @@ def _one_each(returned: object, masks: Array, who: str, what: str) -> Array:
 
 def needs_pretrained(view: View, matches: Sequence[Match]) -> bool:
     """Whether the camera works, and yet something in its picture is beyond the grounder that made the matches."""
-    return any(match.novelty > UNFAMILIAR for match in matches) and not camera_failed(view.frame.rgb)
+    return any(match.novelty > MAX_TRUSTED_NOVELTY for match in matches) and not camera_failed(view.frame.rgb)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from surehand.perception.belief.tracks import Sighting
-from surehand.perception.geometry.appearance import SAME_COLOR, color_features
+from surehand.perception.geometry.appearance import SAME_COLOR_DISTANCE, color_features
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.depth import pixels_of
 from surehand.robot.frame import Frame
@@ -22,7 +22,7 @@ def print_on(sighting: Sighting) -> Array:
     """Return the mask (H, W) of the largest patch on the object whose colour differs from the object's main colour."""
     view, body = sighting.view, sighting.view.clouds[sighting.label]
     mask = (view.labels == sighting.label) & view.surface.reliable
-    mask[mask] = lengths(color_features(pixels_of(view.frame.rgb, mask)) - body.color) > 1.15 * SAME_COLOR
+    mask[mask] = lengths(color_features(pixels_of(view.frame.rgb, mask)) - body.color) > 1.15 * SAME_COLOR_DISTANCE
     count, patches, sizes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     return patches == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from surehand.perception.geometry.appearance import SAME_COLOR, likeness, share_of
-from surehand.perception.geometry.cloud import ALIKE, APPENDAGE, TOUCHING, Cloud
+from surehand.perception.geometry.appearance import SAME_COLOR_DISTANCE, likeness, share_of
+from surehand.perception.geometry.cloud import APPENDAGE_WIDTH, MIN_PLAIN_LIKENESS, TOUCH_DISTANCE, Cloud
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import lengths
 
@@ -21,16 +21,16 @@ def shared_points(seen: Cloud, known: Cloud) -> float:
     if share > MOSTLY or (share > PARTLY and seen.same_color(known)):
         return share * len(small.points)
     # Views from opposite sides share little except the top, and a package may have different print on each side.
-    same_top = share > PARTLY / 3 and abs(seen.top - known.top) < TOUCHING
+    same_top = share > PARTLY / 3 and abs(seen.top - known.top) < TOUCH_DISTANCE
     return share * len(small.points) if same_top and seen.same_color(known) and seen.nests_with(known) else 0.0
 
 
 def another_side(seen: Cloud, known: Cloud, hollow: bool) -> bool:
     """Whether a segment is a previously unseen part of a known object, such as its far face or a cover's wall."""
-    if likeness(seen.colors, known.colors) < ALIKE:
+    if likeness(seen.colors, known.colors) < MIN_PLAIN_LIKENESS:
         return (seen.printed or known.printed) and _same_place(seen, known)
     small, large = sorted((seen, known), key=lambda cloud: len(cloud.points))
-    if small.diameter < APPENDAGE and small.share_near(large, SAME_SURFACE_DISTANCE) > 0:
+    if small.diameter < APPENDAGE_WIDTH and small.share_near(large, SAME_SURFACE_DISTANCE) > 0:
         return True
     if any(
         top.top - top.bottom < MAX_FACE_THICKNESS and _is_top_face(top, foot)
@@ -45,13 +45,17 @@ def another_side(seen: Cloud, known: Cloud, hollow: bool) -> bool:
 
 def look_different(a: Cloud, b: Cloud) -> bool:
     """Whether both clouds are large enough to be objects, and differ too much in colour to be one object."""
-    min_likeness = ALIKE / 2 if a.printed or b.printed else ALIKE
-    return min(a.breadth, b.breadth) > TOUCHING and likeness(a.colors, b.colors) < min_likeness and not a.continues(b)
+    min_likeness = MIN_PLAIN_LIKENESS / 2 if a.printed or b.printed else MIN_PLAIN_LIKENESS
+    return (
+        min(a.breadth, b.breadth) > TOUCH_DISTANCE
+        and likeness(a.colors, b.colors) < min_likeness
+        and not a.is_in_line_with(b)
+    )
 
 
 def spills_onto(seen: Cloud, known: Cloud, neighbour: Cloud) -> bool:
     """Whether a segment of the `known` object also includes a large part of a neighbour of another colour."""
-    foreign = lengths(seen.colors - neighbour.color) < SAME_COLOR
+    foreign = lengths(seen.colors - neighbour.color) < SAME_COLOR_DISTANCE
     if foreign.mean() < PARTLY / 2 or share_of(neighbour.color, known.colors) > foreign.mean() / 4:
         return False
     return seen.only(foreign).share_near(neighbour, SAME_SURFACE_DISTANCE) > PARTLY and look_different(known, neighbour)
@@ -60,7 +64,7 @@ def spills_onto(seen: Cloud, known: Cloud, neighbour: Cloud) -> bool:
 def _same_place(a: Cloud, b: Cloud) -> bool:
     """Whether the clouds' footprints overlap so much that they cannot be two separate objects."""
     small, large = sorted((a, b), key=lambda cloud: cloud.diameter)
-    inside = np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCHING / 2)
+    inside = np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCH_DISTANCE / 2)
     return bool(inside > MOSTLY) and a.nests_with(b) and small.share_near(large, SAME_SURFACE_DISTANCE) > 0
 
 

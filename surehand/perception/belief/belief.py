@@ -11,7 +11,7 @@ from surehand.perception.belief.contact import Held, Probe, box_volume
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track, Tracks
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels, grid_for
-from surehand.perception.segmentation.splits import RAISED
+from surehand.perception.segmentation.splits import MIN_RAISED_HEIGHT
 from surehand.perception.view import View
 from surehand.robot.poses import Array, unit
 from surehand.robot.profile import Profile
@@ -160,7 +160,7 @@ class Belief:
 
     def _move(self, track: Track, offset: Array) -> None:
         track.cloud = replace(track.cloud, points=track.cloud.points + offset)
-        track.hanging = track.hanging and track.cloud.bottom > RAISED
+        track.hanging = track.hanging and track.cloud.bottom > MIN_RAISED_HEIGHT
         self._tracks.by_id[track.id] = track
         self.revision += 1
         space, state = self.space(), self.voxels.state

@@ -13,7 +13,7 @@ from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.tracks import Track
 from surehand.perception.belief.visibility import Sight
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Grid, Voxels
-from surehand.perception.geometry.cloud import APPENDAGE, Cloud, bounds
+from surehand.perception.geometry.cloud import APPENDAGE_WIDTH, Cloud, bounds
 from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
@@ -137,7 +137,11 @@ class Space:
         if track.id not in self._bases:
             cloud = track.cloud
             base = max(
-                (other.top for other in self.shapes.values() if other.diameter > APPENDAGE and cloud.rests_on(other)),
+                (
+                    other.top
+                    for other in self.shapes.values()
+                    if other.diameter > APPENDAGE_WIDTH and cloud.rests_on(other)
+                ),
                 default=0.0,
             )
             if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, the object rests on something unseen
@@ -151,7 +155,7 @@ class Space:
     def object_on_top_of(self, track: Track) -> Track | None:
         """Return the object that lies on top of `track`, if any."""
         shape = self.shapes.get(track.id, track.cloud)
-        return next((t for t in self._tracks if t.cloud.burdens(shape)), None)
+        return next((t for t in self._tracks if t.cloud.lies_loose_on(shape)), None)
 
     def own(self, track: Track) -> Array:
         """Return the voxels that lifting the object would empty."""
@@ -166,7 +170,7 @@ class Space:
         """Whether the smallest object would fit beneath the lowest seen point of this object."""
         cloud = track.cloud
         high = cloud.bottom > self.profile.smallest_object - VOXEL / 2
-        return high and cloud.breadth > APPENDAGE and self.fits_gripper(cloud) and not track.looked_under
+        return high and cloud.breadth > APPENDAGE_WIDTH and self.fits_gripper(cloud) and not track.looked_under
 
     def _completed(self, cloud: Cloud) -> Cloud:
         """Add the object's far side by mirroring, since most small objects are roughly symmetric.

@@ -15,10 +15,16 @@ from surehand.perception.belief.association import (
     spills_onto,
 )
 from surehand.perception.geometry.appearance import color_features, likeness
-from surehand.perception.geometry.cloud import ALIKE, APPENDAGE, BULGE, CROWN, Cloud
+from surehand.perception.geometry.cloud import (
+    APPENDAGE_WIDTH,
+    MIN_PLAIN_LIKENESS,
+    MIN_SOLID_BREADTH,
+    TOP_THICKNESS,
+    Cloud,
+)
 from surehand.perception.geometry.depth import nearest_pixels
 from surehand.perception.geometry.resolution import standard_pixels
-from surehand.perception.segmentation.splits import RAISED, hangs
+from surehand.perception.segmentation.splits import MIN_RAISED_HEIGHT, has_space_beneath
 from surehand.perception.view import Glance, View
 from surehand.robot.poses import Array
 
@@ -91,7 +97,7 @@ class Tracks:
         for label, cloud in sorted(view.clouds.items(), key=lambda item: -pixels[item[0]]):
             matches = _matches(cloud, [track for track in self.by_id.values() if track.id in known or not view.whole])
             track, *others = matches or [self._start(cloud)]
-            near = (other for other in self.by_id.values() if other is not track and cloud.within_reach(other.cloud))
+            near = (other for other in self.by_id.values() if other is not track and cloud.may_be_near(other.cloud))
             if matches and any(spills_onto(cloud, track.cloud, other.cloud) for other in near):
                 continue
             # A segment that spans several tracks merges them, unless earlier views showed that they are separate.
@@ -112,7 +118,7 @@ class Tracks:
                 del self.by_id[piece.id]
             track.sighted(Sighting(view, label, standard_pixels(int(pixels[label]), view.frame)))
             track.seen_at, track.disturbed = view.frame.time, False
-            track.hanging = track.hanging or hangs(track.cloud, view.working, view.working_surface)
+            track.hanging = track.hanging or has_space_beneath(track.cloud, view.working, view.working_surface)
         for track in [track for track in self.by_id.values() if not track.sightings]:
             del self.by_id[track.id]
         self._note_lids()
@@ -125,7 +131,7 @@ class Tracks:
     def _split_merged(self, view: View) -> None:
         """Split each track in whose place the view shows several different objects, and divide its points."""
         for track in list(self.by_id.values()):
-            near = (cloud for cloud in view.clouds.values() if cloud.within_reach(track.cloud))
+            near = (cloud for cloud in view.clouds.values() if cloud.may_be_near(track.cloud))
             within = [cloud for cloud in near if cloud.share_near(track.cloud, SAME_SURFACE_DISTANCE) > PARTLY]
             if len(within) < 2 or track.disturbed:
                 continue
@@ -142,10 +148,10 @@ class Tracks:
 
     def _note_lids(self) -> None:
         """Mark the sightings of every object on which another object lies as `covered`."""
-        raised = (track.cloud for track in self.by_id.values() if track.cloud.bottom > RAISED)
+        raised = (track.cloud for track in self.by_id.values() if track.cloud.bottom > MIN_RAISED_HEIGHT)
         lids = [cloud for cloud in raised if cloud.breadth > MIN_LID_BREADTH]
         for track in self.by_id.values():
-            if any(lid.burdens(track.cloud) for lid in lids):
+            if any(lid.lies_loose_on(track.cloud) for lid in lids):
                 track.covered.update(track.sightings)
 
     def _drop_seen_through(self, view: View) -> list[Track]:
@@ -170,7 +176,7 @@ def _seen_through(cloud: Cloud, glance: Glance) -> Array | None:
     through = shown & (depth < glance.clear_until.take(pixels) - DEPTH_TOLERANCE)
     if np.count_nonzero(through) > MOVED_SHARE * len(through):
         return None
-    crown = through[cloud.points[:, 2] > cloud.top - CROWN]
+    crown = through[cloud.points[:, 2] > cloud.top - TOP_THICKNESS]
     if len(crown) > MIN_COMPARED and crown.mean() > MOVED_SHARE:  # a shorter object of the same colour may stand there
         return None
     again = shown & (np.abs(frame.depth.take(pixels) - depth) < DEPTH_TOLERANCE)
@@ -185,16 +191,19 @@ def _seen_through(cloud: Cloud, glance: Glance) -> Array | None:
 
 def _matches(cloud: Cloud, tracks: list[Track]) -> list[Track]:
     """Return the tracks that a segment shows, most likely first."""
-    shared = {track: shared_points(cloud, track.cloud) for track in tracks if cloud.within_reach(track.cloud)}
+    shared = {track: shared_points(cloud, track.cloud) for track in tracks if cloud.may_be_near(track.cloud)}
     ranked = sorted(shared, key=lambda track: (-shared[track], -len(track.cloud.points)))
     sure = [track for track in ranked if shared[track]]
     guessed = [track for track in ranked[len(sure) :] if another_side(cloud, track.cloud, track.hollow)]
     if not (found := sure + guessed):
         return []
     # A tiny segment never merges two tracks. A match without shared surface merges only tracks of similar colour.
-    if cloud.diameter < APPENDAGE:
+    if cloud.diameter < APPENDAGE_WIDTH:
         return found[:1]
-    return [found[0], *(t for t in found[1:] if shared[t] or likeness(t.cloud.colors, found[0].cloud.colors) > ALIKE)]
+    return [
+        found[0],
+        *(t for t in found[1:] if shared[t] or likeness(t.cloud.colors, found[0].cloud.colors) > MIN_PLAIN_LIKENESS),
+    ]
 
 
 def _are_separate(first: Track, second: Track) -> bool:
@@ -203,10 +212,10 @@ def _are_separate(first: Track, second: Track) -> bool:
     told_apart = len({each.view for each in first.sightings} & {each.view for each in second.sightings})
     if (
         told_apart >= MIN_SEPARATING_VIEWS
-        and min(a.breadth, b.breadth) > BULGE
-        and not (a.nests_with(b) or a.continues(b))
+        and min(a.breadth, b.breadth) > MIN_SOLID_BREADTH
+        and not (a.nests_with(b) or a.is_in_line_with(b))
     ):
         return True
     if look_different(a, b):
         return not a.nests_with(b)
-    return any(upper.burdens(lower) and upper.flat_topped for upper, lower in ((a, b), (b, a)))
+    return any(upper.lies_loose_on(lower) and upper.flat_topped for upper, lower in ((a, b), (b, a)))

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from surehand.robot.poses import Array
 
-SAME_COLOR = 0.17  # the largest distance between two `color_features` that shading alone can cause
+SAME_COLOR_DISTANCE = 0.17  # the largest distance between two `color_features` that shading alone can cause
 MAX_COLOR_SAMPLES = 48  # a surface's colours are subsampled to this many
 # Positions in [0, 1) at which to sample. Golden-ratio steps avoid aliasing with the rows of an image.
 _SAMPLE_POSITIONS = np.arange(MAX_COLOR_SAMPLES) * 0.6180339887 % 1
@@ -47,7 +47,7 @@ def share_of(color: Array, colors: Array) -> float:
 
 def share_among(known: Array, colors: Array) -> float:
     """The fraction of `colors` (N, 4) that match any `known` colour (M, 4), allowing for a change of lighting."""
-    return float((cdist(colors, _sampled(known)).min(axis=1) < 1.5 * SAME_COLOR).mean())
+    return float((cdist(colors, _sampled(known)).min(axis=1) < 1.5 * SAME_COLOR_DISTANCE).mean())
 
 
 def _sampled(colors: Array) -> Array:
@@ -60,4 +60,4 @@ def _sampled(colors: Array) -> Array:
 
 def _same_color_pairs(a: Array, b: Array) -> Array:
     """(len(a), len(b)) mask of the pairs of colours that match."""
-    return cdist(a, b, "sqeuclidean") < SAME_COLOR**2
+    return cdist(a, b, "sqeuclidean") < SAME_COLOR_DISTANCE**2

@@ -9,20 +9,20 @@ import numpy as np
 from numba import njit
 
 from surehand.forking import SharedOnFork
-from surehand.perception.geometry.appearance import SAME_COLOR, likeness, main_color, share_of
+from surehand.perception.geometry.appearance import SAME_COLOR_DISTANCE, likeness, main_color, share_of
 from surehand.perception.geometry.outline import depth_inside, furthest, hull
 from surehand.robot.poses import Array, lengths
 from surehand.robot.skin import thin
 
-SPACING = 0.004  # metres between the points that `Cloud.union` keeps
+POINT_SPACING = 0.004  # metres between the points that `Cloud.union` keeps
 MIN_PLAIN_SHARE = 0.75  # an object is plain if this fraction of its points has its main colour; otherwise it is printed
-ALIKE = 0.3  # two plain surfaces with a higher colour `likeness` may belong to one object
-CROWN = 0.006  # metres; points this close to an object's highest point form its top
+MIN_PLAIN_LIKENESS = 0.3  # two plain surfaces with a higher colour `likeness` may belong to one object
+TOP_THICKNESS = 0.006  # metres; points this close to an object's highest point form its top
 MAX_TOP_DIFFERENCE = 0.03  # metres; the tops of two parts of one object seldom differ more in height
-BULGE = 0.015  # metres; a cloud with less breadth may be a single face rather than a solid
-APPENDAGE = 0.035  # metres; necks, knobs and handles are narrower than this, so that fingers can close round them
+MIN_SOLID_BREADTH = 0.015  # metres; a cloud with less breadth may be a single face rather than a solid
+APPENDAGE_WIDTH = 0.035  # metres; necks, knobs and handles are narrower than this, so that fingers can close round them
 MAX_PIECE_GAP = 0.05  # metres; the widest gap between two pieces of one object
-TOUCHING = 0.008  # metres; two clouds closer than this touch
+TOUCH_DISTANCE = 0.008  # metres; two clouds closer than this touch
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,8 @@ class Cloud(SharedOnFork):
 
     @staticmethod
     def union(clouds: "list[Cloud]") -> "Cloud":
-        """Merge clouds, and thin the result to `SPACING`."""
-        rows = thin(np.concatenate([np.hstack([cloud.points, cloud.colors]) for cloud in clouds]), SPACING)
+        """Merge clouds, and thin the result to `POINT_SPACING`."""
+        rows = thin(np.concatenate([np.hstack([cloud.points, cloud.colors]) for cloud in clouds]), POINT_SPACING)
         return Cloud(np.ascontiguousarray(rows[:, :3]), rows[:, 3:].astype(np.float32))
 
     def only(self, kept: Array) -> "Cloud":
@@ -53,10 +53,10 @@ class Cloud(SharedOnFork):
 
         Only a plain, flat-topped object such as a box or a tin is trimmed.
         """
-        own = lengths(self.colors - self.color) < SAME_COLOR
+        own = lengths(self.colors - self.color) < SAME_COLOR_DISTANCE
         if own.all() or own.mean() < MIN_PLAIN_SHARE or not (body := self.only(own)).flat_topped:
             return self
-        return self.only(own | (depth_inside(body.footprint, self.points[:, :2]) > -SPACING / 2))
+        return self.only(own | (depth_inside(body.footprint, self.points[:, :2]) > -POINT_SPACING / 2))
 
     @cached_property
     def color(self) -> Array:
@@ -112,22 +112,23 @@ class Cloud(SharedOnFork):
         """A guess at the hidden far side: the points rotated 180 degrees about the vertical through the top's
         centre.
         """
-        x, y = cv2.minAreaRect(hull(above(self.points, self.top - CROWN)).astype(np.float32))[0]
+        x, y = cv2.minAreaRect(hull(above(self.points, self.top - TOP_THICKNESS)).astype(np.float32))[0]
         return np.column_stack([2 * x - self.points[:, 0], 2 * y - self.points[:, 1], self.points[:, 2]])
 
     @cached_property
     def flat_topped(self) -> bool:
         """Whether the top is level and covers most of the footprint."""
         crown, whole = (
-            outline.astype(np.float32) for outline in (hull(above(self.points, self.top - CROWN)), self.footprint)
+            outline.astype(np.float32)
+            for outline in (hull(above(self.points, self.top - TOP_THICKNESS)), self.footprint)
         )
         return cv2.contourArea(crown) > 0.7 * cv2.contourArea(whole)
 
     def same_color(self, other: "Cloud") -> bool:
         """Whether the two clouds could be one object by colour: both are printed, or their colours are alike."""
-        return (self.printed and other.printed) or likeness(self.colors, other.colors) > ALIKE
+        return (self.printed and other.printed) or likeness(self.colors, other.colors) > MIN_PLAIN_LIKENESS
 
-    def within_reach(self, other: "Cloud") -> bool:
+    def may_be_near(self, other: "Cloud") -> bool:
         """Whether the clouds may be near each other. This cheap pre-filter rejects only clouds that are far apart."""
         return math.dist(self._center_xy, other._center_xy) < (self.diameter + other.diameter) / 2 + MAX_PIECE_GAP
 
@@ -156,7 +157,7 @@ class Cloud(SharedOnFork):
         if joint.diameter < min(1.5 * joint.breadth, 3.5 * (joint.top - joint.bottom)):
             return True
         small, large = sorted((self, other), key=lambda cloud: cloud.diameter)
-        return bool(np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCHING / 2) > 0.5)
+        return bool(np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCH_DISTANCE / 2) > 0.5)
 
     def _stands_free_of(self, taller: "Cloud") -> bool:
         """Whether this cloud is a separate object although it lies within the footprint of `taller`, such as a
@@ -164,15 +165,17 @@ class Cloud(SharedOnFork):
         """
         return (
             taller.top - self.top > MAX_TOP_DIFFERENCE
-            and self.breadth > BULGE
-            and self.share_near(taller, TOUCHING) == 0
+            and self.breadth > MIN_SOLID_BREADTH
+            and self.share_near(taller, TOUCH_DISTANCE) == 0
         )
 
     def encloses(self, other: "Cloud") -> bool:
         """Whether `other` lies on the surface of this cloud or inside it, as an object's far face does."""
         inside = depth_inside(self.footprint, other.points[:, :2]) > -0.008
         inside &= (other.points[:, 2] < self.top + 0.004) & (other.points[:, 2] > self.bottom + 0.004)
-        return bool(inside.mean() > 0.7) and other.share_near(self, TOUCHING) > 0 and not other._stands_free_of(self)
+        return (
+            bool(inside.mean() > 0.7) and other.share_near(self, TOUCH_DISTANCE) > 0 and not other._stands_free_of(self)
+        )
 
     def stands_over(self, other: "Cloud") -> bool:
         """Whether `other` lies within this cloud's footprint and is no higher than this cloud."""
@@ -183,31 +186,31 @@ class Cloud(SharedOnFork):
         """Whether this cloud is stacked on `other`: it lies over `other`, and starts at or above the top of `other`."""
         # The least thickness in metres. A thinner slab of the same colour is just the top of `other`.
         least = 0.016 if self.same_color(other) else 0.006
-        sunk = min(TOUCHING, other.top / 3)
-        if not (other.top < self.top - least and self.bottom > other.top - sunk and self.within_reach(other)):
+        sunk = min(TOUCH_DISTANCE, other.top / 3)
+        if not (other.top < self.top - least and self.bottom > other.top - sunk and self.may_be_near(other)):
             return False
         return bool(
             depth_inside(self.footprint, other.center[:2]) > -0.012
             or depth_inside(other.footprint, self.center[:2]) > 0
         )
 
-    def continues(self, other: "Cloud") -> bool:
+    def is_in_line_with(self, other: "Cloud") -> bool:
         """Whether the two clouds are low and lie end to end in one narrow line, as a blade and its handle do."""
-        if max(self.top, other.top) > 1.3 * APPENDAGE:
+        if max(self.top, other.top) > 1.3 * APPENDAGE_WIDTH:
             return False
         joint, (short, long) = (
             Cloud(np.concatenate([self.points, other.points])),
             sorted((self.diameter, other.diameter)),
         )
-        in_line = joint.breadth < min(max(self.breadth, other.breadth) + TOUCHING, 1.5 * APPENDAGE)
+        in_line = joint.breadth < min(max(self.breadth, other.breadth) + TOUCH_DISTANCE, 1.5 * APPENDAGE_WIDTH)
         return in_line and joint.diameter > max(long + 0.4 * short, 3.5 * joint.breadth)
 
-    def burdens(self, other: "Cloud") -> bool:
+    def lies_loose_on(self, other: "Cloud") -> bool:
         """Whether this cloud is a separate object lying on top of `other`.
 
         A narrow part with the colour of `other` does not count, because it is a neck or a knob.
         """
-        return self.rests_on(other) and (self.diameter > APPENDAGE or not self.same_color(other))
+        return self.rests_on(other) and (self.diameter > APPENDAGE_WIDTH or not self.same_color(other))
 
 
 def above(points: Array, height: float) -> Array:

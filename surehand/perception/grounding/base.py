@@ -83,6 +83,6 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def doubted(probabilities: Array, novelty: Array) -> Array:
+def clipped_by_novelty(probabilities: Array, novelty: Array) -> Array:
     """Clip probabilities towards 0.5 by their `novelty`. A novelty of 0 changes nothing, and 1 gives exactly 0.5."""
     return np.clip(probabilities, novelty / 2, np.where(novelty > 0, 1 - novelty / 2, np.inf))

@@ -7,7 +7,7 @@ pictures, the background is white, because tables differ.
 import cv2
 import numpy as np
 
-from surehand.perception.geometry.foreground import ABOVE_TABLE
+from surehand.perception.geometry.foreground import MIN_FOREGROUND_HEIGHT
 from surehand.perception.grounding.base import upright_rotation
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -26,7 +26,7 @@ def on_table(frame: Frame, mask: Array) -> Array:
     warp, depths = _framing(mask, _upright(frame, mask), MARGIN_ON_TABLE), frame.depth[mask & (frame.depth > 0)]
     reach = ATTACHED_DISTANCE * frame.K[0, 0] / np.median(depths) if len(depths) else 0.0
     apart = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3) > reach
-    raised = (frame.depth > 0) & (frame.points()[..., 2] > ABOVE_TABLE)
+    raised = (frame.depth > 0) & (frame.points()[..., 2] > MIN_FOREGROUND_HEIGHT)
     others = apart & (cv2.dilate(raised.view(np.uint8), np.ones((5, 5), np.uint8)) > 0)
     hidden = cv2.warpAffine(others.astype(np.float32), warp, (CUTOUT_SIDE, CUTOUT_SIDE), borderValue=1.0)
     picture, table = _warped(frame.rgb, warp), frame.rgb[apart & ~others][::7]

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, read_versioned
 from surehand.forking import SharedOnFork
-from surehand.perception.grounding.base import checked_masks, crop, doubted, one_thread
+from surehand.perception.grounding.base import checked_masks, clipped_by_novelty, crop, one_thread
 from surehand.perception.grounding.exposure import brightened
 from surehand.perception.grounding.novelty import novelty_of, read_limits
 from surehand.perception.grounding.vocabulary import Vocabulary
@@ -67,7 +67,7 @@ class ClipGrounder(SharedOnFork):
             return np.zeros(0)
         images, novelty = self._embed(frame, masks)
         shares = softmax((images @ self._model.captions[family].T).astype(float), axis=2).mean(axis=0)
-        return doubted(shares[:, fitting].sum(axis=1), novelty)
+        return clipped_by_novelty(shares[:, fitting].sum(axis=1), novelty)
 
     def novelty(self, frame: Frame, masks: Array) -> Array:
         """(N,) in [0, 1]: exactly 0 for regions like the training pictures, and 1 for regions that cannot be judged."""

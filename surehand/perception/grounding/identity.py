@@ -22,7 +22,7 @@ FORMAT = 1
 SHIPPED_MAPS = WEIGHTS / "identity"
 COHORT_SUFFIX = ".safetensors"  # of the cohort file, which is stored beside a grounder's maps
 # The limit on log-odds. A map fitted on a few dozen objects cannot support more certainty than about 1,000 to 1.
-SUREST_ODDS = 7.0
+MAX_LOG_ODDS = 7.0
 SECOND_MATCH_ODDS = 0.05  # the prior odds that a second object fits the words too
 REFIT_HINT = "Make it again with `surehand calibrate grounder`."
 _MAPS = TypeAdapter(dict[str, dict[str, FiniteFloat]])
@@ -52,7 +52,7 @@ class IdentityMap:
         """The log-odds for one reading. `clarity` says how clear the pictures were; see `Portrait.clarity`."""
         cues = with_clarity(reading.cues, clarity)
         total = sum(weight * cues.get(name, 0.0) for name, weight in self.weights.items())
-        return float(np.clip(logit(expit(total) * reading.ceiling), -SUREST_ODDS, SUREST_ODDS))
+        return float(np.clip(logit(expit(total) * reading.ceiling), -MAX_LOG_ODDS, MAX_LOG_ODDS))
 
 
 def with_clarity(cues: Cues, clarity: float) -> Cues:
@@ -66,7 +66,7 @@ def with_clarity(cues: Cues, clarity: float) -> Cues:
 
 # The maps for a grounder that has no fitted ones. Only extreme scores are trusted: 0.8 becomes 0.73, and 0.98 becomes
 # 0.99. With an OpenCLIP model, only a wide margin over or under the everyday names settles anything.
-CAUTIOUS = {
+DEFAULT_MAPS = {
     "score": IdentityMap({"score": 0.7, "plainness": 1.8}),
     "words": IdentityMap({"margin": 0.6, "bias": -0.5}),
     **dict.fromkeys(("photos", "scan", "cad"), IdentityMap({"similarity": 3.0, "beaten": 3.0, "misfit": -4.0})),

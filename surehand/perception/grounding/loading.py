@@ -16,7 +16,7 @@ from surehand.plugins import is_own, own_part
 GROUNDER_ARGUMENTS = ("frame", "masks", "words")
 SWITCHED_FOR_WORDS = "The embedded model does not know these words, so the pretrained model judges them."
 SWITCHED_FOR_PICTURES = "The embedded model cannot judge these pictures, so the pretrained model does."
-UNFITTED = (
+NO_MAP_NOTE = (
     "This grounder has no fitted identity map, so its scores are read cautiously and its probabilities are unmeasured. "
     "`surehand calibrate grounder` fits one."
 )
@@ -39,10 +39,10 @@ def is_pretrained(grounder: Grounder) -> bool:
 
 def caution_about(grounder: Grounder) -> str | None:
     """A note for the user if the grounder lacks a fitted identity map; otherwise None."""
-    return None if isinstance(grounder, ClipGrounder) or maps_of(grounder) else UNFITTED
+    return None if isinstance(grounder, ClipGrounder) or maps_of(grounder) else NO_MAP_NOTE
 
 
-def pretrained_since(note: str) -> Grounder:
+def pretrained_fallback(note: str) -> Grounder:
     """Load the pretrained model as a fallback that the user did not ask for. `note` says why, and starts any error."""
     try:
         return _base("pretrained")

@@ -19,7 +19,7 @@ from surehand.robot.poses import Array
 FORMAT = 1
 LIMITS_FILE = "familiar.json"
 SIGNS = ("softness", "speckle", "darkness", "greyness", "flatness", "pattern")
-UNFAMILIAR = 0.5  # above this novelty, the grounder's score is not trusted at all
+MAX_TRUSTED_NOVELTY = 0.5  # above this novelty, the grounder's score is not trusted at all
 MIN_WORKING_BRIGHTNESS = 40  # the grey level that a working camera's brightest pixels reach
 MIN_WORKING_CONTRAST = 20  # grey levels between a working camera's brightest and darkest pixels
 MAX_NOISE_SHARE = 0.5  # the fraction of a picture's variance that is between neighbouring pixels; 1 for pure noise

@@ -13,7 +13,7 @@ from surehand.perception.grounding.base import crop
 from surehand.robot.poses import Array, unit
 
 BLOB_SIDE = 14.0  # pixels across an object that shows only as a blob
-SHARP = 100.0  # pixels across an object beyond which more resolution hardly helps
+SHARP_SIDE = 100.0  # pixels across an object beyond which more resolution hardly helps
 MIN_OCCLUDER_GAP = 0.012  # metres; a surface beside an object's outline occludes the object if it is this much nearer
 
 
@@ -59,12 +59,12 @@ def picture_of(track: Track) -> Array:
 
 def worth(sighting: Sighting) -> float:
     """How much a sighting shows of what an object is: its pixel count, capped, and reduced if it is occluded."""
-    return min(sighting.pixels, SHARP**2) * max(unhidden_share(sighting), 0.3) ** 3
+    return min(sighting.pixels, SHARP_SIDE**2) * max(unhidden_share(sighting), 0.3) ** 3
 
 
 def clarity_of(total_worth: float) -> float:
     """Map the summed `worth` of sightings to a clarity: 0 for a blob, 1 for one sharp picture, more for several."""
-    return max(0.0, math.log(max(total_worth, 1.0) / BLOB_SIDE**2) / math.log(SHARP**2 / BLOB_SIDE**2))
+    return max(0.0, math.log(max(total_worth, 1.0) / BLOB_SIDE**2) / math.log(SHARP_SIDE**2 / BLOB_SIDE**2))
 
 
 @lru_cache(maxsize=64)

@@ -10,14 +10,14 @@ import numpy as np
 from scipy.special import logit
 
 from surehand.perception.belief.tracks import Sighting, Track
-from surehand.perception.grounding.identity import SUREST_ODDS, IdentityMap, Reading, score_cues
+from surehand.perception.grounding.identity import MAX_LOG_ODDS, IdentityMap, Reading, score_cues
 from surehand.perception.grounding.portrait import Portrait, worth
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
 RULED_OUT_ODDS = -4.7  # log-odds below which no more pictures of an object are embedded
 MIN_ADDED_WORTH = 0.4  # a sighting is embedded only if it adds this fraction to the `worth` of the earlier ones
-SUREST = 1e-4  # a single score is clipped to stay this far from 0 and 1
+SCORE_CLIP = 1e-4  # a single score is clipped to stay this far from 0 and 1
 
 
 @runtime_checkable
@@ -49,7 +49,7 @@ class Recogniser:
             if odds >= RULED_OUT_ODDS and hasattr(reader := self._reader(words), "nearest_rivals"):
                 # An object can be only one part. Lower its odds by as much as another taught part fits it better.
                 rivals = [self._odds_of(portrait, name) for name in reader.nearest_rivals(portrait, words)]
-                odds = max(odds - max([0.0, *(rival - max(odds, 0.0) for rival in rivals)]), -SUREST_ODDS)
+                odds = max(odds - max([0.0, *(rival - max(odds, 0.0) for rival in rivals)]), -MAX_LOG_ODDS)
             if odds < RULED_OUT_ODDS:
                 break
         return odds
@@ -78,7 +78,7 @@ class Recogniser:
         return self._score(self._embedding(track.sightings[0], words), words)
 
     def _score(self, embedding: Array, words: str) -> float:
-        return float(logit(np.clip(self._grounder.score(embedding[None], words)[0], SUREST, 1 - SUREST)))
+        return float(logit(np.clip(self._grounder.score(embedding[None], words)[0], SCORE_CLIP, 1 - SCORE_CLIP)))
 
     def _reader(self, words: str) -> Embedder:
         """The grounder that handles `words`. A `TaughtGrounder` passes untaught words on to its base grounder."""

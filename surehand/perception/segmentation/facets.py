@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numba import njit
 
-from surehand.perception.geometry.appearance import SAME_COLOR, color_features
+from surehand.perception.geometry.appearance import SAME_COLOR_DISTANCE, color_features
 from surehand.perception.geometry.depth import Surface, pixels_of
 from surehand.perception.segmentation.pixel_graph import (
     MAX_LINK_LENGTH,
@@ -101,7 +101,7 @@ def cut_facets(frame: Frame, surface: Surface, foreground: Array) -> Facets:
     centers, directions, means = (
         _sums(own, values.compress(seeded, axis=0), total) / sizes[:, None] for values in (points, normals, colors)
     )
-    off_color = (patch[seeded] < 0) | (lengths(colors[seeded] - means[own]) > SAME_COLOR)
+    off_color = (patch[seeded] < 0) | (lengths(colors[seeded] - means[own]) > SAME_COLOR_DISTANCE)
     plain = np.bincount(own, off_color, total) < 0.1 * sizes
 
     open_ = np.flatnonzero(~(seeded[first] & seeded[second]))

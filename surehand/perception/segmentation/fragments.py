@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from surehand.perception.geometry.appearance import likeness
-from surehand.perception.geometry.cloud import APPENDAGE, MAX_PIECE_GAP, TOUCHING
+from surehand.perception.geometry.cloud import APPENDAGE_WIDTH, MAX_PIECE_GAP, TOUCH_DISTANCE
 from surehand.perception.geometry.outline import depth_inside
 from surehand.perception.segmentation.flush_colours import MIN_UNPRINTED_SHARE, are_separate_objects, stands_on
 from surehand.perception.segmentation.parts import MAX_SEAMLESS_BEND, MAX_SIDE_NORMAL_Z, MIN_TOP_NORMAL_Z, Part
@@ -38,7 +38,7 @@ def _join(parts: list[Part], belongs: Callable[[Part, Part], bool]) -> list[Part
     done: list[Part] = []
     while waiting:
         part = waiting.pop(0)
-        near = [other for other in (*waiting, *done) if part.cloud.within_reach(other.cloud)]
+        near = [other for other in (*waiting, *done) if part.cloud.may_be_near(other.cloud)]
         near.sort(key=lambda other: -part.border(other))
         if (whole := next((other for other in near if other in waiting and belongs(part, other)), None)) is None:
             done.append(part)
@@ -58,14 +58,14 @@ def _is_limb(part: Part, whole: Part) -> bool:
     if _is_shaft(part, whole):
         return True
     alike = likeness(a.colors, b.colors)
-    packages = all(each.block and each.cloud.breadth > APPENDAGE and not each.concave for each in (part, whole))
+    packages = all(each.block and each.cloud.breadth > APPENDAGE_WIDTH and not each.concave for each in (part, whole))
     # Two packages that shape has separated stay separate, because similar print is weak evidence.
     if packages and (a.printed or b.printed or alike < MATERIAL_LIKENESS):
         return False
     if alike > SHADED_LIKENESS and a.nests_with(b):
         return True
-    low = max(a.top, b.top) < 3 * TOUCHING and abs(a.top - b.top) < TOUCHING / 2
-    if low and alike > SHADED_LIKENESS / 2 and border > TOUCHING and part.valley(whole) < 2 * MAX_SEAMLESS_BEND:
+    low = max(a.top, b.top) < 3 * TOUCH_DISTANCE and abs(a.top - b.top) < TOUCH_DISTANCE / 2
+    if low and alike > SHADED_LIKENESS / 2 and border > TOUCH_DISTANCE and part.valley(whole) < 2 * MAX_SEAMLESS_BEND:
         return True  # two pieces of a flat tool
     if alike > SHADED_LIKENESS and (_is_inside_of(part, whole) or _is_inside_of(whole, part)):
         return True
@@ -73,15 +73,15 @@ def _is_limb(part: Part, whole: Part) -> bool:
         return False
     if _is_neck(part, whole) or _is_neck(whole, part) or _is_floor(part, whole):
         return True
-    if a.bottom > 2 * TOUCHING and _is_spout(part, whole) and a.share_near(b, APPENDAGE) > 0:
+    if a.bottom > 2 * TOUCH_DISTANCE and _is_spout(part, whole) and a.share_near(b, APPENDAGE_WIDTH) > 0:
         return True  # no border is needed, because a bottle's shoulder may hide the joint
-    if not (border > 0 or a.share_near(b, 1.5 * TOUCHING) > 0):
+    if not (border > 0 or a.share_near(b, 1.5 * TOUCH_DISTANCE) > 0):
         return False
     if _stands_alone(part, whole):
         return False
-    if _is_spout(part, whole) or a.diameter < APPENDAGE or (_is_thin(part) and not a.rests_on(b)):
+    if _is_spout(part, whole) or a.diameter < APPENDAGE_WIDTH or (_is_thin(part) and not a.rests_on(b)):
         return True
-    if b.rests_on(a) or a.rests_on(b) or border < MIN_JOINT_SHARE * min(a.breadth, b.breadth, 2 * APPENDAGE):
+    if b.rests_on(a) or a.rests_on(b) or border < MIN_JOINT_SHARE * min(a.breadth, b.breadth, 2 * APPENDAGE_WIDTH):
         return False
     if part.valley(whole) < MAX_SEAMLESS_BEND or _are_halves(part, whole):
         return True
@@ -92,7 +92,7 @@ def _are_halves(a: Part, b: Part) -> bool:
     """Whether two strips make one level top, with a slot or a row of holes between them."""
     strips = all(part.cloud.diameter > 1.8 * part.cloud.breadth for part in (a, b))
     along = a.border(b) > 0.6 * min(a.cloud.diameter, b.cloud.diameter)
-    return strips and along and abs(a.beside(b).height - b.beside(a).height) < TOUCHING / 2
+    return strips and along and abs(a.beside(b).height - b.beside(a).height) < TOUCH_DISTANCE / 2
 
 
 def _agree_at_border(part: Part, whole: Part, alike: float) -> bool:
@@ -109,17 +109,19 @@ def _is_shaft(part: Part, whole: Part) -> bool:
     a, b = part.cloud, whole.cloud
     if (
         _width(thinner) > min(MAX_SHAFT_WIDTH, thinner.cloud.diameter / 3.5)
-        or _width(other) > APPENDAGE
-        or thinner.cloud.top > APPENDAGE
+        or _width(other) > APPENDAGE_WIDTH
+        or thinner.cloud.top > APPENDAGE_WIDTH
     ):
         return False
-    if part.border(whole) > TOUCHING and part.valley(whole) > 4 * MAX_SEAMLESS_BEND:
+    if part.border(whole) > TOUCH_DISTANCE and part.valley(whole) > 4 * MAX_SEAMLESS_BEND:
         return False
-    if a.continues(b):
+    if a.is_in_line_with(b):
         return a.share_near(b, MAX_PIECE_GAP) > 0  # allow a gap: the thinnest stretch has no reliable readings
     joint = (part | whole).cloud
     end_on = joint.diameter > max(a.diameter, b.diameter) + 0.4 * min(a.diameter, b.diameter)
-    return end_on and part.border(whole) > 0 and part.valley(whole) < 2 * MAX_SEAMLESS_BEND and joint.top < APPENDAGE
+    return (
+        end_on and part.border(whole) > 0 and part.valley(whole) < 2 * MAX_SEAMLESS_BEND and joint.top < APPENDAGE_WIDTH
+    )
 
 
 def _width(part: Part) -> float:
@@ -133,13 +135,13 @@ def _is_neck(upper: Part, lower: Part) -> bool:
     A neck rises from the middle, and is either narrow or sits on a slope where no loose object could rest.
     """
     a, b, facets = upper.cloud, lower.cloud, lower.faceted.facets
-    if not (a.top > b.top and a.bottom < b.top + 2 * APPENDAGE and a.breadth < 0.9 * b.diameter):
+    if not (a.top > b.top and a.bottom < b.top + 2 * APPENDAGE_WIDTH and a.breadth < 0.9 * b.diameter):
         return False
-    if depth_inside(b.footprint, a.center[:2]) < -TOUCHING / 2 or a.bottom < b.top - APPENDAGE:
+    if depth_inside(b.footprint, a.center[:2]) < -TOUCH_DISTANCE / 2 or a.bottom < b.top - APPENDAGE_WIDTH:
         return False
-    crown = Part(lower.faceted, lower.own & (facets.centers[:, 2] > b.top - APPENDAGE))
+    crown = Part(lower.faceted, lower.own & (facets.centers[:, 2] > b.top - APPENDAGE_WIDTH))
     sloping = (facets.normals[:, 2] > MAX_SIDE_NORMAL_Z) & (facets.normals[:, 2] < MIN_TOP_NORMAL_Z)
-    return a.diameter < APPENDAGE or (crown.area > 0 and crown.share(sloping) > 0.5 and not upper.block)
+    return a.diameter < APPENDAGE_WIDTH or (crown.area > 0 and crown.share(sloping) > 0.5 and not upper.block)
 
 
 def _stands_alone(part: Part, whole: Part) -> bool:
@@ -148,9 +150,14 @@ def _stands_alone(part: Part, whole: Part) -> bool:
     Such an object has volume, stands on the table, and either does not touch `whole` or meets it at a deep groove.
     """
     a, b = part.cloud, whole.cloud
-    bulky = a.breadth > 1.5 * TOUCHING and a.top > 1.5 * TOUCHING and a.top < 2 * a.diameter and not part.concave
+    bulky = (
+        a.breadth > 1.5 * TOUCH_DISTANCE
+        and a.top > 1.5 * TOUCH_DISTANCE
+        and a.top < 2 * a.diameter
+        and not part.concave
+    )
     bulky = bulky and part.area > 0.6 * a.breadth * a.diameter  # a handle fails this test, since it is mostly a hole
-    grounded = a.bottom < TOUCHING and depth_inside(b.footprint, a.center[:2]) < 0
+    grounded = a.bottom < TOUCH_DISTANCE and depth_inside(b.footprint, a.center[:2]) < 0
     return bool(bulky and grounded) and (not part.border(whole) or part.valley(whole) > 4 * MAX_SEAMLESS_BEND)
 
 
@@ -167,21 +174,21 @@ def _is_spout(part: Part, whole: Part) -> bool:
 def _is_inside_of(inner: Part, outer: Part) -> bool:
     """Whether the concave piece `inner` is the inside of `outer`, as seen through the mouth of a cup on its side."""
     a, b = inner.cloud, outer.cloud
-    if not inner.concave or a.top > b.top + TOUCHING or a.diameter > 1.2 * b.diameter:
+    if not inner.concave or a.top > b.top + TOUCH_DISTANCE or a.diameter > 1.2 * b.diameter:
         return False
-    return bool(depth_inside(b.footprint, a.center[:2]) > -APPENDAGE / 2)
+    return bool(depth_inside(b.footprint, a.center[:2]) > -APPENDAGE_WIDTH / 2)
 
 
 def _is_floor(part: Part, whole: Part) -> bool:
     """Whether `part` is level and lies low within the footprint of `whole`, as the floor of a cup does."""
     a, b = part.cloud, whole.cloud
-    low = a.top - a.bottom < TOUCHING and a.top < b.bottom + 1.5 * TOUCHING
+    low = a.top - a.bottom < TOUCH_DISTANCE and a.top < b.bottom + 1.5 * TOUCH_DISTANCE
     return low and bool(np.mean(depth_inside(b.footprint, a.points[:, :2]) > 0) > 0.9) and b.breadth > 0.7 * b.diameter
 
 
 def _is_thin(part: Part) -> bool:
     """Whether the part is too thin to stand by itself, as a handle or a single wall is."""
-    return part.cloud.breadth < min(APPENDAGE * 0.6, part.cloud.top / 3)
+    return part.cloud.breadth < min(APPENDAGE_WIDTH * 0.6, part.cloud.top / 3)
 
 
 def _is_scrap(part: Part, whole: Part) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surehand.perception.geometry.cloud import APPENDAGE, CROWN, Cloud, above, quantile
+from surehand.perception.geometry.cloud import APPENDAGE_WIDTH, TOP_THICKNESS, Cloud, above, quantile
 from surehand.perception.geometry.depth import Surface, nearest_pixels, noise_allowance
 from surehand.perception.geometry.outline import hull
 from surehand.robot.frame import Frame
@@ -16,8 +16,10 @@ PLUMB_LINES = 48  # vertical lines dropped from the edge of a top, to look for e
 PLUMB_LINE_INSET = 0.002  # metres inside the edge
 PROBE_SPACING = 0.002  # metres between the probes on a line
 # Metres below a top within which a rounded edge or depth noise can look like an overhang.
-ROUNDED_EDGE_HEIGHT = 2.5 * CROWN
-RAISED = 0.015  # metres; an object whose lowest visible point is lower than this may be standing on the table
+ROUNDED_EDGE_HEIGHT = 2.5 * TOP_THICKNESS
+MIN_RAISED_HEIGHT = (
+    0.015  # metres; an object whose lowest visible point is lower than this may be standing on the table
+)
 MIN_HANGING_LINES = 3  # a lid needs this many plumb lines that pass through empty space
 MIN_EMPTY_PROBES = 5  # each of those lines needs this many empty probes in a row
 
@@ -35,7 +37,7 @@ def split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array
     xy -= middle[:, None]
     axes = np.linalg.eigh(np.einsum("in,jn->ij", xy, xy))[1]
     across, along = axes.T @ xy
-    ends = round(0.8 * APPENDAGE / WIDTH_BIN)
+    ends = round(0.8 * APPENDAGE_WIDTH / WIDTH_BIN)
     if np.ptp(along) < 2 * ends * WIDTH_BIN:
         return [pixels]
     slot = ((along - along.min()) / WIDTH_BIN).astype(int)
@@ -44,7 +46,7 @@ def split_at_waists(pixels: Array, points: Array, reliable: Array) -> list[Array
     np.maximum.at(high, slot, across)
     width = np.maximum(high - low, 0)
     bulge = np.minimum(np.maximum.accumulate(width), np.maximum.accumulate(width[::-1])[::-1])
-    pinch = np.where(bulge > APPENDAGE, width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
+    pinch = np.where(bulge > APPENDAGE_WIDTH, width / np.maximum(bulge, 1e-6), 1.0)[ends:-ends]
     # A cup's outline can have a waist too, but is too short to be two objects.
     if not len(pinch) or pinch.min() > MAX_WAIST_RATIO or np.ptp(along) < 1.55 * width.max():
         return [pixels]
@@ -69,8 +71,8 @@ def split_under_lid(pixels: Array, points: Array, reliable: Array, frame: Frame,
     if len(trusted) < MIN_SPLIT_POINTS:
         return [pixels]
     top = quantile(trusted[:, 2], 0.95)
-    heights = np.arange(top - CROWN, trusted[:, 2].min(), -PROBE_SPACING)
-    if len(heights) < MIN_EMPTY_PROBES or (edge := _edge_of(above(trusted, top - CROWN))) is None:
+    heights = np.arange(top - TOP_THICKNESS, trusted[:, 2].min(), -PROBE_SPACING)
+    if len(heights) < MIN_EMPTY_PROBES or (edge := _edge_of(above(trusted, top - TOP_THICKNESS))) is None:
         return [pixels]
     probes = np.column_stack([np.tile(edge, (len(heights), 1)), np.repeat(heights, len(edge))])
     hanging = seen_empty(probes, frame, surface).reshape(len(heights), -1)
@@ -83,20 +85,20 @@ def split_under_lid(pixels: Array, points: Array, reliable: Array, frame: Frame,
     lid = points[pixels, 2] > heights[lasting.any(axis=1).argmax()] + PROBE_SPACING / 2
     # A loose lid is supported under its centre. A roof that projects from a wall is part of that wall.
     beneath = points[pixels[~lid], :2]
-    if not len(beneath) or lengths(beneath - edge.mean(axis=0)).min() > APPENDAGE:
+    if not len(beneath) or lengths(beneath - edge.mean(axis=0)).min() > APPENDAGE_WIDTH:
         return [pixels]
     if np.ptp(edge, axis=0).prod() < 0.6 * np.ptp(points[pixels[lid & reliable[pixels]], :2], axis=0).prod():
         return [pixels]  # the top covers too little of the upper piece for a lid
     return [pixels[lid], pixels[~lid]]
 
 
-def hangs(cloud: Cloud, frame: Frame, surface: Surface) -> bool:
+def has_space_beneath(cloud: Cloud, frame: Frame, surface: Surface) -> bool:
     """Whether a flat-topped slab has empty space beneath its edge, and so must be lying on another object."""
-    edge = _edge_of(above(cloud.points, cloud.top - CROWN)) if cloud.bottom > RAISED else None
+    edge = _edge_of(above(cloud.points, cloud.top - TOP_THICKNESS)) if cloud.bottom > MIN_RAISED_HEIGHT else None
     # The top must span most of the footprint, which rules out a ball.
     if edge is None or np.ptp(edge, axis=0).max() < 0.8 * np.ptp(cloud.footprint, axis=0).max():
         return False
-    probes = np.column_stack([edge, np.full(len(edge), max(cloud.bottom / 2, cloud.bottom - RAISED))])
+    probes = np.column_stack([edge, np.full(len(edge), max(cloud.bottom / 2, cloud.bottom - MIN_RAISED_HEIGHT))])
     return bool(seen_empty(probes, frame, surface).sum() >= 2 * MIN_HANGING_LINES)
 
 
@@ -112,7 +114,7 @@ def _edge_of(crown: Array) -> Array | None:
     corners = np.concatenate([corners, corners[:1]])
     middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
     across = 2 * lengths(corners - middle).max()
-    if across < APPENDAGE or np.hypot(crown[:, 0] - middle[0], crown[:, 1] - middle[1]).min() > CROWN:
+    if across < APPENDAGE_WIDTH or np.hypot(crown[:, 0] - middle[0], crown[:, 1] - middle[1]).min() > TOP_THICKNESS:
         return None
     walked = np.append(0, lengths(corners[1:] - corners[:-1]).cumsum())
     stops = np.arange(PLUMB_LINES) * (walked[-1] / PLUMB_LINES)

@@ -10,7 +10,7 @@ from surehand.perception.analysis.viewpoints import Viewpoint, reach_view
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.visibility import nearest_depth
 from surehand.perception.geometry.cloud import Cloud
-from surehand.perception.grounding.portrait import SHARP, worth
+from surehand.perception.grounding.portrait import SHARP_SIDE, worth
 from surehand.perception.view import View
 from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, lengths, unit
@@ -82,7 +82,7 @@ def _expected_worth(space: Space, match: Match, poses: Array) -> Array:
     samples = cloud.points[np.linspace(0, len(cloud.points) - 1, SAMPLES).astype(int)]
     shown, offsets = (space.sight.depths(samples, poses) > 0).mean(axis=1), poses[:, :3, 3] - cloud.center
     pixels = PRISM_FILL * _areas(space, match, offsets) * np.square(focal / lengths(offsets))
-    return np.minimum(pixels, SHARP**2) * shown**3
+    return np.minimum(pixels, SHARP_SIDE**2) * shown**3
 
 
 def _areas(space: Space, match: Match, offsets: Array) -> Array:

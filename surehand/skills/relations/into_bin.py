@@ -7,9 +7,9 @@ from scipy.spatial import KDTree
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.contact import Held
 from surehand.perception.geometry.appearance import color_features, share_among
-from surehand.perception.geometry.cloud import SPACING, Cloud, quantile
+from surehand.perception.geometry.cloud import POINT_SPACING, Cloud, quantile
 from surehand.perception.geometry.depth import clean, pixels_of
-from surehand.perception.geometry.foreground import ABOVE_TABLE, FLATTEST
+from surehand.perception.geometry.foreground import MIN_DETECTABLE_HEIGHT, MIN_FOREGROUND_HEIGHT
 from surehand.perception.geometry.resolution import thinned
 from surehand.robot.frame import Frame
 from surehand.robot.poses import UP, Array, from_rotation, grasp_rotation
@@ -59,15 +59,15 @@ def _shows_in_bin(frame: Frame, held: Held, belief: Belief) -> bool:
     """Whether something new stands in the bin, however far it sticks out, and could be the object that was held."""
     frame, cloud, bin_ = thinned(frame), held.track.cloud, belief.profile.bin
     surface, height = clean(frame), held.shape.top - held.base
-    low = np.add(bin_.low, (ABOVE_TABLE, ABOVE_TABLE, 0))
-    high = np.append(np.subtract(bin_.high[:2], ABOVE_TABLE), max(bin_.high[2], height + held.shape.diameter))
+    low = np.add(bin_.low, (MIN_FOREGROUND_HEIGHT, MIN_FOREGROUND_HEIGHT, 0))
+    high = np.append(np.subtract(bin_.high[:2], MIN_FOREGROUND_HEIGHT), max(bin_.high[2], height + held.shape.diameter))
     inside = surface.reliable & (surface.depth > PAST_FINGERS) & (cv2.inRange(surface.points, low - UP, high) > 0)
     seen = Cloud(pixels_of(surface.points, inside).astype(float), color_features(pixels_of(frame.rgb, inside)))
     if not len(seen.points):
         return False
     # Heights count from the floor as this frame shows it, since a flat thing is no taller than the pose's error.
-    floor = min(quantile(seen.points[:, 2], 0.3), bin_.low[2] + ABOVE_TABLE / 2)
-    seen = seen.only(seen.points[:, 2] > floor + np.clip(0.6 * height, FLATTEST, ABOVE_TABLE))
+    floor = min(quantile(seen.points[:, 2], 0.3), bin_.low[2] + MIN_FOREGROUND_HEIGHT / 2)
+    seen = seen.only(seen.points[:, 2] > floor + np.clip(0.6 * height, MIN_DETECTABLE_HEIGHT, MIN_FOREGROUND_HEIGHT))
     before = belief.in_bin
     belief.saw_in_bin(thin(seen.points, BIN_SPACING))
     if len(before) and len(seen.points):
@@ -77,7 +77,7 @@ def _shows_in_bin(frame: Frame, held: Held, belief: Belief) -> bool:
     seen = Cloud.union([seen])
     # A printed thing may have landed with a side up that was never seen. Then its bulk must confirm it.
     footprint = cv2.contourArea(held.shape.footprint.astype(np.float32))
-    areas = SPACING**2 * np.array([share_among(cloud.colors, seen.colors), 1]) * len(seen.points)
+    areas = POINT_SPACING**2 * np.array([share_among(cloud.colors, seen.colors), 1]) * len(seen.points)
     return bool(areas[0] > min(SEEN_IN_BIN, footprint / 4) or (cloud.printed and areas[1] > footprint / 4))
 
 
