@@ -11,11 +11,12 @@ from surehand.errors import InputError, pick
 from surehand.robot.poses import Array, from_rotation
 
 DICTIONARIES = {name[5:].upper(): getattr(cv2.aruco, name) for name in dir(cv2.aruco) if name.startswith("DICT_")}
-# The largest of a family holds the markers of the smaller ones.
+# The largest dictionary of each family contains the markers of the smaller dictionaries.
 FAMILIES = [name for name in DICTIONARIES if not name.endswith(("_50", "_100", "_250"))]
-MOST_CORNERS, SQUARES = 60, (0.001, 0.5)  # a side; metres
-FEWEST_CORNERS = 6  # of a partly seen ChArUco board; four would fit any homography
-SEARCH_SIDE = 1280  # pixels; a chessboard is sought in a copy no larger, since the search is slow and needs crisp edges
+MAX_CORNERS = 60  # along a side
+SQUARE_RANGE = (0.001, 0.5)  # metres
+MIN_CORNERS = 6  # of a partly seen ChArUco board; a homography fits any four exactly
+MAX_SEARCH_SIZE = 1280  # pixels; larger images are shrunk for the search, which is slow and needs sharp edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Sighting:
     """(N, 2) where they are in the image."""
 
     def pose(self, K: Array) -> tuple[Array, float]:
-        """`T_camera_board` in an undistorted image, and the RMS reprojection error in pixels."""
+        """Return `T_camera_board` for an undistorted image, and the RMS reprojection error in pixels."""
         _, turn, shift = cv2.solvePnP(self.points, self.pixels, K, None, flags=cv2.SOLVEPNP_SQPNP)
         turn, shift = cv2.solvePnPRefineLM(self.points, self.pixels, K, None, turn, shift)
         errors = cv2.projectPoints(self.points, turn, shift, K, None)[0].reshape(-1, 2) - self.pixels
@@ -49,13 +50,13 @@ class Board:
     dictionary: str | None = None
     """Such as 6X6_250."""
     legacy: bool = False
-    """Drawn by OpenCV before 4.6, which differs if the number of rows of squares is even."""
+    """Whether OpenCV before 4.6 drew the board. Its pattern differs if the number of rows of squares is even."""
 
     def __post_init__(self) -> None:
         fewest = 2 if self.dictionary else 3
-        if min(self.corners) < fewest or max(self.corners) > MOST_CORNERS:
-            raise InputError(f"A board has {fewest} to {MOST_CORNERS} inner corners a side, not {self.shape}.")
-        if not SQUARES[0] <= self.square <= SQUARES[1]:
+        if min(self.corners) < fewest or max(self.corners) > MAX_CORNERS:
+            raise InputError(f"A board has {fewest} to {MAX_CORNERS} inner corners a side, not {self.shape}.")
+        if not SQUARE_RANGE[0] <= self.square <= SQUARE_RANGE[1]:
             raise InputError(f"The square's side is in metres, such as 0.025 for 25 mm; got {self.square:g}.")
         if (self.marker is None) != (self.dictionary is None) or (self.legacy and self.marker is None):
             raise InputError("A ChArUco board needs both --marker and --dictionary, such as 0.018 and 6X6_250.")
@@ -85,11 +86,11 @@ class Board:
 
     @property
     def is_symmetric(self) -> bool:
-        """Whether it looks the same after a half turn."""
+        """Whether the board looks the same after a half turn."""
         return self.dictionary is None and sum(self.corners) % 2 == 0
 
     def picture(self, pixels_a_square: int = 64) -> Array:
-        """A grey image of all of `size`."""
+        """Draw the board, with its margin, as a grey image."""
         columns, rows = np.add(self.corners, 1).tolist()
         if self.dictionary is None:
             squares = np.kron(np.indices((rows, columns)).sum(axis=0) % 2, np.full((pixels_a_square,) * 2, 255))
@@ -98,12 +99,12 @@ class Board:
         return np.pad(squares.astype(np.uint8), pixels_a_square, constant_values=255)
 
     def find(self, grey: Array) -> Sighting | None:
-        """The board in a uint8 image. A chessboard must show whole; part of a ChArUco board will do."""
+        """Find the board in a uint8 image. A chessboard must be fully visible; a ChArUco board may be occluded."""
         if self.dictionary is None:
             pixels = self._chessboard(grey)
             return None if pixels is None else Sighting(self.points, pixels)
         pixels, ids, _, _ = cv2.aruco.CharucoDetector(self._charuco()).detectBoard(grey)
-        if ids is None or len(ids) < FEWEST_CORNERS:
+        if ids is None or len(ids) < MIN_CORNERS:
             return None
         points = self.points[ids.ravel()]
         # A homography needs more than a line and one point beside it.
@@ -112,7 +113,7 @@ class Board:
         return Sighting(points, pixels.reshape(-1, 2).astype(float))
 
     def advice(self, images: Iterable[Array]) -> str:
-        """What to change, when `find` sees nothing in images that should show the board."""
+        """Say what to change when `find` fails on images that should show the board."""
         for grey in images:
             found = {name: len(cv2.aruco.ArucoDetector(_dictionary(name)).detectMarkers(grey)[0]) for name in FAMILIES}
             family = max(found, key=lambda name: found[name]) if max(found.values()) >= 4 else None
@@ -122,14 +123,14 @@ class Board:
                 if other.find(grey) is not None:
                     kind = f" --dictionary {other.dictionary} {'--legacy' if other.legacy else 'and no --legacy'}"
                     flags = f"--board {other.shape}{kind if other.dictionary else ''}"
-                    return f"One is found with {flags}; --board counts inner corners, not squares."
+                    return f"A board is found with {flags}; --board counts inner corners, not squares."
         return (
             "--board counts inner corners, not squares. The board must be sharp, flat and free of glare, and a "
-            "chessboard must show whole, with a white margin."
+            "chessboard must be fully visible, with a white margin."
         )
 
     def _lookalikes(self, family: str | None) -> Iterator["Board"]:
-        """The boards that people mistake for this one."""
+        """Yield the boards that a user may have meant: squares counted as corners, sides swapped, or legacy."""
         for corners in (self.corners, (self.corners[0] - 1, self.corners[1] - 1)):
             if min(corners) >= 3 and self.dictionary is None:
                 yield replace(self, corners=corners)
@@ -146,7 +147,7 @@ class Board:
         return board
 
     def _chessboard(self, grey: Array) -> Array | None:
-        scale = min(1.0, SEARCH_SIDE / max(grey.shape))
+        scale = min(1.0, MAX_SEARCH_SIZE / max(grey.shape))
         small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
         found, pixels = cv2.findChessboardCorners(small, self.corners, flags=flags)
@@ -167,7 +168,7 @@ def _without_each(points: Array) -> Iterator[Array]:
 
 
 def _refined(grey: Array, grid: Array) -> Array:
-    """Corners (rows, columns, 2) to a fraction of a pixel, in a window that holds no neighbour."""
+    """Refine corners (rows, columns, 2) to sub-pixel accuracy, in a window that holds no neighbouring corner."""
     spacing = min(np.linalg.norm(np.diff(grid, axis=axis), axis=2).min() for axis in (0, 1))
     half, stop = max(2, int(0.4 * spacing)), (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 40, 1e-3)
     # On edges sharper than a pixel, the gradients pull each corner towards the pixel lattice.
@@ -177,7 +178,7 @@ def _refined(grey: Array, grid: Array) -> Array:
 
 
 def _upright(grid: Array, grey: Array) -> Array:
-    """The corners in the order of `Board.points`: seen from the front, and starting at a black square."""
+    """Put the corners in the order of `Board.points`: seen from the front, and starting at a black square."""
     if np.linalg.det([grid[0, -1] - grid[0, 0], grid[-1, 0] - grid[0, 0]]) < 0:
         grid = grid[:, ::-1]
     columns, rows = np.rint((grid[:-1, :-1] + grid[1:, 1:]) / 2).astype(int).transpose(2, 0, 1)

@@ -1,4 +1,4 @@
-"""The board in each image of a folder."""
+"""Finds the calibration board in each image of a folder."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from surehand.robot.formats.image_files import check_declared_size
 from surehand.robot.poses import Array
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
-LARGEST = 10_000  # pixels along a side
-ADVISED_FROM = 3  # images that are searched for a board like the one that was not found
+MAX_SIDE = 10_000  # pixels along a side
+IMAGES_FOR_ADVICE = 3  # if no board is found, this many images are searched for a similar board
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def find_boards(folder: Path, board: Board) -> Photos:
     if not digests:
         raise InputError(f"None of the files in {folder} can be read as an image. Save them as PNG.")
     if not views:
-        advice = board.advice(grey for path in paths[:ADVISED_FROM] if (grey := _grey(path)) is not None)
+        advice = board.advice(grey for path in paths[:IMAGES_FOR_ADVICE] if (grey := _grey(path)) is not None)
         raise InputError(f"No {board.shape} board was found in any image in {folder}. {advice}")
     if len(sizes) > 1:
         groups = "; ".join(f"{width}x{height}: {some(names)}" for (width, height), names in sizes.items())
@@ -62,11 +62,11 @@ def find_boards(folder: Path, board: Board) -> Photos:
 
 
 def _grey(path: Path) -> Array | None:
-    """As the sensor saw it: a phone's note that it was held upright is ignored."""
+    """Read a grey image in the sensor's own orientation, ignoring any EXIF rotation. None if it is unreadable."""
     raw = read_bytes(path) if path.is_file() else b""
-    check_declared_size(raw, path, LARGEST)
+    check_declared_size(raw, path, MAX_SIDE)
     flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     image = cv2.imdecode(np.frombuffer(raw, np.uint8), flags) if raw else None
     if image is None or image.dtype == np.uint8:
         return image
-    return cv2.normalize(np.nan_to_num(image), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)  # 10 or 12 bits in 16
+    return cv2.normalize(np.nan_to_num(image), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)  # often 10 or 12 bits

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-SUREST = 0.99  # a higher probability is corrected as if it were this, since no odds can move a certainty
+SUREST = 0.99  # higher probabilities are clipped to this, since a probability of 1 has infinite log-odds
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Correction:
 
     @staticmethod
     def fit(p: ArrayLike, features: ArrayLike, outcomes: ArrayLike, spreads: ArrayLike, limit: float) -> "Correction":
-        """The likeliest weights under Gaussian priors about 0, whose standard deviations are `spreads`."""
+        """Fit the most probable weights under zero-mean Gaussian priors, whose standard deviations are `spreads`."""
         from scipy.optimize import minimize  # slow to import, and applying a correction does not need it
 
         start, came_true = logit(np.clip(p, 1 - SUREST, SUREST)), np.asarray(outcomes, float)

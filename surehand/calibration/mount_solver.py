@@ -1,7 +1,7 @@
 """Solves `T_base_gripper @ T_gripper_camera @ T_camera_board = T_base_board` for its two constant transforms.
 
-`grippers` and `boards` are the (N, 4, 4) measured ones. OpenCV's hand-eye solvers are not used: they work on pairs of
-views, so they have no residual for a view, and most break down at half turns.
+`grippers` and `boards` are the measured (N, 4, 4) poses. OpenCV's hand-eye solvers are not used: they work on pairs of
+views, so they give no residual for a single view, and most of them fail on 180-degree rotations.
 
 The names are those of a wrist camera. For a fixed camera, pass the inverted gripper poses: `T_gripper_camera` then
 holds the camera in the base frame, and `T_base_board` holds the board in the gripper frame.
@@ -15,9 +15,9 @@ from scipy.spatial.transform import Rotation
 from surehand.robot.poses import Array, from_rotation, invert
 
 NOISE_FLOOR = np.repeat([1e-5, 2e-5], 3)  # metres and radians; keeps the weights finite on exact data
-LEVER = 0.3  # metres a radian: weighs turns against shifts until the residuals can
-SUBSETS, SUBSET = 120, 3  # with a third of the views wrong, about 30 of the subsets are clean
-STEPS = 30
+LEVER_ARM = 0.3  # metres per radian; the weight of rotation errors until their real scatter is known
+SAMPLES, SAMPLE_SIZE = 120, 3  # with a third of the views wrong, about 30 samples hold no outlier
+MAX_ITERATIONS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,22 +26,22 @@ class Mount:
     T_base_board: Array
 
     def errors(self, grippers: Array, boards: Array) -> Array:
-        """(N, 6): the shift and the turn, in the base frame, from `T_base_board` to where each view puts the board."""
+        """Return (N, 6): the base-frame translation and rotation from `T_base_board` to each view's board."""
         seen, T = grippers @ self.T_gripper_camera @ boards, self.T_base_board
         turns = Rotation.from_matrix(seen[:, :3, :3] @ T[:3, :3].T, assume_valid=True).as_rotvec()
         return np.hstack([seen[:, :3, 3] - T[:3, 3], turns])
 
     def residuals(self, grippers: Array, boards: Array) -> Array:
-        """(N, 2): the sizes of `errors`, in metres and radians."""
+        """Return (N, 2): the sizes of `errors`, in metres and radians."""
         return np.linalg.norm(self.errors(grippers, boards).reshape(-1, 2, 3), axis=2)
 
     def misfit(self, grippers: Array, boards: Array) -> float:
-        """In metres, that two thirds of the views stay within."""
-        return float(np.quantile(self.residuals(grippers, boards) @ (1, LEVER), 2 / 3, method="lower"))
+        """Return the error in metres, rotation included, that two thirds of the views stay within."""
+        return float(np.quantile(self.residuals(grippers, boards) @ (1, LEVER_ARM), 2 / 3, method="lower"))
 
 
 def closed_form(grippers: Array, boards: Array) -> Mount:
-    """Shah's method (2013). It works on rotation matrices, so a half turn is nothing special."""
+    """Solve by Shah's method (2013), which uses rotation matrices and so handles 180-degree rotations."""
     R_g, R_b = grippers[:, :3, :3], boards[:, :3, :3]
     left, _, right = np.linalg.svd(np.einsum("nij,nlk->ikjl", R_g, R_b).reshape(9, 9))
     R_camera, R_board = _nearest_rotation(right[0]), _nearest_rotation(left[:, 0])
@@ -51,34 +51,34 @@ def closed_form(grippers: Array, boards: Array) -> Mount:
 
 
 def consensus(grippers: Array, boards: Array) -> Mount:
-    """The closed form, of all views or of a few, that most views agree with."""
+    """Solve robustly, as RANSAC does: fit all views and random samples of them, and keep the smallest misfit."""
     rng = np.random.default_rng(0)
-    subsets = [np.arange(len(boards)), *(rng.permutation(len(boards))[:SUBSET] for _ in range(SUBSETS))]
+    subsets = [np.arange(len(boards)), *(rng.permutation(len(boards))[:SAMPLE_SIZE] for _ in range(SAMPLES))]
     mounts = (closed_form(grippers[subset], boards[subset]) for subset in subsets)
     return min(mounts, key=lambda mount: mount.misfit(grippers, boards))
 
 
 def refine(grippers: Array, boards: Array) -> tuple[Mount, Array]:
-    """The least-squares answer, and the (6, 6) covariance of the camera's position and turn in the gripper's frame.
+    """Return the least-squares solution, and the (6, 6) covariance of the camera's pose in the gripper's frame.
 
-    Shifts and turns are each weighted by their own scatter.
+    Translation and rotation errors are each weighted by their own scatter.
     """
-    mount, noise = closed_form(grippers, boards), np.repeat([LEVER, 1.0], 3)
-    for _ in range(STEPS):
-        errors, slopes = mount.errors(grippers, boards), _slopes(mount, grippers, boards) / noise[:, None]
-        inverse = np.linalg.pinv(slopes.reshape(-1, 12))
+    mount, noise = closed_form(grippers, boards), np.repeat([LEVER_ARM, 1.0], 3)
+    for _ in range(MAX_ITERATIONS):
+        errors, jacobian = mount.errors(grippers, boards), _jacobian(mount, grippers, boards) / noise[:, None]
+        inverse = np.linalg.pinv(jacobian.reshape(-1, 12))
         step = -inverse @ (errors / noise).ravel()
         mount = Mount(_stepped(mount.T_gripper_camera, step[:6]), _stepped(mount.T_base_board, step[6:]))
-        freedom = 1 - np.einsum("ij,ji->i", slopes.reshape(-1, 12), inverse)
+        freedom = 1 - np.einsum("ij,ji->i", jacobian.reshape(-1, 12), inverse)
         squares, counts = (part.reshape(-1, 2, 3).sum(axis=(0, 2)) for part in (errors**2, freedom))
         before, noise = noise, np.maximum(np.repeat(np.sqrt(squares / counts), 3), NOISE_FLOOR)
         if np.abs(step).max() < 1e-8 and np.allclose(before, noise, rtol=1e-3, atol=0):
             break
-    return mount, _covariance(slopes, errors / noise)[:6, :6]
+    return mount, _covariance(jacobian, errors / noise)[:6, :6]
 
 
 def board_scale(mount: Mount, grippers: Array, boards: Array) -> tuple[float, float]:
-    """The factor on the board's distances that fits best, and its standard deviation."""
+    """Return the factor on the board's distances that fits best, and its standard deviation."""
     design, sight = _translation_equations(grippers, boards, mount.T_gripper_camera[:3, :3])
     design, target = np.column_stack([design, sight]), -grippers[:, :3, 3].ravel()
     found = np.linalg.lstsq(design, target)[0]
@@ -87,15 +87,17 @@ def board_scale(mount: Mount, grippers: Array, boards: Array) -> tuple[float, fl
 
 
 def board_jump(mount: Mount, grippers: Array, boards: Array) -> tuple[int, float, float]:
-    """The one move of the board that explains most.
+    """Find the single move of the board that best explains the errors.
 
-    Returns the first view after it, its length in metres, and the share of the RMS shift that it leaves unexplained.
+    Returns the first view after the move, its length in metres, and the share of the RMS error that remains.
     """
-    weights = np.repeat([1.0, LEVER], 3)
-    errors, slopes = mount.errors(grippers, boards) * weights, _slopes(mount, grippers, boards) * weights[:, None]
+    weights = np.repeat([1.0, LEVER_ARM], 3)
+    errors, jacobian = mount.errors(grippers, boards) * weights, _jacobian(mount, grippers, boards) * weights[:, None]
     jumps = []
-    for first in range(SUBSET, len(boards) - SUBSET + 1):
-        design = np.concatenate([slopes, slopes[..., 6:] * (np.arange(len(boards)) >= first)[:, None, None]], axis=2)
+    for first in range(SAMPLE_SIZE, len(boards) - SAMPLE_SIZE + 1):
+        design = np.concatenate(
+            [jacobian, jacobian[..., 6:] * (np.arange(len(boards)) >= first)[:, None, None]], axis=2
+        )
         step = np.linalg.lstsq(design.reshape(-1, 18), errors.ravel())[0]
         left = np.linalg.norm((errors - design @ step)[:, :3]) / max(np.linalg.norm(errors[:, :3]), NOISE_FLOOR[0])
         jumps.append((first, float(np.linalg.norm(step[12:15])), float(left)))
@@ -107,7 +109,7 @@ def inverted(poses: Array) -> Array:
 
 
 def _translation_equations(grippers: Array, boards: Array, R_camera: Array) -> tuple[Array, Array]:
-    """(3N, 6) by the camera's and the board's positions, and (3N,) lines of sight in the base frame."""
+    """Return the (3N, 6) coefficients of the camera and board positions, and the (3N,) base-frame lines of sight."""
     R_g = grippers[:, :3, :3]
     design = np.concatenate([R_g, np.broadcast_to(-np.eye(3), R_g.shape)], axis=2)
     return design.reshape(-1, 6), (R_g @ R_camera @ boards[:, :3, 3:]).ravel()
@@ -122,20 +124,20 @@ def _stepped(T: Array, step: Array) -> Array:
     return from_rotation(Rotation.from_rotvec(step[3:]).as_matrix() @ T[:3, :3], T[:3, 3] + step[:3])
 
 
-def _slopes(mount: Mount, grippers: Array, boards: Array) -> Array:
-    """(N, 6, 12): how small `errors` change with `_stepped` of the camera, then of the board."""
-    R_g, slopes = grippers[:, :3, :3], np.zeros((len(boards), 6, 12))
+def _jacobian(mount: Mount, grippers: Array, boards: Array) -> Array:
+    """Return the (N, 6, 12) derivatives of `errors` by a `_stepped` change of the camera, then of the board."""
+    R_g, jacobian = grippers[:, :3, :3], np.zeros((len(boards), 6, 12))
     sight = boards[:, :3, 3] @ mount.T_gripper_camera[:3, :3].T
-    slopes[:, :3, :3] = slopes[:, 3:, 3:6] = R_g
-    slopes[:, :3, 3:6] = R_g @ np.cross(np.eye(3), sight[:, None]).mT
-    slopes[:, :, 6:] = -np.eye(6)
-    return slopes
+    jacobian[:, :3, :3] = jacobian[:, 3:, 3:6] = R_g
+    jacobian[:, :3, 3:6] = R_g @ np.cross(np.eye(3), sight[:, None]).mT
+    jacobian[:, :, 6:] = -np.eye(6)
+    return jacobian
 
 
-def _covariance(slopes: Array, errors: Array) -> Array:
-    """The textbook estimate or the jackknife's, whichever is wider: real views are not equally good."""
-    each = slopes.mT @ slopes
+def _covariance(jacobian: Array, errors: Array) -> Array:
+    """Return the least-squares covariance or the jackknife's, whichever is wider, since real views vary in quality."""
+    each = jacobian.mT @ jacobian
     total = each.sum(axis=0)
-    moves = np.linalg.solve(total - each + 1e-9 * np.eye(12), slopes.mT @ errors[..., None])[..., 0]
+    moves = np.linalg.solve(total - each + 1e-9 * np.eye(12), jacobian.mT @ errors[..., None])[..., 0]
     jackknife = np.cov(moves.T, bias=True) * (len(errors) - 1)
     return max(np.linalg.inv(total), jackknife, key=lambda covariance: np.trace(covariance[:3, :3]))

@@ -1,4 +1,4 @@
-"""How well probabilities match what then happened, and a map that makes them match better."""
+"""Measures how well probabilities match outcomes, and recalibrates them by Platt scaling."""
 
 from dataclasses import dataclass
 from typing import overload
@@ -11,10 +11,10 @@ Floats = NDArray[np.float64]
 
 BINS = 10
 Z_95 = 1.959963984540054  # the normal quantile of a two-sided 95% interval
-FLOOR_DRAWS = 2000  # the floor is then known to about 0.6% of itself
-PRIOR_PRECISION = 0.1  # of slope and offset: less than one toss of a fair coin tells (0.25), yet keeps a fit finite
+FLOOR_DRAWS = 2000  # with this many draws, `ece_floor` has a relative error of about 0.6%
+PRIOR_PRECISION = 0.1  # of slope and offset; weaker than one coin toss (0.25), but enough to keep a fit finite
 MIN_SLOPE = 1e-3  # calibration must never reverse or erase the order of the scores
-EDGE = 1e-6  # a fit reads 0 and 1 as this far inside, where the logit is finite
+PROBABILITY_MARGIN = 1e-6  # a fit keeps probabilities this far from 0 and 1, so that their logit is finite
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class Bin:
 
 
 def wilson(hits: int, count: int) -> tuple[float, float]:
-    """Wilson's 95% score interval on a rate."""
+    """Return Wilson's 95% score interval on a rate."""
     centre, total = hits + Z_95**2 / 2, count + Z_95**2
     half = Z_95 * (hits * (count - hits) / count + Z_95**2 / 4) ** 0.5
     return (centre - half) / total if hits else 0.0, (centre + half) / total if hits < count else 1.0
 
 
 def reliability(p: ArrayLike, outcomes: ArrayLike, bins: int = BINS) -> list[Bin]:
-    """Equal-mass bins in rising order. Tied predictions share a bin, so there may be fewer than `bins`."""
+    """Return equal-mass bins in rising order. Tied predictions share a bin, so there may be fewer than `bins`."""
     p, outcomes = _checked(p, outcomes)
     index = _bin_of(p, bins)
     counts, predicted, hits = (np.bincount(index, weights) for weights in (None, p, outcomes))
@@ -49,13 +49,13 @@ def reliability(p: ArrayLike, outcomes: ArrayLike, bins: int = BINS) -> list[Bin
 
 
 def ece(p: ArrayLike, outcomes: ArrayLike, bins: int = BINS) -> float:
-    """Expected calibration error: the mean gap between predicted and observed over the bins of `reliability`."""
+    """Return the expected calibration error: the mean gap between predicted and observed in `reliability`'s bins."""
     p, outcomes = _checked(p, outcomes)
     return float(np.abs(np.bincount(_bin_of(p, bins), p - outcomes)).sum() / len(p))
 
 
 def ece_floor(p: ArrayLike, bins: int = BINS, seed: int = 0) -> float:
-    """The mean ECE that these predictions would show by chance alone if every one were exactly right."""
+    """Return the mean ECE that these predictions would show by chance alone if they were perfectly calibrated."""
     p = np.sort(_probabilities(p))  # so that the draws do not depend on row order
     index, rng = _bin_of(p, bins), np.random.default_rng(seed)
     gaps = [np.abs(np.bincount(index, p - (rng.random(len(p)) < p))).sum() for _ in range(FLOOR_DRAWS)]
@@ -63,13 +63,13 @@ def ece_floor(p: ArrayLike, bins: int = BINS, seed: int = 0) -> float:
 
 
 def brier(p: ArrayLike, outcomes: ArrayLike) -> float:
-    """The mean squared error of the predictions."""
+    """Return the mean squared error of the predictions."""
     p, outcomes = _checked(p, outcomes)
     return float(np.mean((p - outcomes) ** 2))
 
 
 def auroc(scores: ArrayLike, labels: ArrayLike) -> float:
-    """The chance that a true row outscores a false one, a tie counting half. NaN unless there are both kinds."""
+    """Return the chance that a true row outscores a false row, with ties counting half. NaN if a class is empty."""
     scores = np.asarray(scores, dtype=float).ravel()
     if np.isnan(scores).any():
         raise ValueError("Scores must be numbers; got NaN.")
@@ -90,15 +90,17 @@ class Platt:
 
     @staticmethod
     def fit(p: ArrayLike, outcomes: ArrayLike, shift_only: bool = False) -> "Platt":
-        """The likeliest map under a weak Gaussian prior about the identity, so that one-class data has one too.
+        """Fit the map under a weak Gaussian prior centred on the identity, so that one-class data can be fitted too.
 
-        `shift_only` keeps the slope at 1: the map for a change of base rate.
+        `shift_only` keeps the slope at 1, which suits a change of base rate.
         """
         from scipy.optimize import minimize  # slow to import, and applying a map does not need it
 
         p, outcomes = _checked(p, outcomes)
-        movable = (p > 0) & (p < 1)  # no map changes the other rows, so they must not pull on the fit
-        x = np.column_stack([logit(np.clip(p[movable], EDGE, 1 - EDGE)), np.ones(movable.sum())])
+        movable = (p > 0) & (p < 1)  # no map changes the other rows, so they must not affect the fit
+        x = np.column_stack(
+            [logit(np.clip(p[movable], PROBABILITY_MARGIN, 1 - PROBABILITY_MARGIN)), np.ones(movable.sum())]
+        )
         y, identity = outcomes[movable], np.array([1.0, 0.0])
 
         def loss(weights: Floats) -> tuple[float, Floats]:
@@ -122,7 +124,7 @@ class Platt:
 
 
 def _bin_of(p: Floats, bins: int) -> NDArray[np.intp]:
-    """Each prediction's bin, numbered without gaps. A run of ties goes whole to the bin that holds its middle."""
+    """Return each prediction's bin, numbered without gaps. Tied values all go to the bin of their middle rank."""
     if bins < 1:
         raise ValueError(f"There must be at least one bin; got {bins}.")
     _, run, lengths = np.unique(p, return_inverse=True, return_counts=True)
@@ -145,5 +147,5 @@ def _probabilities(p: ArrayLike) -> Floats:
 def _outcomes(outcomes: ArrayLike, count: int) -> Floats:
     outcomes = np.asarray(outcomes, dtype=float).ravel()
     if len(outcomes) != count or not np.isin(outcomes, (0, 1)).all():
-        raise ValueError(f"There must be {count} outcomes, one a prediction, and each must be true or false.")
+        raise ValueError(f"There must be {count} outcomes, one per prediction, and each must be true or false.")
     return outcomes

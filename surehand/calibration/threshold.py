@@ -1,13 +1,14 @@
-"""The lowest score at which a log of (score, success) rows certifies a failure rate.
+"""Finds the lowest score at which a log of (score, success) rows certifies a failure rate.
 
-Every distinct score is a hypothesis: "the rows at or above it fail more often than `risk`". One fixed sequence from
-the top would stop at once, where rows are few, so the error probability is shared among several starts. From each
-start the test walks down while it passes, and a walk that reaches the next start adds its share to that one's. This
-is the fallback procedure, which bounds the chance of any false pass under any dependence. The starts depend on the
-number of rows and on ties, never on outcomes.
+Each distinct score gives a null hypothesis: "the rows at or above this score fail more often than `risk`". Testing
+these in one fixed sequence from the top would stop at once, because few rows have the highest scores. So the error
+probability is divided among several starting points. From each starting point, lower and lower scores are tested until
+a test fails. A sequence that reaches the next starting point adds its error probability to that point's. This is the
+fallback procedure, which bounds the chance of any false pass under any dependence between the tests. The starting
+points depend on the number of rows and on ties, and never on outcomes.
 
-The tests hold the logged scores fixed. Rows then fail with unequal probabilities, and the binomial with their mean is
-the worst case for a low count, so its p-value stays valid.
+The tests condition on the logged scores, so the rows fail with unequal probabilities. The binomial p-value stays valid,
+because a binomial with the mean of those probabilities is the worst case for a low count of failures.
 """
 
 from bisect import bisect_left
@@ -20,11 +21,11 @@ from numpy.typing import ArrayLike, NDArray
 from surehand.calibration.risk import check_levels, least_count, p_values, rows_needed
 from surehand.errors import InputError
 
-# A forecast ignores a top slice with less than this share of the log and less than this share of the rows that a
-# clean log needs. Any log has a few clean rows at the top by luck, and they say nothing of the rate there.
+# A forecast ignores a threshold that accepts less than the first share of the log, and also less than the second share
+# of the rows that a failure-free log needs. The few top rows of any log may be free of failures by luck.
 FORECAST_LOG_SHARE, FORECAST_CLEAN_SHARE = 0.1, 0.5
-FORECAST_LEVELS = 200  # a forecast repeats the whole test dozens of times, so it thins the thresholds to these
-REVERSED_SIGMAS = 3.0  # a score that says nothing is called reversed in about one log in 700
+FORECAST_LEVELS = 200  # a forecast repeats the whole test dozens of times, so it tests only this many thresholds
+REVERSED_SIGMAS = 3.0  # an uninformative score is then called reversed in about one log in 700
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Threshold:
     """Rows at or above `alpha`."""
     accepted_failures: int
     rows_needed: int | None
-    """About how many more rows like these would certify something: 0 if these do, None if no number would."""
+    """An estimate of the extra rows needed to certify a threshold. 0 if `alpha` is set; None if no number would do."""
 
     @property
     def accepted_share(self) -> float:
@@ -47,9 +48,10 @@ class Threshold:
 
 
 def certify(scores: ArrayLike, successes: ArrayLike, risk: float, confidence: float = 0.95) -> Threshold:
-    """With probability `confidence`, either alpha is None or rows at or above it fail at a rate of at most `risk`.
+    """Find the lowest certified threshold, `alpha`.
 
-    Rows must be independent. Only the order of the scores matters, and higher must mean surer.
+    With probability `confidence`, either `alpha` is None or rows at or above it fail at a rate of at most `risk`.
+    Rows must be independent. Only the order of the scores matters, and a higher score must mean more confidence.
     """
     check_levels(risk, confidence)
     levels, sizes, failures = tally(scores, successes)
@@ -61,7 +63,7 @@ def certify(scores: ArrayLike, successes: ArrayLike, risk: float, confidence: fl
 
 
 def looks_reversed(scores: ArrayLike, successes: ArrayLike) -> bool:
-    """Whether failures rank higher than chance allows, as they do when the score is a cost or an uncertainty."""
+    """Return whether failures score significantly higher, as they do when the score is a cost or an uncertainty."""
     _, sizes, failures = tally(scores, successes)
     if len(sizes) < 2 or not 0 < failures[-1] < sizes[-1]:
         return False
@@ -73,7 +75,7 @@ def looks_reversed(scores: ArrayLike, successes: ArrayLike) -> bool:
 
 
 def tally(scores: ArrayLike, successes: ArrayLike) -> tuple[NDArray, NDArray, NDArray]:
-    """The distinct scores from the highest down, and the rows and the failures at or above each."""
+    """Return the distinct scores from the highest down, and the counts of rows and of failures at or above each."""
     score, success = np.asarray(scores, dtype=float), np.asarray(successes)
     if score.ndim != 1 or score.shape != success.shape:
         raise InputError(f"Give one success for each score, as two flat lists; got {score.shape} and {success.shape}.")
@@ -89,11 +91,11 @@ def tally(scores: ArrayLike, successes: ArrayLike) -> tuple[NDArray, NDArray, ND
 
 
 def _last_pass(sizes: NDArray, failures: NDArray, risk: float, confidence: float) -> int | None:
-    """The index of the most lenient level that passes."""
+    """Return the index of the lowest threshold that passes, or None."""
     starts = _starts(int(sizes[-1]), risk, confidence) if len(sizes) else ()
     if not starts:
         return None
-    # A threshold cannot split tied rows, so a start moves down to the end of its tie. Starts that meet there pool.
+    # A threshold cannot split tied rows, so a starting point moves to the end of its tie. Points that meet merge.
     firsts, shares = np.unique(np.searchsorted(sizes, starts), return_counts=True)
     p = p_values(failures, sizes, risk)
     last, held = None, 0
@@ -110,11 +112,11 @@ def _last_pass(sizes: NDArray, failures: NDArray, risk: float, confidence: float
 
 @lru_cache(maxsize=256)
 def _starts(rows: int, risk: float, confidence: float) -> tuple[int, ...]:
-    """The numbers of top rows at which walks start; none if even a clean log of this length could not pass.
+    """Return the starting points, as counts of top rows. There are none if even a failure-free log could not pass.
 
-    Each is the fewest rows that can pass with some number of failures, since a later start that allows no more
-    failures could only do worse. That number about doubles from one start to the next, from none to the most that
-    the whole log allows. So a short log has one start, which keeps the whole error probability.
+    Each starting point is the fewest rows that can pass with a given number of failures. That number roughly doubles
+    from one point to the next, from zero to the most that the whole log allows. So a short log has a single starting
+    point, which gets the whole error probability.
     """
 
     def passes(failures: int, size: int, shared_by: int) -> bool:
@@ -131,7 +133,7 @@ def _starts(rows: int, risk: float, confidence: float) -> tuple[int, ...]:
 
 
 def _forecast(sizes: NDArray, failures: NDArray, risk: float, confidence: float) -> int | None:
-    """How many rows to add before the same test passes on a log of the same proportions."""
+    """Estimate how many rows to add before the same test passes on a log of the same proportions."""
     clean = rows_needed(0, 0, risk, confidence)
     if not len(sizes) or clean is None:
         return clean

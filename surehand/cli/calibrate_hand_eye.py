@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from surehand.robot.profile import Profile
     from surehand.robot.protocol import Robot
 
-FOR_POSES = ("millimetres", "gripper_frame")
-FOR_REHEARSALS = ("knock_mm", "knock_degrees", "seed")
-FOR_ROBOTS = ("board", "square", "marker", "dictionary", "legacy", "views", "arm", "rehearse", *FOR_REHEARSALS)
-HARDEST_KNOCK = (50, 10)  # millimetres and degrees
-REHEARSAL = "This is a rehearsal on a simulated robot with this profile. It says nothing about a real camera's mount."
+POSES_OPTIONS = ("millimetres", "gripper_frame")
+REHEARSAL_OPTIONS = ("knock_mm", "knock_degrees", "seed")
+ROBOT_OPTIONS = ("board", "square", "marker", "dictionary", "legacy", "views", "arm", "rehearse", *REHEARSAL_OPTIONS)
+MAX_KNOCK = (50, 10)  # millimetres and degrees
+REHEARSAL_NOTE = (
+    "This is a rehearsal on a simulated robot with this profile. It says nothing about a real camera's mount."
+)
 
 
 @dataclass(kw_only=True)
@@ -31,7 +33,7 @@ class CalibrateHandEye(CalibrationOptions):
     """Find where a wrist camera or a fixed camera sits, from recorded poses or by moving round a board."""
 
     poses: Path | None = None
-    """A CSV file, a row a view: gripper_x to gripper_qw in the base frame, board_x to board_qw in the camera's."""
+    """A CSV file with one view per row: the gripper's pose in the base frame, and the board's in the camera frame."""
     fixed_camera: bool = False
     """With --poses, the camera stands still and the board is on the gripper (eye-to-hand)."""
     robot: str | None = None
@@ -45,7 +47,7 @@ class CalibrateHandEye(CalibrationOptions):
     millimetres: str | None = None
     """With --poses, whose positions are millimetres: gripper, board or both."""
     gripper_frame: str = "gripper"
-    """With --poses, the name of the frame that the gripper's poses are of, such as panda_hand."""
+    """With --poses, the name of the frame whose poses were recorded, such as panda_hand."""
     base_frame: str | None = None
     """The name to save for the base frame (the URDF's root link, or base_link, if not given)."""
     views: int = 18
@@ -53,16 +55,16 @@ class CalibrateHandEye(CalibrationOptions):
     knock_mm: float = 0.0
     """In a rehearsal, how far the simulated camera is from where the profile says."""
     knock_degrees: float = 0.0
-    """And by how much it is turned."""
+    """In a rehearsal, how far the simulated camera is rotated from what the profile says."""
     seed: int = 0
-    """In a rehearsal, fixes the knock's direction, the board's place and the noise."""
+    """In a rehearsal, fixes the direction of the camera's error, the board's place and the noise."""
 
     def execute(self) -> int:
         if (self.poses is None) == (self.robot is None):
             raise InputError("Give either --poses FILE, for views that you recorded, or --robot FILE.")
         if self.fixed_camera and self.robot:
             raise InputError("--robot calibrates the wrist camera only. For a fixed camera, record --poses FILE.")
-        mode, idle = ("--poses", FOR_ROBOTS) if self.poses else ("--robot", FOR_POSES)
+        mode, idle = ("--poses", ROBOT_OPTIONS) if self.poses else ("--robot", POSES_OPTIONS)
         refuse_idle(self, idle, mode)
         from surehand.calibration.hand_eye import FixedCameraFit
         from surehand.robot.formats.mount_file import FixedMount, NamedMount, write_mount
@@ -114,7 +116,7 @@ class CalibrateHandEye(CalibrationOptions):
             prepare_folder(record.parent, [record.name], self.overwrite)
 
         def keep(view: "PosePair") -> None:
-            """As each is taken, so that a fault or a refusal loses none."""
+            """Save each view as it is taken, so that a fault or a refusal loses no view."""
             taken.append((view.T_base_gripper, view.T_camera_board))
             if record:
                 write_poses(record, taken)
@@ -132,7 +134,7 @@ class CalibrateHandEye(CalibrationOptions):
 
         fit.notes.append(f"The camera is {distance(profile.camera.T_tool_camera)} from where the profile has it.")
         if true_mount is not None:
-            fit.notes.extend([f"The result is {distance(true_mount)} from the simulated truth.", REHEARSAL])
+            fit.notes.extend([f"The result is {distance(true_mount)} from the simulated truth.", REHEARSAL_NOTE])
         return fit, {
             "gripper_frame": profile.gripper.link,
             "camera_frame": self.camera_frame or profile.camera.frame or self.frame_of_camera(),
@@ -142,12 +144,12 @@ class CalibrateHandEye(CalibrationOptions):
         }
 
     def _connect(self, profile: "Profile", board: "Board", connection: ExitStack) -> tuple["Robot", "Array | None"]:
-        """The one place that chooses the robot. A simulated one comes with its true mount, to score the result."""
+        """Connect to the real robot, or build a simulated robot and also return its true mount for scoring."""
         if profile.ros is not None and not self.rehearse:
             from surehand.bridges.connect import connect
             from surehand.robot.safety.signals import raising
 
-            refuse_idle(self, FOR_REHEARSALS, "a connected robot", ", or add --rehearse")
+            refuse_idle(self, REHEARSAL_OPTIONS, "a connected robot", ", or add --rehearse")
             arming.check_can_arm(self.arm, ", or --rehearse to use a simulated one")
             connection.enter_context(raising(once=True))
             connection.callback((guard := connect(profile)).close)
@@ -157,8 +159,8 @@ class CalibrateHandEye(CalibrationOptions):
         from surehand.sim_envs.rehearsal import board_cell, knocked
 
         refuse_idle(self, ("arm",), "a rehearsal", ", or connect through a [ros] table in the profile")
-        if not (0 <= self.knock_mm <= HARDEST_KNOCK[0] and 0 <= self.knock_degrees <= HARDEST_KNOCK[1]):
-            raise InputError("--knock-mm takes 0 to {}, and --knock-degrees 0 to {}.".format(*HARDEST_KNOCK))
+        if not (0 <= self.knock_mm <= MAX_KNOCK[0] and 0 <= self.knock_degrees <= MAX_KNOCK[1]):
+            raise InputError("--knock-mm takes 0 to {}, and --knock-degrees 0 to {}.".format(*MAX_KNOCK))
         if self.seed < 0:
             raise InputError(f"A seed is a whole number from 0 up, not {self.seed}.")
         mount = knocked(profile, self.knock_mm / 1000, math.radians(self.knock_degrees), self.seed)

@@ -53,14 +53,14 @@ def _use(found: "Threshold", log: "Log") -> list[str]:
     lines = [f"Use: --gate {gate}" if gate else f"Use: --alpha-final {found.alpha!r}"]
     if found.accepted < found.rows:
         lines.append(
-            "That gate gathers more where these runs finished below alpha, and this log cannot say how such runs end. "
-            "Label new runs under it, in a new folder, and certify those."
+            "That gate gathers more information in runs that scored below alpha, and this log cannot say how those "
+            "runs would end. Label new runs under the new gate, in a new folder, and certify them."
         )
     return lines
 
 
 def _gate(found: "Threshold", log: "Log") -> str | None:
-    """The gate that made the runs, with alpha as its alpha_final; None unless all came from one `threshold` gate."""
+    """Return the runs' gate with `alpha` as its alpha_final. None unless every run used the same `threshold` gate."""
     starts = {gate.rpartition("/")[0] for gate in log.runs.gates} if log.runs else set()
     if found.alpha is None or len(starts) != 1 or not (start := starts.pop()).startswith("threshold@"):
         return None
@@ -76,7 +76,7 @@ def _shortfall(found: "Threshold") -> list[str]:
             "Raise --risk, or improve the score or the picks."
         )
         if (fewest := rows_needed(0, 0, found.risk, found.confidence) or 0) > found.rows:
-            advice += f" So short a log may mislead, though: even one with no failure needs {fewest} rows."
+            advice += f" A log this short may mislead, though: even a log with no failure needs {fewest} rows."
     else:
         proviso = "they fail as often as these did" if found.failures else "none of them fails"
         advice = f"More rows needed: about {found.rows_needed}, if {proviso}."

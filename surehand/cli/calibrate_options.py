@@ -1,4 +1,4 @@
-"""What `calibrate camera` and `calibrate hand-eye` share."""
+"""The options that `calibrate camera` and `calibrate hand-eye` share."""
 
 import re
 import sys
@@ -25,7 +25,7 @@ class CalibrationOptions:
     marker: float | None = None
     """For a ChArUco board, the side of a marker in metres."""
     dictionary: str | None = None
-    """For a ChArUco board, its markers, such as 6X6_250."""
+    """For a ChArUco board, its marker dictionary, such as 6X6_250."""
     legacy: bool = False
     """The ChArUco board was drawn by OpenCV before 4.6."""
     camera_frame: str | None = None

@@ -17,7 +17,7 @@ class Perceive:
     rgb: Path
     """The colour image."""
     depth: Path
-    """Depth aligned to it: a 16-bit PNG, a TIFF or a .npy file."""
+    """The depth image, aligned to the colour image: a 16-bit PNG, a TIFF or a .npy file."""
     camera: Path
     """The colour camera's calibration: a file from ROS, OpenCV, RealSense, an OAK, Zivid or BOP."""
     out: Path
@@ -27,11 +27,11 @@ class Perceive:
     depth_scale: float | None = None
     """Metres per unit of the depth file: 0.001 for millimetres, 1 for metres (else from --camera, or inferred)."""
     rectified: bool = False
-    """The images are ROS's rectified ones, so the camera file's P applies, and not its K and distortion."""
+    """ROS has rectified the images, so use the camera file's P in place of its K and distortion."""
     profile: str = "panda"
     """The robot profile whose gripper the grasps must fit."""
     grounder: str | None = None
-    """pretrained, an OpenCLIP name or folder, or module:name (if not given, embedded where that can judge)."""
+    """pretrained, an OpenCLIP name or folder, or module:name (default: embedded, if that model can judge the query)."""
     taught: Path | None = None
     """A folder of parts that `surehand teach` wrote."""
     segmenter: str | None = None
@@ -64,17 +64,17 @@ class Perceive:
         camera = read_camera_file(self.camera, self.rectified, self.rgb.stem, (rgb.shape[1], rgb.shape[0]))
         depth, scale, depth_notes = read_depth(self.depth, self.depth_scale, camera.depth_units)
         lens, profile = camera.lens, load_profile(self.profile)
-        straight = lens.undistort(rgb, depth)
+        undistorted = lens.undistort(rgb, depth)
         segmenter = None if self.segmenter is None else own_part("segmenter", self.segmenter, ("frame",))
         grasps = None if self.grasps is None else own_part("grasps", self.grasps, ("points", "gripper"))
         chosen = self.grounder is not None or self.taught is not None
         grounder = make_grounder(self.grounder, self.taught) if chosen else None
         query = None if self.query is None else query_of(self.query)
         written = {(self.out / name).resolve() for name in survey_report.FILES}
-        if endangered := [path for path in (self.rgb, self.depth, self.camera) if path.resolve() in written]:
-            raise InputError(f"A result would replace the input {endangered[0]}. Choose another --out.")
+        if overwritten := [path for path in (self.rgb, self.depth, self.camera) if path.resolve() in written]:
+            raise InputError(f"A result would replace the input {overwritten[0]}. Choose another --out.")
 
-        seen = survey(*straight, profile, query, grounder, segmenter, grasps)
+        seen = survey(*undistorted, profile, query, grounder, segmenter, grasps)
         alignment = check_alignment(rgb, depth)
         doubts = [alignment.problem if alignment else "", MAYBE_SWAPPED if looks_swapped(rgb) else ""]
         seen = replace(seen, notes=(*camera.notes, *depth_notes, *filter(None, doubts), *seen.notes))

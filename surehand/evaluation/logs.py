@@ -1,4 +1,4 @@
-"""A user's own evidence, as rows of score and success: a CSV file, or a folder of labelled runs."""
+"""Reads rows of score and success from a user's CSV file, or from a folder of labelled runs."""
 
 import hashlib
 import os
@@ -20,7 +20,7 @@ LEFT_OUT = {
     "error": "that ended in a fault before any irreversible decision",
     "copy": "that only copy another",
 }
-"""Why a run is not a row."""
+"""The reasons for which a run is left out of the log, and their wording."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Runs:
     left_out: dict[str, int]
     """A count for each key of `LEFT_OUT`."""
     gates: list[str]
-    """Those of the runs that are rows, as name@alpha/alpha_final."""
+    """The gates of the runs that were kept, as name@alpha/alpha_final."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Log:
     scores: NDArray[np.float64]
     successes: NDArray[np.bool_]
     notes: list[str] = field(default_factory=list)
-    """For the user: whatever was left out or had to be interpreted."""
+    """Remarks for the user: what was left out, and how cells were interpreted."""
     runs: Runs | None = None
     """None for a CSV file."""
 
@@ -93,7 +93,7 @@ def _read_runs(folder: Path) -> Log:
 
 
 def _traces(folder: Path) -> Iterator[Path]:
-    """Every trace below the folder, through links too, in a fixed order."""
+    """Yield every trace below the folder in a fixed order, following symbolic links."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions, or move it away.")

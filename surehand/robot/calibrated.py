@@ -1,4 +1,4 @@
-"""Puts the results of calibration into a profile: the files that its `camera` table names."""
+"""Turns the calibration files that a profile's `camera` table names into that table's keys."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,8 +15,8 @@ from surehand.robot.formats.urdf_file import read_urdf
 from surehand.robot.poses import Array, from_rotation, invert, quaternion_of
 
 REPLACED = {"intrinsics": ("width", "height", "focal_px"), "hand_eye": ("position", "quaternion")}
-"""Each key that names a file, and the keys that the file stands for."""
-WIDEST_GAZE = np.radians(75)  # from the approach direction; the z of a ROS camera_link is at 90 degrees
+"""Each key that names a file, and the keys that the file replaces."""
+MAX_CAMERA_TILT = np.radians(75)  # from the approach direction; a ROS camera_link's z axis is at 90 degrees
 
 
 def take_files(camera: dict[str, Any]) -> dict[str, Path]:
@@ -26,7 +26,7 @@ def take_files(camera: dict[str, Any]) -> dict[str, Path]:
         if not isinstance(name := camera.pop(key), str):
             raise InputError(f"camera.{key} must be the path of a file, in quotes.")
         if twice := [other for other in REPLACED[key] if other in camera]:
-            raise InputError(f"camera.{key} replaces {' and '.join(twice)}. Remove those, or it.")
+            raise InputError(f"camera.{key} replaces {' and '.join(twice)}. Give only the file, or only those keys.")
         files[key] = Path(name)
     return files
 
@@ -52,10 +52,10 @@ def mount_keys(path: Path, T_tool_frames: dict[str, Array], camera_frame: str | 
     if camera_frame and camera_frame.lstrip("/") != mount.camera_frame.lstrip("/"):
         raise InputError(
             f"{path} is for the camera frame {mount.camera_frame!r}, and the images are in {camera_frame!r}. "
-            "Calibrate the optical frame of the colour camera, and give it one name in both."
+            "Calibrate the optical frame of the colour camera, and use the same name in both places."
         )
     T = T_tool_gripper @ mount.T_gripper_camera
-    if T[2, 2] < np.cos(WIDEST_GAZE):
+    if T[2, 2] < np.cos(MAX_CAMERA_TILT):
         raise InputError(
             f"{path} has the camera facing {np.degrees(np.arccos(T[2, 2])):.0f} degrees away from the gripper's "
             f"approach. {mount.camera_frame!r} must be an optical frame, with z forward and y down."
@@ -64,10 +64,13 @@ def mount_keys(path: Path, T_tool_frames: dict[str, Array], camera_frame: str | 
 
 
 def fixed_links(urdf: Path, link: str, T_link_tool: Array, rename: Callable[[str], str]) -> dict[str, Array]:
-    """`T_tool_link` of `link`, and of each link that fixed joints join to it."""
+    """Return the tool-frame pose of `link`, and of every link that is attached to it by fixed joints."""
     joints = read_urdf(urdf).findall("joint[@type='fixed']")
     try:
-        edges = [(_of(joint, "parent", "link"), _of(joint, "child", "link"), _origin(joint)) for joint in joints]
+        edges = [
+            (_attribute(joint, "parent", "link"), _attribute(joint, "child", "link"), _origin(joint))
+            for joint in joints
+        ]
     except ValueError as error:
         raise InputError(f"Cannot load {urdf} as a URDF: {error}") from None
     edges = [(rename(parent), rename(child), T) for parent, child, T in edges]
@@ -78,11 +81,11 @@ def fixed_links(urdf: Path, link: str, T_link_tool: Array, rename: Callable[[str
     return found
 
 
-def _of(joint: ElementTree.Element, tag: str, attribute: str) -> str:
+def _attribute(joint: ElementTree.Element, tag: str, attribute: str) -> str:
     element = joint.find(tag)
     return "" if element is None else element.get(attribute, "")
 
 
 def _origin(joint: ElementTree.Element) -> Array:
-    xyz, rpy = (np.array((_of(joint, "origin", key) or "0 0 0").split(), float) for key in ("xyz", "rpy"))
+    xyz, rpy = (np.array((_attribute(joint, "origin", key) or "0 0 0").split(), float) for key in ("xyz", "rpy"))
     return from_rotation(Rotation.from_euler("xyz", rpy).as_matrix(), xyz)

@@ -1,4 +1,4 @@
-"""A camera's intrinsics and lens distortion, and the way between its raw images and pinhole ones."""
+"""A camera's intrinsics and lens distortion, and the conversion between its raw images and pinhole images."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,11 +18,11 @@ MODELS = {
     "ftheta": (1,),
 }
 """Each distortion model, and how many coefficients it takes. The last two are RealSense's."""
-SHORTEST_FOCAL = 10.0  # pixels; placeholders and normalised matrices have about 1
-WIDEST_ZOOM = 0.5  # an undistorted image gives up at most half its resolution to keep the edges; a fisheye loses them
-GRID = 4  # pixels between exactly mapped points; interpolating between them errs by about 0.01 px
+MIN_FOCAL_LENGTH = 10.0  # pixels; placeholders and normalised matrices have about 1
+MIN_ZOOM = 0.5  # undistortion zooms out at most this far to keep the image's edges; a fisheye's are cropped
+GRID_STEP = 4  # pixels between exactly mapped points; interpolating between them errs by about 0.01 px
 NEWTON_STEPS, NEWTON_TOLERANCE = 12, 1e-7
-OUTSIDE = -1e4  # a pixel coordinate in no image
+OUTSIDE = -1e4  # a pixel coordinate that is outside every image
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Lens:
         return not (self.distortion.any() or self.model == "equidistant" or self.K[0, 1])
 
     def undistort(self, rgb: Array, depth: Array) -> tuple[Array, Array, Array]:
-        """Pinhole images of the same size, and their K, which is zoomed out so that the edges are kept.
+        """Return pinhole images of the same size, and their K, which is zoomed out so that the edges are kept.
 
         Depth is taken from the nearest pixel, so that no reading is invented, and is 0 where the camera saw nothing.
         """
@@ -77,37 +77,39 @@ class Lens:
         if self.is_pinhole:
             return rgb, depth, self.K
         sources = _raw_of_pinhole(self, size)
-        straight = cv2.remap(rgb, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT)
-        return straight, _nearest(depth, sources, 0), self.pinhole_K(size)
+        undistorted = cv2.remap(rgb, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_CONSTANT)
+        return undistorted, _nearest(depth, sources, 0), self.pinhole_K(size)
 
     def redistort(self, image: Array, fill: float = 0) -> Array:
-        """Labels or a map, from `undistort`'s pixels back to the raw ones. Those that it left out get `fill`."""
+        """Warp labels or a map from undistorted pixels back to raw pixels. Pixels that were cropped get `fill`."""
         size = self._size_of(image)
         return image if self.is_pinhole else _nearest(image, _pinhole_of_raw(self, size), fill)
 
     def pinhole_K(self, size: tuple[int, int]) -> Array:
-        """The K that `undistort` gives for images of this (width, height)."""
+        """Return the K that `undistort` gives for images of this (width, height)."""
         return self.K if self.is_pinhole else _pinhole_K(self, size).copy()
 
     def pixels(self, rays: Array) -> Array:
-        """Raw pixels (N, 2) of rays (N, 2), given as x/z and y/z. NaN beyond where the model folds back on itself."""
-        pixels = _bend(self, rays) @ self.K[:2, :2].T + self.K[:2, 2]
-        return np.where(np.hypot(*rays.T)[:, None] <= _reach(self), pixels, np.nan)
+        """Project rays (N, 2), given as x/z and y/z, to raw pixels (N, 2). NaN where the model is not one to one."""
+        pixels = _distort(self, rays) @ self.K[:2, :2].T + self.K[:2, 2]
+        return np.where(np.hypot(*rays.T)[:, None] <= _max_radius(self), pixels, np.nan)
 
     def rays(self, pixels: Array) -> Array:
-        """The inverse of `pixels`. NaN for a pixel that no ray reaches."""
+        """Return the rays (N, 2) of raw pixels; the inverse of `pixels`. NaN for a pixel that no ray reaches."""
         # Newton's method serves every model. OpenCV's own iteration knows only its models, and stalls in the
         # corners of a wide lens.
-        bent = (pixels - self.K[:2, 2]) @ np.linalg.inv(self.K[:2, :2]).T
-        rays, h, reach = bent.copy(), 1e-6, _reach(self)
+        distorted = (pixels - self.K[:2, 2]) @ np.linalg.inv(self.K[:2, :2]).T
+        rays, h, max_radius = distorted.copy(), 1e-6, _max_radius(self)
         for _ in range(NEWTON_STEPS):
-            rays *= np.minimum(1, 0.999 * reach / np.maximum(np.hypot(*rays.T), h))[:, None]
-            here = _bend(self, rays)
-            missed = np.abs(here - bent).max(axis=1) > NEWTON_TOLERANCE
+            rays *= np.minimum(1, 0.999 * max_radius / np.maximum(np.hypot(*rays.T), h))[:, None]
+            here = _distort(self, rays)
+            missed = np.abs(here - distorted).max(axis=1) > NEWTON_TOLERANCE
             if not missed.any():
                 break
-            slope = np.stack([(_bend(self, rays[missed] + step) - here[missed]) / h for step in h * np.eye(2)], axis=2)
-            rays[missed] += np.linalg.solve(slope + 1e-9 * np.eye(2), (bent - here)[missed, :, None])[..., 0]
+            slope = np.stack(
+                [(_distort(self, rays[missed] + step) - here[missed]) / h for step in h * np.eye(2)], axis=2
+            )
+            rays[missed] += np.linalg.solve(slope + 1e-9 * np.eye(2), (distorted - here)[missed, :, None])[..., 0]
         return np.where(missed[:, None], np.nan, rays)
 
     def _size_of(self, image: Array) -> tuple[int, int]:
@@ -124,7 +126,7 @@ class Lens:
 def _check_matrix(K: Array, size: tuple[int, int] | None) -> None:
     if K.shape != (3, 3) or not np.isfinite(K).all():
         raise InputError("K must be 3x3 finite numbers: fx, 0, cx, 0, fy, cy, 0, 0, 1.")
-    if min(K[0, 0], K[1, 1]) < SHORTEST_FOCAL:
+    if min(K[0, 0], K[1, 1]) < MIN_FOCAL_LENGTH:
         raise InputError(
             f"The camera is uncalibrated: K has the focal lengths {K[0, 0]:g} and {K[1, 1]:g}, where hundreds of "
             "pixels are usual. Run `surehand calibrate camera`, or save the intrinsics that its driver reports."
@@ -139,8 +141,8 @@ def _check_matrix(K: Array, size: tuple[int, int] | None) -> None:
         )
 
 
-def _bend(lens: Lens, rays: Array) -> Array:
-    """Rays (N, 2) after distortion, still at z = 1."""
+def _distort(lens: Lens, rays: Array) -> Array:
+    """Apply the distortion to rays (N, 2), which stay at z = 1."""
     d, rays = lens.distortion, np.ascontiguousarray(rays, dtype=float)
     if not len(rays):
         return rays
@@ -159,11 +161,11 @@ def _bend(lens: Lens, rays: Array) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _reach(lens: Lens) -> float:
-    """The largest x/z up to which the model is one to one. A polynomial turns round outside the part it was fit to."""
+def _max_radius(lens: Lens) -> float:
+    """Return the largest x/z up to which the model is one to one. A polynomial folds back beyond its fitted range."""
     radii = np.tan(np.radians(np.linspace(0, 85, 851)))
-    bent = _bend(lens, np.outer(radii, (1, 0)))[:, 0] - _bend(lens, np.outer(radii, (-1, 0)))[:, 0]
-    falling = np.flatnonzero(np.diff(bent) <= 0)
+    distorted = _distort(lens, np.outer(radii, (1, 0)))[:, 0] - _distort(lens, np.outer(radii, (-1, 0)))[:, 0]
+    falling = np.flatnonzero(np.diff(distorted) <= 0)
     return float(radii[falling[0] if len(falling) else -1])
 
 
@@ -173,7 +175,7 @@ def _pinhole_K(lens: Lens, size: tuple[int, int]) -> Array:
     square = np.mgrid[0:1:17j, 0:1:17j].reshape(2, -1).T
     spread = np.nan_to_num(lens.rays(square * last)) * focal
     overshoot = max(1.0, (spread / (last - centre)).max(), (-spread / centre).max())
-    K = np.diag([*(focal * max(WIDEST_ZOOM, 1 / overshoot)), 1.0])
+    K = np.diag([*(focal * max(MIN_ZOOM, 1 / overshoot)), 1.0])
     K[:2, 2] = centre
     return K
 
@@ -181,25 +183,25 @@ def _pinhole_K(lens: Lens, size: tuple[int, int]) -> Array:
 @lru_cache(maxsize=2)
 def _raw_of_pinhole(lens: Lens, size: tuple[int, int]) -> Array:
     K = _pinhole_K(lens, size)
-    return _table(lambda pixels: lens.pixels((pixels - K[:2, 2]) / K.diagonal()[:2]), size)
+    return _lookup_table(lambda pixels: lens.pixels((pixels - K[:2, 2]) / K.diagonal()[:2]), size)
 
 
 @lru_cache(maxsize=2)
 def _pinhole_of_raw(lens: Lens, size: tuple[int, int]) -> Array:
     K = _pinhole_K(lens, size)
-    return _table(lambda pixels: lens.rays(pixels) * K.diagonal()[:2] + K[:2, 2], size)
+    return _lookup_table(lambda pixels: lens.rays(pixels) * K.diagonal()[:2] + K[:2, 2], size)
 
 
-def _table(mapping: Callable[[Array], Array], size: tuple[int, int]) -> Array:
-    """(H, W, 2) float32: `mapping` at each pixel, as (column, row)."""
-    coarse = np.dstack(np.meshgrid(*(np.arange(0.0, side + GRID, GRID) for side in size)))
+def _lookup_table(mapping: Callable[[Array], Array], size: tuple[int, int]) -> Array:
+    """Return `mapping` of each pixel as (H, W, 2) float32 (column, row), interpolated from a coarse grid."""
+    coarse = np.dstack(np.meshgrid(*(np.arange(0.0, side + GRID_STEP, GRID_STEP) for side in size)))
     mapped = mapping(coarse.reshape(-1, 2)).reshape(coarse.shape).astype(np.float32)
-    fine = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) / GRID for side in size)))
+    fine = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) / GRID_STEP for side in size)))
     return np.nan_to_num(cv2.remap(mapped, fine, None, cv2.INTER_LINEAR), nan=OUTSIDE)
 
 
 def _nearest(image: Array, sources: Array, fill: float) -> Array:
-    """Unlike `cv2.remap`, for any dtype and number of channels."""
+    """Remap by nearest neighbour. Unlike `cv2.remap`, this takes any dtype and any number of channels."""
     columns, rows = np.rint(sources).astype(np.int32).transpose(2, 0, 1)
     inside = (columns >= 0) & (columns < image.shape[1]) & (rows >= 0) & (rows < image.shape[0])
     moved = image[rows * inside, columns * inside]

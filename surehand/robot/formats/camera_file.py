@@ -233,7 +233,7 @@ def _intrinsics(tree: Tree) -> Array:
 
 
 def _as_streamed(tree: Tree, K: Array) -> tuple[Array, tuple[int, int] | None]:
-    """K and the size, after the region of interest and the binning of a CameraInfo message."""
+    """Return K and the image size, after applying a CameraInfo message's region of interest and binning."""
     if key := first(tree, SIZE):
         size = numbers(tree, key, (2,))
         # MATLAB and NumPy give the rows first. The principal point, which is near the centre, shows the order.

@@ -1,4 +1,4 @@
-"""The YAML, JSON and XML files of calibration tools, read as one kind of tree."""
+"""Reads the YAML, JSON and XML files of calibration tools into the same nested dictionaries."""
 
 import json
 import re
@@ -18,11 +18,11 @@ from surehand.robot.poses import Array
 VERSION_KEY, VERSION = "surehand_version", 1
 MAX_NESTING = 4  # levels below the top that are searched
 Tree = dict[str, Any]
-"""Keys are `plain`. Leaves are text, because YAML 1.1 would take 1e-05 for text and 010 for eight anyway."""
+"""Keys are normalised by `plain`. Numbers stay text, because YAML 1.1 misreads 1e-05 as text and 010 as eight."""
 
 
 def read_document(path: Path) -> Tree:
-    """The file's top mapping; of several dumped messages, the first."""
+    """Return the file's top-level mapping. If the file holds several dumped messages, return the first."""
     text = re.sub(r"(?m)^(```\w* *|[ \t]*//.*)$", "", read_text(path, MAX_JSON_BYTES).replace("\u00a0", " ")).strip(
         "\n"
     )
@@ -46,12 +46,12 @@ def check_version(path: Path, stated: float) -> None:
 
 
 def plain(name: object) -> str:
-    """`camera_matrix`, `cameraMatrix` and `Camera Matrix` are all `cameramatrix`."""
+    """Normalise a key: `camera_matrix`, `cameraMatrix` and `Camera Matrix` all become `cameramatrix`."""
     return re.sub(r"[\s_-]", "", str(name)).lower()
 
 
 def first(tree: Tree, names: Iterable[str]) -> str | None:
-    """The first of these keys that the tree has."""
+    """Return the first of these keys that the tree has."""
     return next((name for name in names if plain(name) in tree), None)
 
 
@@ -67,7 +67,7 @@ def leaves(tree: Tree, prefix: str = "", depth: int = MAX_NESTING) -> Iterator[t
 
 
 def numbers(tree: Tree, name: str, counts: tuple[int, ...] = ()) -> Array:
-    """A key's finite numbers, flat, from a scalar, nested lists or `{rows, cols, data}`."""
+    """Return a key's finite numbers as a flat array, from a scalar, nested lists or `{rows, cols, data}`."""
     if plain(name) not in tree:
         raise InputError(f"{name} is missing. Add it.")
     value = tree[plain(name)]

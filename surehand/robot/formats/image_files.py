@@ -1,4 +1,4 @@
-"""Colour and depth images, as cameras and their tools save them."""
+"""Reads colour and depth images, as cameras and their tools save them."""
 
 import io
 import math
@@ -16,13 +16,13 @@ from surehand.files import read_bytes
 from surehand.robot.formats.depth_unit import SCALES, StatedUnit, choose_scale
 from surehand.robot.poses import Array
 
-SMALLEST, LARGEST = 32, 4096  # pixels along a side
-FEWEST_READINGS = 0.005  # share of the pixels
+MIN_SIDE, MAX_SIDE = 32, 4096  # pixels along a side
+MIN_VALID_SHARE = 0.005  # share of the pixels
 NEAR_QUANTILE = 0.1  # this quantile of the readings stands for the distance to the near part of the scene
 
 
 def read_rgb(path: Path) -> Array:
-    """(H, W, 3) uint8. A photograph's orientation tag is ignored, since the depth image has none."""
+    """Read (H, W, 3) uint8 RGB. A photograph's orientation tag is ignored, since the depth image has none."""
     image = _read(path)
     if image.dtype == np.uint16 and image.ndim == 3:
         image = (image >> 8).astype(np.uint8)
@@ -57,8 +57,8 @@ def read_depth(path: Path, scale: float | None = None, stated: Sequence[StatedUn
             raise InputError(f"{path} has {image.shape[2]} different channels. Give one: depth along the optical axis.")
         image = image[..., 0]
     is_integer, image = image.dtype.kind != "f", image.astype(float)
-    valid = np.isfinite(image) & (image > 0) & (image != np.iinfo(np.uint16).max)  # some drivers saturate for "none"
-    if valid.mean() < FEWEST_READINGS:
+    valid = np.isfinite(image) & (image > 0) & (image != np.iinfo(np.uint16).max)  # 65535 also means no reading
+    if valid.mean() < MIN_VALID_SHARE:
         raise InputError(
             f"The depth image {path} is empty: {valid.sum()} of its {valid.size} pixels hold a reading, and the rest "
             "are zero, negative, NaN or infinite. Check that the depth stream is on, and the scene within its range."
@@ -70,27 +70,27 @@ def read_depth(path: Path, scale: float | None = None, stated: Sequence[StatedUn
 
 
 def png(image: Array) -> bytes:
-    """A grey uint8 or uint16 image as a PNG file's content."""
+    """Encode a grey uint8 or uint16 image as PNG."""
     return cv2.imencode(".png", image)[1].tobytes()
 
 
 def check_declared_size(raw: bytes, path: Path, largest: int) -> None:
-    """From the header alone, since a small file can unpack to gigabytes."""
+    """Refuse an oversized image by its header, before decoding, since a small file can unpack to gigabytes."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(raw)) as image:
             fits = max(image.size) <= largest
     except Image.DecompressionBombError:
         fits = False
-    except (OSError, ValueError):  # an array, or a damaged file: whoever decodes it says which
+    except (OSError, ValueError):  # a NumPy array, or a damaged file, which the caller's decoder reports
         return
     if not fits:
         raise InputError(f"{path} is larger than the limit of {largest} pixels a side. Give a smaller image.")
 
 
 def _read(path: Path) -> Array:
-    """(H, W) or (H, W, C) as stored, with colour in the order RGB."""
+    """Read (H, W) or (H, W, C) in the stored dtype, with colour in the order RGB."""
     raw, image = read_bytes(path), None
-    check_declared_size(raw, path, LARGEST)
+    check_declared_size(raw, path, MAX_SIDE)
     try:
         if raw.startswith(b"\x93NUMPY"):
             image = np.load(io.BytesIO(raw), allow_pickle=False).squeeze()
@@ -100,8 +100,9 @@ def _read(path: Path) -> Array:
         image = None
     if image is None or image.dtype.kind not in "buif":
         raise InputError(f"{path} is damaged, or is no image. Give a PNG, JPEG or TIFF file, or an array as .npy.")
-    if image.ndim not in (2, 3) or not SMALLEST <= min(image.shape[:2]) <= max(image.shape[:2]) <= LARGEST:
+    if image.ndim not in (2, 3) or not MIN_SIDE <= min(image.shape[:2]) <= max(image.shape[:2]) <= MAX_SIDE:
         raise InputError(
-            f"{path} has the shape {image.shape}. Give one image, rows first, of {SMALLEST} to {LARGEST} pixels a side."
+            f"{path} has the shape {image.shape}. Give one image, rows first, of {MIN_SIDE} to {MAX_SIDE} "
+            "pixels a side."
         )
     return image
