@@ -50,6 +50,17 @@ def written(name):
     return cv2.imread(f"out/{name}", cv2.IMREAD_UNCHANGED)
 
 
+def test_the_files_depth_scale_is_used_and_spoilt_images_get_warnings(perceive, tmp_path):
+    frame = shot()[0]
+    (tmp_path / "camera.yaml").write_text(json.dumps({"K": clutter.K.tolist(), "depth_scale": 0.00025}))
+    depth = np.roll(np.rint(4000 * frame.depth).astype(np.uint16), 20, axis=1)
+    _, result = perceive(rgb=frame.rgb[..., ::-1], depth=depth, lens=None)
+    assert (result["inputs"]["depth_scale"], result["inputs"]["depth_scale_inferred"]) == (0.00025, False)
+    assert result["table"]["camera_height_m"] == pytest.approx(frame.T_base_camera[2, 3], abs=0.02)
+    assert "not aligned" in result["warnings"][0]
+    assert "red and blue" in result["warnings"][1]
+
+
 def test_it_writes_instances_maps_and_grasps_in_the_camera_frame(perceive, tmp_path):
     (status, result), (frame, truth) = perceive(), shot()
     assert (status, result["version"]) == (0, 1)

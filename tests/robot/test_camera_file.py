@@ -210,7 +210,18 @@ def test_an_oak_is_scaled_to_a_stream_of_its_shape_and_may_be_a_fisheye(tmp_path
 
 def test_a_bop_file_gives_the_entry_of_the_image(tmp_path):
     entry = {"cam_K": FLAT, "depth_scale": 0.1}
-    assert read(tmp_path, json.dumps({n: entry | {"cam_t_w2c": [n, 0, 0]} for n in range(3)})).K.tolist() == K
+    assert (
+        read(
+            tmp_path,
+            json.dumps(
+                {
+                    n: entry | {"cam_t_w2c": [n, 0, 0], "cam_K": [610.5, n * 0.0 if n else 0, *FLAT[2:]]}
+                    for n in range(3)
+                }
+            ),
+        ).K.tolist()
+        == K
+    )
     with pytest.raises(sh.InputError, match="differ in cam_K"):
         read(tmp_path, json.dumps({0: entry | {"cam_K": [700, *FLAT[1:]]}, 12: entry}))
     found = read_camera_file(tmp_path / "camera", image_name="000012")

@@ -108,10 +108,10 @@ def _is_oak(cameras: object) -> bool:
 
 def _oak_colour_camera(document: Tree) -> Tree:
     """Select socket 0 (CAM_A) from DepthAI's list of [socket, camera] pairs."""
-    camera = next((camera for socket, camera in document["cameradata"] if socket == "0"), None)
+    camera = next((camera for socket, camera in document["cameradata"] if socket in ("0", "0.0")), None)
     if camera is None:
         raise InputError("This OAK calibration has no camera on socket 0. Save the colour camera's intrinsics alone.")
-    if (model := OAK_MODELS.get(kind := str(camera.get("cameratype", "0")))) is None:
+    if (model := OAK_MODELS.get(kind := str(camera.get("cameratype", "0")).removesuffix(".0"))) is None:
         raise InputError(f"The cameraType {kind} is not supported. Only 0 (perspective) and 1 (fisheye) are.")
     return {key: value for key, value in document.items() if "depth" in key} | camera | {"distortionmodel": model}
 
@@ -137,7 +137,7 @@ def _bop_image(document: Tree, image_name: str) -> Tree:
     if image_name.isdecimal() and (own := document.get(image_name.lstrip("0") or "0", document.get(image_name))):
         return own
     images = list(document.values())
-    if len({str([image["camk"], image.get("depthscale")]) for image in images}) > 1:
+    if len({(*numbers(image, "cam_K"), *(unit.scales for unit in stated_units(image, True))) for image in images}) > 1:
         raise InputError(
             f"Its images ({some(list(document))}) differ in cam_K or depth_scale. Keep one entry; or, for perceive, "
             "give a colour image that is named by its number, such as 000001.png."

@@ -90,7 +90,7 @@ def _stated_model(tree: Tree) -> tuple[str, list[str]]:
 
 def _named_terms(tree: Tree) -> tuple[dict[str, float], list[str]]:
     """Return the coefficients that are given by name or as radial and tangential lists, and their keys."""
-    terms, keys = {}, []
+    terms, keys = dict[str, float](), []
     for key in tree:
         names = RADIAL_TERMS if RADIAL.fullmatch(key) else ("p1", "p2") if TANGENTIAL.fullmatch(key) else (key,)
         if names[0] not in OPENCV_TERMS or _is_empty(tree[key]):
@@ -108,7 +108,7 @@ def _named_terms(tree: Tree) -> tuple[dict[str, float], list[str]]:
 def _in_order(terms: dict[str, float], model: str | None) -> Array:
     used = {name for name, value in terms.items() if value}
     if model == "equidistant":
-        order = RADIAL_TERMS[:4]
+        order: tuple[str, ...] = RADIAL_TERMS[:4]
         if extra := sorted(used - set(order)):
             raise InputError(f"An equidistant lens has only k1 to k4, not {extra[0]}. Correct the distortion model.")
     elif "k4" in used and not terms.keys() & {"k5", "k6"} and model != "rational_polynomial":
