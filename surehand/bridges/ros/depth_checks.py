@@ -18,7 +18,7 @@ MIN_RATIO, MAX_RATIO = 0.8, 1.25  # of measured to expected depth; outside this 
 HOME_TOLERANCE = 0.2  # radians a joint within which the camera overlooks the whole workspace
 PATCH = 5  # pixels; a smaller patch of depth may be noise at an object's edge
 NEAR_MARGIN = 0.005  # metres by which a surface must lie beyond the near limit for a depth to be expected
-MIN_PROBES, MIN_BLIND_SHARE = 6, 0.8  # how many points, and which share of them, must lack depth to show a blind zone
+MIN_PROBES, MIN_BLIND_SHARE = 4, 0.5  # how many points, and which share of them, must lack depth to show a blind zone
 
 
 def table_ratio(frame: Frame, profile: Profile, quantile: float = TABLE_QUANTILE) -> float | None:
