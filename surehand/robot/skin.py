@@ -14,7 +14,7 @@ RADIUS_PER_SPACING = 0.6
 
 
 def body_skin(model: mujoco.MjModel, body: int, spacing: float) -> Array:
-    """Return spheres (N, 4) that cover the convex hulls of a body's geoms, as x, y, z and radius in the body's frame."""
+    """Return spheres (N, 4) that cover the convex hulls of a body's geoms, as x, y, z and radius in its frame."""
     surfaces = [
         _surface(_vertices(model, int(geom)), spacing / 3) for geom in np.flatnonzero(model.geom_bodyid == body)
     ]
