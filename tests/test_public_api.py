@@ -17,16 +17,20 @@ from surehand.controller.results.trace import Call
 from surehand.instruction import Query
 from surehand.perception.analysis.maps import Maps
 from surehand.robot.lens import Lens
-from surehand.robot.profile import Camera, Profile
+from surehand.robot.profile import Bin, Box, Camera, Gripper, Joint, Profile
 from surehand.sim_envs.truth import Verdict
 from surehand.skills.situation import PickMotion
 
 DOCS = Path(__file__).parent.parent / "docs"
 HANDED = (
+    Bin,
+    Box,
     Call,
     Camera,
+    Gripper,
     Guess,
     HandEyeFit,
+    Joint,
     Lens,
     Maps,
     Parting,

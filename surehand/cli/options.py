@@ -17,7 +17,7 @@ class SharedOptions:
     engine: str = "mujoco"
     """mujoco or pybullet."""
     profile: str = "panda"
-    """The simulated robot: panda, xarm6, or a profile file."""
+    """The simulated robot: panda, fr3, ur5e, xarm6, or a profile file."""
     objects: Path | None = None
     """A folder of scanned objects for the tasks to draw from. The grounder is then pretrained, if not given."""
     alpha: float | None = None
