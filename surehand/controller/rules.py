@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from surehand.controller.estimator.assessment import Assessment, priced
+from surehand.controller.estimator.assessment import Assessment, with_gains
 from surehand.controller.gates.actions import mask_of, observation_of, offer
 from surehand.controller.gates.decision import Decision
 from surehand.controller.ledger import Ledger
@@ -79,7 +79,7 @@ class Rules:
         option = tool.appraise(self.situation, bound)
         if reason := self.why_not(option) if option.informative else "No result could change the decision.":
             return ToolResult("refused", reason)
-        return priced([option], self.setup.model, self.assessment.evidence, self.assessment.factors)[0]
+        return with_gains([option], self.setup.model, self.assessment.evidence, self.assessment.factors)[0]
 
     def _why_unsure(self) -> str | None:
         """Why nothing irreversible may be done now, or None if `p_right` allows it."""

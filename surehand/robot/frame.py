@@ -1,4 +1,4 @@
-"""One RGB-D image with what is needed to place it in the world."""
+"""`Frame`: one RGB-D image, with the intrinsics and the camera pose that place it in the world."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,7 +21,7 @@ class Frame(SharedOnFork):
     K: Array
     """(3, 3) pinhole intrinsics of the undistorted image."""
     T_base_camera: Array
-    """(4, 4) optical frame (z forward, y down) in the robot's base frame."""
+    """(4, 4) pose of the optical frame (z forward, y down) in the robot's base frame."""
     time: float = 0.0
     """Seconds on the robot's clock."""
 
@@ -50,30 +50,37 @@ class Frame(SharedOnFork):
         return self.T_base_camera[:3, 3]
 
     def directions(self) -> Array:
-        """(H, W, 3) float32 pixel rays in the base frame, scaled so that `eye + depth * ray` is the point seen."""
+        """Return the pixels' rays (H, W, 3) in the base frame, scaled so that `eye + depth * ray` is the seen point."""
         rays = pixel_rays(self.K, *self.depth.shape)
         return (rays.reshape(-1, 3) @ self.T_base_camera[:3, :3].T.astype(np.float32)).reshape(rays.shape)
 
     def points(self, depth: Array | None = None) -> Array:
-        """(H, W, 3) float32 points in the base frame, at `depth` if given; pixels with no reading sit at the camera."""
+        """Return each pixel's point (H, W, 3) in the base frame, as float32.
+
+        `depth`, if given, replaces the frame's own depth. A pixel with no reading gives the camera's position.
+        """
         points = self.directions()
         for axis, start in enumerate(self.eye.astype(np.float32)):
             points[..., axis] = points[..., axis] * (self.depth if depth is None else depth) + start
         return points
 
     def project(self, points: Array) -> tuple[Array, Array]:
-        """Pixel coordinates (N, 2) as (column, row), and depths (N,), of points in the base frame."""
+        """Return the pixels (N, 2) as (column, row), and the depths (N,), of points (N, 3) in the base frame."""
         return project(self.K, self.T_base_camera, points)
 
 
 def project(K: Array, T_base_camera: Array, points: Array) -> tuple[Array, Array]:
+    """Do the same as `Frame.project`, for a camera with these intrinsics and this pose."""
     T_camera_base = invert(T_base_camera)
     local = T_camera_base[:3, :3] @ points.T + T_camera_base[:3, 3:]
     return (K[:2] @ local / np.maximum(local[2], 1e-6)).T, local[2]
 
 
 def pixel_rays(K: Array, height: int, width: int) -> Array:
-    """(H, W, 3) rays through the pixel centres in the optical frame, each with z = 1. Shared: do not write to it."""
+    """Return the rays (H, W, 3) through the pixel centres in the optical frame, each with z = 1.
+
+    The array is cached and shared between callers, so do not write to it.
+    """
     return _pixel_rays(float(K[0, 0]), float(K[1, 1]), float(K[0, 2]), float(K[1, 2]), height, width)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import scene, started, thing, use
 
-from surehand.controller.estimator.assessment import worth
+from surehand.controller.estimator.assessment import gain_per_second
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import transform, yawed
@@ -24,7 +24,7 @@ def test_after_looks_in_vain_over_a_shiny_mat_a_probe_is_worth_more_than_another
     for _ in range(3):
         assert use(episode, "Look", **best("Look").arguments).status == "seen"
     assert episode.situation.stuck is not None
-    assert worth(best("MoveTo")) > worth(best("Look"))
+    assert gain_per_second(best("MoveTo")) > gain_per_second(best("Look"))
 
 
 def test_a_long_box_is_shrunk_as_far_from_its_sides_at_its_ends_as_in_its_middle():

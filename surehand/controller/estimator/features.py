@@ -1,4 +1,7 @@
-"""What the solvability model is told about a belief. Nothing here names a task or comes from a simulator."""
+"""Computes the estimator's input features from a situation. No feature names a task or comes from a simulator.
+
+Stored models look features up by name, so the names cannot change. Comments explain those that are not obvious.
+"""
 
 from dataclasses import dataclass
 
@@ -14,7 +17,7 @@ from surehand.skills.situation import Situation
 from surehand.skills.tools.place import DELIVERY
 
 Features = dict[str, float]
-_OUTLOOK = (
+_SEARCH_FEATURES_FOR_GAIN = (
     "odds",
     "rival_odds",
     "pixels",
@@ -26,32 +29,38 @@ _OUTLOOK = (
     "holes",
     "rivals",
 )
-PLAINLY = 0.9  # a fit that no further view is likely to overturn
-WORTH_SEARCHING = 2.0  # voxels of the occlusion map; the shadow of the lowest thing that hides the smallest has more
-LOOKS_TRIED = 4
-NO_MATCH = float(np.log(SCORE_CLIP))
+CLEAR_FIT = 0.9  # a further view is unlikely to overturn a `Match.fit` above this
+# The voxels of the occlusion map that a look must show to count as a search. Even the lowest object that can hide the
+# smallest target occludes more than this.
+MIN_SEARCH_VOXELS = 2.0
+MAX_LOOKS_CHECKED = 4  # only this many of the most revealing looks are checked for feasibility
+NO_MATCH_ODDS = float(np.log(SCORE_CLIP))  # the log-odds used when there is no object: the lowest that a score can give
+SAME_OBJECT_DISTANCE = 0.035  # metres; tracks whose centres are horizontally closer may be pieces of one object
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that `p_int` and `p_right` are computed from."""
+    """The inputs from which `p_int`, `p_right` and the gains of options are computed."""
 
     search: Features
+    """The inputs of the `search` and `hiding` heads, which say where the target is."""
     stages: Features | None
-    """Of the planned pick; None without one."""
+    """The inputs of the `stages` head, which says whether the planned pick will work. None if no pick is planned."""
     outlook: Features
-    """With the factors, the state from which an option's gain is predicted."""
+    """The inputs of the `gain` head, which also takes the factors of `p_int`."""
     has_target: bool
     may_be_absent: bool
+    """Whether the controller may report that the target is absent."""
     lacking: str | None
-    """The factor that is zero because a delivery has no grasp or no path yet."""
+    """`grasp` or `path` if a delivery has none yet, which makes that factor zero. Otherwise None."""
     odds: tuple[float, ...] | None = None
-    """Each object's log-odds by the grounder's identity map, the best first. None with the embedded model."""
+    """Each object's log-odds from the grounder's identity map, highest first. None with the embedded grounder."""
     unsearched: bool = False
-    """A look that can be made would show a place that could hold the target."""
+    """Whether a feasible look would show a place that could hide the target."""
 
 
 def evidence_in(situation: Situation, registry: Registry) -> Evidence:
+    """Collect the evidence for the current goal."""
     belief, target, search = situation.belief, situation.target, search_features(situation)
     stages, lacking = None, None
     if belief.held is not None:
@@ -63,7 +72,7 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
         lacking = "path"
     else:
         stages = grasp_features(situation, situation.matches[0], pick)
-    # After touching what it took for the target, the controller cannot honestly say that there is none.
+    # The controller never reports "absent" while it holds an object, or after it has tried to take the likely target.
     may_be_absent = belief.held is None and not any(attempt.on_target for attempt in situation.notes.attempts)
     unsearched = may_be_absent and _can_search_further(situation, registry)
     outlook, odds = outlook_features(situation, search), situation.odds if situation.matcher.mapped else None
@@ -71,40 +80,51 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
 
 
 def _can_search_further(situation: Situation, registry: Registry) -> bool:
-    if situation.target is not None and situation.matches[0].fit > PLAINLY:
+    """Whether no object matches clearly, and a feasible look would show a place that could hide the target."""
+    if situation.target is not None and situation.matches[0].fit > CLEAR_FIT:
         return False
     look, room = next((tool for tool in registry if tool.name == "Look"), None), situation.space.hiding.sum()
-    if look is None or room * situation.outlook["occlusion"].max(initial=0.0) < WORTH_SEARCHING:
+    if look is None or room * situation.outlook["occlusion"].max(initial=0.0) < MIN_SEARCH_VOXELS:
         return False
-    shown = sorted(look.options(situation), key=lambda option: -option.reveals.get("occlusion", 0.0))[:LOOKS_TRIED]
-    worthwhile = (option for option in shown if room * option.reveals.get("occlusion", 0.0) >= WORTH_SEARCHING)
+    shown = sorted(look.options(situation), key=lambda option: -option.reveals.get("occlusion", 0.0))[
+        :MAX_LOOKS_CHECKED
+    ]
+    worthwhile = (option for option in shown if room * option.reveals.get("occlusion", 0.0) >= MIN_SEARCH_VOXELS)
     return any(look.obstacle(situation, look.arguments(**option.arguments)) is None for option in worthwhile)
 
 
 def search_features(situation: Situation) -> Features:
-    """Evidence on where the target is: the best-fitting object, another, hidden, or nowhere."""
+    """Return the features that say where the target is: the best match, another object, hidden, or nowhere.
+
+    A "reading" is the log-odds from one sighting of the best match, and a "rival" is another object that has not been
+    eliminated.
+    """
     matches, space = situation.matches, situation.space
     best = matches[0] if matches else None
     rivals, notes = [match for match in matches[1:] if not match.eliminated], situation.notes
     hiding = space.hiding[space.hiding > 0]
     return {
-        "odds": best.odds if best else NO_MATCH,
-        "best_reading": float(best.readings.max()) if best else NO_MATCH,
-        "worst_reading": float(best.readings.min()) if best else NO_MATCH,
+        "odds": best.odds if best else NO_MATCH_ODDS,
+        "best_reading": float(best.readings.max()) if best else NO_MATCH_ODDS,
+        "worst_reading": float(best.readings.min()) if best else NO_MATCH_ODDS,
         "pixels": float(np.log(best.pixels)) if best else 0.0,
         "viewpoints": min(3, len(best.readings)) if best else 0,
-        "rival_odds": max((match.odds for match in rivals), default=NO_MATCH),
-        "rival_best_reading": max((float(match.readings.max()) for match in rivals), default=NO_MATCH),
+        "rival_odds": max((match.odds for match in rivals), default=NO_MATCH_ODDS),
+        "rival_best_reading": max((float(match.readings.max()) for match in rivals), default=NO_MATCH_ODDS),
         "rival_fit": max((match.fit for match in rivals), default=0.0),
         "rivals": min(2, sum(match is not best for match in situation.plausible_matches)),
         "rival_is_near": float(
-            best is not None and any(m is not best and _overlap(m, best) for m in situation.plausible_matches)
+            best is not None and any(m is not best and _may_be_one_object(m, best) for m in situation.plausible_matches)
         ),
+        # The strongest rival is too wide for the gripper.
         "rival_is_large": float(bool(rivals) and not space.fits_gripper(max(rivals, key=lambda m: m.odds).track.cloud)),
         "eliminated": float(any(match.eliminated for match in matches)),
         "is_eliminated": float(best is not None and best.eliminated),
+        # The operator chose the best match.
         "meant": float(best is not None and best.track.id == notes.meant),
-        **_details(best, situation.query),
+        **_label_and_weight_features(best, situation.query),
+        # Log counts of the voxels where the target could hide: all of them, those with some room, those with ample
+        # room, those that the best single look would show, and those under objects that could be lifted.
         "hiding_tight": float(np.log1p(len(hiding))),
         "hiding_medium": float(np.log1p((hiding > 0.5).sum())),
         "hiding_roomy": float(np.log1p((hiding > 0.9).sum())),
@@ -112,13 +132,14 @@ def search_features(situation: Situation) -> Features:
         "hiding_beneath": float(
             np.log1p(sum(r.get("beneath", 0) for _, _, r, _ in situation.uncoverings) * hiding.sum())
         ),
+        # The log count of voxels that were in view but gave no depth.
         "holes": float(np.log1p(space.holes.sum())),
         "failures": min(2, len(situation.notes.attempts)),
     }
 
 
-def _details(best: Match | None, query: Query) -> Features:
-    """Evidence on label and weight; all zero when the words mention neither."""
+def _label_and_weight_features(best: Match | None, query: Query) -> Features:
+    """Return the features of the best match's label and weight. All are zero if the words mention neither."""
     label, weight = (best.label, best.weight) if best else (None, None)
     return {
         "label_reading": float(np.clip(label or 0, -5, 5)),
@@ -130,21 +151,22 @@ def _details(best: Match | None, query: Query) -> Features:
     }
 
 
-def _overlap(a: Match, b: Match) -> bool:
-    """Two tracks this close may be pieces of one object."""
-    return bool(np.linalg.norm(a.track.cloud.center[:2] - b.track.cloud.center[:2]) < 0.035)
+def _may_be_one_object(a: Match, b: Match) -> bool:
+    return bool(np.linalg.norm(a.track.cloud.center[:2] - b.track.cloud.center[:2]) < SAME_OBJECT_DISTANCE)
 
 
 def grasp_features(situation: Situation, match: Match, plan: PickPlan) -> Features:
-    """Evidence on whether a planned pick will work."""
+    """Return the features that say whether a planned pick will work. Lengths are in metres."""
     space, track, candidate = situation.space, match.track, plan.candidate
     cloud, T = space.shapes[track.id], candidate.grasp.T_base_tool
     belief = situation.belief
     heights = space.grid.centers[0, 0, :, 2]
+    # The collar is the shell from 5 to 20 mm outside the object, through which the fingers pass.
     collar = space.prism(cloud, 0.02, 0.0, above=VOXEL) & ~space.prism(cloud, 0.005, 0.0, above=VOXEL)
-    doubts = situation.belief.voxels.depth_doubt[(space.owner == track.id) & (space.state == OCCUPIED)]
+    doubts = belief.voxels.depth_doubt[(space.owner == track.id) & (space.state == OCCUPIED)]
 
     def unseen_share(lowest: float) -> float:
+        """Return the share of the collar above the height `lowest` that has not been seen."""
         band = collar & (heights > lowest)
         return float((band & space.unknown).sum() / max(1, band.sum()))
 
@@ -156,9 +178,9 @@ def grasp_features(situation: Situation, match: Match, plan: PickPlan) -> Featur
         "finger_gap": candidate.opening - candidate.grasp.width,
         "tilt": float(np.arccos(np.clip(-T[2, 2], -1, 1))),
         "height": float(T[2, 3]),
-        "bite": cloud.top - float(T[2, 3]),
+        "bite": cloud.top - float(T[2, 3]),  # how far the grasp lies below the object's top
         "off_centre": float(np.linalg.norm(T[:2, 3] - cloud.center[:2])),
-        "guessed": cloud.breadth - track.cloud.breadth,
+        "guessed": cloud.breadth - track.cloud.breadth,  # the breadth added by guessing the unseen side
         "breadth": cloud.breadth,
         "diameter": cloud.diameter,
         "unseen_at_top": unseen_share(cloud.top - VOXEL),
@@ -166,7 +188,7 @@ def grasp_features(situation: Situation, match: Match, plan: PickPlan) -> Featur
         "depth_doubt": float(doubts.mean()) if len(doubts) else 1.0,
         "pixels": float(np.log(match.pixels)),
         "viewpoints": min(3, len(match.readings)),
-        "felt": float(candidate.felt > 0),
+        "felt": float(candidate.felt > 0),  # a probe found the approach to be clear
         "slipped_at_this_force": float(
             any(
                 a.failure in ("slipped", "dropped") and a.force >= situation.grip_force
@@ -176,24 +198,25 @@ def grasp_features(situation: Situation, match: Match, plan: PickPlan) -> Featur
         "force": situation.grip_force,
         "seen_since_start": float(np.log1p(track.seen_at - belief.views[0].frame.time)),
         "weighed": float(track.density is not None),
-        "changes": min(1, belief.changes),
+        "changes": min(1, belief.changes),  # the scene has been seen to change
         "disturbed": float(track.disturbed),
         "failures": min(2, len(situation.notes.attempts)),
     }
 
 
 def outlook_features(situation: Situation, search: Features) -> Features:
-    maps = situation.maps
+    """Return the features from which the gain of an option is predicted."""
+    maps, target, stuck, imagined = situation.maps, situation.target, situation.stuck, situation.notes.imagined
     return {
-        **{name: search[name] for name in _OUTLOOK},
-        "burdened": float(
-            situation.target is not None and situation.space.object_on_top_of(situation.target) is not None
-        ),
-        "twins": float(search["rival_fit"] > PLAINLY and not search["rival_is_near"] and not situation.notes.asked),
-        "vain_views": min(5, len(stuck.sightings) - 1)
-        if (stuck := situation.stuck) and stuck.id in situation.notes.imagined
-        else 0,
-        "imagined": float(situation.target is not None and situation.target.id in situation.notes.imagined),
+        **{name: search[name] for name in _SEARCH_FEATURES_FOR_GAIN},
+        # Another object lies on the likely target.
+        "burdened": float(target is not None and situation.space.object_on_top_of(target) is not None),
+        # A second, separate object clearly matches too, and the operator has not been asked.
+        "twins": float(search["rival_fit"] > CLEAR_FIT and not search["rival_is_near"] and not situation.notes.asked),
+        # The views, after the first, of a target for which even the wide grasp search of `Imagine` finds no pick.
+        "vain_views": min(5, len(stuck.sightings) - 1) if stuck and stuck.id in imagined else 0,
+        "imagined": float(target is not None and target.id in imagined),
+        # The log sums of the identity map and the grasp map.
         "identity_mass": float(np.log1p(maps.identity.sum())),
         "grasp_mass": float(np.log1p(maps.grasp.sum())),
     }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat
 
-from surehand.controller.estimator.assessment import STEPS, judge
+from surehand.controller.estimator.assessment import PICK_FACTORS, judge
 from surehand.controller.results.certificate import Share
 from surehand.controller.results.trace import Call, Result
 from surehand.robot.values import Record
@@ -47,7 +47,9 @@ def tries(result: Result, model: "Solvability", learnt: "Solvability") -> Iterat
             continue
         worked = ending.phase == "commit" and ending.result.status == "delivered"
         evidence = call.assessment.evidence
-        expected, corrected = (math.prod(judge(evidence, m).factors[name] for name in STEPS) for m in (model, learnt))
+        expected, corrected = (
+            math.prod(judge(evidence, m).factors[name] for name in PICK_FACTORS) for m in (model, learnt)
+        )
         again = next((other.time for other in later if _picks_target(other)), result.robot_seconds)
         yield Try(
             features=tuple(round(value, 4) for value in model.drift_features(evidence.stages, expected)),

@@ -1,4 +1,8 @@
-"""How well each track fits the words: by its look in every distinct view, by its label and by its weight."""
+"""Scores how well each tracked object matches the words, by its appearance, its printed label and its weight.
+
+A "reading" is the grounder's log-odds for one sighting. The "body" of a query is its words without the label and the
+weight, such as "red can".
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -26,55 +30,65 @@ from surehand.perception.view import View
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
-FULL_VIEW = 400  # pixels beyond which a closer view is no more telling
-FAINT_PRINT, PLAIN_PRINT = (
-    8,
-    40,
-)  # pixels of another colour: fewer are noise, more are a label whatever the grounder says
-# With its top hidden, a can looks like a box or a mug, and the grounder is surer of its guess than it should be.
-ANY_SHAPE = 0.12  # the least chance that such a thing, if of the right colour, is of the right kind
-COVERED_VIEW = 0.05  # what such a sighting counts for beside one that shows the top
+FULL_WEIGHT_PIXELS = 400  # a sighting of this many pixels gets full weight; a closer view tells no more
+MIN_LABEL_PIXELS = 8  # a smaller patch of another colour is noise
+CERTAIN_LABEL_PIXELS = 40  # a patch of this size is a label, whatever the grounder says
+MIN_LABEL_ODDS = -1.5  # a patch between those sizes is a label if the grounder's log-odds for "label" exceed this
+MIN_BODY_ODDS = -5  # an object's label is examined only if a reading of its body exceeds these log-odds
+CONTRADICTION_ODDS = -0.5  # a label or a weight with lower log-odds contradicts the words
+# The least probability that a covered object of the right colour is of the right kind. With its top hidden, a can looks
+# like a box or a mug, and the grounder is overconfident about which.
+MIN_COVERED_SHAPE_CHANCE = 0.12
+COVERED_SIGHTING_WEIGHT = 0.05  # the weight of a sighting with the top hidden, relative to a sighting that shows it
 NO_SIDES = (np.empty((0, 3)), np.empty((0, 3)))
-UNSEGMENTED = 400  # pixels of foreground that are worth judging although no object was found in them
-# In kilograms a cubic metre of bounding box: the density of a round container that is half full of water.
+MIN_UNSEGMENTED_PIXELS = 400  # a view with no objects is checked for novelty if it has this much foreground
+# The threshold between "full" and "empty", in kilograms per cubic metre of bounding box: the density of a cylinder that
+# is half full of water.
 HALF_FULL_DENSITY = 1000 * np.pi / 4 / 2
-VOLUME_ERROR = 0.12  # one sigma of the log of a measured volume, for an object the size of a can
+VOLUME_ERROR = 0.12  # the standard deviation of the log of a measured volume, for an object the size of a can
 WEIGHT_ODDS_PER_SIGMA = 0.72  # log-odds for each standard error between a density and `HALF_FULL_DENSITY`
+MAX_WEIGHT_ODDS = 8  # the log-odds from a weighing are clipped to this size
 
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """Evidence, as log-odds. `fit` only ranks tracks; `controller/estimator/whereabouts.py` gives the probabilities."""
+    """The evidence that one tracked object is the target, mostly as log-odds.
+
+    `fit` only ranks objects. `controller/estimator/whereabouts.py` turns the evidence into probabilities.
+    """
 
     track: Track
     query: Query
     readings: Array
-    """Of the body, one for each sighting. An identity map judges all sightings together, so they are then equal."""
+    """The log-odds that the body matches, for each sighting. All are equal with an identity map, which pools them."""
     label: float | None
-    """That the label seen is the one asked for; None if none was seen."""
+    """The log-odds that the seen label has the requested colour. None if no label was requested or seen."""
     unseen_sides: tuple[Array, Array]
-    """Points and normals where a label that matters could still be."""
+    """The points and normals of the sides on which the requested label could still be."""
     weight: float | None
-    """That it weighs as the words say; None until it is weighed."""
+    """The log-odds that the object is full or empty as requested. None if not requested or not yet weighed."""
     eliminated: bool
     novelty: float = 0.0
-    """In [0, 1]: how far its looks lie beyond what the grounder can judge."""
+    """In [0, 1]: how unfamiliar the grounder finds the object's appearance."""
 
     @cached_property
     def odds(self) -> float:
-        return pooled(self.track, self.readings)
+        """The log-odds that the body matches, over all sightings."""
+        return mean_over_sightings(self.track, self.readings)
 
     @cached_property
     def score(self) -> float:
+        """`odds` as a probability."""
         return float(expit(self.odds))
 
     @property
     def unseen_share(self) -> float:
+        """The share of the object's sides on which the requested label could still be."""
         return len(self.unseen_sides[0]) / printed_labels.SIDE_BINS
 
     @property
     def details(self) -> float:
-        """In [0, 1]: how well label and weight fit; a half for each that is unknown."""
+        """In [0, 1]: how well the label and the weight match. Each contributes up to about a half while unknown."""
         fit = 1.0
         if self.query.label:
             fit *= 0.001 + self.unseen_share**0.5 / 2 if self.label is None else expit(self.label)
@@ -84,138 +98,149 @@ class Match:
 
     @property
     def contradicted(self) -> bool:
-        """Whether what was seen or felt of it goes against the words."""
-        refuted = any(evidence is not None and evidence < -0.5 for evidence in (self.label, self.weight))
+        """Whether the object's label or weight contradicts the words, or no side bears the requested label."""
+        refuted = any(evidence is not None and evidence < CONTRADICTION_ODDS for evidence in (self.label, self.weight))
         return refuted or (self.query.label is not None and self.label is None and self.unseen_share == 0)
 
     @cached_property
     def fit(self) -> float:
+        """In [0, 1]: how well body, label and weight match together. It is near zero for an eliminated object."""
         return self.score * self.details * (SCORE_CLIP if self.eliminated else 1)
 
     @property
     def pixels(self) -> int:
+        """The size of the object's largest sighting."""
         return max(sighting.pixels for sighting in self.track.sightings)
 
     @property
     def doubt(self) -> float:
-        """In [0, 1]: high when the readings of the body are undecided."""
+        """In [0, 1]: how undecided the match of the body is. It is 1 at even odds."""
         softened = expit(self.odds / 2)
         return 0.0 if self.eliminated else float(4 * softened * (1 - softened))
 
 
-def pooled(track: Track, readings: Array) -> float:
-    """A weighted mean and no sum, since views of one object are far from independent."""
-    weights = np.array([min(sighting.pixels, FULL_VIEW) ** 2 for sighting in track.sightings], float)
+def mean_over_sightings(track: Track, readings: Array) -> float:
+    """Return the weighted mean of one value for each sighting. A sum would treat the views as independent."""
+    weights = np.array([min(sighting.pixels, FULL_WEIGHT_PIXELS) ** 2 for sighting in track.sightings], float)
     if track.covered:
-        weights[[sighting in track.covered for sighting in track.sightings]] *= COVERED_VIEW
+        weights[[sighting in track.covered for sighting in track.sightings]] *= COVERED_SIGHTING_WEIGHT
     return float(weights @ readings / weights.sum())
 
 
 class Matcher(SharedOnFork):
-    """Asks the grounder once for each view and phrase."""
+    """Matches tracks against queries with a grounder, and caches its scores for each view and phrase."""
 
     def __init__(self, grounder: Grounder) -> None:
         self._grounder, self._maps = grounder, DEFAULT_MAPS | maps_of(grounder)
         self.mapped = not isinstance(grounder, ClipGrounder)
-        """Whether an identity map gives the odds. The embedded model's readings go to the fitted search as they are."""
+        """Whether an identity map calibrates the scores. The embedded grounder's go to the `search` head instead."""
         self.recogniser = Recogniser(grounder, self._maps) if isinstance(grounder, Embedder) else None
-        self._readings: dict[tuple[View, str], dict[int, float]] = {}
-        self._novelties: dict[View, dict[int, float]] = {}
-        self._prints: dict[tuple[Sighting, str], tuple[int, float]] = {}
+        self._reading_cache: dict[tuple[View, str], dict[int, float]] = {}
+        self._novelty_cache: dict[View, dict[int, float]] = {}
+        self._label_cache: dict[tuple[Sighting, str], tuple[int, float]] = {}
 
     def odds(self, track: Track, words: str) -> float:
-        """The grounder's own log-odds, with no identity map."""
+        """Return the grounder's own log-odds that the object matches `words`, without an identity map."""
         if self.recogniser is not None:
             return self.recogniser.first_impression(track, words)
-        return pooled(track, self._each(track, words))
+        return mean_over_sightings(track, self._raw_readings(track, words))
 
     def score_reading(self, track: Track, words: str) -> tuple[Reading, float]:
-        """What a grounder that gives only probabilities makes of an object, and the clarity of its pictures."""
-        cues = score_cues(pooled(track, self._body(track, words)))
+        """Return the identity map's inputs for a grounder that gives only probabilities: its cues and clarity."""
+        cues = score_cues(mean_over_sightings(track, self._body_readings(track, words)))
         return Reading("score", cues), clarity_of(sum(map(worth, track.sightings)))
 
     def match(self, track: Track, query: Query, space: Space, eliminated: bool, held: Held | None = None) -> Match:
-        """`held` describes the object in the gripper, which has left `space`."""
+        """Return the evidence for one object. `held` gives the held object's shape, which `space` no longer has."""
         shape, base = space.shapes.get(track.id, track.cloud), space.base_of(track)
         shape, base = (held.shape, held.base) if held and held.track is track else (shape, base)
-        novelty = pooled(track, np.array([self._novelty(seen.view)[seen.label] for seen in track.sightings]))
-        readings, label, sides, weight = self._readings_of(track, query.body, base), None, NO_SIDES, None
+        novelty = mean_over_sightings(
+            track, np.array([self._novelty(seen.view)[seen.label] for seen in track.sightings])
+        )
+        readings, label, sides, weight = self._match_readings(track, query.body, base), None, NO_SIDES, None
         if self.mapped and novelty > 0:
             readings = logit(clipped_by_novelty(expit(readings), np.array(novelty)))
-        if query.label and readings.max() > -5:
-            pixels, odds = max(self._print(sighting, query.label) for sighting in track.sightings)
+        if query.label and readings.max() > MIN_BODY_ODDS:
+            pixels, odds = max(self._label_reading(sighting, query.label) for sighting in track.sightings)
             label = odds if pixels else None
             sides = sides if pixels else printed_labels.unseen_sides(track.cloud, shape, base)
         if query.weight and track.density is not None:
             full = WEIGHT_ODDS_PER_SIGMA * _sigmas_above_half_full(track.density, track.density_error)
-            weight = float(np.clip(full if query.weight == "full" else -full, -8, 8))
+            weight = float(np.clip(full if query.weight == "full" else -full, -MAX_WEIGHT_ODDS, MAX_WEIGHT_ODDS))
         return Match(track, query, readings, label, sides, weight, eliminated, novelty)
 
     def unsegmented_novelty(self, views: Iterable[View]) -> float:
-        """The least novelty of what stands on the table, if no view found an object in it; otherwise 0."""
+        """Return the lowest novelty of the views' foregrounds, or 0 if any view has a segmented object."""
         return min((self._novelty(view).get(0, 0.0) for view in views), default=0.0)
 
     def _novelty(self, view: View) -> dict[int, float]:
-        """By label. A view without objects has its foreground judged, as label 0."""
-        if view not in self._novelties:
+        """Return the novelty of each segment by its number. In a view with no segments, 0 stands for the foreground."""
+        if view not in self._novelty_cache:
             numbers, masks = (list(view.clouds), view.masks) if view.clouds else ([0], view.foreground[None])
             values = np.zeros(len(masks))
-            if hasattr(self._grounder, "novelty") and (view.clouds or masks.sum() >= UNSEGMENTED):
-                values = _one_each(self._grounder.novelty(view.frame, masks), masks, "The grounder's novelty", "number")
-            self._novelties[view] = dict(zip(numbers, np.minimum(values, 1).tolist(), strict=True))
-        return self._novelties[view]
+            if hasattr(self._grounder, "novelty") and (view.clouds or masks.sum() >= MIN_UNSEGMENTED_PIXELS):
+                values = _validated_scores(
+                    self._grounder.novelty(view.frame, masks), masks, "The grounder's novelty", "number"
+                )
+            self._novelty_cache[view] = dict(zip(numbers, np.minimum(values, 1).tolist(), strict=True))
+        return self._novelty_cache[view]
 
-    def _readings_of(self, track: Track, words: str, base: float) -> Array:
+    def _match_readings(self, track: Track, words: str, base: float) -> Array:
+        """Return `Match.readings`. With the embedded grounder, an object of the wrong shape gets at most even odds."""
         if not self.mapped:
-            readings = self._body(track, words)
+            readings = self._body_readings(track, words)
             return np.minimum(readings, 0.0) if readings.max() > 0 and is_misshapen(track, words) else readings
         if self.recogniser is None:
             return np.full(len(track.sightings), self._maps["score"].odds(*self.score_reading(track, words)))
         return np.full(len(track.sightings), self.recogniser.odds(track, words, base))
 
-    def _body(self, track: Track, words: str) -> Array:
-        """The readings of an object's body. Beneath a lid its colour can rule it out, and its shape cannot."""
-        readings, colors = self._each(track, words), [word for word in words.split() if word in COLORS]
+    def _body_readings(self, track: Track, words: str) -> Array:
+        """Return the readings of an object's body. A covered object can be ruled out by colour, but not by shape."""
+        readings, colors = self._raw_readings(track, words), [word for word in words.split() if word in COLORS]
         if not (track.covered and len(colors) == 1):
             return readings
-        least = logit(ANY_SHAPE * expit(self._each(track, f"{colors[0]} thing")))
+        least = logit(MIN_COVERED_SHAPE_CHANCE * expit(self._raw_readings(track, f"{colors[0]} thing")))
         covered = [sighting in track.covered for sighting in track.sightings]
         return np.where(covered, np.maximum(readings, least), readings)
 
-    def _each(self, track: Track, words: str) -> Array:
-        return np.array([self._read(sighting.view, words)[sighting.label] for sighting in track.sightings])
+    def _raw_readings(self, track: Track, words: str) -> Array:
+        """Return the grounder's log-odds for each sighting of the object."""
+        return np.array([self._view_readings(sighting.view, words)[sighting.label] for sighting in track.sightings])
 
-    def _read(self, view: View, words: str) -> dict[int, float]:
-        if (view, words) not in self._readings:
-            odds = self._ask(view.frame, view.masks, words, list(self._novelty(view).values()))
-            self._readings[view, words] = dict(zip(view.clouds, odds, strict=True))
-        return self._readings[view, words]
+    def _view_readings(self, view: View, words: str) -> dict[int, float]:
+        """Return the grounder's log-odds for each segment of the view, by its number."""
+        if (view, words) not in self._reading_cache:
+            odds = self._ask_grounder(view.frame, view.masks, words, list(self._novelty(view).values()))
+            self._reading_cache[view, words] = dict(zip(view.clouds, odds, strict=True))
+        return self._reading_cache[view, words]
 
-    def _print(self, sighting: Sighting, color: str) -> tuple[int, float]:
-        """The pixels of label in a sighting (0 for none), and the log-odds that it has this colour."""
-        if (sighting, color) not in self._prints:
+    def _label_reading(self, sighting: Sighting, color: str) -> tuple[int, float]:
+        """Return the pixel count of the label in a sighting (0 for none), and the log-odds that it has this colour."""
+        if (sighting, color) not in self._label_cache:
             view, patch, found = sighting.view, printed_labels.print_on(sighting), (0, 0.0)
             pixels = standard_pixels(int(patch.sum()), view.frame)
-            if pixels >= PLAIN_PRINT or (pixels >= FAINT_PRINT and self._read(view, "label")[sighting.label] > -1.5):
+            if pixels >= CERTAIN_LABEL_PIXELS or (
+                pixels >= MIN_LABEL_PIXELS and self._view_readings(view, "label")[sighting.label] > MIN_LABEL_ODDS
+            ):
                 mask = view.labels[None] == sighting.label
                 novelty = [self._novelty(view)[sighting.label]]
-                found = (
-                    pixels,
-                    float(self._ask(printed_labels.swatch(sighting, patch), mask, f"{color} thing", novelty)[0]),
-                )
-            self._prints[sighting, color] = found
-        return self._prints[sighting, color]
+                odds = self._ask_grounder(printed_labels.swatch(sighting, patch), mask, f"{color} thing", novelty)
+                found = (pixels, float(odds[0]))
+            self._label_cache[sighting, color] = found
+        return self._label_cache[sighting, color]
 
-    def _ask(self, frame: Frame, masks: Array, words: str, novelty: list[float]) -> Array:
-        scores = _one_each(self._grounder(frame, masks, words), masks, "The grounder", "probability")
+    def _ask_grounder(self, frame: Frame, masks: Array, words: str, novelty: list[float]) -> Array:
+        """Call the grounder, and return log-odds for each mask that are limited by the mask's novelty."""
+        scores = _validated_scores(self._grounder(frame, masks, words), masks, "The grounder", "probability")
         return logit(np.clip(clipped_by_novelty(scores, np.array(novelty)), SCORE_CLIP, 1 - SCORE_CLIP))
 
 
 def _sigmas_above_half_full(density: float, error: float) -> float:
-    """The scale's error adds to the density, and the volume's error multiplies it.
+    """Return by how many standard errors a measured density exceeds `HALF_FULL_DENSITY`.
 
-    Real densities lie within a few times `HALF_FULL_DENSITY`, so even an extreme reading from a far noisier scale
-    says little. A normal prior of that width about the dividing line shrinks the result accordingly.
+    The scale's `error` adds to the density, and the volume's error multiplies it. Real densities lie within a few times
+    `HALF_FULL_DENSITY`, so even an extreme reading from a much noisier scale says little. A normal prior of that width,
+    centred on the threshold, shrinks the result accordingly.
     """
     ratio = max(density, 1.0) / HALF_FULL_DENSITY
     between = HALF_FULL_DENSITY * exprel(np.log(ratio))  # the logarithmic mean of the two densities
@@ -231,7 +256,8 @@ def check_words(grounder: Grounder, query: Query) -> None:
             grounder.check(f"{query.label} label")
 
 
-def _one_each(returned: object, masks: Array, who: str, what: str) -> Array:
+def _validated_scores(returned: object, masks: Array, who: str, what: str) -> Array:
+    """Return what a grounder `returned` as an array, or raise `InputError` unless each mask has a value in [0, 1]."""
     wanted = f"{who} must return one {what} in [0, 1] for each of its {len(masks)} masks"
     try:
         values = np.asarray(returned, float)
@@ -248,5 +274,5 @@ def _one_each(returned: object, masks: Array, who: str, what: str) -> Array:
 
 
 def needs_pretrained(view: View, matches: Sequence[Match]) -> bool:
-    """Whether the camera works, and yet something in its picture is beyond the grounder that made the matches."""
+    """Whether an object is unfamiliar to the grounder that made the matches, although the camera works."""
     return any(match.novelty > MAX_TRUSTED_NOVELTY for match in matches) and not camera_failed(view.frame.rgb)

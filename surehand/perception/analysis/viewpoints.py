@@ -1,4 +1,4 @@
-"""Where the camera can go, and how much of each uncertainty map it would see from there."""
+"""Lists the poses that the camera can reach, and predicts how much of each uncertainty map each pose would show."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,18 +14,22 @@ from surehand.perception.view import View
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, look_at
 
-# (elevation in degrees, metres from the point aimed at, number of azimuths)
+# Each ring of viewpoints is (elevation in degrees, distance from the aim point in metres, number of azimuths).
 RINGS = ((28, 0.36, 8), (48, 0.38, 10), (68, 0.42, 6))
-SCENE_RADIUS = 0.2  # metres round the point aimed at that should lie beyond the camera's near limit
-SAMPLES = 64  # points drawn from each map
-NEW_ANGLE = np.radians(40)  # a point seen before is wholly new again from this far round
-SHARP = 0.35  # metres; from further away, a surface shows in less detail
-FACING = 0.5  # the cosine from which a side is seen well
-LEAST_MASS = 0.3  # of a map, in voxels, that is worth a look
+AIM_OFFSETS = (0.0, -0.22, 0.22)  # the aim points' offsets in y from the workspace's centre, as shares of its width
+AIM_HEIGHT = 0.03  # metres above the table
+SCENE_RADIUS = 0.2  # metres round the aim point that should lie beyond the camera's near limit
+MAP_SAMPLES = 64  # points sampled from each map
+NEW_VIEW_ANGLE = np.radians(40)  # a point counts as fully new when seen at this angle from all earlier views of it
+FULL_DETAIL_DISTANCE = 0.35  # metres; from further away, a surface shows in less detail
+MIN_FACING_COSINE = 0.5  # a side is seen well if the cosine between its normal and the ray to the camera reaches this
+MIN_REVEALED = 0.3  # a look that shows less than this sum of a map's values counts as showing nothing
 
 
 @dataclass(frozen=True, eq=False)
 class Viewpoint:
+    """A reachable camera pose that looks from the point `eye` at the point `target`, with the arm's joints for it."""
+
     eye: Array
     target: Array
     joints: Array
@@ -33,7 +37,7 @@ class Viewpoint:
 
 
 def reach_view(arm: Arm, eye: Array, target: Array) -> Viewpoint | None:
-    """The arm posed to look from `eye` at `target`; None if it cannot be."""
+    """Return the viewpoint from `eye` to `target`, or None if it is out of reach or the arm would hit itself."""
     return _reach_view(arm, tuple(eye), tuple(target))
 
 
@@ -47,13 +51,14 @@ def _reach_view(arm: Arm, eye: tuple[float, ...], target: tuple[float, ...]) -> 
 
 @lru_cache(maxsize=4)
 def viewpoints(arm: Arm) -> list[Viewpoint]:
-    """The reachable poses on rings round the middle and the two ends of the workspace."""
+    """Return the arm's standard viewpoints: the reachable poses on rings round the workspace's centre and ends."""
     box, found, nearest = arm.profile.workspace, [], nearest_depth(arm.profile.camera)
-    # A camera with a long near limit needs wider rings. It also gets middling ones, for where the arm cannot reach.
+    # A camera with a long near limit needs wider rings. Rings with half the margin are added too, since the arm may not
+    # reach the widest.
     extras = (SCENE_RADIUS, SCENE_RADIUS / 2)
     rings = dict.fromkeys((rise, max(far, nearest + extra), count) for extra in extras for rise, far, count in RINGS)
-    for side, (elevation, distance, count) in itertools.product((0.0, -0.22, 0.22), rings):
-        target = np.array([box.center[0], box.center[1] + side * box.size[1], 0.03])
+    for side, (elevation, distance, count) in itertools.product(AIM_OFFSETS, rings):
+        target = np.array([box.center[0], box.center[1] + side * box.size[1], AIM_HEIGHT])
         rise = np.radians(elevation)
         for azimuth in np.arange(count) * 2 * np.pi / count:
             direction = np.array([np.cos(azimuth) * np.cos(rise), np.sin(azimuth) * np.cos(rise), np.sin(rise)])
@@ -64,43 +69,52 @@ def viewpoints(arm: Arm) -> list[Viewpoint]:
 def reveals(
     maps: Maps, space: Space, taken: Sequence[View], poses: Array, names: Sequence[str] = (*NAMES, "label")
 ) -> dict[str, Array]:
-    """For each map, and for unseen labels, the share (V,) that cameras at `poses` (V, 4, 4) would see anew."""
+    """Return, for each map in `names`, the share (V,) that cameras at `poses` (V, 4, 4) would newly show.
+
+    `taken` holds the earlier views. The name `label` stands for the unseen sides on which a label could be.
+    """
     earlier = np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))
     return {
-        name: _of_labels(maps, space, poses) if name == "label" else _of_map(name, maps, space, earlier, poses)
+        name: _share_of_label_sides(maps, space, poses)
+        if name == "label"
+        else _share_of_map(name, maps, space, earlier, poses)
         for name in names
     }
 
 
-def _of_map(name: str, maps: Maps, space: Space, earlier: Array, poses: Array) -> Array:
+def _share_of_map(name: str, maps: Maps, space: Space, earlier: Array, poses: Array) -> Array:
+    """Return the share (V,) of one map that each pose would show from a direction unlike those of `earlier`."""
     values = maps.depth * maps.relevance if name == "depth" else getattr(maps, name)
     cells = np.flatnonzero(values != 0)
     total = np.cumsum(values.take(cells), dtype=float)
-    if not len(cells) or total[-1] < LEAST_MASS:
+    if not len(cells) or total[-1] < MIN_REVEALED:
         return np.zeros(len(poses))
-    # Voxels are drawn in proportion to their values, evenly and without chance.
-    draws = np.bincount(np.searchsorted(total, (np.arange(SAMPLES) + 0.5) / SAMPLES * total[-1]), minlength=len(cells))
+    # Systematic sampling picks voxels in proportion to their values, with no randomness.
+    draws = np.bincount(
+        np.searchsorted(total, (np.arange(MAP_SAMPLES) + 0.5) / MAP_SAMPLES * total[-1]), minlength=len(cells)
+    )
     points, everywhere = maps.grid.centers.reshape(-1, 3)[cells[draws > 0]], np.concatenate([poses, earlier])
     depth, rays, count = space.sight.depths(points, everywhere), _rays(points, everywhere), len(poses)
-    alike = np.einsum("itp,ivp->tvp", rays[:, count:], rays[:, :count])  # (view taken, pose, point)
+    alike = np.einsum("itp,ivp->tvp", rays[:, count:], rays[:, :count])  # cosines, as (earlier view, pose, point)
     closest = np.where(depth[count:, None] > 0, alike, -1).max(axis=0, initial=-1)
-    worth = (depth[:count] > 0) * np.minimum(1, np.arccos(np.minimum(closest, 1)) / NEW_ANGLE)
+    worth = (depth[:count] > 0) * np.minimum(1, np.arccos(np.minimum(closest, 1)) / NEW_VIEW_ANGLE)
     if name in ("identity", "depth"):
-        worth *= SHARP / np.maximum(depth[:count], SHARP)
-    share = worth @ draws[draws > 0] / SAMPLES
-    return np.where(share * total[-1] < LEAST_MASS, 0.0, share)
+        worth *= FULL_DETAIL_DISTANCE / np.maximum(depth[:count], FULL_DETAIL_DISTANCE)
+    share = worth @ draws[draws > 0] / MAP_SAMPLES
+    return np.where(share * total[-1] < MIN_REVEALED, 0.0, share)
 
 
-def _of_labels(maps: Maps, space: Space, poses: Array) -> Array:
+def _share_of_label_sides(maps: Maps, space: Space, poses: Array) -> Array:
+    """Return the share (V,) of the sides that could bear a label which each pose would face and see."""
     points, normals, weights = maps.unseen_sides
     if not len(points):
         return np.zeros(len(poses))
-    facing = np.clip(-np.einsum("ivp,pi->vp", _rays(points, poses), normals) / FACING, 0, 1)
+    facing = np.clip(-np.einsum("ivp,pi->vp", _rays(points, poses), normals) / MIN_FACING_COSINE, 0, 1)
     shown = ((space.sight.depths(points, poses) > 0) * facing**2) @ weights
-    return np.where(shown < LEAST_MASS, 0.0, shown / max(weights.sum(), 1e-9))
+    return np.where(shown < MIN_REVEALED, 0.0, shown / max(weights.sum(), 1e-9))
 
 
 def _rays(points: Array, poses: Array) -> Array:
-    """(3, V, P): the unit ray from each camera to each point."""
+    """Return the unit rays (3, V, P) from each of V cameras to each of P points."""
     offsets = np.subtract(points.T[:, None], poses[:, :3, 3].T[..., None], order="C")
     return offsets / np.maximum(np.sqrt(np.einsum("ivp,ivp->vp", offsets, offsets)), 1e-12)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from surehand.robot.protocol import Robot
-from surehand.skills.belief_reading import RIVAL
+from surehand.skills.belief_reading import PLAUSIBLE_SCORE
 from surehand.skills.situation import Situation
 from surehand.skills.tool import INTERNAL_CALL_SECONDS, Option, Tool, ToolResult
 from surehand.skills.tools.pick_up import ObjectArguments, no_such_object
@@ -21,7 +21,7 @@ class Imagine(Tool[ObjectArguments]):
         if situation.belief.held or situation.grasp_source:
             return
         wanted = [(track, max(reveals.values())) for track, _, reveals, _ in situation.uncoverings]
-        wanted += [(match.track, match.fit) for match in situation.matches[:1] if match.fit > RIVAL]
+        wanted += [(match.track, match.fit) for match in situation.matches[:1] if match.fit > PLAUSIBLE_SCORE]
         for track, share in wanted:
             if track.id not in situation.notes.imagined and situation.space.object_on_top_of(track) is None:
                 plan = situation.pick(track)
