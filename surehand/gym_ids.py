@@ -1,4 +1,4 @@
-"""Registers the Gymnasium ids. Nothing heavy is imported until one is made."""
+"""Registers the Gymnasium ids. Nothing heavy is imported until an environment is made."""
 
 import gymnasium
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 @dataclass(kw_only=True)
 class Approve:
-    """Be the person who arms, stops and approves for a running `serve mcp`."""
+    """Open the console from which a person arms, stops and approves a running `serve mcp`."""
 
     socket: Path | None = None
-    """The server's socket. Needed if it was given one, or if several servers are running."""
+    """The server's socket. Give it if the server was started with --socket, or if several servers are running."""
 
     def execute(self) -> int:
         from surehand.bridges.mcp.terminal import attend

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from surehand.controller.results.certificate import Trial
     from surehand.evaluation.certification import Certification
 
-FOR_LOGS = ("risk", "confidence", "log", "json")
+LOG_OPTIONS = ("risk", "confidence", "log", "json")
 
 
 @dataclass(kw_only=True)
@@ -25,17 +25,24 @@ class CalibrateGate(WorkerOptions, SharedOptions):
     risk: float
     """The highest rate of wrong outcomes that you accept, such as 0.02."""
     confidence: float = 0.95
-    """How likely the certificate is to be true."""
+    """The probability with which the certified bound must hold."""
     log: Path | None = None
-    """A CSV file with the columns score and success, or a folder of labelled runs. Without it, it simulates."""
+    """A CSV file with the columns score and success, or a folder of labelled runs.
+
+    Without a log, Surehand simulates.
+    """
     out: Path | None = None
     """The file to write, which `run --gate` then loads (certificate.json if not given)."""
     gate: Path | None = None
     """A folder that `train` wrote, to certify in place of the threshold gate."""
     tasks: str = "all"
-    """The tasks whose even mix the promise covers: all, or names separated by commas; your own as module:name."""
+    """The tasks, mixed evenly, that the certificate covers: all, or names separated by commas; your own as module:name.
+    """
     seeds: str = "1100000:1100100"
-    """A:B plays seeds A to B-1 of each task. Use each range once: retrying until one passes voids the promise."""
+    """A:B plays seeds A to B-1 of each task.
+
+    Use each range once: retrying until a range passes voids the certificate.
+    """
     json: bool = False
     """Print one JSON object, and explain it on stderr."""
 
@@ -44,7 +51,7 @@ class CalibrateGate(WorkerOptions, SharedOptions):
 
         check_levels(self.risk, self.confidence)
         if self.log is not None:
-            refuse_idle(self, vars(self).keys() - FOR_LOGS, "--log")
+            refuse_idle(self, vars(self).keys() - LOG_OPTIONS, "--log")
             certify_log(self.log, self.risk, self.confidence, self.json)
             return 0
         with narration(self.json):
@@ -73,7 +80,7 @@ class CalibrateGate(WorkerOptions, SharedOptions):
         if (certificate := job.certificate(trials)) is not None:
             certificate.save(out)
         journal.close()
-        _tell(job, trials, found)
+        _print_trials(job, trials, found)
         if certificate is not None:
             given = (key for key in ("profile", "objects", "grounder", "taught") if key in settings)
             robot = "".join(f" --{key} {getattr(self, key)}" for key in given if getattr(self, key) is not None)
@@ -92,13 +99,13 @@ class CalibrateGate(WorkerOptions, SharedOptions):
         if self.gate is None:
             return None
         if not self.gate.is_dir():
-            raise InputError(f"--gate takes a folder that `surehand train` wrote, and {self.gate} is no folder.")
+            raise InputError(f"--gate takes a folder that `surehand train` wrote, and {self.gate} is not a folder.")
         if self.alpha is not None:
             raise InputError("A learned gate has no alpha. Leave out --alpha.")
         return open_gate(self.gate, str(self.gate))
 
 
-def _tell(job: "Certification", trials: "list[Trial]", found: dict[str, Any]) -> None:
+def _print_trials(job: "Certification", trials: "list[Trial]", found: dict[str, Any]) -> None:
     from rich.console import Console
 
     from surehand.evaluation.certification import trials_table

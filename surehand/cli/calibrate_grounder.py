@@ -6,7 +6,7 @@ from pathlib import Path
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 
-MOST_SCENES = 2000
+MAX_SCENES = 2000
 
 
 @dataclass(kw_only=True)
@@ -14,19 +14,19 @@ class CalibrateGrounder:
     """Fit the map from a grounder's scores to probabilities, on scanned objects."""
 
     objects: Path
-    """A folder of scans, one folder an object. Leave out any that you will test on."""
+    """A folder of scans, with a subfolder for each object. Leave out any object that you will test on."""
     grounder: str = "pretrained"
-    """An OpenCLIP name or folder, or your own as module:name. Your own needs a `digest`."""
+    """An OpenCLIP name or folder, or your own grounder as module:name. Your own grounder needs a `digest`."""
     scenes: int = 60
-    """Tables to look at. Each takes about a dozen pictures of objects."""
+    """The number of simulated scenes to look at. Each scene gives about a dozen pictures of objects."""
     lessons: bool = False
     """Also fit the maps for taught parts, by teaching every object from its mesh."""
     out: Path | None = None
-    """The folder to write into (if not given, the one in which every run of yours looks for maps)."""
+    """The folder to write into. The default is the folder in which all your runs look for maps."""
     overwrite: bool = False
-    """Replace this grounder's earlier maps there."""
+    """Replace this grounder's earlier maps in that folder."""
     workers: int | None = None
-    """Local processes to use (one a core if not given)."""
+    """The number of local processes (one per core if not given)."""
     json: bool = False
     """Print one JSON object, and narrate on stderr."""
 
@@ -38,8 +38,8 @@ class CalibrateGrounder:
         from surehand.sim_envs.scenes.object_set import read_objects
         from surehand.training.identity import collect, fit_maps, held_out_quality, with_cohort
 
-        if not 1 <= self.scenes <= MOST_SCENES:
-            raise InputError(f"--scenes must be from 1 to {MOST_SCENES}, not {self.scenes}.")
+        if not 1 <= self.scenes <= MAX_SCENES:
+            raise InputError(f"--scenes must be from 1 to {MAX_SCENES}, not {self.scenes}.")
         with narration(self.json):
             objects, grounder = read_objects(self.objects), make_grounder(self.grounder)
             if isinstance(grounder, ClipGrounder):

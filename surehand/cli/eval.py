@@ -19,22 +19,22 @@ PROGRESS = "progress.jsonl"
 class Eval(WorkerOptions, ControllerOptions):
     """Compare gates over many seeds of many tasks, in parallel.
 
-    If it is interrupted, the same command goes on where it stopped.
+    After an interruption, the same command resumes where it stopped.
     """
 
     out: Path
     """A folder for episodes.jsonl and report.html."""
     tasks: str = "all"
-    """all (eleven; nine with --objects), or names separated by commas, mixed among them; your own as module:name."""
+    """Task names separated by commas, or all (eleven; nine with --objects). Give your own task as module:name."""
     gates: str = "threshold,never"
     """all, or names separated by commas, as `run --gate` takes them: threshold, learned, never, always, fixed-K,
-    scripted, lazy, info-gain, a folder or module:name. The others are compared with the first."""
+    scripted, lazy, info-gain, a folder or module:name. Each gate is compared with the first."""
     sweep: bool = False
-    """Add threshold at five other values of alpha, and fixed-0 to fixed-5, which the report draws as curves."""
+    """Add the threshold gate at five other values of alpha, and fixed-0 to fixed-5. The report draws them as curves."""
     audit: bool = False
-    """Also judge each gate's effort, and measure the task sets of two agents."""
+    """Also count each gate's needless and missing calls, and measure the task sets of two agents."""
     seeds: str = "2000000:2000100"
-    """A:B runs seeds A to B-1 of each task. Test seeds start at 2000000."""
+    """A:B runs seeds A to B-1 of each task, 100,000 at most. Test seeds start at 2000000."""
     json: bool = False
     """Print the summary as one JSON object."""
 
@@ -64,7 +64,7 @@ class Eval(WorkerOptions, ControllerOptions):
         prepare_folder(self.out, eval_report.FILES, self.overwrite or journal.resumes)
         episodes = suite.run(pool, journal)
         audited = [*audit.tables(episodes), *task_sets.tables(suite, pool, journal)] if self.audit else []
-        eval_report.write_eval(self.out, suite, episodes, audited, audit.DIVIDE)
+        eval_report.write_eval(self.out, suite, episodes, audited, audit.HIGH_EFFORT_CALLS)
         journal.close()
         for table in (*eval_report.terminal_tables(suite, episodes), *audited):
             Console().print(table.rich(), "")

@@ -15,14 +15,14 @@ class Learning:
     """Show what a robot has learnt in service, label an episode, or go back."""
 
     folder: tyro.conf.Positional[Path]
-    """As given to `run --learn`."""
+    """The folder that was given to `run --learn`."""
     _: KW_ONLY
     wrong: int | None = None
-    """The number of an episode that delivered the wrong thing or falsely said "absent"."""
+    """Label the episode with this number as wrong: it delivered the wrong object, or falsely said "absent"."""
     right: int | None = None
-    """The number of an episode that was right."""
+    """Label the episode with this number as right."""
     back_to: int | None = None
-    """Go back to what it knew after this episode; 0 is the start. It holds from a running robot's next episode on."""
+    """Return to the state after this episode; 0 is the start. A running robot uses that state from its next episode."""
     json: bool = False
     """Print one JSON object."""
 
@@ -62,7 +62,7 @@ def _in_words(status: dict[str, Any], is_shipped: bool) -> str:
         )
     if not is_shipped:
         lines.append(
-            "The last episode ran with another estimator than the one that this Surehand ships. "
+            "The last episode ran with another estimator than this version of Surehand ships. "
             "Each estimator is corrected by its own picks and carries; the labels and thresholds carry on."
         )
     if status["set_aside"]:

@@ -1,4 +1,4 @@
-"""The `surehand` command. Exit status: 0 when it did its job, 2 for bad input, 1 for a fault."""
+"""The `surehand` command. The exit status is 0 when the command did its job, 2 for bad input and 1 for a fault."""
 
 import dataclasses
 import io
@@ -48,7 +48,7 @@ COMMANDS: dict[str, Any] = {
     "learning": Learning,
     "doctor": Doctor,
 }
-"""A name has one word or two."""
+"""The commands by name. A name has one or two words."""
 _HELP = ("-h", "--help", "help")
 _PLAIN_FLAGS = (tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
 

@@ -14,14 +14,14 @@ from surehand.files import prepare_folder
 class ObjectsGet:
     """Download a set of scanned objects for --objects.
 
-    If it is interrupted, the same command goes on where it stopped.
+    After an interruption, the same command resumes where it stopped.
     """
 
     name: tyro.conf.Positional[str]
     """The set: ycb."""
     _: KW_ONLY
     out: Path = Path("ycb")
-    """The folder that gets one folder an object."""
+    """The folder to download into. Each object gets a subfolder."""
     url: str | None = None
     """A mirror that has the layout of YCB's own site."""
 
@@ -50,7 +50,7 @@ class ObjectsList:
     """Show the names, sizes and masses of a folder's objects, and which can be targets."""
 
     folder: tyro.conf.Positional[Path]
-    """As given to --objects."""
+    """A folder of objects, as --objects takes it."""
     _: KW_ONLY
     json: bool = False
     """Print one JSON object."""
@@ -77,6 +77,6 @@ class ObjectsList:
         ]
         sides = (Column(f"{side}, cm", ".1f") for side in ("length", "width", "height"))
         columns: list[Column | str] = ["folder", "names", *sides, "kg", "target"]
-        note = "Sizes are those of the likeliest resting pose. An object that is no target only stands by."
+        note = "Sizes are those of the likeliest resting pose. Objects that cannot be targets only add clutter."
         Console().print(Table("objects", f"Objects in {self.folder}", columns, rows, note).rich())
         return 0

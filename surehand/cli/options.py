@@ -19,17 +19,18 @@ class SharedOptions:
     profile: str = "panda"
     """The simulated robot: panda, fr3, ur5e, xarm6, or a profile file."""
     objects: Path | None = None
-    """A folder of scanned objects for the tasks to draw from. The grounder is then pretrained, if not given."""
+    """A folder of scanned objects for the tasks to use. The default grounder is then pretrained."""
     alpha: float | None = None
-    """The p_int at which the threshold gate starts its plan (0.6 if not given)."""
+    """The threshold gate acts once p_int, its chance of success at the first try, reaches this (0.6 if not given)."""
     budget: int | None = None
-    """The most extra calls in an episode (12 if not given)."""
+    """The limit on extra calls in an episode: actions beyond one pick and one place (12 if not given)."""
     tools: str = ""
     """Your own tools to add, as module:name,module:name."""
     without: str = ""
-    """Built-in tools to take away, such as Look,Ask; or weighing."""
+    """Built-in tools to remove, such as Look,Ask. The name weighing removes only PickUp's scale."""
     grounder: str | None = None
-    """What matches words to objects: pretrained, an OpenCLIP NAME:TAG, hf-hub:ORG/REPO, a folder, or module:name."""
+    """The model that matches words to objects: pretrained, OpenCLIP NAME:TAG, hf-hub:ORG/REPO, folder or module:name.
+    """
     taught: Path | None = None
     """A folder of parts that `surehand teach` wrote, for the grounder to recognise."""
     segmenter: str | None = None
@@ -51,7 +52,7 @@ class SharedOptions:
         return {key: value for key, value in given.items() if value is not None}
 
     def suite_settings(self) -> dict[str, Any]:
-        """What `Suite` and `SurehandEnv` take: the controller's arguments, any objects, and any other profile."""
+        """Return the settings for `Suite` and `SurehandEnv`: the controller's arguments, objects and profile."""
         is_default = self.profile.strip().lower() == SharedOptions.profile
         objects = {} if self.objects is None else {"objects": _absolute(self.objects)}
         return self.controller_arguments() | objects | ({} if is_default else {"profile": self.profile})
@@ -60,7 +61,10 @@ class SharedOptions:
 @dataclass(kw_only=True)
 class ControllerOptions(SharedOptions):
     alpha_final: float | None = None
-    """The p_right needed to release into the bin or to say "absent" (the certified one if not given)."""
+    """The p_right, or chance of not being wrong, needed to release into the bin or to say "absent".
+
+    The default is the certified value.
+    """
 
     def controller_arguments(self) -> dict[str, Any]:
         given = {} if self.alpha_final is None else {"alpha_final": self.alpha_final}
@@ -77,7 +81,7 @@ class SceneOptions:
     """Fixes the scene and all sensor noise."""
 
     def source(self) -> str | Path:
-        """What `surehand.sim` takes."""
+        """Return the task name or scene path to give to `surehand.sim`."""
         if self.task is not None and self.scene is not None:
             raise InputError("Give --task or --scene, not both.")
         return self.scene or self.task or "occluded"
@@ -86,20 +90,20 @@ class SceneOptions:
 @dataclass(kw_only=True)
 class WorkerOptions:
     workers: int | None = None
-    """Local processes to use (one a core if not given). The episodes do not depend on it."""
+    """The number of local processes (one per core if not given). It does not change the results."""
     ray: str | None = None
-    """The address of a Ray cluster to use in their place, as HOST:PORT or auto."""
+    """The address of a Ray cluster to use instead of local processes, as HOST:PORT or auto."""
 
 
 def refuse_idle(command: Any, idle: Container[str], mode: str, otherwise: str = "") -> None:
-    """Raise `InputError` if one of the `idle` options was given, since `mode` would ignore it."""
+    """Raise `InputError` if the user gave an option named in `idle`, because `mode` would ignore that option."""
     for field in fields(command):
         if field.name in idle and getattr(command, field.name) != field.default:
             raise InputError(f"--{field.name.replace('_', '-')} does nothing with {mode}. Leave it out{otherwise}.")
 
 
 def _absolute(folder: Path | None) -> str | None:
-    """Settings are stored, and a run may be resumed from another folder."""
+    """Return an absolute path, because settings are stored and a run may be resumed from another folder."""
     return None if folder is None else str(folder.expanduser().resolve())
 
 
@@ -117,5 +121,5 @@ def seed_range(text: str) -> range:
 
 
 def names(text: str) -> Any:
-    """The distinct names in a list separated by commas or spaces."""
+    """Return the distinct names in a list that is separated by commas or spaces."""
     return list(dict.fromkeys(text.replace(",", " ").split()))

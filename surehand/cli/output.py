@@ -1,4 +1,4 @@
-"""What `--json` means for every command: one object on stdout, and all else on stderr."""
+"""Implements `--json` for every command: one object goes to stdout, and everything else to stderr."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ FORMAT = 1
 
 
 def narration(as_json: bool) -> AbstractContextManager[Any]:
-    """Within it, whatever is printed, by users' parts too, stays out of the JSON's way."""
+    """Send all printing to stderr if `as_json` is set, including what users' own parts print."""
     return redirect_stdout(sys.stderr if as_json else sys.stdout)
 
 

@@ -11,13 +11,13 @@ from surehand.cli.output import narration, print_json
 
 @dataclass
 class Replay:
-    """Make the decisions of a recorded run again, with no robot."""
+    """Repeat the decisions of a recorded run, with no robot."""
 
     folder: tyro.conf.Positional[Path]
-    """As given to `run --out`."""
+    """The folder that was given to `run --out`."""
     _: KW_ONLY
     gate: str | None = None
-    """Another gate than the run's. It goes on until it tells the robot something that the run did not."""
+    """A gate to try instead of the run's. The replay ends at the first command that differs from the run's."""
     alpha: float | None = None
     """Another p_int at which the threshold gate starts its plan."""
     alpha_final: float | None = None
@@ -25,7 +25,7 @@ class Replay:
     tools: str = ""
     """The run's own tools, as module:name,module:name. A record never loads code by itself."""
     grounder: str | None = None
-    """The run's grounder if it was not the embedded one, or another to try on its frames."""
+    """The run's grounder, unless that was the embedded model; or another grounder to try on the run's frames."""
     taught: Path | None = None
     """The run's folder of taught parts, or another."""
     segmenter: str | None = None

@@ -25,23 +25,26 @@ class Run(ControllerOptions, SceneOptions):
     """Carry out one instruction, in simulation or on a robot, narrating each decision."""
 
     robot: str | None = None
-    """The profile of a robot to connect to, in place of a simulation."""
+    """The profile of a robot to connect to, instead of a simulation."""
     arm: bool = False
-    """Let that robot move without asking at the terminal. It does not clear an earlier stop."""
+    """Let the connected robot move without asking at the terminal. This does not clear an earlier stop."""
     dry_run: bool = False
     """Take a frame, plan, say what the robot would do first, and move nothing."""
     instruction: str | None = None
-    """What to do. In simulation, in place of the scene's own instruction."""
+    """The instruction to carry out. In simulation, it replaces the scene's own instruction."""
     gate: str = "threshold"
     """threshold, learned, never, always, fixed-K, scripted, lazy, info-gain, a certificate, a folder or module:name."""
     ask_me: bool = False
-    """Put the robot's questions to you at the terminal, as a real robot's are, and not to the simulated operator."""
+    """Ask you the robot's questions at the terminal, instead of the simulated operator.
+
+    A connected robot always does.
+    """
     learn: Path | None = None
-    """A folder in which to learn from this run, and from which to use what earlier runs taught."""
+    """A folder that stores what the robot learns. This run uses what is there, and adds to it."""
     out: Path | None = None
     """A folder for trace.jsonl, report.html, and the record that `surehand replay` reads."""
     no_record: bool = False
-    """Leave the record, and so the full frames, out of --out."""
+    """Leave the record, which holds the full frames, out of --out."""
     order_id: str | None = None
     """Your own name for this job, as any text. The trace, the report and --json carry it."""
     exit_outcome: bool = False
@@ -55,7 +58,7 @@ class Run(ControllerOptions, SceneOptions):
         self._check()
         with signals.raising(once=True):
             with narration(self.json), ExitStack() as connection:
-                summary, failure = self._episode(connection)
+                summary, failure = self._run_episode(connection)
             if self.exit_outcome and isinstance(failure, Exception) and summary["outcome"] == "error":
                 _print_failure(failure)  # the arm may have moved, so the status must not claim bad input
                 failure = None
@@ -81,8 +84,11 @@ class Run(ControllerOptions, SceneOptions):
         if not self.dry_run:
             arming.check_can_arm(self.arm, ", or --dry-run to plan and move nothing")
 
-    def _episode(self, connection: ExitStack) -> tuple[dict[str, Any], BaseException | None]:
-        """The summary, and whatever cut the episode short. The arm is stopped and the files are written either way."""
+    def _run_episode(self, connection: ExitStack) -> tuple[dict[str, Any], BaseException | None]:
+        """Run the episode. Return its summary, and the exception that cut it short, if any.
+
+        The arm is stopped and the files are written in either case.
+        """
         from surehand import Controller, Guard, Learner
         from surehand.controller.controller import episode_of, learn_from, play, quietly
         from surehand.controller.recording.trace_writer import TraceWriter
@@ -90,7 +96,7 @@ class Run(ControllerOptions, SceneOptions):
         from surehand.robot.operator import terminal_operator
         from surehand.robot.safety import signals
 
-        robot, simulation = self._open(connection)
+        robot, simulation = self._open_robot(connection)
         asks = self.ask_me or (simulation is None and sys.stdin is not None and sys.stdin.isatty())
         learner = None if self.learn is None else Learner(self.learn)
         with quietly():
@@ -98,9 +104,9 @@ class Run(ControllerOptions, SceneOptions):
             controller = Controller(robot, self.gate, operator=operator, learner=learner, **arguments)
         instruction = simulation.scene.instruction if simulation and self.instruction is None else self.instruction
         assert instruction is not None
-        checked = episode_of(controller, instruction)  # an unknown word is an error before any folder is made
+        checked = episode_of(controller, instruction)  # refuse unknown words before any folder is created
         setup = checked.setup
-        setup.load()  # now, and not in the seconds after a person has said that the cell is clear
+        setup.load()  # load the models before arming, so that the arm starts as soon as a person confirms
         backup = None if self.out is None else run_report.prepare(self.out, self.overwrite)
         print(f'{self.robot or f"{self.source()}, seed {self.seed}"}: "{instruction}"', flush=True)
         if self.order_id is not None:
@@ -146,8 +152,8 @@ class Run(ControllerOptions, SceneOptions):
             backup.discard()
         return summary, failure
 
-    def _open(self, connection: ExitStack) -> tuple["Robot", "SimRobot | None"]:
-        """The robot to control, and the simulation behind it if there is one."""
+    def _open_robot(self, connection: ExitStack) -> tuple["Robot", "SimRobot | None"]:
+        """Return the robot to control, and the simulation behind it if there is one."""
         from surehand import Guard, load_profile, sim
 
         if self.robot is not None:

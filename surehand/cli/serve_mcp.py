@@ -23,7 +23,7 @@ class ServeMcp(ControllerOptions, SceneOptions):
     robot: Path | None = None
     """The profile of a robot to connect to, in place of a simulation. A person arms it with `surehand approve`."""
     instruction: str | None = None
-    """The only instruction to carry out. Without it the agent gives the words."""
+    """The only instruction that the agent may carry out. Without this option, the agent gives the instruction."""
     gate: str = "threshold"
     """The gate that the run tool follows; see `surehand run --help`."""
     dry_run: bool = False
@@ -47,7 +47,10 @@ class ServeMcp(ControllerOptions, SceneOptions):
 
     @contextmanager
     def session(self) -> Iterator["Session"]:
-        """However it is left, the arm is at rest and the open episode has its trace."""
+        """Yield the session.
+
+        However the block ends, the arm is then at rest and any open episode's trace is complete.
+        """
         from surehand import sim
         from surehand.bridges.connect import connect
         from surehand.bridges.mcp.archive import Archive

@@ -15,14 +15,14 @@ class Teach:
     """Teach the robot a part by name, from a few photographs or from its mesh."""
 
     name: Annotated[str, tyro.conf.Positional]
-    """What instructions will call it, such as "hinge bracket"."""
+    """The name that instructions will use for the part, such as "hinge bracket"."""
     _: KW_ONLY
     out: Path
-    """The folder of taught parts to add it to. Give that folder to --taught."""
+    """The folder of taught parts to add this part to. Give that folder to --taught."""
     images: Path | None = None
     """A folder of photographs, each of the part alone. Show every side that can face up."""
     mesh: Path | None = None
-    """Its scan or CAD file: OBJ, GLB, STL or PLY."""
+    """The part's scan or CAD file: OBJ, GLB, STL or PLY."""
     unit: str | None = None
     """The mesh file's unit: m, cm, mm or in (m if not given)."""
     json: bool = False

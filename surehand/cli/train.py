@@ -17,57 +17,60 @@ if TYPE_CHECKING:
     from surehand.training.checkpoint import Progress
     from surehand.training.recipe import Recipe
 
-MINUTES, FEWEST_MINUTES = 30.0, 1.0
+DEFAULT_MINUTES, MIN_MINUTES = 30.0, 1.0
 
 
 @dataclass(kw_only=True)
 class Train(WorkerOptions, SharedOptions):
     """Train a gate on your tasks with RL, and certify it.
 
-    --alpha sets the threshold gate whose traces are the warm start.
+    Training starts by imitating the threshold gate (the warm start). --alpha sets that gate's threshold.
     """
 
     out: Path
     """The gate's folder, which `run --gate` then loads."""
     tasks: str = "all"
-    """all (the eleven; nine with --objects), or names separated by commas; your own as module:name."""
+    """Task names separated by commas, or all (eleven; nine with --objects). Give your own task as module:name."""
     budget_minutes: float | None = None
-    """The most time to take, certification and earlier sittings included (30 if not given)."""
+    """The time limit, including certification and any time before a --resume (30 if not given)."""
     reward: str = "otc"
-    """otc, which falls with the extra calls, or outcome."""
+    """The reward: otc falls with the number of extra calls, and outcome ignores them."""
     otc_c: float = 4.0
-    """The smaller, the more a call costs: a success with m extra calls is worth cos(m pi / (2m + c))."""
+    """The c of the otc reward: a success with m extra calls earns cos(m pi / (2m + c)).
+
+    A smaller c makes calls dearer.
+    """
     toll: float = 0.1
-    """Under otc, what each extra call also costs, however the episode ends. At 0 the gate never stops early."""
+    """Under otc, a further cost for each extra call, however the episode ends. At 0 the gate never stops early."""
     alpha_final: float = 0.8
-    """The p_right below which the gate may not finish. Above it, the gate learns when to. Certifying may raise it."""
+    """The p_right below which the gate may not finish. Certification may raise this value."""
     seed: int = 0
     """Fixes the scenes and the first weights."""
     refit: bool = False
     """First fit the estimator to fork labels from these tasks, starting from the shipped one."""
     traces: int = 264
-    """Scenes for the warm start, if there is time."""
+    """The number of scenes for the warm start, if time allows."""
     scenes: int = 44
-    """Scenes between two updates, and so between two checkpoints. Raise it for a large cluster."""
+    """The number of scenes for each update and checkpoint. Raise it for a large cluster."""
     updates: int | None = None
-    """Stop after so many PPO updates; 0 gives the warm start alone. With time enough, the gate is then repeatable."""
+    """Stop after this many PPO updates; 0 gives only the warm start. Given enough time, training is then repeatable."""
     risk: float = 0.02
     """The rate of wrong outcomes to certify."""
     confidence: float = 0.95
-    """How likely the certificate is to be true."""
+    """The probability with which the certified bound must hold."""
     uncertified: bool = False
     """Leave out the certification."""
     device: str = "cpu"
-    """Where the policy learns, such as cuda. The simulation, which takes nearly all the time, stays on CPUs."""
+    """The torch device for the policy, such as cuda. The simulation, which takes nearly all the time, stays on CPUs."""
     resume: bool = False
-    """Go on from the last checkpoint in --out, with its settings; or start, if there is none."""
+    """Continue from the last checkpoint in --out, with its settings. Without a checkpoint, start from the beginning."""
     json: bool = False
     """Print one JSON object."""
 
     def execute(self) -> int:
         started = time.monotonic()
-        if self.budget_minutes is not None and not FEWEST_MINUTES <= self.budget_minutes < math.inf:
-            raise InputError(f"--budget-minutes must be {FEWEST_MINUTES:g} or more, not {self.budget_minutes:g}.")
+        if self.budget_minutes is not None and not MIN_MINUTES <= self.budget_minutes < math.inf:
+            raise InputError(f"--budget-minutes must be {MIN_MINUTES:g} or more, not {self.budget_minutes:g}.")
         if self.scenes > MAX_SEEDS:
             raise InputError(f"--scenes is {self.scenes:,}, and the limit is {MAX_SEEDS:,}. Give fewer.")
         if self.resume and self.overwrite:
@@ -100,7 +103,10 @@ class Train(WorkerOptions, SharedOptions):
                 progress.minutes = self.budget_minutes or progress.minutes
                 print(f"Resuming after {progress.seconds / 60:.1f} of {progress.minutes:g} minutes.", file=sys.stderr)
             else:
-                progress, state = session.fresh(self.out, recipe, self.budget_minutes or MINUTES, self.overwrite), {}
+                progress, state = (
+                    session.fresh(self.out, recipe, self.budget_minutes or DEFAULT_MINUTES, self.overwrite),
+                    {},
+                )
             session.train(self.out, progress, state, pool, device, started)
         backup.discard()
         return progress
@@ -128,7 +134,7 @@ class Train(WorkerOptions, SharedOptions):
             raise InputError(f"--{describe(error).replace('_', '-').replace('; ', '; --')}.") from None
 
     def _check_same(self, given: "Recipe", stored: "Recipe") -> None:
-        """A flag that is left out keeps the stored value."""
+        """Refuse a flag that differs from the stored run's setting. A flag that is left out keeps the stored value."""
         from surehand.training.session import normalised
 
         default, plain = Train(out=self.out)._recipe().model_dump(), normalised(given).model_dump()

@@ -1,4 +1,4 @@
-"""`Controller`: a robot, a gate and the parts between them."""
+"""`Controller` joins a robot, a gate, the perception and the tools, and runs episodes with them."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -38,11 +38,11 @@ from surehand.skills.tool import Option, Tool
 
 
 class ToolsWithdrawn(UserWarning):
-    """The robot lacks a sense that some tools need."""
+    """A warning that some tools were removed, because the robot lacks a sensor that they need."""
 
 
 class Controller:
-    """Carries out instructions on one robot; given only a profile, it assesses. docs/api.md has each argument."""
+    """Carries out instructions on one robot. With only a profile, it can only assess. docs/api.md has each argument."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Controller:
         record: str | Path | None = None,
         order_id: str | None = None,
     ) -> Result:
-        """Carry out an instruction. `on_call` hears of each call as soon as it returns.
+        """Carry out an instruction. `on_call` is called with each `Call` as soon as that call returns.
 
         `record` is a new folder for this run. It gets `trace.jsonl`, written as the run goes, and the record that
         `replay` needs. `order_id` is your own name for the job; the result and the trace carry it.
@@ -115,15 +115,16 @@ class Controller:
         joints: ArrayLike | None = None,
         gripper_width: float | None = None,
     ) -> Assessment:
-        """Judge what the frames show, oldest first, and what to do next. Nothing moves.
+        """Assess the frames, given oldest first, and say what to do next. Nothing moves.
 
-        `joints` (radians) and `gripper_width` (metres) default to the robot's own, or with a profile to home and open.
+        `joints` (radians) and `gripper_width` (metres) default to the robot's current state. With only a profile, they
+        default to the home pose and an open gripper.
         """
         robot, setup = Standstill(self.robot.profile, self.robot.state()).but(joints, gripper_width), setup_of(self)
         episode = Episode(robot, text, replace(setup, operator=setup.operator or getattr(self.robot, "operator", None)))
         episode.observe(_in_order(frames))
         choice, call = _choice(episode)
-        # The caller could not make internal calls, which work on the belief.
+        # Internal calls work on the belief, which the caller cannot reach, so they are made here.
         while call is not None and setup.registry[call.tool].kind == "internal" and episode.result is None:
             episode.step(choice)
             choice, call = _choice(episode)
@@ -133,7 +134,7 @@ class Controller:
 
 
 def quietly() -> warnings.catch_warnings:
-    """For making a `Controller` whose `registry.notice` the caller shows in its own way."""
+    """Suppress `ToolsWithdrawn`, for a caller that shows `registry.notice` itself."""
     return warnings.catch_warnings(action="ignore", category=ToolsWithdrawn)
 
 
@@ -147,14 +148,14 @@ def _in_order(frames: Frame | Iterable[Frame]) -> list[Frame]:
 
 
 def _choice(episode: Episode) -> tuple[Any, Option | None]:
-    """What the gate chooses, and the call that this stands for, if any."""
+    """Return the gate's choice, and the tool call that the choice stands for, if any."""
     hopeless = episode.assessment.blind or episode.setup.unweighable(episode.goals)
     choice: Any = Action.GIVE_UP if hopeless else episode.gate_choice()
     return choice, choice if isinstance(choice, Option) else episode.decision().offered.get(choice)
 
 
 def setup_of(controller: Controller) -> Setup:
-    """With what its learner knows by now."""
+    """Return the controller's setup, adapted by what its learner has learnt so far."""
     return controller._setup if controller._learner is None else controller._learner._adapted(controller._setup)
 
 
@@ -192,10 +193,11 @@ def _play_traced(episode: Episode, on_call: Callable[[Call], None] | None, folde
 
 
 def learn_from(controller: Controller, result: Result) -> None:
+    """Give the result to the controller's learner, if it has one. Dry runs teach nothing."""
     if controller._learner is not None and not getattr(controller.robot, "dry_run", False):
         try:
             controller._learner._record(result, controller._setup)
-        except (OSError, InputError) as error:  # the robot has acted, so the caller must hear how it ended
+        except (OSError, InputError) as error:  # the robot has acted, so the caller must still get the result
             warnings.warn(f"Nothing was learnt from this episode: {error}", RuntimeWarning, stacklevel=3)
 
 
@@ -209,7 +211,7 @@ def play(episode: Episode, on_call: Callable[[Call], None] | None = None) -> Res
             for call in episode.ledger.calls[told:] if on_call else ():
                 on_call(call)  # type: ignore[misc]
             told = len(episode.ledger.calls)
-    except BaseException as error:  # Ctrl-C and bugs in users' parts alike must not leave the arm moving
+    except BaseException as error:  # neither Ctrl-C nor a bug in a user's part may leave the arm moving
         episode.abort(error)
         raise
     return episode.result

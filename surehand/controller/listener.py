@@ -1,4 +1,4 @@
-"""`Listener`: the events of an episode, for whoever records or displays it."""
+"""`Listener` receives the events of an episode, in order to record or display them."""
 
 from collections.abc import Mapping
 from typing import Any

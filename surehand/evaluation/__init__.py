@@ -1,1 +1,1 @@
-"""Scored episodes, suites of them, and their reports."""
+"""Runs and scores suites of episodes, and writes their reports."""

@@ -1,4 +1,4 @@
-"""Plays several gates on one scene together. The episode is forked only where their choices part."""
+"""Plays several gates on one scene together. The episode is forked only where their choices differ."""
 
 import copy
 import json
@@ -18,7 +18,7 @@ from surehand.sim_envs.truth import Verdict
 from surehand.skills.tool import Option
 
 Watcher = Callable[[Episode, Choice], bool]
-"""Sees each step before it is taken, and must leave the episode as it is."""
+"""A function that sees each step before it is taken. It must not change the episode."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +29,14 @@ class Played:
     verdict: Verdict
     robot: SimRobot
     flagged: int
-    """Its steps for which the watcher returned true."""
+    """The number of this gate's steps for which the watcher returned true."""
 
 
 def play_together(robot: SimRobot, setups: Sequence[Setup], watcher: Watcher | None = None) -> list[Played]:
-    """The scene's instruction under each of `setups`, which may differ in their gates alone."""
+    """Play the scene's instruction under each of `setups`, which may differ only in their gates."""
     played, pending, rules = {}, [], [setup.gate.new_rule() for setup in setups]
     models = list(dict.fromkeys(setup.gate.estimator for setup in setups))
-    for model in models:  # gates that bring their own estimators share no assessment
+    for model in models:  # gates with different estimators cannot share assessments
         members = [member for member, setup in enumerate(setups) if setup.gate.estimator == model]
         own_robot = robot if model is models[-1] else copy.deepcopy(robot)
         episode = Episode(own_robot, robot.scene.instruction, setups[members[0]])
@@ -67,18 +67,18 @@ def _branches(episode: Episode, gates: dict[int, tuple[Setup, Rule]]) -> list[tu
     for member, (setup, rule) in gates.items():
         decision = episode.decision(setup.gate.thresholds)
         choice = rule(decision)
-        groups.setdefault(_effect(choice, decision), (choice, []))[1].append(member)
+        groups.setdefault(_effect_key(choice, decision), (choice, []))[1].append(member)
     return [
         (episode.fork(gates[group[0]][0]) if index else episode, choice, group)
         for index, (choice, group) in enumerate(groups.values())
     ]
 
 
-def _effect(choice: Choice, decision: Decision) -> Hashable:
-    """Equal for choices that do the same."""
+def _effect_key(choice: Choice, decision: Decision) -> Hashable:
+    """Return a key that is equal for choices with the same effect."""
     if not isinstance(choice, Option):
         if not decision.allows(choice) or choice == Action.GIVE_UP:
-            return repr(choice), decision.mask.tobytes()  # the message tells what else was allowed
+            return repr(choice), decision.mask.tobytes()  # the episode's message depends on the mask
         if (action := Action(choice)) not in decision.offered:
             return action
         choice = decision.offered[action]

@@ -1,4 +1,4 @@
-"""Learn-then-Test over whole episodes: which `alpha_final` keeps the rate of wrong outcomes under a risk."""
+"""Finds an `alpha_final` that keeps the rate of wrong outcomes below a given risk, by Learn-then-Test on episodes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,16 +14,16 @@ from surehand.evaluation.summary import grouped
 from surehand.evaluation.tables import Cell, Column, Table
 from surehand.sim_envs.tasks import CALIBRATION_SEEDS, TEST_SEEDS
 
-# 1 - alpha_final, as multiples of the risk. Most episodes finish far surer than alpha_final, so it can be well below
-# 1 - risk. The grid depends on the risk alone, because the test is valid only if no outcome shapes it.
-MULTIPLES = (1.5, 2.5, 5.0, 10.0)
-LEAST = 0.5
-MEANS = ("success", "wrong", "extra_calls", "robot_seconds")
+# The candidate values of 1 - alpha_final, as multiples of the risk. Most episodes finish with p_right far above
+# alpha_final, so alpha_final can be well below 1 - risk. The test is valid only if no outcome shapes this grid.
+RISK_MULTIPLES = (1.5, 2.5, 5.0, 10.0)
+MIN_ALPHA_FINAL = 0.5
+AVERAGED_KEYS = ("success", "wrong", "extra_calls", "robot_seconds")
 
 
 def grid(risk: float) -> list[float]:
-    """From strict to lenient."""
-    return list(dict.fromkeys(round(max(LEAST, 1 - multiple * risk), 10) for multiple in MULTIPLES))
+    """Return the candidate values of `alpha_final`, from strict to lenient."""
+    return list(dict.fromkeys(round(max(MIN_ALPHA_FINAL, 1 - multiple * risk), 10) for multiple in RISK_MULTIPLES))
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,15 @@ class Certification:
         learned: StoredGate | None = None,
         rivals: Sequence[str | StoredGate] = (),
     ) -> "Certification":
-        """Of `threshold`, or of a learned gate. `rivals` play the same scenes, and have no part in the test."""
+        """Validate the settings, and return the certification of the threshold gate or of the gate `learned`.
+
+        `rivals` are other gates that play the same scenes for comparison. They have no part in the test.
+        """
         check_levels(risk, confidence)
         if seeds.start < CALIBRATION_SEEDS or seeds.stop > TEST_SEEDS:
             raise InputError(
-                f"Certify on seeds from {CALIBRATION_SEEDS} to {TEST_SEEDS}: lower ones fit the model, and higher ones "
-                f"are kept for tests. Got {seeds.start}:{seeds.stop}."
+                f"Certify on seeds from {CALIBRATION_SEEDS} to {TEST_SEEDS}: lower seeds train the model, and higher "
+                f"seeds are kept for tests. Got {seeds.start}:{seeds.stop}."
             )
         alpha = Thresholds().but(settings.get("alpha"), None).alpha
         gates = [
@@ -62,23 +65,25 @@ class Certification:
         suite = Suite.checked(tasks, [*gates, *rivals], seeds, engine, settings)
         if (fewest := rows_needed(0, 0, risk, confidence) or 0) > len(suite.jobs()):
             raise InputError(
-                f"{len(suite.jobs())} episodes cannot certify a risk of {risk:g}: even with no wrong one it takes "
-                f"{fewest}. Give more --seeds, or a higher --risk."
+                f"{len(suite.jobs())} episodes cannot certify a risk of {risk:g}: even with no wrong outcome, "
+                f"that takes {fewest}. Give more --seeds, or a higher --risk."
             )
         suite.check_judged()
         return Certification(suite, alpha, risk, confidence, learned)
 
     def trials(self, episodes: Sequence[Row]) -> list[Trial]:
-        """From the episodes of its suite."""
+        """Summarise the suite's episodes as one trial for each candidate `alpha_final`."""
         if task := next((episode["task"] for episode in episodes if not episode["judged"]), None):
-            raise unjudged(task)  # they would count as not wrong
+            raise unjudged(task)  # episodes with no verdict would count as not wrong
         gates = grouped(episodes, "gate")
         return [_trial(level, gates[gate]) for level, gate in zip(grid(self.risk), self.suite.gates, strict=False)]
 
     def certificate(self, trials: Sequence[Trial]) -> Certificate | None:
-        """Of the settings that pass, the one with the fewest episodes that gave up or, thrice as bad, ended wrong.
+        """Return a certificate for the best `alpha_final` that passes the test, or None if no value passes.
 
-        A learned gate has weighed those against its calls already, so it gets the one nearest to that of its training.
+        For the threshold gate, the best value has the fewest failures, where a wrong outcome counts as three give-ups.
+        A learned gate has already traded failures against calls in training, so it gets the value nearest to the
+        `alpha_final` that it was trained with.
         """
         count = fixed_sequence([trial.wrong for trial in trials], len(self.suite.jobs()), self.risk, self.confidence)
         if not count:
@@ -100,7 +105,10 @@ class Certification:
         )
 
     def findings(self, episodes: Sequence[Row]) -> dict[str, Any]:
-        """As JSON holds them. `means` are those of the chosen setting, or the strictest, and of the rivals."""
+        """Return the results as JSON values.
+
+        `means` covers the rivals and the chosen `alpha_final`, or the strictest value if none passed.
+        """
         trials, count, gates = self.trials(episodes), len(self.suite.jobs()), grouped(episodes, "gate")
         certificate, more = self.certificate(trials), rows_needed(trials[0].wrong, count, self.risk, self.confidence)
         chosen = self.suite.gates[grid(self.risk).index(certificate.alpha_final) if certificate else 0]
@@ -111,7 +119,7 @@ class Certification:
             "episodes_needed": None if more is None else count + more,
             "trials": [trial.model_dump() for trial in trials],
             "means": {
-                gate: {key: sum(episode[key] for episode in gates[gate]) / count for key in MEANS}
+                gate: {key: sum(episode[key] for episode in gates[gate]) / count for key in AVERAGED_KEYS}
                 for gate in (chosen, *self.suite.gates[len(trials) :])
             },
         }

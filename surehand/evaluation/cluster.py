@@ -1,4 +1,4 @@
-"""A running Ray cluster as an executor. Jobs and users' modules travel to it; Surehand must be on every node."""
+"""An executor for a running Ray cluster. Jobs and users' modules are sent to it; every node needs Surehand."""
 
 import io
 import logging
@@ -20,26 +20,26 @@ from surehand.errors import InputError, SurehandError
 from surehand.files import fingerprint
 from surehand.plugins import own_sources
 
-KNOCK = 5.0  # seconds; Ray itself would try a dead address for minutes
-START = "Start one with `ray start --head`, and give the address that it prints."
+CONNECT_TIMEOUT = 5.0  # seconds; Ray itself would retry a dead address for minutes
+START_HINT = "Start one with `ray start --head`, and give the address that it prints."
 
 
 class Cluster(Executor):
     def __init__(self, address: str, single_threaded: Sequence[str], retries: int) -> None:
-        """`single_threaded` names the environment variables that workers set to 1."""
+        """Join the cluster. `single_threaded` names the environment variables that workers set to 1."""
         address = address.strip()
         try:
             import ray
         except ImportError:
             raise InputError('--ray needs Ray. In a clone, run `pip install -c constraints.txt ".[ray]"`.') from None
         if address != "auto":
-            _knock(address)
+            _check_reachable(address)
         self._ray, self._ours = ray, not ray.is_initialized()
         if self._ours:
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             except (ConnectionError, RuntimeError, ValueError) as error:
-                raise InputError(f"Cannot join the Ray cluster at {address}: {error} {START}") from None
+                raise InputError(f"Cannot join the Ray cluster at {address}: {error} {START_HINT}") from None
         self.cpus = int(ray.cluster_resources().get("CPU", 0))
         if not self.cpus:
             self.shutdown()
@@ -52,9 +52,9 @@ class Cluster(Executor):
         outer: Future[Any] = Future()
 
         def relay(inner: Future[Any]) -> None:
-            with suppress(InvalidStateError):  # it was cancelled meanwhile
+            with suppress(InvalidStateError):  # the future was cancelled in the meantime
                 error = inner.exception()
-                outer.set_result(inner.result()) if error is None else outer.set_exception(self._plain(error))
+                outer.set_result(inner.result()) if error is None else outer.set_exception(self._local_error(error))
 
         def withdraw(future: Future[Any]) -> None:
             if future.cancelled() and self._ray.is_initialized():
@@ -65,25 +65,25 @@ class Cluster(Executor):
         return outer
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Leave the cluster, which goes on running."""
+        """Disconnect from the cluster, which keeps running."""
         if self._ours:
             self._ray.shutdown()
 
-    def _plain(self, error: BaseException) -> BaseException:
-        """Our own errors as a local worker would raise them, and Ray's as faults that need no traceback."""
+    def _local_error(self, error: BaseException) -> BaseException:
+        """Unwrap Surehand's own errors, and turn a failure of Ray into a `SurehandError`, which prints no traceback."""
         if isinstance(error, self._ray.exceptions.RayTaskError):
             return error.cause if isinstance(error.cause, SurehandError) else error
         return SurehandError(f"The Ray cluster failed: {error} Repeat the command, which resumes.")
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not host or not port.isdigit() or int(port) > 65535:
-        raise InputError(f"--ray takes HOST:PORT, or auto for a cluster on this machine; got {address!r}. {START}")
+        raise InputError(f"--ray takes HOST:PORT, or auto for a cluster on this machine; got {address!r}. {START_HINT}")
     try:
-        socket.create_connection((host.strip("[]"), int(port)), KNOCK).close()
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_TIMEOUT).close()
     except OSError as error:
-        raise InputError(f"No Ray cluster answers at {address} ({error}). {START}") from None
+        raise InputError(f"No Ray cluster answers at {address} ({error}). {START_HINT}") from None
 
 
 def _zipped_sources() -> bytes:
@@ -95,7 +95,7 @@ def _zipped_sources() -> bytes:
 
 
 def _run(context: tuple[str, bytes, tuple[str, ...]], call: bytes) -> Any:
-    """On a worker. The call is unpacked only once the modules that it may name can be imported."""
+    """Run one job on a worker. The call is unpickled only after the user's modules have become importable."""
     from ray import cloudpickle
 
     expected, sources, single_threaded = context
@@ -112,7 +112,10 @@ def _run(context: tuple[str, bytes, tuple[str, ...]], call: bytes) -> Any:
 
 @contextmanager
 def _unpacked(sources: bytes) -> Iterator[None]:
-    """For one job only: Ray ends its workers with no clean-up, so a folder kept for longer would stay for good."""
+    """Make the user's modules importable for one job.
+
+    The folder is removed after each job, because Ray ends its workers without any clean-up.
+    """
     folder = _folder_for_sources()
     folder.mkdir(0o700)
     sys.path.insert(0, str(folder))
@@ -127,5 +130,5 @@ def _unpacked(sources: bytes) -> Iterator[None]:
 
 @cache
 def _folder_for_sources() -> Path:
-    """The same for each job of a worker, since modules that it has imported remember their files."""
+    """Return the same path for every job of a worker, because imported modules remember their file paths."""
     return Path(tempfile.gettempdir(), f"surehand-{secrets.token_hex(8)}")

@@ -1,4 +1,4 @@
-"""A suite's results: `report.html`, its tables and figures as files, and tables for the terminal."""
+"""Writes a suite's episodes, report, tables and figures, and builds its tables for the terminal."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,8 +17,8 @@ EPISODES = "episodes.jsonl"
 TABLES = "tables"
 FIGURES = "figures"
 FILES = (EPISODES, REPORT, TABLES, FIGURES, backup_name("eval"))
-FEW_GATES = 3  # with more, results by task would push the totals off the screen
-EXPORTED = ".exported"  # lists the tables and figures written, so that a later report can remove those and no others
+MAX_GATES_BY_TASK = 3  # with more gates, the terminal's table by task would push the totals off the screen
+EXPORT_LIST = ".exported"  # names the tables and figures, so that a later report removes only those files
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _write_report(
 
 
 def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
-    """The report's main tables, cut down to fit a terminal. Print each one's `rich()`."""
+    """Return the report's main tables, shortened to fit a terminal. Print each table's `rich()`."""
     episodes = _ordered(suite, episodes)
     gates, several_tasks = grouped(episodes, "gate"), len(grouped(episodes, "task")) > 1
     totals = replace(eval_tables.gates(episodes), note=eval_tables.caveats(episodes))
@@ -106,7 +106,7 @@ def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
         tables.append(_brief(paired, intervals={"success, points"}, without=set()))
         savings = replace(eval_tables.savings(episodes), note="")
         tables.append(_brief(savings, intervals=set(), without={"episodes"}))
-    if several_tasks and len(gates) <= FEW_GATES:
+    if several_tasks and len(gates) <= MAX_GATES_BY_TASK:
         by_task = replace(eval_tables.tasks(episodes), note="")
         tables.insert(0, _brief(by_task, intervals=set(), without={"internal calls"}))
     calibration = eval_tables.calibration({gate: Calibration.of(own) for gate, own in gates.items()})
@@ -114,7 +114,7 @@ def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
 
 
 def _ordered(suite: Suite, episodes: Sequence[Row]) -> list[Row]:
-    """By gate and task as the suite names them, then by seed."""
+    """Sort episodes by gate and task, in the suite's order, and then by seed."""
     if not episodes:
         raise ValueError("A report needs at least one episode.")
     gates, tasks = (
@@ -125,6 +125,7 @@ def _ordered(suite: Suite, episodes: Sequence[Row]) -> list[Row]:
 
 
 def _brief(table: Table, intervals: set[str], without: set[str]) -> Table:
+    """Drop the columns named in `without`, and keep intervals only in the columns named in `intervals`."""
     titles = [column if isinstance(column, str) else column.title for column in table.columns]
     kept = [index for index, title in enumerate(titles) if title not in without]
 
@@ -161,9 +162,9 @@ def _charts(
 
 def _exported_earlier(folder: Path) -> list[str]:
     """Return the tables and figures that an earlier report wrote. The user's own files beside them are left out."""
-    if not (folder / EXPORTED).exists():
+    if not (folder / EXPORT_LIST).exists():
         return []
-    listed = (folder / EXPORTED).read_text(errors="replace").splitlines()
+    listed = (folder / EXPORT_LIST).read_text(errors="replace").splitlines()
     present = (path.relative_to(folder).as_posix() for kind in (TABLES, FIGURES) for path in (folder / kind).glob("*"))
     return [name for name in present if name in listed]
 
@@ -172,7 +173,7 @@ def _export(folder: Path, tables: Sequence[Table], charts: Sequence[Chart]) -> N
     names = [f"{TABLES}/{table.name}.{kind}" for table in tables for kind in ("csv", "tex")]
     names += [f"{FIGURES}/{chart.name}.pdf" for chart in charts]
     (folder / FIGURES).mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / EXPORTED, "\n".join(names))
+    write_atomically(folder / EXPORT_LIST, "\n".join(names))
     for table in tables:
         table.write(folder / TABLES)
     for chart in charts:

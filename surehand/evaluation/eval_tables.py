@@ -1,4 +1,4 @@
-"""The tables of eval's report. Gates and tasks keep the episodes' order, and the first gate is the reference."""
+"""Builds the tables of eval's report. Gates and tasks keep the episodes' order; the first gate is the reference."""
 
 import shlex
 from collections import Counter
@@ -11,7 +11,7 @@ from surehand.evaluation.suite import FORMAT, Row
 from surehand.evaluation.summary import Calibration, Difference, Field, Scores, grouped, in_words, is_judged, scene_of
 from surehand.evaluation.tables import Cell, Column, Estimate, Table
 
-SCORES = {
+SCORE_COLUMNS = {
     "success": Column("success", ".1%"),
     "wrong": Column("wrong", ".1%"),
     "gave_up": Column("gave up", ".1%"),
@@ -19,14 +19,14 @@ SCORES = {
     "internal_calls": Column("internal calls", ".2f"),
     "robot_seconds": Column("robot seconds", ".1f"),
 }
-DIFFERENCES = (
+DIFFERENCE_COLUMNS = (
     Column("success, points", "+.1f"),
     Column("wrong, points", "+.1f"),
     Column("extra calls", "+.2f"),
     Column("robot seconds", "+.1f"),
 )
-INTERVALS = "Brackets hold 95% intervals: Wilson's for rates, Student's for means that varied."
-PAIRED = (
+INTERVALS_NOTE = "Brackets hold 95% intervals: Wilson's for rates, Student's for means that varied."
+PAIRED_NOTE = (
     "Each gate minus {first}, on the episodes that both played. Brackets hold 95% intervals, not adjusted for the "
     "number of comparisons: Tango's for rates, Student's for means that varied."
 )
@@ -34,8 +34,8 @@ PAIRED = (
 
 def gates(episodes: Sequence[Row]) -> Table:
     rows = [[gate, *_scores(own)] for gate, own in grouped(episodes, "gate").items()]
-    note = f"Rates are shares of all episodes, and the rest are means an episode. {INTERVALS} {caveats(episodes)}"
-    return Table("gates", "Results by gate", ["gate", "episodes", *SCORES.values()], rows, note.strip())
+    note = f"Rates are shares of all episodes; the rest are means per episode. {INTERVALS_NOTE} {caveats(episodes)}"
+    return Table("gates", "Results by gate", ["gate", "episodes", *SCORE_COLUMNS.values()], rows, note.strip())
 
 
 def tasks(episodes: Sequence[Row]) -> Table:
@@ -44,12 +44,14 @@ def tasks(episodes: Sequence[Row]) -> Table:
         for task, played in grouped(episodes, "task").items()
         for gate, own in grouped(played, "gate").items()
     ]
-    return Table("tasks", "Results by task and gate", ["task", "gate", "episodes", *SCORES.values()], rows, INTERVALS)
+    return Table(
+        "tasks", "Results by task and gate", ["task", "gate", "episodes", *SCORE_COLUMNS.values()], rows, INTERVALS_NOTE
+    )
 
 
 def grid(episodes: Sequence[Row], key: str) -> Table:
-    """One of `SCORES`, with a row a gate and a column a task."""
-    names, score = list(grouped(episodes, "task")), SCORES[key]
+    """Tabulate the score `key`, with a row for each gate and a column for each task."""
+    names, score = list(grouped(episodes, "task")), SCORE_COLUMNS[key]
     rows: list[list[Cell]] = []
     for gate, own in grouped(episodes, "gate").items():
         values = {task: getattr(Scores.of(played), key).value for task, played in grouped(own, "task").items()}
@@ -59,21 +61,22 @@ def grid(episodes: Sequence[Row], key: str) -> Table:
 
 
 def charted(fields: Sequence[Field]) -> Table:
+    """Tabulate the points of the charts. The report needs this when the gates played different scenes."""
     rows: list[list[Cell]] = [
-        [number, gate, scores.episodes, *(getattr(scores, key) for key in SCORES)]
+        [number, gate, scores.episodes, *(getattr(scores, key) for key in SCORE_COLUMNS)]
         for number, field in enumerate(fields, 1)
         for gate, scores in field.scores.items()
     ]
     sets = " ".join(f"Set {number} is {in_words(field.scenes)}." for number, field in enumerate(fields, 1))
-    columns: list[Column | str] = ["set", "gate", "episodes", *SCORES.values()]
-    return Table("shared", "Results on shared episodes", columns, rows, f"{sets} {INTERVALS}")
+    columns: list[Column | str] = ["set", "gate", "episodes", *SCORE_COLUMNS.values()]
+    return Table("shared", "Results on shared episodes", columns, rows, f"{sets} {INTERVALS_NOTE}")
 
 
 def paired(episodes: Sequence[Row]) -> Table:
     (first, reference), *others = grouped(episodes, "gate").items()
     rows = [[gate, *_differences(Difference.of(own, reference))] for gate, own in others]
-    columns: list[Column | str] = ["gate", "episodes", *DIFFERENCES]
-    return Table("paired", f"Paired differences from {first}", columns, rows, PAIRED.format(first=first))
+    columns: list[Column | str] = ["gate", "episodes", *DIFFERENCE_COLUMNS]
+    return Table("paired", f"Paired differences from {first}", columns, rows, PAIRED_NOTE.format(first=first))
 
 
 def paired_by_task(episodes: Sequence[Row]) -> Table:
@@ -84,8 +87,8 @@ def paired_by_task(episodes: Sequence[Row]) -> Table:
         for gate, own in others
         for task, played in grouped(own, "task").items()
     ]
-    title, note = f"Paired differences from {first}, by task", PAIRED.format(first=first)
-    return Table("paired_by_task", title, ["gate", "task", "episodes", *DIFFERENCES], rows, note)
+    title, note = f"Paired differences from {first}, by task", PAIRED_NOTE.format(first=first)
+    return Table("paired_by_task", title, ["gate", "task", "episodes", *DIFFERENCE_COLUMNS], rows, note)
 
 
 def savings(episodes: Sequence[Row]) -> Table:
@@ -96,8 +99,8 @@ def savings(episodes: Sequence[Row]) -> Table:
         rows.append([gate, found.episodes, found.reference_saving, found.saving] if found else [gate, 0, None, None])
     shares = [Column(f"fewer under {first}", ".1%"), Column("fewer under the gate", ".1%")]
     note = (
-        "As a share of the other's extra calls, on the episodes that both played; a negative share means more calls. "
-        "Brackets hold Fieller's 95% intervals."
+        "A saving is a share of the other gate's extra calls, on the episodes that both played. A negative share "
+        "means more calls. Brackets hold Fieller's 95% intervals."
     )
     return Table("fewer_calls", f"Extra calls saved, against {first}", ["gate", "episodes", *shares], rows, note)
 
@@ -108,8 +111,9 @@ def calibration(found: Mapping[str, Calibration | None]) -> Table:
         for gate, c in found.items()
     ]
     note = (
-        f"Over the episodes that committed. ECE uses {BINS} equal-mass bins; its floor is the mean ECE that a perfect "
-        "estimator would show with the same predictions. Brackets hold Wilson's 95% intervals."
+        f"Only episodes that committed count. The expected calibration error (ECE) uses {BINS} equal-mass bins. Its "
+        "floor is the mean ECE that a perfect estimator would show with the same predictions. "
+        "Brackets hold Wilson's 95% intervals."
     )
     columns = ["gate", "commits", "predicted", "observed", "ECE", "floor", "Brier"]
     return Table("calibration", "Calibration of p_commit against commit_ok", columns, rows, note)
@@ -134,7 +138,7 @@ def certificates(episodes: Sequence[Row]) -> Table:
 
 def setup(episodes: Sequence[Row], settings: Mapping[str, Any]) -> Table:
     given = {"engine": ", ".join(grouped(episodes, "engine")), "scenes": in_words(set(map(scene_of, episodes)))}
-    given |= {key: _typed(value) for key, value in settings.items()} | versions() | {"format": str(FORMAT)}
+    given |= {key: _as_argument(value) for key, value in settings.items()} | versions() | {"format": str(FORMAT)}
     return Table(
         "setup", "Settings and versions", ["name", "value"], list(given.items()), "Other settings are defaults."
     )
@@ -151,16 +155,19 @@ def failures(episodes: Sequence[Row], settings: Mapping[str, Any]) -> Table:
 
 
 def replay_command(episode: Row, settings: Mapping[str, Any]) -> str:
-    """For a POSIX shell. `settings` are the suite's, whose keys are also options of `run`."""
+    """Return the `surehand run` command that repeats an episode, quoted for a POSIX shell.
+
+    `settings` are the suite's settings, whose keys are also options of `run`.
+    """
     words = ["surehand", "run"]
     for key, value in ({key: episode[key] for key in ("task", "seed", "gate", "engine")} | dict(settings)).items():
-        flag, text = f"--{key.replace('_', '-')}", _typed(value)
+        flag, text = f"--{key.replace('_', '-')}", _as_argument(value)
         words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return shlex.join(words)
 
 
 def caveats(episodes: Sequence[Row]) -> str:
-    """What a reader must know before comparing the gates' totals; empty if nothing."""
+    """Return warnings about comparing the gates' totals, or an empty string if there are none."""
     everything = set(map(scene_of, episodes))
     partial: dict[str, list[str]] = {}
     for gate, own in grouped(episodes, "gate").items():
@@ -183,15 +190,15 @@ def caveats(episodes: Sequence[Row]) -> str:
 
 def _scores(episodes: Sequence[Row]) -> list[Cell]:
     scores = Scores.of(episodes)
-    return [scores.episodes, *(getattr(scores, key) for key in SCORES)]
+    return [scores.episodes, *(getattr(scores, key) for key in SCORE_COLUMNS)]
 
 
 def _differences(found: Difference | None) -> list[Cell]:
     if found is None:
-        return [0, *[None] * len(DIFFERENCES)]
+        return [0, *[None] * len(DIFFERENCE_COLUMNS)]
     points = [Estimate(100 * each.value, 100 * each.low, 100 * each.high) for each in (found.success, found.wrong)]
     return [found.episodes, *points, found.extra_calls, found.robot_seconds]
 
 
-def _typed(value: Any) -> str:
+def _as_argument(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

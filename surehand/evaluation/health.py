@@ -1,4 +1,4 @@
-"""Checks an installation by using each part. Imports are late, so that a broken library is a finding and no crash."""
+"""Checks an installation by using each part. Imports happen inside the checks, so a broken library is reported."""
 
 import importlib
 import platform
@@ -16,8 +16,8 @@ LIBRARIES = {
     "torch": "torch",
     "open_clip": "open_clip_torch",
 }
-REINSTALL = "Reinstall Surehand with `pip install -c constraints.txt .` in a clone."
-REBUILD = "Reinstall Surehand, or rebuild the weights with `make weights`."
+REINSTALL_HINT = "Reinstall Surehand with `pip install -c constraints.txt .` in a clone."
+REBUILD_HINT = "Reinstall Surehand, or rebuild the weights with `make weights`."
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,13 @@ def versions() -> dict[str, str]:
 
 
 def examine() -> Iterator[Finding]:
+    """Run every check, and yield its finding. A failed check does not stop the later checks."""
     checks: list[tuple[str, Callable[[], str], str]] = [
-        ("libraries", _libraries, REINSTALL),
-        ("robot", _robot, REINSTALL),
-        ("camera", _camera, REINSTALL),
-        ("grounder", _grounder, REBUILD),
-        ("episode", _episode, REBUILD),
+        ("libraries", _libraries, REINSTALL_HINT),
+        ("robot", _robot, REINSTALL_HINT),
+        ("camera", _camera, REINSTALL_HINT),
+        ("grounder", _grounder, REBUILD_HINT),
+        ("episode", _episode, REBUILD_HINT),
     ]
     for name, check, remedy in checks:
         try:

@@ -1,4 +1,4 @@
-"""Estimates with 95% intervals. Where the data cannot give an interval, its ends are NaN."""
+"""Computes estimates with 95% intervals. If the data cannot give an interval, both of its ends are NaN."""
 
 from math import nan, sqrt
 
@@ -9,27 +9,33 @@ from scipy.special import stdtrit
 from surehand.calibration.probability import Z_95, wilson
 from surehand.evaluation.tables import Estimate
 
-HALVINGS = 50  # of a range of at most 2, which leaves rounding error
-NO_SPREAD = 1e-9  # below this a standard error is rounding error
+BISECTION_STEPS = 50  # enough to narrow a range of 2 down to rounding error
+MIN_STANDARD_ERROR = 1e-9  # a smaller spread is only rounding error
 
 
 def rate(hits: ArrayLike) -> Estimate:
-    """The share that is true, with Wilson's interval."""
+    """Return the share of true values, with Wilson's interval."""
     hits = np.asarray(hits, dtype=bool)
     return Estimate(float(hits.mean()), *wilson(int(hits.sum()), len(hits)))
 
 
 def mean(values: ArrayLike) -> Estimate:
-    """With Student's interval. Values that do not vary get none: one of no width would claim certainty."""
+    """Return the mean, with Student's interval.
+
+    Constant values get no interval, as zero width would claim certainty.
+    """
     values = np.asarray(values, dtype=float)
     centre, count = float(values.mean()), len(values)
     error = values.std(ddof=1) / sqrt(count) if count > 1 else 0.0
-    half = float(_student(count) * error) if error > NO_SPREAD else nan
+    half = float(_t_quantile(count) * error) if error > MIN_STANDARD_ERROR else nan
     return Estimate(centre, centre - half, centre + half)
 
 
 def rate_difference(hits: ArrayLike, others: ArrayLike) -> Estimate:
-    """The difference of two paired rates, with Tango's score interval, which has width even if no pair disagrees."""
+    """Return the difference of two paired rates, with Tango's score interval.
+
+    The interval has a width even if no pair disagrees.
+    """
     hits, others = np.asarray(hits, dtype=bool), np.asarray(others, dtype=bool)
     count, won, lost = len(hits), int((hits & ~others).sum()), int((others & ~hits).sum())
     difference = (won - lost) / count
@@ -41,7 +47,7 @@ def rate_difference(hits: ArrayLike, others: ArrayLike) -> Estimate:
 
     def end(outside: float) -> float:
         inside = difference
-        for _ in range(HALVINGS):
+        for _ in range(BISECTION_STEPS):
             middle = (inside + outside) / 2
             inside, outside = (middle, outside) if plausible(middle) else (inside, middle)
         return inside
@@ -50,20 +56,20 @@ def rate_difference(hits: ArrayLike, others: ArrayLike) -> Estimate:
 
 
 def saving(counts: ArrayLike, others: ArrayLike) -> Estimate | None:
-    """1 - mean(counts) / mean(others) for paired counts, with Fieller's interval. None if the others are all 0."""
+    """Return 1 - mean(counts) / mean(others) for paired counts, with Fieller's interval; None if `others` are all 0."""
     pairs = np.array([counts, others], dtype=float)
     (top, bottom), count = pairs.mean(axis=1).tolist(), pairs.shape[1]
     if bottom == 0:
         return None
     ratio = top / bottom
-    if np.std(pairs[0] - ratio * pairs[1]) > NO_SPREAD:
-        spread = _student(count) ** 2 * np.cov(pairs) / count
+    if np.std(pairs[0] - ratio * pairs[1]) > MIN_STANDARD_ERROR:
+        spread = _t_quantile(count) ** 2 * np.cov(pairs) / count
         a, b, c = bottom**2 - spread[1, 1], top * bottom - spread[0, 1], top**2 - spread[0, 0]
-        if a > 0:  # otherwise the others' mean may be 0, and the interval has no end
+        if a > 0:  # otherwise the mean of `others` may be 0, and the interval is unbounded
             root = sqrt(max(b * b - a * c, 0.0))
             return Estimate(1 - ratio, float(1 - (b + root) / a), float(min(1 - (b - root) / a, 1.0)))
     return Estimate(1 - ratio, nan, nan)
 
 
-def _student(count: int) -> float:
+def _t_quantile(count: int) -> float:
     return float(stdtrit(count - 1, 0.975))

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages. Every value is escaped, so users' text stays text."""
+"""Writes self-contained HTML pages. Every value is escaped, so users' text stays text."""
 
 import base64
 import io
@@ -28,17 +28,17 @@ def write_page(folder: Path, template: str, **values: Any) -> None:
 
 
 def embedded(image: Array) -> str:
-    """A uint8 RGB image as a data URL."""
+    """Return a uint8 RGB image as a data URL."""
     return _url("jpeg", Image.fromarray(image), quality=90, subsampling=0)
 
 
 def embedded_svg(svg: bytes) -> str:
-    """As a data URL, which keeps one drawing's ids and styles from reaching another."""
+    """Return an SVG as a data URL, so that its ids and styles cannot affect another drawing on the page."""
     return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def embedded_film(images: Sequence[Array], seconds: Sequence[float]) -> str:
-    """A looping animation as a data URL. `seconds` is how long each image shows."""
+    """Return a looping animation as a data URL. `seconds` says how long each image shows."""
     first, *rest = map(Image.fromarray, images)
     return _url(
         "webp",

@@ -21,8 +21,8 @@ Job = TypeVar("Job")
 Done = TypeVar("Done")
 
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
-AHEAD = 32  # jobs handed out for each worker, so that one long job leaves none idle
-RETRIES = 3  # of a job whose worker died
+QUEUED_JOBS_PER_WORKER = 32  # enough that one long job leaves no other worker idle
+MAX_RETRIES = 3  # for a job whose worker died
 
 
 class OutOfTime(SurehandError):
@@ -41,21 +41,21 @@ def check_workers(workers: int | None, ray: str | None = None) -> None:
 
 
 class Pool:
-    """Workers that last for many batches. Jobs must be pure, since one whose worker dies is run again."""
+    """Workers that serve many batches. Jobs must have no side effects, because a job runs again if its worker dies."""
 
     def __init__(self, workers: int | None = None, ray: str | None = None) -> None:
-        """One worker means this process, and None one a core. `ray` is a cluster's address."""
+        """With `workers` 1, jobs run in this process; None starts one worker per core. `ray` is a cluster's address."""
         check_workers(workers, ray)
         self.size = workers or cores()
         self.deadline: float | None = None
-        """On the clock of `time.monotonic`. After it, `map` raises `OutOfTime`."""
+        """The `time.monotonic` time after which `map` raises `OutOfTime`."""
         self.track: Callable[[Iterable[Any], int, str], Iterator[Any]] = _with_bar
-        """Shows a batch's progress, given its results, their number and its title."""
+        """A function that shows a batch's progress. It takes the results, their number and the batch's title."""
         self._executor: Executor | None = None
         if ray is not None:
             from surehand.evaluation.cluster import Cluster
 
-            self._executor = cluster = Cluster(ray, THREAD_SETTINGS, RETRIES)
+            self._executor = cluster = Cluster(ray, THREAD_SETTINGS, MAX_RETRIES)
             self.size = cluster.cpus
 
     def __enter__(self) -> Self:
@@ -65,14 +65,14 @@ class Pool:
         self.close()
 
     def close(self) -> None:
-        """Abandon all jobs at once."""
+        """Cancel all jobs and kill the workers, without waiting."""
         executor, self._executor = self._executor, None
         if executor is not None:
             processes = list((getattr(executor, "_processes", None) or {}).values())  # public only from Python 3.14
             executor.shutdown(wait=False, cancel_futures=True)
             # Python 3.11 prints a traceback if a worker dies before the executor has dropped the cancelled jobs.
-            patience = time.monotonic() + 0.5
-            while getattr(executor, "_cancel_pending_futures", False) and time.monotonic() < patience:
+            give_up_at = time.monotonic() + 0.5
+            while getattr(executor, "_cancel_pending_futures", False) and time.monotonic() < give_up_at:
                 time.sleep(0.005)
             for process in processes:
                 process.kill()
@@ -80,20 +80,20 @@ class Pool:
     def map(self, work: Callable[[Job], Done], jobs: Sequence[Job], title: str) -> Iterator[Done]:
         """Yield `work(job)` for each job in order."""
         alone = self._executor is None and self.size == 1
-        return self.track(self._here(work, jobs) if alone else self._spread(work, jobs), len(jobs), title)
+        return self.track(self._run_here(work, jobs) if alone else self._run_on_workers(work, jobs), len(jobs), title)
 
-    def _here(self, work: Callable[[Job], Done], jobs: Sequence[Job]) -> Iterator[Done]:
+    def _run_here(self, work: Callable[[Job], Done], jobs: Sequence[Job]) -> Iterator[Done]:
         for job in jobs:
             self._seconds_left()
             yield work(job)
 
-    def _spread(self, work: Callable[[Job], Done], jobs: Sequence[Job]) -> Iterator[Done]:
+    def _run_on_workers(self, work: Callable[[Job], Done], jobs: Sequence[Job]) -> Iterator[Done]:
         futures: deque[Future[Done]] = deque()
         done = deaths = 0
         try:
             while done < len(jobs):
                 try:
-                    for job in jobs[done + len(futures) : done + AHEAD * self.size]:
+                    for job in jobs[done + len(futures) : done + QUEUED_JOBS_PER_WORKER * self.size]:
                         futures.append(self._submit(work, job))
                     while not wait([futures[0]], self._seconds_left()).done:
                         pass
@@ -101,7 +101,7 @@ class Pool:
                 except BrokenProcessPool:
                     self.close()
                     futures.clear()
-                    if (deaths := deaths + 1) > RETRIES:
+                    if (deaths := deaths + 1) > MAX_RETRIES:
                         raise SurehandError(
                             "The worker processes keep dying. Each needs about 1.2 GB, so try fewer --workers; or "
                             "--workers 1, to see a crash in your own code."
@@ -115,8 +115,8 @@ class Pool:
 
     def _submit(self, work: Callable[[Job], Done], job: Job) -> Future[Done]:
         if self._executor is None:
-            # Spawned, because a fork of a process that has used torch's threads can deadlock.
-            self._executor = ProcessPoolExecutor(self.size, multiprocessing.get_context("spawn"), _serve_parent)
+            # Workers are spawned, because forking a process that has used torch's threads can deadlock.
+            self._executor = ProcessPoolExecutor(self.size, multiprocessing.get_context("spawn"), _init_worker)
         with _single_threaded_children():
             return self._executor.submit(work, job)
 
@@ -129,7 +129,7 @@ class Pool:
 
 
 Workers = Pool | int | None
-"""A pool, or the size of one to make for a single batch."""
+"""A pool, or the size of a pool to create for a single batch."""
 
 
 def in_parallel(work: Callable[[Job], Done], jobs: Sequence[Job], workers: Workers, title: str) -> Iterator[Done]:
@@ -147,8 +147,8 @@ def _with_bar(results: Iterable[Done], count: int, title: str) -> Iterator[Done]
         yield from progress.track(results, count, description=title)
 
 
-def _serve_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it, even if it is killed."""
+def _init_worker() -> None:
+    """Make a worker ignore Ctrl-C, which the parent handles, and exit when the parent ends or is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def follow() -> None:

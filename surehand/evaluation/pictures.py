@@ -1,4 +1,4 @@
-"""Pictures of an assessment and of the arm."""
+"""Draws assessments, uncertainty maps and the simulated arm, for the reports and the MCP server."""
 
 from collections.abc import Mapping
 
@@ -12,15 +12,15 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, transform
 from surehand.sim_envs.sim_robot import SimRobot
 
-ZOOM = 2
-OBJECT_SIDE = 256  # pixels
-FILM_FRAMES = 40
-AGENT_WIDTH = 640  # pixels; a model is charged by an image's area
+ZOOM = 2  # how much the camera's view is enlarged
+OBJECT_PICTURE_SIDE = 256  # pixels
+MAX_FILM_FRAMES = 40
+AGENT_IMAGE_WIDTH = 640  # pixels; an LLM's cost grows with the image's area
 TARGET_COLOR, BLOCKED_COLOR = (60, 255, 120), (255, 160, 40)
 
 
 def camera_view(assessment: Assessment) -> Array:
-    """The last frame with each segment outlined, and the planned grasp drawn as a gripper."""
+    """Return the last frame, with each segment outlined and the planned grasp drawn as a gripper."""
     view = assessment.view
     image = cv2.resize(view.frame.rgb, None, fx=ZOOM, fy=ZOOM, interpolation=cv2.INTER_CUBIC)
     labels = cv2.resize(view.labels.astype(np.float32), None, fx=ZOOM, fy=ZOOM, interpolation=cv2.INTER_NEAREST)
@@ -34,12 +34,12 @@ def camera_view(assessment: Assessment) -> Array:
 
 
 def enlarged(picture: Array) -> Array:
-    """A square picture of one object, at a size that a person can judge."""
-    return cv2.resize(picture, (OBJECT_SIDE, OBJECT_SIDE), interpolation=cv2.INTER_CUBIC)
+    """Enlarge a square picture of one object to a size that a person can judge."""
+    return cv2.resize(picture, (OBJECT_PICTURE_SIDE, OBJECT_PICTURE_SIDE), interpolation=cv2.INTER_CUBIC)
 
 
 def draw_grasp(image: Array, frame: Frame, T_base_grasp: Array, color: tuple[int, int, int]) -> None:
-    """Draw a gripper on a picture of the frame, of any size."""
+    """Draw a gripper on `image`, which shows `frame` at any scale."""
     fork = np.array([[0, -4, 0], [0, -4, -4], [0, 0, -4], [0, 0, -8], [0, 0, -4], [0, 4, -4], [0, 4, 0]]) / 100
     pixels = (frame.project(transform(T_base_grasp, fork))[0] * len(image) / len(frame.rgb)).clip(-1e4, 1e4)
     for shade, thickness in (((0, 0, 0), 6), (color, 3)):
@@ -47,11 +47,11 @@ def draw_grasp(image: Array, frame: Frame, T_base_grasp: Array, color: tuple[int
 
 
 def instances_view(view: View) -> Array:
-    """The frame with each segment tinted, outlined and numbered."""
+    """Return the frame with each segment tinted, outlined and numbered."""
     image, scale = view.frame.rgb.copy(), max(0.4, view.labels.shape[1] / 1000)
     for label in view.clouds:
         mask = view.labels == label
-        hue = np.array([[[label * 69 % 180, 220, 255]]], np.uint8)  # the golden angle keeps neighbours apart
+        hue = np.array([[[label * 69 % 180, 220, 255]]], np.uint8)  # steps of the golden angle give distinct hues
         image[mask] = image[mask] // 2 + cv2.cvtColor(hue, cv2.COLOR_HSV2RGB)[0] // 2
         outlines = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         cv2.drawContours(image, outlines, -1, (255, 255, 255), 1, cv2.LINE_AA)
@@ -69,7 +69,7 @@ def map_views(assessment: Assessment) -> dict[str, Array]:
 
 
 def maps_over(rgb: Array, maps: dict[str, Array]) -> dict[str, Array]:
-    """Each map in colour over a dim copy of the frame."""
+    """Draw each map in colour over a dim, grey copy of the frame."""
     dim = 0.45 * cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)[..., None]
     pictures = {}
     for name, values in maps.items():
@@ -81,10 +81,13 @@ def maps_over(rgb: Array, maps: dict[str, Array]) -> dict[str, Array]:
 
 
 def agent_views(assessment: Assessment, marks: Mapping[int, Array]) -> dict[str, Array]:
-    """For a model, by their legends: the camera's view with ids at the points `marks`, and the four maps as one."""
+    """Return two images for an LLM agent, keyed by their legends: the camera's view and a grid of the four maps.
+
+    `marks` maps each object's id to the point in the base frame where the id is drawn.
+    """
     frame, maps = assessment.view.frame, map_views(assessment)
-    scale = AGENT_WIDTH / frame.rgb.shape[1]
-    size = (AGENT_WIDTH, 2 * round(scale * len(frame.rgb) / 2))
+    scale = AGENT_IMAGE_WIDTH / frame.rgb.shape[1]
+    size = (AGENT_IMAGE_WIDTH, 2 * round(scale * len(frame.rgb) / 2))
     camera = cv2.resize(camera_view(assessment), size, interpolation=cv2.INTER_AREA)
     for number, point in marks.items():
         (pixel,), (depth,) = frame.project(point[None])
@@ -109,9 +112,12 @@ def agent_views(assessment: Assessment, marks: Mapping[int, Array]) -> dict[str,
 
 
 def film(
-    robot: SimRobot, captions: list[tuple[float, str]], most: int = FILM_FRAMES
+    robot: SimRobot, captions: list[tuple[float, str]], most: int = MAX_FILM_FRAMES
 ) -> tuple[list[Array], list[float]]:
-    """The episode from across the table, and how long each image shows. `captions` are (from this time, text)."""
+    """Return images of the episode from across the table, and the seconds for which each image shows.
+
+    Each caption is a start time and a text. `most` limits the number of images.
+    """
     times, images = [], []
     for time, image in robot.film(most):
         text = next((text for start, text in reversed(captions) if start <= time), "")

@@ -1,6 +1,6 @@
 """The audit's reference estimator q: the probability that committing now ends in success, with retries allowed.
 
-It sees the belief alone. A fork would be a poor judge of one call, since a lucky guess is right in every copy.
+q uses only the belief. Forking the simulation would judge a call badly, because a lucky guess succeeds in every fork.
 """
 
 import json
@@ -21,14 +21,20 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 SHIPPED = WEIGHTS / "reference.safetensors"
-SUREST = 1e-4
-OF_THE_PICK = ("score", "gripper_gap", "robot_gap", "tilt", "guessed", "unseen_at_fingers", "depth_doubt")
+PROBABILITY_MARGIN = 1e-4  # probabilities are kept this far from 0 and 1, so that their log-odds are finite
+PICK_FEATURES = ("score", "gripper_gap", "robot_gap", "tilt", "guessed", "unseen_at_fingers", "depth_doubt")
 
 
 def features(evidence: Evidence, absent: bool, p_right: float, p_int: float) -> Features:
-    """The controller's own estimates, and the evidence from which q may correct them."""
-    sure = dict(zip(("p_right", "p_int"), logit(np.clip([p_right, p_int], SUREST, 1 - SUREST)).tolist(), strict=True))
-    pick = {f"pick_{name}": (evidence.stages or {}).get(name, 0.0) for name in OF_THE_PICK}
+    """Return the inputs of q: the controller's own probabilities, and the evidence with which q may correct them."""
+    sure = dict(
+        zip(
+            ("p_right", "p_int"),
+            logit(np.clip([p_right, p_int], PROBABILITY_MARGIN, 1 - PROBABILITY_MARGIN)).tolist(),
+            strict=True,
+        )
+    )
+    pick = {f"pick_{name}": (evidence.stages or {}).get(name, 0.0) for name in PICK_FEATURES}
     return {**sure, "absent": float(absent), "picks": float(evidence.stages is not None), **evidence.search, **pick}
 
 

@@ -1,4 +1,4 @@
-"""One episode as `trace.jsonl` and `report.html`."""
+"""Prepares the folder of `surehand run`, and writes its `report.html`."""
 
 from pathlib import Path
 from typing import Any
@@ -31,16 +31,17 @@ def prepare(folder: Path, overwrite: bool) -> Backup:
 
 
 def verdict_of(summary: dict[str, Any]) -> str:
+    """Return a sentence with the simulator's verdict, or one that says that there is no verdict."""
     if summary["success"] is None:
         return "No simulator judged this: the outcome is the controller's own claim."
     return f"The simulator says: {scoring.in_words(summary)}."
 
 
 def write_report(folder: Path, robot: SimRobot | None, result: Result, summary: dict[str, Any]) -> None:
-    """Without a simulated robot there is no film, and the first wrist view stands in its place."""
+    """Write the report. A connected robot has no film, so the report shows its first wrist view instead."""
     steps = [_step(call.tool, call.time, call.assessment, call) for call in result.calls]
     cut_off = bool(result.calls) and result.calls[-1].result.status in ("fault", "dry_run")
-    if result.outcome != "done" and result.assessment is not None and not cut_off:  # the last decision was no call
+    if result.outcome != "done" and result.assessment is not None and not cut_off:  # the last decision made no call
         steps.append(_step(result.outcome, result.robot_seconds, result.assessment, None))
     for step, before in zip(steps, [None, *steps], strict=False):
         assessment = step["assessment"]

@@ -1,4 +1,4 @@
-"""Many scored episodes: every gate on every seed of every task."""
+"""A suite of scored episodes, in which every gate plays every seed of every task."""
 
 import hashlib
 import sys
@@ -41,14 +41,14 @@ class Suite:
     seeds: range
     engine: str
     settings: dict[str, Any]
-    """Arguments for `Controller`, and under "profile" any robot but the default, and under "objects" any scans."""
+    """Arguments for `Controller`. "profile" may also name a robot other than the default, and "objects" a folder."""
     audit: bool = False
     stored: dict[str, StoredGate] = field(default_factory=dict)
-    """Those of the gates that come from disk."""
+    """The gates that were loaded from disk, by name."""
     profile: Profile = field(init=False)
-    """What `settings` names, read once: workers need not have the file, and cannot see it change."""
+    """The profile that `settings` names. It is read once, so workers need no file and cannot see the file change."""
     objects: ObjectSet | None = field(init=False)
-    """Also read once. Workers need its folder, and refuse one that differs."""
+    """The scanned objects, also read once. Workers need the objects' folder, and refuse it if its content differs."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "profile", load_profile(self.settings.get("profile", DEFAULT_PROFILE)))
@@ -63,11 +63,11 @@ class Suite:
         settings: dict[str, Any],
         audit: bool = False,
     ) -> "Suite":
-        """A suite whose names and settings are known to be good before any episode starts."""
+        """Return a suite whose names and settings have been validated, so that errors come before any episode."""
         objects, spelt = objects_of(settings), [t if ":" in t else pick("task", t, [*GENERATORS, "all"]) for t in tasks]
         tasks = _expanded("task", spelt, [*TASKS] if objects is None else [*WITH_OBJECTS])
         for scan in objects.scans if objects else ():
-            poses_of(scan)  # a damaged mesh is an error now, and not when some later scene draws it
+            poses_of(scan)  # report a damaged mesh now, rather than when a later scene uses it
         profile = load_profile(settings.get("profile", DEFAULT_PROFILE))
         for task in tasks:
             robot = sim(task, seeds[0], engine=engine, profile=profile, objects=objects)
@@ -92,7 +92,7 @@ class Suite:
         return [setup_of(self.controller(robot, gate)) for gate in self.gates]
 
     def check_judged(self) -> None:
-        """Refuse a task whose first scene can get no verdict, before anything is certified or trained on it."""
+        """Refuse a task whose first scene cannot get a verdict. Call this before certifying or training."""
         for task in self.tasks:
             truth = self.robot(task, self.seeds[0]).truth()
             if not all(map(truth.knows, parse(truth.scene.instruction))):
@@ -108,7 +108,7 @@ class Suite:
         return Journal(path, run | {"scope": self.dependencies()}, overwrite)
 
     def dependencies(self) -> list[Any]:
-        """Hashes of what its episodes depend on, and its names do not tell."""
+        """Return hashes of the code, weights and settings that affect the episodes but do not show in the names."""
         parts = [part for key in ("grounder", "segmenter", "grasps") if isinstance(part := self.settings.get(key), str)]
         own = [_source_digest(name) for name in (*self.tasks, *self.gates, *parts) if name not in self.stored]
         return [self.scope().model_dump(), fingerprint(), own + [gate.digest for gate in self.stored.values()]]
@@ -126,6 +126,7 @@ class Suite:
 
 
 def unjudged(task: str) -> InputError:
+    """Return the error for a task whose episodes get no verdict."""
     return InputError(
         f"The simulator cannot judge episodes of {task}, since it does not know the words of their instructions. "
         "Give each of its scenes an `answer`: the name of the target, or an empty list if it is absent."
@@ -137,6 +138,7 @@ def objects_of(settings: Mapping[str, Any]) -> ObjectSet | None:
 
 
 def play(job: Job) -> list[Row]:
+    """Play one scene under every gate of the suite, and return a row for each gate."""
     task, seed, suite = job
     robot, rows = suite.robot(task, seed), []
     named = {key: str(suite.settings[key]) for key in ("profile", "objects") if key in suite.settings}
@@ -149,13 +151,14 @@ def play(job: Job) -> list[Row]:
 
 
 def _source_digest(name: str) -> str | None:
-    """A hash of the file behind a user's task, gate or part, which has been loaded."""
+    """Return a hash of the file that defines a user's task, gate or part. Its module must already be imported."""
     module = sys.modules.get(name.partition(":")[0]) if ":" in name else None
     file = getattr(module, "__file__", None)
     return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
 
 
 def _expanded(what: str, names: Sequence[str], everything: list[str]) -> tuple[str, ...]:
+    """Return the distinct names, with "all" replaced by `everything`."""
     if not names:
         raise InputError(f"Name at least one {what}. Valid {what}s: all, {', '.join(everything)}.")
     return tuple(dict.fromkeys(each for name in names for each in (everything if name.lower() == "all" else [name])))

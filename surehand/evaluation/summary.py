@@ -1,4 +1,4 @@
-"""Episodes boiled down: each gate's scores, its differences from another gate, and its calibration."""
+"""Summarises episodes: each gate's scores, its differences from another gate, and its calibration."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Scene = tuple[str, int]
 
 @dataclass(frozen=True)
 class Scores:
-    """Rates are shares of all episodes, and the rest are means an episode."""
+    """One gate's results. Rates are shares of all episodes, and the other scores are means per episode."""
 
     episodes: int
     success: Estimate
@@ -42,7 +42,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Difference:
-    """A gate's scores less a reference gate's, on the scenes that both played."""
+    """A gate's scores minus a reference gate's scores, on the scenes that both played."""
 
     episodes: int
     success: Estimate
@@ -50,13 +50,13 @@ class Difference:
     extra_calls: Estimate
     robot_seconds: Estimate
     saving: Estimate | None
-    """The share of the reference's extra calls that the gate does without. None if the reference makes none."""
+    """The share of the reference's extra calls that the gate saves. None if the reference makes no extra calls."""
     reference_saving: Estimate | None
-    """The share of the gate's extra calls that the reference does without."""
+    """The share of the gate's extra calls that the reference saves."""
 
     @staticmethod
     def of(episodes: Sequence[Row], reference: Sequence[Row]) -> "Difference | None":
-        """None if they share no scene."""
+        """Compare a gate's episodes with the reference's. Return None if they share no scene."""
         partners = {scene_of(episode): episode for episode in reference}
         own = [episode for episode in episodes if scene_of(episode) in partners]
         if not own:
@@ -78,20 +78,20 @@ class Difference:
 
 @dataclass(frozen=True)
 class Calibration:
-    """`p_commit` against `commit_ok`, over the episodes that committed."""
+    """How well `p_commit` predicted `commit_ok`, in the episodes that committed."""
 
     commits: int
     predicted: float
     observed: Estimate
     ece: float
     floor: float
-    """The mean ECE of a perfect estimator that made these predictions."""
+    """The mean expected calibration error (ECE) that a perfect estimator would show with these predictions."""
     brier: float
     bins: list[probability.Bin]
 
     @staticmethod
     def of(episodes: Sequence[Row]) -> "Calibration | None":
-        """None if none of them committed."""
+        """Measure the calibration. Return None if no episode with a verdict committed."""
         commits = [episode for episode in episodes if episode["p_commit"] is not None and is_judged(episode)]
         if not commits:
             return None
@@ -109,14 +109,17 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Field:
-    """Gates scored on the very same scenes, so that they can share a chart."""
+    """A set of gates that are scored on the same scenes, so that they can share a chart."""
 
     scenes: frozenset[Scene]
     scores: dict[str, Scores]
 
 
 def fields(episodes: Sequence[Row]) -> list[Field]:
-    """For each set of scenes that some gate played, every gate that played them all. The largest set comes first."""
+    """Return a `Field` for each set of scenes that a gate played, with every gate that played all of those scenes.
+
+    The largest set comes first. A set with one gate is left out if that gate is compared in another set.
+    """
     gates = grouped(episodes, "gate")
     played = {gate: frozenset(map(scene_of, own)) for gate, own in gates.items()}
     found = []
@@ -129,7 +132,7 @@ def fields(episodes: Sequence[Row]) -> list[Field]:
 
 
 def summarise(episodes: Sequence[Row]) -> list[Row]:
-    """For JSON: a row for each task and gate that met and, with several tasks, for each gate over `OVERALL`."""
+    """Return a JSON row for each task and gate. With several tasks, each gate also gets a row for `OVERALL`."""
     tasks = grouped(episodes, "task")
     if len(tasks) > 1:
         tasks[OVERALL] = list(episodes)
@@ -144,7 +147,7 @@ def summarise(episodes: Sequence[Row]) -> list[Row]:
 
 
 def grouped(episodes: Iterable[Row], key: str) -> dict[str, list[Row]]:
-    """In order of first appearance."""
+    """Group episodes by their value of `key`, in order of first appearance."""
     groups: dict[str, list[Row]] = {}
     for episode in episodes:
         groups.setdefault(episode[key], []).append(episode)
@@ -152,7 +155,7 @@ def grouped(episodes: Iterable[Row], key: str) -> dict[str, list[Row]]:
 
 
 def is_judged(episode: Row) -> bool:
-    """Rows that lack the key were written when every episode got a verdict."""
+    """Return whether the episode has a verdict. Older rows lack the key, and always had a verdict."""
     return bool(episode.get("judged", True))
 
 
@@ -161,7 +164,7 @@ def scene_of(episode: Row) -> Scene:
 
 
 def in_words(scenes: Iterable[Scene]) -> str:
-    """Such as "clear, weigh: seeds 0 to 199"."""
+    """Describe a set of scenes, as in "clear, weigh: seeds 0 to 199"."""
     seeds: dict[str, list[int]] = {}
     for task, seed in sorted(scenes):
         seeds.setdefault(task, []).append(seed)

@@ -1,4 +1,4 @@
-"""One surveyed frame as label and map images, `result.json` and `report.html`."""
+"""Writes the results of `surehand perceive`: label and map images, `result.json` and `report.html`."""
 
 import json
 from pathlib import Path
@@ -19,17 +19,20 @@ from surehand.robot.poses import Array, invert, transform
 
 FORMAT = 1
 INSTANCES, UNCERTAINTY, RESULT = "instances.png", "uncertainty.png", "result.json"
-MAPS = {name: f"map_{name}.png" for name in (*NAMES, "affordance")}  # a bare depth.png is what inputs are called
+MAPS = {name: f"map_{name}.png" for name in (*NAMES, "affordance")}  # the prefix avoids an input named depth.png
 FILES = (INSTANCES, UNCERTAINTY, *MAPS.values(), RESULT, REPORT, backup_name("perceive"))
-GRASPS = 10  # listed for each object
-NOVEL = 0.5
-ROUGH_TABLE = 0.004  # metres of scatter at which the table's own readings begin to pass for objects
+MAX_GRASPS = 10  # listed for each object
+MAX_NOVELTY = 0.5  # above this, a warning says that the grounder cannot judge the object
+MAX_TABLE_SCATTER = 0.004  # metres; with more scatter, the table's own depth readings can be mistaken for objects
 
 
 def write_survey(folder: Path, survey: Survey, lens: Lens, inputs: dict[str, Any]) -> dict[str, Any]:
-    """Images are in the camera's raw pixels. Returns what `result.json` holds, of which `inputs` is a part."""
+    """Write every result file, and return the content of `result.json`, which includes `inputs`.
+
+    The PNG files are in the camera's raw, distorted pixels.
+    """
     labels = lens.redistort(survey.view.labels)
-    # Where undistortion left a pixel out, nothing is known of its depth.
+    # A pixel that undistortion left out gets the highest depth uncertainty.
     maps = {name: lens.redistort(image, fill=name == "depth") for name, image in survey.maps.items()}
     result = _result(survey, labels, inputs)
     overall = np.max([maps[name] for name in NAMES], axis=0)
@@ -98,14 +101,14 @@ def _object(thing: Thing, mask: Array, T_camera_table: Array) -> dict[str, Any]:
                 "quality": _rounded(quality),
                 "clear": bool(thing.clear),
             }
-            for grasp, quality in grasps[:GRASPS]
+            for grasp, quality in grasps[:MAX_GRASPS]
         ],
     }
 
 
 def _warnings(survey: Survey) -> list[str]:
     matches = {thing.number: thing.match for thing in survey.things if thing.match}
-    novel = [str(number) for number, match in matches.items() if match.novelty > NOVEL]
+    novel = [str(number) for number, match in matches.items() if match.novelty > MAX_NOVELTY]
     fitting = [str(number) for number, match in matches.items() if fits(match)]
     found = [
         (
@@ -120,7 +123,7 @@ def _warnings(survey: Survey) -> list[str]:
             f"{survey.dropped} of the segmenter's segments were left out: they have too few readings above the table.",
         ),
         (
-            survey.table.scatter > ROUGH_TABLE,
+            survey.table.scatter > MAX_TABLE_SCATTER,
             f"The table's readings scatter by {1000 * survey.table.scatter:.0f} mm, so low objects may be missed or "
             "invented. Move the camera nearer, and check its calibration.",
         ),

@@ -1,4 +1,4 @@
-"""Which gates are one rule at different settings, judged by their names."""
+"""Groups gates into curves, by their names. A curve is one rule at several settings."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from surehand.controller.gates import NUMBER_PATTERN
 
 
 def sweeps(gates: Iterable[str]) -> dict[str, dict[str, str]]:
-    """Each curve's title, then its gates in rising order, each with its setting. A curve has two gates or more."""
+    """Return the curves by title. Each maps two or more gates to their settings, in rising order."""
     counts, pairs = {}, {}
     for gate in gates:
         if found := re.fullmatch(r"fixed-(\d+)", gate):
@@ -15,7 +15,7 @@ def sweeps(gates: Iterable[str]) -> dict[str, dict[str, str]]:
         elif found := re.fullmatch(rf"threshold@{NUMBER_PATTERN}(?:/{NUMBER_PATTERN})?", gate):
             pairs[gate] = (found[1], found[2])
     curves: dict[str, dict[str, str]] = {}
-    # A threshold gate joins the first curve that has a partner for it.
+    # A threshold gate joins the first curve that it can share with another gate.
     for swept in (("alpha", None), (None, "alpha_final"), ("alpha", "alpha_final")):
         groups: dict[str, dict[str, str]] = {}
         for gate, values in pairs.items():

@@ -1,4 +1,4 @@
-"""One table of results, and its forms: HTML, terminal, Markdown, CSV and LaTeX. Text stays text in every one."""
+"""A table of results, written as HTML, terminal text, Markdown, CSV or LaTeX. Every form escapes users' text."""
 
 import csv
 import io
@@ -17,9 +17,9 @@ from rich.text import Text
 from surehand.files import write_atomically
 
 MISSING = "\u2013"
-PAGE_ROWS = 36  # more than this would not fit a LaTeX float
-PROSE = 45  # characters; LaTeX wraps a column with longer cells, if the page has room
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # how a spreadsheet tells a formula from text
+MAX_ROWS_PER_PAGE = 36  # more rows would not fit in a LaTeX float
+WRAP_LENGTH = 45  # characters; LaTeX wraps a column with longer cells, if the page has room
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # a spreadsheet takes text that starts like this for a formula
 _NUMBER, _SPANNING = ' class="number"', ' class="spanning" colspan="2"'
 _SHRUNK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _CONTINUED = r"\tablename~\thetable, continued\par"
@@ -51,7 +51,7 @@ class Column:
     """A format spec for the column's numbers, such as `.1%` or `+.2f`. Without one, a float shows three decimals."""
 
     def show(self, cell: Cell) -> tuple[str, str]:
-        """The cell's text, and its interval's if it has one."""
+        """Return the cell's text and its interval's text, which is empty if there is no interval."""
         if isinstance(cell, Estimate):
             low, high = (self._plain(end).removesuffix("%") for end in (cell.low, cell.high))
             return self._plain(cell.value), "" if low == high == MISSING else f"[{low}, {high}]"
@@ -71,7 +71,7 @@ class Column:
 @dataclass(frozen=True)
 class Table:
     name: str
-    """The stem of its files: letters, digits, `_` and `-`."""
+    """The stem of the table's file names. It may hold letters, digits, `_` and `-`."""
     title: str
     columns: Sequence[Column | str]
     """A string is the title of a column with the default format."""
@@ -92,14 +92,14 @@ class Table:
         write_atomically(folder / f"{self.name}.tex", self.latex())
 
     def html(self) -> str:
-        """The `<table>` alone: the page places the title and the note."""
-        numeric, wide = self._numeric(), self._wide()
+        """Return only the `<table>` element. The page places the title and the note."""
+        numeric, wide = self._numeric(), self._has_intervals()
         head = "".join(
             f"<th{_SPANNING if spans else _NUMBER * number}>{escape(title)}</th>"
             for title, number, spans in zip(self._titles(), numeric, wide, strict=True)
         )
         lines = ['<table class="ruled">', f"<tr>{head}</tr>"]
-        for row in self._shown():
+        for row in self._formatted_rows():
             cells = "".join(
                 f"<td{_NUMBER * number}>{escape(text)}</td>" + f'<td class="interval">{interval}</td>' * spans
                 for (text, interval), number, spans in zip(row, numeric, wide, strict=True)
@@ -108,7 +108,7 @@ class Table:
         return "\n".join([*lines, "</table>"])
 
     def rich(self) -> RichTable:
-        """For `rich.console.Console.print`. A narrow terminal folds cells and never cuts them."""
+        """Return a table for `rich.console.Console.print`. A narrow terminal wraps cells and never truncates them."""
         table = RichTable(
             title=Text(self.title, "bold"),
             caption=Text(self.note, "dim") if self.note else None,
@@ -120,7 +120,7 @@ class Table:
         )
         rows = [
             [Text.assemble(text, (span and f" {span.replace(' ', '')}", "dim")) for text, span in row]
-            for row in self._shown()
+            for row in self._formatted_rows()
         ]
         for index, (title, numeric) in enumerate(zip(self._titles(), self._numeric(), strict=True)):
             width = max([1, *(len(row[index]) for row in rows), *map(len, title.split())])
@@ -131,17 +131,17 @@ class Table:
         return table
 
     def markdown(self) -> str:
-        """The table alone, without title or note."""
+        """Return the table in Markdown, without its title or note."""
         lines = [
             [_markdown(title) for title in self._titles()],
             ["---:" if numeric else "---" for numeric in self._numeric()],
-            *([f"{_markdown(text)} {span}".strip() for text, span in row] for row in self._shown()),
+            *([f"{_markdown(text)} {span}".strip() for text, span in row] for row in self._formatted_rows()),
         ]
         return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
     def csv(self) -> str:
-        """Numbers are unrounded and unformatted, so a rate shown as 95.0% is 0.95."""
-        wide = self._wide()
+        """Return the table as CSV. Numbers are unformatted, so a rate that is shown as 95.0% is written as 0.95."""
+        wide = self._has_intervals()
         lines: list[list[str | float | None]] = [[]]
         for title, has_interval in zip(self._titles(), wide, strict=True):
             lines[0] += [title, f"{title} low", f"{title} high"] if has_interval else [title]
@@ -155,10 +155,16 @@ class Table:
         return buffer.getvalue()
 
     def latex(self) -> str:
-        """A float for `\\input`, shrunk to the line if it is wider; several if it is too long for a page."""
-        numeric, wide, shown = self._numeric(), self._wide(), self._shown()
-        room = sum(max(len(textwrap.wrap(text, PROSE // 2)) for text, _ in row) for row in shown) <= PAGE_ROWS
-        prose = [room and any(len(row[i][0]) > PROSE for row in shown) for i in range(len(self.columns))]
+        """Return a LaTeX float for `\\input`.
+
+        A wide table shrinks to the line, and a long table becomes several floats.
+        """
+        numeric, wide, shown = self._numeric(), self._has_intervals(), self._formatted_rows()
+        room = (
+            sum(max(len(textwrap.wrap(text, WRAP_LENGTH // 2)) for text, _ in row) for row in shown)
+            <= MAX_ROWS_PER_PAGE
+        )
+        prose = [room and any(len(row[i][0]) > WRAP_LENGTH for row in shown) for i in range(len(self.columns))]
         kinds = (
             r"r@{\,}l" if spans else "r" if number else rf"p{{{0.5 / sum(prose):.2f}\linewidth}}" if long else "l"
             for number, spans, long in zip(numeric, wide, prose, strict=True)
@@ -179,9 +185,9 @@ class Table:
             for row in shown
         ]
         floats = []
-        for start in range(0, len(body) or 1, PAGE_ROWS):
+        for start in range(0, len(body) or 1, MAX_ROWS_PER_PAGE):
             lines = [r"\begin{table}", r"\centering", _CONTINUED if start else caption, r"\smallskip", _SHRUNK]
-            lines += [rf"\begin{{tabular}}{{{align}}}", *head, *body[start : start + PAGE_ROWS], r"\bottomrule"]
+            lines += [rf"\begin{{tabular}}{{{align}}}", *head, *body[start : start + MAX_ROWS_PER_PAGE], r"\bottomrule"]
             floats.append("\n".join([*lines, r"\end{tabular}}", r"\end{table}", ""]))
         return "% \\usepackage{booktabs,graphicx}\n" + "\\clearpage\n".join(floats)
 
@@ -194,16 +200,16 @@ class Table:
     def _numeric(self) -> list[bool]:
         return [not any(isinstance(row[i], str | bool) for row in self.rows) for i in range(len(self.columns))]
 
-    def _wide(self) -> list[bool]:
+    def _has_intervals(self) -> list[bool]:
         return [any(isinstance(row[i], Estimate) for row in self.rows) for i in range(len(self.columns))]
 
-    def _shown(self) -> list[list[tuple[str, str]]]:
+    def _formatted_rows(self) -> list[list[tuple[str, str]]]:
         columns = self._columns()
         return [[column.show(cell) for column, cell in zip(columns, row, strict=True)] for row in self.rows]
 
 
 def _one_line(text: str) -> str:
-    """Without line breaks or control characters, which would break a row or steer a terminal."""
+    """Replace line breaks and control characters, which could break a row or control a terminal, with spaces."""
     return " ".join("".join(each if each.isprintable() else " " for each in text).split())
 
 

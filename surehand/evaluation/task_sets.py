@@ -1,4 +1,4 @@
-"""The paper's task sets and its Proposition B.1, measured for agents that differ in their cameras."""
+"""Measures the task sets and Proposition B.1 of the paper in docs/paper.md, for agents with different cameras."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -19,13 +19,13 @@ from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scoring import score
 
 AGENTS = {"full camera": 1, "coarse camera": 3}
-"""By how much each one's resolution is divided."""
-SEEDS = 20  # of each task, at most
-CHANGE = 0.01  # a smaller change of p_int is none
+"""The number by which each agent's camera resolution is divided."""
+MAX_SEEDS_PER_TASK = 20
+MIN_P_INT_CHANGE = 0.01  # a smaller change counts as no change
 
 
 def tables(suite: Suite, workers: Workers, journal: Journal) -> list[Table]:
-    jobs = [job for job in suite.jobs() if job[1] in suite.seeds[:SEEDS]]
+    jobs = [job for job in suite.jobs() if job[1] in suite.seeds[:MAX_SEEDS_PER_TASK]]
     scenes = journal.run("Task sets", measure, jobs, workers)
     groups = grouped(scenes, "task") | ({"all": scenes} if len(suite.tasks) > 1 else {})
     shares = [*(f"Q_int, {agent}" for agent in AGENTS), "Q_min", "Q_max", "solved with tools"]
@@ -48,14 +48,15 @@ def tables(suite: Suite, workers: Workers, journal: Journal) -> list[Table]:
                 *(Column(name, ".1%") for name in ("rose", "same", "fell")),
                 Column("mean change", "+.3f"),
             ],
-            [[agent, *_context([c for scene in scenes for c in scene[agent]["changes"]])] for agent in AGENTS],
-            "Each external option that the threshold gate took, from before it until the next decision after thinking. "
-            f"A change under {CHANGE} counts as the same.",
+            [[agent, *_change_cells([c for scene in scenes for c in scene[agent]["changes"]])] for agent in AGENTS],
+            "For each external option that the threshold gate took, p_int is compared before the option and at the "
+            f"next decision after thinking. A change under {MIN_P_INT_CHANGE} counts as the same.",
         ),
     ]
 
 
 def measure(job: Job) -> Row:
+    """Play one scene with each agent, and note whether the agent solved it and whether it needed extra calls."""
     task, seed, suite = job
     scene: Row = {"task": task, "seed": seed}
     for agent, divisor in AGENTS.items():
@@ -68,7 +69,7 @@ def measure(job: Job) -> Row:
 
 
 def changes(result: Result) -> list[float]:
-    """By how much each external option moved `p_int`."""
+    """Return the change in `p_int` that each external option caused."""
     calls = [call for call in result.calls if call.kind == "external"]
     decisions = [*calls[:1], *(call for before, call in pairwise(calls) if not follows_up(before, call))]
     after = [*(call.assessment for call in decisions[1:]), result.assessment]
@@ -77,6 +78,7 @@ def changes(result: Result) -> list[float]:
 
 
 def set_sizes(scenes: Sequence[Row]) -> list[float]:
+    """Return the shares of scenes in each agent's Q_int, in Q_min, in Q_max, and solved by any agent."""
     internal, solved = (
         np.array([[s[agent][key] for agent in AGENTS] for s in scenes]) for key in ("internal", "solved")
     )
@@ -85,11 +87,15 @@ def set_sizes(scenes: Sequence[Row]) -> list[float]:
     ]
 
 
-def _context(moved: Sequence[float]) -> list[Cell]:
+def _change_cells(moved: Sequence[float]) -> list[Cell]:
     if not moved:
         return [0, None, None, None, None]
     by = np.array(moved)
-    return [len(by), *map(intervals.rate, (by >= CHANGE, abs(by) < CHANGE, by <= -CHANGE)), intervals.mean(by)]
+    return [
+        len(by),
+        *map(intervals.rate, (by >= MIN_P_INT_CHANGE, abs(by) < MIN_P_INT_CHANGE, by <= -MIN_P_INT_CHANGE)),
+        intervals.mean(by),
+    ]
 
 
 @cache

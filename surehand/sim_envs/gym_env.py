@@ -1,4 +1,4 @@
-"""Gymnasium environments: the agent is the gate, and steps the same episode as `Controller.run`."""
+"""Gymnasium environments in which the agent is the gate, and steps the same episode as `Controller.run`."""
 
 import copy
 from pathlib import Path
@@ -22,8 +22,8 @@ from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import CALIBRATION_SEEDS, Task
 
 # A wrong outcome must cost more than giving up, or the best policy always guesses.
-SUCCESS, WRONG, EXTRA_CALL, REFUSED = 1.0, -3.0, -0.02, -0.05
-FARTHEST = 10.0  # metres; raw depth is clipped to this
+SUCCESS_REWARD, WRONG_REWARD, EXTRA_CALL_REWARD, REFUSED_REWARD = 1.0, -3.0, -0.02, -0.05
+MAX_DEPTH = 10.0  # metres; raw depth is clipped to this
 
 
 class SurehandEnv(gym.Env[Any, Any]):
@@ -60,12 +60,15 @@ class SurehandEnv(gym.Env[Any, Any]):
             self.observation_space = gym.spaces.Dict(
                 state=self.observation_space,
                 rgb=gym.spaces.Box(0, 255, (*image, 3), np.uint8),
-                depth=gym.spaces.Box(0, FARTHEST, image, np.float32),
+                depth=gym.spaces.Box(0, MAX_DEPTH, image, np.float32),
                 maps=gym.spaces.Box(0, 1, (len(NAMES), *image), np.float32),
             )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """A seed gives the scene of `surehand run --seed`; without one, a training seed is drawn."""
+        """Start an episode.
+
+        A seed gives the scene of `surehand run --seed`; without a seed, a training seed is drawn.
+        """
         super().reset(seed=seed)
         self._scene_seed = int(self.np_random.integers(CALIBRATION_SEEDS)) if seed is None else seed
         robot = sim(self.task, self._scene_seed, engine=self.engine, profile=self.profile, objects=self.objects)
@@ -79,28 +82,31 @@ class SurehandEnv(gym.Env[Any, Any]):
             return self._observation(), 0.0, True, False, self._info()
         extra, refused = episode.ledger.extra_calls, not episode.decision().allows(action)
         episode.step(action)
-        reward, info = EXTRA_CALL * (episode.ledger.extra_calls - extra) + REFUSED * refused, self._info()
+        reward, info = EXTRA_CALL_REWARD * (episode.ledger.extra_calls - extra) + REFUSED_REWARD * refused, self._info()
         if episode.result is not None:
             verdict = score(self._robot, episode.result)
-            reward += SUCCESS * verdict.success + WRONG * verdict.wrong
+            reward += SUCCESS_REWARD * verdict.success + WRONG_REWARD * verdict.wrong
             info |= {"outcome": episode.result.outcome, "is_success": verdict.success, "wrong": verdict.wrong}
             info["judged"] = verdict.judged
         return self._observation(), reward, episode.result is not None, False, info | {"refused": refused}
 
     def action_masks(self) -> Array:
-        """Which actions are allowed now. Giving up always is."""
+        """Return a boolean mask of the actions that are allowed now. Giving up is always allowed."""
         return self._running.decision().mask
 
     def render(self) -> Any:
-        """The robot from across the table."""
+        """Return an RGB image of the robot from across the table."""
         return next(self._robot.film(1))[1] if self.render_mode else None
 
     def get_state(self) -> Any:
-        """An opaque in-memory copy of world, belief and random state, which can be restored any number of times."""
+        """Return an opaque copy of the world, the belief and the random state.
+
+        It can be restored any number of times.
+        """
         return copy.deepcopy((self._running, self._scene_seed, self.np_random))
 
     def set_state(self, state: Any) -> Any:
-        """Go back to a `get_state`, and return its observation."""
+        """Restore a state from `get_state`, and return its observation."""
         self._episode, self._scene_seed, self.np_random = copy.deepcopy(state)
         return self._observation()
 
@@ -122,7 +128,7 @@ class SurehandEnv(gym.Env[Any, Any]):
             return state
         frame, images = assessment.view.frame, assessment.images()
         maps = np.clip([images[name] for name in NAMES], 0, 1)
-        return {"state": state, "rgb": frame.rgb.copy(), "depth": np.minimum(frame.depth, FARTHEST), "maps": maps}
+        return {"state": state, "rgb": frame.rgb.copy(), "depth": np.minimum(frame.depth, MAX_DEPTH), "maps": maps}
 
     def _info(self) -> dict[str, Any]:
         ledger = self._running.ledger

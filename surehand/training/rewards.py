@@ -3,7 +3,7 @@
 import numpy as np
 
 from surehand.robot.poses import Array
-from surehand.sim_envs.gym_env import SUCCESS, WRONG
+from surehand.sim_envs.gym_env import SUCCESS_REWARD, WRONG_REWARD
 
 REWARDS = ("otc", "outcome")
 
@@ -16,5 +16,5 @@ def reward(kind: str, success: Array, wrong: Array, calls: Array, c: float, toll
     for a wrong outcome is not scaled, because more calls would then reduce it.
     """
     if kind == "outcome":
-        return SUCCESS * success + WRONG * wrong
-    return SUCCESS * success * np.cos(calls * np.pi / (2 * calls + c)) + WRONG * wrong - toll * calls
+        return SUCCESS_REWARD * success + WRONG_REWARD * wrong
+    return SUCCESS_REWARD * success * np.cos(calls * np.pi / (2 * calls + c)) + WRONG_REWARD * wrong - toll * calls

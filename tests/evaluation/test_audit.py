@@ -46,10 +46,10 @@ def test_looking_where_a_thought_would_do_is_under_thinking():
         return episode if effort.under_thinks(episode, sh.Action.LOOK) else None
 
     episode = next(filter(None, map(thinking_is_enough, range(15))))
-    assert not episode.ledger.calls and q(episode.assessment) < effort.LOW
+    assert not episode.ledger.calls and q(episode.assessment) < effort.LOW_Q
     assert not effort.under_thinks(episode, sh.Action.THINK)
     episode.step(sh.Action.THINK)
-    assert q(episode.assessment) >= effort.LOW
+    assert q(episode.assessment) >= effort.LOW_Q
 
 
 def test_task_sets_are_the_intersection_and_the_union():

@@ -1,4 +1,4 @@
-"""What becomes of an episode that has ended: a simulator's verdict, and a trace in a folder of its own."""
+"""Writes each episode's trace into a folder of its own, and adds the simulator's verdict when the episode ends."""
 
 import warnings
 from contextlib import ExitStack
@@ -15,7 +15,7 @@ from surehand.sim_envs.sim_robot import SimRobot
 
 
 class Archive:
-    """The only part of the server that can reach a simulator's truth."""
+    """This is the only part of the server that can reach the simulator's ground truth."""
 
     def __init__(self, out: Path | None, simulator: SimRobot | None = None, task: str = "") -> None:
         self._out, self._simulator, self._task = out, simulator, task
@@ -27,7 +27,10 @@ class Archive:
             prepare_folder(out, (), overwrite=False)
 
     def next_folder(self) -> Path | None:
-        """A host starts its servers again and again with the same arguments, so each episode takes a new number."""
+        """Create and return the next numbered folder.
+
+        Numbers continue across restarts, as a host reuses its arguments.
+        """
         if self._out is None:
             return None
         number = max((int(path.name) for path in self._out.iterdir() if path.name.isdecimal()), default=0)
@@ -36,7 +39,7 @@ class Archive:
             self._folder = self._out / f"{number:03}"
             try:
                 self._folder.mkdir()
-            except FileExistsError:  # another server took it
+            except FileExistsError:  # another server has just taken this number
                 continue
             self._lock.enter_context(trace_file.reserved(self._folder))
             self._trace = TraceWriter(self._folder)
@@ -53,13 +56,16 @@ class Archive:
             self._trace.called(steering.episode.ledger.calls[index], steering.notes.get(index))
 
     def keep(self, steering: Steering, stopped: str | None) -> dict[str, Any]:
-        """Write the trace, and return its summary. `stopped` is why the robot was disarmed before the end."""
+        """Complete the trace, and return its summary.
+
+        `stopped` says why the robot was disarmed before the end, if it was.
+        """
         result, episode = steering.result(), steering.episode
         summary = result.to_dict()
         if (robot := self._simulator) is not None:
             scoring.score(robot, result)  # lets the world settle
             steps = tuple(goal.object for goal in episode.goals)
-            # What earlier episodes put into the bin is not this one's mistake.
+            # Objects that earlier episodes put into the bin do not count against this episode.
             verdict = robot.truth().judge(result.outcome, [*self._delivered, *steps])
             own = not self._delivered and steps == parse(robot.scene.instruction)
             summary = scoring.summary(robot, result, self._task if own else f"{self._task} with other words", verdict)

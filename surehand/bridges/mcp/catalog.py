@@ -1,4 +1,4 @@
-"""What the agent is told: the server's instructions, and each tool's name, description and schema."""
+"""The texts that the agent reads: the server's instructions, and each tool's name, description and schema."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from surehand.skills.registry import BUILT_IN
 from surehand.skills.tool import Effect, Tool
 
 REQUEST_ID = "request_id"
-LONGEST = 500  # characters of any text from the agent
+MAX_TEXT_LENGTH = 500  # characters of any text from the agent
 
 
 def _has_words(text: str) -> str:
@@ -24,14 +24,14 @@ def _has_words(text: str) -> str:
     return text
 
 
-Words = Annotated[str, Field(min_length=1, max_length=LONGEST), AfterValidator(_has_words)]
+Words = Annotated[str, Field(min_length=1, max_length=MAX_TEXT_LENGTH), AfterValidator(_has_words)]
 
 
 class Reasons(Record):
-    """The contract of an external call, in the agent's words."""
+    """The agent's own reasons for an external call."""
 
     objective: Words = Field(description="What this call is for.")
-    uncertainty: Words = Field(description="What you do not know yet that it bears on.")
+    uncertainty: Words = Field(description="The open question that this call helps to answer.")
     expected_change: Words = Field(description="How you expect its result to change your decision.")
     stop_condition: Words = Field(description="What would make you stop calling, and finish or give up.")
 
@@ -46,13 +46,15 @@ class Task(Record):
 
 @dataclass(frozen=True)
 class Entry:
+    """One tool as the server offers it."""
+
     name: str
     description: str
     arguments: type[Record] = Record
     moves: bool = False
     effect: Effect = "read"
     tool: Tool[Any] | None = None
-    """The registry's tool behind it, if any."""
+    """The controller's tool behind this entry. None for the server's own tools."""
 
     @property
     def needs_reasons(self) -> bool:
@@ -60,7 +62,10 @@ class Entry:
 
     @property
     def has_id(self) -> bool:
-        """`stop` must act every time, and `assess` must tell the present state."""
+        """Whether repeated requests are detected.
+
+        `stop` must act every time, and `assess` must give the present state.
+        """
         return self.name not in ("stop", "assess")
 
     def schema(self) -> dict[str, Any]:
@@ -80,7 +85,7 @@ _REQUEST_ID = {
     "description": "Optional: a new name of your own for this request. If no result arrives, send the same request "
     "with the same name: you get the first result, and nothing moves twice.",
 }
-_OWN = (
+_SERVER_TOOLS = (
     Entry(
         "assess",
         "Call this first. It opens an episode for the instruction if none is open, and shows the camera's view, the "
@@ -123,7 +128,7 @@ _OWN = (
         effect="reversible",
     ),
 )
-_RULES = {
+_RULE_DESCRIPTIONS = {
     "Look": "Refused if it would show nothing new.",
     "MoveTo": "This is for feeling: it is refused unless `probe` passes through unseen space.",
     "PickUp": "Allowed to start the delivery once p_int reaches alpha, or to weigh or uncover as `options` propose.",
@@ -134,17 +139,17 @@ _RULES = {
 
 
 def catalog(setup: Setup) -> dict[str, Entry]:
-    entries = {entry.name: entry for entry in _OWN}
+    entries = {entry.name: entry for entry in _SERVER_TOOLS}
     for tool in setup.registry:
         name = public_name(tool.name)
         if name in entries or not re.fullmatch(r"[a-z0-9_-]{1,64}", name):
             raise InputError(
-                f"The tool {tool.name!r} would be {name!r} over MCP, which is taken or is no valid name. Give it "
-                f"one of up to 64 ASCII letters and digits, other than: {', '.join(entries)}."
+                f"The tool {tool.name!r} would be {name!r} over MCP, which is taken or invalid. Give it a name "
+                f"of up to 64 ASCII letters and digits, other than: {', '.join(entries)}."
             )
         if taken := sorted(tool.arguments.model_fields.keys() & {*Reasons.model_fields, REQUEST_ID}):
             raise InputError(f"The MCP server adds {', '.join(taken)} to each call. Rename that argument of {name}.")
-        rule = _RULES.get(tool.name, "") if isinstance(tool, type(BUILT_IN.get(tool.name))) else ""
+        rule = _RULE_DESCRIPTIONS.get(tool.name, "") if isinstance(tool, type(BUILT_IN.get(tool.name))) else ""
         if tool.effect == "irreversible" and tool.name != "Place":
             rule = "A call that cannot be undone is refused: only the delivery may be irreversible."
         external = tool.kind == "external"
@@ -154,7 +159,7 @@ def catalog(setup: Setup) -> dict[str, Entry]:
 
 
 def public_name(name: str) -> str:
-    """`PickUp` is `pick_up`."""
+    """Return a tool's name over MCP, in snake case: `PickUp` becomes `pick_up`."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|\s+", "_", name).lower()
 
 
@@ -171,8 +176,8 @@ def instructions(setup: Setup, instruction: str | None, fixed: bool, connected: 
         "p_int is the probability that the plan works at once; its weakest factor names what is unknown. p_right is "
         f"the probability that finishing would not be wrong. Starting the plan needs p_int >= {thresholds.alpha:g}, "
         f"unless nothing more can be learnt. The bin, or saying absent, needs p_right >= {thresholds.alpha_final:g}. "
-        "Each call that moves only to find out is paid from `budget_left`. You cannot change these. A refusal costs "
-        "nothing, and says what would help.",
+        "Each call that moves only to gather information uses up `budget_left`. You cannot change these limits. "
+        "A refusal costs nothing, and says what would help.",
         "The instruction cannot change once the arm has moved. After `stop`, or an episode that does not end as "
         "done, only a person can arm the robot: tell the user, and do not try to do it by other means.",
     ]

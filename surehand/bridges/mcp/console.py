@@ -1,4 +1,4 @@
-"""The server's end of the person's channel: lines of text on a Unix socket, which no MCP message reaches."""
+"""The server's side of the person's console. It exchanges lines on a Unix socket that no MCP message can reach."""
 
 import os
 import secrets
@@ -14,13 +14,13 @@ from typing import Protocol
 from surehand.errors import InputError, SurehandError
 from surehand.robot.operator import Question
 
-COMMANDS = "Commands: `arm`; `stop`, or just Enter."
-LONGEST_LINE = 600  # characters
-POLL = 0.05  # seconds between checks that a question is still worth waiting for
+COMMANDS_HINT = "Commands: `arm`; `stop`, or just Enter."
+MAX_LINE_LENGTH = 600  # characters
+POLL_INTERVAL = 0.05  # seconds between checks that a question is still worth waiting for
 
 
 class Switches(Protocol):
-    """What a person's commands act on. What they return is for the person."""
+    """The controls that a person's commands operate. Returned strings are shown to the person."""
 
     def greet(self) -> str: ...
 
@@ -29,11 +29,11 @@ class Switches(Protocol):
     def stop(self, why: str) -> None: ...
 
     def unwatched(self) -> None:
-        """The person has left."""
+        """Handle the closing of the person's console."""
 
 
 def folder() -> Path:
-    """Under the home folder, since MCP hosts pass on HOME and little else of the environment."""
+    """Return the default folder for sockets. It is under HOME, because MCP hosts pass on few other variables."""
     return Path.home() / ".surehand" / "consoles"
 
 
@@ -47,8 +47,8 @@ def listening(path: Path) -> bool:
     return True
 
 
-def printable(text: str, most: int = LONGEST_LINE) -> str:
-    """One line that cannot move the cursor, reverse the text or pass for a line of the server's own."""
+def printable(text: str, most: int = MAX_LINE_LENGTH) -> str:
+    """Return `text` as one line without control characters, so that it cannot imitate the server's own lines."""
     line = "".join(letter if letter.isprintable() else " " for letter in text)
     return line if len(line) <= most else f"{line[:most]}..."
 
@@ -61,10 +61,10 @@ class _Pending:
 
 
 class Console:
-    """Serves one `surehand approve` at a time, so that nothing else can join while a person is attached."""
+    """Serves one `surehand approve` at a time, so that no other program can join while a person is attached."""
 
     def __init__(self, path: Path | None = None, patience: float = 45.0) -> None:
-        """`patience` is how many seconds a request for approval waits."""
+        """`patience` is the timeout of a request for approval, in seconds."""
         self.path, self.patience = path or folder() / f"{os.getpid()}.sock", patience
         self.command = "surehand approve" + ("" if path is None else f" --socket {path.absolute()}")
         self._listener: socket.socket | None = None
@@ -107,7 +107,7 @@ class Console:
         self._hang_up()
 
     def say(self, *lines: str) -> None:
-        """Never waits: a console that has stopped reading has nobody watching it, and is dropped."""
+        """Send lines to the person without blocking. A console that has stopped reading is disconnected."""
         text = "".join(f"{printable(line)}\n" for line in lines).encode()
         with self._lock:
             try:
@@ -118,14 +118,17 @@ class Console:
         self._hang_up()
 
     def approve(self, lines: list[str], wanted: Callable[[], bool]) -> bool | None:
-        """Yes, no, or None for no answer. The code ties a yes to this request, and not to one that has lapsed."""
+        """Ask for approval, and return True, False, or None for no answer. The wait ends when `wanted` returns false.
+
+        A random code in the answer keeps a late yes to an earlier request from approving this request.
+        """
         yes = f"yes {secrets.randbelow(900) + 100}"
         prompt = f"Type `{yes}` within {self.patience:g} s to allow it, or `no`."
         answer = self._ask([*lines, prompt], (yes, "no"), self.patience, wanted)
         return None if answer is None else answer == yes
 
     def which(self, question: Question, wanted: Callable[[], bool]) -> int | None:
-        """The `Operator` of a connected robot."""
+        """Ask the person which object is meant. This is the `Operator` of a connected robot."""
         lines = [f"Which {question.query} do you mean?"]
         lines += [f"  {number}: {whereabouts(place)}" for number, place in question.candidates.items()]
         lines += [f"Type its number within {question.timeout:g} s, or `no`."]
@@ -138,7 +141,7 @@ class Console:
         pending = self._pending = _Pending(answers)
         self.say("", *lines)
         deadline = time.monotonic() + seconds
-        while self.attached and wanted() and time.monotonic() < deadline and not pending.answered.wait(POLL):
+        while self.attached and wanted() and time.monotonic() < deadline and not pending.answered.wait(POLL_INTERVAL):
             pass
         self._pending = None
         if (answer := pending.answer if wanted() else None) is None:
@@ -152,7 +155,7 @@ class Console:
 
     def _serve(self, link: socket.socket, switches: Switches) -> None:
         with link, link.makefile(encoding="utf-8", errors="replace") as lines, suppress(OSError):
-            if lines.readline(LONGEST_LINE) != "hello\n":  # `listening` says nothing, and must not count as a person
+            if lines.readline(MAX_LINE_LENGTH) != "hello\n":  # the probe in `listening` sends nothing
                 return
             with self._lock:
                 if self._person is not None:
@@ -160,15 +163,15 @@ class Console:
                     return
                 self._person = link
             try:
-                self.say(switches.greet(), COMMANDS)
-                while line := lines.readline(LONGEST_LINE):
-                    self._obey(" ".join(line.lower().split()), switches)
+                self.say(switches.greet(), COMMANDS_HINT)
+                while line := lines.readline(MAX_LINE_LENGTH):
+                    self._handle_command(" ".join(line.lower().split()), switches)
             finally:
                 switches.unwatched()
                 with self._lock:
                     self._person = None
 
-    def _obey(self, words: str, switches: Switches) -> None:
+    def _handle_command(self, words: str, switches: Switches) -> None:
         pending = self._pending
         try:
             if words in ("", "stop"):
@@ -177,7 +180,7 @@ class Console:
             elif words == "arm":
                 self.say(switches.arm())
             elif pending is None or pending.answered.is_set():
-                self.say(f"Nothing awaits an answer. {COMMANDS}")
+                self.say(f"Nothing awaits an answer. {COMMANDS_HINT}")
             elif words in pending.answers:
                 pending.answer = words
                 pending.answered.set()
@@ -193,5 +196,6 @@ class Console:
 
 
 def whereabouts(place: Collection[float]) -> str:
+    """Describe a position in the base frame in words."""
     x, y, _ = place
     return f"{x * 100:.0f} cm ahead of the base, {abs(y) * 100:.0f} cm to its {'left' if y > 0 else 'right'}"

@@ -1,4 +1,4 @@
-"""Whether the agent may move the arm. Anyone can take that away; only the person at the console can give it."""
+"""Decides whether the agent may move the arm. Anyone can disarm it; only the person at the console can arm it."""
 
 import threading
 from contextlib import suppress
@@ -10,20 +10,20 @@ from surehand.errors import RobotError
 from surehand.robot.operator import Question
 from surehand.robot.safety.guard import Guard
 
-QUOTED = 200  # characters of the agent's words that a person is shown
+MAX_QUOTE_LENGTH = 200  # characters of the agent's words that a person is shown
 
 
 class Interlock:
     def __init__(self, guard: Guard, console: Console, connected: bool) -> None:
         self.guard, self.console, self.connected = guard, console, connected
         self.busy = threading.Lock()
-        """Held during a call."""
+        """This lock is held while a call runs."""
         self.barred: str | None = None
         """Why the server has disarmed the robot, if it has."""
 
     @property
     def armed(self) -> bool:
-        """In a dry run, whether calls are planned."""
+        """Whether calls may move the arm or, in a dry run, be planned."""
         return self.barred is None and (self.guard.armed or self.guard.dry_run)
 
     @property
@@ -37,7 +37,7 @@ class Interlock:
         )
 
     def bar(self, why: str) -> None:
-        """Allow no further call. It never waits, and does not halt a motion."""
+        """Disarm, so that no further call may move the arm. This never blocks, and does not halt a running motion."""
         if self.barred is None:
             self.barred = why
             self.console.say(f"Disarmed, since {why}.")
@@ -68,6 +68,7 @@ class Interlock:
         return "Armed: the agent may now move the arm. Keep clear of it. Enter stops it."
 
     def unwatched(self) -> None:
+        """Disarm a connected robot and halt any motion, because the person's console has closed."""
         if self.connected and self.armed:
             self.bar("the person's console was closed")
             if self.busy.locked():
@@ -75,7 +76,10 @@ class Interlock:
                     self.guard.stop()
 
     def may_release(self, episode: Episode, reasons: Reasons | None) -> bool | None:
-        """Ask the person. The facts are the controller's; whatever the agent wrote is quoted, and marked as its."""
+        """Ask the person to approve a release into the bin.
+
+        The facts come from the controller. The agent's own words are quoted, and marked as the agent's.
+        """
         seen, held = episode.assessment, episode.belief.held
         assert held is not None
         lines = [
@@ -91,4 +95,4 @@ class Interlock:
 
 
 def quoted(text: str) -> str:
-    return repr(printable(" ".join(text.split()), QUOTED))
+    return repr(printable(" ".join(text.split()), MAX_QUOTE_LENGTH))

@@ -1,4 +1,4 @@
-"""What the agent is told after each call: facts from the belief alone, as JSON and as text."""
+"""Builds the reply to each call, as JSON and as text. The facts come from the belief, never from the simulator."""
 
 import json
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from surehand.controller.episode import Episode
 from surehand.perception.analysis.matching import Match
 from surehand.skills.tool import Option
 
-FAILED = ("refused", "error", "fault")
+FAILED_STATUSES = ("refused", "error", "fault")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Reply:
     facts: dict[str, Any]
     """`status` and `message`, and whatever else is known."""
     images: dict[str, bytes] = field(default_factory=dict)
-    """JPEG files, by what they show."""
+    """JPEG images, keyed by their legends."""
 
     @staticmethod
     def of(status: str, message: str) -> "Reply":
@@ -29,10 +29,10 @@ class Reply:
 
     @property
     def failed(self) -> bool:
-        return self.facts["status"] in FAILED
+        return self.facts["status"] in FAILED_STATUSES
 
     def text(self) -> str:
-        """The same facts, since a host may show its model only the text or only the JSON."""
+        """Return the facts as text, because a host may show its model only the text or only the JSON."""
         lines = [f"{self.facts['status']}: {self.facts['message']}"]
         for key, value in self.facts.items():
             if isinstance(value, list) and value:
@@ -47,7 +47,7 @@ def _words(value: Any) -> str:
 
 
 def state(steering: Steering, may_move: bool) -> dict[str, Any]:
-    """Of an open episode."""
+    """Return the facts about an open episode."""
     episode = steering.episode
     seen, ledger, thresholds, held = (
         episode.assessment,
@@ -76,7 +76,7 @@ def state(steering: Steering, may_move: bool) -> dict[str, Any]:
 
 
 def ending(summary: dict[str, Any]) -> dict[str, Any]:
-    """Of an episode that has ended. A simulator adds its verdict, and nothing else that it knows."""
+    """Return the facts about a finished episode. A simulator adds its verdict, and no other ground truth."""
     verdict = {key: summary[key] for key in ("success", "wrong", "judged") if key in summary}
     facts = {
         "outcome": summary["outcome"],
@@ -90,11 +90,11 @@ def _moves(episode: Episode, option: Option) -> bool:
     registry = episode.setup.registry
     if option.tool in registry:
         return registry[option.tool].kind == "external"
-    return episode.belief.held is not None  # giving up would put it back
+    return episode.belief.held is not None  # giving up would put the held object back
 
 
 def _object(match: Match, episode: Episode) -> dict[str, Any]:
-    """`looks`, `label` and `weight` say how well each fits the words; null is not yet known."""
+    """Return the facts about one object. Each `*_fit` key says how well it fits the instruction; null is unknown."""
     cloud, held = match.track.cloud, episode.belief.held
     facts = {
         "id": match.track.id,

@@ -1,4 +1,4 @@
-"""Each request is carried out once, however often it is sent."""
+"""Detects repeated requests, so that each is carried out only once."""
 
 import json
 from collections.abc import Hashable, Iterable, Mapping
@@ -16,7 +16,10 @@ class Requests:
         self._known: dict[Hashable, tuple[str, Future[Reply]]] = {}
 
     def earlier(self, ids: Iterable[Hashable], tool: str, arguments: Mapping[str, Any]) -> Future[Reply] | None:
-        """The reply, finished or not, to the request that had any of these ids."""
+        """Return the reply, finished or not, to an earlier request with any of these ids.
+
+        Raise `InputError` if that request had another tool or other arguments.
+        """
         found = [self._known[key] for key in ids if key in self._known]
         if any(content != _content(tool, arguments) for content, _ in found):
             raise InputError(

@@ -1,4 +1,4 @@
-"""The session on the official SDK. Calls run on a thread of their own, so that `stop` and cancellation get through."""
+"""Serves a session with the official SDK. Calls run on their own thread, so `stop` and cancellation get through."""
 
 import base64
 import threading
@@ -11,16 +11,16 @@ import anyio
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 
-from surehand.bridges.mcp.catalog import LONGEST, REQUEST_ID, Entry
+from surehand.bridges.mcp.catalog import MAX_TEXT_LENGTH, REQUEST_ID, Entry
 from surehand.bridges.mcp.report import Reply
 from surehand.bridges.mcp.requests import Requests
 from surehand.bridges.mcp.session import Session
 from surehand.errors import InputError, unknown
 from surehand.version import __version__
 
-POLL = 0.01  # seconds between checks that a call has ended
-HEARTBEAT = 2.0  # seconds between progress notifications, which keep some hosts from timing out
-APPROVAL = "waiting for the person at the robot's console"
+POLL_INTERVAL = 0.01  # seconds between checks that a call has ended
+HEARTBEAT_INTERVAL = 2.0  # seconds between progress notifications, which keep some hosts from timing out
+AWAITING_APPROVAL = "waiting for the person at the robot's console"
 
 
 def build(session: Session) -> Server[Any]:
@@ -52,7 +52,7 @@ class _Handler:
             return _result(Reply.of("error", str(error)))
 
     async def _reply(self, context: ServerRequestContext[Any], name: str, arguments: dict[str, Any]) -> Reply:
-        if name == "stop":  # whatever its arguments and id
+        if name == "stop":  # never refused, whatever its arguments and id
             return await _awaited(self._stop("the agent called stop"))
         if (entry := self._session.entries.get(name)) is None:
             raise unknown("tool", name[:64], self._session.entries)
@@ -61,7 +61,7 @@ class _Handler:
         arguments = entry.decoded(arguments)
         earlier = self._requests.earlier(ids, name, arguments)
         if earlier is None and self._running is not None and not self._running.done():
-            # Not queued: it was chosen on a belief that the running call is changing.
+            # The call is not queued, because the agent chose it from a belief that the running call is changing.
             return Reply.of("refused", "Another call is still running. Wait for its result, or call stop.")
         if earlier is None:
             self._running = self._worker.submit(self._session.call, entry, arguments)
@@ -81,7 +81,7 @@ class _Handler:
         return reply if earlier is None else replace(reply, facts=reply.facts | {"repeated": True})
 
     def _stop(self, why: str) -> Future[Reply]:
-        """On a thread, since telling a connected robot may take until its time-out."""
+        """Disarm and halt the robot. The halt runs on a thread, because a connected robot may be slow to answer."""
         interlock, stopped = self._session.interlock, Future[Reply]()
         interlock.bar(why)
 
@@ -100,22 +100,22 @@ class _Handler:
     async def _heartbeat(self, context: ServerRequestContext[Any]) -> None:
         beats = 0
         while True:
-            await anyio.sleep(HEARTBEAT)
+            await anyio.sleep(HEARTBEAT_INTERVAL)
             beats, asking = beats + 1, self._session.interlock.console.asking
-            await context.session.report_progress(beats, message=APPROVAL if asking else self._session.doing)
+            await context.session.report_progress(beats, message=AWAITING_APPROVAL if asking else self._session.doing)
 
 
 async def _awaited(work: Future[Reply]) -> Reply:
     while not work.done():
-        await anyio.sleep(POLL)
+        await anyio.sleep(POLL_INTERVAL)
     return work.result()
 
 
 def _argument_ids(arguments: dict[str, Any]) -> list[Hashable]:
     """Remove the agent's `request_id` from the arguments, and return it in a list, which is empty without one."""
     own = arguments.pop(REQUEST_ID, None)
-    if own is not None and not (type(own) in (str, int) and len(str(own)) <= LONGEST):
-        raise InputError(f"{REQUEST_ID} must be a text of up to {LONGEST} characters.")
+    if own is not None and not (type(own) in (str, int) and len(str(own)) <= MAX_TEXT_LENGTH):
+        raise InputError(f"{REQUEST_ID} must be a text of up to {MAX_TEXT_LENGTH} characters.")
     return [] if own in (None, "") else [("argument", str(own))]
 
 

@@ -1,4 +1,4 @@
-"""Serving on stdio, with nothing but the protocol on stdout."""
+"""Serves MCP on stdio, and keeps everything but the protocol off stdout."""
 
 import os
 import sys
@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 
 def claim_stdout() -> TextIO:
-    """The real stdout. Whatever else writes there from now on, in Python or in C, goes to stderr.
+    """Return the real stdout, and redirect all later writes to stdout, from Python or C, to stderr.
 
-    The SDK does so only while it serves, but libraries also print as they load, and C flushes its buffer at exit.
+    The SDK redirects only while it serves, but libraries also print as they load, and C flushes its buffer at exit.
     """
     wire = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
     os.dup2(2, 1)
@@ -23,9 +23,10 @@ def claim_stdout() -> TextIO:
 
 
 def serve(session: "Session", wire: TextIO) -> None:
-    """Until the client closes stdin, or a signal raises.
+    """Serve until the client closes stdin, or a signal raises an exception.
 
-    The SDK's read of stdin cannot be interrupted, so it gets a thread that need not end, and this one takes signals.
+    The SDK's read of stdin cannot be interrupted, so it runs on a daemon thread while the calling thread handles
+    signals.
     """
     import anyio
     from mcp.server.stdio import stdio_server
@@ -52,5 +53,5 @@ def serve(session: "Session", wire: TextIO) -> None:
     threading.Thread(target=work, daemon=True).start()
     while not over.done():
         with suppress(TimeoutError):
-            over.exception(0.1)  # Python runs a handler only here, whichever thread the signal was delivered to
+            over.exception(0.1)  # wake often, because Python runs signal handlers only on the main thread
     over.result()

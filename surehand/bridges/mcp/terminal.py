@@ -1,4 +1,4 @@
-"""The person's end of the channel: a terminal, joined to a server's console."""
+"""The person's side of the console: it connects a terminal to a server's socket."""
 
 import os
 import select
@@ -25,7 +25,7 @@ def attend(path: Path | None) -> None:
             raise InputError(
                 f"No server listens at {path}: {error.strerror or error}. Give the --socket that the server was given."
             ) from None
-        termios.tcflush(keyboard, termios.TCIFLUSH)  # what was typed ahead answers nothing that has been shown
+        termios.tcflush(keyboard, termios.TCIFLUSH)  # input typed earlier must not answer a request
         link.sendall(b"hello\n")
         while True:
             ready = select.select([link, keyboard], [], [])[0]

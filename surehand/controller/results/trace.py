@@ -1,4 +1,4 @@
-"""The record of an episode: its calls, its result, and both as lines for people and for `trace.jsonl`."""
+"""An episode's calls and its result, with their narration for people and their lines for `trace.jsonl`."""
 
 import json
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from surehand.controller.results.thresholds import Thresholds
 from surehand.forking import SharedOnFork
 from surehand.skills.tool import Kind, ToolResult
 
-NOTABLE = 0.95  # narration names the weakest factor when it is below this
+WEAK_FACTOR = 0.95  # narration names the weakest factor when it is below this
 Outcome = Literal["done", "absent", "gave_up", "error"]
 
 
@@ -34,7 +34,7 @@ class Call(SharedOnFork):
     time: float
     """Robot seconds from the start of the episode to the decision."""
     assessment: Assessment = field(repr=False)
-    """What the decision was based on."""
+    """The assessment on which the decision was based."""
     contract: Contract | None
     result: ToolResult
     wall_time: str = field(default_factory=wall_clock, repr=False)
@@ -49,7 +49,7 @@ class Call(SharedOnFork):
             "tool": self.tool,
             "kind": self.kind,
             "phase": self.phase,
-            "arguments": _plain(self.arguments),
+            "arguments": _as_json(self.arguments),
             "time": round(self.time, 3),
             "p_int": self.p_int,
             "p_right": self.assessment.p_right,
@@ -57,28 +57,28 @@ class Call(SharedOnFork):
             **(asdict(self.contract) if self.contract else {}),
             "status": self.result.status,
             "message": self.result.message,
-            "facts": _plain(self.result.facts),
+            "facts": _as_json(self.result.facts),
         }
 
     def narrate(self) -> str:
-        """One line: how sure the controller was, what it called and why, and what came of it."""
+        """Return one line that says how sure the controller was, what it called and why, and what the result was."""
         why = f" to {self.contract.objective}" if self.contract else ""
-        return f"{_stance(self.time, self.assessment)}{self.tool}{why} -> {self.result.message}"
+        return f"{_line_prefix(self.time, self.assessment)}{self.tool}{why} -> {self.result.message}"
 
 
-def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
-    """As JSON holds them, whatever a user's tool put in."""
+def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert values to JSON types. Arrays become lists, and other objects from a user's tool become text."""
     return json.loads(json.dumps(dict(values), default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))
 
 
-def _stance(time: float, assessment: Assessment) -> str:
-    weak = f"[{assessment.weakest}?]" if assessment.factors[assessment.weakest] < NOTABLE else ""
+def _line_prefix(time: float, assessment: Assessment) -> str:
+    weak = f"[{assessment.weakest}?]" if assessment.factors[assessment.weakest] < WEAK_FACTOR else ""
     return f"{time:5.1f} s  p_int {assessment.p_int:.2f}  {weak:12} "
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """What the controller claims. Only a simulator or a person can say whether it is true."""
+    """The controller's claim about an episode. Only a simulator or a person can say whether the claim is true."""
 
     instruction: str
     gate: str
@@ -86,7 +86,7 @@ class Result:
     certificate_status: CertificateStatus
     outcome: Outcome
     message: str
-    """Why it ended; after `gave_up`, what is still unknown."""
+    """Why the episode ended. After `gave_up`, it also says what is still unknown."""
     calls: tuple[Call, ...]
     extra_calls: int
     robot_seconds: float
@@ -95,9 +95,9 @@ class Result:
     first_try: bool
     """No extra call followed that decision."""
     assessment: Assessment | None = field(repr=False)
-    """The last one; None if the first frame failed."""
+    """The last assessment, or None if the first frame failed."""
     notes: tuple[str, ...] = ()
-    """What a person should know of the run: tools that were withdrawn, and which grounder judged and how."""
+    """Notices for a person, such as which tools were withdrawn and which grounder was used."""
     order_id: str | None = None
     """The caller's own name for the job, if it gave one."""
     started_at: str | None = field(default=None, repr=False)
@@ -105,7 +105,7 @@ class Result:
 
     @property
     def candidates(self) -> tuple[Guess, ...]:
-        """After `gave_up`, the objects likeliest to be the one meant, each with its picture."""
+        """After `gave_up`, the objects that are most likely to be the target, each with its picture."""
         return self.assessment.guesses if self.assessment and self.outcome == "gave_up" else ()
 
     @property
@@ -115,7 +115,7 @@ class Result:
 
     @property
     def certificate(self) -> str:
-        """What is promised, or why nothing is."""
+        """A sentence that gives the certified bound, or the reason why there is none."""
         return self.certificate_status.statement
 
     @property
@@ -126,7 +126,7 @@ class Result:
     def p_final(self) -> float | None:
         """`p_right` at the irreversible decision: a release into the bin, "absent", or a user's irreversible tool.
 
-        An instruction of several steps has several. `alpha_final` must admit them all, so this is the lowest.
+        An instruction of several steps has several such decisions. Each must pass `alpha_final`, so this is the lowest.
         """
         final = (c for c in self.calls if trace_file.is_irreversible(c.phase, c.result.status, c.result.ran))
         decisions = [call.assessment for call in final]
@@ -139,9 +139,9 @@ class Result:
         return trace_file.save(Path(folder), "".join(self.trace_lines(self.to_dict())))
 
     def label(self, success: bool, folder: str | Path, note: str = "") -> Path:
-        """Save the run with your word on whether it was right, for `surehand calibrate gate --log`.
+        """Save the run with your verdict on whether it was right, for `surehand calibrate gate --log`.
 
-        Call it again with the same folder to change the label.
+        Call this again with the same folder to change the label.
         """
         label = trace_file.label_line(success, note)
         return trace_file.save(Path(folder), "".join(self.trace_lines(self.to_dict())), label)
@@ -158,7 +158,7 @@ class Result:
     def narrate(self) -> str:
         decided = self.assessment is not None and self.outcome in ("absent", "gave_up")
         start = (
-            _stance(self.robot_seconds, self.assessment)
+            _line_prefix(self.robot_seconds, self.assessment)
             if self.assessment and decided
             else f"{self.robot_seconds:5.1f} s  "
         )
