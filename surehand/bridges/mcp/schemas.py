@@ -19,7 +19,7 @@ def portable(schema: Any) -> Any:
         return [portable(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    plain = {}
+    plain: dict[str, Any] = {}
     for key, value in schema.items():
         if key in _NAMED_SCHEMAS:
             plain[key] = {name: portable(inner) for name, inner in value.items()}
