@@ -9,7 +9,7 @@ from surehand.perception.analysis.grasps import antipodal
 from surehand.perception.geometry.appearance import color_features, likeness
 from surehand.perception.view import observe
 from surehand.robot.poses import look_at
-from surehand.skills.tools.place import _seen_in_bin
+from surehand.skills.relations.into_bin import _shows_in_bin
 
 HOME, SPOT = ARM.camera_pose(PROFILE.home), (0.5, 0.0)
 SIDES = [look_at((0.5, y, 0.35), (*SPOT, 0.03)) for y in (-0.25, 0.25)]
@@ -105,7 +105,7 @@ def test_a_thing_already_in_the_bin_does_not_confirm_the_next_of_its_colour():
     use(episode, "PickUp", object=track_at(episode, (0.5, -0.1)).id)
     held = episode.belief.held
     assert use(episode, "Place", where="bin").status == "delivered"
-    assert not _seen_in_bin(robot.capture(), held, episode.belief)
+    assert not _shows_in_bin(robot.capture(), held, episode.belief)
 
 
 def test_likeness_tells_apart_prints_of_one_mean_colour():

@@ -1,4 +1,8 @@
-"""Plans the whole of a pick before any of it is done: to the standoff, in to the grasp, and out with the object."""
+"""Plans a whole pick before the arm moves: the transit to the standoff, the approach, and the lift.
+
+The standoff is the pose from which the gripper approaches a grasp in a straight line. The payload is the set of
+collision spheres round the held object.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,22 +19,27 @@ from surehand.robot.poses import UP, Array, from_rotation, unit
 from surehand.robot.skin import moved
 from surehand.skills.motion.planner import JUMP, Leg, Planner, payload_of
 
-TRIED = 14  # candidates for which the arm's paths are searched
-SLIDE = 0.012  # metres by which a payload is shrunk while it leaves its neighbours
-UNSTICK = 0.015  # a slanted retreat also rises by this much, so that the object is not dragged
-IN_THE_OPEN = 0.006  # metres round the payload, from which a carry can start
-LEVEL = 0.02  # the slope of a closing direction that counts as level
-RISES = (0.0, 0.06, 0.12, 0.2)  # further heights tried, until the payload is in the open
+MAX_GRASPS_TRIED = 14  # paths are planned for at most this many grasps
+SIMILAR_ROTATION = 0.2  # rotation matrices are alike if no entry differs by this much, which is about 12 degrees
+SLIDE_SHRINK = 0.012  # metres by which the payload is shrunk while it slides clear of neighbouring objects
+MIN_CORE_CLEARANCE = 0.002  # metres; points of the shrunk payload that start nearer to an obstacle are ignored
+LIFT_MARGIN = 0.045  # metres by which a vertical lift exceeds the object's own height
+RETREAT_RISE = 0.015  # metres that a slanted retreat also rises, so that the object is not dragged
+MIN_CARRY_CLEARANCE = 0.006  # metres of clearance that the robot and its payload need at the end of the lift
+MAX_LEVEL_SLOPE = 0.02  # the fingers' closing direction counts as horizontal below this slope
+EXTRA_RISES = (0.0, 0.06, 0.12, 0.2)  # metres of further lift, tried in turn until there is `MIN_CARRY_CLEARANCE`
 
 
 @dataclass(frozen=True, eq=False)
 class PickPlan(SharedOnFork):
+    """A grasp with the collision-free legs that reach it and lift the object."""
+
     candidate: Candidate
     transit: Leg
     approach: Leg
     lift: tuple[Leg, ...]
     clearance: float
-    """The least gap on the approach, for the whole robot."""
+    """The smallest gap, in metres, between any part of the robot and an obstacle during the approach."""
 
     @property
     def legs(self) -> tuple[Leg, ...]:
@@ -40,19 +49,22 @@ class PickPlan(SharedOnFork):
 def plan_pick(
     found: Sequence[Candidate], track: Track, space: Space, planner: Planner, start: Array
 ) -> PickPlan | None:
-    """The first of the candidates for which all the legs are clear; failing that, with the least standoff."""
+    """Return a plan for the first grasp in `found` whose legs are all clear, or None.
+
+    If no grasp works with the usual standoff, the profile's shorter `least_standoff` is tried, where it has one.
+    """
     plan, least = _first_clear(found, track, space, planner, start, STANDOFF), planner.arm.profile.motion.least_standoff
     if plan is None and least is not None:
-        return _first_clear(_in_reach(found, planner.arm), track, space, planner, start, least)
+        return _first_clear(_reachable(found, planner.arm), track, space, planner, start, least)
     return plan
 
 
-def _in_reach(found: Iterable[Candidate], arm: Arm) -> Iterator[Candidate]:
-    """So that a short arm does not spend all its tries on grasps that it cannot get to."""
+def _reachable(found: Iterable[Candidate], arm: Arm) -> Iterator[Candidate]:
+    """Yield the grasps that the arm can reach, so that a short arm does not waste its tries on the others."""
     missed: list[Array] = []
     for candidate in found:
         T = candidate.grasp.T_base_tool
-        if _has_twin(T, missed):
+        if _has_similar_rotation(T, missed):
             continue
         if arm.solve(T, arm.profile.home) is None:
             missed.append(T[:3, :3])
@@ -60,81 +72,91 @@ def _in_reach(found: Iterable[Candidate], arm: Arm) -> Iterator[Candidate]:
             yield candidate
 
 
-def _has_twin(T: Array, rotations: Iterable[Array]) -> bool:
-    return any(np.abs(T[:3, :3] - rotation).max() < 0.2 for rotation in rotations)
+def _has_similar_rotation(T: Array, rotations: Iterable[Array]) -> bool:
+    return any(np.abs(T[:3, :3] - rotation).max() < SIMILAR_ROTATION for rotation in rotations)
 
 
 def _first_clear(
     found: Iterable[Candidate], track: Track, space: Space, planner: Planner, start: Array, standoff: float
 ) -> PickPlan | None:
+    """Return a plan for the first grasp whose legs are all clear with this standoff, or None."""
     arm = planner.arm
-    dead_ends: list[Array] = []
+    tried: list[Array] = []
     for candidate in found:
         T = candidate.grasp.T_base_tool
-        # Whatever stopped the arm on one approach will stop it on its near twins.
-        if _has_twin(T, dead_ends):
+        # An obstacle that blocked one approach would also block an approach from nearly the same direction.
+        if _has_similar_rotation(T, tried):
             continue
-        if len(dead_ends) == TRIED:
+        if len(tried) == MAX_GRASPS_TRIED:
             break
-        dead_ends.append(T[:3, :3])
-        far = planner.using(opening=candidate.opening)
-        near = far.using(clearance=space.clearance_around(track, through_holes=candidate.felt > 0))
+        tried.append(T[:3, :3])
+        transit_planner = planner.using(opening=candidate.opening)
+        near = transit_planner.using(clearance=space.clearance_around(track, through_holes=candidate.felt > 0))
         at_grasp = arm.solve(T, arm.profile.home)
+        # The approach is planned backwards, as a retreat from the grasp. `near` allows contact with the object itself.
         retreat = None if at_grasp is None else near.line(at_grasp, -(candidate.felt or standoff) * T[:3, 2])
-        if retreat is None and at_grasp is not None and _short_of_reach(candidate, track, standoff):
-            level = abs(T[2, 1]) < LEVEL  # then the fingers pass the object from above as they do from behind
-            retreat = near.line(at_grasp, standoff * UP) if level else None
+        if retreat is None and at_grasp is not None and _allows_fallback_paths(candidate, track, standoff):
+            # Fingers that close horizontally can also pass the object from straight above.
+            retreat = near.line(at_grasp, standoff * UP) if abs(T[2, 1]) < MAX_LEVEL_SLOPE else None
         lift = None if retreat is None else _plan_lift(retreat.waypoints[0], candidate, track, space, near, standoff)
         if retreat is None or lift is None:
             continue
-        if (transit := far.transit(start, retreat.end)) is not None:
+        if (transit := transit_planner.transit(start, retreat.end)) is not None:
             return PickPlan(candidate, transit, retreat.reversed(), lift, float(near.gaps(retreat.waypoints).min()))
     return None
 
 
-def _short_of_reach(candidate: Candidate, track: Track, standoff: float) -> bool:
-    """Whether other ways in and out are allowed. A felt way is the only one known, and a cover must go straight up."""
+def _allows_fallback_paths(candidate: Candidate, track: Track, standoff: float) -> bool:
+    """Whether to try the extra approaches and lifts for an arm at the limit of its reach.
+
+    They apply only with the shortened standoff. A probed approach is the only path known to be clear, and a hollow
+    cover must go straight up, so neither gets them.
+    """
     return standoff < STANDOFF and not (candidate.felt or track.hollow)
 
 
 def _plan_lift(
     at_grasp: Array, candidate: Candidate, track: Track, space: Space, near: Planner, standoff: float
 ) -> tuple[Leg, ...] | None:
+    """Return the legs that take the grasped object from `at_grasp` into free space, or None."""
     T, shape, base = candidate.grasp.T_base_tool, space.shapes[track.id], space.base_of(track)
-    core = payload_of(shape, base, T, SLIDE)
-    # Where the guessed shape already overlaps a neighbour, the guess is wrong: two things cannot share a place.
-    sliding = near.using(payload=core[near.clearance.of(moved(T, core)[:, None]) > 0.002])
+    core = payload_of(shape, base, T, SLIDE_SHRINK)
+    # Ignore the parts of the guessed shape that already overlap a neighbour, since the guess must be wrong there.
+    sliding = near.using(payload=core[near.clearance.of(moved(T, core)[:, None]) > MIN_CORE_CLEARANCE])
     carrying = sliding.using(clearance=space.clearance, payload=payload_of(shape, base, T))
     backward = -T[:3, 2]
-    offsets = [max(STANDOFF, shape.top - base + 0.045) * UP]
+    offsets = [max(STANDOFF, shape.top - base + LIFT_MARGIN) * UP]
     if candidate.felt:
         offsets = [candidate.felt * backward]
     elif not track.hollow:  # a cover must go straight up, or it drags what it covers
-        offsets += [share * STANDOFF * backward + UNSTICK * UP for share in (1, 1.6)]
-        if backward[2] < 0.95:  # from under an overhang: level, and then up
-            offsets.append(1.2 * STANDOFF * unit(backward * (1, 1, 0)) + UNSTICK * UP)
-    short_of_reach = _short_of_reach(candidate, track, standoff)
-    if short_of_reach:
+        offsets += [share * STANDOFF * backward + RETREAT_RISE * UP for share in (1, 1.6)]
+        if backward[2] < 0.95:  # a slanted grasp may be under an overhang, so also try backing out horizontally
+            offsets.append(1.2 * STANDOFF * unit(backward * (1, 1, 0)) + RETREAT_RISE * UP)
+    fallbacks = _allows_fallback_paths(candidate, track, standoff)
+    if fallbacks:
         offsets.append(standoff * UP)
     for offset in offsets:
         out = sliding.line(at_grasp, offset)
         if out is None:
             continue
-        for rise in RISES:
+        for rise in EXTRA_RISES:
             legs = (out,) if rise == 0 else (out, sliding.line(out.end, rise * UP, careful=False))
-            if legs[-1] is None and short_of_reach:
-                legs = (out, _drawn_in(sliding, out.end, rise))
+            if legs[-1] is None and fallbacks:
+                legs = (out, _rise_and_point_down(sliding, out.end, rise))
             if legs[-1] is None:
-                if short_of_reach:  # the hand may have room to turn only further up
+                if fallbacks:  # the hand may have room to turn only further up
                     continue
                 break
-            if carrying.gaps(legs[-1].end[None])[0] > IN_THE_OPEN:
+            if carrying.gaps(legs[-1].end[None])[0] > MIN_CARRY_CLEARANCE:
                 return tuple(leg for leg in legs if leg is not None)
     return None
 
 
-def _drawn_in(planner: Planner, start: Array, rise: float) -> Leg | None:
-    """A clear leg that raises the tool while it turns to point straight down, which brings the wrist nearer."""
+def _rise_and_point_down(planner: Planner, start: Array, rise: float) -> Leg | None:
+    """Return a clear leg that raises the tool while turning it to point straight down, or None.
+
+    The turn shortens the reach that the arm needs for the lift.
+    """
     T = planner.arm.tool_pose(start)
     turn, waypoints = Rotation.align_vectors(-UP, T[:3, 2])[0].as_rotvec(), [start]
     for share in np.linspace(0, 1, 6)[1:]:

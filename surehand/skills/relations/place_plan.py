@@ -1,4 +1,4 @@
-"""What all destinations share: the plan by which a held object is set down."""
+"""The plan for setting down a held object, which all destinations share."""
 
 from dataclasses import dataclass
 
@@ -7,21 +7,23 @@ from surehand.robot.poses import UP, Array
 from surehand.skills.motion.planner import Leg, Planner
 from surehand.skills.situation import Situation
 
-HOVER = 0.15  # metres above the release from which the tool descends
+DESCENT_HEIGHT = 0.15  # metres above the release pose from which the tool descends in a straight line
 
 
 @dataclass(frozen=True, eq=False)
 class PlacePlan(SharedOnFork):
     inward: tuple[Leg, ...]
+    """The legs that carry the object to the release pose. The last leg is the descent."""
     outward: Leg
+    """The leg on which the empty gripper leaves."""
     offset: Array
-    """From where the object stood to where it will stand, if that is on the table."""
+    """(3,) metres from the object's old position to its new position on the table. Zero for the bin."""
 
 
 def descent(situation: Situation, planner: Planner, T_base_tool: Array) -> tuple[tuple[Leg, ...], Leg] | None:
-    """The legs to above a pose and down to it, and the leg back up."""
+    """Return `inward` and `outward` of a `PlacePlan` for a release at this pose, or None if they are not clear."""
     at_release = planner.arm.solve(T_base_tool, planner.arm.profile.home)
-    outward = None if at_release is None else planner.line(at_release, HOVER * UP, careful=False)
+    outward = None if at_release is None else planner.line(at_release, DESCENT_HEIGHT * UP, careful=False)
     if outward is None or (transit := situation.planner.transit(situation.joints, outward.end)) is None:
         return None
     return (transit, Leg(outward.waypoints[::-1], careful=True)), outward

@@ -13,7 +13,10 @@ from surehand.skills.motion.planner import Leg, back_out, follow
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
-DWELL = 1.0  # seconds that a look costs beyond its own travel: settling, the frame, and the longer way onward
+LOOK_OVERHEAD_SECONDS = 1.0  # a look's cost beyond its own travel: settling, the exposure, and the longer path onward
+RECOGNISED_SCORE = 0.9  # once the target scores higher, a look's stated purpose omits finding and identifying it
+MIN_AIM_DISTANCE = 0.01  # metres; if `eye` and `target` are closer, they define no viewing direction
+# How a look's purpose describes each key of `Option.reveals`, in order of importance.
 PURPOSES = {
     "occlusion": "{:.0%} of the places that could hide the target",
     "identity": "{:.0%} of the doubtful surfaces",
@@ -34,15 +37,16 @@ class Look(Tool[LookArguments]):
     arguments = LookArguments
 
     def options(self, situation: Situation) -> Iterator[Option]:
+        """Yield the standard viewpoints and the close-ups of doubtful objects that would show anything new."""
         belief = situation.belief
-        if belief.held is not None:  # it would fill the view
+        if belief.held is not None:  # the held object would fill the view
             return
         views, outlook = viewpoints(situation.arm), situation.outlook
         shares = np.transpose(list(outlook.values())).tolist()
         if close := close_views(situation.arm, [match.track.cloud for match in situation.doubts]):
             shown_close = situation.shown_from(np.array([view.T_base_camera for view in close]))
             views, shares = [*views, *close], [*shares, *np.transpose(list(shown_close.values())).tolist()]
-        for view, row, seconds in zip(views, shares, _seconds(situation, views), strict=True):
+        for view, row, seconds in zip(views, shares, _durations(situation, views), strict=True):
             shown = {name: share for name, share in zip(outlook, row, strict=True) if share > 0}
             if shown and not any(taken.repeats(view.T_base_camera) for taken in belief.current_views):
                 yield self._option(situation, view, seconds, shown)
@@ -50,7 +54,7 @@ class Look(Tool[LookArguments]):
     def appraise(self, situation: Situation, arguments: LookArguments) -> Option:
         if (view := _viewpoint(situation, arguments)) is None:
             return super().appraise(situation, arguments)
-        return self._option(situation, view, _seconds(situation, [view])[0], situation.reveals(view.T_base_camera))
+        return self._option(situation, view, _durations(situation, [view])[0], situation.reveals(view.T_base_camera))
 
     def obstacle(self, situation: Situation, arguments: LookArguments) -> str | None:
         if situation.belief.held is not None:
@@ -70,9 +74,10 @@ class Look(Tool[LookArguments]):
         return ToolResult("seen", f"saw {new} new object{'s' * (new != 1)}", {"new_objects": new})
 
     def _option(self, situation: Situation, view: Viewpoint, seconds: float, shown: dict[str, float]) -> Option:
-        recognised = situation.target is not None and situation.matches[0].score > 0.9
-        telling = ("label", "grasp", "depth") if recognised else PURPOSES  # the purpose names what matters most
-        parts = [PURPOSES[name].format(shown[name]) for name in telling if name in shown][:2]
+        """Return the option for a viewpoint, with a purpose that names the two most important things it shows."""
+        recognised = situation.target is not None and situation.matches[0].score > RECOGNISED_SCORE
+        relevant = ("label", "grasp", "depth") if recognised else PURPOSES
+        parts = [PURPOSES[name].format(shown[name]) for name in relevant if name in shown][:2]
         if situation.doubts and "identity" in shown and not recognised:
             parts = ["the doubtful objects better", *(part for part in parts[:1] if "occlusion" in shown)]
         arguments = {"eye": view.eye.tolist(), "target": view.target.tolist()}
@@ -80,20 +85,22 @@ class Look(Tool[LookArguments]):
         return Option(self.name, arguments, seconds, purpose, shown)
 
 
-def _seconds(situation: Situation, views: list[Viewpoint]) -> list[float]:
-    """What a look from each would cost."""
-    profile, joints = situation.belief.profile, situation.joints
+def _durations(situation: Situation, views: list[Viewpoint]) -> list[float]:
+    """Return the estimated seconds that a look from each viewpoint would take."""
+    profile, joints = situation.profile, situation.joints
     turns = np.abs(np.reshape([view.joints for view in views], (-1, len(joints))) - joints)
     travel = turns / (profile.per_joint("velocity") * profile.motion.speed_fraction)
-    return (PEAK_TO_MEAN * travel.max(axis=1) + DWELL).tolist()
+    return (PEAK_TO_MEAN * travel.max(axis=1) + LOOK_OVERHEAD_SECONDS).tolist()
 
 
 def _viewpoint(situation: Situation, arguments: LookArguments) -> Viewpoint | None:
     eye, target = np.array(arguments.eye), np.array(arguments.target)
-    return reach_view(situation.arm, eye, target) if np.linalg.norm(eye - target) > 0.01 else None
+    return reach_view(situation.arm, eye, target) if np.linalg.norm(eye - target) > MIN_AIM_DISTANCE else None
 
 
 def _route(situation: Situation, arguments: LookArguments) -> Leg | None:
+    """Return a clear path to the viewpoint, or None. The result is cached for this situation."""
+
     def plan() -> Leg | None:
         view = _viewpoint(situation, arguments)
         return situation.planner.transit(situation.joints, view.joints) if view else None

@@ -13,9 +13,11 @@ from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, MIN_HELD_GAP, SET_DOWN_SECONDS
 
 PLANNERS = {"bin": into_bin.placement, "free": table.aside, "back": table.back}
-LANDING = 0.02  # metres above the planned release within which a contact is the object touching down
-BLOCKED_TWICE = 2
-PLAIN_WEIGHT = 2.0  # log-odds
+TOUCHDOWN_TOLERANCE = 0.02  # metres above the planned release within which a contact means that the object has landed
+MAX_BLOCKED_CARRIES = 2  # after this many carries have ended in a contact, the object may only be put back
+POOR_FIT = 0.5  # `Place` offers to set down a held target whose `Match.fit` is no higher
+DECISIVE_WEIGHT_ODDS = 2.0  # a weighing with lower log-odds is borderline, so other candidates are worth weighing
+# The two calls that the controller itself makes: to finish a delivery, and to empty the gripper before giving up.
 DELIVERY = Option("Place", {"where": "bin"}, 0.0, "release it into the bin", calls=0)
 PUT_BACK = Option("Place", {"where": "back"}, 0.0, "put the object back", calls=0)
 
@@ -34,33 +36,29 @@ class Place(Tool[PlaceArguments]):
     arguments = PlaceArguments
 
     def options(self, situation: Situation) -> Iterator[Option]:
+        """Offer to set down a held object that is not the target, or that may not be the best match."""
         held = situation.belief.held
         if held is None or (held.track is situation.target and not _another_may_fit_better(situation)):
             return
         where = "free" if held.covering and _route(situation, PlaceArguments(where="free")) else "back"
         purpose = "set it out of the way" if where == "free" else "put it back, and free the gripper"
-        yield Option(
-            self.name, {"where": where}, SET_DOWN_SECONDS, purpose, {"hands": 1.0}, calls=0
-        )  # its PickUp paid for it
+        # The `PickUp` that lifted the object has already budgeted for this call. `hands` means a freed gripper.
+        yield Option(self.name, {"where": where}, SET_DOWN_SECONDS, purpose, {"hands": 1.0}, calls=0)
 
     def obstacle(self, situation: Situation, arguments: PlaceArguments) -> str | None:
         if situation.belief.held is None:
             return "The gripper holds nothing. Pick an object up first."
         blocked = sum(attempt.failure == "blocked" for attempt in situation.notes.attempts)
-        if arguments.where != "back" and blocked >= BLOCKED_TWICE:
-            return "Something unseen has blocked the way twice."
-        return None if _route(situation, arguments) else "No way there is known to be clear."
+        if arguments.where != "back" and blocked >= MAX_BLOCKED_CARRIES:
+            return "An unseen obstacle has blocked the path twice. The object can only be put back."
+        return None if _route(situation, arguments) else "No path to that destination is known to be clear."
 
     def run(self, robot: Robot, situation: Situation, arguments: PlaceArguments) -> ToolResult:
-        belief, arm, plan, held = (
-            situation.belief,
-            situation.arm,
-            _route(situation, arguments),
-            situation.belief.held,
-        )
+        belief, arm, held = situation.belief, situation.arm, situation.belief.held
+        plan, to_bin = _route(situation, arguments), arguments.where == "bin"
         assert plan is not None and held is not None
 
-        def failed(failure: str) -> None:
+        def record_failure(failure: str) -> None:
             situation.notes.attempts.append(
                 Attempt(held.T_base_grasp, situation.grip_force, failure, held.track is situation.target)
             )
@@ -69,36 +67,33 @@ class Place(Tool[PlaceArguments]):
             last = leg is plan.inward[-1]
             arrived = follow(robot, arm, [leg], (1 if last else LOADED_FORCE_FACTOR) * arm.profile.motion.contact_force)
             state = robot.state()
-            # What falls on the way down into the bin is most likely in it, which the frame below will show.
-            if state.gripper_width < MIN_HELD_GAP * situation.gripper_width and not (last and arguments.where == "bin"):
+            # An object that falls during the descent into the bin has probably landed there. The last frame checks.
+            if state.gripper_width < MIN_HELD_GAP * situation.gripper_width and not (last and to_bin):
                 if last or not arrived:
                     back_out(robot, arm, leg)
                 belief.released()
-                if (
-                    arguments.where == "bin"
-                    and arrived
-                    and leg is plan.inward[-2]
-                    and into_bin.achieved(robot, situation, held, leg.end)
-                ):
+                over_bin = to_bin and arrived and leg is plan.inward[-2]
+                if over_bin and into_bin.achieved(robot, situation, held, leg.end):
                     return ToolResult("delivered", "it fell from the fingers over the bin, and was seen there")
-                failed("dropped")
+                record_failure("dropped")
                 belief.lost(held.shape.top - held.base)
                 return ToolResult("dropped", "the object fell out of the fingers on the way")
-            # On the way down, contact means that it stands: on the table, or on whatever is in the bin.
-            # A thing that was taken to lie on another may have reached lower, by as much as the other is tall.
-            early = arm.tool_pose(state.joints)[2, 3] - arm.tool_pose(leg.end)[2, 3]
-            landed = last and (arguments.where == "bin" or early < LANDING + held.base * (arguments.where == "free"))
+            # A contact during the descent means that the object has landed, on the table or on the bin's contents.
+            # An object that seemed to lie on another may really reach lower, by up to `held.base`, and so land sooner.
+            height_left = arm.tool_pose(state.joints)[2, 3] - arm.tool_pose(leg.end)[2, 3]
+            tolerance = TOUCHDOWN_TOLERANCE + held.base * (arguments.where == "free")
+            landed = last and (to_bin or height_left < tolerance)
             if not (arrived or landed):
                 situation.touched(state)
                 back_out(robot, arm, leg)
-                failed("blocked")
+                record_failure("blocked")
                 return ToolResult("contact", "touched something on the way, and still holds the object")
         robot.grip(held.opening, arm.profile.gripper.grip_force)
         back_out(robot, arm, plan.outward.reversed(), careful=plan.outward.careful)
-        if arguments.where != "bin":
-            for_want_of_room = held.covering and arguments.where == "back"
-            situation.notes.no_room_at[held.track.id] = len(belief.views) if for_want_of_room else None
-            belief.set_down(plan.offset + early * UP * (not arrived), on_empty_spot=arguments.where == "free")
+        if not to_bin:
+            no_free_spot = held.covering and arguments.where == "back"
+            situation.notes.no_room_at[held.track.id] = len(belief.views) if no_free_spot else None
+            belief.set_down(plan.offset + height_left * UP * (not arrived), on_empty_spot=arguments.where == "free")
             return ToolResult("placed", "put it back" if arguments.where == "back" else "set it on a free spot")
         belief.released()
         if not into_bin.achieved(robot, situation, held, plan.outward.end):
@@ -107,12 +102,13 @@ class Place(Tool[PlaceArguments]):
 
 
 def _another_may_fit_better(situation: Situation) -> bool:
-    """Than the one that is held: it fits poorly, or its weight is borderline and others are unweighed."""
+    """Whether the held object matches poorly, or has a borderline weight while other candidates are unweighed."""
     held = situation.matches[0]
     unweighed = any(match.weight is None for match in situation.plausible_matches if match is not held)
-    return held.fit <= 0.5 or (held.weight is not None and held.weight < PLAIN_WEIGHT and unweighed)
+    return held.fit <= POOR_FIT or (held.weight is not None and held.weight < DECISIVE_WEIGHT_ODDS and unweighed)
 
 
 def _route(situation: Situation, arguments: PlaceArguments) -> place_plan.PlacePlan | None:
+    """Return a clear plan for the release, or None. The result is cached for this situation."""
     held = situation.belief.held
     return situation.once(arguments, lambda: PLANNERS[arguments.where](situation, held)) if held else None
