@@ -1,6 +1,6 @@
 """Surehand: a robot-arm controller that knows when it does not know.
 
-The public API is the names below, with the members that docs/api.md lists. They load on first use.
+The public API is the names in `__all__`, with the members that docs/api.md lists. Each name is imported on first use.
 """
 
 import importlib
@@ -11,7 +11,8 @@ from surehand.version import __version__ as __version__
 
 gym_ids.register()
 
-_HOMES = {
+# The module that defines each public name.
+_MODULE_OF = {
     "Action": "controller.gates.actions",
     "Arguments": "skills.tool",
     "Assessment": "controller.estimator.assessment",
@@ -27,13 +28,6 @@ _HOMES = {
     "OpenClipGrounder": "perception.grounding.open_vocabulary",
     "Option": "skills.tool",
     "Question": "robot.operator",
-    "Situation": "skills.situation",
-    "calibrate_hand_eye": "skills.hand_eye.board_survey",
-    "connect": "bridges.connect",
-    "check_robot": "robot.conformance",
-    "load_scene": "sim_envs.scenes.scene_file",
-    "save_scene": "sim_envs.scenes.scene_file",
-    "terminal_operator": "robot.operator",
     "Result": "controller.results.trace",
     "Robot": "robot.protocol",
     "RobotError": "errors",
@@ -41,13 +35,20 @@ _HOMES = {
     "Scene": "sim_envs.scenes.scene",
     "SceneObject": "sim_envs.scenes.scene",
     "SensorNoise": "sim_envs.sensors",
+    "Situation": "skills.situation",
     "Tool": "skills.tool",
     "ToolResult": "skills.tool",
     "Trajectory": "robot.trajectory",
+    "calibrate_hand_eye": "skills.hand_eye.board_survey",
+    "check_robot": "robot.conformance",
+    "connect": "bridges.connect",
     "load_profile": "robot.profile",
+    "load_scene": "sim_envs.scenes.scene_file",
     "replay": "controller.replay",
+    "save_scene": "sim_envs.scenes.scene_file",
     "score": "sim_envs.scoring",
     "sim": "sim_envs.factory",
+    "terminal_operator": "robot.operator",
 }
 __all__ = [
     "OBSERVATION", "Action", "Arguments", "Assessment", "Board", "Controller", "Frame", "Grasp", "Gripper", "Guard",
@@ -57,7 +58,7 @@ __all__ = [
     "save_scene", "score", "sim", "terminal_operator",
 ]  # fmt: skip
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.bridges.connect import connect
     from surehand.calibration.board import Board
     from surehand.controller.controller import Controller
@@ -87,9 +88,9 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"surehand has no {name!r}. It has: {', '.join(__all__)}.")
-    return getattr(importlib.import_module(f"surehand.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"surehand.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

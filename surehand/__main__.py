@@ -1,4 +1,4 @@
-"""`python -m surehand` is the `surehand` command."""
+"""Lets `python -m surehand` run the `surehand` command."""
 
 import sys
 

@@ -1,3 +1,3 @@
-"""The version, which certificates record and the build reads."""
+"""The package's version. The build reads it from here, and certificates record it."""
 
 __version__ = "0.2.0"

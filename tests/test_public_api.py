@@ -76,7 +76,7 @@ NAMES = table("api.md", "Names in `surehand`")
 
 
 def test_the_listed_names_are_the_exported_ones():
-    assert sorted(entries(row[0])[0][0] for row in NAMES) == sorted(sh.__all__) == sorted(sh._HOMES)
+    assert sorted(entries(row[0])[0][0] for row in NAMES) == sorted(sh.__all__) == sorted(sh._MODULE_OF)
 
 
 @pytest.mark.parametrize("row", NAMES, ids=[entries(row[0])[0][0] for row in NAMES])

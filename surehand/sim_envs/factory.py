@@ -1,4 +1,4 @@
-"""`sim`: from a task and a seed to a simulated robot."""
+"""`sim`: builds a simulated robot from a task and a seed."""
 
 import importlib
 import numbers
@@ -24,8 +24,8 @@ from surehand.sim_envs.tasks.compose import NoTable
 from surehand.sim_envs.tasks.layout import PLACEMENT_AREA
 
 ENGINES = {"mujoco": "mujoco.world:MujocoWorld", "pybullet": "bullet.world:BulletWorld"}  # imported when chosen
-ATTEMPTS = 50  # scenes drawn, until one fits a profile's cell
-CASES = 12  # of a task that are drawn, until a set of objects can serve one
+MAX_CELL_ATTEMPTS = 50  # scenes drawn in search of one that fits a profile's workspace, bin and fixtures
+MAX_CASE_ATTEMPTS = 12  # variants of a task drawn in search of one that a set of scanned objects can supply
 
 
 def sim(
@@ -38,12 +38,13 @@ def sim(
     mount: Array | None = None,
     objects: str | Path | ObjectSet | None = None,
 ) -> SimRobot:
-    """A simulated robot in front of a scene, which `robot.scene` holds with its instruction.
+    """Return a simulated robot in front of a scene. `robot.scene` holds the scene and its instruction.
 
     `task` is a built-in name, `module:name`, a function `fn(rng) -> Scene`, a scene, or a scene file (a `Path`, or a
-    string that ends in .toml). The seed fixes the scene and all sensor noise. `mount` is the `T_tool_camera` at which
-    the camera really sits, if not where the profile says: the robot goes on believing its profile. With
-    `objects`, a folder of scans, a built-in task draws from those in place of plain shapes.
+    string that ends in .toml). The seed determines the scene and all sensor noise.
+
+    `mount` is the camera's true `T_tool_camera`, for simulating a calibration error: the robot still reports the mount
+    in its profile. `objects` is a folder of scans, which a built-in task then uses instead of plain shapes.
     """
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
@@ -51,7 +52,7 @@ def sim(
     if mount is not None and not is_rigid(np.asarray(mount)):
         raise InputError("mount must be a 4x4 rigid transform: the camera's optical frame in the tool frame.")
     built = profile if mount is None else profile.model_copy(update={"camera": profile.camera.at(np.asarray(mount))})
-    name, source = _named(task, profile)
+    name, source = _resolve_task(task, profile)
     scans = None if objects is None else read_objects(objects)
     if scans is not None and name not in GENERATORS_WITH_OBJECTS:
         raise InputError(
@@ -65,8 +66,8 @@ def sim(
     return SimRobot(engine, world, scene, profile, noise, sensor_seed, built.camera, name, scans)
 
 
-def _named(task: str | Path | Task | Scene, profile: Profile) -> tuple[str, Task | Scene]:
-    """What a certificate would call the task, and the task itself."""
+def _resolve_task(task: str | Path | Task | Scene, profile: Profile) -> tuple[str, Task | Scene]:
+    """Return the task's name for certificates, and its generator or scene."""
     if isinstance(task, Path) or (isinstance(task, str) and task.lower().endswith(".toml")):
         return f"the scene file {task}", _from_file(Path(task), profile)
     source = resolve("task", task, GENERATORS) if isinstance(task, str) else task
@@ -78,8 +79,8 @@ def _named(task: str | Path | Task | Scene, profile: Profile) -> tuple[str, Task
 
 
 def _draw(source: Task | Scene, seed: int, attempt: int = 0, name: str | None = None) -> tuple[Scene, int]:
-    """The scene, and a seed for the sensors."""
-    # With the name in the seed, seed 7 of two tasks gives unrelated scenes.
+    """Return the scene for this seed, and a seed for the sensor noise."""
+    # The task's name is mixed into the seed, so that one seed gives unrelated scenes in different tasks.
     salt = zlib.crc32((name or str(getattr(source, "__name__", ""))).encode())
     for_scene, for_sensors = np.random.default_rng([seed, salt, attempt] if attempt else [seed, salt]).spawn(2)
     scene = source(for_scene) if callable(source) else source
@@ -90,29 +91,39 @@ def _draw(source: Task | Scene, seed: int, attempt: int = 0, name: str | None = 
 
 @lru_cache(maxsize=64)
 def _draw_built_in(name: str, seed: int, attempt: int, objects: ObjectSet | None) -> tuple[Scene, int]:
-    """Remembered, because a comparison runs every gate on the same scene. A user's task may depend on more."""
+    """Draw a built-in task's scene through a cache, since a comparison runs every gate on the same scene.
+
+    A user's task is not cached, because it may depend on more than its seed.
+    """
     if objects is None:
         return _draw(GENERATORS[name], seed, attempt)
     return _draw(partial(_from_objects, name, objects), seed, attempt, name)
 
 
 def _from_objects(name: str, objects: ObjectSet, rng: np.random.Generator) -> Scene:
-    """A set may have nothing for one of a task's cases, such as a low thing to cover. Another case is then drawn."""
-    for _ in range(CASES):
+    """Draw a scene of scanned objects.
+
+    The set may have no object for one variant of the task, such as a low object to cover. Another variant is then
+    drawn.
+    """
+    for _ in range(MAX_CASE_ATTEMPTS):
         with suppress(NoTable):
             return GENERATORS_WITH_OBJECTS[name](rng, objects)
     raise InputError(
-        f"No scene of the task {name} could be laid with the objects in {objects.folder}: they do not suit it, or four "
-        "of them do not fit on the table. Add smaller objects, or choose another task."
+        f"No scene of the task {name} could be built from the objects in {objects.folder}: they do not suit the task, "
+        "or four of them do not fit on the table. Add smaller objects, or choose another task."
     )
 
 
 def _draw_for_cell(name: str, seed: int, profile: Profile, objects: ObjectSet | None) -> tuple[Scene, int]:
-    """Built-in tasks are laid for the default cell. In another, a scene that cannot stand there is drawn again."""
-    laid_for = load_profile()
-    if all(getattr(profile, part) == getattr(laid_for, part) for part in ("workspace", "bin", "fixtures")):
+    """Draw a built-in task's scene that fits the profile's work cell.
+
+    The built-in tasks are designed for the default cell. In another cell, a scene that does not fit is drawn again.
+    """
+    default = load_profile()
+    if all(getattr(profile, part) == getattr(default, part) for part in ("workspace", "bin", "fixtures")):
         return _draw_built_in(name, seed, 0, objects)
-    for attempt in range(ATTEMPTS):
+    for attempt in range(MAX_CELL_ATTEMPTS):
         drawn = _draw_built_in(name, seed, attempt, objects)
         try:
             check_scene(drawn[0], profile)
@@ -122,8 +133,9 @@ def _draw_for_cell(name: str, seed: int, profile: Profile, objects: ObjectSet | 
             return drawn
     (x0, y0), (x1, y1) = PLACEMENT_AREA
     raise InputError(
-        f"The built-in tasks stand objects at x {x0} to {x1} and y {y0} to {y1}, and none of {ATTEMPTS} scenes fitted "
-        f"the workspace, bin and fixtures of this profile. Give a scene file or your own task. The last: {problem}"
+        f"The built-in tasks place objects at x {x0} to {x1} and y {y0} to {y1}, and none of {MAX_CELL_ATTEMPTS} "
+        "scenes fitted the workspace, bin and fixtures of this profile. Give a scene file or your own task. "
+        f"The last scene's problem: {problem}"
     )
 
 

@@ -25,21 +25,30 @@ from surehand.sim_envs.sensors import SensorNoise, to_bytes
 from surehand.sim_envs.truth import Truth
 from surehand.sim_envs.world import TICK, World
 
-SETTLE = 0.06  # seconds at the end of each motion
-SMOOTHING = 0.35  # of the force that the guard watches, each tick: about 20 ms, as in a real arm's estimator
-BRAKING = 0.12
-EXPOSURE = 0.1  # seconds that a frame costs
-ANSWERING = 4.0  # seconds that the simulated operator takes
-START_TOLERANCE = 0.05  # radians between the arm and a trajectory's first point
-GRIP_TIMEOUT, STALL_SPEED, SQUEEZE = 3.0, 0.004, 0.08
-THROUGH_A_LENS = SensorNoise(blur=0.6, chroma=0.01)  # the default among scanned objects
-FILM_PERIOD = 15  # ticks between recorded poses
-FILM_POSE, FILM_SHAPE = look_at((1.36, 0.5, 0.8), (0.33, -0.1, 0.28)), (300, 400)
+SETTLE_SECONDS = 0.06  # the wait at the end of each motion
+# The weight of each tick's reading in the low-pass filter on the contact force. It gives a time constant of about
+# 20 ms, like a real arm's force estimator.
+FORCE_SMOOTHING = 0.35
+BRAKING_SECONDS = 0.12  # the time that a stop takes
+CAPTURE_SECONDS = 0.1  # the time that a frame takes
+ANSWER_SECONDS = 4.0  # the time that the simulated operator takes to answer
+START_TOLERANCE = 0.05  # radians by which a joint may differ from a trajectory's first point
+GRIP_TIMEOUT = 3.0  # seconds after which a finger motion ends in any case
+STALL_SPEED = 0.004  # metres per second; slower fingers have stopped
+SQUEEZE_SECONDS = 0.08  # the time for which stopped fingers build up their force
+NOISE_WITH_SCANS = SensorNoise(blur=0.6, chroma=0.01)  # the default noise in scenes of scanned objects
+FILM_PERIOD = 15  # ticks between the snapshots that `film` renders
+# The camera of `film`, which watches from across the table: its pose, its image's (height, width), and its intrinsics.
+FILM_POSE = look_at((1.36, 0.5, 0.8), (0.33, -0.1, 0.28))
+FILM_SHAPE = (300, 400)
 FILM_K = np.array([[390.0, 0.0, 200.0], [0.0, 390.0, 150.0], [0.0, 0.0, 1.0]])
 
 
 class SimRobot:
-    """Implements `Robot`. `truth`, `photograph` and `film` serve scores, labels and reports, never control."""
+    """A simulated `Robot`.
+
+    `truth`, `photograph` and `film` are for scoring, training labels and reports. The controller never calls them.
+    """
 
     simulated = True
 
@@ -55,30 +64,31 @@ class SimRobot:
         task: str,
         objects: ObjectSet | None,
     ) -> None:
-        """`camera` is the one that `world` was built with, which may be mounted otherwise than the profile's.
+        """`camera` is the camera that `world` was built with. Its mount may differ from the mount in `profile`.
 
-        `task` and `objects` say where the scene came from, which decides whether a certificate covers it.
+        `task` and `objects` say where the scene came from, which decides whether a certificate covers the scene.
         """
-        self._usual_noise = SensorNoise() if objects is None else THROUGH_A_LENS
-        self._task, self._objects, noise = task, objects, noise or self._usual_noise
+        self._default_noise = SensorNoise() if objects is None else NOISE_WITH_SCANS
+        noise = noise or self._default_noise
+        self._task, self._objects = task, objects
         self.poster: Poster | None = None
         believed, true = profile.camera.T_tool_camera, camera.T_tool_camera
         self._T_believed_true = None if camera == profile.camera else invert(believed) @ true
         self.engine, self.scene, self.profile, self.noise = engine, scene, profile, noise
         self._world, self._seed, self._rng = world, seed, np.random.default_rng(seed)
         self._force_bias = self._rng.normal(0, noise.force_bias, 3)
-        drift_rng = np.random.default_rng([seed, 0, 1])  # a stream of its own, so that drift changes no other noise
+        drift_rng = np.random.default_rng([seed, 0, 1])  # a separate stream, so that drift changes no other noise
         self._drift = ForceOffset(noise.force_drift, profile.home, drift_rng) if noise.force_drift else None
         self._setpoint, self._still = profile.home, np.zeros(len(profile.joints))
         self._fingers = (profile.gripper.max_width, profile.gripper.grip_force, profile.gripper.speed)
-        for _ in range(round(BRAKING / TICK)):  # lets the objects find their contacts
+        for _ in range(round(BRAKING_SECONDS / TICK)):  # let the objects settle before the clock starts
             world.step(self._setpoint, self._still, *self._fingers)
         self._ticks = 0
         self._events = sorted(scene.events, key=lambda event: event.at_seconds)
         self._recording: list[tuple[float, Any]] = [(0.0, world.snapshot())]
 
     def __deepcopy__(self, memo: dict[int, object]) -> "SimRobot":
-        """A fork with the same world and random state."""
+        """Return a fork with its own copy of the world and of the random state."""
         fork = copy.copy(self)
         fork._world, fork._rng = copy.deepcopy(self._world), copy.deepcopy(self._rng)
         fork._events, fork._recording, fork._drift = self._events[:], self._recording[:], copy.deepcopy(self._drift)
@@ -86,8 +96,8 @@ class SimRobot:
 
     @property
     def identity(self) -> str:
-        """What a certificate calls this robot. Its text names any set of objects, and nothing else of the scene."""
-        usual = vars(self._usual_noise)
+        """The robot's name in certificates. It names any set of scanned objects, and nothing else about the scene."""
+        usual = vars(self._default_noise)
         changed = [f"{key}={value}" for key, value in vars(self.noise).items() if value != usual[key]]
         name = f"the {self.engine} simulation" + (f" with sensor noise {', '.join(changed)}" if changed else "")
         if (T := self._T_believed_true) is not None:
@@ -97,13 +107,13 @@ class SimRobot:
         return Identity(name + among, self._task, self.scene.instruction)
 
     def state(self) -> RobotState:
-        # Noise is drawn from the clock, so that reading the state does not change what happens next.
+        # The noise is seeded by the clock, so that reading the state does not change what happens next.
         jitter = np.random.default_rng([self._seed, self._ticks]).normal(0, self.noise.force, 3)
         force = self._force() + self._force_bias + jitter
         return RobotState(self._world.joints(), self._world.width(), force, self._ticks * TICK)
 
     def capture(self) -> Frame:
-        self.wait(EXPOSURE)
+        self.wait(CAPTURE_SECONDS)
         return self.photograph(arm_for(self.profile).camera_pose(self._world.joints()))[0]
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
@@ -111,13 +121,13 @@ class SimRobot:
         if np.abs(trajectory.positions[0] - self._world.joints()).max() > START_TOLERANCE:
             raise RobotError("The trajectory does not start where the arm is.")
         spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
-        times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE, TICK), trajectory.duration)
+        times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE_SECONDS, TICK), trajectory.duration)
         errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._force()
-        x = y = z = 0.0  # the smoothed change of force; plain floats are several times quicker than an array of three
+        x = y = z = 0.0  # the filtered change in force since the start; floats are several times faster than an array
         for self._setpoint, velocity, error in zip(spline(times), spline(times, 1), errors, strict=True):
             self._tick(velocity)
             u, v, w = (self._force() + error).tolist()
-            x, y, z = x + SMOOTHING * (u - x), y + SMOOTHING * (v - y), z + SMOOTHING * (w - z)
+            x, y, z = x + FORCE_SMOOTHING * (u - x), y + FORCE_SMOOTHING * (v - y), z + FORCE_SMOOTHING * (w - z)
             if math.hypot(x, y, z) > max_force:
                 self.stop()
                 return False
@@ -133,16 +143,16 @@ class SimRobot:
             self._tick(self._still)
             if tick > 2 and abs(self._world.width() - before) < STALL_SPEED * TICK:
                 break
-        self._fingers = (width, force, 4 * gripper.speed)  # once stalled, the drive leans in with its full force
-        self.wait(SQUEEZE)
+        self._fingers = (width, force, 4 * gripper.speed)  # a higher speed makes the stalled drive reach full force
+        self.wait(SQUEEZE_SECONDS)
 
     def stop(self) -> None:
         self._setpoint = self._world.joints()
-        self.wait(BRAKING)
+        self.wait(BRAKING_SECONDS)
 
     def operator(self, question: Question) -> int | None:
-        """A simulated person, who says which of several fitting objects was meant, and nothing else."""
-        self.wait(ANSWERING)
+        """Answer as a simulated person, who says only which of several matching objects was meant."""
+        self.wait(ANSWER_SECONDS)
         return self.truth().meant(question)
 
     def wait(self, seconds: float) -> None:
@@ -150,7 +160,7 @@ class SimRobot:
             self._tick(self._still)
 
     def photograph(self, T_base_camera: Array) -> tuple[Frame, Array]:
-        """What the wrist camera would give from any pose, and each pixel's true object index (-1 for none)."""
+        """Return the wrist camera's frame from any pose, and each pixel's true object index (-1 for none)."""
         camera, rng = self.profile.camera, self._rng
         T_true = T_base_camera if self._T_believed_true is None else T_base_camera @ self._T_believed_true
         clean = self._world.render(T_true, camera.K, (camera.height, camera.width))
@@ -163,7 +173,7 @@ class SimRobot:
         return Truth(self.scene, self.profile, self._world.bodies())
 
     def film(self, most: int) -> Iterator[tuple[float, Array]]:
-        """At most `most` (time, uint8 image) pairs of all that has happened, from across the table, ending with now."""
+        """Yield up to `most` (time, uint8 image) pairs that span the simulation so far and end with the present."""
         shots = [*self._recording, (self._ticks * TICK, None)]
         for index in np.unique(np.linspace(len(shots) - 1, 0, most).round().astype(int)):
             time, snapshot = shots[index]
@@ -173,10 +183,11 @@ class SimRobot:
         return self._world.force() if self._drift is None else self._world.force() + self._drift.value
 
     def _tick(self, velocity: Array) -> None:
+        """Apply the scene's events that are due, and advance the world by one `TICK` at this joint velocity."""
         while self._events and self._events[0].at_seconds <= self._ticks * TICK:
             event = self._events.pop(0)
             index = [item.name for item in self.scene.objects].index(event.object)
-            if not self._world.bodies()[index].touched:  # nobody takes a thing out of the robot's hand
+            if not self._world.bodies()[index].touched:  # an event never moves an object that the robot is touching
                 T = self.scene.placed()[index].T_base_object
                 self._world.put(index, shifted(T, np.append(event.position, 0.0) - T[:3, 3]))
         self._world.step(self._setpoint, velocity, *self._fingers)

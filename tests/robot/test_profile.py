@@ -63,7 +63,7 @@ def test_a_path_is_relative_to_the_file_that_gives_it(tmp_path):
     ],
 )
 def test_a_mistake_names_its_cause(tmp_path, monkeypatch, text, message):
-    monkeypatch.setattr("surehand.sim_envs.factory.ATTEMPTS", 2)
+    monkeypatch.setattr("surehand.sim_envs.factory.MAX_CELL_ATTEMPTS", 2)
     written(tmp_path, 'extends = "cell.toml"', "other.toml")
     written(tmp_path, '<robot xmlns:xacro="http://wiki.ros.org/xacro"><xacro:arm/></robot>', "arm.xacro")
     written(tmp_path, PROFILE.urdf_path().read_text(), "meshless.urdf")

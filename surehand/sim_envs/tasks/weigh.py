@@ -1,4 +1,4 @@
-"""`weigh`: "the full can". Twins differ only in mass."""
+"""`weigh`: the words name a weight, as in "the full can". The target's twins look the same and differ only in mass."""
 
 import numpy as np
 
@@ -7,20 +7,21 @@ from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
-DENSITIES = {"full": (600, 1400), "empty": (60, 230)}  # kg a cubic metre of bounding box
-TWINS = (0.15, 0.65, 0.2)  # chances of none, one and two
-SMALLEST = 1.5e-4  # cubic metres; in less, full and empty differ by little more than the force sensor's noise
+DENSITIES = {"full": (600, 1400), "empty": (60, 230)}  # ranges, in kilograms per cubic metre of bounding box
+FULL_PROBABILITY = 0.7  # that the words ask for the full object rather than the empty object
+TWIN_COUNT_PROBABILITIES = (0.15, 0.65, 0.2)  # of zero, one and two twins
+MIN_VOLUME = 1.5e-4  # cubic metres; for a smaller object, full and empty differ by little more than the force noise
 
 
 def draw(rng: np.random.Generator) -> Difficulty:
-    wanted, other = ("full", "empty") if rng.random() < 0.7 else ("empty", "full")
-    twins = rng.choice(len(TWINS), p=TWINS)
+    wanted, other = ("full", "empty") if rng.random() < FULL_PROBABILITY else ("empty", "full")
+    twins = rng.choice(len(TWIN_COUNT_PROBABILITIES), p=TWIN_COUNT_PROBABILITIES)
 
     def apply(layout: Layout) -> bool:
         volume = float(np.prod(layout.the_target.item.extents))
         layout.change_target(mass=volume * rng.uniform(*DENSITIES[wanted]))
         layout.words = f"{wanted} {layout.words}"
-        return volume > SMALLEST and all(
+        return volume > MIN_VOLUME and all(
             layout.add_twin(mass=volume * rng.uniform(*DENSITIES[other])) for _ in range(twins)
         )
 
