@@ -1,4 +1,4 @@
-"""Weighing with a force that drifts, cameras with a long near limit, and targets that the arm cannot or may not take."""
+"""Weighing with a force that drifts, cameras with a long near limit, and targets that the arm cannot take."""
 
 from dataclasses import replace
 
