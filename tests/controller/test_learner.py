@@ -188,8 +188,8 @@ def test_a_result_is_returned_even_if_it_cannot_be_stored(tmp_path):
     ("old", "new", "message"),
     [
         ('"version":1', '"version":2', "Upgrade"),
-        ('"worked":false', '"worked":"perhaps"', "line 2 is no record"),
-        ('"worked":false', '"worked":false,', "line 2 is no record"),
+        ('"worked":false', '"worked":"perhaps"', "line 2 is not a valid"),
+        ('"worked":false', '"worked":false,', "line 2 is not a valid"),
     ],
 )
 def test_a_file_that_does_not_fit_is_refused(tmp_path, old, new, message, believed):
