@@ -91,8 +91,8 @@ def test_unseen_space_is_not_free():
 
 
 def test_views_from_opposite_sides_give_one_track_an_object():
-    assert len(believed(PLAIN, HOME, BEHIND).tracks.by_id) == 2
-    assert [len(believed(HIDDEN, *cameras).tracks.by_id) for cameras in ([HOME], [HOME, BEHIND])] == [1, 2]
+    assert len(believed(PLAIN, HOME, BEHIND).tracks) == 2
+    assert [len(believed(HIDDEN, *cameras).tracks) for cameras in ([HOME], [HOME, BEHIND])] == [1, 2]
 
 
 def test_the_space_under_a_shelf_can_hide_things_until_it_is_seen():
