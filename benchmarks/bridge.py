@@ -39,7 +39,7 @@ BLOCK = sh.SceneObject(name="block", kind="box", color="red", position=(0.5, 0.0
 
 
 def host(pipe: Connection) -> None:
-    """The other process. What only the simulator knows comes by this pipe, and never through the bridge."""
+    """Run the server in the other process. The simulator's truth travels by this pipe, never through the bridge."""
 
     async def serve(task: Any, seed: int, fast: bool) -> None:
         robot, asked = sh.sim(task, seed, profile=PROFILE), asyncio.Event()
@@ -106,7 +106,7 @@ def episodes(remote: Remote, count: int, first: int) -> None:
 
 
 class Stopwatch:
-    """A robot that notes each call, its result and its time on the wall."""
+    """Wraps a robot, and records each call with its result and its wall-clock time."""
 
     def __init__(self, robot: RosRobot) -> None:
         self.profile, self.stop, self.calls = robot.profile, robot.stop, []

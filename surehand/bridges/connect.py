@@ -1,4 +1,4 @@
-"""`connect`: from a profile to a real robot behind a guard."""
+"""`connect`: opens the real robot that a profile describes, behind a guard."""
 
 from pathlib import Path
 
@@ -9,9 +9,10 @@ from surehand.robot.safety.guard import Guard
 
 
 def connect(profile: str | Path | Profile, *, dry_run: bool = False) -> Guard:
-    """The robot that the profile's `[ros]` table describes, disarmed. Close it, or use it in a `with` block.
+    """Connect to the robot in the profile's `[ros]` table, and return it disarmed.
 
-    Raises `InputError` if the profile is at fault, and `RobotError` if the robot does not answer.
+    Close the robot, or use it in a `with` block. Raises `InputError` for a bad profile, and `RobotError` if the robot
+    does not answer.
     """
     profile = profile if isinstance(profile, Profile) else load_profile(profile)
     settings_of(profile)

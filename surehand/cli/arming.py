@@ -1,4 +1,4 @@
-"""Connecting to a real robot from a command, and getting a person's word before it moves."""
+"""Gets a person's permission before a command moves a real robot."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -8,12 +8,12 @@ from surehand.errors import InputError
 if TYPE_CHECKING:
     from surehand.robot.safety.guard import Guard
 
-WORD = "arm"  # and not "y", which fingers type by habit
+WORD = "arm"  # what the person must type; people type "y" out of habit
 
 
 def check_can_arm(flag: bool, otherwise: str = "") -> None:
-    """Before any time is spent on connecting."""
-    if not (flag or _person_is_here()):
+    """Raise `InputError` if nobody could arm the robot. Call it before spending time on connecting."""
+    if not (flag or _has_terminal()):
         raise InputError(
             "The robot starts disarmed, and there is no terminal at which to ask. "
             f"Add --arm if a person is watching the robot{otherwise}."
@@ -21,11 +21,11 @@ def check_can_arm(flag: bool, otherwise: str = "") -> None:
 
 
 def arm(guard: "Guard", flag: bool, purpose: str) -> None:
-    """Arm the robot, or raise `InputError`. `--arm` does not clear a stop: a script would repeat it unasked."""
+    """Arm the robot, or raise `InputError`. `--arm` does not clear a stop, since a script could repeat the flag."""
     name, stopped = guard.profile.name, guard.stopped
     if stopped is None and flag:
         return guard._permit()
-    if not _person_is_here():
+    if not _has_terminal():
         raise InputError(
             f"{name} was stopped {stopped}. --arm does not clear a stop. Check the cell and empty the gripper; then "
             f"run this at a terminal and answer the question, or delete {guard._latch.path}."
@@ -43,12 +43,12 @@ def arm(guard: "Guard", flag: bool, purpose: str) -> None:
     return guard.arm()
 
 
-def _person_is_here() -> bool:
+def _has_terminal() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
 def _drop_typed_ahead() -> None:
-    """What was typed before the question is no answer to it."""
+    """Discard what was typed before the question, so that it cannot count as the answer."""
     if sys.platform != "win32":
         import termios
 

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class Doctor:
-    """Check this installation, or a robot's ROS interfaces, and say how to mend what fails."""
+    """Check this installation, or a robot's ROS interfaces, and say how to fix what fails."""
 
     robot: Path | None = None
-    """A profile with a [ros] table: check that robot in place of the installation. Nothing moves."""
+    """A profile with a [ros] table: check that robot instead of the installation. Nothing moves."""
     json: bool = False
     """Print the findings as one JSON object."""
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from surehand.cli.options import SceneOptions
 from surehand.errors import InputError
 
-USUAL_PORT = 9090
+DEFAULT_PORT = 9090
 
 
 @dataclass(kw_only=True)
@@ -17,15 +17,15 @@ class ServeRos(SceneOptions):
     """Serve a simulated robot behind the rosbridge protocol, to rehearse with."""
 
     port: int | None = None
-    """On 127.0.0.1; 0 takes any free one. If not given, that of the profile's ros.url, or 9090."""
+    """The port on 127.0.0.1; 0 takes any free port. The default is the port of the profile's ros.url, or 9090."""
     profile: str = "panda"
-    """panda, fr3, ur5e or xarm6, under its maker's ROS names; or a profile file, under the names of its [ros] table."""
+    """panda, fr3, ur5e or xarm6, served under its maker's ROS names; or a profile file with a [ros] table."""
     engine: str = "mujoco"
     """mujoco or pybullet."""
     objects: Path | None = None
     """A folder of scanned objects for the task to draw from."""
     fast: bool = False
-    """Run each motion as quickly as the clients keep up, and not in real time."""
+    """Run each motion as quickly as the clients keep up, instead of in real time."""
     lose_every: int = 0
     """Lose every Nth goal without a reply, as the real rosbridge now and then does. 0 loses none."""
 
@@ -43,7 +43,7 @@ class ServeRos(SceneOptions):
 
         profile = with_driver(load_profile(self.profile))
         robot = sim(self.source(), self.seed, engine=self.engine, profile=profile, objects=self.objects)
-        port = (urlsplit(settings_of(profile).url).port or USUAL_PORT) if self.port is None else self.port
+        port = (urlsplit(settings_of(profile).url).port or DEFAULT_PORT) if self.port is None else self.port
         server = Server(robot, port, self.fast, lambda news: print(news, flush=True), self.lose_every)
         print(f"A simulated {profile.name} is listening on {server.url}. Ctrl-C ends it.")
         print(f'The instruction of its scene: "{robot.scene.instruction}"')

@@ -1,4 +1,4 @@
-"""`check_robot`: does a `Robot` keep the promises that the controller relies on?"""
+"""`check_robot`: tests whether a `Robot` behaves as the controller requires."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,19 +14,21 @@ from surehand.robot.protocol import PROTOCOL, Robot, RobotState
 from surehand.robot.safety.guard import Guard
 from surehand.robot.trajectory import Trajectory, time_scaled
 
-STEP, TRAVEL, SECONDS = 0.03, 0.03, 1.0  # the test motion: most radians a joint, most metres of the tool, least time
-TWITCH = 0.002  # radians; the whole size of the trajectory that is too fast, so that running it harms nothing
-ARRIVED = 0.004  # radians
-LATEST = 5.0  # seconds by which a motion may overrun; a clock in milliseconds is far beyond it
+TEST_TURN = 0.03  # radians by which a joint turns in the test motion, at most
+TEST_TRAVEL = 0.03  # metres that the tool moves in the test motion, at most
+TEST_DURATION = 1.0  # the test motion's minimum duration
+OVERSPEED_TURN = 0.002  # radians; the trajectory that breaks the speed limit is this small, so running it does no harm
+GOAL_TOLERANCE = 0.004  # radians from its goal within which a joint has arrived
+MAX_OVERRUN = 5.0  # seconds by which a motion may take longer than planned; a clock in milliseconds far exceeds this
 RANGE_SLACK = 0.05  # radians; a profile's ranges may be a little narrower than the arm's
 WIDTH_TOLERANCE = 0.003  # metres
-RESTING_FORCE = 100.0  # newtons; more than any bias, less than a force in the wrong unit
+MAX_RESTING_FORCE = 100.0  # newtons; above any sensor's offset, and below a force in the wrong unit
 K_TOLERANCE = 0.05  # share of the focal length; covers the spread among cameras of one model
-MOUNT_METRES, MOUNT_RADIANS = 0.01, 0.03  # beyond these, a grasp misses by more than the fingers' clearance
+MOUNT_METRES, MOUNT_RADIANS = 0.01, 0.03  # a larger error in the camera's pose exceeds the fingers' clearance
 CLOCK_SLACK = 0.5  # seconds between a frame's time and the call that returned it
 TABLE_TOLERANCE = 0.01  # metres
-LEAST_IN_VIEW = 0.05  # share of the image that must show the workspace
-LEAST_ON_TABLE, MOST_BELOW_TABLE = 0.25, 0.05  # shares of that part; objects may hide the rest
+MIN_WORKSPACE_SHARE = 0.05  # share of the image that must show the workspace
+MIN_ON_TABLE, MAX_BELOW_TABLE = 0.25, 0.05  # shares of the workspace's pixels; objects may hide the table
 
 
 class ConformanceError(RobotError):
@@ -46,9 +48,12 @@ def check_robot(robot: Robot) -> tuple[str, ...]:
     """Check a robot through the protocol alone. Returns the checks' names, or raises `ConformanceError`.
 
     THE ROBOT MOVES. Start with the gripper empty, 5 cm of free space round the arm, and the camera facing the
-    workspace, as it does at home. The tool rises by at most 3 cm in a second or more, the fingers open and half
-    close, and both go back. The stop on contact and the grip's force are not checked: they need something to touch.
-    A `Guard` must be armed. Its stop latches, so that check comes last, and leaves it disarmed and half closed.
+    workspace, as it does at home. The tool rises by at most 3 cm over a second or more, and the fingers open and then
+    half close. The arm and the fingers then return to where they started. The stop on contact and the grip's force are
+    not checked, because they need something to touch.
+
+    A `Guard` must be armed. Its stop latches, so the stop is checked last, and the robot ends disarmed with its fingers
+    half closed.
     """
     if isinstance(robot, Guard) and not robot.armed:
         raise InputError("check_robot moves the robot, and this one is disarmed. Clear the cell, then call arm().")
@@ -91,7 +96,7 @@ def check_robot(robot: Robot) -> tuple[str, ...]:
 
 
 class _Failed(Exception):
-    """A check's cause and fix."""
+    """A check failed. The message gives the cause and the fix."""
 
 
 def _require(holds: object, cause: str, fix: str) -> None:
@@ -100,7 +105,7 @@ def _require(holds: object, cause: str, fix: str) -> None:
 
 
 class _Checks:
-    """A method for each check. Later ones use what earlier ones have read."""
+    """One method for each check. A later check uses what the earlier checks have read."""
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
@@ -139,7 +144,9 @@ class _Checks:
             "Give the gap between the pads in metres",
         )
         force = np.linalg.norm(state.force)
-        _require(force < RESTING_FORCE, f"The force at rest is {force:.4g}", "Give newtons, less the arm's own weight")
+        _require(
+            force < MAX_RESTING_FORCE, f"The force at rest is {force:.4g}", "Give newtons, less the arm's own weight"
+        )
         self._start, self._start_width = state.joints.copy(), state.gripper_width
 
     def frame(self) -> None:
@@ -183,13 +190,15 @@ class _Checks:
         downward = rays[..., 2] < 0
         on_plane = (frame.eye - rays * (frame.eye[2] / np.where(downward, rays[..., 2], -1))[..., None])[..., :2]
         in_view = downward & ((on_plane > workspace.low[:2]) & (on_plane < workspace.high[:2])).all(axis=-1)
-        _require(in_view.mean() >= LEAST_IN_VIEW, "The camera does not face the workspace", "Start at the home pose")
+        _require(
+            in_view.mean() >= MIN_WORKSPACE_SHARE, "The camera does not face the workspace", "Start at the home pose"
+        )
         heights = frame.points()[in_view & (frame.depth > 0), 2]
         _require(len(heights), "No pixel of the workspace has a depth", "Turn on depth, aligned to the colour image")
         on_table = (np.abs(heights) <= TABLE_TOLERANCE).sum() / in_view.sum()
         below = (heights < -2 * TABLE_TOLERANCE).mean()
         _require(
-            on_table >= LEAST_ON_TABLE and below <= MOST_BELOW_TABLE,
+            on_table >= MIN_ON_TABLE and below <= MAX_BELOW_TABLE,
             f"{on_table:.0%} of the workspace is seen at z = 0 and {below:.0%} below it; "
             f"its median height is {np.median(heights):.3f} m",
             "Give metres along the optical axis, not along each ray; put the table top at z = 0, and clear some of it",
@@ -213,7 +222,7 @@ class _Checks:
 
     def clock(self) -> None:
         _require(
-            0.9 * self._duration <= self._elapsed <= self._duration + LATEST,
+            0.9 * self._duration <= self._elapsed <= self._duration + MAX_OVERRUN,
             f"The clock advanced by {self._elapsed:.4g} during a motion of {self._duration:.2f} s",
             "Give time in seconds, and keep to the trajectory's times",
         )
@@ -228,8 +237,8 @@ class _Checks:
 
     def limits(self) -> None:
         joint, positions = self._profile.joints[-1], np.tile(self._robot.state().joints, (3, 1))
-        positions[1, -1] += np.copysign(TWITCH, np.mean(joint.range) - positions[0, -1])
-        times = np.arange(3) * TWITCH / (2 * joint.velocity)
+        positions[1, -1] += np.copysign(OVERSPEED_TURN, np.mean(joint.range) - positions[0, -1])
+        times = np.arange(3) * OVERSPEED_TURN / (2 * joint.velocity)
         try:
             self._robot.follow(Trajectory(times, positions, 0 * positions), self._profile.motion.contact_force)
         except RobotError:
@@ -244,7 +253,7 @@ class _Checks:
         self._robot.stop()
         after = self._robot.state()
         drift, opened = np.abs(after.joints - before.joints).max(), abs(after.gripper_width - before.gripper_width)
-        _require(drift <= ARRIVED, f"stop() moved a joint by {drift:.3f} rad", "Hold the arm where it is")
+        _require(drift <= GOAL_TOLERANCE, f"stop() moved a joint by {drift:.3f} rad", "Hold the arm where it is")
         _require(opened <= WIDTH_TOLERANCE, f"stop() moved the fingers by {opened:.3f} m", "Keep the grip")
 
     def go_back(self) -> None:
@@ -256,30 +265,34 @@ class _Checks:
         joints = self._robot.state().joints
         away = np.abs(joints - self._start).max()
         # An arm that went where it was not sent gets no further command.
-        _require(away <= STEP + 2 * ARRIVED, f"The arm was left {away:.3f} rad from its start", "Move it back by hand")
-        if away > ARRIVED:
+        _require(
+            away <= TEST_TURN + 2 * GOAL_TOLERANCE,
+            f"The arm was left {away:.3f} rad from its start",
+            "Move it back by hand",
+        )
+        if away > GOAL_TOLERANCE:
             self._move(joints, self._start)
 
     def _small_step(self, joints: Array) -> Array:
-        """(n,) radians that turn every joint the way that lifts the tool, unless its range ends there."""
+        """Return (n,) radians that turn each joint in the direction that lifts the tool, if its range allows."""
 
         def shift(step: Array) -> Array:
             return self._arm.tool_pose(joints + step)[:3, 3] - self._arm.tool_pose(joints)[:3, 3]
 
-        step = np.array([STEP if shift(turn)[2] >= 0 else -STEP for turn in STEP * np.eye(len(joints))])
+        step = np.array([TEST_TURN if shift(turn)[2] >= 0 else -TEST_TURN for turn in TEST_TURN * np.eye(len(joints))])
         low, high = self._profile.per_joint("range").T
         step[(joints + step < low) | (joints + step > high)] *= -1
-        while np.linalg.norm(shift(step)) > TRAVEL:
+        while np.linalg.norm(shift(step)) > TEST_TRAVEL:
             step *= 0.9
         return step
 
     def _move(self, start: Array, goal: Array) -> float:
         """Go slowly to `goal`, and return the motion's planned duration in seconds."""
         waypoints = np.clip([start, goal], *self._profile.per_joint("range").T)
-        trajectory = time_scaled(waypoints, self._profile, at_least=SECONDS)
+        trajectory = time_scaled(waypoints, self._profile, at_least=TEST_DURATION)
         arrived = self._robot.follow(trajectory, self._profile.motion.contact_force)
         errors = np.abs(self._robot.state().joints - waypoints[-1])
-        if not arrived or not errors.max() <= ARRIVED:
+        if not arrived or not errors.max() <= GOAL_TOLERANCE:
             self.halt()
         _require(
             arrived,
@@ -287,7 +300,7 @@ class _Checks:
             "Return True on arrival; compare the change in force with max_force, not the force itself",
         )
         _require(
-            errors.max() <= ARRIVED,
+            errors.max() <= GOAL_TOLERANCE,
             f"{self._profile.joints[errors.argmax()].name} ended {errors.max():.3f} rad from its goal",
             "Send radians in the profile's order, and return only once the arm has arrived",
         )

@@ -6,15 +6,15 @@ from surehand.robot.values import Box, Record
 
 
 class Limits(Record):
-    """What a `Guard` enforces. A limit that is not given follows from the profile's `[motion]`; see docs/safety.md."""
+    """The limits that a `Guard` enforces. docs/safety.md gives the defaults, which follow from `[motion]`."""
 
     joint_speed: PositiveFloat | None = None
-    """Radians a second, for every joint."""
+    """The speed limit of every joint, in rad/s."""
     tool_speed: PositiveFloat | None = None
-    """Metres a second, of the point between the pads."""
+    """The speed limit of the point between the finger pads, in m/s."""
     max_force: PositiveFloat | None = None
-    """Newtons of change in force at which every motion stops, whatever its caller allows."""
+    """The change in force, in newtons, at which every motion stops, even if its caller allows more."""
     envelope: Box | None = None
-    """No moving part of the arm, the hand or the camera may leave it."""
+    """No moving part of the arm, the hand or the camera may leave this box."""
     keep_out: tuple[Box, ...] = ()
-    """None of them may enter these."""
+    """No moving part may enter these boxes."""

@@ -1,4 +1,4 @@
-"""The person whom `Ask` asks."""
+"""The question that the `Ask` tool puts to a person, and a way to put it at the terminal."""
 
 import select
 import sys
@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from surehand.instruction import Query
 from surehand.robot.poses import Array
 
-TIMEOUT = 30.0  # seconds
+TIMEOUT = 30.0  # seconds that the person has to answer
 
 
 @dataclass(frozen=True)
 class Question:
-    """Which of these objects was meant?"""
+    """Asks which of the candidate objects the instruction means."""
 
     query: Query
     candidates: Mapping[int, tuple[float, float, float]]
@@ -22,7 +22,7 @@ class Question:
     pictures: Mapping[int, Array] = field(default_factory=dict, compare=False, repr=False)
     """Each object's best picture, as (H, W, 3) uint8."""
     unsure: bool = False
-    """The robot cannot tell whether they fit the words, so there may be only one, and none may be right."""
+    """True if the robot cannot tell whether the candidates fit the words. There may be only one, and none may fit."""
 
 
 Operator = Callable[[Question], int | None]
@@ -30,6 +30,7 @@ Operator = Callable[[Question], int | None]
 
 
 def in_words(position: tuple[float, float, float]) -> str:
+    """Describe a position on the table for a person."""
     x, y, _ = position
     return f"{x * 100:.0f} cm ahead of the base, {abs(y) * 100:.0f} cm to its {'left' if y > 0 else 'right'}"
 

@@ -1,4 +1,4 @@
-"""`Robot`: the controller's only door to the world."""
+"""`Robot`: the protocol through which the controller senses and acts. It has no other access to the world."""
 
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -17,7 +17,7 @@ class RobotState:
     gripper_width: float
     """The gap between the finger pads, in metres."""
     force: Array
-    """(3,) newtons that the world applies to the robot, in the base frame. May carry a bias."""
+    """(3,) newtons that the world applies to the robot, in the base frame. The reading may have an offset."""
     time: float
     """Seconds on the robot's clock."""
 
@@ -28,7 +28,7 @@ class Robot(Protocol):
 
     @property
     def profile(self) -> Profile:
-        """What the robot and its cell are."""
+        """The description of the robot and its cell."""
 
     def state(self) -> RobotState:
         """Read the joints, the gripper and the force."""
@@ -40,7 +40,7 @@ class Robot(Protocol):
         """Follow `trajectory` and return True, or stop and return False once the force changes by `max_force` N."""
 
     def grip(self, width: float, force: float) -> None:
-        """Drive the fingers to a gap of `width` metres. If they stall, keep squeezing with `force` N a finger."""
+        """Drive the fingers to a gap of `width` metres. If they stall, keep squeezing with `force` N per finger."""
 
     def stop(self) -> None:
         """Halt the arm where it is, and keep the grip. A `Guard` may call it while another thread is in `follow`."""
@@ -48,25 +48,26 @@ class Robot(Protocol):
 
 PROTOCOL = ("profile", "state", "capture", "follow", "grip", "stop")
 OPTIONAL = ("identity", "operator", "senses_force", "simulated")
-"""What a robot may also have, and what wrappers pass on."""
+"""The optional members of a robot. A wrapper must pass them on."""
 
 
 def check_members(robot: object, otherwise: str = "") -> None:
+    """Raise `InputError` if `robot` lacks a member of the protocol. `otherwise` is added to the message."""
     if missing := [name for name in PROTOCOL if not hasattr(robot, name)]:
         lacks = f"this {type(robot).__name__} lacks {', '.join(missing)}"
         raise InputError(f"A Robot needs {', '.join(PROTOCOL)}; {lacks}. {otherwise}".rstrip())
 
 
 def senses_force(robot: object) -> bool:
-    """False for a robot that cannot stop on contact or weigh. It reports a force of zero."""
+    """Whether the robot measures force. If not, it reports zero, and cannot stop on contact or weigh."""
     return bool(getattr(robot, "senses_force", True))
 
 
 def identity_of(robot: object) -> str:
-    """The name by which a certificate knows the robot."""
+    """Return the name that identifies the robot in a certificate."""
     return str(getattr(robot, "identity", f"a {type(robot).__name__}"))
 
 
 def is_simulated(robot: object) -> bool:
-    """Whether its calls step a physics engine in this process, so that only one may run at a time."""
+    """Whether the robot's calls step a physics engine in this process. Only one such call may run at a time."""
     return bool(getattr(robot, "simulated", False))

@@ -21,13 +21,13 @@ Seconds = Annotated[float, Field(gt=0, le=60)]
 
 class RosArm(Record):
     action: Name
-    """A FollowJointTrajectory server."""
+    """The name of a FollowJointTrajectory action server."""
     states: Name = "/joint_states"
     joints: tuple[str, ...] | None = None
     """The driver's names for the profile's joints, in the profile's order, if they differ."""
     goal_tolerance: Annotated[float, Field(gt=0, le=0.05)] = 0.01
     path_tolerance: Annotated[float, Field(gt=0, le=0.5)] = 0.1
-    """Both in radians a joint: from the last point on arrival, and from the nearest point on the way."""
+    """Radians by which any joint may miss the goal on arrival (`goal_tolerance`), or the path on the way."""
     settle: Annotated[float, Field(gt=0, le=2)] = 0.06
     """Seconds for which the joints must be still for the arm to count as at rest."""
 
@@ -40,9 +40,9 @@ class RosGripper(Record):
     joint: str
     closed: float
     open: float
-    """The joint's positions at a gap of 0 and of the gripper's `max_width`. The gap is linear between them."""
+    """The joint's positions at a gap of 0 (`closed`) and of `max_width`. The gap is linear between them."""
     command: Literal["joint", "gap"] = "joint"
-    """What a goal's position is: that joint's, or the gap in metres."""
+    """The meaning of a goal's position: the position of `joint`, or with "gap" the gap in metres."""
 
     @model_validator(mode="after")
     def _has_travel(self) -> Self:
@@ -51,27 +51,28 @@ class RosGripper(Record):
         return self
 
     def position(self, share: float) -> float:
-        """Of the joint, when the fingers are open by this share of their travel."""
+        """Return the joint's position when the fingers are open by `share` of their travel."""
         return self.closed + share * (self.open - self.closed)
 
     def share(self, position: float) -> float:
+        """Return the share of their travel by which the fingers are open at the joint's `position`."""
         return (position - self.closed) / (self.open - self.closed)
 
 
 class RosCamera(Record):
     color: Name
     depth: Name
-    """A topic whose name ends in /compressed or /compressedDepth is a CompressedImage, and any other an Image."""
+    """A topic whose name ends in /compressed or /compressedDepth is a CompressedImage. Any other is an Image."""
     info: Name
     depth_scale: Annotated[float, Field(gt=0, le=0.01)] = 0.001
-    """Metres a unit of a 16-bit depth image."""
+    """The unit of a 16-bit depth image, in metres."""
     rectified: bool = False
     depth_frame: str | None = None
-    """The depth image's frame_id, if it is aligned to the colour image and yet names another frame."""
+    """The depth image's frame_id, if the image is aligned to colour but names another frame."""
     latency: Annotated[float, Field(ge=0, le=2)] = 0.0
     """Seconds by which an image may be older than its stamp."""
     noiseless: bool = False
-    """Equal images in a row mean a frozen camera, unless it is a simulator's and has no noise."""
+    """Set this for a simulated camera without noise. Otherwise identical images mean that the camera is frozen."""
     swap_red_blue: bool | None = Field(default=None, exclude_if=lambda value: value is None)
     """True for a driver that labels BGR images as RGB, or the reverse. False tells `doctor` that the order is right."""
 
@@ -85,7 +86,7 @@ class RosForce(Record):
     sign: Literal[1, -1] = 1
     """1 if the topic gives the force on the robot, and -1 if it gives the force that the robot applies."""
     max_age: Seconds = 0.2
-    """By which the newest force may trail the newest joint state."""
+    """Seconds by which the newest force may be older than the newest joint state."""
 
     @field_validator("quaternion")
     @classmethod
@@ -96,7 +97,7 @@ class RosForce(Record):
 
 
 class RosTimeouts(Record):
-    """In seconds of this computer's clock."""
+    """Timeouts, in seconds of this computer's clock."""
 
     connect: Seconds = 5.0
     silence: Seconds = 0.5
@@ -104,7 +105,7 @@ class RosTimeouts(Record):
     frame: Seconds = 3.0
     grip: Seconds = 8.0
     stretch: Annotated[float, Field(ge=1, le=100)] = 4.0
-    """How many times longer than planned a motion may take, as it does under a speed slider."""
+    """How many times longer than planned a motion may take, for instance under a speed slider."""
 
 
 class RosSettings(Record):
@@ -126,5 +127,5 @@ class RosSettings(Record):
     @field_validator("force", mode="before")
     @classmethod
     def _switched_off(cls, force: object) -> object:
-        """TOML has no null, and a profile that extends another must be able to take its sensor away."""
+        """Read `force = false` as no sensor. TOML has no null with which to remove an inherited table."""
         return None if force is False else force

@@ -1,4 +1,4 @@
-"""Goals for one action server, and ways to cancel them that no pending goal can block."""
+"""Sends goals to one action server, and cancels them in ways that a pending goal cannot block."""
 
 import math
 import threading
@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from surehand.bridges.ros.link import Link, Reply
 from surehand.bridges.ros.messages import CANCEL_SERVICE, Message, cancel_request
 
-# Seconds until a cancel is repeated. rosbridge drops one that comes before the controller has taken the goal up, so
-# that is repeated soon. But one that comes as the goal ends leaves a thread of rosbridge 2.1 spinning for ever, and
-# a dozen of those delay every later stop: so a cancel that should have worked is given time.
-SOON, LATER = 0.05, 0.5
+# rosbridge ignores a cancel that arrives before the controller has accepted the goal, so that cancel is soon repeated.
+# A cancel that arrives as the goal ends leaves a thread of rosbridge 2.1 spinning for ever, and a dozen such threads
+# delay every later stop. So the cancel of an accepted goal gets more time before it is repeated.
+UNACCEPTED_CANCEL_PERIOD, ACCEPTED_CANCEL_PERIOD = 0.05, 0.5  # seconds
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Goal:
     link: Link
     reply: Reply
     sent_at: float = field(default_factory=time.monotonic)
-    cancel_again: float = math.inf
+    next_cancel_at: float = math.inf
     abandoned: bool = False
 
     @property
@@ -29,16 +29,20 @@ class Goal:
 
 
 class Action:
-    """By default rosbridge serves a connection one goal at a time. So goals get a connection to themselves, and a
-    goal that was never answered keeps it: the next one must not wait behind it, to start at some unknown time."""
+    """A client of one action server.
+
+    By default rosbridge handles nothing else on a connection while a goal is pending there. So goals get their own
+    connection. An unanswered goal keeps that connection and the next goal gets a new one, because a goal that waited in
+    the queue could start at any later time.
+    """
 
     def __init__(self, name: str, kind: str, url: str, changed: threading.Condition, timeout: float) -> None:
         self.name, self._kind, self._open = name, kind, lambda: Link(url, changed, timeout)
         self._link = self._open()
         self._goals: list[Goal] = []
         self._cancel_all: Reply | None = None
-        self._asked: Link | None = None
-        self._patience, self._asked_at = timeout, -math.inf
+        self._cancel_link: Link | None = None
+        self._cancel_timeout, self._cancel_sent_at = timeout, -math.inf
 
     @property
     def pending(self) -> list[Goal]:
@@ -56,12 +60,14 @@ class Action:
 
     @property
     def cancelling(self) -> bool:
-        """Whether a request to cancel every goal is on its way. It would cancel a new goal too."""
-        recent = time.monotonic() - self._asked_at < self._patience  # one that rosbridge forbids is never answered
+        """Whether a request to cancel every goal is still unanswered. That request would also cancel a new goal."""
+        recent = (
+            time.monotonic() - self._cancel_sent_at < self._cancel_timeout
+        )  # rosbridge never answers a forbidden call
         return recent and self._cancel_all is not None and not self._cancel_all.done
 
     def prepare(self) -> None:
-        """Get a connection on which a goal would go out at once. This may wait, so do not hold the lock."""
+        """Make sure that the next goal has a free connection. This may block, so call it without the lock."""
         self._link.check()
         if any(goal.link is self._link for goal in self._unanswered):
             self._link = self._open()
@@ -75,23 +81,27 @@ class Action:
         return self._goals[-1]
 
     def cancel(self, by_id: Link, by_service: Link) -> None:
-        """Cancel the pending goals in two ways, since each fails on some server. Never waits.
+        """Cancel the pending goals in two ways, since each way fails on some servers. Does not block.
 
-        A cancel by id, on another connection than the goal's, works where rosbridge shares its table of goals. The
-        action's own service needs no such table, but takes longer, and rosbridge's settings can forbid it.
+        A cancel by id on another connection works if rosbridge shares its table of goals between connections. The
+        action's cancel service needs no such table, but it is slower, and rosbridge's settings can forbid it.
         """
-        first, afresh = [goal for goal in self.pending if goal.cancel_again == math.inf], by_service is not self._asked
-        for goal in self.pending if afresh else first:
+        first, new_link = (
+            [goal for goal in self.pending if goal.next_cancel_at == math.inf],
+            by_service is not self._cancel_link,
+        )
+        for goal in self.pending if new_link else first:
             self._cancel(goal, by_id)
-        if first or (self.pending and (afresh or not self.cancelling)):
+        if first or (self.pending and (new_link or not self.cancelling)):
             self._cancel_all = by_service.call(self.name + CANCEL_SERVICE, cancel_request())
-            self._asked, self._asked_at = by_service, time.monotonic()
+            self._cancel_link, self._cancel_sent_at = by_service, time.monotonic()
 
-    def insist(self, by_id: Link) -> None:
-        """Repeat each cancel until its goal has ended, however late the controller takes it up."""
+    def repeat_cancels(self, by_id: Link) -> None:
+        """Repeat each cancel until its goal has ended, however late the controller accepts the goal."""
         for goal in self.pending:
-            if time.monotonic() > goal.cancel_again:
-                # Its own connection serves too if rosbridge runs goals in threads. If not, cancels would pile up there.
+            if time.monotonic() > goal.next_cancel_at:
+                # The goal's own connection helps if rosbridge runs goals in threads. Otherwise cancels queue up on that
+                # connection, so it is used only for an accepted goal, whose cancel is rarely repeated.
                 self._cancel(goal, *((by_id, goal.link) if goal.has_feedback else (by_id,)))
 
     def abandon(self) -> None:
@@ -104,6 +114,8 @@ class Action:
             link.close()
 
     def _cancel(self, goal: Goal, *links: Link) -> None:
-        goal.cancel_again = time.monotonic() + (LATER if goal.has_feedback else SOON)
+        goal.next_cancel_at = time.monotonic() + (
+            ACCEPTED_CANCEL_PERIOD if goal.has_feedback else UNACCEPTED_CANCEL_PERIOD
+        )
         for link in links:
             link.send(op="cancel_action_goal", id=goal.id, action=self.name)

@@ -1,4 +1,4 @@
-"""Colour and depth images that were surely taken after a given moment."""
+"""`RosCamera`: gets a colour and a depth image that were certainly taken after a given time."""
 
 import threading
 import time
@@ -16,14 +16,14 @@ from surehand.errors import InputError, RobotError
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
-RENEW = 1.0  # seconds without any message after which a subscription is made anew
-AHEAD = 0.15  # seconds by which an image's stamp may lead the newest joint state's
-LEAST_DEPTH = 0.01  # share of the pixels; an image with fewer readings would seem to show that nothing changed
+RESUBSCRIBE_AFTER = 1.0  # seconds without a message after which a topic is subscribed to again
+MAX_IMAGE_LEAD = 0.15  # seconds by which an image's stamp may be later than the newest joint state's
+MIN_DEPTH_SHARE = 0.01  # of the pixels must have a depth; an emptier image would seem to show that nothing changed
 
 
 @dataclass(frozen=True, eq=False)
 class Shot:
-    """As streamed."""
+    """A pair of images as the camera streams them, with their stamps and frame names (colour first)."""
 
     rgb: Array
     depth: Array
@@ -39,11 +39,11 @@ class _Feed:
     inbox: list[Message] = field(default_factory=list)
     last: Message | None = None
     image: Array | None = None
-    trouble: str = ""
+    problem: str = ""
 
 
 class RosCamera:
-    """Images are subscribed to only while one is wanted: as JSON, a stream of them would delay the force."""
+    """Subscribes to the images only while it needs a pair, because a stream of JSON images would delay the force."""
 
     def __init__(self, profile: Profile, link: Link, changed: threading.Condition) -> None:
         self._profile, self._link, self._changed = profile, link, changed
@@ -51,13 +51,15 @@ class RosCamera:
         self._busy = threading.Lock()
 
     def optics(self) -> Optics:
-        """From the next CameraInfo."""
+        """Wait for the next CameraInfo, and return the conversion from that camera to the profile's."""
         link, topic, deadline = self._link, self._settings.info, time.monotonic() + self._timeouts.connect
         inbox: list[Message] = []
         link.subscribe(topic, CAMERA_INFO, inbox.append)
         try:
             with self._changed:
-                while not self._changed.wait_for(lambda: inbox or link.lost, min(RENEW, self._timeouts.connect)):
+                while not self._changed.wait_for(
+                    lambda: inbox or link.lost, min(RESUBSCRIBE_AFTER, self._timeouts.connect)
+                ):
                     if time.monotonic() >= deadline:
                         raise RobotError(
                             f"No CameraInfo came on {topic}. Start the camera, or correct ros.camera.info."
@@ -72,15 +74,18 @@ class RosCamera:
             own = self._profile.camera
             if own.optics is None or self._settings.rectified:
                 raise InputError(f"The CameraInfo on {topic} is unusable: {fault_in(error)}.") from None
-            lens = own.lens  # a driver that was never calibrated does no harm once the profile is
+            lens = own.lens  # the profile's calibration makes up for a driver that has none
         return Optics(self._profile.camera, lens, self._settings.rectified)
 
     def shoot(self, after: float | None, now: Callable[[], float], deadline: float) -> Shot:
-        """The first images taken after `after`, on the clock that `now` reads; or with None, the first of any."""
+        """Return the first images taken after the time `after`, or any images if `after` is None.
+
+        `now` reads the robot's clock. `deadline` is on `time.monotonic`.
+        """
         settings = self._settings
         feeds = [
             _Feed(settings.color, "color", images.color_of),
-            _Feed(settings.depth, "depth", lambda message: _with_readings(message, settings.depth_scale)),
+            _Feed(settings.depth, "depth", lambda message: _nonempty_depth(message, settings.depth_scale)),
         ]
         if not self._busy.acquire(timeout=max(0.0, deadline - time.monotonic())):
             raise RobotError("Another thread is still waiting for a frame.")
@@ -99,7 +104,7 @@ class RosCamera:
         return Shot(rgb, depth.image, (stamp_of(color.last), stamp_of(depth.last)), (first, second))
 
     def misalignment(self, shot: Shot, optics: Optics) -> str:
-        """What the sizes and the frames' names show to be wrong; empty if nothing."""
+        """Return the fault that the images' sizes and frame names show, or "" if they agree."""
         color, depth, mounted = shot.rgb.shape[1::-1], shot.depth.shape[::-1], self._profile.camera.frame
         aligned = "Set ros.camera.depth to depth aligned to colour (RealSense: align_depth.enable:=true)"
         if color != depth:
@@ -123,32 +128,34 @@ class RosCamera:
         while waiting := [feed for feed in feeds if feed.image is None]:
             if (left := deadline - time.monotonic()) <= 0:
                 feed = waiting[0]
-                trouble = feed.trouble or f"none came. Start the camera, or correct ros.camera.{feed.key}"
-                raise RobotError(f"No usable image on {feed.topic} in {self._timeouts.frame:g} s: {trouble}.")
+                problem = feed.problem or f"none came. Start the camera, or correct ros.camera.{feed.key}"
+                raise RobotError(f"No usable image on {feed.topic} in {self._timeouts.frame:g} s: {problem}.")
             with self._changed:
-                self._changed.wait_for(lambda: any(feed.inbox for feed in waiting) or self._link.lost, min(left, RENEW))
+                self._changed.wait_for(
+                    lambda: any(feed.inbox for feed in waiting) or self._link.lost, min(left, RESUBSCRIBE_AFTER)
+                )
             self._link.check()
             for feed in waiting:
                 while feed.inbox and feed.image is None:
-                    self._consider(feed, feed.inbox.pop(0), after, now)
+                    self._accept_if_usable(feed, feed.inbox.pop(0), after, now)
                 if feed.image is not None:
                     self._link.unsubscribe(feed.topic)
-            if time.monotonic() - renewed > RENEW:
-                now()  # raises if the arm's readings have stopped too, for which the camera is not to blame
+            if time.monotonic() - renewed > RESUBSCRIBE_AFTER:
+                now()  # raises if the arm's readings have stopped too, so that the error does not blame the camera
                 renewed = time.monotonic()
                 for feed in waiting:
-                    if not feed.trouble and feed.image is None:
+                    if not feed.problem and feed.image is None:
                         self._link.renew(feed.topic)
 
-    def _consider(self, feed: _Feed, message: Message, after: float | None, now: Callable[[], float]) -> None:
+    def _accept_if_usable(self, feed: _Feed, message: Message, after: float | None, now: Callable[[], float]) -> None:
         before, feed.last = feed.last, message
         try:
             taken = stamp_of(message) - self._settings.latency
             if after is not None and taken < after:
-                raise ValueError(f"the last was {now() - taken:.2f} s old: they are late, or the camera's clock is")
-            if after is not None and (lead := stamp_of(message) - now()) > AHEAD:
+                raise ValueError(f"the last was {now() - taken:.2f} s old: they are delayed, or their clock is behind")
+            if after is not None and (lead := stamp_of(message) - now()) > MAX_IMAGE_LEAD:
                 raise ValueError(f"their stamps are {lead:.2f} s ahead of the arm's. Synchronise the two clocks")
-            # A stuck driver may go on stamping its last image anew. Noise makes live images differ.
+            # A stuck driver may repeat its last image with new stamps. Live images always differ, because of noise.
             if not self._settings.noiseless and before is None:
                 raise ValueError("only one came")
             if not self._settings.noiseless and before is not None and before["data"] == message["data"]:
@@ -156,11 +163,11 @@ class RosCamera:
                 raise ValueError("they are all the same, so the camera is frozen. Restart its driver")
             feed.image = feed.decode(message)
         except MALFORMED as error:
-            feed.trouble = fault_in(error)
+            feed.problem = fault_in(error)
 
 
-def _with_readings(message: Message, scale: float) -> Array:
+def _nonempty_depth(message: Message, scale: float) -> Array:
     depth = images.depth_of(message, scale)
-    if (depth > 0).mean() < LEAST_DEPTH:
+    if (depth > 0).mean() < MIN_DEPTH_SHARE:
         raise ValueError("hardly a pixel has a depth. Uncover the camera, or restart its driver")
     return depth

@@ -1,4 +1,4 @@
-"""`doctor --robot`: check a robot's ROS interfaces by listening. No goal is ever sent, so nothing can move."""
+"""`doctor --robot`: checks a robot's ROS interfaces. It sends no goal, so nothing can move."""
 
 import difflib
 import threading
@@ -11,7 +11,7 @@ from scipy.stats import linregress
 
 from surehand.bridges.ros import messages
 from surehand.bridges.ros.action_types import possible_types
-from surehand.bridges.ros.camera import AHEAD, RENEW, RosCamera
+from surehand.bridges.ros.camera import MAX_IMAGE_LEAD, RESUBSCRIBE_AFTER, RosCamera
 from surehand.bridges.ros.conventions import joint_names, settings_of
 from surehand.bridges.ros.depth_checks import MAX_RATIO, MIN_RATIO, near_limit, table_ratio
 from surehand.bridges.ros.gripper import used_actions
@@ -27,10 +27,11 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
-LISTEN = 0.5  # seconds of the robot's clock over which a rate is measured
-SLOWEST = {"arm": 20, "gripper": 5, "force": 40, "camera": 2}  # Hz; at 40, an approach goes 6 mm between two forces
-RESTING_FORCE = 15.0  # newtons; more is a weight that is not compensated, and that would turn with the wrist
-OLDEST = 1.0  # seconds by which an image may trail the joints
+RATE_WINDOW = 0.5  # seconds of the robot's clock over which a rate is measured
+# Hz. At 40 Hz the tool moves 6 mm between two force readings during an approach.
+MIN_RATES = {"arm": 20, "gripper": 5, "force": 40, "camera": 2}
+MAX_RESTING_FORCE = 15.0  # newtons; a larger force is an uncompensated weight, which would turn with the wrist
+MAX_IMAGE_LAG = 1.0  # seconds by which an image's stamp may be earlier than the newest joint state's
 SCALE_TOLERANCE = 0.03  # share of the table's depth
 NEAR_LIMIT_SLACK = 0.05  # metres; a depth this close to camera.min_range confirms that setting
 DRIFT_WINDOW = 3.0  # seconds of the robot's clock over which the force's drift is measured
@@ -46,15 +47,15 @@ GRIPPER_TYPES = {
     messages.FRANKA_GRASP: "Franka",
 }
 """The value of `ros.gripper.type` for each type of action."""
-SYNCHRONISE = "Synchronise the computers with chrony or PTP, and give every node the same use_sim_time"
+SYNCHRONISE_ADVICE = "Synchronise the computers with chrony or PTP, and give every node the same use_sim_time"
 
 
 class _Failed(SurehandError):
-    """A check's cause and fix."""
+    """A check failed. The message gives the cause and the fix."""
 
 
 def examine_robot(profile: Profile, url: str | None = None) -> Iterator[tuple[str, bool, str]]:
-    """Each check's name, whether it passed, and what was found or how to mend it."""
+    """Yield each check's name, whether it passed, and either what it found or how to fix the fault."""
     with ExitStack() as opened:
         run = _Checks(profile, url or settings_of(profile).url, opened)
         checks: list[tuple[str, Callable[[], str], tuple[str, ...]]] = [
@@ -76,7 +77,7 @@ def examine_robot(profile: Profile, url: str | None = None) -> Iterator[tuple[st
         passed = set()
         for name, check, needs in checks:
             if missing := [need for need in needs if need not in passed]:
-                yield name, False, f"Not checked: mend {' and '.join(missing)} first."
+                yield name, False, f"Not checked: fix {' and '.join(missing)} first."
                 continue
             try:
                 detail = check()
@@ -89,7 +90,7 @@ def examine_robot(profile: Profile, url: str | None = None) -> Iterator[tuple[st
 
 
 class _Checks:
-    """A method for each check. Later ones use what earlier ones have read."""
+    """One method for each check. A later check uses what the earlier checks have read."""
 
     def __init__(self, profile: Profile, url: str, opened: ExitStack) -> None:
         self._profile, self._ros, self._url, self._opened = profile, settings_of(profile), url, opened
@@ -115,25 +116,25 @@ class _Checks:
     def fingers(self) -> str:
         stream = self._readings.gap
         rate = self._rate(stream, "gripper", messages.JOINT_STATE)
-        return f"{1000 * np.asarray(stream.value):.0f} mm apart (check that with a rule), at {rate:.0f} Hz"
+        return f"{1000 * np.asarray(stream.value):.0f} mm apart (check that with a ruler), at {rate:.0f} Hz"
 
     def force(self) -> str:
         if (stream := self._readings.force) is None:
             return "no [ros.force]: contact does not stop the arm, and the tools that need a force are withdrawn"
         rate, size = self._rate(stream, "force", messages.WRENCH), np.linalg.norm(self._readings.smooth_force)
-        if size > RESTING_FORCE:
+        if size > MAX_RESTING_FORCE:
             raise _Failed(
                 f"The force at rest is {size:.0f} N. Set the payload (gripper and camera) in the robot's controller, "
                 "zero the sensor, and use the topic that has the tool's weight taken out."
             )
         x, y, z = self._readings.smooth_force
-        return f"({x:.1f}, {y:.1f}, {z:.1f}) N at {rate:.0f} Hz; pressing the gripper down must lower the third"
+        return f"({x:.1f}, {y:.1f}, {z:.1f}) N at {rate:.0f} Hz; pressing the gripper down must lower z"
 
     def lens(self) -> str:
         try:
             self._optics = self._camera.optics()
         except RobotError as error:
-            raise _Failed(f"{error}{self._hint(self._ros.camera.info, messages.CAMERA_INFO)}") from None
+            raise _Failed(f"{error}{self._topic_hint(self._ros.camera.info, messages.CAMERA_INFO)}") from None
         lens, camera = self._optics.lens, self._profile.camera
         kind = "no distortion" if lens.is_pinhole else lens.model
         used = f"{camera.width}x{camera.height} at {camera.focal_px:.0f} px"
@@ -149,13 +150,15 @@ class _Checks:
         with self._changed:
             self._states.catch_up(self._ros.timeouts.answer)
             force, local = self._readings.force, self._readings.joints.stamp - time.time()
-            if force is not None and force.value is not None and (trouble := self._readings.force_trouble()):
-                raise _Failed(f"{trouble} {SYNCHRONISE}.")
+            if force is not None and force.value is not None and (problem := self._readings.force_problem()):
+                raise _Failed(f"{problem} {SYNCHRONISE_ADVICE}.")
         for topic, lead in self._image_leads.items():
-            if not -OLDEST <= lead <= AHEAD:
+            if not -MAX_IMAGE_LAG <= lead <= MAX_IMAGE_LEAD:
                 raise _Failed(
                     f"Images on {topic} arrive stamped {abs(lead):.2f} s {'after' if lead > 0 else 'before'} the "
-                    f"joints. {SYNCHRONISE}." + " If they agree, the link is slow: use compressed topics." * (lead < 0)
+                    f"joints. {SYNCHRONISE_ADVICE}."
+                    + " If they agree, the link is slow: use compressed topics."
+                    * (lead < 0)
                 )
         lag = max(0.0, -1000 * min(self._image_leads.values()))
         return f"images trail the joints by {lag:.0f} ms; the robot's clock is {local:+.2f} s from this computer's"
@@ -203,7 +206,7 @@ class _Checks:
         return f"a depth is measured at {found.nearest:.2f} m, and camera.min_range is {stated:g}"
 
     def colours(self) -> str:
-        """One image cannot prove its channel order, so a person's word in the profile overrides the evidence."""
+        """Look for swapped red and blue. One image is no proof, so an explicit `swap_red_blue` overrides it."""
         rgb, swapping = self._shot.rgb, self._ros.camera.swap_red_blue
         if looks_swapped(rgb[..., ::-1]):
             return "orange, brown and yellow outweigh azure, so red and blue are probably in the right order"
@@ -224,7 +227,7 @@ class _Checks:
         return "; ".join(self._action("gripper", name, kind) for name, kind in actions.items())
 
     def force_drift(self) -> str:
-        """The offset that changes with the arm's pose cannot be measured here, since nothing moves."""
+        """Measure the force's drift and noise at rest. An offset that depends on the pose stays unseen."""
         if (stream := self._readings.force) is None:
             return "no [ros.force]"
         with self._changed:
@@ -290,15 +293,17 @@ class _Checks:
     def _rate(self, stream: Stream, what: str, kind: str) -> float:
         timeouts = self._ros.timeouts
         with self._changed:
-            if not self._changed.wait_for(lambda: stream.count or stream.invalid, min(RENEW, timeouts.connect)):
+            if not self._changed.wait_for(
+                lambda: stream.count or stream.invalid, min(RESUBSCRIBE_AFTER, timeouts.connect)
+            ):
                 self._states.renew(stream.topic)
                 self._changed.wait_for(lambda: stream.count or stream.invalid, timeouts.connect)
             stamp, count = stream.stamp, stream.count
-            self._changed.wait_for(lambda: not count or stream.stamp - stamp >= LISTEN, timeouts.answer)
+            self._changed.wait_for(lambda: not count or stream.stamp - stamp >= RATE_WINDOW, timeouts.answer)
             self._states.check()
-            if trouble := stream.trouble(timeouts.silence):
-                raise _Failed(trouble + self._hint(stream.topic, kind))
-            return _fast_enough(stream.topic, what, stream.count - count, stream.stamp - stamp)
+            if problem := stream.problem(timeouts.silence):
+                raise _Failed(problem + self._topic_hint(stream.topic, kind))
+            return _checked_rate(stream.topic, what, stream.count - count, stream.stamp - stamp)
 
     def _image_rate(self, topic: str) -> float:
         link, stamps, leads = self._link(), list[float](), list[float]()
@@ -309,20 +314,20 @@ class _Checks:
 
         with closing(link), self._changed:
             link.subscribe(topic, messages.image_type(topic), note)
-            patience = self._ros.timeouts.frame + LISTEN
-            self._changed.wait_for(lambda: link.lost or (stamps and stamps[-1] - stamps[0] >= LISTEN), patience)
+            patience = self._ros.timeouts.frame + RATE_WINDOW
+            self._changed.wait_for(lambda: link.lost or (stamps and stamps[-1] - stamps[0] >= RATE_WINDOW), patience)
             if link.lost:
-                raise _Failed(f"rosbridge hung up on {topic}. Above 10 MB it does: use a smaller or compressed image.")
+                raise _Failed(f"rosbridge hung up on {topic}. Use a compressed topic, or images under 10 MB.")
         if not stamps:
-            hint = self._hint(topic, messages.image_type(topic))
+            hint = self._topic_hint(topic, messages.image_type(topic))
             raise _Failed(f"No image came on {topic}. Start the camera, or correct its name in [ros.camera].{hint}")
         if stamps[-1] <= stamps[0]:
             raise _Failed(f"The stamps on {topic} do not advance. Restart the camera's driver.")
-        # One busy moment here can make an image seem early or late, but a clock that is off moves them all.
+        # Take the smallest offset: a busy moment here affects a few images, and a wrong clock affects them all.
         self._image_leads[topic] = min(leads, key=abs)
-        return _fast_enough(topic, "camera", len(stamps) - 1, stamps[-1] - stamps[0])
+        return _checked_rate(topic, "camera", len(stamps) - 1, stamps[-1] - stamps[0])
 
-    def _hint(self, topic: str, kind: str) -> str:
+    def _topic_hint(self, topic: str, kind: str) -> str:
         if topic in self._types:
             return "" if self._types[topic] == kind else f" It is a {self._types[topic]}, and must be a {kind}."
         alike = difflib.get_close_matches(topic, [name for name, its in self._types.items() if its == kind], 3, 0)
@@ -332,11 +337,11 @@ class _Checks:
         return self._opened.enter_context(closing(Link(self._url, self._changed, self._ros.timeouts.connect)))
 
 
-def _fast_enough(topic: str, what: str, count: int, seconds: float) -> float:
+def _checked_rate(topic: str, what: str, count: int, seconds: float) -> float:
     rate = count / seconds if count else 0.0
-    if rate < SLOWEST[what]:
+    if rate < MIN_RATES[what]:
         raise _Failed(
-            f"{topic} comes at {rate:.0f} Hz, and the {what} needs {SLOWEST[what]}. Raise its publisher's rate, use "
+            f"{topic} comes at {rate:.0f} Hz, and the {what} needs {MIN_RATES[what]}. Raise its publisher's rate, use "
             "the driver's own topic in place of a copy, or take load off rosbridge."
         )
     return rate

@@ -1,4 +1,4 @@
-"""What a profile's `[ros]` table means for its robot: the joints' names, the gripper's units and the force's axes."""
+"""Applies a profile's `[ros]` table to its robot: the joints' names, the gripper's maker and the force's axes."""
 
 import re
 import threading
@@ -24,7 +24,7 @@ def settings_of(profile: Profile) -> RosSettings:
 
 
 def joint_names(profile: Profile) -> tuple[str, ...]:
-    """As the driver calls them, in the profile's order."""
+    """Return the driver's names for the joints, in the profile's order."""
     own, given = tuple(joint.name for joint in profile.joints), settings_of(profile).arm.joints
     if given is not None and (len(given) != len(own) or len(set(given)) != len(own)):
         raise InputError(f"ros.arm.joints must have {len(own)} different names, one for each of {', '.join(own)}.")
@@ -42,7 +42,7 @@ def franka_node(gripper: RosGripper) -> str | None:
 
 
 class ForceAxes:
-    """Turns readings of the force topic into the base frame. Has its own state, so that any thread may use it."""
+    """Rotates readings of the force topic into the base frame. Any thread may use it."""
 
     def __init__(self, profile: Profile) -> None:
         force = settings_of(profile).force
@@ -57,7 +57,7 @@ class ForceAxes:
         self._mount = force.sign * pose(np.zeros(3), force.quaternion)[:3, :3]
 
     def at(self, joints: Array) -> Array:
-        """(3, 3) orthogonal: times a reading, it gives the force on the robot in the base frame."""
+        """Return the orthogonal (3, 3) matrix that turns a reading into the force on the robot in the base frame."""
         with self._lock:
             self._data.qpos[self._joints] = joints
             mujoco.mj_kinematics(self._model, self._data)

@@ -1,4 +1,4 @@
-"""From sensor_msgs' Image, CompressedImage and CameraInfo to arrays and a lens. A bad message is a `ValueError`."""
+"""Decodes sensor_msgs' Image, CompressedImage and CameraInfo. A bad message raises `ValueError`."""
 
 import base64
 import struct
@@ -14,16 +14,16 @@ from surehand.robot.poses import Array
 COLORS = {"rgb8": (3, None), "bgr8": (3, cv2.COLOR_BGR2RGB), "rgba8": (4, cv2.COLOR_RGBA2RGB)}
 COLORS |= {"bgra8": (4, cv2.COLOR_BGRA2RGB), "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY), "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY)}
 COLORS |= {"yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2), "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2)}
-"""Each encoding's bytes a pixel, and its conversion."""
+"""For each colour encoding: the bytes in a pixel, and OpenCV's conversion to RGB."""
 DEPTHS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
-DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: a format, and the A and B of inverse depth
+DEPTH_HEADER = struct.Struct("<iff")  # compressedDepth's header: a format, then A and B of depth = A / (value - B)
 PNG = b"\x89PNG"
 
 
 def color_of(message: Message) -> Array:
-    """(H, W, 3) uint8 RGB."""
+    """Return the image as (H, W, 3) uint8 RGB."""
     if "format" in message:
-        # Whatever the source's encoding was, the file is an ordinary one, unless the format says that it is not.
+        # The JPEG or PNG has the usual channel order whatever the raw encoding was, unless `format` says otherwise.
         image = _decoded(_data(message), cv2.IMREAD_COLOR)
         return image if message["format"].endswith("compressed rgb8") else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
     if message["encoding"] not in COLORS:
@@ -34,7 +34,7 @@ def color_of(message: Message) -> Array:
 
 
 def depth_of(message: Message, scale: float) -> Array:
-    """(H, W) float32 metres, with 0 for no reading. `scale` is the metres in a unit of a 16-bit image."""
+    """Return (H, W) float32 metres, with 0 for no reading. `scale` is the unit of a 16-bit image, in metres."""
     if "format" in message:
         values = _compressed_depth(_data(message), message["format"])
     elif message["encoding"] in DEPTHS:
@@ -47,7 +47,7 @@ def depth_of(message: Message, scale: float) -> Array:
 
 
 def lens_of(message: Message, rectified: bool) -> Lens:
-    """Of the images as they are streamed: after the region of interest and the binning."""
+    """Return the lens of the streamed images, which includes the region of interest and the binning."""
     info = {key.lower(): value for key, value in message.items()}  # ROS 1 has capitals
     K = np.array(info["p"], float).reshape(3, 4)[:, :3] if rectified else np.array(info["k"], float).reshape(3, 3)
     size, roi = np.array([info["width"], info["height"]]), info.get("roi", {})

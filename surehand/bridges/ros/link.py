@@ -1,7 +1,7 @@
-"""One connection to rosbridge that is never made again, so that nothing sent on it can arrive twice or late.
+"""`Link`: one connection to rosbridge. It never reconnects, so no message can arrive twice or late.
 
-roslibpy's `Ros` reconnects by itself and then sends whatever was queued meanwhile: to an arm, a motion planned for a
-world that has gone. So this uses its protocol and its event loop beneath that class.
+roslibpy's `Ros` class reconnects by itself and then sends everything that was queued, which could move the arm on an
+outdated plan. So this module uses roslibpy's protocol and event loop directly.
 """
 
 import itertools
@@ -25,11 +25,11 @@ _STARTING = threading.Lock()
 
 @dataclass
 class Reply:
-    """To a goal or a service call. Its fields hold once `done` is set."""
+    """The reply to a goal or a service call. `ok`, `status` and `values` are valid once `done` is set."""
 
     done: bool = False
     ok: bool = False
-    """Whether rosbridge passed the request on. It is true of an aborted goal too."""
+    """Whether rosbridge passed the request on. It is also true for an aborted goal."""
     status: int = 0
     values: Any = None
     feedback_at: float | None = None
@@ -42,10 +42,10 @@ class Reply:
 
 
 class Link:
-    """No method waits longer than it is told to. Callbacks run on roslibpy's thread, holding `changed`."""
+    """Every wait has a timeout. Callbacks run on roslibpy's thread, with the lock of `changed` held."""
 
     def __init__(self, url: str, changed: threading.Condition, timeout: float) -> None:
-        """`changed` is notified whenever anything arrives or the link is lost."""
+        """Connect. `changed` is notified whenever a message arrives or the link is lost."""
         self.url, self.lost = url, ""
         self._changed, self._protocol = changed, None
         self._pings, self._pong = itertools.count(1), 0
@@ -53,9 +53,9 @@ class Link:
         with _STARTING:
             factory, self._loop = _transport()
         self._factory = factory(url)
-        self._factory.on("ready", self._locked(self._opened))
-        self._factory.on("lost", self._locked(self._broken))
-        self._factory.on("pong", self._locked(self._ponged))
+        self._factory.on("ready", self._locked(self._on_open))
+        self._factory.on("lost", self._locked(self._on_lost))
+        self._factory.on("pong", self._locked(self._on_pong))
         self._factory.connect()
         try:
             with changed:
@@ -70,23 +70,24 @@ class Link:
             raise
 
     def check(self) -> None:
+        """Raise `RobotError` if the link is lost."""
         if self.lost:
             raise RobotError(f"The link to rosbridge at {self.url} is lost: {self.lost}. Connect again.")
 
     def send(self, **operation: Any) -> None:
-        """On a lost link, nothing is sent, now or later."""
+        """Send one rosbridge operation. On a lost link the operation is dropped, not queued."""
         if self._protocol is not None and not self.lost:
             self._protocol.send_ros_message(operation)
 
     def subscribe(self, topic: str, kind: str, callback: Callable[[Message], None], period: float = 0.0) -> None:
-        """`period` is the least time between two messages, in seconds."""
+        """Pass each message of the topic to `callback`. `period` is the minimum seconds between two messages."""
         self._factory.on(topic, self._locked(callback))
         if topic not in self._topics:
             self._topics[topic] = {"id": _new_id(), "topic": topic, "type": kind, "throttle_rate": int(period * 1000)}
             self.send(op="subscribe", **self._topics[topic])
 
     def renew(self, topic: str) -> None:
-        """rosbridge fixes the QoS on subscribing, and so never hears a best-effort publisher that starts later."""
+        """Subscribe again. rosbridge picks the QoS when it subscribes, so it misses a later best-effort publisher."""
         self.send(op="unsubscribe", id=self._topics[topic]["id"], topic=topic)
         self.send(op="subscribe", **self._topics[topic])
 
@@ -98,26 +99,29 @@ class Link:
     def call(self, service: str, arguments: Message) -> Reply:
         reply, request = Reply(), {"op": "call_service", "id": _new_id(), "service": service, "args": arguments}
         if self._protocol is not None and not self.lost:
-            good, bad = (self._locked(_filler(reply, ok)) for ok in (True, False))
+            good, bad = (self._locked(_reply_setter(reply, ok)) for ok in (True, False))
             self._protocol.send_ros_service_request(request, lambda values: good(dict(values)), bad)
         return reply
 
     def send_goal(self, action: str, kind: str, goal: Message) -> tuple[str, Reply]:
-        """The goal's id, and its result to come."""
+        """Send a goal. Return its id, and the `Reply` that will receive its result."""
         self.check()
         assert self._protocol is not None
         reply, name = Reply(), _new_id()
         request = {"op": "send_action_goal", "id": name, "action": action, "action_type": kind, "args": goal}
 
         def ended(ok: bool) -> Callable[..., None]:
-            return self._locked(lambda result: _filler(reply, ok)(result["values"], result["status"].value))
+            return self._locked(lambda result: _reply_setter(reply, ok)(result["values"], result["status"].value))
 
         heard = self._locked(lambda _: setattr(reply, "feedback_at", time.monotonic()))
         self._protocol.send_ros_action_goal(request | {"feedback": True}, ended(True), heard, ended(False))
         return name, reply
 
     def catch_up(self, timeout: float) -> bool:
-        """Wait until all that the server has sent so far is handled. A pong cannot overtake a message."""
+        """Wait until every message that the server has sent so far is handled, and return False on a timeout.
+
+        The method sends a ping. The pong cannot overtake an earlier message.
+        """
         with self._changed:
             if self._protocol is not None and not self.lost:
                 number = next(self._pings)
@@ -128,7 +132,7 @@ class Link:
 
     def close(self) -> None:
         with self._changed:
-            self._broken("it was closed")
+            self._on_lost("it was closed")
             self._changed.notify_all()
         self._loop.callFromThread(self._hang_up)
 
@@ -138,13 +142,13 @@ class Link:
         elif self._factory.connector is not None:
             self._factory.connector.disconnect()
 
-    def _opened(self, protocol: Any) -> None:
+    def _on_open(self, protocol: Any) -> None:
         self._protocol = protocol
 
-    def _broken(self, reason: str) -> None:
+    def _on_lost(self, reason: str) -> None:
         self.lost = self.lost or reason
 
-    def _ponged(self, payload: bytes) -> None:
+    def _on_pong(self, payload: bytes) -> None:
         if payload.isdigit():
             self._pong = max(self._pong, int(payload))
 
@@ -171,7 +175,7 @@ def action_is_served(url: str, action: str, timeouts: RosTimeouts) -> bool:
     return call_service(url, action + CANCEL_SERVICE, cancel_request(uuid.uuid4().bytes), timeouts).ok
 
 
-def _filler(reply: Reply, ok: bool) -> Callable[..., None]:
+def _reply_setter(reply: Reply, ok: bool) -> Callable[..., None]:
     def fill(values: Any, status: int = 0) -> None:
         reply.ok, reply.values, reply.status, reply.done = ok, values, status, True
 
@@ -179,13 +183,13 @@ def _filler(reply: Reply, ok: bool) -> Callable[..., None]:
 
 
 def _new_id() -> str:
-    """rosbridge keeps the goals of all its clients in one table, so a counter would not do."""
+    """Return a unique id. A counter would collide, because rosbridge keeps all clients' goals in one table."""
     return f"surehand:{uuid.uuid4().hex}"
 
 
 @cache
 def _transport() -> tuple[Any, Any]:
-    """A factory class that never reconnects, and the running event loop."""
+    """Return a connection factory class that never reconnects, and the running event loop."""
     try:
         base: Any = select_factory("twisted")
     except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""ROS 2 messages as rosbridge spells them in JSON: names of types, status codes, stamps and goals."""
+"""ROS 2 messages in rosbridge's JSON form: type names, status codes, stamps and goals."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +30,7 @@ FOLLOW_ERRORS = {
     OFF_GOAL: "goal tolerance violated",
 }
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError)
-"""What reading a message of the wrong shape raises."""
+"""The exceptions that reading a malformed message can raise."""
 
 
 def image_type(topic: str) -> str:
@@ -43,7 +43,7 @@ def to_time(seconds: float) -> Message:
 
 
 def to_seconds(time: Message) -> float:
-    """Of a Time or a Duration, in the spelling of ROS 2 or of ROS 1."""
+    """Convert a Time or a Duration to seconds. The field names may be those of ROS 2 or ROS 1."""
     whole, nanoseconds = ("sec", "nanosec") if "sec" in time else ("secs", "nsecs")
     return float(time[whole] + time[nanoseconds] * 1e-9)
 
@@ -59,12 +59,15 @@ def stamp_of(message: Message) -> float:
 
 
 def fault_in(error: Exception) -> str:
-    """What one of `MALFORMED` says about a message."""
+    """Describe what is wrong with a message, given the `MALFORMED` exception that reading it raised."""
     return f"it has no field {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
 
 
 def follow_goal(names: Sequence[str], trajectory: Trajectory) -> Message:
-    """A stamp of zero means "start now", so that no two clocks need to agree. The controller's tolerances stand."""
+    """Build a FollowJointTrajectory goal that leaves the controller's own tolerances in force.
+
+    Its stamp is zero, which means "start now", so the two computers' clocks need not agree.
+    """
     rows = zip(trajectory.times.tolist(), trajectory.positions.tolist(), trajectory.velocities.tolist(), strict=True)
     points = [{"positions": q, "velocities": v, "time_from_start": to_time(t)} for t, q, v in rows]
     # Rounding leaves speeds of 1e-16, and ros2_controllers rejects a trajectory that does not end at rest.
@@ -83,11 +86,11 @@ def franka_move_goal(width: float, speed: float) -> Message:
 
 
 def franka_grasp_goal(width: float, speed: float, force: float, tolerance: float) -> Message:
-    """The grasp succeeds if the fingers stop within `tolerance` metres of `width`."""
+    """Build a Grasp goal, which succeeds if the fingers stop within `tolerance` metres of `width`."""
     epsilon = dict.fromkeys(("inner", "outer"), float(tolerance))
     return franka_move_goal(width, speed) | {"force": float(force), "epsilon": epsilon}
 
 
 def cancel_request(goal: bytes = bytes(16)) -> Message:
-    """For `CANCEL_SERVICE`. An id and a stamp of zero stand for every goal."""
+    """Build a request for `CANCEL_SERVICE`. The default id and the stamp are zero, which cancels every goal."""
     return {"goal_info": {"goal_id": {"uuid": list(goal)}, "stamp": to_time(0)}}

@@ -1,4 +1,4 @@
-"""The newest valid joints, gap and force, from messages that may be partial, shuffled, stale or NaN."""
+"""`Readings`: the newest valid joints, finger gap and force. Messages may be partial, reordered, stale or NaN."""
 
 import math
 import time
@@ -13,47 +13,48 @@ from surehand.bridges.ros.messages import JOINT_STATE, MALFORMED, SIMULATED, WRE
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
-PERIOD = 0.004  # seconds between messages asked for; rosbridge cannot relay a Franka's 1 kHz
-STILL = 0.001  # radians within which a joint counts as not moving: half a millimetre at the tool
+THROTTLE_PERIOD = 0.004  # minimum seconds between two messages of a topic; rosbridge cannot relay a Franka's 1 kHz
+JOINT_STILL = 0.001  # radians within which a joint counts as not moving: half a millimetre at the tool
 GAP_STILL = 0.0005  # metres within which the fingers count as not moving
 RANGE_SLACK = 0.05  # radians; a profile's ranges may be a little narrower than the arm's
-JUMP = 0.15  # radians more than twice the top speed explains; stamps jitter, so it must be generous
-GAP_SLACK = 0.1  # of the gripper's travel
-FORCE_LAG = 0.02  # seconds over which the guard's force is smoothed, so that noise does not stop the arm
-FORCE_AHEAD = 0.5  # seconds; a force stamped so far after the joints is on another clock
+MAX_JUMP = 0.15  # radians beyond what twice the top speed allows; the margin is wide because stamps jitter
+GAP_SLACK = 0.1  # share of the gripper's travel by which a reading may lie outside that travel
+FORCE_SMOOTHING = 0.02  # seconds over which the guard's force is smoothed, so that noise does not stop the arm
+MAX_FORCE_LEAD = 0.5  # seconds; a force that is stamped further ahead of the joints comes from another clock
 
 
 @dataclass
 class Stream:
-    """One quantity from one topic."""
+    """The latest value of one quantity on one topic. `key` names the profile's setting, for error messages."""
 
     what: str
     topic: str
     key: str
     value: Array | None = None
     stamp: float = 0.0
-    heard: float = -math.inf
-    """When the last valid message came, on `time.monotonic`."""
+    received_at: float = -math.inf
+    """When the last valid message arrived, on `time.monotonic`."""
     count: int = 0
     invalid: str = ""
     """What was wrong with the last message, if anything."""
     others: tuple[str, ...] = ()
-    """The joints in messages that had none of those wanted."""
+    """The joint names in messages that held none of the wanted joints."""
 
-    def trouble(self, silence: float) -> str:
+    def problem(self, silence: float) -> str:
+        """Return why the value cannot be used, or "". A value older than `silence` seconds is stale."""
         if self.invalid:
             return f"The {self.what} on {self.topic} is unusable: {self.invalid}."
         if self.value is None and self.others:
             return f"No {self.what} is on {self.topic}, which names {', '.join(self.others)}. Correct {self.key}."
         if self.value is None:
             return f"No {self.what} has come on {self.topic}. Start its publisher, or correct {self.key}."
-        if (age := time.monotonic() - self.heard) > silence:
+        if (age := time.monotonic() - self.received_at) > silence:
             return f"No new {self.what} has come on {self.topic} for {age:.1f} s."
         return ""
 
 
 class Readings:
-    """Hold the link's lock to read it."""
+    """The robot's streams. Hold the link's lock while reading them."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile, self._ros, self._names = profile, settings_of(profile), joint_names(profile)
@@ -63,7 +64,7 @@ class Readings:
         self.force = None if force is None else Stream("force", force.topic, "ros.force.topic")
         self.streams = [stream for stream in (self.joints, self.gap, self.force) if stream is not None]
         self.smooth_force = np.zeros(3)
-        """In the base frame, like `force.value`."""
+        """The low-pass filtered force, in the base frame like `force.value`."""
         self.still_since = 0.0
         """The stamp since which no joint has moved."""
         self.gap_still_since = 0.0
@@ -77,25 +78,29 @@ class Readings:
         self._jumped = ""
 
     def listen(self, link: Link, then: Callable[[], None]) -> None:
-        """Subscribe, and call `then` after each message."""
-        # Where arm and gripper share a topic, throttling could starve one of them.
-        period = 0.0 if self.joints.topic == self.gap.topic else PERIOD
-        readers = [(JOINT_STATE, self._joints, period), (JOINT_STATE, self._gap, period), (WRENCH, self._force, PERIOD)]
-        for stream, (kind, read, least) in zip(self.streams, readers, strict=False):
-            link.subscribe(stream.topic, kind, _taker(stream, read, then), least)
+        """Subscribe to the streams' topics, and call `then` after each message."""
+        # Do not throttle a topic that the arm and the gripper share: one of them could lose every message.
+        period = 0.0 if self.joints.topic == self.gap.topic else THROTTLE_PERIOD
+        readers = [
+            (JOINT_STATE, self._joints, period),
+            (JOINT_STATE, self._gap, period),
+            (WRENCH, self._force, THROTTLE_PERIOD),
+        ]
+        for stream, (kind, read, throttle) in zip(self.streams, readers, strict=False):
+            link.subscribe(stream.topic, kind, _message_handler(stream, read, then), throttle)
 
-    def trouble(self) -> str:
-        """Why the readings cannot be trusted now; empty if they can."""
+    def problem(self) -> str:
+        """Return why the readings cannot be trusted now, or "" if they can."""
         found = self._jumped
         for stream in self.streams:
-            found = found or stream.trouble(self._ros.timeouts.silence)
-        return found or self.force_trouble()
+            found = found or stream.problem(self._ros.timeouts.silence)
+        return found or self.force_problem()
 
-    def force_trouble(self) -> str:
+    def force_problem(self) -> str:
         if self.force is None or self._ros.force is None:
             return ""
         behind = self.joints.stamp - self.force.stamp
-        if -FORCE_AHEAD <= behind <= self._ros.force.max_age:
+        if -MAX_FORCE_LEAD <= behind <= self._ros.force.max_age:
             return ""
         return (
             f"The newest force on {self.force.topic} is stamped {abs(behind):.2f} s "
@@ -110,15 +115,15 @@ class Readings:
             raise ValueError(f"{self._names[j]} reads {joints[j]:.3g}, outside {self._profile.joints[j].range} rad")
         stamp, last = stamp_of(message), self.joints
         if last.value is not None:
-            leaps = np.abs(joints - last.value) - 2 * self._speeds * (stamp - last.stamp)
-            if leaps.max() > JUMP:  # which reading was right cannot be known, so no later one is believed
+            jumps = np.abs(joints - last.value) - 2 * self._speeds * (stamp - last.stamp)
+            if jumps.max() > MAX_JUMP:  # either reading could be the wrong one, so all later readings are refused
                 self._jumped = (
-                    f"{self._names[leaps.argmax()]} jumped further on {last.topic} than it can move. Its positions "
-                    "are mislabelled, or two nodes publish them. Mend that, and connect again."
+                    f"{self._names[jumps.argmax()]} jumped further on {last.topic} than it can move. Its positions "
+                    "are mislabelled, or two nodes publish them. Fix that, and connect again."
                 )
         if self._jumped:
             raise ValueError(self._jumped)
-        if self._rest is None or np.abs(joints - self._rest).max() > STILL:
+        if self._rest is None or np.abs(joints - self._rest).max() > JOINT_STILL:
             self._rest, self.still_since = joints, stamp
         self.simulated = message["header"].get("frame_id") == SIMULATED
         return joints
@@ -141,29 +146,29 @@ class Readings:
         if self.joints.value is None:
             return None
         force = self._axes.at(self.joints.value) @ reading
-        weight = 1 - math.exp(-max(stamp_of(message) - self.force.stamp, 0) / FORCE_LAG)
+        weight = 1 - math.exp(-max(stamp_of(message) - self.force.stamp, 0) / FORCE_SMOOTHING)
         self.smooth_force = self.smooth_force + weight * (force - self.smooth_force)
         return force
 
 
-def _taker(
+def _message_handler(
     stream: Stream, read: Callable[[Message], Array | None], then: Callable[[], None]
 ) -> Callable[[Message], None]:
-    def take(message: Message) -> None:
+    def handle(message: Message) -> None:
         try:
-            # A stamp that does not advance is no news, so a driver that repeats its last message counts as silent.
+            # A message whose stamp does not advance is ignored, so a driver that repeats itself counts as silent.
             if (stamp := stamp_of(message)) > stream.stamp and (value := read(message)) is not None:
-                stream.value, stream.stamp, stream.heard, stream.invalid = value, stamp, time.monotonic(), ""
+                stream.value, stream.stamp, stream.received_at, stream.invalid = value, stamp, time.monotonic(), ""
                 stream.count += 1
         except MALFORMED as error:
             stream.invalid = fault_in(error)
         then()
 
-    return take
+    return handle
 
 
 def _positions(message: Message, wanted: tuple[str, ...], stream: Stream) -> Array | None:
-    """By name. None for a message about other joints, or with no positions."""
+    """Return the wanted joints' positions, or None if the message has other joints or no positions."""
     names, positions = message["name"], message["position"]
     if missing := [name for name in wanted if name not in names]:
         if len(missing) < len(wanted):

@@ -10,13 +10,13 @@ import numpy as np
 
 from surehand.bridges.ros import messages
 from surehand.bridges.ros.actions import Action, Goal
-from surehand.bridges.ros.camera import RENEW, RosCamera
+from surehand.bridges.ros.camera import RESUBSCRIBE_AFTER, RosCamera
 from surehand.bridges.ros.conventions import joint_names, settings_of
 from surehand.bridges.ros.depth_checks import ScaleCheck
 from surehand.bridges.ros.gripper import GAP_TOLERANCE, Gripper, gripper_actions
 from surehand.bridges.ros.link import Link, Reply, action_is_served
 from surehand.bridges.ros.messages import Message
-from surehand.bridges.ros.motion import Watch, densely
+from surehand.bridges.ros.motion import MotionMonitor, resample_path
 from surehand.bridges.ros.readings import Readings
 from surehand.errors import RobotError
 from surehand.robot.arm import arm_for
@@ -27,10 +27,12 @@ from surehand.robot.protocol import RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
 
 LOG = logging.getLogger(__name__)
-GLANCE = 0.05  # seconds between checks of a deadline when nothing arrives
-SQUEEZE = 0.08  # seconds for the grip's force to build up once the fingers have stalled
+POLL_PERIOD = 0.05  # seconds between checks of the timeouts during a motion
+SQUEEZE_TIME = 0.08  # seconds for the grip's force to build up once the fingers have stalled
 FINGERS_SETTLE = 0.25  # seconds without motion after which the fingers have stopped: two readings at 10 Hz
-UNSTOPPED = "The arm was not seen to stop, and may finish its last motion: use the emergency stop if it must not."
+STOP_UNCONFIRMED = (
+    "The arm was not seen to stop, and may finish its last motion: use the emergency stop if it must not."
+)
 
 
 class _NotAccepted(RobotError):
@@ -38,7 +40,7 @@ class _NotAccepted(RobotError):
 
 
 class RosRobot:
-    """`state` and `stop` may be called from any thread at any time. Once a link is lost, it stays lost."""
+    """A `Robot` behind rosbridge. Any thread may call `state` and `stop` at any time. It never reconnects."""
 
     def __init__(self, profile: Profile, url: str | None = None) -> None:
         self.profile, self._ros = profile, settings_of(profile)
@@ -47,10 +49,10 @@ class RosRobot:
         self._changed, self._commanding = threading.Condition(), threading.Lock()
         self._readings, self._names = Readings(profile), joint_names(profile)
         self._scale_check = ScaleCheck(profile)
-        self._watch: Watch | None = None
+        self._monitor: MotionMonitor | None = None
         self._stops, self._closed, self._gripper = 0, False, Gripper(profile, self._is_served)
         with ExitStack() as opened:
-            # One connection each, so that neither a goal, an image nor a service call can hold up a reading or a stop.
+            # Separate connections keep a goal, an image or a service call from delaying a reading or a stop.
             self._states, self._images, self._services = (self._link(opened) for _ in range(3))
             self._arm = self._action(opened, self._ros.arm.action, messages.FOLLOW)
             self._gripper_actions = {
@@ -61,22 +63,23 @@ class RosRobot:
             self._camera = RosCamera(profile, self._images, self._changed)
             self._optics = self._camera.optics()
             self._opened = opened.pop_all()
-        # A rehearsal often has the address of the real robot, and must not pass for it.
+        # `serve ros` often has the real robot's address, and a certificate must not confuse the two.
         simulated = f"a simulated {profile.name} behind rosbridge"
         self.identity = simulated if self._readings.simulated else f"the {profile.name} at {self._url}"
 
     def state(self) -> RobotState:
-        """Without a force topic, the force is zero."""
+        """Return the newest readings. Without a force topic, the force is zero."""
         with self._changed:
             self._catch_up()
             readings = self._readings
-            if not self._wait(lambda: not readings.trouble(), self._timeouts.silence):
-                raise RobotError(readings.trouble())
+            if not self._wait(lambda: not readings.problem(), self._timeouts.silence):
+                raise RobotError(readings.problem())
             assert readings.gap.value is not None
             force = np.zeros(3) if readings.force is None else np.array(readings.force.value)
             return RobotState(self._joints.copy(), float(readings.gap.value), force, readings.joints.stamp)
 
     def capture(self) -> Frame:
+        """Return a frame that was taken after this call began, with the arm at rest."""
         readings, deadline = self._readings, time.monotonic() + self._timeouts.frame
         while True:
             with self._changed:
@@ -104,24 +107,24 @@ class RosRobot:
         check_limits(trajectory, self.profile)
         if not max_force > 0:
             raise RobotError(f"max_force must be above 0 N, not {max_force}.")
-        return self._command(lambda: self._follow_or_resend(trajectory, max_force, stops))
+        return self._exclusively(lambda: self._follow_or_resend(trajectory, max_force, stops))
 
     def grip(self, width: float, force: float) -> None:
         stops, gripper = self._stops, self.profile.gripper
         if not (0 <= width <= gripper.max_width and 0 < force <= gripper.max_force):
             raise RobotError(f"The gripper takes 0 to {gripper.max_width} m and up to {gripper.max_force} N.")
-        self._command(lambda: self._grip(width, force, stops))
+        self._exclusively(lambda: self._grip(width, force, stops))
 
     def stop(self) -> None:
-        """The cancel goes out before anything is waited for. Raises `RobotError` if the arm is not seen to stop."""
+        """Send the cancel at once, then wait. Raises `RobotError` if the arm is not seen to stop."""
         with self._changed:
             self._stops += 1
             self._changed.notify_all()
             if not self._closed and self._arm.pending and not self._halt():
-                raise RobotError(UNSTOPPED)
+                raise RobotError(STOP_UNCONFIRMED)
 
     def close(self) -> None:
-        """Stop the arm if it moves, keep the grip, and hang up."""
+        """Stop the arm if it is moving, keep the grip, and close the connections."""
         try:
             with suppress(RobotError):
                 self.stop()
@@ -134,7 +137,7 @@ class RosRobot:
         assert self._readings.joints.value is not None
         return self._readings.joints.value
 
-    def _command(self, act: Callable[[], bool]) -> bool:
+    def _exclusively(self, act: Callable[[], bool]) -> bool:
         if not self._commanding.acquire(blocking=False):
             raise RobotError("The robot is still carrying out another command.")
         try:
@@ -161,65 +164,69 @@ class RosRobot:
 
     def _follow(self, trajectory: Trajectory, max_force: float, stops: int) -> bool:
         arm = self._ros.arm
-        path = densely(trajectory.positions, arm.path_tolerance / 5)
+        path = resample_path(trajectory.positions, arm.path_tolerance / 5)
         request = messages.follow_goal(self._names, trajectory)
         self._arm.prepare()
         with self._changed:
             self._wait(lambda: not self._arm.cancelling or self._services.lost, self._timeouts.answer)
             self._require_near(self.state().joints, path[0], 2 * arm.goal_tolerance, "is", "the trajectory's start")
             self._require_no_stop(stops)
-            self._watch = watch = Watch(path, arm.path_tolerance, self._readings.smooth_force, max_force)
+            self._monitor = monitor = MotionMonitor(path, arm.path_tolerance, self._readings.smooth_force, max_force)
             try:
                 goal = self._arm.send(request)
-                self._supervise(goal, watch, trajectory.duration, stops)
-                if not watch.touched and goal.reply.done:
+                self._supervise(goal, monitor, trajectory.duration, stops)
+                if not monitor.touched and goal.reply.done:
                     self._require_success(goal.reply)
-                elif not watch.touched:
+                elif not monitor.touched:
                     LOG.warning("The arm arrived, and rosbridge gave no result for the goal of %s.", self._arm.name)
                     self._arm.cancel(self._states, self._services)
                     self._arm.abandon()
-                if not watch.touched:
+                if not monitor.touched:
                     self._await_rest(self._readings.joints.stamp)
-                if watch.fault:
-                    raise RobotError(watch.fault)
+                if monitor.fault:
+                    raise RobotError(monitor.fault)
             except BaseException as error:
                 if not self._halt() and isinstance(error, RobotError):
-                    raise RobotError(f"{error} {UNSTOPPED}") from None
+                    raise RobotError(f"{error} {STOP_UNCONFIRMED}") from None
                 raise
             finally:
-                self._watch = None
-            stopped = watch.touched and self._halt(again=False)
-            if watch.touched and not (stopped and self._wait(lambda: goal.reply.done, self._timeouts.answer)):
-                raise RobotError(f"The arm touched something, and its controller did not confirm a stop. {UNSTOPPED}")
+                self._monitor = None
+            stopped = monitor.touched and self._halt(cancel=False)
+            if monitor.touched and not (stopped and self._wait(lambda: goal.reply.done, self._timeouts.answer)):
+                raise RobotError(
+                    f"The arm touched something, and its controller did not confirm a stop. {STOP_UNCONFIRMED}"
+                )
             self._require_no_stop(stops)
-            if not watch.touched:  # a controller reports success wherever the arm is, unless given tolerances
+            if not monitor.touched:  # a controller without tolerances reports success wherever the arm is
                 self._wait(lambda: np.abs(self._joints - path[-1]).max() <= arm.goal_tolerance, self._timeouts.silence)
                 self._require_near(self.state().joints, path[-1], arm.goal_tolerance, "ended", "its goal")
-            return not watch.touched
+            return not monitor.touched
 
-    def _supervise(self, goal: Goal, watch: Watch, duration: float, stops: int) -> None:
+    def _supervise(self, goal: Goal, monitor: MotionMonitor, duration: float, stops: int) -> None:
         """Return once the goal has ended, the arm has touched something, or the arm has arrived without a result."""
         timeouts, readings, reply = self._timeouts, self._readings, goal.reply
         since = readings.still_since
-        while not self._wait(lambda: reply.done or watch.touched or watch.fault or self._stops != stops, GLANCE):
+
+        def is_over() -> object:
+            return reply.done or monitor.touched or monitor.fault or self._stops != stops
+
+        while not self._wait(is_over, POLL_PERIOD):
             goal.link.check()
             self._catch_up()
             waited = time.monotonic() - goal.sent_at
             if reply.done:
                 break
-            if trouble := readings.trouble():
-                raise RobotError(trouble)
+            if problem := readings.problem():
+                raise RobotError(problem)
             if waited > timeouts.answer and not goal.has_feedback and readings.still_since == since:
                 raise _NotAccepted(
-                    f"{self._arm.name} did not take up the goal in {timeouts.answer:g} s: it rejected it, or is not "
-                    "running. See the controller's log, and `ros2 control list_controllers`."
+                    f"{self._arm.name} did not take up the goal in {timeouts.answer:g} s: it rejected the goal, or "
+                    "is not running. See the controller's log, and `ros2 control list_controllers`."
                 )
             # A controller sends feedback for as long as its goal runs, so silence at the goal means a lost result.
             silence = time.monotonic() - max(reply.feedback_at or 0.0, goal.sent_at + duration)
-            if (
-                silence > timeouts.answer
-                and np.abs(self._joints - watch.path[-1]).max() <= self._ros.arm.goal_tolerance
-            ):
+            arrived = np.abs(self._joints - monitor.path[-1]).max() <= self._ros.arm.goal_tolerance
+            if arrived and silence > timeouts.answer:
                 break
             if waited > timeouts.stretch * duration + 2 * timeouts.answer:
                 raise RobotError(
@@ -228,14 +235,14 @@ class RosRobot:
                 )
         self._catch_up()
         self._require_no_stop(stops)
-        if watch.fault:
-            raise RobotError(watch.fault)
+        if monitor.fault:
+            raise RobotError(monitor.fault)
 
     def _require_success(self, reply: Reply) -> None:
         code = reply.fields.get("error_code", 0)
         if not reply.ok or reply.status != messages.SUCCEEDED or code:
             said = [messages.FOLLOW_ERRORS.get(code, f"error {code}") if code else "", reply.fields.get("error_string")]
-            raise RobotError(_ending(self._arm.name, reply, ": ".join(filter(None, said))))
+            raise RobotError(_failure_message(self._arm.name, reply, ": ".join(filter(None, said))))
 
     def _grip(self, width: float, force: float, stops: int) -> bool:
         def run(name: str, request: Message) -> tuple[Reply, float]:
@@ -258,7 +265,7 @@ class RosRobot:
         if reply.done and reply.ok and reply.status in (messages.SUCCEEDED, messages.ABORTED):
             return reply
         if reply.done:
-            raise RobotError(_ending(action.name, reply))
+            raise RobotError(_failure_message(action.name, reply))
         if may_resend and self._is_served(action.name):
             LOG.warning("rosbridge gave no result for a goal of %s. Sending the goal once more.", action.name)
             return self._gripper_result(action, request, stops, may_resend=False)
@@ -277,10 +284,10 @@ class RosRobot:
 
         with self._changed:
             since = self.state().time
-            if not self._wait(lambda: settled() or readings.trouble() or self._stops != stops, self._timeouts.grip):
+            if not self._wait(lambda: settled() or readings.problem() or self._stops != stops, self._timeouts.grip):
                 raise RobotError(f"The fingers were still moving after {self._timeouts.grip:g} s (ros.timeouts.grip).")
             self._require_no_stop(stops)
-            self._await_stamp(self.state().time + SQUEEZE)
+            self._await_stamp(self.state().time + SQUEEZE_TIME)
             count = gap.count
             self._wait(lambda: gap.count > count, self._timeouts.silence)
             return self.state().gripper_width
@@ -289,59 +296,59 @@ class RosRobot:
         return action_is_served(self._url, action, self._timeouts)
 
     def _on_reading(self) -> None:
-        """Runs on the network's thread, so that the stop on contact waits for no other."""
-        if self._watch is not None and self._watch.objects(self._readings):
+        """Check each reading on the network thread, so that a stop on contact does not wait for another thread."""
+        if self._monitor is not None and self._monitor.must_stop(self._readings):
             self._arm.cancel(self._states, self._services)
-        self._arm.insist(self._states)
+        self._arm.repeat_cancels(self._states)
 
-    def _halt(self, again: bool = True) -> bool:
-        """Cancel what is pending, and say whether the arm was then seen at rest."""
-        if again:
+    def _halt(self, cancel: bool = True) -> bool:
+        """Cancel the pending goals, unless `cancel` is False. Return whether the arm was then seen at rest."""
+        if cancel:
             self._arm.cancel(self._states, self._services)
         try:
             if self._arm.pending and not self._closed and (self._states.lost or self._services.lost):
-                self._cancel_afresh()
-            # A goal that has had its time to be taken up, and showed no sign of it, is not waited for again.
-            patience, now = self._timeouts.answer, time.monotonic()
-            live = [goal for goal in self._arm.pending if goal.has_feedback or now - goal.sent_at < patience]
-            self._wait(lambda: all(goal.reply.done or goal.link.lost for goal in live), patience)
+                self._cancel_on_new_link()
+            # Do not wait again for a goal that has already timed out without any feedback.
+            timeout, now = self._timeouts.answer, time.monotonic()
+            live = [goal for goal in self._arm.pending if goal.has_feedback or now - goal.sent_at < timeout]
+            self._wait(lambda: all(goal.reply.done or goal.link.lost for goal in live), timeout)
             self._await_rest(self._readings.joints.stamp, joints_only=True)
         except RobotError:
             return False
         return True
 
-    def _cancel_afresh(self) -> None:
-        """The one thing that is ever sent on a new connection after an old one was lost."""
+    def _cancel_on_new_link(self) -> None:
+        """Open a connection only to send the cancel. Nothing else is ever sent after a link is lost."""
         with closing(Link(self._url, self._changed, self._timeouts.silence)) as link:
             self._arm.cancel(link, link)
             self._changed.wait_for(lambda: not self._arm.cancelling or link.lost, self._timeouts.answer)
 
     def _await_rest(self, after: float, joints_only: bool = False) -> None:
-        """Until the joints have been still for the settling time, all of it later than the stamp `after`."""
+        """Wait until the joints have been still for the settling time, counted from no earlier than `after`."""
         readings, settle, silence = self._readings, self._ros.arm.settle, self._timeouts.silence
 
         def at_rest() -> bool:
             return readings.joints.stamp - max(readings.still_since, after) >= settle
 
-        def trouble() -> str:
-            return readings.joints.trouble(silence) if joints_only else readings.trouble()
+        def problem() -> str:
+            return readings.joints.problem(silence) if joints_only else readings.problem()
 
-        if self._wait(lambda: at_rest() or trouble(), self._timeouts.answer + settle) and not at_rest():
-            self._catch_up()  # the fault may be this process's own, if it was too busy to listen
+        if self._wait(lambda: at_rest() or problem(), self._timeouts.answer + settle) and not at_rest():
+            self._catch_up()  # the readings may look stale only because this process was too busy to handle them
             self._wait(at_rest, silence + settle)
         if not at_rest():
-            raise RobotError(trouble() or "The arm does not come to rest. Stop whatever else commands or pushes it.")
+            raise RobotError(problem() or "The arm does not come to rest. Stop whatever else commands or pushes it.")
 
     def _await_stamp(self, stamp: float) -> None:
         if not self._wait(lambda: self._readings.joints.stamp >= stamp, self._timeouts.answer):
-            raise RobotError(self._readings.trouble() or "The robot's clock has all but stopped.")
+            raise RobotError(self._readings.problem() or "The robot's clock has stopped, or runs very slowly.")
 
     def _first_readings(self) -> None:
         readings, deadline = self._readings, time.monotonic() + self._timeouts.connect
         with self._changed:
-            while not self._wait(lambda: not readings.trouble(), min(RENEW, self._timeouts.connect)):
+            while not self._wait(lambda: not readings.problem(), min(RESUBSCRIBE_AFTER, self._timeouts.connect)):
                 if time.monotonic() >= deadline:
-                    raise RobotError(f"{readings.trouble()} `surehand doctor --robot` checks every topic.")
+                    raise RobotError(f"{readings.problem()} `surehand doctor --robot` checks every topic.")
                 for topic in {stream.topic for stream in readings.streams if stream.value is None}:
                     self._states.renew(topic)
 
@@ -351,7 +358,7 @@ class RosRobot:
             raise RobotError(f"rosbridge at {self._url} has not answered for {self._timeouts.silence:g} s.")
 
     def _wait(self, condition: Callable[[], object], timeout: float) -> bool:
-        """Whether the condition came true in time. Hold the lock."""
+        """Wait for the condition, and return whether it came true in time. Call it with the lock held."""
         met = self._changed.wait_for(lambda: self._states.lost or condition(), timeout)
         self._states.check()
         return bool(met)
@@ -372,8 +379,8 @@ class RosRobot:
         return opened.enter_context(closing(Action(name, kind, self._url, self._changed, self._timeouts.connect)))
 
 
-def _ending(action: str, reply: Reply, detail: str = "") -> str:
-    """How a goal failed. `result: true` says only that it ended."""
+def _failure_message(action: str, reply: Reply, detail: str = "") -> str:
+    """Describe how a goal failed. rosbridge's `result: true` means only that the goal ended."""
     if not reply.ok:
         return f"{action} rejected the goal: {str(reply.values).rstrip('.')}. See the controller's log."
     if reply.status == messages.CANCELLED:

@@ -1,4 +1,4 @@
-"""`Guard`: the arming switch, the stop latch and the limits that every command passes on its way to a robot."""
+"""`Guard`: wraps a robot, and passes every command through an arming switch, a stop latch and the limits."""
 
 import math
 import sys
@@ -23,12 +23,13 @@ from surehand.robot.safety.vetting import Vetting
 from surehand.robot.safety.zones import for_planning
 from surehand.robot.trajectory import Trajectory
 
-REPEAT, PATIENCE = 0.2, 5.0  # seconds between stops while a command will not return, and until that is a fault
+STOP_REPEAT_PERIOD = 0.2  # seconds between repeated stops while a command has not returned
+STOP_TIMEOUT = 5.0  # seconds after which a command that ignores the stops is a fault
 CLOCK_SLACK = 0.5  # seconds by which the camera's clock may lag the arm's
 
 
 class DryRun(RobotError):
-    """A command kept every limit, and was not sent. The message says what it would have done."""
+    """A command passed every check and was not sent. The message says what the command would have done."""
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Guard:
     """A `Robot` that moves only while it is armed, and only within its profile's limits. See docs/safety.md."""
 
     def __init__(self, robot: Robot, *, armed: bool = False, dry_run: bool = False) -> None:
-        """`armed=True` is a standing permission: unlike `arm()`, it does not clear an earlier stop."""
+        """`armed=True` is a standing permission. Unlike `arm()`, it does not clear an earlier stop or kill."""
         check_members(robot)
         self._robot, self._dry_run, self._vetting = robot, bool(dry_run), Vetting(robot.profile)
         self._profile, self._simulated = for_planning(robot.profile), is_simulated(robot)
@@ -76,7 +77,7 @@ class Guard:
 
     @property
     def profile(self) -> Profile:
-        """The robot's own, narrowed so that what is planned from it keeps the `[safety]` limits."""
+        """The robot's profile, restricted so that motions planned from it keep the `[safety]` limits."""
         return self._profile
 
     @property
@@ -85,7 +86,7 @@ class Guard:
 
     @property
     def armed(self) -> bool:
-        if self._armed and (reason := self._latch.reason) is not None:  # by another process
+        if self._armed and (reason := self._latch.reason) is not None:  # another process stopped the robot
             self._latch.adopt(reason)
             self._armed = False
         return self._armed
@@ -96,7 +97,7 @@ class Guard:
         return self._latch.reason
 
     def arm(self) -> None:
-        """Allow motion, and clear a stop. Call it only on a person's word. A dry run stays disarmed."""
+        """Allow motion, and clear a stop. Call it only when a person has said so. A dry run stays disarmed."""
         with self._lock:
             if self._closed:
                 raise RobotError("The robot was closed. Connect again.")
@@ -105,7 +106,7 @@ class Guard:
                 self._armed = True
 
     def state(self) -> RobotState:
-        with self._watched():
+        with self._stopping_on_error():
             state, count = self._robot.state(), len(self._profile.joints)
             if np.shape(state.joints) != (count,) or np.shape(state.force) != (3,):
                 raise RobotError(f"The robot's state must hold {count} joints and a force of 3 numbers.")
@@ -114,7 +115,7 @@ class Guard:
             return state
 
     def capture(self) -> Frame:
-        with self._watched():
+        with self._stopping_on_error():
             frame = self._robot.capture()
             if not frame.time >= self._moved_at - CLOCK_SLACK:
                 age = self._moved_at - frame.time
@@ -141,11 +142,11 @@ class Guard:
 
     def stop(self) -> None:
         """Halt the arm, keep the grip, and refuse every command until `arm()`. Any thread may call it."""
-        handled = sys.exception()  # a caller that stops the arm while it handles an exception does so because of it
+        handled = sys.exception()  # if the caller is handling an exception, that exception is the reason to stop
         self._halt("a stop was asked for" if handled is None else signals.cause_of(handled))
 
     def close(self) -> None:
-        """Disarm, stop a motion that is under way, and let go of the robot. Closing an arm at rest is no stop."""
+        """Disarm, stop any motion, and close the robot. Closing an arm at rest does not latch a stop."""
         with self._lock:
             first, self._closed, self._armed, moving = not self._closed, True, False, self._command is not None
         try:
@@ -156,7 +157,7 @@ class Guard:
                 self._robot.close()
 
     def _permit(self) -> None:
-        """Arm on a standing permission, which gives way to a stop."""
+        """Arm on a standing permission, unless a stop is latched."""
         with self._lock:
             self._armed = not (self._dry_run or self._closed) and self._latch.reason is None
 
@@ -172,8 +173,8 @@ class Guard:
         raise RobotError("The robot is disarmed. A person must arm it before it moves.")
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
-        """Whatever goes wrong inside stops the arm."""
+    def _stopping_on_error(self) -> Iterator[None]:
+        """Stop the arm if the block raises any exception."""
         if self._closed:
             raise RobotError("The robot was closed. Connect again.")
         try:
@@ -186,16 +187,17 @@ class Guard:
 
     @contextmanager
     def _commanding(self) -> Iterator[None]:
+        """Run the block as the robot's only command. Raises `RobotError` if a stop interrupts the command."""
         with self._lock:
-            self._require_armed()  # again, since vetting takes a moment
+            self._require_armed()  # check again, since a stop may have come during the vetting
             if self._command is not None:
                 raise RobotError("The robot is still carrying out another command.")
             command = self._command = _Command()
         try:
-            with self._latch.moving(), self._watched():
+            with self._latch.moving(), self._stopping_on_error():
                 yield
         except RobotError:
-            if command.stopped is None:  # otherwise the driver only reports what the stop did to it
+            if command.stopped is None:  # after a stop, the driver's error is only an effect of that stop
                 raise
         finally:
             self._command = None
@@ -208,7 +210,7 @@ class Guard:
             self._halt(signals.cause_of(error), by_fault=True)
 
     def _halt(self, reason: str, by_fault: bool = False) -> None:
-        if self._dry_run:  # it has sent nothing, and another program may be driving the arm
+        if self._dry_run:  # a dry run has sent nothing, and another program may be driving the arm
             return
         with signals.deferred():
             with self._lock:
@@ -223,19 +225,19 @@ class Guard:
                 self._latch.save()
 
     def _send_stop(self, command: _Command | None) -> None:
-        """Until the command returns, since a stop can overtake a command that is on its way to the driver."""
-        deadline = time.monotonic() + PATIENCE
+        """Send stops until the command returns, because a stop can reach the driver before the command does."""
+        deadline = time.monotonic() + STOP_TIMEOUT
         while True:
             with self._engine:
                 self._robot.stop()
-            if command is None or command.over.wait(REPEAT):
+            if command is None or command.over.wait(STOP_REPEAT_PERIOD):
                 return
             if time.monotonic() > deadline:
-                raise RobotError(f"The robot was told to stop, but its command has not ended after {PATIENCE:g} s.")
+                raise RobotError(f"The robot was told to stop, but its command has not ended after {STOP_TIMEOUT:g} s.")
 
 
 def _address(profile: Profile) -> str | None:
-    """What names a connected robot across processes."""
+    """Return the address that identifies a connected robot across processes."""
     if profile.ros is None:
         return None
     url = urlsplit(profile.ros.url)

@@ -5,16 +5,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-ENDING = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name))
-INSISTENT = 5  # so many signals get through anything, in case the clean-up itself hangs
+TERMINATING_SIGNALS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name))
+FORCE_QUIT_COUNT = 5  # this many signals interrupt even the clean-up, in case the clean-up hangs
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM or SIGHUP. Whatever cleans up after Ctrl-C cleans up after these."""
+    """SIGTERM or SIGHUP arrived. Code that cleans up after Ctrl-C also handles this subclass."""
 
 
 def cause_of(error: BaseException) -> str:
-    """Why a call ended early, in words."""
+    """Describe why a call ended early."""
     if isinstance(error, KeyboardInterrupt):
         return f"interrupted by {error if isinstance(error, Terminated) else 'Ctrl-C'}"
     deliberate = type(error).__module__.startswith("surehand.")
@@ -23,15 +23,16 @@ def cause_of(error: BaseException) -> str:
 
 @contextmanager
 def raising(once: bool = False) -> Iterator[None]:
-    """Inside, SIGTERM and SIGHUP raise as Ctrl-C does. A signal that the program handles or ignores is left alone.
+    """Make SIGTERM and SIGHUP raise inside the block, as Ctrl-C does.
 
-    With `once`, those that follow the first are dropped, so that the clean-up runs to its end.
+    A signal that the program already handles or ignores is left alone. With `once`, signals after the first are
+    dropped, so that the clean-up can finish.
     """
     arrived: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
         arrived.append(number)
-        if not (once and 1 < len(arrived) < INSISTENT):
+        if not (once and 1 < len(arrived) < FORCE_QUIT_COUNT):
             raise KeyboardInterrupt if number == signal.SIGINT else Terminated(signal.Signals(number).name)
 
     usual = (signal.SIG_DFL, signal.default_int_handler) if once else (signal.SIG_DFL,)
@@ -41,12 +42,12 @@ def raising(once: bool = False) -> Iterator[None]:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Inside, these signals wait: a second Ctrl-C must not cut short the stop that the first one began."""
+    """Hold back these signals until the block ends, so that a second Ctrl-C cannot interrupt a stop."""
     arrived: list[int] = []
 
     def keep(number: int, frame: object) -> None:
         arrived.append(number)
-        if len(arrived) >= INSISTENT:
+        if len(arrived) >= FORCE_QUIT_COUNT:
             raise KeyboardInterrupt
 
     with _handling(keep, callable):
@@ -57,9 +58,13 @@ def deferred() -> Iterator[None]:
 
 @contextmanager
 def _handling(handler: Callable[[int, object], None], replaces: Callable[[object], bool]) -> Iterator[None]:
-    """Only the main thread can handle signals."""
+    """Install `handler` for each signal whose present handler `replaces` accepts. Only the main thread can."""
     is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in ENDING if is_main and replaces(signal.getsignal(number))}
+    before = {
+        number: signal.getsignal(number)
+        for number in TERMINATING_SIGNALS
+        if is_main and replaces(signal.getsignal(number))
+    }
     try:
         for number in before:
             signal.signal(number, handler)

@@ -1,4 +1,4 @@
-"""Whether one command keeps a profile's limits, judged on the whole curve that the arm's controller will follow."""
+"""`Vetting`: checks a command against a profile's limits, along the whole curve that the arm will follow."""
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
@@ -12,16 +12,19 @@ from surehand.robot.protocol import RobotState
 from surehand.robot.safety.zones import PLANNED_SHARE, first_breach, for_planning, zones_of
 from surehand.robot.trajectory import Trajectory, check_limits
 
-START_TOLERANCE = 0.02  # radians between the arm and a trajectory's first point; a controller jumps that far
-AT_REST = 1e-6  # radians a second
-STEP, FEWEST_POSES = 0.01, 40  # radians that all joints together turn between checked poses: under 1 cm at full reach
-LONGEST_TRAVEL = 100.0  # radians of that; no honest motion comes near it
-RIPPLE = 1.25  # a cubic through sampled points overstates their acceleration by less than this
-HARDEST = 5  # times the contact force: what backing out of a contact needs
+START_TOLERANCE = 0.02  # radians from the arm to a trajectory's first point; the controller jumps this distance
+REST_SPEED = 1e-6  # radians a second
+POSE_SPACING = 0.01  # radians of summed joint travel between two checked poses: under 1 cm at full reach
+MIN_POSES = 40  # checked in every motion, however short
+MAX_TRAVEL = 100.0  # radians of summed joint travel in one motion; a sensible motion has far less
+ACCELERATION_SLACK = (
+    1.25  # times the acceleration limit; a cubic through sampled points overstates acceleration by less
+)
+MAX_FORCE_FACTOR = 5  # the default max_force, in times the contact force; backing out of a contact needs this much
 
 
 class Vetting:
-    """Each method raises a `RobotError` that names the limit, or returns."""
+    """`motion` and `grip` return if the command keeps the limits, or raise a `RobotError` that names the limit."""
 
     def __init__(self, profile: Profile) -> None:
         limits, motion = profile.safety or Limits(), profile.motion
@@ -29,7 +32,7 @@ class Vetting:
         rated = profile.per_joint("velocity")
         self._joint_speeds = np.minimum(rated, limits.joint_speed or rated * motion.speed_fraction / PLANNED_SHARE)
         self._tool_speed = limits.tool_speed or motion.tool_speed / PLANNED_SHARE
-        self.max_force = limits.max_force or HARDEST * motion.contact_force
+        self.max_force = limits.max_force or MAX_FORCE_FACTOR * motion.contact_force
         home = self._arm.poses_along(profile.home[None])
         if breach := first_breach(self._arm, home, profile.gripper.max_width, self._zones):
             raise InputError(f"At home the arm is {breach[1].breach}. Correct that box or the joints' home.")
@@ -42,7 +45,7 @@ class Vetting:
         if (away := np.abs(trajectory.positions[0] - state.joints)).max() > START_TOLERANCE:
             name = profile.joints[away.argmax()].name
             raise RobotError(f"The trajectory does not start where the arm is: {name} is {away.max():.3f} rad away.")
-        if np.abs(trajectory.velocities[[0, -1]]).max() > AT_REST:
+        if np.abs(trajectory.velocities[[0, -1]]).max() > REST_SPEED:
             raise RobotError("A trajectory must start and end at rest.")
         spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
         times = self._joints_along(spline, trajectory.times)
@@ -74,7 +77,7 @@ class Vetting:
         return f"move the tool {100 * np.linalg.norm(end - start):.0f} cm to ({place}) in {trajectory.duration:.1f} s"
 
     def _joints_along(self, spline: CubicHermiteSpline, knots: Array) -> Array:
-        """Check the joints between the points too. Returns times at which the poses are close enough to check."""
+        """Check the joints' limits along the spline. Return times that are dense enough for checking the poses."""
         profile = self._profile
         times = np.interp(np.arange(0, len(knots) - 0.9, 0.125), np.arange(len(knots)), knots)
         joints, (low, high) = spline(times), profile.per_joint("range").T
@@ -82,7 +85,7 @@ class Vetting:
             raise RobotError(f"The trajectory leaves the range of {profile.joints[outside.argmax()].name}.")
         for order, name, limits, slack in (
             (1, "velocity", self._joint_speeds, 1.0),
-            (2, "acceleration", profile.per_joint("acceleration"), RIPPLE),
+            (2, "acceleration", profile.per_joint("acceleration"), ACCELERATION_SLACK),
         ):
             peaks = np.abs(spline(times, order)).max(axis=0)
             if not (peaks <= slack * limits).all():
@@ -91,7 +94,7 @@ class Vetting:
                     f"The {name} of {profile.joints[j].name} reaches {peaks[j]:.3g}; its limit is {limits[j]:.3g}."
                 )
         travel = np.append(0, np.abs(np.diff(joints, axis=0)).sum(axis=1).cumsum())
-        if travel[-1] > LONGEST_TRAVEL:
+        if travel[-1] > MAX_TRAVEL:
             raise RobotError(f"The joints would turn {travel[-1]:.0f} rad in one motion. Split it.")
-        progress = travel / STEP + FEWEST_POSES * times / times[-1]
+        progress = travel / POSE_SPACING + MIN_POSES * times / times[-1]
         return np.interp(np.linspace(0, progress[-1], int(progress[-1]) + 2), progress, times)

@@ -1,4 +1,4 @@
-"""Where a robot may not be, and the profile from which plans come that stay inside its `[safety]` limits."""
+"""The zones that a robot must stay out of, and a restricted profile whose plans keep the `[safety]` limits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,23 +11,26 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.values import Box
 
-PLANNED_SHARE = 0.9  # of a speed limit that plans use: the planner estimates its peaks from a few samples
-PLANNED_GAP = 0.01  # metres that plans keep from a zone: the planner checks fewer poses, and may brush what it knows
-GRAZE = 0.003  # metres by which the robot's surface may dip into a solid: it works within millimetres of the table
-FAR = 4.9  # metres; a box that stands for a half-space ends here
+PLANNED_SHARE = 0.9  # of a speed limit that plans may use, since the planner estimates peak speeds from few samples
+PLANNED_GAP = 0.01  # metres that plans keep from a zone, since the planner checks fewer poses and allows light contact
+MAX_PENETRATION = 0.003  # metres by which the robot may overlap a solid, since it works within millimetres of the table
+HALF_SPACE_EXTENT = 4.9  # metres; a box that stands for a half-space ends here
 
 
 @dataclass(frozen=True, eq=False)
 class Zone:
     breach: str
-    """What being in it is called, as a phrase that follows "the arm is"."""
+    """Describes a robot inside the zone, as a phrase that follows "the arm is"."""
     box: Box
     solid: bool = False
-    """A solid may be touched. Any other zone must not be reached by the spheres round the robot's surface."""
+    """The robot may touch a solid. Its bounding spheres must not even reach any other zone."""
 
 
 def zones_of(profile: Profile) -> list[Zone]:
-    table = Box(low=(-FAR, -FAR, -FAR), high=(FAR, FAR, 0.0))
+    table = Box(
+        low=(-HALF_SPACE_EXTENT, -HALF_SPACE_EXTENT, -HALF_SPACE_EXTENT),
+        high=(HALF_SPACE_EXTENT, HALF_SPACE_EXTENT, 0.0),
+    )
     return [
         *_forbidden(profile),
         Zone("below the table top", table, solid=True),
@@ -37,7 +40,10 @@ def zones_of(profile: Profile) -> list[Zone]:
 
 
 def first_breach(arm: Arm, poses: tuple[Array, Array], width: float, zones: list[Zone]) -> tuple[int, Zone] | None:
-    """The first of the poses, as `Arm.poses_along` gives them, at which any part is in a zone; and that zone."""
+    """Return the index of the first pose at which any part is in a zone, and that zone; or None.
+
+    `poses` is the result of `Arm.poses_along`.
+    """
     found = []
     for skin, T in (*zip(arm.link_skins, poses[0], strict=True), (arm.gripper_skin(width), poses[1])):
         centres, radii, rotations, origins = skin[:, :3], skin[:, 3], T[:, :3, :3], T[:, :3, 3]
@@ -49,7 +55,9 @@ def first_breach(arm: Arm, poses: tuple[Array, Array], width: float, zones: list
                 continue
             beyond = np.abs(rotations[near] @ centres.T + (origins[near] - zone.box.center)[..., None])
             beyond -= zone.box.size[:, None] / 2  # (poses, 3, spheres), negative inside
-            inside = beyond.max(axis=1) < -GRAZE if zone.solid else (beyond.clip(0) ** 2).sum(axis=1) < radii**2
+            inside = (
+                beyond.max(axis=1) < -MAX_PENETRATION if zone.solid else (beyond.clip(0) ** 2).sum(axis=1) < radii**2
+            )
             if inside.any():
                 found.append((int(near[inside.any(axis=1).argmax()]), zone))
     return min(found, key=lambda breach: breach[0], default=None)
@@ -57,7 +65,7 @@ def first_breach(arm: Arm, poses: tuple[Array, Array], width: float, zones: list
 
 @lru_cache(maxsize=4)
 def for_planning(profile: Profile) -> Profile:
-    """The profile with its speeds lowered to fit its `[safety]` limits, and its zones added to the fixtures."""
+    """Return the profile with its speeds lowered to its `[safety]` limits, and its zones added to the fixtures."""
     if (limits := profile.safety) is None:
         return profile
     motion, joints = profile.motion, profile.joints
@@ -79,9 +87,12 @@ def _forbidden(profile: Profile) -> Iterator[Zone]:
     for axis, name in enumerate("xyz" if limits.envelope else ""):
         assert limits.envelope is not None
         low, high = limits.envelope.low[axis], limits.envelope.high[axis]
-        for side, span in ((f"{name} < {low:g}", (-FAR, low)), (f"{name} > {high:g}", (high, FAR))):
+        for side, span in (
+            (f"{name} < {low:g}", (-HALF_SPACE_EXTENT, low)),
+            (f"{name} > {high:g}", (high, HALF_SPACE_EXTENT)),
+        ):
             if span[0] < span[1] and not (name == "z" and span[1] <= 0):  # the table is a floor already
-                corners = np.array([[-FAR] * 3, [FAR] * 3])
+                corners = np.array([[-HALF_SPACE_EXTENT] * 3, [HALF_SPACE_EXTENT] * 3])
                 corners[:, axis] = span
                 yield Zone(f"outside the envelope ({side})", Box(low=tuple(corners[0]), high=tuple(corners[1])))
 

@@ -128,7 +128,7 @@ def test_a_lost_goal_is_not_sent_again_unless_the_controller_confirms_the_cancel
         robot = cell.connect()
         cell.hears = lambda request: request["op"] != "call_service"
         impatient(robot, answer=0.3)
-        robot._arm._patience = 0.3
+        robot._arm._cancel_timeout = 0.3
         with pytest.raises(sh.RobotError, match="did not take up the goal"):
             robot.follow(swing(PROFILE.home), 12.0)
         assert len(cell.goals()) == 1

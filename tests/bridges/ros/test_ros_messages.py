@@ -209,10 +209,10 @@ def test_only_a_live_frame_from_after_the_arm_settled_is_used():
 def test_joints_are_matched_by_name_whatever_else_shares_their_topic():
     readings, link = listening(profile_with(gripper={"states": ROS.arm.states}, force=False))
     link.say(ROS.arm.states, 1.0, name=["lift", *NAMES[::-1]], position=[float("nan"), *HOME[::-1]])
-    assert "No state of the gripper is on" in readings.trouble() and "lift" in readings.trouble()
+    assert "No state of the gripper is on" in readings.problem() and "lift" in readings.problem()
     link.say(ROS.arm.states, 1.0, name=["panda_finger_joint2", "panda_finger_joint1"], position=[0.015, 0.015])
     link.say(ROS.arm.states, 1.1, name=NAMES, position=[], velocity=[0.0] * 7)
-    assert readings.trouble() == ""
+    assert readings.problem() == ""
     assert readings.joints.value.tolist() == HOME and readings.gap.value == pytest.approx(0.03)
     link.say(ROS.arm.states, 1.0, name=NAMES, position=HOME)
     assert readings.joints.count == 1, "a stamp that does not advance is no news"
@@ -233,9 +233,9 @@ def test_a_bad_joint_state_is_never_used(stamp, names, positions, says, recovers
     readings, link = listening()
     link.say(ROS.arm.states, 1.0, name=NAMES, position=HOME)
     link.say(ROS.arm.states, stamp, name=names, position=positions)
-    assert says in readings.trouble() and readings.joints.value.tolist() == HOME
+    assert says in readings.problem() and readings.joints.value.tolist() == HOME
     link.say(ROS.arm.states, 9.0, name=NAMES, position=HOME)
-    assert (says not in readings.trouble()) == recovers
+    assert (says not in readings.problem()) == recovers
 
 
 def test_force_is_turned_into_the_base_frame_and_must_keep_up():
@@ -243,7 +243,7 @@ def test_force_is_turned_into_the_base_frame_and_must_keep_up():
         readings, link = listening(profile_with(force=force))
         link.say(ROS.arm.states, 5.0, name=NAMES, position=HOME)
         link.say(ROS.force.topic, 4.5, wrench={"force": {"x": 2.0, "y": 0.0, "z": 0.0}})
-        assert "0.50 s before" in readings.force_trouble()
+        assert "0.50 s before" in readings.force_problem()
         return readings.force.value
 
     tool = arm_for(PROFILE).tool_pose(PROFILE.home)[:3, :3]

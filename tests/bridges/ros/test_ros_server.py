@@ -25,9 +25,9 @@ TURNED = [0.2, *HOME[1:]]
 @pytest.fixture(autouse=True)
 def brief_checks(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    monkeypatch.setattr(checkup, "LISTEN", 0.1)
+    monkeypatch.setattr(checkup, "RATE_WINDOW", 0.1)
     monkeypatch.setattr(checkup, "DRIFT_WINDOW", 0.5)
-    monkeypatch.setitem(checkup.SLOWEST, "camera", 0)  # the one rate that depends on how busy this machine is
+    monkeypatch.setitem(checkup.MIN_RATES, "camera", 0)  # the one rate that depends on how busy this machine is
 
 
 @pytest.fixture(scope="module")

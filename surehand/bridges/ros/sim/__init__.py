@@ -1,1 +1,1 @@
-"""A simulated robot behind the rosbridge protocol."""
+"""`surehand serve ros`: a simulated robot and its makers' drivers, behind the rosbridge protocol."""

@@ -21,8 +21,8 @@ from surehand.robot.trajectory import Trajectory, check_limits
 from surehand.sim_envs.sim_robot import START_TOLERANCE
 from surehand.sim_envs.world import TICK
 
-FEEDBACK = 6  # ticks between reports: about the controller's 20 Hz
-OVERSHOOT = 1.05  # of a speed limit, which a spline may pass a little between points that keep to it
+FEEDBACK_TICKS = 6  # ticks between feedback messages: about the controller's 20 Hz
+MAX_OVERSHOOT = 1.05  # times a speed limit; a spline may slightly exceed a limit that its points keep
 
 
 DEFAULT_TOLERANCES = {
@@ -45,7 +45,7 @@ class _Run:
     elapsed: float
     path_tolerance: Array
     goal_tolerance: Array
-    grace: float
+    goal_time: float
     ticks: int = 0
 
 
@@ -60,7 +60,7 @@ class ArmController:
         self._path_tolerance, self._goal_tolerance, self._goal_time = next(known, (np.inf, np.inf, 0.0))
         self._run: _Run | None = None
         self.speed = 1.0
-        """As a speed slider."""
+        """The speed slider's setting, as a share of the planned speed."""
 
     @property
     def active(self) -> Handle | None:
@@ -91,14 +91,14 @@ class ArmController:
             return handle.end(messages.ABORTED, _result(messages.INVALID_GOAL, str(error)))
         path = self._tolerances(goal["path_tolerance"], self._path_tolerance)
         end = self._tolerances(goal["goal_tolerance"], self._goal_tolerance)
-        grace = to_seconds(goal["goal_time_tolerance"]) or self._goal_time
-        self._run = _Run(handle, curve, times[-1], elapsed, path, end, grace)
+        goal_time = to_seconds(goal["goal_time_tolerance"]) or self._goal_time
+        self._run = _Run(handle, curve, times[-1], elapsed, path, end, goal_time)
 
     def cancel(self) -> None:
         self.finish(messages.CANCELLED, 0, "")  # goal_cancelled_callback
 
     def finish(self, status: int, code: int, reason: str) -> None:
-        """End the active goal, if any. Unless it succeeded, hold the arm where it is."""
+        """End the active goal, if there is one. Unless the goal succeeded, hold the arm where it is."""
         if (run := self._run) is not None:
             self._run = None
             self._drive.servo(run.curve(run.duration) if status == messages.SUCCEEDED else self._drive.joints)
@@ -111,12 +111,12 @@ class ArmController:
         wanted, late = run.curve(at), run.elapsed - run.duration
         if late >= 0 and (np.abs(wanted - here) <= run.goal_tolerance).all():
             return self.finish(messages.SUCCEEDED, 0, "")
-        if late > run.grace > 0:  # with no time given, the real controller waits for ever
+        if late > run.goal_time > 0:  # without a goal time, the real controller waits for ever
             return self.finish(messages.ABORTED, messages.OFF_GOAL, "the arm did not reach the goal in time")
         if late < 0 and (np.abs(wanted - here) > run.path_tolerance).any():
             return self.finish(messages.ABORTED, messages.OFF_PATH, "the arm fell behind its path")
         self._drive.servo(wanted, self.speed * run.curve(at, 1) if late < 0 else None)
-        if run.ticks % FEEDBACK == 0:
+        if run.ticks % FEEDBACK_TICKS == 0:
             points = {"desired": wanted, "actual": here, "error": wanted - here}
             report = {key: _point(positions, at) for key, positions in points.items()}
             run.handle.report({"header": messages.header(now), "joint_names": self._names, **report})
@@ -148,7 +148,9 @@ class ArmController:
         check_limits(points, profile)
         low, high = profile.per_joint("range").T
         wide = np.maximum(low - curve(between), curve(between) - high).max(axis=0) > 1e-3
-        if (bad := wide | (np.abs(curve(between, 1)).max(axis=0) > OVERSHOOT * profile.per_joint("velocity"))).any():
+        if (
+            bad := wide | (np.abs(curve(between, 1)).max(axis=0) > MAX_OVERSHOOT * profile.per_joint("velocity"))
+        ).any():
             raise RobotError(f"Between its points, the trajectory passes a limit of {self._names[bad.argmax()]}.")
 
     def _tolerances(self, given: list[Message], default: float) -> Array:

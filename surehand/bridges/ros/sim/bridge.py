@@ -14,7 +14,7 @@ from surehand.bridges.ros import messages
 from surehand.bridges.ros.messages import CANCEL_SERVICE, RESULT_SERVICE, Message
 from surehand.bridges.ros.sim.arm import ArmController
 from surehand.bridges.ros.sim.drive import Drive
-from surehand.bridges.ros.sim.goals import FIELDS, Handle, Rejected, filled
+from surehand.bridges.ros.sim.goals import FIELDS, Handle, Rejected, with_defaults
 from surehand.bridges.ros.sim.gripper import GripperDriver
 from surehand.bridges.ros.sim.gripper_drivers import gripper_driver
 from surehand.bridges.ros.sim.sensors import Sensors
@@ -36,14 +36,14 @@ class Subscription:
 @dataclass(eq=False)
 class Client:
     write: Callable[[str | bytes, bool], None]
-    """Takes a websocket message, and whether it may be dropped if the client is not keeping up."""
+    """Sends a websocket message. The second argument says whether a slow client may miss the message."""
     subscriptions: dict[str, Subscription] = field(default_factory=dict)
     blocked: bool = False
     """Whether a lost goal blocks this connection."""
 
 
 class Bridge:
-    """Knows nothing of sockets or of time passing. A goal outlives its client, as it does on a real robot."""
+    """Handles requests, without sockets or a clock. As on a real robot, a goal runs on after its client leaves."""
 
     def __init__(self, robot: SimRobot, tell: Callable[[str], None], lose_every: int = 0) -> None:
         """`tell` is given what a real rosbridge would log. With `lose_every` N above 0, every Nth goal is lost."""
@@ -69,7 +69,7 @@ class Bridge:
         client.write(frames(operation | ({"id": request["id"]} if "id" in request else {}))[0], False)
 
     def receive(self, client: Client, text: str | bytes) -> None:
-        """As with rosbridge, a request that makes no sense gets no reply."""
+        """Handle one websocket message. As in rosbridge, an invalid request is logged and gets no reply."""
         if client.blocked:
             return
         try:
@@ -127,7 +127,7 @@ class Bridge:
         try:
             if not _same_type(request["action_type"], kind):
                 raise Rejected(f"{action} is a {kind}, not a {request['action_type']}")
-            goal = filled(request.get("args"), FIELDS[kind])
+            goal = with_defaults(request.get("args"), FIELDS[kind])
             controller.start(goal, Handle(request.get("id"), kind, end, report), self.now)
         except Rejected as error:
             self._tell(f"Rejected a goal: {error}.")
@@ -152,7 +152,7 @@ class Bridge:
         self.reply(client, request, op="service_response", service=service, values=values, result=service in services)
 
     def _cancel(self, action: str, goal: Message) -> Message:
-        """Clients never learn a goal's own id, so any id but zero is of no goal."""
+        """Serve CancelGoal. rosbridge never tells a client a goal's UUID, so only the zero id can match a goal."""
         given = goal.get("goal_id", {}).get("uuid", [])
         if given.strip("A=") if isinstance(given, str) else any(given):
             return {"return_code": NO_SUCH_GOAL, "goals_canceling": []}
@@ -174,5 +174,5 @@ def _absolute(name: str) -> str:
 
 
 def _same_type(given: str, known: str) -> bool:
-    """rosbridge takes `package/Type` for `package/msg/Type`."""
+    """Whether two type names match. rosbridge accepts `package/Type` for `package/msg/Type`."""
     return given in (known, "/".join(known.split("/")[::2]))

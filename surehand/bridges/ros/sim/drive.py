@@ -1,4 +1,4 @@
-"""A `SimRobot` one tick at a time, which is how controllers that can be interrupted need it."""
+"""`Drive`: steps a `SimRobot` one tick at a time, so that the simulated controllers can be interrupted."""
 
 from functools import lru_cache
 
@@ -10,11 +10,11 @@ from surehand.robot.poses import Array
 from surehand.sim_envs.sim_robot import SimRobot
 
 HOUSING_GAP = 0.0007  # metres; a camera a millimetre further back would see only the inside of its own housing
-_own_arm = lru_cache(maxsize=2)(Arm)  # not `arm_for`'s, which a client on another thread may be using
+_own_arm = lru_cache(maxsize=2)(Arm)  # a client on another thread may be using `arm_for`'s cached Arm
 
 
 class Drive:
-    """The only part of the bridge that reaches inside `SimRobot`, whose own motions block until they end."""
+    """The only class here that uses `SimRobot`'s private members. Its public motions block until they end."""
 
     def __init__(self, robot: SimRobot) -> None:
         self.robot, self.profile = robot, robot.profile
@@ -29,7 +29,7 @@ class Drive:
         return self.robot._world.width()
 
     def force(self) -> Array:
-        """(3,) as measured: with the sensor's bias, and new noise each time."""
+        """Return the (3,) force as the sensor measures it: with its offset, and new noise at each call."""
         robot = self.robot
         return robot._world.force() + robot._force_bias + robot._rng.normal(0, robot.noise.force, 3)
 
@@ -43,7 +43,7 @@ class Drive:
         self.robot._tick(self._velocity)
 
     def photograph(self) -> Frame:
-        """The client works the pose out from the joints, so here the pose's error must go into the image."""
+        """Render the wrist camera's frame. The client computes the pose itself, so the pose noise moves the camera."""
         error = self.robot.noise.on_pose(np.eye(4), self.robot._rng)
         error[2, 3] = max(error[2, 3], -HOUSING_GAP)
         return self.robot.photograph(_own_arm(self.profile).camera_pose(self.joints) @ error)[0]

@@ -1,4 +1,4 @@
-"""A goal in the hands of a simulated controller, and the fields that rosbridge lets a goal have."""
+"""The fields of each type of goal, and the handle through which a simulated controller answers a goal."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ FIELDS: dict[str, Any] = {
 
 
 class Rejected(Exception):
-    """Why a request never became a goal."""
+    """A request or a goal was refused. The message gives the reason."""
 
 
 @dataclass(eq=False)
@@ -40,25 +40,28 @@ class Handle:
     kind: str
     """The action's type."""
     end: Callable[[int, Message], None]
-    """Takes the status and the result."""
+    """Sends the goal's status and result to the client."""
     report: Callable[[Message], None]
-    """Takes feedback."""
+    """Sends feedback to the client."""
 
 
-def filled(given: Any, shape: Any, where: str = "the goal") -> Any:
-    """`given` with defaults for the fields that it leaves out. An unknown field or a wrong type is rejected."""
+def with_defaults(given: Any, shape: Any, where: str = "the goal") -> Any:
+    """Return `given` with defaults for the missing fields. Raises `Rejected` for an unknown field or a wrong type."""
     if isinstance(shape, dict):
-        given = {} if given is None else filled(given, dict, where)
+        given = {} if given is None else with_defaults(given, dict, where)
         if shape is TIME:  # rosbridge takes ROS 1's spelling too
             given = {{"secs": "sec", "nsecs": "nanosec"}.get(key, key): value for key, value in given.items()}
         if unknown := given.keys() - shape.keys():
             raise Rejected(f"{where} has no field {min(unknown)!r}")
-        return {key: filled(given.get(key), part, key) for key, part in shape.items()}
+        return {key: with_defaults(given.get(key), part, key) for key, part in shape.items()}
     if isinstance(shape, float):
-        return shape if given is None else filled(given, float, where)
+        return shape if given is None else with_defaults(given, float, where)
     if isinstance(shape, list):
-        items = filled(given, list, where)
-        return [float("nan") if item is None and shape == [float] else filled(item, shape[0], where) for item in items]
+        items = with_defaults(given, list, where)
+        return [
+            float("nan") if item is None and shape == [float] else with_defaults(item, shape[0], where)
+            for item in items
+        ]
     if given is not None and type(given) is not shape and (shape, type(given)) != (float, int):
         raise Rejected(f"{where} must be of type {shape.__name__}, not {type(given).__name__}")
     return shape() if given is None else shape(given)

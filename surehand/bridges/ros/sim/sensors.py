@@ -1,4 +1,4 @@
-"""What the simulated robot publishes, under the names and in the units of its profile's `[ros]` table."""
+"""The simulated robot's messages, with the topic names and units of its profile's `[ros]` table."""
 
 from collections.abc import Callable, Iterator
 
@@ -14,12 +14,12 @@ from surehand.robot.formats.image_files import png
 from surehand.robot.poses import Array
 
 OPTICAL_FRAME = "camera_color_optical_frame"
-MERGED = "/joint_states"  # served besides, since that is where every ROS tool looks
+ALL_JOINTS_TOPIC = "/joint_states"  # always served, because ROS tools expect this topic
 Published = Iterator[tuple[str, Message]]
 
 
 class Sensors:
-    """Each method gives messages for those topics only that `wanted` is true of."""
+    """Each method yields (topic, message) pairs, and only for the topics for which `wanted` returns True."""
 
     def __init__(self, drive: Drive, finger_period: float) -> None:
         """`finger_period` is the seconds between the gripper driver's readings of the fingers."""
@@ -29,32 +29,34 @@ class Sensors:
         self._frame = self._profile.camera.frame or OPTICAL_FRAME
         self._axes = None if self._ros.force is None else force_axes(self._profile)
         self._colors, self._depths = (
-            _with_twin(camera.color, "/compressed"),
-            _with_twin(camera.depth, "/compressedDepth"),
+            _raw_and_compressed(camera.color, "/compressed"),
+            _raw_and_compressed(camera.depth, "/compressedDepth"),
         )
-        self.states = dict.fromkeys((self._ros.arm.states, self._ros.gripper.states, MERGED), messages.JOINT_STATE)
+        self.states = dict.fromkeys(
+            (self._ros.arm.states, self._ros.gripper.states, ALL_JOINTS_TOPIC), messages.JOINT_STATE
+        )
         self.states |= {} if self._ros.force is None else {self._ros.force.topic: messages.WRENCH}
         self.images = {topic: image_type(topic) for topic in (*self._colors, *self._depths)}
         self.types = self.states | self.images | {camera.info: messages.CAMERA_INFO}
-        """Every topic, and its type."""
+        """The name and type of each topic."""
 
     def joints(self, now: float, wanted: Callable[[str], bool]) -> Published:
-        """The arm and the gripper in separate messages, each in an order that is not the profile's."""
+        """Yield the arm's and the gripper's states as separate messages. The joints are not in the profile's order."""
         gripper = self._ros.gripper
         if is_new := now - self._fingers_read_at >= self._finger_period:
             self._fingers_read_at, self._gap = now, self._drive.width
         finger = [(gripper.joint, gripper.position(self._gap / self._profile.gripper.max_width))]
         arm = sorted(zip(self._names, self._drive.joints.tolist(), strict=True), reverse=True)
         parts = [(self._ros.arm.states, arm), *[(gripper.states, finger)] * is_new]
-        parts += [] if self._ros.arm.states == MERGED else [(MERGED, arm + finger)]
+        parts += [] if self._ros.arm.states == ALL_JOINTS_TOPIC else [(ALL_JOINTS_TOPIC, arm + finger)]
         for topic, pairs in parts:
-            if wanted(topic) and not (pairs is finger and topic == MERGED != self._ros.arm.states):
+            if wanted(topic) and not (pairs is finger and topic == ALL_JOINTS_TOPIC != self._ros.arm.states):
                 names, positions = map(list, zip(*pairs, strict=True))
                 state = {"name": names, "position": positions, "velocity": [], "effort": []}
                 yield topic, {"header": header(now, messages.SIMULATED), **state}
 
     def wrench(self, now: float, wanted: Callable[[str], bool], force: Array) -> Published:
-        """The simulation has no torques, so they are zero."""
+        """Yield the force. The simulation measures no torques, so they are zero."""
         if self._ros.force is not None and self._axes is not None and wanted(self._ros.force.topic):
             reading = dict(zip("xyz", (force @ self._axes.at(self._drive.joints)).tolist(), strict=True))
             wrench = {"force": reading, "torque": dict.fromkeys("xyz", 0.0)}
@@ -94,8 +96,8 @@ class Sensors:
         }
 
 
-def _with_twin(topic: str, suffix: str) -> tuple[str, ...]:
-    """As image_transport does, serve an image both raw and compressed."""
+def _raw_and_compressed(topic: str, suffix: str) -> tuple[str, ...]:
+    """Return the names of an image's raw and compressed topics. image_transport serves both."""
     raw = topic if image_type(topic) == messages.IMAGE else topic.rpartition("/")[0]
     return tuple(dict.fromkeys((topic, raw, raw + suffix)))
 

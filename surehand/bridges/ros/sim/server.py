@@ -1,4 +1,4 @@
-"""The socket and the clock of `surehand serve ros`."""
+"""The websocket server and the clock of `surehand serve ros`."""
 
 import asyncio
 import logging
@@ -17,29 +17,30 @@ from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.world import TICK
 
 HOST = "127.0.0.1"
-LARGEST = 10_000_000  # bytes of a message, as rosbridge has it; also what a slow client may have waiting
+MAX_MESSAGE_BYTES = 10_000_000  # bytes: rosbridge's limit on a message, and here also on a slow client's backlog
 FRAME_PERIOD = 1 / 30
-AWAKE, HURRIED = 3.0, 0.15  # seconds for which the world goes on after a goal: in real time, and when fast
-STRIDE = 6  # ticks that the clock may run ahead of its clients while nothing is being touched
-TOUCH = 2.0  # newtons of change since the goal began
-PATIENCE = 2.0  # seconds that the clock waits for a client, and by which it may fall behind before it gives up
+RUN_ON_TIME, FAST_RUN_ON_TIME = 3.0, 0.15  # seconds of physics after a goal ends: in real time, and with --fast
+MAX_TICKS_AHEAD = 6  # ticks by which the clock may run ahead of the clients while there is no contact
+CONTACT_FORCE = 2.0  # newtons of change since the goal began that count as a contact
+MAX_DELAY = 2.0  # seconds: the longest wait for a client, and the most delay that the clock tries to make up
 
 
 class Server:
-    """Time runs as on the wall. With `fast`, it leaps through each motion as quickly as the clients keep up.
+    """Runs the simulation in real time or, with `fast`, as quickly as the clients keep up.
 
-    Whenever ticks come faster than real time, the clock waits for each client that watches the robot to answer a
-    ping, and during a contact it does so at every tick. So a client's stop on contact takes effect a tick or two
-    after the reading that caused it, at any speed, and the client need know nothing of this.
+    While the simulation runs faster than real time, it regularly pings each client that subscribes to the robot's
+    state, and waits for the answer. During a contact it does so at every tick. So a client's stop on contact takes
+    effect a tick or two after the reading that caused it, at any speed, with no special code in the client.
 
-    The world sleeps between goals, so a scene's events count from the first motion, and an idle server costs little.
+    The physics pauses between goals. So a scene's events are timed from the first motion, and an idle server uses
+    little CPU.
     """
 
     def __init__(
         self, robot: SimRobot, port: int, fast: bool, tell: Callable[[str], None], lose_every: int = 0
     ) -> None:
         self.bridge, self.fast, self._tell = Bridge(robot, tell, lose_every), fast, tell
-        self.bridge.drive.photograph()  # the first image takes seconds, in which the robot would seem dead
+        self.bridge.drive.photograph()  # warm up: the first image takes seconds, and clients would time out
         self.connections: dict[Client, ServerConnection] = {}
         self._pongs: dict[Client, asyncio.Future[None]] = {}
         self._commanded = False
@@ -53,14 +54,14 @@ class Server:
 
     async def run(self) -> None:
         """Serve until cancelled."""
-        quiet = logging.Logger("surehand.serve_ros", logging.CRITICAL)  # a client that vanishes is no news
-        options = {"compression": None, "max_size": LARGEST, "ping_interval": None, "close_timeout": 0.5}
-        async with serve(self._attend, sock=self._socket, logger=quiet, **options):  # type: ignore[arg-type]
-            await self._keep_time()
+        quiet = logging.Logger("surehand.serve_ros", logging.CRITICAL)  # do not log clients that disconnect
+        options = {"compression": None, "max_size": MAX_MESSAGE_BYTES, "ping_interval": None, "close_timeout": 0.5}
+        async with serve(self._serve_client, sock=self._socket, logger=quiet, **options):  # type: ignore[arg-type]
+            await self._run_clock()
 
-    async def _attend(self, connection: ServerConnection) -> None:
+    async def _serve_client(self, connection: ServerConnection) -> None:
         def write(frame: str | bytes, droppable: bool) -> None:
-            if not droppable or connection.transport.get_write_buffer_size() < LARGEST:
+            if not droppable or connection.transport.get_write_buffer_size() < MAX_MESSAGE_BYTES:
                 broadcast([connection], frame)  # unlike `send`, it never waits
 
         connection.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -80,14 +81,14 @@ class Server:
                 held = self.bridge.drive.robot.truth().judge("gave_up", ()).delivered
                 self._tell(f"The last client left. The bin holds {', '.join(held) or 'nothing'}.")
 
-    async def _keep_time(self) -> None:
+    async def _run_clock(self) -> None:
         bridge, sensors = self.bridge, self.bridge.sensors
         bridge.now = time.time()
         due, frame_due, awake_until, resting, ticks = time.monotonic(), 0.0, 0.0, np.zeros(3), 0
         while True:
             bridge.now, ticks = bridge.now + TICK, ticks + 1
             if busy := bridge.arm.active or bridge.gripper.active or bridge.gripper.moving:
-                awake_until, self._commanded = bridge.now + (HURRIED if self.fast else AWAKE), True
+                awake_until, self._commanded = bridge.now + (FAST_RUN_ON_TIME if self.fast else RUN_ON_TIME), True
             bridge.arm.update(bridge.now)
             bridge.gripper.update(bridge.now)
             if awake := bridge.now <= awake_until:
@@ -103,23 +104,23 @@ class Server:
                     bridge.publish(topic, message)
                 frame_due = max(started + FRAME_PERIOD, time.monotonic() + TICK)  # a slow engine lowers the rate
             wall = time.monotonic()
-            due = wall if (self.fast and awake) or wall - due > PATIENCE else due + TICK
-            if due <= wall and (ticks % STRIDE == 0 or np.linalg.norm(force - resting) > TOUCH):
+            due = wall if (self.fast and awake) or wall - due > MAX_DELAY else due + TICK
+            if due <= wall and (ticks % MAX_TICKS_AHEAD == 0 or np.linalg.norm(force - resting) > CONTACT_FORCE):
                 await self._let_clients_catch_up()
             await asyncio.sleep(due - time.monotonic())
 
     async def _let_clients_catch_up(self) -> None:
-        """One that has left a ping unanswered is not waited for again until it answers."""
+        """Ping the clients and wait. A client that missed a ping is skipped until it has answered."""
         pongs = []
         for client, connection in self.connections.items():
             prompt = client not in self._pongs or self._pongs[client].done()
             if prompt and client.subscriptions.keys() & self.bridge.sensors.states.keys():
-                self._pongs[client] = asyncio.ensure_future(_answered(connection.ping))
+                self._pongs[client] = asyncio.ensure_future(_await_pong(connection.ping))
                 pongs.append(self._pongs[client])
         if pongs:
-            await asyncio.wait(pongs, timeout=PATIENCE)
+            await asyncio.wait(pongs, timeout=MAX_DELAY)
 
 
-async def _answered(ping: Callable[[], Awaitable[Awaitable[float]]]) -> None:
+async def _await_pong(ping: Callable[[], Awaitable[Awaitable[float]]]) -> None:
     with suppress(ConnectionClosed):
         await (await ping())

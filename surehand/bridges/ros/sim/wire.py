@@ -1,4 +1,4 @@
-"""Operations as rosbridge puts them on the wire: JSON, CBOR, or fragments of JSON."""
+"""Encodes operations as rosbridge does: as JSON, as CBOR, or as fragments of JSON."""
 
 import base64
 import json
@@ -14,13 +14,13 @@ FLOAT64_ARRAY = 86  # CBOR's tag for little-endian doubles
 
 
 def frames(operation: Message, compression: str = "none", fragment_size: int = 0) -> list[str] | list[bytes]:
-    """The websocket messages that carry one operation. `uint8[]` fields are given as bytes."""
+    """Return the websocket messages that carry one operation. Pass `uint8[]` fields as bytes."""
     if compression == "cbor":
-        return [cbor2.dumps(_tagged(operation))]
+        return [cbor2.dumps(_tag_float_arrays(operation))]
     try:
         text = json.dumps(operation, default=_base64, allow_nan=False)
     except ValueError:
-        text = json.dumps(_nulled(operation), default=_base64)
+        text = json.dumps(_nan_to_null(operation), default=_base64)
     if not 0 < fragment_size < len(text):
         return [text]
     parts = [text[start : start + fragment_size] for start in range(0, len(text), fragment_size)]
@@ -32,17 +32,17 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _nulled(value: Any) -> Any:
+def _nan_to_null(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _nulled(item) for key, item in value.items()}
+        return {key: _nan_to_null(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_nulled(item) for item in value]
+        return [_nan_to_null(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _tagged(value: Any) -> Any:
+def _tag_float_arrays(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _tagged(item) for key, item in value.items()}
+        return {key: _tag_float_arrays(item) for key, item in value.items()}
     if isinstance(value, list) and value and isinstance(value[0], float):
         return cbor2.CBORTag(FLOAT64_ARRAY, np.array(value, "<f8").tobytes())
     return value
