@@ -31,7 +31,7 @@ class Drive:
     def force(self) -> Array:
         """Return the (3,) force as the sensor measures it: with its offset, and new noise at each call."""
         robot = self.robot
-        return robot._world.force() + robot._force_bias + robot._rng.normal(0, robot.noise.force, 3)
+        return robot._force() + robot._force_bias + robot._rng.normal(0, robot.noise.force, 3)
 
     def servo(self, positions: Array, velocities: Array | None = None) -> None:
         self.robot._setpoint, self._velocity = positions, self.robot._still if velocities is None else velocities
