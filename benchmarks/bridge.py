@@ -1,11 +1,14 @@
 """What the ROS bridge costs, against the same robot in this process.
 
     python benchmarks/bridge.py [--parts episodes,latency,contact,faults] [--episodes 100] [--first-seed 2000000]
+                                [--profile panda] [--lose-every 0]
 
 episodes  Paired episodes, the tasks in turn, through the server of `serve ros --fast` in another process.
 latency   Episodes in real time: each call's time on the wall, less what that call takes on the robot itself.
 contact   How much further the tool goes into an obstacle when the stop has to cross the bridge.
 faults    Each fault of tests/ros_faults.py in each phase of an episode.
+
+--profile (panda, fr3, ur5e or xarm6) and --lose-every (lose every Nth goal) apply to the episodes.
 """
 
 import argparse
@@ -41,9 +44,9 @@ BLOCK = sh.SceneObject(name="block", kind="box", color="red", position=(0.5, 0.0
 def host(pipe: Connection) -> None:
     """Run the server in the other process. The simulator's truth travels by this pipe, never through the bridge."""
 
-    async def serve(task: Any, seed: int, fast: bool) -> None:
-        robot, asked = sh.sim(task, seed, profile=PROFILE), asyncio.Event()
-        server = Server(robot, 0, fast, lambda news: None)
+    async def serve(task: Any, seed: int, fast: bool, profile: sh.Profile, lose_every: int) -> None:
+        robot, asked = sh.sim(task, seed, profile=profile), asyncio.Event()
+        server = Server(robot, 0, fast, lambda news: None, lose_every)
         running = asyncio.ensure_future(server.run())
         asyncio.get_running_loop().add_reader(pipe.fileno(), asked.set)
         pipe.send(server.url)
@@ -71,8 +74,10 @@ class Remote:
         return self._pipe.recv()
 
     @contextmanager
-    def robot(self, task: Any, seed: int, fast: bool) -> Iterator[RosRobot]:
-        with closing(RosRobot(PROFILE, self.ask((task, seed, fast)))) as robot:
+    def robot(
+        self, task: Any, seed: int, fast: bool, profile: sh.Profile = PROFILE, lose_every: int = 0
+    ) -> Iterator[RosRobot]:
+        with closing(RosRobot(profile, self.ask((task, seed, fast, profile, lose_every)))) as robot:
             yield robot
         self._pipe.send(None)
 
@@ -86,13 +91,13 @@ def armed(robot: Any) -> sh.Guard:
     return guard
 
 
-def episodes(remote: Remote, count: int, first: int) -> None:
+def episodes(remote: Remote, count: int, first: int, profile: sh.Profile, lose_every: int) -> None:
     totals: dict[str, Counter[str]] = {"in process": Counter(), "bridge": Counter()}
     for index in range(count):
         task, seed = list(TASKS)[index % len(TASKS)], first + index
-        local = sh.sim(task, seed, profile=PROFILE)
+        local = sh.sim(task, seed, profile=profile)
         here = sh.Controller(local).run(local.scene.instruction)
-        with remote.robot(task, seed, fast=True) as robot:
+        with remote.robot(task, seed, True, profile, lose_every) as robot:
             there = sh.Controller(armed(robot), operator=remote.ask).run(local.scene.instruction)
             verdicts = sh.score(local, here), remote.score(there)
         for total, result, verdict, other in zip(totals.values(), (here, there), verdicts, verdicts[::-1], strict=True):
@@ -193,12 +198,15 @@ def main() -> int:
     parser.add_argument("--parts", default="episodes,latency,contact,faults")
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=2_000_000)
+    parser.add_argument("--profile", default="panda", choices=("panda", "fr3", "ur5e", "xarm6"))
+    parser.add_argument("--lose-every", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as state:
         os.environ["XDG_STATE_HOME"] = state  # arming here must not clear the stop of a real robot
         parts, remote = options.parts.split(","), Remote()
         if "episodes" in parts:
-            episodes(remote, options.episodes, options.first_seed)
+            profile = sh.load_profile(ROOT / "examples" / f"{options.profile}_ros.toml")
+            episodes(remote, options.episodes, options.first_seed, profile, options.lose_every)
         if "latency" in parts:
             latency(remote, options.first_seed)
         if "contact" in parts:
