@@ -20,7 +20,7 @@ from surehand.evaluation.parallel import OutOfTime, Pool
 from surehand.evaluation.suite import Suite
 from surehand.training import agent, checkpoint, labels, pipeline
 
-HERE = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 SMALL = [
     "train",
     "--tasks",
@@ -91,7 +91,7 @@ print(make_gate({str(gate)!r}).new_rule()(type("M", (), dict(observation=numpy.z
 def test_a_killed_run_resumes_to_the_same_gate(gate, tmp_path):
     out = tmp_path / "gate"
     words = [*SMALL, "--uncertified", "--resume", "--out", str(out)]
-    process = subprocess.Popen([sys.executable, "-m", "surehand", *words], cwd=HERE, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen([sys.executable, "-m", "surehand", *words], cwd=TESTS, stderr=subprocess.DEVNULL)
     while process.poll() is None and not (out / "checkpoint" / "batch-0001.safetensors").exists():
         time.sleep(0.02)
     process.kill()
