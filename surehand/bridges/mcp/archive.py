@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from surehand.bridges.mcp.steering import Steering
+from surehand.controller.episode import Episode
 from surehand.controller.recording.trace_writer import TraceWriter
 from surehand.controller.results import trace_file
 from surehand.files import prepare_folder
@@ -45,10 +46,10 @@ class Archive:
             self._trace = TraceWriter(self._folder)
             return self._folder
 
-    def begin(self, steering: Steering) -> None:
+    def begin(self, episode: Episode) -> None:
         """Start the trace of an episode, in the folder that `next_folder` returned."""
         if self._trace is not None:
-            self._trace.starting(steering.episode.instruction, steering.episode.setup)
+            self._trace.starting(episode.instruction, episode.setup)
 
     def add_call(self, steering: Steering, index: int) -> None:
         """Append a call to the trace, with the agent's reasons and any approval."""

@@ -177,6 +177,7 @@ class Session:
         if not is_home(guard.state().joints, guard.profile) and not (may_move or guard.dry_run):
             raise _Refused("An episode begins at the home pose, and assess moves nothing. Call start in its place.")
         episode = episode_of(self._controller, instruction, self._archive.next_folder(), **AGENT_SETTINGS)
+        self._archive.begin(episode)
         permission = interlock.may_release if interlock.connected else None
         self._open, self._ended, self._told = Steering(episode, permission, guard.dry_run), {}, 0
         self._tell(f"A new episode: {quoted(instruction)}")
@@ -243,7 +244,8 @@ class Session:
 
     def _narrate(self, steering: Steering) -> None:
         calls = steering.episode.ledger.calls
-        for call in calls[self._told :]:
+        for index, call in enumerate(calls[self._told :], self._told):
+            self._archive.add_call(steering, index)
             self._tell(call.narrate())
         self._told = len(calls)
 

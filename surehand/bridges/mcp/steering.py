@@ -15,7 +15,7 @@ from surehand.controller.rules import floored
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 DECIMALS = 4  # of the arguments that the agent is shown, and has to copy
-AGENT_SETTINGS = {"max_refusals": None, "own_irreversible_tools": False}
+AGENT_SETTINGS: dict[str, Any] = {"max_refusals": None, "own_irreversible_tools": False}
 """An agent reads why a call was refused and tries another, at no cost. A person can approve only a delivery."""
 Permission = Callable[[Episode, Reasons | None], bool | None]
 """Asks a person whether the held object may be released into the bin. None is no answer."""

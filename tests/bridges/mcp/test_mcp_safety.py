@@ -196,6 +196,17 @@ def test_a_repeated_request_id_returns_the_first_result():
         assert slow.motions == motions
 
 
+def test_the_trace_is_on_disk_while_the_episode_is_open(tmp_path):
+    with served(sh.sim(PLAIN), out=tmp_path) as (agent, _):
+        assert agent("pick_up", **agent("assess")["options"][0]["arguments"] | WHY)["status"] == "held"
+        so_far = trace_file.load(tmp_path / "001" / "trace.jsonl")
+        assert [(call["tool"], call["agent"]) for call in so_far.calls] == [("PickUp", WHY)]
+        assert so_far.result["cut_short"]
+        assert agent("run")["outcome"] == "done"
+    whole = trace_file.load(tmp_path / "001" / "trace.jsonl")
+    assert (whole.start["gate"], whole.result["outcome"], whole.calls[0]) == ("agent", "done", so_far.calls[0])
+
+
 def test_a_message_id_guards_a_running_request_and_is_free_once_answered():
     slow = Slow(HIDDEN)
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
