@@ -1,4 +1,4 @@
-"""A client's whole stay: its episodes one after another, and the way from each call to the open one."""
+"""One client's connection. The session opens episodes one after another, and routes each call to the open episode."""
 
 import sys
 import traceback
@@ -28,22 +28,22 @@ from surehand.robot.values import Record
 from surehand.skills.motion.homing import is_home
 from surehand.skills.tool import Arguments, ToolResult
 
-JPEG = (cv2.IMWRITE_JPEG_QUALITY, 85)
+JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 85)
 Draw = Callable[[Assessment, Mapping[int, Array]], Mapping[str, Array]]
-"""From an assessment and each object's position to RGB images, by their legends."""
+"""A function from an assessment and the objects' positions to RGB images, keyed by their legends."""
 
 
 @dataclass(frozen=True)
 class Brief:
-    """The instruction that holds when the agent gives none."""
+    """The server's own instruction, which applies when the agent gives none."""
 
     instruction: str | None = None
     fixed: bool = False
-    """The agent may give no other."""
+    """Whether this is the only instruction that the agent may give."""
 
 
 class _Refused(Exception):
-    """The call is not allowed now, or with the status `error` is not well formed."""
+    """The call is not allowed now. With the status `error`, the call is malformed."""
 
     def __init__(self, message: str, status: str = "refused") -> None:
         super().__init__(message)
@@ -52,7 +52,7 @@ class _Refused(Exception):
 
 @contextmanager
 def _as_bad_call() -> Iterator[None]:
-    """Elsewhere an `InputError` comes from a user's part, and ends the episode."""
+    """Treat an `InputError` as a malformed call. Anywhere else it comes from a user's part, and ends the episode."""
     try:
         yield
     except InputError as error:
@@ -75,7 +75,7 @@ class Session:
         self._controller = Controller(cast(Robot, self._robot), operator=operator, **settings)
         setup = setup_of(self._controller)
         if brief.instruction is not None:
-            episode_of(self._controller, brief.instruction)  # words that are not known are an error at the start
+            episode_of(self._controller, brief.instruction)  # refuse unknown words when the server starts
         self.entries, self._registry = catalog(setup), setup.registry
         self.instructions = instructions(setup, brief.instruction, brief.fixed, interlock.connected, guard.dry_run)
         self._open: Steering | None = None
@@ -86,7 +86,7 @@ class Session:
         """The latest line of narration."""
 
     def call(self, entry: Entry, arguments: Mapping[str, Any]) -> Reply:
-        """Carry out any call but `stop`, and report the state after it. Whatever goes wrong ends up in the reply."""
+        """Carry out any call except `stop`, and report the state afterwards. Every error is reported in the reply."""
         with self.interlock.busy:
             steering, first = self._open, len(self._open.episode.ledger.calls) if self._open else 0
             try:
@@ -100,7 +100,7 @@ class Session:
                 return Reply({"status": "fault", "message": cause_of(error), "armed": False, **self._ended})
 
     def close(self, cause: BaseException | None = None) -> None:
-        """Halt any motion, and end the open episode with the grip kept and the trace whole."""
+        """Halt any motion, end the open episode and complete its trace. The gripper keeps its grip."""
         interlock = self.interlock
         try:
             interlock.bar("the server is closing")
@@ -143,7 +143,7 @@ class Session:
         old, brief = self._open, self._brief
         if instruction is None and old is not None:
             return
-        if instruction is None and self._ended:  # the server's own would be carried out a second time, unasked
+        if instruction is None and self._ended:  # otherwise the server's instruction would run a second time
             raise _Refused("The episode has ended. Only if the user wants more, give the next instruction.")
         if (instruction := instruction or brief.instruction) is None:
             raise _Refused("Give the instruction, as in 'put the red can in the bin'.", "error")
@@ -166,7 +166,7 @@ class Session:
 
     def _begin(self, instruction: str, may_move: bool) -> None:
         interlock, guard = self.interlock, self.interlock.guard
-        setup_of(self._controller).load()  # a host allows a server only seconds to start, and to write its trace
+        setup_of(self._controller).load()  # load only now, as hosts allow a server just seconds to start
         if not interlock.armed:
             raise _Refused(interlock.refusal)
         if self._robot.may_hold():
@@ -175,7 +175,7 @@ class Session:
                 "fingers fully with the robot's own controls. In simulation, restart the server."
             )
         if not is_home(guard.state().joints, guard.profile) and not (may_move or guard.dry_run):
-            raise _Refused("An episode begins at the home pose, and assess moves nothing. Call start in its place.")
+            raise _Refused("An episode begins at the home pose, and assess moves nothing. Call start instead.")
         episode = episode_of(self._controller, instruction, self._archive.next_folder(), **AGENT_SETTINGS)
         self._archive.begin(episode)
         permission = interlock.may_release if interlock.connected else None
@@ -225,13 +225,15 @@ class Session:
         self._shown = episode.assessment
         marks = {number: track.cloud.center for number, track in episode.belief.tracks.items()}
         images = self._draw(episode.assessment, marks)
-        return {legend: cv2.imencode(".jpg", rgb[..., ::-1], JPEG)[1].tobytes() for legend, rgb in images.items()}
+        return {
+            legend: cv2.imencode(".jpg", rgb[..., ::-1], JPEG_OPTIONS)[1].tobytes() for legend, rgb in images.items()
+        }
 
     def _finish(self, steering: Steering) -> None:
         result, stopped = steering.result(), self.interlock.barred
         self._open = None
         self._tell(result.narrate())
-        if result.outcome != "done":  # a new episode is a new budget and an empty belief
+        if result.outcome != "done":  # a new episode would bring a new budget and an empty belief
             self.interlock.bar(f"the last episode ended as {result.outcome}")
         self._ended = report.ending(self._archive.keep(steering, stopped))
 
@@ -243,6 +245,7 @@ class Session:
             self._finish(steering)
 
     def _narrate(self, steering: Steering) -> None:
+        """Add the new calls to the trace, and show them on the console and stderr."""
         calls = steering.episode.ledger.calls
         for index, call in enumerate(calls[self._told :], self._told):
             self._archive.add_call(steering, index)

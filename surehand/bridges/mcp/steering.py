@@ -1,4 +1,4 @@
-"""One episode with an agent in the gate's place. Each of its calls becomes a step of the episode, or a refusal."""
+"""Runs one episode with an agent instead of a gate. Each of the agent's calls becomes a step, or is refused."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -14,11 +14,14 @@ from surehand.controller.results.trace import Result
 from surehand.controller.rules import floored
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
-DECIMALS = 4  # of the arguments that the agent is shown, and has to copy
+ARGUMENT_DECIMALS = 4  # of the arguments that the agent is shown, and has to copy
 AGENT_SETTINGS: dict[str, Any] = {"max_refusals": None, "own_irreversible_tools": False}
-"""An agent reads why a call was refused and tries another, at no cost. A person can approve only a delivery."""
+"""Refusals are unlimited, because an agent reads the reason and tries another call.
+
+A user's irreversible tools are off, because a person can approve only a delivery.
+"""
 Permission = Callable[[Episode, Reasons | None], bool | None]
-"""Asks a person whether the held object may be released into the bin. None is no answer."""
+"""A function that asks a person whether the held object may be released into the bin. None means no answer."""
 
 
 class Steering:
@@ -26,9 +29,9 @@ class Steering:
         """`episode` has `AGENT_SETTINGS` and has not started. Without `permission`, a release needs no approval."""
         self.episode, self._permission, self.dry_run = episode, permission, dry_run
         self.notes: dict[int, dict[str, Any]] = {}
-        """What the trace says of a call besides the controller's own account, by the call's index."""
+        """Further keys for each call's line in the trace, by the call's index."""
         self.earlier: list[str] = []
-        """The instructions that this one replaced."""
+        """The earlier instructions that the agent has replaced."""
         self._steered = False
         self._vetoed: set[int | None] = set()
 
@@ -42,7 +45,7 @@ class Steering:
 
     def call(self, tool: Tool[Any], arguments: Arguments, reasons: Reasons | None) -> ToolResult:
         episode, given, plan = self.episode, arguments.model_dump(), self.episode.assessment.plan
-        finishing = self._finishing()
+        finishing = self._plan_step()
         delivers = finishing.tool == tool.name and tool.arguments(**finishing.arguments) == arguments
         hindrance = self.hindrance() if delivers else None
         if delivers and hindrance is None:
@@ -53,7 +56,7 @@ class Steering:
                 tool.name, given, hindrance or obstacle or "Only a delivery may be irreversible.", reasons
             )
         for action, option in episode.decision().offered.items():
-            if option.tool == tool.name and arguments in _spellings(tool, option):
+            if option.tool == tool.name and arguments in _exact_and_rounded(tool, option):
                 return self._take(action, reasons, by_agent=True)
         appraised = None if obstacle else tool.appraise(episode.situation, arguments)
         if appraised is not None and appraised.informative:
@@ -82,7 +85,7 @@ class Steering:
         return self._take(Action.GIVE_UP, None, by_agent=True)
 
     def advance(self) -> ToolResult:
-        """One step of the server's own gate."""
+        """Take one step with the server's own gate."""
         return self._take(self.episode.gate_choice(), None, by_agent=False)
 
     def refuse(
@@ -93,7 +96,7 @@ class Steering:
         return self.episode.refuse(tool, given, reason, status)
 
     def hindrance(self) -> str | None:
-        """Why the plan may not be carried on now; None if it may."""
+        """Return the reason why the plan may not continue now, or None if it may."""
         episode, seen, thresholds = self.episode, self.episode.assessment, self.episode.setup.gate.thresholds
         decision = episode.decision()
         if decision.why_not_finish is not None:
@@ -106,11 +109,11 @@ class Steering:
         return None
 
     def options(self) -> list[Option]:
-        """The calls that are allowed now, with their arguments as the agent is shown them; the gate's choice first."""
+        """Return the calls that are allowed now, with rounded arguments. The gate's choice comes first."""
         episode = self.episode
         choices: dict[Choice, Option] = {}
         if self.hindrance() is None:
-            choices[plan_action(episode.decision().mask) or Action.COMMIT] = self._finishing()
+            choices[plan_action(episode.decision().mask) or Action.COMMIT] = self._plan_step()
         choices.update(episode.decision().offered.items())
         choices[Action.GIVE_UP] = self._option_of(Action.GIVE_UP)
         preferred = episode.gate_choice()
@@ -122,7 +125,10 @@ class Steering:
         return list(distinct.values())
 
     def result(self) -> Result:
-        """A certificate is about a gate's own choices, so it says nothing of an episode in which an agent chose."""
+        """Return the result.
+
+        It is uncertified if the agent chose calls, as a certificate covers only a gate's choices.
+        """
         result = self.episode.result
         assert result is not None
         if not self._steered:
@@ -132,7 +138,7 @@ class Steering:
         )
 
     def _take(self, choice: Choice, reasons: Reasons | None, by_agent: bool) -> ToolResult:
-        """The only way to a step of the episode."""
+        """Step the episode, after the dry-run and approval checks. Every step goes through this method."""
         episode, calls, note = self.episode, self.episode.ledger.calls, _note(reasons, by_agent)
         allowed = isinstance(choice, Option) or episode.decision().allows(choice)
         option = self._option_of(choice) if allowed else None
@@ -159,7 +165,7 @@ class Steering:
         return calls[-1].result
 
     def _approval(self, permission: Permission, reasons: Reasons | None) -> tuple[str, str | None]:
-        """The person's answer, and the refusal that follows from it."""
+        """Ask for approval. Return the person's answer, and the refusal message unless the answer is yes."""
         target = self.episode.assessment.plan.object
         answer = False if target in self._vetoed else permission(self.episode, reasons)
         if answer:
@@ -173,14 +179,14 @@ class Steering:
         if isinstance(choice, Option):
             return choice
         if choice in (Action.COMMIT, Action.RETRY):
-            return self._finishing()
+            return self._plan_step()
         if choice == Action.GIVE_UP:
             putting_back = "put the object back, and " if self.episode.belief.held else ""
             return Option("give_up", {}, 0.0, f"{putting_back}hand over to a person", calls=0)
         return self.episode.decision().offered[Action(choice)]
 
-    def _finishing(self) -> Option:
-        """The plan's next step, whether or not it is allowed."""
+    def _plan_step(self) -> Option:
+        """Return the plan's next step, whether or not it is allowed."""
         seen = self.episode.assessment
         name = "declare_absent" if seen.plan.kind == "absent" else ""
         return seen.plan_step or Option(name, {}, 0.0, seen.plan.describe(seen.words), calls=0)
@@ -190,7 +196,7 @@ def _note(reasons: Reasons | None, by_agent: bool) -> dict[str, Any]:
     return {"caller": "agent" if by_agent else "gate"} | ({"agent": reasons.model_dump()} if reasons else {})
 
 
-def _spellings(tool: Tool[Any], option: Option) -> list[Arguments]:
+def _exact_and_rounded(tool: Tool[Any], option: Option) -> list[Arguments]:
     return [tool.arguments(**option.arguments), tool.arguments(**_rounded(option.arguments))]
 
 
@@ -200,4 +206,4 @@ def _rounded(value: Any) -> Any:
         return {key: _rounded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_rounded(item) for item in value]
-    return round(value, DECIMALS) if isinstance(value, float) else value
+    return round(value, ARGUMENT_DECIMALS) if isinstance(value, float) else value
