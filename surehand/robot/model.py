@@ -1,6 +1,5 @@
 """Builds a MuJoCo spec from a profile's URDF. Kinematics uses the spec as it is, and the simulator adds a scene."""
 
-import re
 from functools import lru_cache
 from pathlib import Path
 from xml.etree.ElementTree import tostring
@@ -10,12 +9,12 @@ import numpy as np
 
 from surehand.errors import InputError
 from surehand.files import read_text
+from surehand.robot.formats.link_mesh import convex_pieces
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.urdf import robot_tree
 
 TOOL_SITE = "tool"
-MIN_PIECE_THICKNESS = 1e-6  # in a mesh's own units; a piece that is thinner than this has no convex hull
 
 
 def robot_spec(profile: Profile) -> mujoco.MjSpec:
@@ -74,7 +73,7 @@ def _split_pieces(spec: mujoco.MjSpec) -> None:
     Otherwise MuJoCo would draw only the first piece, and use the hull of all the pieces for collisions.
     """
     for mesh in [mesh for mesh in spec.meshes if mesh.file.lower().endswith(".obj")]:
-        if len(pieces := _convex_pieces(Path(mesh.file))) < 2:
+        if len(pieces := convex_pieces(read_text(Path(mesh.file)))) < 2:
             continue
         names = [f"{mesh.name}/{number}" for number in range(len(pieces))]
         for name, vertices in zip(names, pieces, strict=True):
@@ -84,13 +83,3 @@ def _split_pieces(spec: mujoco.MjSpec) -> None:
             for name in names[1:]:
                 geom.parent.add_geom(type=geom.type, meshname=name, pos=geom.pos, quat=geom.quat)
         spec.delete(mesh)
-
-
-def _convex_pieces(path: Path) -> list[Array]:
-    """Return the vertices (N, 3) of each object in an OBJ file, or [] unless each is a solid with its own vertices."""
-    objects = re.split(r"(?m)^o\s", read_text(path))
-    pieces = [np.array(re.findall(r"(?m)^v\s+(\S+)\s+(\S+)\s+(\S+)", text), float) for text in objects]
-    solid = all(
-        len(piece) > 3 and np.linalg.matrix_rank(piece - piece[0], MIN_PIECE_THICKNESS) == 3 for piece in pieces[1:]
-    )
-    return pieces[1:] if solid and not len(pieces[0]) else []

@@ -11,13 +11,20 @@ from scipy.spatial import cKDTree
 
 import surehand as sh
 from surehand.robot.arm import arm_for
+from surehand.robot.urdf import source_tree
 
+pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # pycollada uses numpy.matrix
 ENGINES = ["mujoco", "pybullet"]
 MESH_FOLDER = PROFILE.urdf_path().parent / "meshes"
 PANDA = PROFILE.urdf_path().read_text().replace("package://meshes", MESH_FOLDER.as_posix())
 ELBOW = f"{MESH_FOLDER.as_posix()}/collision/link4.obj"
 BLOCK = trimesh.creation.box(bounds=[(-0.09, 0.0, -0.04), (0.01, 0.12, 0.05)])
 BOX = '<origin xyz="-0.04 0.06 0.005"/><geometry><box size="0.1 0.12 0.09"/></geometry>'
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUREHAND_CACHE", str(tmp_path / "cache"))
 
 
 def profile_of(folder, urdf, keys=""):
@@ -50,7 +57,15 @@ def collada_in_millimetres():
     return text.replace("<instance_geometry", "<translate>0 0 500</translate><instance_geometry").encode()
 
 
+def obj_in_two_groups():
+    """The first group is one triangle, and the second has vertices of its own."""
+    first = "g a\nv 0 0 0\nv 0 0.01 0\nv 0 0 0.01\nv 0.01 0 0\nf 1 2 3\ng b\n"
+    vertices = "".join(f"v {x} {y} {z}\n" for x, y, z in BLOCK.vertices)
+    return (first + vertices + "".join(f"f {a} {b} {c}\n" for a, b, c in BLOCK.faces + 5)).encode()
+
+
 MESH_FILES = {
+    "groups.obj": obj_in_two_groups,
     "text.stl": lambda: BLOCK.export(file_type="stl_ascii").encode(),
     "windows text.STL": lambda: BLOCK.export(file_type="stl_ascii").replace("\n", "\r\n").encode(),
     "solid header.stl": lambda: b"solid" + BLOCK.export(file_type="stl")[5:],
@@ -68,6 +83,17 @@ def test_each_mesh_format_gives_the_same_link(tmp_path, name):
     assert_elbow_is_the_block(profile)
     if name in ("block.dae", "solid header.stl"):
         assert all(sh.sim(PLAIN, profile=profile, engine=engine).capture().depth.any() for engine in ENGINES)
+
+
+@pytest.mark.parametrize("name", ["panda", "xarm6", "ur5e"])
+def test_the_built_in_meshes_are_not_converted(tmp_path, name):
+    source_tree(sh.load_profile(name))
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_mesh_may_be_scaled_and_mirrored(tmp_path):
+    trimesh.Trimesh(BLOCK.vertices * (1000, -1000, 1000), BLOCK.faces).export(tmp_path / "block.stl")
+    assert_elbow_is_the_block(profile_of(tmp_path, PANDA.replace(ELBOW, 'block.stl" scale="0.001 -0.001 0.001')))
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,14 @@
 
 import hashlib
 import io
+import re
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial import ConvexHull
 
 from surehand.errors import InputError
-from surehand.files import cache_folder, read_bytes, write_atomically
+from surehand.files import cache_folder, decode, read_bytes, write_atomically
 from surehand.robot.poses import Array
 
 SUFFIXES = (".stl", ".obj", ".dae", ".ply")
@@ -16,6 +17,7 @@ MAX_STL_TRIANGLES = 200_000  # MuJoCo refuses a larger STL file
 STL_HEADER_BYTES = 84
 STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 MIN_THICKNESS = 0.01  # as a share of a mesh's length; a flat mesh has no convex hull, so it is thickened to this
+MIN_PIECE_THICKNESS = 1e-6  # in a mesh's own units; a piece that is thinner than this has no convex hull
 
 
 def engine_mesh(path: Path, hull_only: bool = False) -> Path:
@@ -28,7 +30,7 @@ def engine_mesh(path: Path, hull_only: bool = False) -> Path:
     if suffix not in SUFFIXES:
         raise InputError(f"The mesh {path} is not an STL, OBJ, DAE or PLY file. Export it as STL, with z up.")
     raw = read_bytes(path)
-    if not hull_only and (suffix == ".obj" or (suffix == ".stl" and _is_plain_stl(raw))):
+    if not hull_only and (_is_plain_obj(decode(raw)) if suffix == ".obj" else suffix == ".stl" and _is_plain_stl(raw)):
         return path
     converted = cache_folder("link-meshes") / f"{hashlib.sha256(raw).hexdigest()[:24]}.obj"
     if not converted.is_file():
@@ -39,6 +41,25 @@ def engine_mesh(path: Path, hull_only: bool = False) -> Path:
             raise InputError(f"Cannot read the mesh {path}: {reason}. Export it again, as STL.") from None
         write_atomically(converted, hull)
     return converted
+
+
+def convex_pieces(obj: str) -> list[Array]:
+    """Return the vertices (N, 3) of each object in OBJ text, or [] unless each is a solid with its own vertices."""
+    objects = re.split(r"(?m)^o\s", obj)
+    pieces = [np.array(re.findall(r"(?m)^v\s+(\S+)\s+(\S+)\s+(\S+)", text), float) for text in objects]
+    solid = all(
+        len(piece) > 3 and np.linalg.matrix_rank(piece - piece[0], MIN_PIECE_THICKNESS) == 3 for piece in pieces[1:]
+    )
+    return pieces[1:] if solid and not len(pieces[0]) else []
+
+
+def _is_plain_obj(obj: str) -> bool:
+    """Whether the text has one part, or solid pieces. Of any other parts, MuJoCo would read only the first."""
+    faces = obj[obj.find("\nf ") : obj.rfind("\nf ")]
+    try:
+        return not re.search(r"(?m)^[og]\b", faces) or len(convex_pieces(obj)) > 1
+    except ValueError:  # a damaged number, which the conversion then reports
+        return False
 
 
 def _binary_stl_triangles(raw: bytes) -> int:
