@@ -32,6 +32,7 @@ from surehand.bridges.ros.robot import RosRobot
 from surehand.bridges.ros.sim.server import Server
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import from_rotation, grasp_rotation
+from surehand.robot.profile import Profile
 from surehand.robot.trajectory import time_scaled
 from surehand.sim_envs.tasks import TASKS
 
@@ -44,7 +45,7 @@ BLOCK = sh.SceneObject(name="block", kind="box", color="red", position=(0.5, 0.0
 def host(pipe: Connection) -> None:
     """Run the server in the other process. The simulator's truth travels by this pipe, never through the bridge."""
 
-    async def serve(task: Any, seed: int, fast: bool, profile: sh.Profile, lose_every: int) -> None:
+    async def serve(task: Any, seed: int, fast: bool, profile: Profile, lose_every: int) -> None:
         robot, asked = sh.sim(task, seed, profile=profile), asyncio.Event()
         server = Server(robot, 0, fast, lambda news: None, lose_every)
         running = asyncio.ensure_future(server.run())
@@ -75,7 +76,7 @@ class Remote:
 
     @contextmanager
     def robot(
-        self, task: Any, seed: int, fast: bool, profile: sh.Profile = PROFILE, lose_every: int = 0
+        self, task: Any, seed: int, fast: bool, profile: Profile = PROFILE, lose_every: int = 0
     ) -> Iterator[RosRobot]:
         with closing(RosRobot(profile, self.ask((task, seed, fast, profile, lose_every)))) as robot:
             yield robot
@@ -91,7 +92,7 @@ def armed(robot: Any) -> sh.Guard:
     return guard
 
 
-def episodes(remote: Remote, count: int, first: int, profile: sh.Profile, lose_every: int) -> None:
+def episodes(remote: Remote, count: int, first: int, profile: Profile, lose_every: int) -> None:
     totals: dict[str, Counter[str]] = {"in process": Counter(), "bridge": Counter()}
     for index in range(count):
         task, seed = list(TASKS)[index % len(TASKS)], first + index
