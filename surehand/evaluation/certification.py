@@ -52,8 +52,8 @@ class Certification:
         check_levels(risk, confidence)
         if seeds.start < CALIBRATION_SEEDS or seeds.stop > TEST_SEEDS:
             raise InputError(
-                f"Certify on seeds from {CALIBRATION_SEEDS} to {TEST_SEEDS}: lower seeds train the model, and higher "
-                f"seeds are kept for tests. Got {seeds.start}:{seeds.stop}."
+                f"Certify on seeds from {CALIBRATION_SEEDS} to {TEST_SEEDS}: lower ones fit the model, and higher "
+                f"ones are kept for tests. Got {seeds.start}:{seeds.stop}."
             )
         alpha = Thresholds().but(settings.get("alpha"), None).alpha
         gates = [
@@ -66,7 +66,7 @@ class Certification:
         if (fewest := rows_needed(0, 0, risk, confidence) or 0) > len(suite.jobs()):
             raise InputError(
                 f"{len(suite.jobs())} episodes cannot certify a risk of {risk:g}: even with no wrong outcome, "
-                f"that takes {fewest}. Give more --seeds, or a higher --risk."
+                f"it takes {fewest}. Give more --seeds, or a higher --risk."
             )
         suite.check_judged()
         return Certification(suite, alpha, risk, confidence, learned)
