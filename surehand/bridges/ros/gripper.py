@@ -44,7 +44,7 @@ class Gripper:
         self._profile, self._hand, self._settings = profile, profile.gripper, settings_of(profile).gripper
         self._is_served = is_served
         self._actions: dict[str, str] = {}
-        self._holding: bool | None = None  # unknown until the first grip
+        self._holding: bool | None = None  # None if unknown, as before the first grip
 
     def grip(self, width: float, force: float, before: float, run: RunGoal) -> None:
         """Drive the fingers from a gap of `before` to `width`, or raise `RobotError` if they did not obey."""
@@ -57,14 +57,15 @@ class Gripper:
                 f"{after * 1000:.0f} mm with no sign of an object in its way. Check that it is activated or homed, "
                 "and check ros.gripper's closed, open and command."
             )
-        self._holding = after > width + GAP_TOLERANCE
+        # Fingers that stop just short of the gap may be on an object of nearly that width.
+        self._holding = True if after > width + GAP_TOLERANCE else None if after > width + MIN_TRAVEL else False
 
     def _met_an_object(self, width: float, before: float, after: float, blocked: bool) -> bool:
         """Whether an object explains why the fingers stopped short. `blocked` is the driver's report of a stall."""
         if after < width:
             return blocked and after > before + MIN_TRAVEL
         if self._holding is None and blocked and before < self._hand.max_width - GAP_TOLERANCE:
-            return True  # an earlier connection may have closed the fingers on the object
+            return True  # the fingers may already have been on the object
         return after < before - MIN_TRAVEL or bool(self._holding)
 
     def _drive_by_command(self, width: float, force: float, before: float, run: RunGoal) -> tuple[float, bool]:
@@ -76,7 +77,7 @@ class Gripper:
     def _drive_franka(self, width: float, force: float, before: float, run: RunGoal) -> tuple[float, bool]:
         """Move positions the fingers without squeezing. Grasp closes them until they meet something, and squeezes."""
         node, hand = franka_node(self._settings), self._hand
-        closing = width < before - GAP_TOLERANCE
+        closing = width < before - MIN_TRAVEL
         if width > GAP_TOLERANCE and not (closing and self._holding):
             reply, after = run(f"{node}/move", messages.franka_move_goal(width, hand.speed))
             if not closing or after <= width + GAP_TOLERANCE:

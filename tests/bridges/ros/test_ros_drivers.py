@@ -76,6 +76,14 @@ def test_a_franka_preshapes_grasps_an_unknown_width_and_grips_again():
             robot.grip(0.0, 25.0)
 
 
+def test_a_grip_at_nearly_the_objects_width_can_be_made_firmer():
+    with Cell(BLOCK) as cell:
+        robot = around_the_block(cell)
+        robot.grip(0.043, 25.0)
+        robot.grip(0.0, 40.0)
+        assert cell.sim._fingers[:2] == (0.0, 40.0)
+
+
 def test_a_gripper_action_without_move_and_grasp_beside_it_is_used_as_named():
     with Cell() as cell:
         del cell.bridge.actions["/panda_gripper/move"], cell.bridge.actions["/panda_gripper/grasp"]
