@@ -40,7 +40,7 @@ class ConformanceError(RobotError):
 
     def __str__(self) -> str:
         lines = [f"- {name}: {problem}" for name, problem in self.failures.items()]
-        unrun = [f"Not checked until that is mended: {', '.join(self.skipped)}."] if self.skipped else []
+        unrun = [f"Not checked until that is fixed: {', '.join(self.skipped)}."] if self.skipped else []
         return "\n".join(["The robot does not keep the Robot protocol.", *lines, *unrun])
 
 
@@ -85,7 +85,7 @@ def check_robot(robot: Robot) -> tuple[str, ...]:
         except _Failed as failure:
             failures[name] = str(failure)
         except Exception as error:  # the user's driver can raise anything
-            failures[name] = f"{type(error).__name__} was raised: {str(error).rstrip('.')}. Mend that in the driver."
+            failures[name] = f"{type(error).__name__} was raised: {str(error).rstrip('.')}. Fix that in the driver."
             run.halt()
         except KeyboardInterrupt:
             run.halt()

@@ -48,7 +48,7 @@ def depth_of(message: Message, scale: float) -> Array:
 
 def lens_of(message: Message, rectified: bool) -> Lens:
     """Return the lens of the streamed images, which includes the region of interest and the binning."""
-    info = {key.lower(): value for key, value in message.items()}  # ROS 1 has capitals
+    info = {key.lower(): value for key, value in message.items()}  # ROS 1 names these fields K, D and P
     K = np.array(info["p"], float).reshape(3, 4)[:, :3] if rectified else np.array(info["k"], float).reshape(3, 3)
     size, roi = np.array([info["width"], info["height"]]), info.get("roi", {})
     if roi.get("width") and roi.get("height"):

@@ -198,7 +198,7 @@ def _transport() -> tuple[Any, Any]:
 
     class Protocol(base.protocol):
         def sendMessage(self, *arguments: Any, **options: Any) -> None:
-            if self.state == self.STATE_OPEN:  # it may have closed while the message waited for this thread
+            if self.state == self.STATE_OPEN:  # the socket may have closed while the message waited for this thread
                 super().sendMessage(*arguments, **options)
 
         def onPong(self, payload: bytes) -> None:
