@@ -12,7 +12,7 @@ from surehand.errors import InputError
 
 @dataclass
 class Learning:
-    """Show what a robot has learnt in service, label an episode, or go back."""
+    """Show what a robot has learnt in service, label an episode, or undo learning."""
 
     folder: tyro.conf.Positional[Path]
     """The folder that was given to `run --learn`."""

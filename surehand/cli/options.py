@@ -15,7 +15,7 @@ FOR_SIMULATION = ("task", "scene", "seed", "engine", "profile", "objects")
 @dataclass(kw_only=True)
 class SharedOptions:
     engine: str = "mujoco"
-    """mujoco or pybullet."""
+    """The physics engine: mujoco or pybullet."""
     profile: str = "panda"
     """The simulated robot: panda, fr3, ur5e, xarm6, or a profile file."""
     objects: Path | None = None

@@ -33,7 +33,11 @@ class Run(ControllerOptions, SceneOptions):
     instruction: str | None = None
     """The instruction to carry out. In simulation, it replaces the scene's own instruction."""
     gate: str = "threshold"
-    """threshold, learned, never, always, fixed-K, scripted, lazy, info-gain, a certificate, a folder or module:name."""
+    """The gate, which chooses each step.
+
+    One of threshold, learned, never, always, fixed-K, scripted, lazy, info-gain, a certificate, a folder or
+    module:name.
+    """
     ask_me: bool = False
     """Ask you the robot's questions at the terminal, instead of the simulated operator.
 

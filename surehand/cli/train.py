@@ -47,7 +47,7 @@ class Train(WorkerOptions, SharedOptions):
     seed: int = 0
     """Fixes the scenes and the first weights."""
     refit: bool = False
-    """First fit the estimator to fork labels from these tasks, starting from the shipped one."""
+    """First refit the shipped estimator of p_int and p_right to simulated outcomes on these tasks."""
     traces: int = 264
     """The number of scenes for the warm start, if time allows."""
     scenes: int = 44

@@ -168,7 +168,8 @@ def episode_of(
 ) -> Episode:
     """Return an episode that has not started, for a caller that steps it. Unknown words raise `InputError`.
 
-    `record` is a folder in which to record the episode. `settings` replace fields of the controller's `Setup`.
+    `record` is a folder in which to record the episode, and `listener` receives its events. `settings` replace fields
+    of the controller's `Setup`.
     """
     setup, listeners = replace(setup_of(controller), **settings), [listener] if listener else []
     if record is None:

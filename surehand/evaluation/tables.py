@@ -25,7 +25,7 @@ _SHRUNK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 _CONTINUED = r"\tablename~\thetable, continued\par"
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {sign: f"{{{sign}}}" for sign in "[]*-`"}  # these would join a `\\` before them, or form ligatures
+    | {sign: f"{{{sign}}}" for sign in "[]*-`"}  # unbraced, these would attach to a preceding `\\` or form ligatures
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", MISSING: "--", "±": r"$\pm$", "→": r"$\to$"}
     | {"≥": r"$\geq$", "≤": r"$\leq$", "Δ": r"$\Delta$", "\u03b1": r"$\alpha$"}

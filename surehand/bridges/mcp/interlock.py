@@ -56,7 +56,7 @@ class Interlock:
         return f"{robot}, and disarmed.{stopped}{advice}"
 
     def arm(self) -> str:
-        if not self.busy.acquire(blocking=False):  # a stopped call must not find the arm armed again, and go on
+        if not self.busy.acquire(blocking=False):  # a stopped call must end before the robot is armed again
             return "It is armed already." if self.armed else "A call is still running. Type `arm` again in a moment."
         try:
             self.barred = None

@@ -93,7 +93,7 @@ class Result:
     p_commit: float | None
     """`p_int` at the first decision to finish; None if there was none."""
     first_try: bool
-    """No extra call followed that decision."""
+    """Whether no extra call followed the first decision to finish."""
     assessment: Assessment | None = field(repr=False)
     """The last assessment, or None if the first frame failed."""
     notes: tuple[str, ...] = ()
