@@ -65,7 +65,7 @@ def instances_view(view: View) -> Array:
 
 
 def map_views(assessment: Assessment) -> dict[str, Array]:
-    return maps_over(assessment.view.frame.rgb, assessment.images())
+    return maps_over(assessment.view.frame.rgb, assessment.maps.images(assessment.view))
 
 
 def maps_over(rgb: Array, maps: dict[str, Array]) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from surehand.perception.geometry.appearance import color_features
 from surehand.perception.geometry.cloud import Cloud, bounds
 from surehand.perception.geometry.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
 from surehand.perception.geometry.foreground import foreground_of
-from surehand.perception.geometry.resolution import enlarged, stride_of, thinned
+from surehand.perception.geometry.resolution import enlarged, kept_stride, stride_of, subsampled, thinned
 from surehand.perception.geometry.table_levelling import level
 from surehand.perception.segmentation.pixel_graph import by_number
 from surehand.perception.segmentation.segmentation import Segmenter, segment
@@ -64,6 +64,8 @@ class View(Glance):
     """The height in metres of the flattest object that this frame can show. Depth noise hides anything lower."""
     whole: bool
     """Whether each segment is a whole object. False with a user's segmenter, which may split a cup into its walls."""
+    camera_shape: tuple[int, ...] | None = None
+    """The (height, width) of the camera's frame, if `frame` is a subsampled copy of that frame."""
 
     @cached_property
     def reach(self) -> tuple[Array, Array]:
@@ -79,6 +81,12 @@ class View(Glance):
         """(N, H, W): one mask for each object, in the order of `clouds`."""
         return self.labels == np.array(list(self.clouds), self.labels.dtype).reshape(-1, 1, 1)
 
+    def at_camera_size(self, image: Array) -> Array:
+        """Return an image of `frame`'s size, enlarged if necessary to line up with the camera's frame."""
+        if self.camera_shape is None:
+            return image
+        return cv2.resize(image, self.camera_shape[::-1], interpolation=cv2.INTER_NEAREST)
+
     def repeats(self, T_base_camera: Array) -> bool:
         """Whether a camera at the given pose would take nearly the same picture as this view."""
         T = self.frame.T_base_camera
@@ -87,13 +95,27 @@ class View(Glance):
 
 
 def glance(frame: Frame, arm: Arm) -> Glance:
-    """Mask out the gripper and level the frame, without segmenting it."""
+    """Mask out the gripper and level the frame, without segmenting it. A very large frame is subsampled first."""
+    frame = subsampled(frame, kept_stride(frame))
     return Glance(level(_without_gripper(frame, arm), arm.profile.workspace))
 
 
 def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None) -> View:
     """Mask out the gripper, level the frame and segment it. Without a `segmenter`, the built-in one is used."""
-    return view_of(glance(frame, arm).frame, arm.profile.workspace.contains, segmenter)
+    kept, within, stride = glance(frame, arm).frame, arm.profile.workspace.contains, kept_stride(frame)
+    if stride == 1:
+        return view_of(kept, within, segmenter)
+
+    def segment_full_frame(levelled: Frame) -> Array:
+        """A user's segmenter still gets the camera's resolution."""
+        assert segmenter is not None
+        masked = (levelled.depth == 0).repeat(stride, axis=0).repeat(stride, axis=1)[:height, :width]
+        full = replace(frame, depth=np.where(masked, 0, frame.depth), T_base_camera=levelled.T_base_camera)
+        return _validated_labels(segmenter(full), full)[::stride, ::stride]
+
+    height, width = frame.depth.shape
+    view = view_of(kept, within, None if segmenter is None else segment_full_frame)
+    return replace(view, camera_shape=(height, width))
 
 
 def view_of(frame: Frame, within: Callable[[Array], Array], segmenter: Segmenter | None) -> View:

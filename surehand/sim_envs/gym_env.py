@@ -126,9 +126,10 @@ class SurehandEnv(gym.Env[Any, Any]):
         state, assessment = self._running.decision().observation, self._running.assessment
         if not self.raw:
             return state
-        frame, images = assessment.view.frame, assessment.images()
+        view, images = assessment.view, assessment.images()
+        rgb, depth = view.at_camera_size(view.frame.rgb), view.at_camera_size(view.frame.depth)
         maps = np.clip([images[name] for name in NAMES], 0, 1)
-        return {"state": state, "rgb": frame.rgb.copy(), "depth": np.minimum(frame.depth, MAX_DEPTH), "maps": maps}
+        return {"state": state, "rgb": rgb.copy(), "depth": np.minimum(depth, MAX_DEPTH), "maps": maps}
 
     def _info(self) -> dict[str, Any]:
         ledger = self._running.ledger

@@ -145,7 +145,7 @@ class Assessment(SharedOnFork):
 
     def images(self) -> dict[str, Array]:
         """Return the four uncertainty maps and the affordance map as images in [0, 1], aligned with the last frame."""
-        return self.maps.images(self.view)
+        return {name: self.view.at_camera_size(image) for name, image in self.maps.images(self.view).items()}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ The working resolution is a fixed angle per pixel, so a finer camera gives the s
 """
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from surehand.robot.poses import Array
 WORKING_PIXEL_ANGLE = 0.0043
 # A pixel takes a working pixel's label only if their depths differ by less than this fraction.
 MAX_RELATIVE_DEPTH_STEP = 0.03
+# The belief keeps every view, at about 30 bytes a pixel, so a frame with more pixels than this is subsampled first.
+MAX_KEPT_PIXELS = 1920 * 1200
 
 
 def stride_of(frame: Frame) -> int:
@@ -24,7 +27,17 @@ def stride_of(frame: Frame) -> int:
 
 def thinned(frame: Frame) -> Frame:
     """The frame, subsampled to the working resolution."""
-    if (stride := stride_of(frame)) == 1:
+    return subsampled(frame, stride_of(frame))
+
+
+def kept_stride(frame: Frame) -> int:
+    """The smallest stride that reduces the frame to about `MAX_KEPT_PIXELS` or fewer."""
+    return math.ceil(math.sqrt(frame.depth.size / MAX_KEPT_PIXELS))
+
+
+def subsampled(frame: Frame, stride: int) -> Frame:
+    """The frame with only every `stride`-th row and column."""
+    if stride == 1:
         return frame
     K = frame.K / np.array([[stride], [stride], [1]])
     return replace(frame, rgb=frame.rgb[::stride, ::stride], depth=frame.depth[::stride, ::stride], K=K)
