@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import HIDDEN, MISSING, PLAIN, PROFILE, Wrapper, scene, thing, tools
+from scipy.signal import lfilter
 
 import surehand as sh
 from surehand.sim_envs.force_offset import ForceOffset
+from surehand.skills.motion.weighing import _scatter
 
 CAN = (0.055, 0.055, 0.08)  # half full, it weighs 95 g
 
@@ -59,6 +61,15 @@ def test_a_noisier_scale_is_read_for_longer_and_states_an_error_that_covers_the_
     assert (quiet.outcome, noisy.outcome) == ("done", "done") and noisy.robot_seconds > quiet.robot_seconds + 3
     for facts in map(weighing_in, (quiet, noisy)):
         assert 0 < facts["mass_error"] < 0.04 and abs(facts["mass"] - 0.2) < 3 * facts["mass_error"]
+
+
+def test_the_stated_error_covers_an_offset_that_wanders():
+    rng, kept = np.random.default_rng(0), 0.8
+    sigmas = []
+    for _ in range(200):
+        empty, loaded = lfilter([np.sqrt(1 - kept**2)], [1, -kept], rng.normal(size=170))[50:].reshape(2, 30, 2)
+        sigmas.append((loaded.mean() - empty.mean()) / (_scatter(empty, loaded) * np.sqrt(2 / 60)))
+    assert 0.7 < np.std(sigmas) < 1.3
 
 
 def test_a_scale_too_noisy_to_tell_lowers_p_right_and_nothing_is_delivered():

@@ -1,6 +1,6 @@
 """Weighs an object with a force sensor whose offset depends on the arm's pose and on how the arm got there.
 
-The arm makes the same small motion at the same pose, first empty and then loaded, and reads the force at both ends of
+The arm makes the same motion at the same pose, first empty and then loaded, and reads the force at both ends of
 each stroke. An offset that depends on the pose or on the direction of travel is then equal in both series, and cancels.
 What does not repeat shows as scatter, which sets both the number of strokes and the error of the result.
 """
@@ -17,11 +17,16 @@ from surehand.robot.poses import UP, Array, unit
 from surehand.robot.protocol import Robot
 from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 
-STROKE = 0.02  # metres; long enough to reverse the friction in each joint
-STROKE_PACE = 0.6  # share of the approach speed, so that the object does not slip
+# Metres, tried in turn. The longest is as long as the approach to the object, so that whatever the travel between the
+# two series does to the offset also shows as scatter within them.
+STROKES = (0.1, 0.05, 0.02)
+MAX_CREEP = 0.0008  # metres; once the fingers have closed by more, the object is working loose and the strokes end
+STROKE_PACE = 0.3  # share of the tool's top speed, so that the object does not slip
 MIN_CYCLES_EMPTY, MIN_CYCLES_LOADED, MAX_CYCLES = 3, 2, 30  # a cycle is one stroke out and one back
 WANTED_PRECISION = 0.1  # the standard error of each series, as a share of the weight that divides full from empty
 DECISIVE_SIGMAS = 4.0  # the loaded series ends early once the weight is this many standard errors from that line
+MIN_CORRELATION_SIGMAS = 1.0  # a correlation of successive readings counts once it is this many standard errors
+MAX_CORRELATION = 0.95
 TWO_SIGMAS = 0.977  # the quantile at which Student's t widens an error that was estimated from few readings
 
 
@@ -39,9 +44,9 @@ class Weight:
 
 
 def plan_stroke(planner: Planner, joints: Array) -> Leg:
-    """Return a short clear motion from `joints`, up or else towards the base. With neither, the arm stays still."""
+    """Return a clear straight motion from `joints`, up or else towards the base. With neither, the arm stays still."""
     inward = -unit(planner.arm.tool_pose(joints)[:3, 3] * (1, 1, 0))
-    strokes = (planner.line(joints, STROKE * direction) for direction in (UP, inward))
+    strokes = (planner.line(joints, length * way, careful=False) for length in STROKES for way in (UP, inward))
     return next((leg for leg in strokes if leg is not None), Leg(np.array([joints, joints])))
 
 
@@ -63,7 +68,12 @@ class Scale:
         return float(self._empty.mean())
 
     def weigh(self, stroke: Leg) -> Weight:
+        """Read the sensor with the load until the result is decisive or precise, or the object begins to slip."""
+        gap = self._robot.state().gripper_width
+
         def is_enough(loaded: Array) -> bool:
+            if self._robot.state().gripper_width < gap - MAX_CREEP:
+                return True
             weight = self._weight(loaded)
             decisive = abs(weight.value - self._dividing_weight) > DECISIVE_SIGMAS * weight.error
             return decisive or self._is_precise(loaded, _scatter(self._empty, loaded))
@@ -93,7 +103,17 @@ class Scale:
 
 
 def _scatter(*series: Array) -> float:
-    """Estimate the standard deviation of one reading, from how much the readings at each end of a stroke differ."""
-    freedom = sum(readings.size - 2 for readings in series)
-    squares = sum(float(np.square(readings - readings.mean(axis=0)).sum()) for readings in series)
-    return math.sqrt(squares / freedom) * float(stdtrit(freedom, TWO_SIGMAS)) / 2
+    """Estimate the standard deviation per reading with which a mean's error falls as one over the root of their count.
+
+    It comes from how much the readings at each end of a stroke differ. If the offset wanders, successive readings are
+    correlated and tell less, so the estimate is widened as for a first-order autoregressive process.
+    """
+    residuals = [(readings - readings.mean(axis=0)).ravel() for readings in series]
+    count, squares = sum(map(len, residuals)), sum(float(each @ each) for each in residuals)
+    correlation = sum(float(each[1:] @ each[:-1]) for each in residuals) / max(squares, 1e-12)
+    widening = 1.0
+    if correlation > MIN_CORRELATION_SIGMAS / math.sqrt(count):
+        unbiased = min(correlation + len(series) * (1 + 3 * correlation) / count, MAX_CORRELATION)
+        widening = math.sqrt((1 + unbiased) / (1 - unbiased))
+    freedom = count - 2 * len(series)
+    return widening * math.sqrt(squares / freedom) * float(stdtrit(freedom, TWO_SIGMAS)) / 2

@@ -90,8 +90,6 @@ class PickUp(Tool[ObjectArguments]):
                 situation.add_frame(robot.capture())
             return outcome
         width, mass, error = robot.state().gripper_width, outcome.value / GRAVITY, outcome.error / GRAVITY
-        if (firmer := min(GRIP_PER_WEIGHT * outcome.value, situation.profile.gripper.max_force)) > force:
-            robot.grip(0.0, firmer)
         weighed = math.isfinite(error)  # a single reading is good enough to set the grip, and not to judge by
         situation.picked(track.id, T_base_grasp, plan.candidate.opening, *((mass, error) if weighed else ()))
         situation.notes.pick_path = PickPath(plan.approach.waypoints, tuple(leg.waypoints for leg in plan.lift))
@@ -145,11 +143,23 @@ class _Pick:
         if failure := self._lift():
             return failure
         weight = Weight(self._downward_force() - self.unloaded, math.inf)
-        if self.scale is not None and self.robot.state().gripper_width >= MIN_HELD_GAP * closed:
-            with suppress(Touched):  # the object then stays unweighed
-                weight = self.scale.weigh(self.stroke)
-                weight = Weight(weight.value, math.hypot(weight.error, self.pose_error))
-        return SLIPPED if self.robot.state().gripper_width < MIN_HELD_GAP * closed else weight
+        if self.robot.state().gripper_width < MIN_HELD_GAP * closed:
+            return SLIPPED
+        self._firm_up(weight)
+        if self.scale is None:
+            return weight
+        with suppress(Touched):  # the object then stays unweighed
+            weight = self.scale.weigh(self.stroke)
+            weight = Weight(weight.value, math.hypot(weight.error, self.pose_error))
+        if self.robot.state().gripper_width < MIN_HELD_GAP * closed:
+            return SLIPPED
+        self._firm_up(weight)
+        return weight
+
+    def _firm_up(self, weight: Weight) -> None:
+        if (firmer := min(GRIP_PER_WEIGHT * weight.value, self.arm.profile.gripper.max_force)) > self.force:
+            self.force = firmer
+            self.robot.grip(0.0, firmer)
 
     def _tare(self) -> ToolResult | None:
         """Zero the scale at the pose where the lift will end, and plan the way from there to the standoff."""
