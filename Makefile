@@ -96,5 +96,6 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Surehand needs Python 3.11 or later. Run: make PYTHON=/path/to/python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@echo "Installing into .venv. The first time takes a few minutes, most of them for PyTorch."
+	@$(BIN)/python -c 'import sys; sys.version_info < (3, 12) or print("On this Python, pip also compiles PyBullet. That needs a C++ compiler and about ten CPU-minutes.")'
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@
