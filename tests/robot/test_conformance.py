@@ -88,7 +88,7 @@ def test_a_fault_fails_its_own_check(fault):
 
 def test_one_error_lists_every_failure_and_what_was_skipped():
     robot = sh.sim(PLAIN)
-    with pytest.raises(sh.RobotError, match=r"(?s)- frame: ZeroDivisionError.*- limits: .*check_limits.*mended.*depth"):
+    with pytest.raises(sh.RobotError, match=r"(?s)- frame: ZeroDivisionError.*- limits: .*check_limits.*fixed.*depth"):
         check_robot(Wrapper(robot, capture=lambda: 1 / 0, **unchecked(robot)))
 
 
