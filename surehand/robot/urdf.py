@@ -230,20 +230,25 @@ def _gather_shapes(robot: Element, finger: str) -> None:
     _remove_links(robot, parts)
 
 
+def require_shapes(profile: Profile) -> None:
+    """Raise `InputError` if a moving part has no shape, since no safety check could see that part."""
+    with warnings.catch_warnings(action="ignore"):  # they were given when the arm's model was built
+        shapeless = _shapeless_parts(robot_tree(profile))
+    if shapeless:
+        raise _no_shape(shapeless[0], profile)
+
+
 def _check_shapes(robot: Element, profile: Profile) -> None:
-    """Refuse a moving part that has no shape, since no check could see it. Warn of a link that may be such a part."""
-    moving = [joint for joint in robot.findall("joint") if joint.get("type") != "fixed"]
+    """Refuse a finger that has no shape, and warn of any other link that may be a physical part without one.
+
+    Such a URDF still serves for simulation and for replaying a record. The guard of a robot refuses it.
+    """
+    fingers = {linked(_named(robot, "joint", name), "child") for name in profile.gripper.slides}
+    if missing := sorted(fingers.intersection(_shapeless_parts(robot))):
+        raise _no_shape(missing[0], profile)
     shaped = {link.get("name") for link in robot.findall("link[collision]")}
-    for joint in moving:
-        first = linked(joint, "child")
-        rigid = beyond(robot, first, fixed_only=True)
-        ends = [pose_at_zero(robot, linked(j, "child")) for j in moving if linked(j, "parent") in rigid]
-        lengths = [np.linalg.norm((T - pose_at_zero(robot, first))[:3, 3]) for T in ends]
-        if not rigid & shaped and max(lengths, default=np.inf) > MAX_SHAPELESS_LENGTH:
-            raise InputError(
-                f"The link {first} of {profile.urdf_path()} has neither a collision shape nor a visual shape, so the "
-                "safety checks could not keep it out of anything. Add a <collision> element that encloses it."
-            )
+    for joint in _moving_joints(robot):
+        rigid = beyond(robot, linked(joint, "child"), fixed_only=True)
         for name in sorted(rigid - shaped):
             if not rigid & shaped or _mass(_named(robot, "link", name)) > MIN_MASS:
                 warnings.warn(
@@ -251,6 +256,30 @@ def _check_shapes(robot: Element, profile: Profile) -> None:
                     "is a physical part, add a <collision> element that encloses it.",
                     stacklevel=1,
                 )
+
+
+def _shapeless_parts(robot: Element) -> list[str]:
+    """Return the first link of each moving rigid part that has no shape, and is too long to be only a frame."""
+    moving, shapeless = _moving_joints(robot), []
+    shaped = {link.get("name") for link in robot.findall("link[collision]")}
+    for first in (linked(joint, "child") for joint in moving):
+        rigid = beyond(robot, first, fixed_only=True)
+        ends = [pose_at_zero(robot, linked(j, "child")) for j in moving if linked(j, "parent") in rigid]
+        lengths = [np.linalg.norm((T - pose_at_zero(robot, first))[:3, 3]) for T in ends]
+        if not rigid & shaped and max(lengths, default=np.inf) > MAX_SHAPELESS_LENGTH:
+            shapeless.append(first)
+    return shapeless
+
+
+def _moving_joints(robot: Element) -> list[Element]:
+    return [joint for joint in robot.findall("joint") if joint.get("type") != "fixed"]
+
+
+def _no_shape(link: str, profile: Profile) -> InputError:
+    return InputError(
+        f"The link {link} of {profile.urdf_path()} has neither a collision shape nor a visual shape, so the "
+        "safety checks could not keep it out of anything. Add a <collision> element that encloses it."
+    )
 
 
 def _fill_in_limits(robot: Element, profile: Profile) -> None:

@@ -144,6 +144,15 @@ def test_a_part_with_a_mass_and_no_shape_is_named(tmp_path):
         arm_for(profile_of(tmp_path, urdf))
 
 
+def test_a_link_with_no_shape_can_be_simulated_and_replayed_but_not_guarded(tmp_path):
+    with pytest.warns(UserWarning, match="panda_link4 .* has no shape"):
+        robot = sh.sim(PLAIN, profile=profile_of(tmp_path, with_link("panda_link4", "")))
+        sh.Controller(robot).run("red can", record=tmp_path / "run")
+        assert sh.replay(tmp_path / "run").outcome == "done"
+    with pytest.raises(sh.InputError, match=r"panda_link4 .* neither a collision shape nor a visual shape"):
+        sh.Guard(robot)
+
+
 def test_a_part_fixed_to_a_finger_opens_with_it(tmp_path):
     urdf = with_part(
         "panda_leftfinger", "0 0.04 0.04", '<collision><geometry><sphere radius="0.01"/></geometry></collision>'
@@ -171,7 +180,6 @@ def test_an_arm_with_no_masses_and_no_limits_delivers(tmp_path, engine):
 @pytest.mark.parametrize(
     ("urdf", "message"),
     [
-        (with_link("panda_link4", ""), "panda_link4 .* neither a collision shape nor a visual shape"),
         (with_link("panda_leftfinger", ""), "panda_leftfinger .* neither"),
         (with_link("panda_link4", '<visual><geometry><mesh filename="gone.dae"/></geometry></visual>'), "link4.*gone"),
         (PANDA.replace(ELBOW, "broken.stl"), "Cannot read the mesh .*broken.stl"),

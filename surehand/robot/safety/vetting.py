@@ -11,6 +11,7 @@ from surehand.robot.profile import Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.safety.zones import PLANNED_SHARE, first_breach, for_planning, zones_of
 from surehand.robot.trajectory import Trajectory, check_limits
+from surehand.robot.urdf import require_shapes
 
 START_TOLERANCE = 0.02  # radians from the arm to a trajectory's first point; the controller jumps this distance
 REST_SPEED = 1e-6  # radians a second
@@ -27,6 +28,7 @@ class Vetting:
     """`motion` and `grip` return if the command keeps the limits, or raise a `RobotError` that names the limit."""
 
     def __init__(self, profile: Profile) -> None:
+        require_shapes(profile)
         limits, motion = profile.safety or Limits(), profile.motion
         self._profile, self._zones, self._arm = profile, zones_of(profile), arm_for(for_planning(profile))
         rated = profile.per_joint("velocity")
