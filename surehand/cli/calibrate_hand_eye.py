@@ -11,6 +11,7 @@ from surehand.cli import arming
 from surehand.cli.calibrate_options import CalibrationOptions
 from surehand.cli.options import refuse_idle
 from surehand.errors import InputError
+from surehand.overwriting import Backup
 
 if TYPE_CHECKING:
     from surehand.calibration.board import Board
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from surehand.robot.profile import Profile
     from surehand.robot.protocol import Robot
 
+POSES_SUFFIX = ".poses.csv"
 POSES_OPTIONS = ("millimetres", "gripper_frame")
 REHEARSAL_OPTIONS = ("knock_mm", "knock_degrees", "seed")
 ROBOT_OPTIONS = ("board", "square", "marker", "dictionary", "legacy", "views", "arm", "rehearse", *REHEARSAL_OPTIONS)
@@ -80,6 +82,8 @@ class CalibrateHandEye(CalibrationOptions):
                 else NamedMount(fit.T_gripper_camera, **frames)
             )
             write_mount(self.out, mount, "\n".join([*_verdict(summary), *fit.notes]))
+            if self.robot:
+                Backup(self.out.parent, self.out.with_suffix(POSES_SUFFIX).name).discard()
         self.report(_lines(summary), summary, self.out, None if self.fixed_camera else "hand_eye")
         return 0
 
@@ -112,11 +116,13 @@ class CalibrateHandEye(CalibrationOptions):
         from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
 
         profile, board, taken = load_profile(source), self.printed_board(), []
-        if record := self.out and self.out.with_suffix(".poses.csv"):
+        if record := self.out and self.out.with_suffix(POSES_SUFFIX):
             prepare_folder(record.parent, [record.name], self.overwrite)
 
         def keep(view: "PosePair") -> None:
             """Save each view as it is taken, so that a fault or a refusal loses no view."""
+            if record and not taken:
+                Backup(record.parent, record.name).set_aside([record.name])
             taken.append((view.T_base_gripper, view.T_camera_board))
             if record:
                 write_poses(record, taken)

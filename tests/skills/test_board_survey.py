@@ -7,6 +7,7 @@ from helpers import PROFILE, Wrapper, thing
 
 import surehand as sh
 from surehand.calibration.board import Board
+from surehand.calibration.hand_eye import PosePair
 from surehand.cli.main import main
 from surehand.robot.poses import angle_between, invert
 from surehand.robot.profile import BUILT_IN
@@ -43,6 +44,17 @@ def test_the_air_over_a_thing_or_over_unseen_table_is_kept_clear():
     over_tower, over_board = np.array([[[0.42, 0.22, 0.2, 0.01]], [[0.5, -0.05, 0.2, 0.01]]])
     assert keep_out(frame, PROFILE).of(over_tower[None]) < 0 < keep_out(frame, PROFILE).of(over_board[None])
     assert keep_out(replace(frame, depth=0 * frame.depth), PROFILE).of(over_board[None]) < 0
+
+
+def test_an_interrupted_overwrite_keeps_the_earlier_poses(tmp_path, monkeypatch):
+    def fails_after_one_view(robot, board, views, on_view):
+        on_view(PosePair("1", np.eye(4), np.eye(4)))
+        raise sh.RobotError("The link was lost.")
+
+    monkeypatch.setattr("surehand.skills.hand_eye.board_survey.calibrate_hand_eye", fails_after_one_view)
+    (tmp_path / "wrist.poses.csv").write_text("earlier")
+    assert main(["calibrate", "hand-eye", "--robot", "panda", "--out", str(tmp_path / "wrist.calib"), "--overwrite"])
+    assert (tmp_path / "wrist.poses.csv.before-overwrite/1/wrist.poses.csv").read_text() == "earlier"
 
 
 def test_the_rehearsal_says_what_it_is_and_its_files_load(tmp_path, capsys):
