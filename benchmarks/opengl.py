@@ -38,7 +38,7 @@ from surehand.sim_envs.mujoco.model import GLASS_GROUP, HIDDEN_GROUP, OPAQUE_GRO
 from surehand.sim_envs.rendering import table_texture
 from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.sim_robot import SimRobot
-from surehand.sim_envs.world import FAR, Rendering, World
+from surehand.sim_envs.world import FAR_DEPTH, Rendering, World
 
 NEAR = 0.005  # metres to the near clipping plane
 LARGEST_PICTURE = (1280, 960)
@@ -89,7 +89,7 @@ class Painter:
         across, down = NEAR / K[0, 0], NEAR / K[1, 1]  # a pixel's size on the near plane
         for eye in self._scene.camera:
             eye.pos, eye.forward, eye.up = T_base_camera[:3, 3], T_base_camera[:3, 2], -T_base_camera[:3, 1]
-            eye.frustum_near, eye.frustum_far = NEAR, FAR
+            eye.frustum_near, eye.frustum_far = NEAR, FAR_DEPTH
             eye.frustum_top, eye.frustum_bottom = (K[1, 2] + 0.5) * down, (K[1, 2] + 0.5 - height) * down
             eye.frustum_center, eye.frustum_width = ((width - 1) / 2 - K[0, 2]) * across, width / 2 * across
         rgb, buffer = np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32)
@@ -97,7 +97,7 @@ class Painter:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         mujoco.mjr_render(viewport, self._scene, self._context)
         mujoco.mjr_readPixels(rgb, buffer, viewport, self._context)
-        depth = FAR * NEAR / (FAR - (FAR - NEAR) * buffer[::-1].astype(float))
+        depth = FAR_DEPTH * NEAR / (FAR_DEPTH - (FAR_DEPTH - NEAR) * buffer[::-1].astype(float))
         return rgb[::-1] / np.float32(255), depth.astype(np.float32)
 
 

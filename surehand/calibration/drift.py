@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-SUREST = 0.99  # higher probabilities are clipped to this, since a probability of 1 has infinite log-odds
+MAX_PROBABILITY = 0.99  # higher probabilities are clipped to this, since a probability of 1 has infinite log-odds
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,14 @@ class Correction:
 
     def __call__(self, p: float, features: ArrayLike) -> float:
         shift = np.clip(np.dot(self.weights, np.asarray(features)), -self.limit, self.limit)
-        return float(expit(logit(min(p, SUREST)) + shift))
+        return float(expit(logit(min(p, MAX_PROBABILITY)) + shift))
 
     @staticmethod
     def fit(p: ArrayLike, features: ArrayLike, outcomes: ArrayLike, spreads: ArrayLike, limit: float) -> "Correction":
         """Fit the most probable weights under zero-mean Gaussian priors, whose standard deviations are `spreads`."""
         from scipy.optimize import minimize  # slow to import, and applying a correction does not need it
 
-        start, came_true = logit(np.clip(p, 1 - SUREST, SUREST)), np.asarray(outcomes, float)
+        start, came_true = logit(np.clip(p, 1 - MAX_PROBABILITY, MAX_PROBABILITY)), np.asarray(outcomes, float)
         x = np.asarray(features, float) * spreads
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:

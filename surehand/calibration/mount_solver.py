@@ -16,7 +16,7 @@ from surehand.robot.poses import Array, from_rotation, invert
 
 NOISE_FLOOR = np.repeat([1e-5, 2e-5], 3)  # metres and radians; keeps the weights finite on exact data
 LEVER_ARM = 0.3  # metres per radian; the weight of rotation errors until their real scatter is known
-SAMPLES, SAMPLE_SIZE = 120, 3  # with a third of the views wrong, about 30 samples hold no outlier
+RANSAC_TRIALS, SAMPLE_SIZE = 120, 3  # with a third of the views wrong, about 30 samples hold no outlier
 MAX_ITERATIONS = 30
 
 
@@ -53,7 +53,7 @@ def closed_form(grippers: Array, boards: Array) -> Mount:
 def consensus(grippers: Array, boards: Array) -> Mount:
     """Solve robustly, as RANSAC does: fit all views and random samples of them, and keep the smallest misfit."""
     rng = np.random.default_rng(0)
-    subsets = [np.arange(len(boards)), *(rng.permutation(len(boards))[:SAMPLE_SIZE] for _ in range(SAMPLES))]
+    subsets = [np.arange(len(boards)), *(rng.permutation(len(boards))[:SAMPLE_SIZE] for _ in range(RANSAC_TRIALS))]
     mounts = (closed_form(grippers[subset], boards[subset]) for subset in subsets)
     return min(mounts, key=lambda mount: mount.misfit(grippers, boards))
 

@@ -15,7 +15,7 @@ from surehand.robot.poses import Array, from_rotations
 
 MIN_MISFIT = 0.002  # metres; poses that agree better than this need no other explanation
 MIN_IMPROVEMENT = 3.0  # another convention is named only if it makes the misfit this many times smaller
-MAX_ON_GRIPPER = 0.3  # metres from the gripper within which a camera or a board is always plausible
+MAX_MOUNT_DISTANCE = 0.3  # metres from the gripper within which a camera or a board is always plausible
 MAX_VIEW_ANGLE = np.radians(75)  # from the optical axis; no usable lens sees a board further out
 MIN_VIEWS_FOR_LAG = 7
 _INVERTED_BOARD = "the board's are inverted. Give the board in the camera's frame"
@@ -104,7 +104,7 @@ def _scalar_first(poses: Array) -> Array:
 def _is_swapped(mount: Mount, fixed: bool) -> bool:
     """Detect that both poses are inverted or exchanged. The views then still agree, but the two results swap places."""
     from_gripper, from_base = _distances(mount, fixed)
-    return from_gripper > max(MAX_ON_GRIPPER, from_base)
+    return from_gripper > max(MAX_MOUNT_DISTANCE, from_base)
 
 
 def _distances(mount: Mount, fixed: bool) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from surehand.controller.recording.recorder import Recording
 from surehand.controller.recording.trace_writer import TraceWriter
 from surehand.controller.results import trace_file
 from surehand.controller.results.trace import Call, Result, wall_clock
-from surehand.controller.setup import BUDGET, Setup
+from surehand.controller.setup import DEFAULT_BUDGET, Setup
 from surehand.controller.standstill import Standstill
 from surehand.errors import InputError
 from surehand.perception.analysis.grasps import GraspSource
@@ -51,7 +51,7 @@ class Controller:
         *,
         alpha: float | None = None,
         alpha_final: float | None = None,
-        budget: int = BUDGET,
+        budget: int = DEFAULT_BUDGET,
         grasps: GraspSource | str | None = None,
         segmenter: Segmenter | str | None = None,
         grounder: Grounder | str | Path | None = None,

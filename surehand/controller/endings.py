@@ -9,7 +9,7 @@ from surehand.perception.geometry.foreground import MIN_FOREGROUND_HEIGHT
 from surehand.robot.safety.signals import cause_of
 from surehand.skills.situation import Situation
 
-STRANDED = " The arm is away from home, and no way there is known to be clear: move it home with its own controls."
+STRANDED_NOTE = " The arm is away from home, and no way there is known to be clear: move it home with its own controls."
 
 
 def done(goals: Sequence[Goal]) -> str:
@@ -31,7 +31,7 @@ def gave_up(doubt: str, reason: str, assessment: Assessment, holding: bool, stra
     guesses = "; ".join(guess.describe() for guess in assessment.guesses)
     guesses = f" Best candidates: {guesses}." if guesses else ""
     held = " The gripper still holds an object." if holding else ""
-    return f"Still unknown: {doubt}; {reason}.{guesses}{held}{STRANDED if stranded else ''}"
+    return f"Still unknown: {doubt}; {reason}.{guesses}{held}{STRANDED_NOTE if stranded else ''}"
 
 
 def unreachable(assessment: Assessment, situation: Situation) -> str:

@@ -20,7 +20,7 @@ from surehand.files import read_text
 from surehand.goal import Goal
 from surehand.perception.grounding.embedded import ClipGrounder
 from surehand.perception.grounding.identity import maps_of
-from surehand.robot.identity import AMONG, Identity
+from surehand.robot.identity import OBJECT_SET_PREFIX, Identity
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, identity_of
 from surehand.version import __version__
@@ -40,14 +40,14 @@ def status_after(setup: Setup, robot: Robot, goals: Sequence[Goal]) -> Certifica
 def certificate_status(setup: Setup, robot: Robot) -> CertificateStatus:
     """Whether the gate's certificate covers this setup and robot, whatever the task."""
     certificate, thresholds = setup.gate.certificate, setup.gate.thresholds
-    cell, _, objects = identity_of(robot).partition(AMONG)
+    cell, _, objects = identity_of(robot).partition(OBJECT_SET_PREFIX)
     # The default gate has a separate certificate for scanned objects.
     if objects and certificate is shipped_certificate():
         certificate = shipped_for_scans() or certificate
     if certificate is None:
         return uncertified(f"the gate {setup.gate.name} has no certificate")
     then, now = certificate.scope, scope_of(setup, robot)
-    certified_cell, _, certified_objects = then.robot.partition(AMONG)
+    certified_cell, _, certified_objects = then.robot.partition(OBJECT_SET_PREFIX)
     differences = {
         _other_objects(certified_objects, objects): objects != certified_objects,
         "the certificate is for another policy": setup.gate.policy != certificate.policy,

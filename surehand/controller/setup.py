@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from surehand.controller.estimator.solvability import Solvability
 
 RESERVED_CALLS = 2  # calls of the budget that are kept for a pick and its put-back
-BUDGET = 12  # the default limit on an episode's extra calls
+DEFAULT_BUDGET = 12  # the default limit on an episode's extra calls
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Setup(SharedOnFork):
     grounder: Grounder
     segmenter: Segmenter | None = None
     grasps: GraspSource | None = None
-    budget: int = BUDGET
+    budget: int = DEFAULT_BUDGET
     operator: Operator | None = None
     """Answers the robot's questions. None means the robot's own `operator`, if it has one."""
     solvability: "Solvability | None" = None

@@ -2,7 +2,7 @@
 
 from surehand.controller.episode import Episode
 from surehand.controller.estimator.assessment import Assessment
-from surehand.controller.gates.actions import GATHERING, Action
+from surehand.controller.gates.actions import GATHERING_ACTIONS, Action
 from surehand.controller.gates.decision import Choice
 from surehand.controller.results.trace import Result
 from surehand.evaluation.reference import q
@@ -40,7 +40,9 @@ def commit_of(result: Result) -> Assessment | None:
 def under_thinks(episode: Episode, choice: Choice) -> bool:
     """Return whether `choice` is an external call although internal calls would have been enough to commit."""
     offered = episode.decision().offered
-    external = isinstance(choice, Option) or (choice in GATHERING and choice in offered and choice != Action.PLACE)
+    external = isinstance(choice, Option) or (
+        choice in GATHERING_ACTIONS and choice in offered and choice != Action.PLACE
+    )
     if not external or Action.THINK not in offered or q(episode.assessment) >= LOW_Q:
         return False
     fork = episode.fork(same_robot=True)  # internal calls never use the robot

@@ -5,7 +5,7 @@ from typing import Self
 
 from surehand.instruction import Query, parse
 
-AMONG = " among the scanned objects "  # in an identity, this text precedes the digest of the object set
+OBJECT_SET_PREFIX = " among the scanned objects "  # in an identity, this text precedes the digest of the object set
 
 
 class Identity(str):

@@ -22,7 +22,7 @@ MIN_FOCAL_LENGTH = 10.0  # pixels; placeholders and normalised matrices have abo
 MIN_ZOOM = 0.5  # undistortion zooms out at most this far to keep the image's edges; a fisheye's are cropped
 GRID_STEP = 4  # pixels between exactly mapped points; interpolating between them errs by about 0.01 px
 NEWTON_STEPS, NEWTON_TOLERANCE = 12, 1e-7
-OUTSIDE = -1e4  # a pixel coordinate that is outside every image
+OUTSIDE_PIXEL = -1e4  # a pixel coordinate that is outside every image
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +197,7 @@ def _lookup_table(mapping: Callable[[Array], Array], size: tuple[int, int]) -> A
     coarse = np.dstack(np.meshgrid(*(np.arange(0.0, side + GRID_STEP, GRID_STEP) for side in size)))
     mapped = mapping(coarse.reshape(-1, 2)).reshape(coarse.shape).astype(np.float32)
     fine = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) / GRID_STEP for side in size)))
-    return np.nan_to_num(cv2.remap(mapped, fine, None, cv2.INTER_LINEAR), nan=OUTSIDE)
+    return np.nan_to_num(cv2.remap(mapped, fine, None, cv2.INTER_LINEAR), nan=OUTSIDE_PIXEL)
 
 
 def _nearest(image: Array, sources: Array, fill: float) -> Array:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from surehand.instruction import Query
 from surehand.robot.poses import Array
 
-TIMEOUT = 30.0  # seconds that the person has to answer
+ANSWER_TIMEOUT = 30.0  # seconds that the person has to answer
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Question:
     query: Query
     candidates: Mapping[int, tuple[float, float, float]]
     """Each object's id, and its centre in the base frame."""
-    timeout: float = TIMEOUT
+    timeout: float = ANSWER_TIMEOUT
     pictures: Mapping[int, Array] = field(default_factory=dict, compare=False, repr=False)
     """Each object's best picture, as (H, W, 3) uint8."""
     unsure: bool = False

@@ -47,7 +47,7 @@ class Robot(Protocol):
 
 
 PROTOCOL = ("profile", "state", "capture", "follow", "grip", "stop")
-OPTIONAL = ("identity", "operator", "senses_force", "simulated")
+OPTIONAL_MEMBERS = ("identity", "operator", "senses_force", "simulated")
 """The optional members of a robot. A wrapper must pass them on."""
 
 

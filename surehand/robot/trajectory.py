@@ -10,7 +10,7 @@ from surehand.errors import RobotError
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
-SAMPLES = 101  # points in each trajectory; the robot's controller interpolates between them
+TRAJECTORY_POINTS = 101  # points in each trajectory; the robot's controller interpolates between them
 PEAK_TO_MEAN = 1.875  # the ratio of peak speed to mean speed in a minimum-jerk motion
 MIN_DURATION = 0.1  # seconds
 
@@ -49,7 +49,7 @@ def time_scaled(waypoints: Array, profile: Profile, at_least: float = 0.0) -> Tr
 
     `at_least` is the shortest duration allowed, in seconds.
     """
-    phase = np.linspace(0, 1, SAMPLES)
+    phase = np.linspace(0, 1, TRAJECTORY_POINTS)
     positions = curve(waypoints, phase**3 * (10 - 15 * phase + 6 * phase**2))
     duration = max(MIN_DURATION, at_least)
     for order, (_, peak, limit) in enumerate(_peaks(phase, positions, profile), start=1):

@@ -11,7 +11,7 @@ from scipy.interpolate import CubicHermiteSpline
 from surehand.errors import RobotError
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
-from surehand.robot.identity import AMONG, Identity
+from surehand.robot.identity import OBJECT_SET_PREFIX, Identity
 from surehand.robot.operator import Question
 from surehand.robot.poses import Array, angle_between, invert, look_at, shifted
 from surehand.robot.profile import Camera, Profile
@@ -103,7 +103,7 @@ class SimRobot:
         if (T := self._T_believed_true) is not None:
             off = f"{1000 * np.linalg.norm(T[:3, 3]):.1f} mm and {np.degrees(angle_between(T, np.eye(4))):.2f} degrees"
             name += f", its camera {off} from the profile's"
-        among = "" if self._objects is None else AMONG + self._objects.digest[:12]
+        among = "" if self._objects is None else OBJECT_SET_PREFIX + self._objects.digest[:12]
         return Identity(name + among, self._task, self.scene.instruction)
 
     def state(self) -> RobotState:

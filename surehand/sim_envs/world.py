@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from surehand.robot.poses import Array
 
 TICK = 0.008  # seconds that one `step` advances: the period of set-points and of the contact guard
-FAR = 10.0  # metres; the depth of a ray that hits nothing
+FAR_DEPTH = 10.0  # metres; the depth of a ray that hits nothing
 
 
 @dataclass(frozen=True, eq=False)

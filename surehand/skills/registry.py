@@ -23,7 +23,7 @@ from surehand.skills.tools.reflect import Reflect
 BUILT_IN: dict[str, Tool[Any]] = {
     tool.name: tool for tool in (Look(), MoveTo(), PickUp(), Place(), Push(), Ask(), Imagine(), Infer(), Reflect())
 }
-ESSENTIAL = {"PickUp": "object", "Place": "where"}  # every delivery calls these tools, each with this argument
+DELIVERY_TOOLS = {"PickUp": "object", "Place": "where"}  # every delivery calls these tools, each with this argument
 FORCE_TOOLS = (MoveTo, Push)  # these tools make contact on purpose, and need force sensing to stop
 NO_FORCE_NOTICE = (
     "This robot senses no force, so MoveTo, Push and weighing are withdrawn, and Surehand cannot stop a motion on "
@@ -44,7 +44,7 @@ class Registry:
         self._tools = dict(BUILT_IN)
         for name in [without] if isinstance(without, str) else without:
             name = pick("tool", name, [*BUILT_IN, "weighing"])
-            if name in ESSENTIAL:
+            if name in DELIVERY_TOOLS:
                 raise InputError(f"{name} cannot be left out: every delivery needs it.")
             if name == "weighing":
                 self._tools["PickUp"] = PickUpWithoutScale()
@@ -54,8 +54,10 @@ class Registry:
             tool = tool() if isinstance(tool, type) and issubclass(tool, Tool) else tool
             if not (isinstance(tool, Tool) and hasattr(tool, "name") and hasattr(tool, "description")):
                 raise InputError(f"{given!r} is not a tool. Subclass surehand.Tool, with a name and a description.")
-            if tool.name in ESSENTIAL and ESSENTIAL[tool.name] not in tool.arguments.model_fields:
-                raise InputError(f"A tool that replaces {tool.name} must take the argument {ESSENTIAL[tool.name]!r}.")
+            if tool.name in DELIVERY_TOOLS and DELIVERY_TOOLS[tool.name] not in tool.arguments.model_fields:
+                raise InputError(
+                    f"A tool that replaces {tool.name} must take the argument {DELIVERY_TOOLS[tool.name]!r}."
+                )
             self._tools[tool.name] = tool
         if not senses_force:
             self._tools = {name: tool for name, tool in self._tools.items() if not isinstance(tool, FORCE_TOOLS)}

@@ -30,8 +30,8 @@ CONFIG: dict[str, Any] = {
     },
     "text_cfg": {"context_length": 6, "vocab_size": 49408, "width": 24, "heads": 2, "layers": 1},
 }
-# `HELD_OUT` is the share of scenes kept for measuring accuracy.
-BATCH, LEARNING_RATE, HELD_OUT = 128, 3e-3, 0.04
+# `HELD_OUT_SHARE` is the share of scenes kept for measuring accuracy.
+BATCH, LEARNING_RATE, HELD_OUT_SHARE = 128, 3e-3, 0.04
 HEAPS_SEED = 700_000  # the first seed for fine-tuning on heaps, in a range that no other fit uses
 FINE_TUNING_RATE = 8e-4  # the learning rate for that fine-tuning
 OBJECT_CAPTIONS = len(VOCABULARY.captions)
@@ -44,7 +44,7 @@ def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heap
     """
     seeds = range(HEAPS_SEED, HEAPS_SEED + scenes) if heaps else range(scenes)
     rendered = list(in_parallel(partial(crops_of_scene, heaps=heaps), seeds, workers, "Rendering crops"))
-    split = scenes - max(1, round(HELD_OUT * scenes))
+    split = scenes - max(1, round(HELD_OUT_SHARE * scenes))
     training, held_out = (
         [np.concatenate(x) for x in zip(*part, strict=True)] for part in (rendered[:split], rendered[split:])
     )

@@ -21,7 +21,7 @@ MIN_LABEL_PIXELS = 6  # a label that covers fewer pixels counts as not visible
 # How often a scene tries to include a lidded object and a row of boxes. These are the hardest objects to name, because
 # their tops or sides are hidden.
 LID_CHANCE, ROW_CHANCE = 0.8, 0.5
-VIEWS = 4  # views of each scene; the first is from the home pose
+VIEWS_PER_SCENE = 4  # views of each scene; the first is from the home pose
 
 
 def crowded(rng: np.random.Generator) -> Scene:
@@ -53,9 +53,12 @@ def _add_row(layout: Layout) -> None:
 
 
 def views_of(robot: SimRobot, seed: int) -> Iterator[tuple[View, Array]]:
-    """Yield `VIEWS` views of the scene, each with an image of the true object index at every pixel."""
+    """Yield `VIEWS_PER_SCENE` views of the scene, each with an image of the true object index at every pixel."""
     arm, rng = arm_for(robot.profile), np.random.default_rng(seed)
-    for T_base_camera in (arm.camera_pose(robot.profile.home), *(_random_view(rng) for _ in range(VIEWS - 1))):
+    for T_base_camera in (
+        arm.camera_pose(robot.profile.home),
+        *(_random_view(rng) for _ in range(VIEWS_PER_SCENE - 1)),
+    ):
         frame, shown = robot.photograph(T_base_camera)
         yield observe(frame, arm), shown
 

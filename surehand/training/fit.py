@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 
 from surehand.controller.estimator.assessment import judge
-from surehand.controller.estimator.solvability import SEEN, STAGES, UNSEEN, Head, Solvability, closed_share
+from surehand.controller.estimator.solvability import SEARCH_CLASSES, STAGES, UNSEEN, Head, Solvability, closed_share
 from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.skills.tool import DOUBTS
 from surehand.training.labels import Bench, State, blank_model, label_episode
@@ -28,7 +28,7 @@ REFIT_PENALTY = 100.0
 HIDING_FEATURES = ("hiding_tight", "hiding_medium", "hiding_roomy", "hiding_in_reach", "hiding_beneath")
 INTERNAL_REVEALS = {"search", "rivals", "cause"}  # the keys of `reveals` that the internal tools use
 # Cumulative shares of the seeds. Each round explores with the model that was fitted to the earlier rounds.
-ROUNDS = (0.12, 0.4, 1.0)
+ROUND_SHARES = (0.12, 0.4, 1.0)
 SCAN_TASKS = ("clear", "occluded", "absent", "cramped", "covered")
 Heads = dict[str, Head]
 
@@ -42,7 +42,7 @@ def train_solvability(
     """
     episodes: list[list[State]] = []
     model = blank_model()
-    for start, stop in itertools.pairwise([0, *(math.ceil(share * seeds) for share in ROUNDS)]):
+    for start, stop in itertools.pairwise([0, *(math.ceil(share * seeds) for share in ROUND_SHARES)]):
         bench = Bench(model.to_bytes())
         jobs = [(task, seed, bench) for seed in range(start, stop) for task in tasks]
         if objects is not None:
@@ -73,7 +73,7 @@ def _fit_where(episodes: Sequence[Sequence[State]], start: Heads) -> tuple[Head,
     seen = [
         (
             {k: v for k, v in s.evidence.search.items() if k not in HIDING_FEATURES[1:]},
-            s.where if s.where in SEEN else "unseen",
+            s.where if s.where in SEARCH_CLASSES else "unseen",
             weight,
         )
         for s, weight in weighted
@@ -84,7 +84,7 @@ def _fit_where(episodes: Sequence[Sequence[State]], start: Heads) -> tuple[Head,
         for s, weight in weighted
         if s.where in UNSEEN and s.evidence.may_be_absent
     ]
-    return _classifier(seen, SEEN, start.get("search")), _classifier(unseen, UNSEEN, start.get("hiding"))
+    return _classifier(seen, SEARCH_CLASSES, start.get("search")), _classifier(unseen, UNSEEN, start.get("hiding"))
 
 
 def _classifier(examples: Sequence[tuple[Any, ...]], classes: Sequence[str], start: Head | None) -> Head:

@@ -14,8 +14,8 @@ from surehand.controller.controller import Controller, setup_of
 from surehand.controller.episode import Episode
 from surehand.controller.estimator import solvability
 from surehand.controller.estimator.features import Evidence
-from surehand.controller.estimator.solvability import SEEN, STAGES, UNSEEN, Head, Solvability
-from surehand.controller.setup import BUDGET, Setup
+from surehand.controller.estimator.solvability import SEARCH_CLASSES, STAGES, UNSEEN, Head, Solvability
+from surehand.controller.setup import DEFAULT_BUDGET, Setup
 from surehand.instruction import Query
 from surehand.perception.belief.tracks import Track
 from surehand.robot.frame import Frame
@@ -32,7 +32,7 @@ OTHER_TOOL_CHANCE = 0.7  # the chance of preferring a tool other than `Look`, si
 REFORK_CHANCE = 0.25  # the chance of another fork once one has succeeded; forks take most of the time
 RANDOM_CHANCE = 0.25  # the chance of taking a random option instead of the best
 # The settings that are passed on to `Controller`.
-PARTS = ("tools", "without", "grounder", "taught", "segmenter", "grasps")
+CONTROLLER_SETTINGS = ("tools", "without", "grounder", "taught", "segmenter", "grasps")
 # After a call with one of these `reveals`, a look shows what the call uncovered.
 FOLLOWED_BY_A_LOOK = ("beneath", "burden", "room")
 
@@ -48,10 +48,10 @@ class Bench:
     true_grounder: bool = False
     """Whether to use `true_scores` as the grounder, which labels scenes of scans without running a slow model."""
 
-    def start(self, task: str, seed: int, model: Solvability, budget: int = BUDGET) -> tuple[SimRobot, Setup]:
+    def start(self, task: str, seed: int, model: Solvability, budget: int = DEFAULT_BUDGET) -> tuple[SimRobot, Setup]:
         cell = {key: value for key, value in self.settings.items() if key in ("profile", "objects")}
         robot = sim(task, seed, engine=self.engine, **cell)
-        parts = {key: value for key, value in self.settings.items() if key in PARTS}
+        parts = {key: value for key, value in self.settings.items() if key in CONTROLLER_SETTINGS}
         parts |= {"grounder": partial(true_scores, robot)} if self.true_grounder else {}
         return robot, replace(setup_of(Controller(robot, "never", budget=budget, **parts)), solvability=model)
 
@@ -82,7 +82,7 @@ def true_scores(robot: SimRobot, frame: Frame, masks: Array, words: str) -> Arra
 
 def blank_model() -> Solvability:
     """Return a model with zero weights, which ranks options by how much they reveal per second."""
-    model = Solvability(Head([], SEEN), Head([], UNSEEN), Head([], STAGES), Head([], DOUBTS))
+    model = Solvability(Head([], SEARCH_CLASSES), Head([], UNSEEN), Head([], STAGES), Head([], DOUBTS))
     for parameter in model.parameters():
         parameter.data.zero_()
     return model

@@ -23,7 +23,7 @@ from surehand.sim_envs.sensors import to_bytes
 
 PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 WORKING_SIDE = 400  # pixels; a photograph is reduced to this size on its longer side
-BORDER = 0.03  # the width of the border that is assumed to be background, as a share of the longer side
+BORDER_SHARE = 0.03  # the width of the border that is assumed to be background, as a share of the longer side
 MIN_PART_SHARE = 0.01  # the smallest share of a photograph that the part must cover
 VIEWS, MAX_POSES, SURFACE_POINTS = 12, 12, 4000
 ELEVATIONS = np.radians([35, 60])
@@ -77,7 +77,7 @@ def _photo_cutout(path: Path) -> Array:
 def _foreground(rgb: Array) -> Array:
     """Return the mask of the largest region that GrabCut separates from the picture's border."""
     height, width = rgb.shape[:2]
-    edge, marks = max(1, round(BORDER * max(height, width))), np.zeros((height, width), np.uint8)
+    edge, marks = max(1, round(BORDER_SHARE * max(height, width))), np.zeros((height, width), np.uint8)
     if min(height, width) < 8 * edge:
         return marks > 0
     cv2.setRNGSeed(0)

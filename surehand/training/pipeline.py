@@ -21,7 +21,7 @@ from surehand.training.checkpoint import Checkpoint, Progress
 from surehand.training.experience import Experience
 from surehand.training.labels import Bench, label_episode
 from surehand.training.monitor import Monitor
-from surehand.training.rollouts import OUTCOME, Player, roll_out
+from surehand.training.rollouts import OUTCOME_KEYS, Player, roll_out
 from surehand.training.schedule import FIRST_RL, SECOND_RL, STAGES, Schedule
 from surehand.version import __version__
 
@@ -151,7 +151,9 @@ class Training:
     def _store_batch(self, experience: Experience, metrics: dict[str, Any]) -> None:
         """Store a batch's episodes, and add the greedy episodes' mean outcomes to `metrics`."""
         self.checkpoint.put(self._file(len(self.progress.batches)), experience.to_bytes())
-        columns = {name: getattr(experience, name) for name in OUTCOME} | {"reward": self.recipe.rewards(experience)}
+        columns = {name: getattr(experience, name) for name in OUTCOME_KEYS} | {
+            "reward": self.recipe.rewards(experience)
+        }
         metrics |= {name: float(column[experience.greedy].mean()) for name, column in columns.items()}
 
     def _teach(self, observation: np.ndarray, mask: np.ndarray, actions: np.ndarray, found: dict[str, float]) -> None:

@@ -18,8 +18,13 @@ from surehand.robot.poses import Array
 from surehand.sim_envs.gym_env import SurehandEnv
 from surehand.training.experience import Experience
 
-FINISHING = (Action.COMMIT, Action.RETRY)
-OUTCOME = {"success": "is_success", "wrong": "wrong", "extra_calls": "extra_calls", "robot_seconds": "robot_seconds"}
+FINISHING_ACTIONS = (Action.COMMIT, Action.RETRY)
+OUTCOME_KEYS = {
+    "success": "is_success",
+    "wrong": "wrong",
+    "extra_calls": "extra_calls",
+    "robot_seconds": "robot_seconds",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Player:
         """Return an action for each play that is in this state. Play 0 and the probes act greedily."""
         if self.network is None:
             alpha = Thresholds().but(self.settings.get("alpha"), None).alpha
-            allowed = mask & (_is_sure(observation) | ~np.isin(np.arange(len(mask)), FINISHING))
+            allowed = mask & (_is_sure(observation) | ~np.isin(np.arange(len(mask)), FINISHING_ACTIONS))
             return np.full(len(plays), threshold_policy(alpha)(observation, allowed))
         chances = self.network.probabilities(observation, mask)
         return np.where(self.is_sampled(plays), rng.choice(len(chances), len(plays), p=chances), chances.argmax())
@@ -52,7 +57,7 @@ class Player:
 
     def probes(self, observation: Array, mask: Array, plays: Array, chosen: Array) -> Array:
         """Return the actions to probe. There are none if the greedy play thinks or finishes confidently at no cost."""
-        settled = chosen[0] == Action.THINK or (chosen[0] in FINISHING and _is_sure(observation))
+        settled = chosen[0] == Action.THINK or (chosen[0] in FINISHING_ACTIONS and _is_sure(observation))
         return np.setdiff1d(np.flatnonzero(mask & (self.probing and plays[0] == 0 and not settled)), chosen)
 
 
@@ -91,5 +96,5 @@ def roll_out(job: tuple[str, int, Player]) -> Experience:
     plays = np.arange(len(ends))
     columns = dict(zip(("observation", "mask"), map(np.array, zip(*states, strict=True)), strict=True))
     columns |= dict(zip(("state", "action", "episode"), np.array(steps).T, strict=True))
-    columns |= {name: np.array([float(ends[play][key]) for play in sorted(ends)]) for name, key in OUTCOME.items()}
+    columns |= {name: np.array([float(ends[play][key]) for play in sorted(ends)]) for name, key in OUTCOME_KEYS.items()}
     return Experience(**columns, greedy=plays == 0, sampled=player.is_sampled(plays))

@@ -21,7 +21,7 @@ LABELS, SCALING, WARM_START, FIRST_RL, _, SECOND_RL, _ = STAGES = (
 TIME_SHARES = {LABELS: 35, SCALING: 15, WARM_START: 15, FIRST_RL: 65, SECOND_RL: 20}
 CLOSING_SECONDS = 12.0  # reserved for writing the files and the report
 FITTING_SECONDS = 10.0  # reserved for the supervised fit at the end of a stage
-FULL_EPISODES = 1100  # episodes in a full certification at a risk of 0.02
+FULL_CERTIFICATION_EPISODES = 1100  # episodes in a full certification at a risk of 0.02
 MAX_CERTIFYING_SHARE = 0.35  # the largest share of the budget that is reserved for certification
 # The assumed cost of certifying one scene, in plays of `threshold`: for the gate alone, and with `threshold` for
 # comparison. Both include a margin, because an unfinished certification certifies nothing.
@@ -72,14 +72,14 @@ class Schedule:
         The choice must not depend on any outcomes, or the statistical test would be invalid.
         """
         tasks, affordable = len(self.recipe.tasks), (self.last_moment - now) / max(self._play_seconds(), 1e-3)
-        compared = affordable >= 0.9 * FULL_EPISODES * COST_COMPARED
+        compared = affordable >= 0.9 * FULL_CERTIFICATION_EPISODES * COST_COMPARED
         fewest = rows_needed(0, 0, self.recipe.risk or 1, self.recipe.confidence) or 0
         episodes = max(fewest, min(self._episodes(), affordable / (COST_COMPARED if compared else COST_ALONE)))
         return math.ceil(episodes / tasks), compared
 
     def _episodes(self) -> float:
         """Return the size of a full certification, which is inversely proportional to the risk."""
-        return FULL_EPISODES * 0.02 / self.recipe.risk if self.recipe.risk else 0
+        return FULL_CERTIFICATION_EPISODES * 0.02 / self.recipe.risk if self.recipe.risk else 0
 
     def _certifying_seconds(self) -> float:
         """Return the time reserved for certification."""

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from surehand.controller.gates.actions import GATHERING, OBSERVATION, OPTIONS, Action
+from surehand.controller.gates.actions import GATHERING_ACTIONS, OBSERVATION, PRICED_ACTIONS, Action
 from surehand.controller.gates.network import Network
 from surehand.robot.poses import Array
 from surehand.training.experience import Experience
 
 # The probability left for other actions when the taught action is a call or giving up, and otherwise. Exploration costs
 # episodes, so most of it goes to states where a call could be saved.
-EXPLORE_AT_CALLS, EXPLORE_ELSEWHERE = 0.35, 0.015
+EXPLORE_CHANCE_AT_CALLS, EXPLORE_CHANCE_ELSEWHERE = 0.35, 0.015
 # `GIVE_UP` is explored with this weight times the squared share of the budget used. Other actions weigh 1.
 GIVE_UP_WEIGHT = 4.0
 REWARD_NOISE = 0.2  # the standard deviation of the reward among the plays of one state
 WEIGHT_PRIOR = 0.04  # the prior standard deviation of a regression weight
 MIN_STANDARD_ERRORS = 1.3  # another action must be better by this many standard errors
 _GAIN_AND_COST_COLUMNS = [
-    [OBSERVATION.index(f"{action.name.lower()}_{part}") for part in ("gain", "cost")] for action in OPTIONS
+    [OBSERVATION.index(f"{action.name.lower()}_{part}") for part in ("gain", "cost")] for action in PRICED_ACTIONS
 ]
 
 
@@ -35,7 +35,9 @@ def with_exploration(observation: Array, mask: Array, actions: Array) -> Array:
     chosen = np.eye(len(Action))[actions]
     quitting = 0.01 + GIVE_UP_WEIGHT * observation[:, [OBSERVATION.index("budget_used")]] ** 2
     others = mask * (1 - chosen) * np.where(np.arange(len(Action)) == Action.GIVE_UP, quitting, 1.0)
-    share = np.where(np.isin(actions, (*GATHERING, Action.GIVE_UP)), EXPLORE_AT_CALLS, EXPLORE_ELSEWHERE)[:, None]
+    share = np.where(
+        np.isin(actions, (*GATHERING_ACTIONS, Action.GIVE_UP)), EXPLORE_CHANCE_AT_CALLS, EXPLORE_CHANCE_ELSEWHERE
+    )[:, None]
     others = share * others / np.maximum(others.sum(axis=1, keepdims=True), 1)
     return others + chosen * (1 - others.sum(axis=1, keepdims=True))
 
@@ -72,7 +74,7 @@ def _features(inputs: Array) -> Array:
     seen = np.column_stack([inputs, np.full(count, 5.0)])  # a constant of 5 gives the intercept a wider prior
     slots = np.einsum("ab,sf->sabf", np.eye(actions), seen).reshape(count, actions, actions * seen.shape[1])
     own = np.zeros((count, actions, 2))
-    own[:, list(OPTIONS)] = inputs[:, _GAIN_AND_COST_COLUMNS]
+    own[:, list(PRICED_ACTIONS)] = inputs[:, _GAIN_AND_COST_COLUMNS]
     return np.concatenate([slots, own], axis=2)
 
 

@@ -21,9 +21,9 @@ from surehand.perception.belief.visibility import RAY_STEP, USABLE_FIELD, Sight,
 from surehand.perception.belief.voxels import (
     FREE,
     OCCUPIED,
-    PAST_OCCUPIED,
-    PAST_UNSEEN,
+    OCCUPIED_RAY_MARGIN,
     UNSEEN,
+    UNSEEN_RAY_MARGIN,
     VOXEL,
     Voxels,
     grid_for,
@@ -101,7 +101,9 @@ def test_points_fall_in_the_voxels_round_them():
     assert np.array_equal(GRID.cells(points, outside=False), GRID.cells(points)[inside])
 
 
-@pytest.mark.parametrize(("before", "window", "past"), [(UNSEEN, 3, PAST_UNSEEN), (OCCUPIED, 7, PAST_OCCUPIED)])
+@pytest.mark.parametrize(
+    ("before", "window", "past"), [(UNSEEN, 3, UNSEEN_RAY_MARGIN), (OCCUPIED, 7, OCCUPIED_RAY_MARGIN)]
+)
 def test_a_view_frees_the_voxels_that_its_rays_passed(before, window, past):
     view, voxels = observe(sh.sim(HIDDEN).capture(), ARM), Voxels(GRID)
     voxels.state[:] = before

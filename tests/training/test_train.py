@@ -58,7 +58,7 @@ def remembered():
 def gate(tmp_path_factory, remembered):
     out = tmp_path_factory.mktemp("trained") / "gate"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("surehand.training.schedule.FULL_EPISODES", 40)
+        patch.setattr("surehand.training.schedule.FULL_CERTIFICATION_EPISODES", 40)
         assert main([*SMALL, *LAX, "--out", str(out)]) == 0
     return out
 
@@ -131,7 +131,7 @@ def test_a_certification_that_the_budget_cuts_short_certifies_nothing_and_resume
     def late(*_):
         raise OutOfTime
 
-    monkeypatch.setattr("surehand.training.schedule.FULL_EPISODES", 1)
+    monkeypatch.setattr("surehand.training.schedule.FULL_CERTIFICATION_EPISODES", 1)
     words = [*SMALL, *LAX, "--updates", "0", "--json", "--resume", "--out", str(tmp_path)]
     with monkeypatch.context() as patch:
         patch.setattr(Suite, "run", late)

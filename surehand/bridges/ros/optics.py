@@ -5,7 +5,7 @@ import numpy as np
 
 from surehand.errors import InputError
 from surehand.robot.frame import pixel_rays
-from surehand.robot.lens import OUTSIDE, Lens
+from surehand.robot.lens import OUTSIDE_PIXEL, Lens
 from surehand.robot.poses import Array
 from surehand.robot.profile import Camera
 
@@ -31,7 +31,7 @@ class Optics:
         if self._calibrated or same:
             return
         rays = pixel_rays(camera.K, camera.height, camera.width)[..., :2].reshape(-1, 2)
-        sources = np.nan_to_num(lens.pixels(rays), nan=OUTSIDE)
+        sources = np.nan_to_num(lens.pixels(rays), nan=OUTSIDE_PIXEL)
         covered = ((sources >= -0.5) & (sources < np.subtract(streamed.size, 0.5))).all(axis=1).mean()
         if covered < MIN_COVERAGE:
             raise InputError(

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import ndimage
 
-from surehand.calibration.drift import SUREST
+from surehand.calibration.drift import MAX_PROBABILITY
 from surehand.controller.estimator.features import Evidence, Features, evidence_in
 from surehand.controller.estimator.guesses import Guess, guesses_in
 from surehand.controller.estimator.whereabouts import gain_of, reveals_for_gain_head, whereabouts
 from surehand.forking import SharedOnFork
 from surehand.perception.analysis.maps import NAMES, Maps
-from surehand.perception.belief.occupancy import NOBODY, Space
+from surehand.perception.belief.occupancy import NO_OWNER, Space
 from surehand.perception.belief.voxels import VOXEL
 from surehand.perception.grounding.novelty import MAX_TRUSTED_NOVELTY
 from surehand.perception.view import View
@@ -181,7 +181,7 @@ def judge(evidence: Evidence, model: "Solvability") -> Judgement:
         p_right *= chances.pop("harmless")
         factors |= _calibrated(chances, model.scaling["works"])
     if (drift := model.drift) is not None and not absent and not evidence.lacking:
-        steps = {name: factors[name] for name in PICK_FACTORS} | ({} if evidence.stages else {"grasp": SUREST})
+        steps = {name: factors[name] for name in PICK_FACTORS} | ({} if evidence.stages else {"grasp": MAX_PROBABILITY})
         factors |= _calibrated(steps, lambda chance: drift(chance, model.drift_features(evidence.stages, chance)))
     return Judgement(absent, p_right, factors)
 
@@ -254,7 +254,7 @@ def _next_step(situation: Situation, plan: Plan) -> Option | None:
 
 def _has_unsegmented_object(space: Space) -> bool:
     """Whether a patch of surface, at least as large as a face of the smallest object, belongs to no known object."""
-    patches, _ = ndimage.label(space.owner == NOBODY, np.ones((3, 3, 3)))
+    patches, _ = ndimage.label(space.owner == NO_OWNER, np.ones((3, 3, 3)))
     return bool(np.bincount(patches.ravel())[1:].max(initial=0) >= round(space.profile.smallest_object / VOXEL) ** 2)
 
 

@@ -20,7 +20,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from surehand.calibration.drift import SUREST, Correction
+from surehand.calibration.drift import MAX_PROBABILITY, Correction
 from surehand.calibration.probability import Platt
 from surehand.controller.estimator.features import Features
 from surehand.errors import InputError
@@ -31,7 +31,7 @@ from surehand.perception.grounding.base import one_thread
 FORMAT = 1
 HIDDEN_UNITS = 32  # units in each head's hidden layer
 # The `search` head's classes: the target is the best-matching object, another seen object, or not yet seen.
-SEEN = ("this", "other", "unseen")
+SEARCH_CLASSES = ("this", "other", "unseen")
 # The `hiding` head's classes: an unseen target is hidden on the table, or is not there.
 UNSEEN = ("hidden", "nowhere")
 # The `stages` head's outputs: the target has not moved, the path is clear, the grasp holds, and the pick does no harm.
@@ -107,7 +107,7 @@ class Solvability(SharedOnFork, nn.Module):
         """Return the inputs of a learner's correction. `stages` is None when the object is already held."""
         if stages is None:
             return [0.0, 1.0, 0.0, *[0.0] * len(self.stages.inputs)]
-        chance = min(max(chance, 1 - SUREST), SUREST)
+        chance = min(max(chance, 1 - MAX_PROBABILITY), MAX_PROBABILITY)
         details = self.stages.standardised(self.stages.table([stages]))[0].clamp(-3, 3).tolist()
         return [1.0, 0.0, math.log(chance / (1 - chance)) - 1, *details]
 

@@ -16,11 +16,11 @@ Where = dict[str, float]
 """The probabilities of `this`, `other`, `hidden` and `nowhere`, which add up to 1."""
 
 MAX_EXTRA_LOG_ODDS = 1.0  # how far the `search` head's log-odds may exceed those of the appearance match
-MAX_HIDDEN = 0.9  # a cap on the probability of `hidden`, so that a clear match in view is always believed
-DOUBT_TO_GAIN = 0.8  # the share of a doubt that is expected to become `p_int` once a call resolves the doubt
-LIKELY_TARGET = 0.8  # calls that only improve a grasp need this probability that the object is the target
-LIKELY_PICK = 0.7  # if a pick is at least this likely to work, trying it is cheaper than checking first
-MIN_TO_UNCOVER = 0.15  # the probability of being the target at which an object is worth uncovering
+MAX_HIDDEN_PROBABILITY = 0.9  # a cap on the probability of `hidden`, so that a clear match in view is always believed
+GAIN_PER_DOUBT = 0.8  # the share of a doubt that is expected to become `p_int` once a call resolves the doubt
+LIKELY_TARGET_PROBABILITY = 0.8  # calls that only improve a grasp need this probability that the object is the target
+LIKELY_PICK_PROBABILITY = 0.7  # if a pick is at least this likely to work, trying it is cheaper than checking first
+MIN_UNCOVER_PROBABILITY = 0.15  # the probability of being the target at which an object is worth uncovering
 # Groups of the keys of `Option.reveals`, which `skills/tool.py` explains.
 GRASP_KEYS = ("depth", "grasp", "touch", "room")
 SEARCH_KEYS, IDENTITY_KEYS = ("occlusion", "beneath"), ("identity", "intent")
@@ -40,7 +40,7 @@ def _from_model(evidence: Evidence, model: "Solvability") -> Where:
     """Use the `search` head with the embedded grounder, on whose scores it was fitted, or else the identity map."""
     if evidence.odds is None:
         return _capped_by_match(_capped_by_weighing(model.where(evidence.search), evidence.search), evidence.search)
-    hidden = min(model.hidden_if_unseen(evidence.search), MAX_HIDDEN)
+    hidden = min(model.hidden_if_unseen(evidence.search), MAX_HIDDEN_PROBABILITY)
     each, unseen = chances(evidence.odds, 1 / (1 - hidden))
     where = {"this": float(each[:1].sum()), "other": float(each[1:].sum())}
     return _capped_by_weighing(where | {"hidden": unseen * hidden, "nowhere": unseen * (1 - hidden)}, evidence.search)
@@ -54,14 +54,14 @@ def gain_of(reveals: Mapping[str, float], where: Where, may_be_absent: bool) -> 
         (SEARCH_KEYS, where["hidden"] + (0.0 if may_be_absent else where["nowhere"])),
         (IDENTITY_KEYS, min(2 * rival_doubt, 1 - where["this"])),
     )
-    return DOUBT_TO_GAIN * sum(doubt * max(reveals.get(name, 0.0) for name in names) for names, doubt in doubts)
+    return GAIN_PER_DOUBT * sum(doubt * max(reveals.get(name, 0.0) for name in names) for names, doubt in doubts)
 
 
 def reveals_for_gain_head(reveals: Mapping[str, float], where: Where, p_int: float) -> dict[str, float]:
     """Return the entries of `reveals` for the fitted `gain` head: those that matter now and that `gain_of` omits."""
-    grasp_matters = where["this"] >= LIKELY_TARGET and p_int < LIKELY_PICK * where["this"]
+    grasp_matters = where["this"] >= LIKELY_TARGET_PROBABILITY and p_int < LIKELY_PICK_PROBABILITY * where["this"]
     omitted = [*SEARCH_KEYS, *IDENTITY_KEYS, *(() if grasp_matters else GRASP_KEYS)]
-    omitted += ["burden"] if where["this"] < MIN_TO_UNCOVER * (1 - where["hidden"]) else []
+    omitted += ["burden"] if where["this"] < MIN_UNCOVER_PROBABILITY * (1 - where["hidden"]) else []
     return {name: share for name, share in reveals.items() if name not in omitted}
 
 

@@ -31,7 +31,7 @@ class Action(IntEnum):
     """The best option among the user's own external tools."""
 
 
-BY_TOOL = {
+ACTION_OF_TOOL = {
     "Look": Action.LOOK,
     "MoveTo": Action.MOVE_TO,
     "PickUp": Action.PICK_UP,
@@ -40,9 +40,9 @@ BY_TOOL = {
     "Ask": Action.ASK,
 }
 # The actions that make an external call to gain information.
-GATHERING = (*BY_TOOL.values(), Action.OWN_TOOL)
+GATHERING_ACTIONS = (*ACTION_OF_TOOL.values(), Action.OWN_TOOL)
 # The actions whose gain and cost appear in the observation.
-OPTIONS = (Action.THINK, *GATHERING)
+PRICED_ACTIONS = (Action.THINK, *GATHERING_ACTIONS)
 COST_SCALE = 20.0  # seconds; the observation holds each cost as a share of this duration
 
 OBSERVATION = (
@@ -53,7 +53,7 @@ OBSERVATION = (
     "holding",
     "committed",
     "budget_used",
-    *(f"{action.name.lower()}_{part}" for action in OPTIONS for part in ("gain", "cost")),
+    *(f"{action.name.lower()}_{part}" for action in PRICED_ACTIONS for part in ("gain", "cost")),
 )
 """The names of an observation's entries, in order. Each entry lies in [0, 1]."""
 
@@ -63,7 +63,7 @@ def observation_of(
 ) -> Array:
     values = [assessment.p_int, assessment.p_right, *(assessment.factors[name] for name in FACTORS)]
     values += [assessment.plan.kind == "absent", holding, committed, budget_used]
-    for action in OPTIONS:
+    for action in PRICED_ACTIONS:
         option = offered.get(action)
         values += [option.gain or 0.0, option.seconds / COST_SCALE] if option else [0.0, 0.0]
     return np.clip(np.array(values, np.float32), 0, 1)
@@ -86,5 +86,5 @@ def offer(options: Iterable[Option], registry: Registry) -> dict[Action, Option]
     offered: dict[Action, Option] = {}
     for option in options:
         internal = registry[option.tool].kind == "internal"
-        offered.setdefault(Action.THINK if internal else BY_TOOL.get(option.tool, Action.OWN_TOOL), option)
+        offered.setdefault(Action.THINK if internal else ACTION_OF_TOOL.get(option.tool, Action.OWN_TOOL), option)
     return offered

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from surehand.controller.gates.actions import GATHERING, Action, named
+from surehand.controller.gates.actions import GATHERING_ACTIONS, Action, named
 from surehand.controller.gates.decision import Choice, Decision
 from surehand.controller.results.certificate import Certificate
 from surehand.controller.results.thresholds import Thresholds
@@ -37,7 +37,9 @@ class Gate:
 def best_gathering(observation: Array, mask: Array, min_gain: float = 0.0) -> Action | None:
     """Return the allowed gathering action with the highest gain per second, ignoring gains below `min_gain`."""
     seen = named(observation)
-    gain, cost = ({a: seen[f"{a.name.lower()}_{part}"] for a in GATHERING if mask[a]} for part in ("gain", "cost"))
+    gain, cost = (
+        {a: seen[f"{a.name.lower()}_{part}"] for a in GATHERING_ACTIONS if mask[a]} for part in ("gain", "cost")
+    )
     useful = [action for action in gain if gain[action] >= min_gain]
     return max(useful, key=lambda action: gain[action] / max(cost[action], 1e-3), default=None)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from surehand.calibration.drift import SUREST, Correction
+from surehand.calibration.drift import MAX_PROBABILITY, Correction
 from surehand.controller.learning import lessons
 from surehand.controller.learning.history import History, Label, Lesson, Rollback, Start
 from surehand.controller.learning.lessons import Try
@@ -22,8 +22,8 @@ from surehand.errors import InputError
 
 DEFAULT_MAX_DRIFT, DEFAULT_RISK = 2.0, 0.02
 FIT_WINDOW = 600  # the correction is fitted to this many recent tries; an episode has two or three
-MAIN_PRIORS = (0.7, 0.7, 0.25)  # prior standard deviations of the weights of the first three `drift_features`
-DETAIL_PRIOR = 0.1  # the prior standard deviation of each other weight
+MAIN_PRIOR_SIGMAS = (0.7, 0.7, 0.25)  # prior standard deviations of the weights of the first three `drift_features`
+DETAIL_PRIOR_SIGMA = 0.1  # the prior standard deviation of each other weight
 RECENT_TRIES = 100  # the correction is judged on this many recent tries
 MAX_EXCESS_LOSS = 4.0  # the correction is suspended while its log-loss exceeds the uncorrected estimator's by more
 ALPHA_STEP, ALPHA_FINAL_STEP = 0.05, 0.5  # learning rates of the two thresholds, in log-odds
@@ -162,7 +162,7 @@ class Learner:
                 alpha_final = max(0.0, min(max_drift, alpha_final + ALPHA_FINAL_STEP * (wrong - risk)))
         if not (tries := self._tries(estimator)[-FIT_WINDOW:]) or not max_drift:
             return Adjustments(None, False, alpha, alpha_final)
-        spreads = [*MAIN_PRIORS, *[DETAIL_PRIOR] * (len(tries[0].features) - len(MAIN_PRIORS))]
+        spreads = [*MAIN_PRIOR_SIGMAS, *[DETAIL_PRIOR_SIGMA] * (len(tries[0].features) - len(MAIN_PRIOR_SIGMAS))]
         expected, features, worked = zip(*((each.expected, each.features, each.worked) for each in tries), strict=True)
         correction = Correction.fit(expected, features, worked, spreads, max_drift)
         return Adjustments(correction, _excess_loss(tries[-RECENT_TRIES:]) > MAX_EXCESS_LOSS, alpha, alpha_final)
@@ -198,6 +198,6 @@ def _excess_loss(tries: Sequence[Try]) -> float:
 
     Each prediction was made before its outcome was known, so the comparison is out of sample.
     """
-    chances = np.clip([(each.expected, each.corrected) for each in tries], 1 - SUREST, SUREST)
+    chances = np.clip([(each.expected, each.corrected) for each in tries], 1 - MAX_PROBABILITY, MAX_PROBABILITY)
     loss = -np.log(np.where([[each.worked] for each in tries], chances, 1 - chances)).sum(axis=0)
     return float(loss[1] - loss[0])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from surehand.controller.recording.record_file import (
-    RESTORE,
+    RESTORE_HINT,
     Entry,
     Fault,
     Reply,
@@ -67,7 +67,9 @@ class Playback:
         if (state := self._state) is None:
             raise Unrecorded(at_end=found is None)
         if len(state.joints) != len(self.profile.joints):
-            raise InputError(f"The states in the record in {self._folder} do not match its profile's arm. {RESTORE}")
+            raise InputError(
+                f"The states in the record in {self._folder} do not match its profile's arm. {RESTORE_HINT}"
+            )
         return RobotState(np.array(state.joints), state.gripper_width, np.array(state.force), state.time)
 
     def capture(self) -> Frame:

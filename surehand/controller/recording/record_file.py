@@ -19,7 +19,7 @@ from surehand.robot.trajectory import Trajectory
 FORMAT = 1
 FOLDER, LOG = "record", "log.jsonl"
 PATH_POINTS = 11  # points stored for each trajectory, which are enough to tell trajectories apart
-RESTORE = "Restore the folder from a copy."
+RESTORE_HINT = "Restore the folder from a copy."
 
 
 class Start(BaseModel):
@@ -165,14 +165,14 @@ def read_log(folder: Path) -> tuple[Start, list[Entry]]:
         checksum = zlib.crc32(text + b"}", checksum)
         if stored != b'%08x"}' % checksum:
             raise InputError(
-                f"{path} is damaged at line {number}: it was changed, or a line before it is missing. {RESTORE} "
+                f"{path} is damaged at line {number}: it was changed, or a line before it is missing. {RESTORE_HINT} "
                 f"Or delete the lines from {number} on, to replay what came before."
             )
         try:
             entries.append(_ENTRY.validate_python(json.loads(line)))
         except (ValueError, RecursionError) as error:
             problem = describe(error) if isinstance(error, ValidationError) else "it is not JSON"
-            raise InputError(f"{path} is damaged at line {number}: {problem}. {RESTORE}") from None
+            raise InputError(f"{path} is damaged at line {number}: {problem}. {RESTORE_HINT}") from None
     assert isinstance(entries[0], Start)
     return entries[0], entries[1:]
 
@@ -180,7 +180,7 @@ def read_log(folder: Path) -> tuple[Start, list[Entry]]:
 def read_frame(folder: Path, reply: Reply) -> Frame:
     path = frame_path(folder, int(reply.value or 0))
     if not path.is_file():
-        raise InputError(f"The record lacks the frame {path}. {RESTORE}")
+        raise InputError(f"The record lacks the frame {path}. {RESTORE_HINT}")
     content = read_bytes(path)
     try:
         if zlib.crc32(content) != reply.checksum:
@@ -191,7 +191,7 @@ def read_frame(folder: Path, reply: Reply) -> Frame:
             arrays: list[Array] = [file[name] for name in ("rgb", "depth", "K", "T")]
             return Frame(arrays[0], arrays[1], arrays[2], arrays[3], float(file["time"]))
     except (ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"The frame {path} is damaged: {str(error).rstrip('.')}. {RESTORE}") from None
+        raise InputError(f"The frame {path} is damaged: {str(error).rstrip('.')}. {RESTORE_HINT}") from None
 
 
 def _check_version(path: Path, line: bytes) -> None:
@@ -200,7 +200,9 @@ def _check_version(path: Path, line: bytes) -> None:
     except (ValueError, RecursionError):
         first = None
     if not isinstance(first, dict) or first.get("type") != "start":
-        raise InputError(f"{path} does not begin as a record does: it is empty, damaged or something else. {RESTORE}")
+        raise InputError(
+            f"{path} does not begin as a record does: it is empty, damaged or something else. {RESTORE_HINT}"
+        )
     if first.get("version") != FORMAT:
         raise InputError(
             f"{path} has format {first.get('version')!r}, and this Surehand reads format {FORMAT}. "

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Gate
 from surehand.controller.gates.stored import CERTIFICATE, StoredGate, open_gate
-from surehand.controller.recording.record_file import FORMAT, RESTORE, Start
+from surehand.controller.recording.record_file import FORMAT, RESTORE_HINT, Start
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, describe
 from surehand.perception.grounding.embedded import embedded_grounder
@@ -79,14 +79,17 @@ def unpack_profile(folder: Path, start: Start) -> Profile:
     urdf = str(start.profile.get("urdf"))
     if urdf != URDF and not _SHIPPED_URDF.fullmatch(urdf):
         raise InputError(
-            f"The record in {folder} names the URDF {urdf!r}, which is neither shipped nor in the record. {RESTORE}"
+            f"The record in {folder} names the URDF {urdf!r}, which is neither shipped nor in the record. "
+            f"{RESTORE_HINT}"
         )
     try:
         return Profile.model_validate(
             start.profile | ({"urdf": str((folder / URDF).resolve())} if urdf == URDF else {})
         )
     except ValidationError as error:
-        raise InputError(f"The profile in the record in {folder} is damaged: {describe(error)}. {RESTORE}") from None
+        raise InputError(
+            f"The profile in the record in {folder} is damaged: {describe(error)}. {RESTORE_HINT}"
+        ) from None
 
 
 def unpack_gate(folder: Path, start: Start) -> Gate | None:
@@ -95,7 +98,9 @@ def unpack_gate(folder: Path, start: Start) -> Gate | None:
         alone = [path.name for path in (folder / GATE).glob("*")] == [CERTIFICATE]
         return open_gate(folder / GATE / CERTIFICATE if alone else folder / GATE, start.gate).gate()
     if start.gate_kind == "built-in" and not _BUILT_IN_GATE.fullmatch(start.gate):
-        raise InputError(f"The record in {folder} calls {start.gate!r} a built-in gate, which it is not. {RESTORE}")
+        raise InputError(
+            f"The record in {folder} calls {start.gate!r} a built-in gate, which it is not. {RESTORE_HINT}"
+        )
     return make_gate(start.gate) if start.gate_kind == "built-in" else None
 
 

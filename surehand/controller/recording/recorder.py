@@ -19,7 +19,7 @@ from surehand.errors import InputError, RobotError
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator, Question
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import OPTIONAL, Robot, RobotState, identity_of, is_simulated
+from surehand.robot.protocol import OPTIONAL_MEMBERS, Robot, RobotState, identity_of, is_simulated
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
 
@@ -34,7 +34,7 @@ class Recorder:
         self.simulated = is_simulated(robot)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in OPTIONAL:
+        if name not in OPTIONAL_MEMBERS:
             raise AttributeError(f"A Recorder has no {name!r}: it passes on only the Robot protocol.")
         return getattr(self._robot, name)
 

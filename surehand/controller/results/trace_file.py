@@ -16,8 +16,12 @@ FORMAT = 1
 TRACE = "trace.jsonl"
 WALL_TIME = "wall_time"
 MAX_ORDER_ID_CHARACTERS = 500
-RELEASED = ("delivered", "unconfirmed", "fault")  # after a release with one of these, the object may be in the bin
-CUT_SHORT = "The trace has no result line: the run was killed, or is still running."
+RELEASE_STATUSES = (
+    "delivered",
+    "unconfirmed",
+    "fault",
+)  # after a release with one of these, the object may be in the bin
+NO_RESULT_MESSAGE = "The trace has no result line: the run was killed, or is still running."
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Trace:
 
 def is_irreversible(phase: str, status: str, ran: bool) -> bool:
     """Return whether a call released an object into the bin, or ran a user's irreversible tool."""
-    return (phase == "commit" and status in RELEASED) or (phase == "irreversible" and ran)
+    return (phase == "commit" and status in RELEASE_STATUSES) or (phase == "irreversible" and ran)
 
 
 def check_order_id(order_id: object) -> None:
@@ -133,7 +137,12 @@ def _missing_result(start: dict[str, Any], calls: list[dict[str, Any]]) -> dict[
     """Return what the lines of an unfinished run say of its result."""
     final = [c["p_right"] for c in calls if is_irreversible(c["phase"], c["status"], c["kind"] == "external")]
     known = {key: start[key] for key in ("instruction", "gate", "order_id") if key in start}
-    return known | {"outcome": "error", "message": CUT_SHORT, "p_final": min(final, default=None), "cut_short": True}
+    return known | {
+        "outcome": "error",
+        "message": NO_RESULT_MESSAGE,
+        "p_final": min(final, default=None),
+        "cut_short": True,
+    }
 
 
 def _loaded(line: str) -> Any:

@@ -23,7 +23,7 @@ MAP_SAMPLES = 64  # points sampled from each map
 NEW_VIEW_ANGLE = np.radians(40)  # a point counts as fully new when seen at this angle from all earlier views of it
 FULL_DETAIL_DISTANCE = 0.35  # metres; from further away, a surface shows in less detail
 MIN_FACING_COSINE = 0.5  # a side is seen well if the cosine between its normal and the ray to the camera reaches this
-MIN_REVEALED = 0.3  # a look that shows less than this sum of a map's values counts as showing nothing
+MIN_REVEALED_SUM = 0.3  # a look that shows less than this sum of a map's values counts as showing nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def _share_of_map(name: str, maps: Maps, space: Space, earlier: Array, poses: Ar
     values = maps.depth * maps.relevance if name == "depth" else getattr(maps, name)
     cells = np.flatnonzero(values != 0)
     total = np.cumsum(values.take(cells), dtype=float)
-    if not len(cells) or total[-1] < MIN_REVEALED:
+    if not len(cells) or total[-1] < MIN_REVEALED_SUM:
         return np.zeros(len(poses))
     # Systematic sampling picks voxels in proportion to their values, with no randomness.
     draws = np.bincount(
@@ -101,7 +101,7 @@ def _share_of_map(name: str, maps: Maps, space: Space, earlier: Array, poses: Ar
     if name in ("identity", "depth"):
         worth *= FULL_DETAIL_DISTANCE / np.maximum(depth[:count], FULL_DETAIL_DISTANCE)
     share = worth @ draws[draws > 0] / MAP_SAMPLES
-    return np.where(share * total[-1] < MIN_REVEALED, 0.0, share)
+    return np.where(share * total[-1] < MIN_REVEALED_SUM, 0.0, share)
 
 
 def _share_of_label_sides(maps: Maps, space: Space, poses: Array) -> Array:
@@ -111,7 +111,7 @@ def _share_of_label_sides(maps: Maps, space: Space, poses: Array) -> Array:
         return np.zeros(len(poses))
     facing = np.clip(-np.einsum("ivp,pi->vp", _rays(points, poses), normals) / MIN_FACING_COSINE, 0, 1)
     shown = ((space.sight.depths(points, poses) > 0) * facing**2) @ weights
-    return np.where(shown < MIN_REVEALED, 0.0, shown / max(weights.sum(), 1e-9))
+    return np.where(shown < MIN_REVEALED_SUM, 0.0, shown / max(weights.sum(), 1e-9))
 
 
 def _rays(points: Array, poses: Array) -> Array:

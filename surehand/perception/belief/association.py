@@ -8,8 +8,8 @@ from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import lengths
 
 SAME_SURFACE_DISTANCE = 0.006  # metres; points from two views that are this close lie on the same surface
-PARTLY = 0.4  # the share of a cloud that must lie on another cloud for a match, if their colours agree
-MOSTLY = 0.8  # the same share, if their colours differ
+MIN_OVERLAP_SAME_COLOR = 0.4  # the share of a cloud that must lie on another cloud for a match, if their colours agree
+MIN_OVERLAP_OTHER_COLOR = 0.8  # the same share, if their colours differ
 MAX_FACE_THICKNESS = 0.008  # metres; a flatter cloud is a top face seen from straight above, with its sides unseen
 WALL_THICKNESS = 0.012  # metres; a point this close to an object's outline lies on its wall
 
@@ -18,10 +18,10 @@ def shared_points(seen: Cloud, known: Cloud) -> float:
     """Return how many points two clouds share, or 0 if the overlap is so small that the objects may merely touch."""
     small, large = sorted((seen, known), key=lambda cloud: len(cloud.points))
     share = small.share_near(large, SAME_SURFACE_DISTANCE)
-    if share > MOSTLY or (share > PARTLY and seen.same_color(known)):
+    if share > MIN_OVERLAP_OTHER_COLOR or (share > MIN_OVERLAP_SAME_COLOR and seen.same_color(known)):
         return share * len(small.points)
     # Views from opposite sides share little except the top, and a package may have different print on each side.
-    same_top = share > PARTLY / 3 and abs(seen.top - known.top) < TOUCH_DISTANCE
+    same_top = share > MIN_OVERLAP_SAME_COLOR / 3 and abs(seen.top - known.top) < TOUCH_DISTANCE
     return share * len(small.points) if same_top and seen.same_color(known) and seen.nests_with(known) else 0.0
 
 
@@ -39,7 +39,9 @@ def another_side(seen: Cloud, known: Cloud, hollow: bool) -> bool:
         return True
     # As a separate track, a cover's wall would be mistaken for a solid object that fills the cover.
     if hollow and known.stands_over(seen):
-        return bool(np.mean(depth_inside(known.footprint, seen.points[:, :2]) < WALL_THICKNESS) > MOSTLY)
+        return bool(
+            np.mean(depth_inside(known.footprint, seen.points[:, :2]) < WALL_THICKNESS) > MIN_OVERLAP_OTHER_COLOR
+        )
     return seen.nests_with(known) or seen.encloses(known) or known.encloses(seen)
 
 
@@ -56,20 +58,26 @@ def look_different(a: Cloud, b: Cloud) -> bool:
 def spills_onto(seen: Cloud, known: Cloud, neighbour: Cloud) -> bool:
     """Whether a segment of the `known` object also includes a large part of a neighbour of another colour."""
     foreign = lengths(seen.colors - neighbour.color) < SAME_COLOR_DISTANCE
-    if foreign.mean() < PARTLY / 2 or share_of(neighbour.color, known.colors) > foreign.mean() / 4:
+    if foreign.mean() < MIN_OVERLAP_SAME_COLOR / 2 or share_of(neighbour.color, known.colors) > foreign.mean() / 4:
         return False
-    return seen.only(foreign).share_near(neighbour, SAME_SURFACE_DISTANCE) > PARTLY and look_different(known, neighbour)
+    return seen.only(foreign).share_near(neighbour, SAME_SURFACE_DISTANCE) > MIN_OVERLAP_SAME_COLOR and look_different(
+        known, neighbour
+    )
 
 
 def _same_place(a: Cloud, b: Cloud) -> bool:
     """Whether the clouds' footprints overlap so much that they cannot be two separate objects."""
     small, large = sorted((a, b), key=lambda cloud: cloud.diameter)
     inside = np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCH_DISTANCE / 2)
-    return bool(inside > MOSTLY) and a.nests_with(b) and small.share_near(large, SAME_SURFACE_DISTANCE) > 0
+    return (
+        bool(inside > MIN_OVERLAP_OTHER_COLOR)
+        and a.nests_with(b)
+        and small.share_near(large, SAME_SURFACE_DISTANCE) > 0
+    )
 
 
 def _is_top_face(top: Cloud, foot: Cloud) -> bool:
     """Whether `top` is the top face of `foot` and not a roof over it. An object's sides follow its top's outline."""
     return top.stands_over(foot) and bool(
-        np.mean(depth_inside(top.footprint, foot.points[:, :2]) < WALL_THICKNESS) > PARTLY
+        np.mean(depth_inside(top.footprint, foot.points[:, :2]) < WALL_THICKNESS) > MIN_OVERLAP_SAME_COLOR
     )

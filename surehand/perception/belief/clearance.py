@@ -10,9 +10,9 @@ from surehand.robot.poses import Array, from_rotations
 from surehand.robot.profile import Profile
 
 MAX_CLEARANCE = 0.08  # metres; larger clearances are reported as this value
-_CAP = MAX_CLEARANCE / VOXEL + 0.5  # `MAX_CLEARANCE` in voxels, from centre to centre
+_MAX_VOXELS = MAX_CLEARANCE / VOXEL + 0.5  # `MAX_CLEARANCE` in voxels, from centre to centre
 # A lookup table from squared distance to distance.
-_ROOTS = np.minimum(np.sqrt(np.arange(np.ceil(_CAP**2) + 1)), _CAP)
+_SQUARE_ROOTS = np.minimum(np.sqrt(np.arange(np.ceil(_MAX_VOXELS**2) + 1)), _MAX_VOXELS)
 
 
 class Clearance(SharedOnFork):
@@ -20,7 +20,7 @@ class Clearance(SharedOnFork):
 
     def __init__(self, blocked: Array, grid: Grid, profile: Profile) -> None:
         boxes = np.array([(*box.low, *box.high) for box in profile.obstacles], float)
-        self._solids = squared_distances(blocked), _ROOTS, grid.origin, boxes
+        self._solids = squared_distances(blocked), _SQUARE_ROOTS, grid.origin, boxes
 
     def of(
         self,
@@ -53,12 +53,12 @@ def squared_distances(blocked: Array) -> Array:
     The cap is a little over `MAX_CLEARANCE`. It lets the squares fit in bytes and each axis take only a few shifts,
     which is much faster than a general distance transform.
     """
-    largest = len(_ROOTS) - 1
+    largest = len(_SQUARE_ROOTS) - 1
     squares = (~blocked).astype(np.min_scalar_type(2 * largest)) * largest
     for length in blocked.shape:
         source = squares.reshape(length, -1)
         squares = source.copy()
-        for shift in range(1, int(_CAP) + 1):
+        for shift in range(1, int(_MAX_VOXELS) + 1):
             further = source + shift * shift
             np.minimum(squares[shift:], further[:-shift], out=squares[shift:])
             np.minimum(squares[:-shift], further[shift:], out=squares[:-shift])

@@ -18,7 +18,7 @@ from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
-NOBODY = -1  # the `owner` of occupied voxels that belong to no track
+NO_OWNER = -1  # the `owner` of occupied voxels that belong to no track
 SPARE_OPENING = 0.006  # metres by which the open fingers must be wider than the object
 MAX_OVERHANG = 4  # voxels by which a seen object may extend sideways into unseen space without support
 SHADOW_MARGIN = 0.045  # metres around an object within which unseen space may be only its own shadow
@@ -34,8 +34,8 @@ class Space:
         self._side = max(2, round(profile.smallest_object / VOXEL))
         self._around: dict[tuple[int, bool], Clearance] = {}
         self._bases: dict[int, float] = {}
-        self.owner: Array = (self.state == OCCUPIED) * np.int32(NOBODY)
-        """The track id of each solid voxel, or `NOBODY` if no track explains the voxel. Other voxels hold 0."""
+        self.owner: Array = (self.state == OCCUPIED) * np.int32(NO_OWNER)
+        """The track id of each solid voxel, or `NO_OWNER` if no track explains the voxel. Other voxels hold 0."""
         # The highest object comes first, so that the lower object of a stack keeps its own voxels.
         self._tracks = sorted(tracks, key=lambda track: -track.cloud.top)
         self._holes = voxels.hole.copy()
@@ -70,7 +70,7 @@ class Space:
         anchored = self.owner > 0
         for _ in range(MAX_OVERHANG):
             anchored |= _neighbours(anchored) & unseen
-        anchored |= self.owner == NOBODY
+        anchored |= self.owner == NO_OWNER
         layers, open_ = (_transposed(mask.reshape(-1, mask.shape[2])) for mask in (anchored, unseen))
         for z in range(len(layers)):
             layers[z] |= open_[z] & (layers[z - 1] if z else True)

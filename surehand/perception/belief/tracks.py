@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from surehand.forking import SharedOnFork
 from surehand.perception.belief.association import (
-    PARTLY,
+    MIN_OVERLAP_SAME_COLOR,
     SAME_SURFACE_DISTANCE,
     another_side,
     look_different,
@@ -31,7 +31,7 @@ from surehand.robot.poses import Array
 DEPTH_TOLERANCE = 0.012  # metres by which a ray must pass beyond a point to prove that the point is gone
 MOVED_SHARE = 0.35  # an object has moved if more than this share of its points is gone
 MIN_LIKENESS = 0.3  # if the colours in a place have a lower `likeness` than before, another object stands there
-MIN_COMPARED = 30  # more points than this must be visible for a comparison to count
+MIN_COMPARED_POINTS = 30  # more points than this must be visible for a comparison to count
 MIN_LID_BREADTH = 0.005  # metres; a narrower cloud may be a printed label that was segmented separately
 MAX_FOREIGN_SHARE = 0.1  # the largest share of a segment that may lie on other objects, if it is to count as a sighting
 MIN_SEPARATING_VIEWS = 2  # tracks that this many views showed as separate are not merged by a later view
@@ -132,7 +132,9 @@ class Tracks:
         """Split each track in whose place the view shows several different objects, and divide its points."""
         for track in list(self.by_id.values()):
             near = (cloud for cloud in view.clouds.values() if cloud.may_be_near(track.cloud))
-            within = [cloud for cloud in near if cloud.share_near(track.cloud, SAME_SURFACE_DISTANCE) > PARTLY]
+            within = [
+                cloud for cloud in near if cloud.share_near(track.cloud, SAME_SURFACE_DISTANCE) > MIN_OVERLAP_SAME_COLOR
+            ]
             if len(within) < 2 or track.disturbed:
                 continue
             main, *others = sorted(within, key=lambda cloud: -len(cloud.points))
@@ -177,13 +179,15 @@ def _seen_through(cloud: Cloud, glance: Glance) -> Array | None:
     if np.count_nonzero(through) > MOVED_SHARE * len(through):
         return None
     crown = through[cloud.points[:, 2] > cloud.top - TOP_THICKNESS]
-    if len(crown) > MIN_COMPARED and crown.mean() > MOVED_SHARE:  # a shorter object of the same colour may stand there
+    if (
+        len(crown) > MIN_COMPARED_POINTS and crown.mean() > MOVED_SHARE
+    ):  # a shorter object of the same colour may stand there
         return None
     again = shown & (np.abs(frame.depth.take(pixels) - depth) < DEPTH_TOLERANCE)
     # Compare only the nearest point on each ray, because the object's far side may have different print.
     order = np.flatnonzero(again)[np.argsort(depth[again])]
     places, first = np.unique(pixels[order], return_index=True)
-    if len(places) <= MIN_COMPARED:
+    if len(places) <= MIN_COMPARED_POINTS:
         return through
     now = color_features(frame.rgb.reshape(-1, 3).take(places, axis=0))
     return None if likeness(cloud.colors[order[first]], now) < MIN_LIKENESS else through

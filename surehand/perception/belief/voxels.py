@@ -15,7 +15,7 @@ from surehand.robot.profile import Box
 VOXEL = 0.01  # metres
 UNSEEN, FREE, OCCUPIED = 0, 1, 2
 # A voxel becomes free once a ray passes this many metres beyond its centre. An occupied voxel needs a wider margin.
-PAST_UNSEEN, PAST_OCCUPIED = 0.002, 0.015
+UNSEEN_RAY_MARGIN, OCCUPIED_RAY_MARGIN = 0.002, 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +125,10 @@ def _carve(state: Array, hole: Array, xs: Array, ys: Array, zs: Array, P: Array,
                 if 0 <= column < width and 0 <= row < height:
                     pixel = int(row), int(column)
                     hole[i, j, k] |= reach[pixel] == 0
-                    until = wide[pixel] - PAST_OCCUPIED if state[i, j, k] == OCCUPIED else reach[pixel] - PAST_UNSEEN
+                    until = (
+                        wide[pixel] - OCCUPIED_RAY_MARGIN
+                        if state[i, j, k] == OCCUPIED
+                        else reach[pixel] - UNSEEN_RAY_MARGIN
+                    )
                     if depth < until:
                         state[i, j, k] = FREE

@@ -42,7 +42,7 @@ _MODEL_OF = {plain(alias): model for alias, model in ALIASES.items()}
 _MAY_BE_DISTORTION = re.compile(
     r"dist(?!an)|radial|tangen|coef|prism|kappa|barrel|fisheye|(^|\.)(xi|omega|codx|cody|tau.|[kd]c?\d+|p\d)$"
 )
-_HARMLESS = re.compile(
+_HARMLESS_KEY = re.compile(
     # Statistics and settings of the calibration, other sensors, and range limits such as min_dist.
     r"err|std|sigma|uncertain|covar|num|count|flag|fix|estimate|enable|depth|stereo|imu|(^|\.)(ir|min|max)"
 )
@@ -123,7 +123,7 @@ def _in_order(terms: dict[str, float], model: str | None) -> Array:
 
 def _refuse_unread(tree: Tree, read: set[str]) -> None:
     for path, value in leaves({key: value for key, value in tree.items() if key not in read}):
-        if _MAY_BE_DISTORTION.search(path) and not _HARMLESS.search(path) and _holds_nonzero_number(value):
+        if _MAY_BE_DISTORTION.search(path) and not _HARMLESS_KEY.search(path) and _holds_nonzero_number(value):
             raise InputError(
                 f"The key {path!r} is unknown, and may hold distortion. Give the coefficients as "
                 "distortion_coefficients, or as k1, k2, p1, p2 and k3; or remove the key."

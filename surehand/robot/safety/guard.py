@@ -16,7 +16,7 @@ from surehand.errors import RobotError
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Question
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import OPTIONAL, Robot, RobotState, check_members, identity_of, is_simulated
+from surehand.robot.protocol import OPTIONAL_MEMBERS, Robot, RobotState, check_members, identity_of, is_simulated
 from surehand.robot.safety import signals
 from surehand.robot.safety.latch import Latch
 from surehand.robot.safety.vetting import Vetting
@@ -58,7 +58,7 @@ class Guard:
             self._permit()
 
     def __getattr__(self, name: str) -> Any:
-        if name not in OPTIONAL:
+        if name not in OPTIONAL_MEMBERS:
             raise AttributeError(f"A Guard has no {name!r}: it passes on only the Robot protocol.")
         if name == "identity":
             return identity_of(self._robot)

@@ -31,9 +31,9 @@ from surehand.sim_envs.rendering.mesh_drawing import draw_meshes
 from surehand.sim_envs.rendering.table_texture import table_colors
 from surehand.sim_envs.scenes.scene import Lighting, Scene
 from surehand.sim_envs.scenes.shapes import Part
-from surehand.sim_envs.world import FAR, Rendering
+from surehand.sim_envs.world import FAR_DEPTH, Rendering
 
-NEAR = 0.005  # metres; nothing nearer is drawn
+NEAR_CLIP = 0.005  # metres; nothing nearer is drawn
 MAX_BRIGHTNESS = 2.0  # the brightest light in any scene; lighting is divided by this to fit in 8 bits
 INDIRECT_SHARE = 0.2  # the share of the lamp's light that reaches every surface indirectly
 WHITE, NO_ROTATION = (1, 1, 1, 1), (0, 0, 0, 1)
@@ -132,7 +132,7 @@ class Camera:
 
     def _arrange(self, snapshot: Snapshot, T_base_camera: Array, glass: bool) -> None:
         """Show only the transparent objects, or only the rest. Hidden bodies are moved behind the camera."""
-        out_of_sight = transform(T_base_camera, np.array([0, 0, -FAR]))
+        out_of_sight = transform(T_base_camera, np.array([0, 0, -FAR_DEPTH]))
         for item, body, T in zip(self._scene.objects, self._objects, snapshot.T_base_objects, strict=True):
             shown = (T[:3, 3], quaternion_of(T)) if item.transparent == glass else (out_of_sight, NO_ROTATION)
             self._client.resetBasePositionAndOrientation(body, *shown)
@@ -159,7 +159,9 @@ class Camera:
             flags=pybullet.ER_SEGMENTATION_MASK_OBJECT_AND_LINKINDEX,
         )
         labels, buffer = np.reshape(labels, shape), np.reshape(buffer, shape).astype(float)
-        depth = np.where(labels < 0, FAR, FAR * NEAR / (FAR - (FAR - NEAR) * buffer)).astype(np.float32)
+        depth = np.where(
+            labels < 0, FAR_DEPTH, FAR_DEPTH * NEAR_CLIP / (FAR_DEPTH - (FAR_DEPTH - NEAR_CLIP) * buffer)
+        ).astype(np.float32)
         shade = np.reshape(rgba, (*shape, 4))[..., 0].astype(np.float32) * (MAX_BRIGHTNESS / 255)
         return shade, depth, labels
 
@@ -174,7 +176,12 @@ def _projection(K: Array, height: int, width: int) -> Array:
         [
             [2 * K[0, 0] / width, 0, 1 - 2 * K[0, 2] / width, 0],
             [0, 2 * K[1, 1] / height, 2 * (K[1, 2] + 1) / height - 1, 0],
-            [0, 0, (FAR + NEAR) / (NEAR - FAR), 2 * FAR * NEAR / (NEAR - FAR)],
+            [
+                0,
+                0,
+                (FAR_DEPTH + NEAR_CLIP) / (NEAR_CLIP - FAR_DEPTH),
+                2 * FAR_DEPTH * NEAR_CLIP / (NEAR_CLIP - FAR_DEPTH),
+            ],
             [0, 0, -1, 0],
         ]
     )

@@ -13,7 +13,7 @@ from surehand.sim_envs.mujoco.rays import cast, ray_slopes
 from surehand.sim_envs.rendering.mesh_drawing import draw_meshes
 from surehand.sim_envs.rendering.table_texture import table_colors
 from surehand.sim_envs.scenes.scene import Scene
-from surehand.sim_envs.world import FAR, Rendering
+from surehand.sim_envs.world import FAR_DEPTH, Rendering
 
 
 class Camera:
@@ -62,7 +62,7 @@ class Camera:
         if any(item.transparent for item in self._scene.objects):
             pane = cast(model, data, GLASS_GROUP, T_base_camera, *ray_slopes(K, shape))
             draw_meshes(objects, poses, T_base_camera, K, pane.depth.reshape(shape), glass=True)
-            behind = np.unravel_index(np.flatnonzero(pane.depth < np.minimum(exact, FAR)), shape)
+            behind = np.unravel_index(np.flatnonzero(pane.depth < np.minimum(exact, FAR_DEPTH)), shape)
             rgb[behind] += GLASS_OPACITY * (GLASS_TINT - rgb[behind])
             facing[behind] = 0
         return Rendering(rgb, depth, facing, index.reshape(shape))

@@ -14,11 +14,11 @@ from numba import njit
 
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import Array
-from surehand.sim_envs.world import FAR
+from surehand.sim_envs.world import FAR_DEPTH
 
-NEAR = 1e-6  # metres; shapes are clipped at this depth before they are projected
+NEAR_CLIP = 1e-6  # metres; shapes are clipped at this depth before they are projected
 AXIS_EPSILON = 1e-200  # keeps a ray along a cylinder's axis from dividing by zero
-PLANE_HALF = (1e6, 1e6, 1.0)  # metres; a plane is the top of a slab that reaches the horizon
+PLANE_HALF_SIZE = (1e6, 1e6, 1.0)  # metres; a plane is the top of a slab that reaches the horizon
 
 _GEOM = mujoco.mjtGeom
 # Each shape is scaled to fill the cube from -1 to 1. It is then round in its first n axes, and flat in the others.
@@ -39,7 +39,7 @@ class Hits(NamedTuple):
     geom: Array
     """(N,) the geom's number; -1 where the ray hits nothing."""
     depth: Array
-    """(N,) metres along the optical axis; `FAR` where the ray hits nothing."""
+    """(N,) metres along the optical axis; `FAR_DEPTH` where the ray hits nothing."""
     normal: Array
     """(N, 3) float32 unit vectors in the optical frame; zero where the ray hits nothing."""
 
@@ -54,7 +54,7 @@ def cast(model: mujoco.MjModel, data: mujoco.MjData, group: int, T_base_camera: 
     geoms, shape = np.flatnonzero(model.geom_group == group), (len(y), len(x))
     kinds, (offset, half) = model.geom_type[geoms], np.hsplit(model.geom_aabb[geoms], 2)
     planes = kinds == int(_GEOM.mjGEOM_PLANE)
-    offset[planes], half[planes] = (0, 0, -PLANE_HALF[2]), PLANE_HALF
+    offset[planes], half[planes] = (0, 0, -PLANE_HALF_SIZE[2]), PLANE_HALF_SIZE
     R_camera_geom = T_base_camera[:3, :3].T @ data.geom_xmat[geoms].reshape(-1, 3, 3)
     origins = (data.geom_xpos[geoms] - T_base_camera[:3, 3]) @ T_base_camera[:3, :3]
     centers = origins + np.matvec(R_camera_geom, offset)
@@ -75,7 +75,7 @@ def cast(model: mujoco.MjModel, data: mujoco.MjData, group: int, T_base_camera: 
 
     hits = Hits(images[0].ravel(), images[1].ravel(), images[2].reshape(-1, 3))
     if hits.geom.min() < 0:
-        hits.depth[hits.geom < 0] = FAR
+        hits.depth[hits.geom < 0] = FAR_DEPTH
         if len(unsolved := np.flatnonzero(hits.geom == _LEFT_TO_MUJOCO)):
             found = cast_in_mujoco(model, data, group, T_base_camera, x[unsolved % len(x)], y[unsolved // len(x)])
             hits.geom[unsolved], hits.depth[unsolved], hits.normal[unsolved] = found
@@ -90,8 +90,8 @@ def cast_in_mujoco(
     eye, R_base_camera = T_base_camera[:3, 3].copy(), T_base_camera[:3, :3]
     rays = np.column_stack([x, y, np.ones(count)]) @ R_base_camera.T
     geom, depth, normal = np.empty(count, np.int32), np.empty(count), np.empty(count * 3)
-    mujoco.mj_multiRay(model, data, eye, rays.ravel(), groups, True, -1, geom, depth, normal, count, FAR)
-    return Hits(geom, np.where(geom < 0, FAR, depth), (normal.reshape(-1, 3) @ R_base_camera).astype(np.float32))
+    mujoco.mj_multiRay(model, data, eye, rays.ravel(), groups, True, -1, geom, depth, normal, count, FAR_DEPTH)
+    return Hits(geom, np.where(geom < 0, FAR_DEPTH, depth), (normal.reshape(-1, 3) @ R_base_camera).astype(np.float32))
 
 
 def _triangles(model: mujoco.MjModel, geom: int, R_camera_geom: Array, origin: Array) -> Array:
@@ -117,14 +117,14 @@ def _widen(corners: Array, bounds: Array) -> None:
     for g in range(len(corners)):
         for a in range(corners.shape[1]):
             z = corners[g, a, 2]
-            for b in range(corners.shape[1] if z > NEAR else 0):
-                if a == b or corners[g, b, 2] <= NEAR:  # the corner itself, or where an edge from it is clipped
-                    share = 0.0 if a == b else (z - NEAR) / (z - corners[g, b, 2])
+            for b in range(corners.shape[1] if z > NEAR_CLIP else 0):
+                if a == b or corners[g, b, 2] <= NEAR_CLIP:  # the corner itself, or where an edge from it is clipped
+                    share = 0.0 if a == b else (z - NEAR_CLIP) / (z - corners[g, b, 2])
                     for axis in range(2):
                         side = corners[g, a, axis] + share * (corners[g, b, axis] - corners[g, a, axis])
-                        slope = side / (z if a == b else NEAR)
-                        bounds[g, axis] = min(bounds[g, axis], slope - NEAR)
-                        bounds[g, 2 + axis] = max(bounds[g, 2 + axis], slope + NEAR)
+                        slope = side / (z if a == b else NEAR_CLIP)
+                        bounds[g, axis] = min(bounds[g, axis], slope - NEAR_CLIP)
+                        bounds[g, 2 + axis] = max(bounds[g, 2 + axis], slope + NEAR_CLIP)
 
 
 @njit(cache=True, error_model="numpy")

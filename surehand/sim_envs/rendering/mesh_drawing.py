@@ -10,7 +10,7 @@ from numba import njit
 from surehand.robot.poses import Array, invert, transform, unit
 from surehand.sim_envs.scenes.scene import SceneObject
 
-NEAR = 1e-4  # metres; a triangle with a nearer corner cannot be projected, so it is tested at every pixel
+NEAR_CLIP = 1e-4  # metres; a triangle with a nearer corner cannot be projected, so it is tested at every pixel
 
 
 class Patch(NamedTuple):
@@ -81,7 +81,7 @@ def _rasterise(rays: Array, faces: Array, number: int, depth: Array, owner: Arra
     for n in range(len(rays)):
         x, y, z = rays[n, 0], rays[n, 1], rays[n, 2]
         u[n], v[n] = x / z, y / z
-        outside[n] = (z < NEAR) + 2 * (x < 0) + 4 * (y < 0) + 8 * (x > width * z) + 16 * (y > height * z)
+        outside[n] = (z < NEAR_CLIP) + 2 * (x < 0) + 4 * (y < 0) + 8 * (x > width * z) + 16 * (y > height * z)
     for n in range(len(faces)):
         a, b, c = faces[n, 0], faces[n, 1], faces[n, 2]
         if outside[a] & outside[b] & outside[c]:

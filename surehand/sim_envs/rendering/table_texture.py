@@ -10,7 +10,7 @@ from surehand.robot.poses import Array
 from surehand.sim_envs.meshes.texture import Texture
 
 SIDE_TEXELS, SIDE_METRES = 768, 1.1  # the side of the repeating square, in texels and in metres
-CORNER = (-0.1, -0.55)  # where (u, v) is zero in the base frame, so that the seams lie outside the workspace
+TEXTURE_ORIGIN = (-0.1, -0.55)  # where (u, v) is zero in the base frame, so that the seams lie outside the workspace
 
 
 @lru_cache(maxsize=4)
@@ -24,7 +24,10 @@ def table_colors(seed: int, pixels: Array, T_base_camera: Array, K: Array, width
     """Return the colours (N, 3) of the plane z = 0 at `pixels`, which are row-major indices into the image."""
     to_base, eye = T_base_camera[:3, :3] @ np.linalg.inv(K), T_base_camera[:3, 3]
     to_plane = (
-        np.array([[-eye[2], 0, eye[0] - CORNER[0]], [0, -eye[2], eye[1] - CORNER[1]], [0, 0, SIDE_METRES]]) @ to_base
+        np.array(
+            [[-eye[2], 0, eye[0] - TEXTURE_ORIGIN[0]], [0, -eye[2], eye[1] - TEXTURE_ORIGIN[1]], [0, 0, SIDE_METRES]]
+        )
+        @ to_base
     )
     places = np.empty((len(pixels), 3, 2))
     places[..., 0], places[..., 1] = (pixels % width)[:, None] + (0, 1, 0), (pixels // width)[:, None] + (0, 0, 1)

@@ -31,8 +31,8 @@ COVER_WALL, KNOB_RADIUS, KNOB_HEIGHT = 0.004, 0.012, 0.035
 LABEL_HALF_ANGLE, LABEL_BAND = np.radians(48), (0.2, 0.58)
 MUG_HANDLE_REACH = 0.022  # how far the handle projects
 
-_AROUND = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-_CIRCLE = np.array([(np.cos(angle), np.sin(angle), height) for height in (-0.99, 0, 0.99) for angle in _AROUND])
+_CIRCLE_ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+_CIRCLE = np.array([(np.cos(angle), np.sin(angle), height) for height in (-0.99, 0, 0.99) for angle in _CIRCLE_ANGLES])
 _SQUARE = np.clip(_CIRCLE * (np.sqrt(2), np.sqrt(2), 1), -1, 1)
 _BALL = spread_directions(138)
 

@@ -15,7 +15,7 @@ TILT_RANGE = np.radians([15, 38])  # from the board's normal; corners are hard t
 MAX_ROLL = np.radians(50)  # either way from the camera's present roll
 MAX_FILL = 0.85  # share of the image's width and height that the board may span; the rest allows for mount error
 DISTANCES = np.arange(0.15, 0.9, 0.02)  # metres
-CANDIDATES = 300
+CANDIDATE_VIEWS = 300
 
 
 def views_of(board: Board, T_base_board: Array, planner: Planner, joints: Array, frame: Frame) -> Iterator[Array]:
@@ -27,7 +27,7 @@ def views_of(board: Board, T_base_board: Array, planner: Planner, joints: Array,
     x, y = np.add(board.corners, 1) * board.square / 2
     outline = transform(T_base_board, np.array([(x, y, 0), (x, -y, 0), (-x, y, 0), (-x, -y, 0)]))
     centre, T_now = T_base_board[:3, 3], arm.camera_pose(joints)
-    for around, lean, roll in qmc.Halton(3, scramble=False).random(CANDIDATES):
+    for around, lean, roll in qmc.Halton(3, scramble=False).random(CANDIDATE_VIEWS):
         tilt, turn = TILT_RANGE[0] + lean * np.ptp(TILT_RANGE), 2 * np.pi * around
         away = T_base_board[:3, :3] @ (np.sin(tilt) * np.cos(turn), np.sin(tilt) * np.sin(turn), -np.cos(tilt))
         for distance in DISTANCES:

@@ -17,7 +17,7 @@ from surehand.perception.belief.tracks import Track
 from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, from_rotation, unit
 from surehand.robot.skin import moved
-from surehand.skills.motion.planner import JUMP, Leg, Planner, payload_of
+from surehand.skills.motion.planner import MAX_JOINT_JUMP, Leg, Planner, payload_of
 
 MAX_GRASPS_TRIED = 14  # paths are planned for at most this many grasps
 SIMILAR_ROTATION = 0.2  # rotation matrices are alike if no entry differs by this much, which is about 12 degrees
@@ -162,7 +162,7 @@ def _rise_and_point_down(planner: Planner, start: Array, rise: float) -> Leg | N
     for share in np.linspace(0, 1, 6)[1:]:
         rotation = Rotation.from_rotvec(share * turn).as_matrix() @ T[:3, :3]
         joints = planner.arm.solve(from_rotation(rotation, T[:3, 3] + share * rise * UP), waypoints[-1])
-        if joints is None or np.abs(joints - waypoints[-1]).max() > JUMP:
+        if joints is None or np.abs(joints - waypoints[-1]).max() > MAX_JOINT_JUMP:
             return None
         waypoints.append(joints)
     leg = Leg(np.array(waypoints), careful=True)

@@ -22,7 +22,7 @@ CLEARANCE_TOLERANCE = 0.002  # metres by which a leg's clearance may fall below 
 JOINT_STEP = 0.025  # radians between collision checks
 REFERENCE_SPAN = 1.1  # metres; for an arm with a longer span, `JOINT_STEP` shrinks in proportion
 LINE_STEP = 0.025  # metres between the inverse-kinematics solutions along a straight line
-JUMP = 0.5  # radians; a larger step between those solutions means that the arm flipped
+MAX_JOINT_JUMP = 0.5  # radians; a larger step between those solutions means that the arm flipped
 PAYLOAD_RADIUS = 0.008  # metres; the radius of the spheres around a held object
 
 
@@ -106,7 +106,7 @@ class Planner(SharedOnFork):
         steps = max(1, int(np.ceil(np.linalg.norm(offset) / LINE_STEP)))
         for step in range(1, steps + 1):
             joints = self.arm.solve(shifted(T_start, offset * step / steps), waypoints[-1])
-            if joints is None or np.abs(joints - waypoints[-1]).max() > JUMP:
+            if joints is None or np.abs(joints - waypoints[-1]).max() > MAX_JOINT_JUMP:
                 return None
             waypoints.append(joints)
         leg = Leg(np.array(waypoints), careful)

@@ -19,15 +19,15 @@ from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 
 # Metres, tried in turn. The longest is as long as the approach to the object, so that whatever the travel between the
 # two series does to the offset also shows as scatter within them.
-STROKES = (0.1, 0.05, 0.02)
+STROKE_LENGTHS = (0.1, 0.05, 0.02)
 MAX_CREEP = 0.0008  # metres; once the fingers have closed by more, the object is working loose and the strokes end
-STROKE_PACE = 0.3  # share of the tool's top speed, so that the object does not slip
+STROKE_SPEED_SHARE = 0.3  # share of the tool's top speed, so that the object does not slip
 MIN_CYCLES_EMPTY, MIN_CYCLES_LOADED, MAX_CYCLES = 3, 2, 30  # a cycle is one stroke out and one back
 WANTED_PRECISION = 0.1  # the standard error of each series, as a share of the weight that divides full from empty
 DECISIVE_SIGMAS = 4.0  # the loaded series ends early once the weight is this many standard errors from that line
 MIN_CORRELATION_SIGMAS = 1.0  # a correlation of successive readings counts once it is this many standard errors
 MAX_CORRELATION = 0.95
-TWO_SIGMAS = 0.977  # the quantile at which Student's t widens an error that was estimated from few readings
+TWO_SIGMA_QUANTILE = 0.977  # the quantile at which Student's t widens an error that was estimated from few readings
 
 
 class Touched(Exception):
@@ -46,7 +46,7 @@ class Weight:
 def plan_stroke(planner: Planner, joints: Array) -> Leg:
     """Return a clear straight motion from `joints`, up or else towards the base. With neither, the arm stays still."""
     inward = -unit(planner.arm.tool_pose(joints)[:3, 3] * (1, 1, 0))
-    strokes = (planner.line(joints, length * way, careful=False) for length in STROKES for way in (UP, inward))
+    strokes = (planner.line(joints, length * way, careful=False) for length in STROKE_LENGTHS for way in (UP, inward))
     return next((leg for leg in strokes if leg is not None), Leg(np.array([joints, joints])))
 
 
@@ -96,7 +96,7 @@ class Scale:
 
     def _read_after(self, leg: Leg, stroke: Leg) -> float:
         rest = Leg(np.array([leg.end, leg.end]))  # lets the arm and the sensor's filter settle
-        if not follow(self._robot, self._arm, [leg, rest], self._max_force, STROKE_PACE):
+        if not follow(self._robot, self._arm, [leg, rest], self._max_force, STROKE_SPEED_SHARE):
             back_out(self._robot, self._arm, stroke)
             raise Touched
         return downward_force(self._robot)
@@ -116,4 +116,4 @@ def _scatter(*series: Array) -> float:
         unbiased = min(correlation + len(series) * (1 + 3 * correlation) / count, MAX_CORRELATION)
         widening = math.sqrt((1 + unbiased) / (1 - unbiased))
     freedom = count - 2 * len(series)
-    return widening * math.sqrt(squares / freedom) * float(stdtrit(freedom, TWO_SIGMAS)) / 2
+    return widening * math.sqrt(squares / freedom) * float(stdtrit(freedom, TWO_SIGMA_QUANTILE)) / 2

@@ -25,7 +25,7 @@ from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 EMPTY_GAP = 0.004  # metres; fingers closer together than this hold nothing
-MIN_HELD_GAP = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
+MIN_HELD_GAP_SHARE = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
 LOADED_FORCE_FACTOR = 2.5  # the contact limit is this many times higher while an object's weight comes on or off
 INTRUSION_DEPTH = 0.012  # metres by which a point must lie inside space that was seen empty to count as new
 MAX_INTRUDING_POINTS = 15  # more sampled points than this in such space mean that the scene has changed
@@ -143,7 +143,7 @@ class _Pick:
         if failure := self._lift():
             return failure
         weight = Weight(self._downward_force() - self.unloaded, math.inf)
-        if self.robot.state().gripper_width < MIN_HELD_GAP * closed:
+        if self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * closed:
             return SLIPPED
         self._firm_up(weight)
         if self.scale is None:
@@ -151,7 +151,7 @@ class _Pick:
         with suppress(Touched):  # the object then stays unweighed
             weight = self.scale.weigh(self.stroke)
             weight = Weight(weight.value, math.hypot(weight.error, self.pose_error))
-        if self.robot.state().gripper_width < MIN_HELD_GAP * closed:
+        if self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * closed:
             return SLIPPED
         self._firm_up(weight)
         return weight

@@ -10,7 +10,7 @@ from surehand.skills.notes import Attempt
 from surehand.skills.relations import into_bin, place_plan, table
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
-from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, MIN_HELD_GAP, SET_DOWN_SECONDS
+from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE, SET_DOWN_SECONDS
 
 PLANNERS = {"bin": into_bin.placement, "free": table.aside, "back": table.back}
 TOUCHDOWN_TOLERANCE = 0.02  # metres above the planned release within which a contact means that the object has landed
@@ -68,7 +68,7 @@ class Place(Tool[PlaceArguments]):
             arrived = follow(robot, arm, [leg], (1 if last else LOADED_FORCE_FACTOR) * arm.profile.motion.contact_force)
             state = robot.state()
             # An object that falls during the descent into the bin has probably landed there. The last frame checks.
-            if state.gripper_width < MIN_HELD_GAP * situation.gripper_width and not (last and to_bin):
+            if state.gripper_width < MIN_HELD_GAP_SHARE * situation.gripper_width and not (last and to_bin):
                 if last or not arrived:
                     back_out(robot, arm, leg)
                 belief.released()

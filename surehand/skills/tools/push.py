@@ -22,7 +22,7 @@ from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, ObjectArguments, 
 
 PUSH_DISTANCES = (0.10, 0.075)  # metres; the longer push is tried first, since it leaves more room
 RUN_UP = 0.014  # metres between the fingers and the object before the push
-CLIMB = 0.02  # metres that the fingers rise during the push, so that their friction cannot jam the object downwards
+PUSH_RISE = 0.02  # metres that the fingers rise during the push, so that their friction cannot jam the object downwards
 # Metres by which the fingers may overlap neighbours' voxels, which are larger than the real surfaces.
 FINGER_SLACK = 0.006
 SLIDE_SHRINK = 0.014  # metres by which the object is shrunk, so that it can slide past neighbours that it touches
@@ -142,7 +142,7 @@ def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:
                 continue
             up, along = (
                 near.line(start, STANDOFF * UP),
-                near.line(start, (RUN_UP + arguments.distance) * heading + CLIMB * UP),
+                near.line(start, (RUN_UP + arguments.distance) * heading + PUSH_RISE * UP),
             )
             if up and along and (transit := far.transit(situation.joints, up.end)):
                 return PushPlan((transit, up.reversed(), along))
