@@ -1,4 +1,4 @@
-"""The message of each way in which an episode can end, written for the person who takes over."""
+"""The final message for each way in which an episode can end, written for the person who takes over."""
 
 from collections.abc import Sequence
 
@@ -18,11 +18,10 @@ def done(goals: Sequence[Goal]) -> str:
 
 
 def absent(assessment: Assessment, belief: Belief) -> str:
-    """The claim covers only what the camera could have found, so the message states those limits."""
+    """Say that the target is absent, and state the smallest size that the camera could have found."""
     smallest = belief.profile.smallest_object
-    flattest = max(
-        [MIN_FOREGROUND_HEIGHT, *(view.flattest for view in belief.views)]
-    )  # a noisy view hides taller objects
+    # The noisier a view's depth is, the taller an object must be to stand out from the table.
+    flattest = max([MIN_FOREGROUND_HEIGHT, *(view.flattest for view in belief.views)])
     limits = f"nothing in the workspace over {100 * smallest:g} cm across and {1000 * flattest:.0f} mm tall fits"
     return f"there is no {assessment.words}: {limits} (p_right {assessment.p_right:.3f})"
 
@@ -57,7 +56,7 @@ def dry_run(withheld: BaseException) -> str:
 
 
 def aborted(cause: BaseException, failed_stop: Exception | None, may_hold: bool) -> str:
-    """The first fault leads the message, even if stopping the arm failed as well."""
+    """Describe a fault. The original cause comes first, even if stopping the arm failed as well."""
     message = cause_of(cause)
     if failed_stop is not None:
         also = "" if cause_of(failed_stop) in message else f": {cause_of(failed_stop).rstrip('.')}"

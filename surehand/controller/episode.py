@@ -1,7 +1,7 @@
 """The control loop: `start`, then `decision` and `step` until there is a `result`.
 
 The commands, Gymnasium, training, MCP and replay all run this loop, and differ only in who chooses each step.
-`rules.py` says what may be chosen, `ledger.py` keeps the accounts, and `endings.py` words the outcome.
+`rules.py` says what may be chosen, `ledger.py` counts calls and time, and `endings.py` writes the final message.
 """
 
 import copy
@@ -54,19 +54,19 @@ class Episode:
         belief: Belief | None = None,
         listeners: Iterable[Listener] = (),
     ) -> None:
-        """`goals` may be given in words. Words that are not understood raise `InputError`, and nothing moves."""
+        """Prepare an episode without moving. An instruction that is not understood raises `InputError`."""
         self.robot, self.setup, self._listeners = robot, setup, tuple(listeners)
         self._arm, self._matcher = arm_for(for_planning(robot.profile)), Matcher(setup.grounder)
         self.belief = belief or Belief(self._arm.profile)
         self.ledger = Ledger(setup.budget, setup.max_refusals)
         self.result: Result | None = None
-        self._notes, self._calls_told = GoalNotes(), 0
+        self._notes, self._calls_reported = GoalNotes(), 0
         self._rule: Rule | None = None
         self._gate_choice: Choice | None = None
         self._take_goals(goals)
 
     def start(self) -> None:
-        """Take the first frame, from the home pose if the way there is clear. It is not an extra call."""
+        """Move home if the path is clear, and take the first frame. Neither counts as an extra call."""
         for listener in self._listeners:
             listener.starting(self.instruction, self.setup)
         unweighable = self.setup.unweighable(self.goals)
@@ -102,12 +102,12 @@ class Episode:
     def step(self, choice: Choice, by_gate: bool = False) -> None:
         """Carry out a choice. A masked or unknown action does nothing, and is recorded as refused."""
         if isinstance(choice, Option):
-            self._tell_choice(by_gate, tool=choice.tool, arguments=dict(choice.arguments))
+            self._report_choice(by_gate, tool=choice.tool, arguments=dict(choice.arguments))
         else:
-            self._tell_choice(by_gate, action=int(choice) if isinstance(choice, numbers.Integral) else -1)
+            self._report_choice(by_gate, action=int(choice) if isinstance(choice, numbers.Integral) else -1)
         decision = self.decision()
-        if self.assessment.blind:  # no look could help, so not even a gate that aims the camera may move the arm
-            self._hand_over("no call could settle it")
+        if self.assessment.blind:  # the grounder recognises nothing in view, so no call could help
+            self._give_up("no call could settle it")
         elif self._rules().target_is_unreachable:
             self._end("gave_up", endings.unreachable(self.assessment, self.situation))
         elif isinstance(choice, Option):
@@ -117,24 +117,24 @@ class Episode:
             self.refuse("Gate", {}, f"action {choice} is not allowed now; these are: {allowed}")
         elif choice == Action.GIVE_UP:
             forced = decision.mask.sum() == 1
-            self._hand_over("no call is left that could settle it" if forced else "the gate chose to stop")
+            self._give_up("no call is left that could settle it" if forced else "the gate chose to stop")
         elif choice in (Action.COMMIT, Action.RETRY):
             self._follow_plan()
         else:
             self._gather(decision.offered[Action(choice)])
         if self.result is None and self.ledger.stalled:
-            self._hand_over("several calls in a row were refused")
-        self._tell_calls()
+            self._give_up("several calls in a row were refused")
+        self._report_calls()
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Make a call with the caller's own arguments, under the same rules and budget as an offered call."""
-        self._tell_choice(False, tool=str(name), arguments=dict(arguments), is_step=False)
+        self._report_choice(False, tool=str(name), arguments=dict(arguments), is_step=False)
         result = self._call(name, arguments)
-        self._tell_calls()
+        self._report_calls()
         return result
 
     def refuse(self, name: str, arguments: Mapping[str, Any], reason: str, status: str = "refused") -> ToolResult:
-        """Enter a call that did nothing into the ledger."""
+        """Record in the ledger a call that was not carried out, and return its result."""
         result, time = ToolResult(status, reason), self.ledger.seconds
         self.ledger.calls.append(Call(name, "internal", "check", arguments, time, self.assessment, None, result))
         return result
@@ -159,7 +159,7 @@ class Episode:
     def fork(self, setup: Setup | None = None, same_robot: bool = False) -> "Episode":
         """Return an independent copy with no listeners. `setup` may differ from this episode's in its gate alone.
 
-        The robot is copied too, which only a simulated one allows. A fork that will not move can have the `same_robot`.
+        The robot is copied too, so it must be simulated. With `same_robot`, the fork shares it and must not move it.
         """
         fork = copy.copy(self)
         fork._listeners = ()
@@ -168,11 +168,11 @@ class Episode:
         return copy.deepcopy(fork, {id(self.robot): self.robot} if same_robot else {})
 
     def observe(self, frames: Iterable[Frame] = ()) -> None:
-        """Add frames to the belief, and assess the belief."""
+        """Add frames to the belief, and update `situation` and `assessment`."""
         for frame in frames:
             add_frame(self.belief, frame, self._arm, self._matcher, self.setup.segmenter)
         self.refresh_situation()
-        if self.ledger.calls and self.situation.stands_in_blocked_space:  # after the belief has forgotten a region
+        if self.ledger.calls and self.situation.stands_in_blocked_space:  # the belief forgot the arm's surroundings
             self.situation.free_own_space(self.robot.state())
             self.refresh_situation()
         setup, self._gate_choice = self.setup, None
@@ -191,6 +191,7 @@ class Episode:
         )  # fmt: skip
 
     def _follow_plan(self) -> None:
+        """Take the plan's next step: declare the target absent, release the held target, or pick the target."""
         now, holding = self.assessment, self.belief.held is not None
         self.ledger.commit(now.p_int, holding)
         if now.plan_step is None:
@@ -201,6 +202,7 @@ class Episode:
             self._execute("prepare", now.plan_step, call_reasons.for_picking(now))
 
     def _call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Check a call against the rules, and then run it or record its refusal."""
         checked = self._rules().checked(name, arguments)
         if isinstance(checked, Option):
             return self._gather(checked)
@@ -208,6 +210,7 @@ class Episode:
         return self.refuse(name, arguments, checked.message, checked.status)
 
     def _gather(self, option: Option) -> ToolResult:
+        """Run an allowed call that is not a step of the plan."""
         registry, thresholds = self.setup.registry, self.setup.gate.thresholds
         if registry[option.tool].kind == "internal":
             return self._execute("check", option, None)
@@ -215,7 +218,7 @@ class Episode:
         irreversible = registry.effect_of(option.tool, option.arguments) == "irreversible"
         return self._execute("irreversible" if irreversible else "gather", option, contract)
 
-    def _hand_over(self, reason: str) -> None:
+    def _give_up(self, reason: str) -> None:
         """Put back the held object, if the budget allows, and give up."""
         last, ledger = self.assessment, self.ledger
         reason = "the budget is spent" if ledger.calls_left <= 0 else reason
@@ -226,7 +229,10 @@ class Episode:
         self._end("gave_up", endings.gave_up(last.doubt, reason, self.assessment, holding, stranded))
 
     def _execute(self, phase: str, option: Option, contract: Contract | None) -> ToolResult:
-        """Run one tool, enter the call into the ledger however it ends, and assess the belief again."""
+        """Run one tool, record the call in the ledger however it ends, and assess the belief again.
+
+        `phase` is a key of `call_reasons.PHASES`, and limits the call's effect. `contract` says why the call is made.
+        """
         name, arguments, registry = option.tool, option.arguments, self.setup.registry
         if (effect := registry.effect_of(name, arguments)) not in call_reasons.PHASES[phase]:
             return self.refuse(name, arguments, f"The {phase} phase allows no {effect} call.")
@@ -249,7 +255,7 @@ class Episode:
         return result
 
     def _after_release(self, release: ToolResult) -> None:
-        """A goal is reached only when the tool has confirmed that the object arrived."""
+        """Go on to the next goal, or end. A goal is reached only if the tool confirmed that the object arrived."""
         self.refresh_situation()
         if release.status == "unconfirmed":
             return self._end("gave_up", endings.unconfirmed(self.situation.goal))
@@ -269,7 +275,7 @@ class Episode:
             return
         status, last = status_after(self.setup, self.robot, self.goals), getattr(self, "assessment", None)
         self.result = self.ledger.result(self.instruction, self.setup, status, outcome, message, last)
-        self._tell_calls()
+        self._report_calls()
         for listener in self._listeners:
             listener.ended(self.result)
 
@@ -286,13 +292,13 @@ class Episode:
     def _rules(self, thresholds: Thresholds | None = None) -> Rules:
         return Rules(self.setup, thresholds or self.setup.gate.thresholds, self.situation, self.assessment, self.ledger)
 
-    def _tell_choice(self, by_gate: bool, **choice: Any) -> None:
+    def _report_choice(self, by_gate: bool, **choice: Any) -> None:
         self._gate_choice = None
         for listener in self._listeners:
             listener.chose({"by_gate": by_gate, "instruction": self.instruction, **choice})
 
-    def _tell_calls(self) -> None:
-        for call in self.ledger.calls[self._calls_told :]:
-            self._calls_told += 1
+    def _report_calls(self) -> None:
+        for call in self.ledger.calls[self._calls_reported :]:
+            self._calls_reported += 1
             for listener in self._listeners:
                 listener.called(call)

@@ -29,6 +29,7 @@ class Rules:
     ledger: Ledger
 
     def decision(self) -> Decision:
+        """Return the observation, the mask of allowed actions and the call that each action would make."""
         now, ledger, holding = self.assessment, self.ledger, self.situation.held is not None
         offered = offer((option for option in now.options if self.why_not(option) is None), self.setup.registry)
         why_not_finish = self.why_not_finish()
@@ -69,7 +70,7 @@ class Rules:
         return self._why_unsure()
 
     def checked(self, name: str, arguments: Mapping[str, Any]) -> Option | ToolResult:
-        """Check and price a call that no tool proposed. Return the call as an option, or the refusal."""
+        """Validate a call that no tool proposed. Return it as an option with its cost and gain, or else the refusal."""
         try:
             tool, bound = self.setup.registry.bind(name, arguments)
         except InputError as error:
@@ -95,5 +96,5 @@ class Rules:
 
 
 def floored(probability: float) -> str:
-    """Format a probability without rounding it up to a threshold that it falls short of."""
+    """Format a probability rounded down, so that it never appears to reach a threshold that it misses."""
     return f"{int(probability * 1000) / 1000:.3f}"

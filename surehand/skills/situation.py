@@ -24,7 +24,7 @@ GRASP_FAILURES = ("contact", "empty", "slipped")
 
 @dataclass(frozen=True, eq=False)
 class PickMotion:
-    """A planned pick, for a tool that replaces `PickUp`."""
+    """A planned pick, for a tool that replaces `PickUp`. `opening` is the gap in metres before the fingers close."""
 
     T_base_grasp: Array
     opening: float
@@ -34,14 +34,14 @@ class PickMotion:
 
 @dataclass(eq=False)
 class Situation(BeliefReading):
-    """One arm's view of the belief for one goal. Tools read it to propose calls, and report evidence through it."""
+    """The belief, the arm's state and the current goal. Tools read it to propose calls, and report evidence to it."""
 
     closed_on_something: bool = False
-    """Set during a pick, before the belief knows of it: if the call is cut off, the fingers may hold an object."""
+    """Whether a pick has closed the fingers. If it is interrupted, they may hold an object unknown to the belief."""
 
     @property
     def objects(self) -> dict[int, Array]:
-        """The points (N, 3) seen on each known object by its id, with the best fit to the words first."""
+        """The points (N, 3) seen on each known object, by id. The object that best fits the goal's words is first."""
         return {match.track.id: match.track.cloud.points.copy() for match in self.matches}
 
     # Motions for users' tools. They start at `joints`, and keep clear of all space that is not known to be empty.
@@ -74,7 +74,10 @@ class Situation(BeliefReading):
     def picked(
         self, object: int, T_base_grasp: Array, opening: float, mass: float | None = None, mass_error: float = 0.0
     ) -> None:
-        """Report that the gripper has lifted an object. It grasped at this pose, with this gap before it closed."""
+        """Report that the gripper has lifted an object, which it grasped at `T_base_grasp`.
+
+        `opening` is the gap in metres before the fingers closed. `mass` and its standard error are in kilograms.
+        """
         track, space = self._track(object), self.space
         if self.held is not None:
             raise InputError(f"The gripper already holds object {self.held}. Report its release with released().")
@@ -84,7 +87,7 @@ class Situation(BeliefReading):
         self.belief.lifted(held, mass, mass_error)
 
     def pick_failed(self, object: int, T_base_grasp: Array, failure: str) -> None:
-        """Report a grasp that ended in `contact`, closed `empty` or `slipped`. The same grasp is not planned again."""
+        """Report a failed grasp, so that it is not planned again. `failure` is "contact", "empty" or "slipped"."""
         track, failure = self._track(object), pick("failure", failure, GRASP_FAILURES)
         self.notes.attempts.append(Attempt(_checked_pose(T_base_grasp), self.grip_force, failure, track is self.target))
         self.belief.disturbed(track)

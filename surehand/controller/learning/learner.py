@@ -1,4 +1,7 @@
-"""Learning in service: a robot's own outcomes correct the estimator and shift the thresholds, within set bounds."""
+"""Learning in service: a robot's own outcomes correct the estimator and shift the thresholds, within set bounds.
+
+A try is one attempt to pick or deliver the target. A hesitation is an external call made when the plan was ready.
+"""
 
 import math
 import numbers
@@ -25,14 +28,14 @@ FIT_WINDOW = 600  # the correction is fitted to this many recent tries; an episo
 MAIN_PRIOR_SIGMAS = (0.7, 0.7, 0.25)  # prior standard deviations of the weights of the first three `drift_features`
 DETAIL_PRIOR_SIGMA = 0.1  # the prior standard deviation of each other weight
 RECENT_TRIES = 100  # the correction is judged on this many recent tries
-MAX_EXCESS_LOSS = 4.0  # the correction is suspended while its log-loss exceeds the uncorrected estimator's by more
+MAX_EXCESS_LOSS = 4.0  # the correction is suspended while it adds more than this to the recent tries' log-loss
 ALPHA_STEP, ALPHA_FINAL_STEP = 0.05, 0.5  # learning rates of the two thresholds, in log-odds
 RETRY_SECONDS = 6.0  # the initial estimate of the time that a failed try costs
 
 
 @dataclass(frozen=True)
 class Adjustments:
-    """The adjustments that follow from the log. `set_aside` means that the correction is suspended."""
+    """What the learner has learnt from its history. `set_aside` means that the correction is suspended."""
 
     correction: Correction | None = None
     set_aside: bool = False
@@ -123,7 +126,7 @@ class Learner:
         return replace(setup, gate=replace(setup.gate, thresholds=new), solvability=model)
 
     def _record(self, result: Result, setup: Setup) -> None:
-        """Append a finished episode to the log. `setup` is the original setup, before `_adapted` changed it."""
+        """Append a finished episode to the history. `setup` is the original setup, before `_adapted` changed it."""
         model, learnt = setup.model, self._adjustments(setup.model.digest)
         if (start := Start(model=model.digest, **self._settings())) != self._history.start:
             self._history.add(start)
@@ -141,12 +144,12 @@ class Learner:
         return self._learnt[estimator]
 
     def _learn(self, estimator: str | None, max_drift: float, risk: float) -> Adjustments:
-        """Compute the adjustments.
+        """Compute the adjustments from the episodes that no rollback has discarded.
 
-        The thresholds use every kept episode; the correction uses this estimator's tries.
+        The thresholds use all of those episodes. The correction uses only the tries that `estimator` predicted.
         """
         alpha = alpha_final = 0.0
-        lost, failures = RETRY_SECONDS, 1
+        lost, failures = RETRY_SECONDS, 1  # `lost` is a running mean of the seconds that a failed try costs
         for number in self._history.kept:
             lesson = self._history.lessons[number - 1]
             for failed in (each for each in lesson.tries if not each.worked):
@@ -156,7 +159,7 @@ class Learner:
             for call in lesson.hesitations:
                 profit = max(-1.0, min(1.0, call.rise * lost / max(call.seconds, 0.1) - 1))
                 alpha = max(-max_drift, min(max_drift, alpha + ALPHA_STEP * profit))
-            # The steps cancel out when the share of wrong labels equals `risk`.
+            # A wrong episode raises `alpha_final`, and a right one lowers it. They balance at a wrong rate of `risk`.
             if number in self._history.labels:
                 wrong = not self._history.labels[number]
                 alpha_final = max(0.0, min(max_drift, alpha_final + ALPHA_FINAL_STEP * (wrong - risk)))
@@ -168,7 +171,7 @@ class Learner:
         return Adjustments(correction, _excess_loss(tries[-RECENT_TRIES:]) > MAX_EXCESS_LOSS, alpha, alpha_final)
 
     def _tries(self, estimator: str | None) -> list[Try]:
-        """Return one estimator's tries. A try stores that estimator's own prediction, so it cannot correct another."""
+        """Return one estimator's tries. Each stores that estimator's prediction, and is of no use to another."""
         history = self._history
         own = (number for number in history.kept if history.estimators[number - 1] == estimator)
         return [each for number in own for each in history.lessons[number - 1].tries]

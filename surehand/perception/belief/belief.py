@@ -18,13 +18,13 @@ from surehand.robot.profile import Profile
 
 KNOCK_DISTANCE = 0.04  # metres by which an object may have shifted after the robot touched it
 MIN_OBJECT_POINTS = 80  # a vanished track with fewer points was noise, and does not show that the scene changed
-MIN_COVER_SIZE = 2.0  # a cover's diameter, as a multiple of the smallest object's size
+MIN_COVER_SIZE = 2.0  # a hollow cover's diameter must exceed this multiple of the smallest object's size
 
 
 class Belief:
     """Voxels, tracked objects and the held object. Anyone may read them, and only these methods change them.
 
-    Each method that changes the belief is named after the event that it records, and raises `revision`.
+    Each method that changes the belief is named after the event that it records, and increments `revision`.
     """
 
     def __init__(self, profile: Profile) -> None:
@@ -78,12 +78,13 @@ class Belief:
         """Record a contact. The obstacle lies against the gripper's `surface` (N, 3), on the side opposite `force`."""
         voxels, ahead = self.voxels, -unit(force)
         suspect = voxels.grid.marked(surface + VOXEL * ahead) & self.space().unknown
-        # The camera missed the obstacle, such as a pane seen edge-on, so assume that it is at the leading edge.
+        # If no unknown voxel is there, the camera missed the obstacle, as it may a pane seen edge-on.
+        # Assume then that the obstacle is at the gripper's leading edge.
         if not suspect.any():
             leading = surface[surface @ ahead > (surface @ ahead).max() - 2 * VOXEL]
             suspect = voxels.grid.marked(leading + VOXEL * ahead)
             voxels.state[suspect] = OCCUPIED
-        # Depth holes stay unknown, because the contact explains only a few of them. The `Probe` records the contact.
+        # Voxels that gave no depth reading stay unknown, since one contact explains few of them. A `Probe` records it.
         voxels.state[suspect & ~voxels.hole] = OCCUPIED
         self.revision += 1
 
@@ -120,7 +121,10 @@ class Belief:
         self.revision += 1
 
     def set_down(self, offset: Array, on_empty_spot: bool) -> None:
-        """Record that the held object stands on the table again, `offset` metres from where it was."""
+        """Record that the held object stands on the table again, `offset` metres from where it was.
+
+        `on_empty_spot` says that the new place was seen to be empty, so nothing can hide under the object.
+        """
         assert self.held is not None
         track, self.held = self.held.track, None
         track.looked_under = on_empty_spot
@@ -159,6 +163,7 @@ class Belief:
         self.swept(self.voxels.grid.centers[np.logical_or.accumulate(near, axis=2)])
 
     def _move(self, track: Track, offset: Array) -> None:
+        """Shift a track's points by `offset`, and update the voxels at its new place."""
         track.cloud = replace(track.cloud, points=track.cloud.points + offset)
         track.hanging = track.hanging and track.cloud.bottom > MIN_RAISED_HEIGHT
         self._tracks.by_id[track.id] = track

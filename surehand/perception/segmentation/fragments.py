@@ -1,6 +1,8 @@
 """Rejoins the convex pieces of a non-convex object, such as a handle, a neck, a cup's walls or the limbs of a tool.
 
-Each test asks whether a smaller `part` belongs to a larger `whole`.
+Each test asks whether a smaller `part` belongs to a larger `whole`. A limb is a substantial piece, and a scrap is a
+small leftover. `Part.border` is the length of two parts' shared border, and `Part.valley` is how concave it is.
+A `printed` cloud has several colours, as a package does.
 """
 
 from collections.abc import Callable
@@ -33,7 +35,7 @@ def rejoined(parts: list[Part]) -> list[Part]:
 
 
 def _join(parts: list[Part], belongs: Callable[[Part, Part], bool]) -> list[Part]:
-    """Merge each part, smallest first, into a larger part for which `belongs` is true. Longer borders go first."""
+    """Merge each part, smallest first, into a larger part for which `belongs` is true. Try long borders first."""
     waiting = sorted(parts, key=lambda part: part.area)
     done: list[Part] = []
     while waiting:
@@ -59,7 +61,7 @@ def _is_limb(part: Part, whole: Part) -> bool:
         return True
     alike = likeness(a.colors, b.colors)
     packages = all(each.block and each.cloud.breadth > APPENDAGE_WIDTH and not each.concave for each in (part, whole))
-    # Two packages that shape has separated stay separate, because similar print is weak evidence.
+    # Two box-like parts stay separate unless both are plain and of one colour, since similar print is weak evidence.
     if packages and (a.printed or b.printed or alike < MATERIAL_LIKENESS):
         return False
     if alike > SHADED_LIKENESS and a.nests_with(b):

@@ -19,8 +19,8 @@ PLACEMENT_AREA = np.array([[0.35, -0.25], [0.65, 0.25]])  # the low and high (x,
 PICKABLE_KINDS = ("box", "can", "ball", "bottle", "mug")
 LABELLED_KINDS = ("box", "can", "bottle")
 TABLE_COLORS = ((0.62, 0.52, 0.40), (0.45, 0.36, 0.27), (0.55, 0.56, 0.58), (0.74, 0.69, 0.58), (0.33, 0.38, 0.42))
-IN_VIEW = (0.95, 1.0)  # the range of the fraction of an object that the home view shows, if it is in plain view
-SHEET_THICKNESS = 0.001
+IN_VIEW = (0.95, 1.0)  # an object is in plain view if the home view shows a fraction of it in this range
+SHEET_THICKNESS = 0.001  # metres
 PLACEMENT_TRIES = 40  # for one object; after that, the whole layout starts again
 Sizes = Mapping[str, tuple[tuple[float, float], tuple[float, float]]]
 # For each kind, the range of its diameter or side and the range of its height, in metres.
@@ -36,8 +36,8 @@ SIZE_RANGES: Sizes = {
 class Layout:
     """A scene under construction. Add objects one at a time, then call `scene`.
 
-    Only twins have both the target's colour and its kind. The methods that add an object return None or False if it
-    does not fit.
+    `color`, `kind` and `size` describe the target. No other object has both its colour and its kind, except the
+    look-alikes that `add_twin` adds. A method that adds an object returns None or False if the object does not fit.
     """
 
     TOUCH_GAP = 0.002  # metres between objects that are placed as touching
@@ -104,6 +104,7 @@ class Layout:
         return self._add(lambda: self._item("cover", size=size, mass=0.12, **{"position": self._spot(), **where}))
 
     def add_lid(self, base: Placed) -> Placed | None:
+        """Add a flat box on top of `base`."""
         u = self.rng.uniform
         size = (u(0.045, 0.064), u(0.05, 0.1), u(0.02, 0.035))
         return self._add(lambda: self._item("box", size=size, on=base.item.name, label=None), base)
@@ -113,6 +114,7 @@ class Layout:
         return self._add(lambda: self._item(kind, fixed=True, on=on, **fields), support, tries=1)
 
     def add_pane(self, position: Array, yaw: float, on: Placed | None = None) -> Placed | None:
+        """Add an upright pane of glass, which gives no depth readings."""
         u = self.rng.uniform
         size = (u(0.008, 0.012), u(0.1, 0.16), u(0.12, 0.18))
         return self.add_fixed("box", on, size=size, position=tuple(position), yaw=yaw, transparent=True, label=None)
@@ -176,7 +178,7 @@ class Layout:
         return twin is not None and self.checks[-1]()
 
     def solvable(self, placed: Placed, rest: list[Placed], shows: tuple[float, float]) -> bool:
-        """Whether `placed` can be picked among `rest`, and its fraction in the home view is in the range `shows`."""
+        """Whether `placed` can be picked among `rest`, and its visible fraction from home is in the range `shows`."""
         return shows[0] <= oracle.visible_share(placed, rest, self.eye) <= shows[1] and oracle.can_pick(
             placed, rest, self.profile
         )
@@ -192,6 +194,7 @@ class Layout:
             self.add_ordinary(self._choice(("alone",) * 4 + ("touching", "stacked")))
 
     def add_ordinary(self, how: str = "alone") -> Placed | None:
+        """Add a distractor. `how` is "alone", "touching" or "stacked"."""
         # Many objects share the target's colour or its kind, so that neither word alone identifies the target.
         kind = self.kind if self.rng.random() < 0.25 else self._choice(PICKABLE_KINDS)
         size = self._size(kind)
@@ -204,6 +207,7 @@ class Layout:
         return self._add(lambda: self._item(kind, size=size, position=self._spot()))
 
     def can_carry(self, base: Placed) -> bool:
+        """Whether another object may be stacked on `base`."""
         item = base.item
         taken = any(placed.item.on == item.name for placed in self.everything)
         return (
@@ -229,6 +233,7 @@ class Layout:
         return cover.center[:2] + along * away + across * np.array([-away[1], away[0]])
 
     def under(self, shelf: Placed) -> Array:
+        """A random spot under `shelf`, or just outside it."""
         x, y, _ = shelf.item.extents
         local = np.array([self.rng.uniform(0, 0.6) * x, self.rng.uniform(-0.55, 0.55) * y, 0])
         return transform(shelf.T_base_object, local)[:2]
@@ -237,19 +242,12 @@ class Layout:
         """Recolour the target so that it no longer fits the words. The scene then has no target."""
         if self.target is not None:
             item = self.target.item
-            self.others.append(
-                Placed(
-                    item.model_copy(
-                        update={
-                            "color": self._rgb(item.kind, unlike=color_name(item.label.color) if item.label else None)
-                        }
-                    ),
-                    self.target.T_base_object,
-                )
-            )
+            color = self._rgb(item.kind, unlike=color_name(item.label.color) if item.label else None)
+            self.others.append(Placed(item.model_copy(update={"color": color}), self.target.T_base_object))
             self.target = None
 
     def scene(self) -> Scene:
+        """Return the finished scene, with random lighting."""
         u = self.rng.uniform
         lighting = Lighting(
             direction=(u(-1, 1), u(-1, 1), u(0.5, 1.5)),
@@ -286,6 +284,7 @@ class Layout:
         return None
 
     def fits(self, placed: Placed, rest: list[Placed]) -> bool:
+        """Whether `placed` is inside the placement area and the workspace, and clear of `rest` except its support."""
         in_area = np.all((placed.center[:2] >= PLACEMENT_AREA[0]) & (placed.center[:2] <= PLACEMENT_AREA[1]))
         if not (in_area and self.profile.workspace.contains(oracle.sketch(placed)).all()):
             return False

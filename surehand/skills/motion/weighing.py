@@ -1,7 +1,8 @@
 """Weighs an object with a force sensor whose offset depends on the arm's pose and on how the arm got there.
 
-The arm makes the same motion at the same pose, first empty and then loaded, and reads the force at both ends of
-each stroke. An offset that depends on the pose or on the direction of travel is then equal in both series, and cancels.
+The arm repeats a short straight motion, the stroke, and reads the force at both of its ends. It takes one series of
+readings empty and one loaded, at the same pose. An offset that depends on the pose or on the direction of travel is
+then equal in both series, and cancels.
 What does not repeat shows as scatter, which sets both the number of strokes and the error of the result.
 """
 
@@ -17,16 +18,16 @@ from surehand.robot.poses import UP, Array, unit
 from surehand.robot.protocol import Robot
 from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 
-# Metres, tried in turn. The longest is as long as the approach to the object, so that whatever the travel between the
-# two series does to the offset also shows as scatter within them.
+# Metres, tried in turn. The longest equals the approach to the object. Any change of offset that the approach causes
+# between the two series then also appears as scatter within each series.
 STROKE_LENGTHS = (0.1, 0.05, 0.02)
-MAX_CREEP = 0.0008  # metres; once the fingers have closed by more, the object is working loose and the strokes end
+MAX_CREEP = 0.0008  # metres; if the fingers close by more, the object is slipping and the strokes end
 STROKE_SPEED_SHARE = 0.3  # share of the tool's top speed, so that the object does not slip
 MIN_CYCLES_EMPTY, MIN_CYCLES_LOADED, MAX_CYCLES = 3, 2, 30  # a cycle is one stroke out and one back
-WANTED_PRECISION = 0.1  # the standard error of each series, as a share of the weight that divides full from empty
-DECISIVE_SIGMAS = 4.0  # the loaded series ends early once the weight is this many standard errors from that line
+WANTED_PRECISION = 0.1  # each series' standard error, as a share of the threshold weight between full and empty
+DECISIVE_SIGMAS = 4.0  # the loaded series ends early once the weight is this many standard errors from the threshold
 MIN_CORRELATION_SIGMAS = 1.0  # a correlation of successive readings counts once it is this many standard errors
-MAX_CORRELATION = 0.95
+MAX_CORRELATION = 0.95  # a cap, since the error grows without bound as the correlation nears 1
 TWO_SIGMA_QUANTILE = 0.977  # the quantile at which Student's t widens an error that was estimated from few readings
 
 
@@ -36,7 +37,7 @@ class Touched(Exception):
 
 @dataclass(frozen=True)
 class Weight:
-    """In newtons."""
+    """A measured weight, in newtons."""
 
     value: float
     error: float
@@ -44,7 +45,7 @@ class Weight:
 
 
 def plan_stroke(planner: Planner, joints: Array) -> Leg:
-    """Return a clear straight motion from `joints`, up or else towards the base. With neither, the arm stays still."""
+    """Return a clear stroke from `joints`, upwards or towards the base. If none is clear, its length is zero."""
     inward = -unit(planner.arm.tool_pose(joints)[:3, 3] * (1, 1, 0))
     strokes = (planner.line(joints, length * way, careful=False) for length in STROKE_LENGTHS for way in (UP, inward))
     return next((leg for leg in strokes if leg is not None), Leg(np.array([joints, joints])))
@@ -57,9 +58,9 @@ def downward_force(robot: Robot) -> float:
 class Scale:
     """One weighing. Call `tare` with the gripper empty and `weigh` with it loaded, both at the stroke's start."""
 
-    def __init__(self, robot: Robot, arm: Arm, dividing_weight: float, max_force: float) -> None:
-        """`dividing_weight` is the weight in newtons that the result will be compared with."""
-        self._robot, self._arm, self._dividing_weight, self._max_force = robot, arm, dividing_weight, max_force
+    def __init__(self, robot: Robot, arm: Arm, threshold_weight: float, max_force: float) -> None:
+        """`threshold_weight` is the weight in newtons that the result will be compared with."""
+        self._robot, self._arm, self._threshold_weight, self._max_force = robot, arm, threshold_weight, max_force
         self._empty = np.empty((0, 2))
 
     def tare(self, stroke: Leg) -> float:
@@ -75,7 +76,7 @@ class Scale:
             if self._robot.state().gripper_width < gap - MAX_CREEP:
                 return True
             weight = self._weight(loaded)
-            decisive = abs(weight.value - self._dividing_weight) > DECISIVE_SIGMAS * weight.error
+            decisive = abs(weight.value - self._threshold_weight) > DECISIVE_SIGMAS * weight.error
             return decisive or self._is_precise(loaded, _scatter(self._empty, loaded))
 
         return self._weight(self._series(stroke, MIN_CYCLES_LOADED, is_enough))
@@ -85,7 +86,7 @@ class Scale:
         return Weight(float(loaded.mean() - self._empty.mean()), error)
 
     def _is_precise(self, readings: Array, scatter: float) -> bool:
-        return scatter / math.sqrt(readings.size) <= WANTED_PRECISION * self._dividing_weight
+        return scatter / math.sqrt(readings.size) <= WANTED_PRECISION * self._threshold_weight
 
     def _series(self, stroke: Leg, min_cycles: int, is_enough: Callable[[Array], bool]) -> Array:
         """Return the readings (cycles, 2) at the far and the near end of the stroke."""
@@ -103,10 +104,10 @@ class Scale:
 
 
 def _scatter(*series: Array) -> float:
-    """Estimate the standard deviation per reading with which a mean's error falls as one over the root of their count.
+    """Return the effective standard deviation of one reading: a mean of n readings has this error over sqrt(n).
 
-    It comes from how much the readings at each end of a stroke differ. If the offset wanders, successive readings are
-    correlated and tell less, so the estimate is widened as for a first-order autoregressive process.
+    The estimate pools the variation among the readings at each end of the stroke. If the offset drifts, successive
+    readings are correlated, so the estimate is widened as for a first-order autoregressive process.
     """
     residuals = [(readings - readings.mean(axis=0)).ravel() for readings in series]
     count, squares = sum(map(len, residuals)), sum(float(each @ each) for each in residuals)

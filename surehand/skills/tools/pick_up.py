@@ -27,8 +27,8 @@ from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 EMPTY_GAP = 0.004  # metres; fingers closer together than this hold nothing
 MIN_HELD_GAP_SHARE = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
 LOADED_FORCE_FACTOR = 2.5  # the contact limit is this many times higher while an object's weight comes on or off
-INTRUSION_DEPTH = 0.012  # metres by which a point must lie inside space that was seen empty to count as new
-MAX_INTRUDING_POINTS = 15  # more sampled points than this in such space mean that the scene has changed
+INTRUSION_DEPTH = 0.012  # metres; a point this deep inside space that was seen empty counts as an intrusion
+MAX_INTRUDING_POINTS = 15  # more intrusions than this among the sampled points mean that the scene has changed
 MIN_GAP_AFTER_CHANGE = 0.015  # metres; with less room round the gripper after the scene has changed, the arm retreats
 GRIP_PER_WEIGHT = 14.0  # newtons of grip for each newton of weight, enough for a fast carry at a friction of 0.1
 SET_DOWN_SECONDS = 5.0  # the expected time to set an object down again
@@ -58,11 +58,11 @@ class PickUp(Tool[ObjectArguments]):
         belief = situation.belief
         if belief.held is not None:
             return
-        # Moving an object aside needs a free spot. None is known just after the scene has changed, or if there was
-        # none at the last try and nothing has been seen since.
-        blind = belief.changes > 0 and not belief.current_views
+        # Moving an object aside needs a free spot. No spot is known to be free just after the scene has changed, or
+        # if the last try found no spot and no view has been added since.
+        stale = belief.changes > 0 and not belief.current_views
         no_room_at, views = situation.notes.no_room_at, len(belief.views)
-        movable = [found for found in situation.uncoverings if not blind and no_room_at.get(found.track.id) != views]
+        movable = [found for found in situation.uncoverings if not stale and no_room_at.get(found.track.id) != views]
         for track, purpose, reveals, calls in (*self._weighings(situation), *movable):
             if (plan := situation.pick(track)) is not None:
                 cost = seconds(situation.arm, plan.legs) + SET_DOWN_SECONDS * (calls - 1.5)
@@ -90,7 +90,7 @@ class PickUp(Tool[ObjectArguments]):
                 situation.add_frame(robot.capture())
             return outcome
         width, mass, error = robot.state().gripper_width, outcome.value / GRAVITY, outcome.error / GRAVITY
-        weighed = math.isfinite(error)  # a single reading is good enough to set the grip, and not to judge by
+        weighed = math.isfinite(error)  # an infinite error marks a single reading, which only sets the grip force
         situation.picked(track.id, T_base_grasp, plan.candidate.opening, *((mass, error) if weighed else ()))
         situation.notes.pick_path = PickPath(plan.approach.waypoints, tuple(leg.waypoints for leg in plan.lift))
         facts, message = {"width": round(width, 4)}, f"holding it, {width * 1000:.0f} mm wide"
@@ -100,6 +100,7 @@ class PickUp(Tool[ObjectArguments]):
         return ToolResult("held", message, facts)
 
     def _weighings(self, situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
+        """Yield up to two candidates that are worth weighing, with the same fields as an `Uncovering`."""
         if self.weighs and situation.query.weight:
             matches = situation.plausible_matches
             for match in [match for match in matches if match.weight is None and not match.contradicted][:2]:
@@ -130,7 +131,7 @@ class _Pick:
             self.scale = Scale(robot, self.arm, half_full, self.loaded_limit)
 
     def run(self) -> Weight | ToolResult:
-        """Return the weight that was lifted, with an infinite error unless it was weighed with care; or the failure."""
+        """Return the lifted weight, or the failure. The weight's error is infinite unless a `Scale` measured it."""
         if abs(self.situation.gripper_width - self.opening) > 0.001:
             self.robot.grip(self.opening, self.force)
         if failure := self._tare() or self._approach():
@@ -145,7 +146,7 @@ class _Pick:
         weight = Weight(self._downward_force() - self.unloaded, math.inf)
         if self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * closed:
             return SLIPPED
-        self._firm_up(weight)
+        self._tighten_grip(weight)
         if self.scale is None:
             return weight
         with suppress(Touched):  # the object then stays unweighed
@@ -153,16 +154,20 @@ class _Pick:
             weight = Weight(weight.value, math.hypot(weight.error, self.pose_error))
         if self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * closed:
             return SLIPPED
-        self._firm_up(weight)
+        self._tighten_grip(weight)
         return weight
 
-    def _firm_up(self, weight: Weight) -> None:
+    def _tighten_grip(self, weight: Weight) -> None:
+        """Raise the grip force if the measured weight calls for more."""
         if (firmer := min(GRIP_PER_WEIGHT * weight.value, self.arm.profile.gripper.max_force)) > self.force:
             self.force = firmer
             self.robot.grip(0.0, firmer)
 
     def _tare(self) -> ToolResult | None:
-        """Zero the scale at the pose where the lift will end, and plan the way from there to the standoff."""
+        """Zero the scale where the lift will end, and plan the path from there to the pre-grasp pose (the standoff).
+
+        If no clear path leads through that pose, zero the scale at the standoff instead.
+        """
         if self.scale is None:
             return None
         start, standoff, stroke = self.situation.joints, self.plan.transit.end, self.stroke
@@ -184,12 +189,12 @@ class _Pick:
             zero = self.scale.tare(stroke)
         except Touched:
             return TOUCHED_ON_THE_WAY
-        # Between two poses the offset does not cancel. Its change on the way here shows how large that error can be.
+        # The sensor's offset does not cancel between two poses. Its change on the way here estimates that error.
         self.pose_error = 0.0 if same_pose else abs(zero - before)
         return None
 
     def _approach(self) -> ToolResult | None:
-        """Check that the object is still there, from as far back as the camera needs, and move the fingers round it."""
+        """Check that the object is still there, from outside the camera's minimum range, and move to the grasp."""
         transit, closing_in = self.transit, []
         if (back := back_to_depth_range(self.planner, transit.end, self.track.cloud.points)) is not None and (
             further := self.planner.transit(transit.waypoints[0], back.end)
@@ -230,7 +235,7 @@ class _Pick:
         back_out(self.robot, self.arm, self.plan.approach)
 
     def _downward_force(self) -> float:
-        """Without a force sensor this is 0, so the grip on a heavy object is raised only after it has slipped once."""
+        """Return the downward force. With no force sensor it is 0, so the grip is raised only after a slip."""
         return downward_force(self.robot) if senses_force(self.robot) else 0.0
 
 
@@ -238,8 +243,8 @@ def _scene_changed(seen: Glance, situation: Situation, track: Track) -> bool:
     """Whether the object has left its place, or something now stands near it where there was nothing."""
     frame = seen.working
     depth, rays = frame.depth[::5, ::5], pixel_rays(frame.K, *frame.depth.shape)[::5, ::5]
-    sure = (depth > 0) & (seen.clear_until[::5, ::5] > depth - 0.01)
-    points = transform(frame.T_base_camera, pixels_of(rays, sure) * depth[sure, None])
+    reliable = (depth > 0) & (seen.clear_until[::5, ::5] > depth - 0.01)
+    points = transform(frame.T_base_camera, pixels_of(rays, reliable) * depth[reliable, None])
     near = points[(lengths(points[:, :2] - track.cloud.center[:2]) < HAND_ROOM) & (points[:, 2] > 0.03)]
     gaps = situation.space.clearance.of(spheres(near, 0.0)[:, None]) if len(near) else np.empty(0)
     return has_left(track.cloud, seen) or int((gaps > INTRUSION_DEPTH).sum()) > MAX_INTRUDING_POINTS
