@@ -1,10 +1,10 @@
-"""What the ROS bridge costs, against the same robot in this process.
+"""Measures what the ROS bridge costs, compared with the same robot in this process.
 
     python benchmarks/bridge.py [--parts episodes,latency,contact,faults] [--episodes 100] [--first-seed 2000000]
                                 [--profile panda] [--lose-every 0]
 
 episodes  Paired episodes, the tasks in turn, through the server of `serve ros --fast` in another process.
-latency   Episodes in real time: each call's time on the wall, less what that call takes on the robot itself.
+latency   Episodes in real time: each call's wall-clock time, minus what that call takes on the robot itself.
 contact   How much further the tool goes into an obstacle when the stop has to cross the bridge.
 faults    Each fault of tests/ros_faults.py in each phase of an episode.
 

@@ -1,4 +1,4 @@
-"""Success with the faults of real sensors: a force offset that changes with pose and motion, and a far near limit.
+"""Measures success with real sensors' faults: a force offset that drifts, and a camera with a long minimum range.
 
     python benchmarks/sensors.py [--cases drift,near] [--seeds 2000000:2000100]
 
@@ -45,7 +45,7 @@ def play(job: tuple[str, str, int, Path]) -> dict[str, Any]:
 def main(
     cases: str = ",".join(CASES), seeds: str = "2000000:2000100", out: Path | None = None, workers: int | None = None
 ) -> None:
-    """`out` is a file for the episodes, one JSON object a line."""
+    """`out` is a file for the episodes, with one JSON object on each line."""
     with tempfile.TemporaryDirectory() as folder:
         jobs = []
         for case in names(cases):

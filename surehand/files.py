@@ -1,4 +1,4 @@
-"""Reading the files that users type, and writing results without damaging earlier ones."""
+"""Reads the files that users type, and writes results without damaging earlier ones."""
 
 import hashlib
 import json

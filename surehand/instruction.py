@@ -128,7 +128,7 @@ def _without_punctuation(text: str) -> str:
 def _mark_quoted_name(quoted: re.Match[str]) -> str:
     """Replace a quoted name with one marked word, so that it is taken literally.
 
-    Quotes round a whole step, or round plain words such as "full red can", are just removed.
+    Quotes around a whole step, or around plain words such as "full red can", are just removed.
     """
     words, before = (
         _without_punctuation(quoted[1]),

@@ -48,7 +48,7 @@ class Board:
     marker: float | None = None
     """The side of a marker in metres."""
     dictionary: str | None = None
-    """Such as 6X6_250."""
+    """The name of the ArUco dictionary, such as 6X6_250."""
     legacy: bool = False
     """Whether OpenCV before 4.6 drew the board. Its pattern differs if the number of rows of squares is even."""
 

@@ -44,7 +44,7 @@ class HandEyeFit:
     """The RMS distance, over the views that were kept, between where each puts the board and `T_base_board`."""
     residual_rad: float
     covariance: Array
-    """(6, 6) of the camera's position and rotation, in the gripper's frame. It reflects scatter, but not bias."""
+    """The (6, 6) covariance of the camera's pose, in the gripper's frame. It reflects scatter, but not bias."""
     residuals: dict[str, tuple[float, float]]
     """Each view's residual, in metres and radians."""
     dropped: dict[str, str]

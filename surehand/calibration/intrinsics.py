@@ -30,7 +30,7 @@ _RECORDING_ADVICE = (
 class CameraFit:
     lens: Lens
     rms_px: float
-    """Over the corners of the views that were kept."""
+    """The RMS reprojection error in pixels, over the corners of the views that were kept."""
     sigma_px: Array
     """One standard deviation of fx, fy, cx and cy."""
     coverage: float

@@ -1,1 +1,1 @@
-"""The one loop: assess the belief, ask the gate, call a tool."""
+"""The control loop: assess the belief, ask the gate, call a tool."""

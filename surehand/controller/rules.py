@@ -1,4 +1,4 @@
-"""What an episode allows at each step. No gate, policy or agent can lift these rules."""
+"""What an episode allows at each step. No gate, policy or agent can override these rules."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -164,7 +164,7 @@ def _without_gripper(frame: Frame, arm: Arm) -> Frame:
 
 @lru_cache(maxsize=4)
 def _gripper_depths(arm: Arm, K: bytes, height: int, width: int) -> Array:
-    """(boxes, 2, H, W): the depths at which each pixel's ray enters and leaves each box round the gripper."""
+    """(boxes, 2, H, W): the depths at which each pixel's ray enters and leaves each box around the gripper."""
     T, spans = arm.T_tool_camera, []
     rays = np.moveaxis(pixel_rays(np.frombuffer(K).reshape(3, 3), height, width) @ T[:3, :3].T, 2, 0).copy()
     rays[rays == 0] = 1e-12

@@ -18,7 +18,7 @@ MIN_EDGE_PIXELS = 100
 HALF_CONTRAST = 12.0  # the colour step (0 to 255) at which an edge counts half
 ZOOMS = 1.02 ** np.arange(-26, 27)  # 0.6 to 1.67; a D435's depth image needs about 1.45
 MAX_SHIFT = 48  # pixels
-TOLERANCE = 2.5  # pixels; a correction that moves the edges less than this is no misalignment
+TOLERANCE = 2.5  # pixels; the images count as aligned if the best correction moves the edges less than this
 MIN_FIT = 0.2  # on a scale where sharp colour edges under every depth edge give about 1
 MIN_FIT_RATIO = 1.35  # how many times better than the unchanged pair a correction must fit
 

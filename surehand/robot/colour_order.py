@@ -11,7 +11,7 @@ from surehand.robot.poses import Array
 
 WARM_HUES, SWAPPED_HUES = (15, 65), (175, 225)  # degrees; swapping red and blue maps each range onto the other
 MIN_SATURATION, MIN_CHROMA = 0.2, 0.12  # a greyer or darker pixel takes its hue from the lighting
-MIN_SWAPPED_SHARE = 0.05  # of the image, so that one small blue object is no evidence
+MIN_SWAPPED_SHARE = 0.05  # share of the image, so that one small blue object does not count
 MIN_SWAPPED_RATIO = 4.0  # azure pixels for each warm pixel
 SAMPLES_PER_SIDE = 200  # pixels examined along the longer side, at least
 MAYBE_SWAPPED = (

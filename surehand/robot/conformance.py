@@ -47,7 +47,7 @@ class ConformanceError(RobotError):
 def check_robot(robot: Robot) -> tuple[str, ...]:
     """Check a robot through the protocol alone. Returns the checks' names, or raises `ConformanceError`.
 
-    THE ROBOT MOVES. Start with the gripper empty, 5 cm of free space round the arm, and the camera facing the
+    THE ROBOT MOVES. Start with the gripper empty, 5 cm of free space around the arm, and the camera facing the
     workspace, as it does at home. The tool rises by at most 3 cm over a second or more, and the fingers open and then
     half close. The arm and the fingers then return to where they started. The stop on contact and the grip's force are
     not checked, because they need something to touch.

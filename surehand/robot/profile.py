@@ -326,7 +326,7 @@ def _drop_replaced_keys(base: dict[str, Any], given: dict[str, Any]) -> None:
 
 
 def _refuse_nested_extends(data: dict[str, Any], path: Path) -> None:
-    """TOML puts a key that follows a header in that table, where it would only be called unknown."""
+    """Refuse an `extends` that was written below a table's header, and so became part of that table."""
     for name, table in data.items():
         if isinstance(table, dict) and "extends" in table:
             raise InputError(f"{path}: `extends` is inside the table [{name}]. Move it above the first table.")

@@ -13,7 +13,7 @@ from surehand.sim_envs.scenes.scene import UNNAMED_KIND, Placed, Scene
 from surehand.sim_envs.scenes.shapes import COLORS, KINDS
 from surehand.sim_envs.world import Body
 
-MAX_REST_SPEED = 0.03  # metres a second
+MAX_REST_SPEED = 0.03  # metres per second
 OFF_TABLE_HEIGHT = -0.02  # metres; an object whose centre is lower has fallen off the table
 MAX_POINTING_DISTANCE = 0.025  # metres; a point in a question refers to an object that is this close
 

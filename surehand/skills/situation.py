@@ -102,7 +102,7 @@ class Situation(BeliefReading):
             self.belief.set_down(np.asarray(offset, float), on_empty_spot=bool(np.any(offset)))
 
     def free_own_space(self, state: RobotState) -> None:
-        """Mark the space round the gripper and the wrist as empty, since the robot itself is there."""
+        """Mark the space around the gripper and the wrist as empty, since the robot itself is there."""
         gripper = transform(self.arm.tool_pose(state.joints), self.arm.gripper_skin(state.gripper_width)[:, :3])
         self.belief.robot_is_at(np.concatenate([gripper, self.arm.sweep(state.joints[None])[0][0, :, :3]]))
 

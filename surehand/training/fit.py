@@ -12,7 +12,14 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 
 from surehand.controller.estimator.assessment import judge
-from surehand.controller.estimator.solvability import SEARCH_CLASSES, STAGES, UNSEEN, Head, Solvability, closed_share
+from surehand.controller.estimator.solvability import (
+    HIDING_CLASSES,
+    SEARCH_CLASSES,
+    STAGES,
+    Head,
+    Solvability,
+    closed_share,
+)
 from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.skills.tool import DOUBTS
 from surehand.training.labels import Bench, State, blank_model, label_episode
@@ -82,9 +89,11 @@ def _fit_where(episodes: Sequence[Sequence[State]], start: Heads) -> tuple[Head,
     unseen = [
         ({k: s.evidence.search[k] for k in HIDING_FEATURES}, s.where, weight)
         for s, weight in weighted
-        if s.where in UNSEEN and s.evidence.may_be_absent
+        if s.where in HIDING_CLASSES and s.evidence.may_be_absent
     ]
-    return _classifier(seen, SEARCH_CLASSES, start.get("search")), _classifier(unseen, UNSEEN, start.get("hiding"))
+    return _classifier(seen, SEARCH_CLASSES, start.get("search")), _classifier(
+        unseen, HIDING_CLASSES, start.get("hiding")
+    )
 
 
 def _classifier(examples: Sequence[tuple[Any, ...]], classes: Sequence[str], start: Head | None) -> Head:

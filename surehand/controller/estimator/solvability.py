@@ -33,7 +33,7 @@ HIDDEN_UNITS = 32  # units in each head's hidden layer
 # The `search` head's classes: the target is the best-matching object, another seen object, or not yet seen.
 SEARCH_CLASSES = ("this", "other", "unseen")
 # The `hiding` head's classes: an unseen target is hidden on the table, or is not there.
-UNSEEN = ("hidden", "nowhere")
+HIDING_CLASSES = ("hidden", "nowhere")
 # The `stages` head's outputs: the target has not moved, the path is clear, the grasp holds, and the pick does no harm.
 # Each is conditional on those before it, so the first three multiply to the probability that the pick works.
 STAGES = ("freshness", "path", "grasp", "harmless")

@@ -26,7 +26,7 @@ def rule_maker(given: Any, name: str, named: bool) -> Callable[[], PolicyRule]:
     """Return a function that makes the rule for one episode, in which the policy starts with no earlier state.
 
     A class is instantiated, and an object with a `reset()` method is reset. Any other object that was `named` as
-    `module:name` is copied. An object that a program passed in is used as it is, since the program may be reading it.
+    `module:name` is copied. An object that a program passed in is not copied, since the program may be reading it.
     """
     if isinstance(given, type):
         if not accepts(given, ()):

@@ -25,7 +25,7 @@ from surehand.robot.trajectory import Trajectory
 
 
 class Recorder:
-    """A `Robot` that forwards every call, and logs the call and its reply. Wrap the `Guard` in it, not the reverse."""
+    """A `Robot` that forwards every call, and logs the call and its reply. It must be outside the `Guard`."""
 
     def __init__(self, robot: Robot, writer: record_file.Writer) -> None:
         self._robot, self._writer, self._broken = robot, writer, False

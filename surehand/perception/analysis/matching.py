@@ -30,14 +30,14 @@ from surehand.perception.view import View
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
-FULL_WEIGHT_PIXELS = 400  # a sighting of this many pixels gets full weight; a closer view tells no more
+FULL_WEIGHT_PIXELS = 400  # a sighting of this many pixels gets full weight; a closer view adds nothing
 MIN_LABEL_PIXELS = 8  # a smaller patch of another colour is noise
 CERTAIN_LABEL_PIXELS = 40  # a patch of this size is a label, whatever the grounder says
 MIN_LABEL_ODDS = -1.5  # a patch between those sizes is a label if the grounder's log-odds for "label" exceed this
 MIN_BODY_ODDS = -5  # an object's label is examined only if a reading of its body exceeds these log-odds
 CONTRADICTION_ODDS = -0.5  # a label or a weight with lower log-odds contradicts the words
-# The least probability that a covered object of the right colour is of the right kind. With its top hidden, a can looks
-# like a box or a mug, and the grounder is overconfident about which.
+# The minimum probability that a covered object of the right colour is of the right kind. With its top hidden, a can
+# looks like a box or a mug, and the grounder is overconfident about which.
 MIN_COVERED_SHAPE_CHANCE = 0.12
 COVERED_SIGHTING_WEIGHT = 0.05  # the weight of a sighting with the top hidden, relative to a sighting that shows it
 NO_SIDES = (np.empty((0, 3)), np.empty((0, 3)))

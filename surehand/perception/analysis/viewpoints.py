@@ -18,7 +18,7 @@ from surehand.robot.poses import Array, look_at
 RINGS = ((28, 0.36, 8), (48, 0.38, 10), (68, 0.42, 6))
 AIM_OFFSETS = (0.0, -0.22, 0.22)  # the aim points' offsets in y from the workspace's centre, as shares of its width
 AIM_HEIGHT = 0.03  # metres above the table
-SCENE_RADIUS = 0.2  # metres round the aim point that should lie beyond the camera's near limit
+SCENE_RADIUS = 0.2  # metres around the aim point that should lie beyond the camera's near limit
 MAP_SAMPLES = 64  # points sampled from each map
 NEW_VIEW_ANGLE = np.radians(40)  # a point counts as fully new when seen at this angle from all earlier views of it
 FULL_DETAIL_DISTANCE = 0.35  # metres; from further away, a surface shows in less detail
@@ -51,7 +51,7 @@ def _reach_view(arm: Arm, eye: tuple[float, ...], target: tuple[float, ...]) -> 
 
 @lru_cache(maxsize=4)
 def viewpoints(arm: Arm) -> list[Viewpoint]:
-    """Return the arm's standard viewpoints: the reachable poses on rings round the workspace's centre and ends."""
+    """Return the arm's standard viewpoints: the reachable poses on rings around the workspace's centre and ends."""
     box, found, nearest = arm.profile.workspace, [], nearest_depth(arm.profile.camera)
     # A camera with a long near limit needs wider rings. Rings with half the margin are added too, since the arm may not
     # reach the widest.

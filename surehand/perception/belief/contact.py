@@ -39,6 +39,6 @@ class Held:
 
 
 def box_volume(shape: Cloud, base: float) -> float:
-    """Return the cubic metres of the smallest upright box round an object whose underside is at height `base`."""
+    """Return the cubic metres of the smallest upright box around an object whose underside is at height `base`."""
     sides = np.add(cv2.minAreaRect(shape.footprint.astype(np.float32))[1], EDGE_LOSS)
     return float(np.prod(sides) * (shape.top - base))

@@ -20,7 +20,9 @@ MIN_PLAIN_LIKENESS = 0.3  # two plain surfaces with a higher colour `likeness` m
 TOP_THICKNESS = 0.006  # metres; points this close to an object's highest point form its top
 MAX_TOP_DIFFERENCE = 0.03  # metres; the tops of two parts of one object seldom differ more in height
 MIN_SOLID_BREADTH = 0.015  # metres; a cloud with less breadth may be a single face rather than a solid
-APPENDAGE_WIDTH = 0.035  # metres; necks, knobs and handles are narrower than this, so that fingers can close round them
+APPENDAGE_WIDTH = (
+    0.035  # metres; necks, knobs and handles are narrower than this, so that fingers can close around them
+)
 MAX_PIECE_GAP = 0.05  # metres; the widest gap between two pieces of one object
 TOUCH_DISTANCE = 0.008  # metres; two clouds closer than this touch
 
@@ -80,7 +82,7 @@ class Cloud(SharedOnFork):
 
     @cached_property
     def breadth(self) -> float:
-        """The short side of the smallest rectangle round the footprint."""
+        """The short side of the smallest rectangle around the footprint."""
         return float(min(cv2.minAreaRect(self.footprint.astype(np.float32))[1]))
 
     @cached_property
@@ -109,9 +111,7 @@ class Cloud(SharedOnFork):
 
     @cached_property
     def mirrored(self) -> Array:
-        """A guess at the hidden far side: the points rotated 180 degrees about the vertical through the top's
-        centre.
-        """
+        """A guess at the hidden far side: the points rotated 180 degrees about the top's vertical axis."""
         x, y = cv2.minAreaRect(hull(above(self.points, self.top - TOP_THICKNESS)).astype(np.float32))[0]
         return np.column_stack([2 * x - self.points[:, 0], 2 * y - self.points[:, 1], self.points[:, 2]])
 
@@ -160,9 +160,7 @@ class Cloud(SharedOnFork):
         return bool(np.mean(depth_inside(large.footprint, small.points[:, :2]) > -TOUCH_DISTANCE / 2) > 0.5)
 
     def _stands_free_of(self, taller: "Cloud") -> bool:
-        """Whether this cloud is a separate object although it lies within the footprint of `taller`, such as a
-        shelf.
-        """
+        """Whether this cloud is a separate object, although it is in the footprint of `taller`, such as a shelf."""
         return (
             taller.top - self.top > MAX_TOP_DIFFERENCE
             and self.breadth > MIN_SOLID_BREADTH
@@ -184,7 +182,7 @@ class Cloud(SharedOnFork):
 
     def rests_on(self, other: "Cloud") -> bool:
         """Whether this cloud is stacked on `other`: it lies over `other`, and starts at or above the top of `other`."""
-        # The least thickness in metres. A thinner slab of the same colour is just the top of `other`.
+        # The minimum thickness in metres. A thinner slab of the same colour is just the top of `other`.
         least = 0.016 if self.same_color(other) else 0.006
         sunk = min(TOUCH_DISTANCE, other.top / 3)
         if not (other.top < self.top - least and self.bottom > other.top - sunk and self.may_be_near(other)):

@@ -16,7 +16,7 @@ from surehand.robot.poses import Array
 WORKING_PIXEL_ANGLE = 0.0043
 # A pixel takes a working pixel's label only if their depths differ by less than this fraction.
 MAX_RELATIVE_DEPTH_STEP = 0.03
-# The belief keeps every view, at about 30 bytes a pixel, so a frame with more pixels than this is subsampled first.
+# The belief keeps every view, at about 30 bytes per pixel, so a frame with more pixels is subsampled first.
 MAX_KEPT_PIXELS = 1920 * 1200
 
 

@@ -34,7 +34,7 @@ MAX_OUT_OF_VIEW_OVERHANG = 0.25  # the same limit where the image border, not th
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A table that `find_table` found, and the walls round it."""
+    """A table that `find_table` found, and the walls around it."""
 
     frame: Frame
     """The camera frame, with its pose in table coordinates. There z is up, x points away from the camera, and the

@@ -22,7 +22,7 @@ ATTACHED_DISTANCE = 0.012  # metres; anything this close to a mask may be a part
 
 
 def on_table(frame: Frame, mask: Array) -> Array:
-    """A square RGB picture of the object and the table round it, with other objects painted out."""
+    """A square RGB picture of the object and the table around it, with other objects painted out."""
     warp, depths = _framing(mask, _upright(frame, mask), MARGIN_ON_TABLE), frame.depth[mask & (frame.depth > 0)]
     reach = ATTACHED_DISTANCE * frame.K[0, 0] / np.median(depths) if len(depths) else 0.0
     apart = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3) > reach

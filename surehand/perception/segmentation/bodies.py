@@ -22,7 +22,7 @@ from surehand.robot.poses import Array
 
 MAX_FACE_BEND = 0.12  # radians of mean bend along a border between facets of one face
 MAX_BODY_CONCAVE_BEND = 0.2  # radians of mean concave bend along a border between faces of one body
-MIN_JOINING_BORDER = 0.008  # metres; a shorter shared border is no reason to merge two parts
+MIN_JOINING_BORDER = 0.008  # metres; two parts with a shorter shared border are not merged
 MAX_CONFLICT_SHARE = 0.12  # the fraction of a body's facet pairs that may contradict its convexity
 MAX_LOCAL_CONFLICT_SHARE = 0.25  # the same limit among the pairs closer than `LOCAL_DISTANCE`
 LOCAL_DISTANCE = 0.04  # metres

@@ -50,9 +50,7 @@ def components(first: Array, second: Array, kept: Array, count: int) -> Array:
 
 
 def nearest_seeds(first: Array, second: Array, costs: Array, seeded: Array) -> Array:
-    """For each pixel, the `seeded` pixel that is cheapest to reach along the links; the pixel itself if there
-    is none.
-    """
+    """For each pixel, the `seeded` pixel that is cheapest to reach along the links, or else the pixel itself."""
     nearest, linked = np.arange(len(seeded)), np.zeros(len(seeded), bool)
     linked[first] = linked[second] = True
     pixels, index = np.flatnonzero(linked), np.empty(len(seeded), np.int32)
@@ -101,7 +99,7 @@ def _unite(roots: Array, first: Array, second: Array, kept: Array) -> None:
     """Union-find over the `kept` links. Afterwards `roots` holds each pixel's root."""
     for link in range(len(kept)):
         a, b = first[link], second[link]
-        while kept[link] and roots[a] != roots[b]:  # rem's algorithm: attach the higher root to the lower
+        while kept[link] and roots[a] != roots[b]:  # Rem's algorithm: attach the higher root to the lower
             if roots[a] < roots[b]:
                 a, b = b, a
             above = roots[a]

@@ -11,7 +11,7 @@ from surehand.robot.poses import Array, lengths, unit
 MIN_SPLIT_POINTS = 80  # a part with fewer reliable points is never split
 MAX_WAIST_RATIO = 0.62  # between two objects, the outline narrows to this fraction of its width or less
 WIDTH_BIN = 0.004  # metres along the outline between measurements of its width
-MIN_NOTCH_RADIUS = 0.0045  # metres that must be free of points round the notch on each side of a waist
+MIN_NOTCH_RADIUS = 0.0045  # metres that must be free of points around the notch on each side of a waist
 PLUMB_LINES = 48  # vertical lines dropped from the edge of a top, to look for empty space beneath it
 PLUMB_LINE_INSET = 0.002  # metres inside the edge
 PROBE_SPACING = 0.002  # metres between the probes on a line

@@ -1,4 +1,4 @@
-"""Finds cups and bowls, the most common non-convex objects, by their walls round a vertical axis."""
+"""Finds cups and bowls, the most common non-convex objects, by their walls around a vertical axis."""
 
 from dataclasses import dataclass
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from surehand.errors import InputError, pick
 
-# Depth is aligned to colour, so the field of view is the colour camera's. The near limit is that of the resolution.
+# Depth is aligned to colour, so the field of view is the colour camera's. The near limit depends on the resolution.
 PRESETS: dict[str, dict[str, Any]] = {
     "d405": {
         "width": 848,

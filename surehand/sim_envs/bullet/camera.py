@@ -63,7 +63,7 @@ class Camera:
             (TABLE, scene.lighting.table),
             (FLOOR, FLOOR_COLOR),
         ]
-        with scratch_files() as write:  # near things first: the renderer does not shade what is already hidden
+        with scratch_files() as write:  # near bodies first: the renderer does not shade what is already hidden
             self._robot = robot = load_robot(self._client, profile, "visual", write)
             self._objects = [self._add([] if item.mesh else item.parts(), write) for item in scene.objects]
             self._cell = fixed = [self._add([_as_part(box)], write) for box, _ in cell]

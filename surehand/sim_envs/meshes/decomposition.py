@@ -95,7 +95,7 @@ def _enclosed_volume(mesh: Mesh) -> float:
 
 
 def _fitted(points: Array, kept: Array) -> Array:
-    """The corners of a simple convex solid round `points`. The solid includes every point in `kept`."""
+    """The corners of a simple convex solid around `points`. The solid includes every point in `kept`."""
     thinnest = np.linalg.eigh(np.cov(points.T))[1][:, 0]
     if np.ptp(points @ thinnest) < MIN_PIECE_THICKNESS:
         points = np.vstack([points - MIN_PIECE_THICKNESS / 2 * thinnest, points + MIN_PIECE_THICKNESS / 2 * thinnest])

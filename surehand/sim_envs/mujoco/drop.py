@@ -15,7 +15,7 @@ from surehand.sim_envs.scenes.scene import Placed, SceneObject, stand
 
 MAX_FALL_SPEED = 0.3  # m/s, as if released just above the heap; a faster object would scatter the heap
 FACE_DOWN_SHARE = 0.6  # the share of objects that are released with a face down; the others have a random orientation
-FENCE_TIME = 0.5  # seconds for which a fence round the area stays after the last object has landed
+FENCE_TIME = 0.5  # seconds for which a fence around the area stays after the last object has landed
 MAX_SETTLE_TIME = 4.0  # seconds after the fence is removed; an object that still moves then is taken away
 MAX_PENETRATION = 0.001  # metres by which a heavy object may sink into a light one
 CHECK_PERIOD = 0.2  # seconds between checks for movement

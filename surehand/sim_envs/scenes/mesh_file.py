@@ -47,7 +47,7 @@ class MeshFile:
     def resting_poses(self) -> list[tuple[Quaternion, float]]:
         """Each `orientation` in which the mesh rests on a table, with its probability, most likely first.
 
-        In each pose, the smallest rectangle round the footprint is aligned with the axes, with its longer side along x.
+        In each pose, the smallest rectangle around the footprint has its longer side along x.
         """
         return list(self._resting_poses)
 

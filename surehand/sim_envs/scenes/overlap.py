@@ -12,7 +12,7 @@ from surehand.sim_envs.scenes.scene import Placed
 from surehand.sim_envs.scenes.shapes import Part
 
 _DIRECTIONS = spread_directions(200)
-_SEARCH_RADII = 0.4 * 0.7 ** np.arange(16)  # radians round the best direction so far, shrinking to 2 mrad
+_SEARCH_RADII = 0.4 * 0.7 ** np.arange(16)  # radians around the best direction so far, shrinking to 2 mrad
 
 
 def overlap(first: Placed, second: Placed, tolerance: float) -> float:

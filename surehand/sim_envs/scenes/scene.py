@@ -219,7 +219,7 @@ class Placed:
 
     @cached_property
     def outline(self) -> Array:
-        """(N, 3) points round each solid part."""
+        """(N, 3) points around each solid part."""
         return transform(self.T_base_object, np.concatenate([part.outline() for part in self.solids]))
 
     def gap(self, other: "Placed", beyond: float = np.inf) -> float:

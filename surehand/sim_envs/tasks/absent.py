@@ -8,7 +8,7 @@ from surehand.sim_envs.tasks import clear, occluded
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
-HIDDEN_PROBABILITY = 0.7  # that the target's place is occluded in the home view
+HIDDEN_PROBABILITY = 0.7  # the chance that the target's place is occluded in the home view
 
 
 def draw(rng: np.random.Generator) -> Difficulty:

@@ -7,7 +7,7 @@ from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 
-TWIN_COUNT_PROBABILITIES = (0.15, 0.7, 0.15)  # of zero, one and two twins of the target
+TWIN_COUNT_PROBABILITIES = (0.15, 0.7, 0.15)  # the chances of zero, one and two twins of the target
 
 
 def draw(rng: np.random.Generator) -> Difficulty:

@@ -7,7 +7,7 @@ from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
 
-STACKED_PROBABILITY = 0.25  # that a box or can target stands on another object
+STACKED_PROBABILITY = 0.25  # the chance that a box or can target stands on another object
 
 
 def draw(rng: np.random.Generator, stacks: bool = False) -> Difficulty:

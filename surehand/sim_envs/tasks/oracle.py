@@ -120,7 +120,7 @@ def rests_on(upper: Placed, lower: Placed) -> bool:
 
 
 def sketch(placed: Placed) -> Array:
-    """Points (N, 3) round an object in the base frame. For a mesh there are far fewer than in `Placed.outline`."""
+    """Points (N, 3) around an object in the base frame. For a mesh there are far fewer than in `Placed.outline`."""
     return transform(placed.T_base_object, surface_of(placed.item).sketch) if placed.item.mesh else placed.outline
 
 

@@ -12,9 +12,9 @@ from surehand.sim_envs.tasks import oracle
 from surehand.sim_envs.tasks.layout import Layout
 from surehand.sim_envs.tasks.stock import MIN_FRICTION, Pose, answers_to, poses_of, target_poses, words_for
 
-SIMILAR_SIZE_PROBABILITY = 0.25  # that an ordinary object is chosen to be close to the target in size
+SIMILAR_SIZE_PROBABILITY = 0.25  # the chance that an ordinary object is chosen to be close to the target in size
 SIMILAR_SIZE_CANDIDATES = 4  # such an object is the closest of this many random scans
-SCANNED_WALL_PROBABILITY = 0.5  # that a large scan is tried as a wall
+SCANNED_WALL_PROBABILITY = 0.5  # the chance that a large scan is tried as a wall
 MIN_WALL_SIZE = (0.08, 0.13)  # the length and height in metres that such a scan needs
 MAX_LOOSE_LENGTH = 0.22  # metres; a passer-by would not move a longer object
 _SCAN_FIELDS = ("mesh", "color", "orientation", "size", "mass", "names")

@@ -8,8 +8,8 @@ from surehand.sim_envs.tasks.compose import Difficulty, compose
 from surehand.sim_envs.tasks.layout import Layout
 
 DENSITIES = {"full": (600, 1400), "empty": (60, 230)}  # ranges, in kilograms per cubic metre of bounding box
-FULL_PROBABILITY = 0.7  # that the words ask for the full object rather than the empty object
-TWIN_COUNT_PROBABILITIES = (0.15, 0.65, 0.2)  # of zero, one and two twins
+FULL_PROBABILITY = 0.7  # the chance that the words ask for the full object rather than the empty object
+TWIN_COUNT_PROBABILITIES = (0.15, 0.65, 0.2)  # the chances of zero, one and two twins
 MIN_VOLUME = 1.5e-4  # cubic metres; for a smaller object, full and empty differ by little more than the force noise
 
 

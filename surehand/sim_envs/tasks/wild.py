@@ -16,10 +16,10 @@ from surehand.sim_envs.tasks.layout import LABELLED_KINDS, PICKABLE_KINDS, PLACE
 from surehand.sim_envs.tasks.stock import answers_to, poses_of, words_for
 
 MIN_HEAP_OBJECTS, MAX_HEAP_OBJECTS = 3, 20
-ABSENT_PROBABILITY = 0.2  # that no object fits the words
+ABSENT_PROBABILITY = 0.2  # the chance that no object fits the words
 MAX_DROPS = 10  # attempts to get a heap with enough objects left in the workspace
-SCATTER_RANGE = (0.02, 0.12)  # metres (one sigma) by which the drop points scatter round the heap's centre
-ON_TOP_PROBABILITY = 0.3  # that an object is dropped over an earlier one
+SCATTER_RANGE = (0.02, 0.12)  # metres (one sigma) by which the drop points scatter around the heap's centre
+ON_TOP_PROBABILITY = 0.3  # the chance that an object is dropped over an earlier one
 # For each kind, the range of its width in metres, and the range of its length as a multiple of the width. A smaller
 # bottle or mug would be all neck or all handle.
 HEAP_SIZE_RANGES = {

@@ -1,1 +1,1 @@
-"""Moves the camera round a calibration board to measure its mount."""
+"""Moves the camera around a calibration board to measure its mount."""

@@ -1,4 +1,4 @@
-"""Hand-eye calibration by moving the camera round a board, through the `Robot` protocol alone."""
+"""Hand-eye calibration by moving the camera around a board, through the `Robot` protocol alone."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +21,7 @@ from surehand.skills.motion.planner import Planner, follow
 
 DEFAULT_VIEWS, MAX_VIEWS = 18, 100
 SEARCH_HEIGHTS, SEARCH_STEP = (0.45, 0.35, 0.6), 0.2  # metres; the step is a share of the workspace's size
-EXTRA_CLEARANCE = 0.02  # metres added round the gripper, since the camera's housing may not be where the profile says
+EXTRA_CLEARANCE = 0.02  # metres added around the gripper, since the camera's housing may not be where the profile says
 MAX_JOINT_DRIFT = 5e-4  # radians that a joint may move while a frame is taken
 MAX_SETTLE_FRAMES = 5  # frames to take while waiting for the arm to settle
 MAX_PIXEL_ERROR = 1.0  # RMS reprojection error in a 640x480 image; more means blur, a bent board or a wrong K

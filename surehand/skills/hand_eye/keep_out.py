@@ -11,7 +11,7 @@ from surehand.robot.profile import Profile
 
 MIN_OBSTACLE_HEIGHT = 0.03  # metres above the table; anything lower is treated as the board or as noise
 TABLE_CLEARANCE = 0.08  # metres; the robot stays this far above the table
-OBSTACLE_MARGIN = 0.06  # metres round each obstacle; covers a mount error of 15 mm and 3 degrees at arm's length
+OBSTACLE_MARGIN = 0.06  # metres around each obstacle; covers a mount error of 15 mm and 3 degrees at arm's length
 MAX_TABLE_TILT, MAX_TABLE_OFFSET = np.radians(10), 0.1  # radians and metres from z = 0 for the table
 FIT_ITERATIONS, MIN_TABLE_CELLS = 6, 100
 
@@ -41,7 +41,7 @@ def keep_out(frame: Frame, profile: Profile) -> Clearance:
 
 
 def _table(points: Array) -> Array | None:
-    """Fit the plane z = ax + by + c to the closer half of the points. Return (a, b, c), or None if it is no table."""
+    """Fit z = ax + by + c to the closer half of the points. Return (a, b, c), or None if it is not a table."""
     if len(points) < MIN_TABLE_CELLS:
         return None
     design, plane = np.column_stack([points[:, :2], np.ones(len(points))]), np.zeros(3)

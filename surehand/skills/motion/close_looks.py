@@ -30,7 +30,7 @@ MIN_NEW_EVIDENCE = 0.3
 
 
 def close_views(arm: Arm, doubtful: Sequence[Cloud]) -> list[Viewpoint]:
-    """Return reachable viewpoints round the first objects of `doubtful`, as close as the camera and hand allow."""
+    """Return reachable viewpoints around the first objects of `doubtful`, as close as the camera and hand allow."""
     camera, views = arm.profile.camera, []
     for cloud in doubtful[:MAX_OBJECTS]:
         radius = float(lengths(np.ptp(cloud.points, axis=0))) / 2

@@ -1,7 +1,7 @@
 """Plans a whole pick before the arm moves: the transit to the standoff, the approach, and the lift.
 
 The standoff is the pose from which the gripper approaches a grasp in a straight line. The payload is the set of
-collision spheres round the held object.
+collision spheres around the held object.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Tells when no look or push could make an object graspable, because the arm cannot or may not go there."""
+"""Detects that no look or push could make an object graspable, because the arm cannot or may not go there."""
 
 from collections.abc import Iterator
 

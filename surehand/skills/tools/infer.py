@@ -8,7 +8,7 @@ from surehand.skills.tool import INTERNAL_CALL_SECONDS, Arguments, Option, Tool,
 
 
 class Infer(Tool[Arguments]):
-    """Until this tool runs, every look-alike lowers the others' probability, even if the evidence contradicts it."""
+    """Eliminates contradicted look-alikes. Until then, each of them lowers the other candidates' probability."""
 
     name = "Infer"
     description = "Eliminate the look-alikes that all stored views and weighings rule out. The robot does not move."

@@ -74,7 +74,7 @@ class Look(Tool[LookArguments]):
         return ToolResult("seen", f"saw {new} new object{'s' * (new != 1)}", {"new_objects": new})
 
     def _option(self, situation: Situation, view: Viewpoint, seconds: float, shown: dict[str, float]) -> Option:
-        """Return the option for a viewpoint, with a purpose that names the two most important things it shows."""
+        """Return the option for a viewpoint, with a purpose that names the two main doubts that it addresses."""
         recognised = situation.target is not None and situation.matches[0].score > RECOGNISED_SCORE
         relevant = ("label", "grasp", "depth") if recognised else PURPOSES
         parts = [PURPOSES[name].format(shown[name]) for name in relevant if name in shown][:2]
