@@ -244,17 +244,19 @@ class _Checks:
             raise _Failed(f"The force stopped coming on {stream.topic}. Restart its publisher.")
         times, *axes = np.array([block.mean(axis=0) for block in np.array_split(samples, DRIFT_BLOCKS)]).T
         fits = [linregress(times, axis) for axis in axes]
-        drift, swing = max(abs(fit.slope) for fit in fits), np.linalg.norm(np.ptp(samples[:, 1:], axis=0))
+        slopes = np.array([fit.slope for fit in fits])
+        drift, swing = np.abs(slopes).max(), np.linalg.norm(np.ptp(samples[:, 1:] - samples[:, :1] * slopes, axis=0))
+        # Noise is checked first, because strong noise can pass for drift.
+        if swing > MAX_FORCE_SWING * self._profile.motion.contact_force:
+            raise _Failed(
+                f"The force varies by {swing:.1f} N at rest, so noise would stop the arm. Set ros.force.topic to a "
+                f"filtered topic, or raise motion.contact_force to {np.ceil(swing / MAX_FORCE_SWING):.0f}."
+            )
         if any(abs(fit.slope) - DRIFT_SIGMAS * fit.stderr > MAX_DRIFT for fit in fits):
             raise _Failed(
                 f"The force drifts by {drift:.2f} N/s at rest; above {MAX_DRIFT:g}, weighing and the stop on contact "
                 "are unreliable. Let the sensor warm up, and check that no cable pulls on the wrist. If the drift "
                 "stays, set ros.force.topic to a compensated topic, or set force = false in [ros]."
-            )
-        if swing > MAX_FORCE_SWING * self._profile.motion.contact_force:
-            raise _Failed(
-                f"The force varies by {swing:.1f} N at rest, so noise would stop the arm. Set ros.force.topic to a "
-                f"filtered topic, or raise motion.contact_force to {np.ceil(swing / MAX_FORCE_SWING):.0f}."
             )
         return (
             f"{drift:.2f} N/s over {samples[-1, 0]:.1f} s, within a range of {swing:.1f} N; other poses are not tested"
