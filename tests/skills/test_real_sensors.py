@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import HIDDEN, MISSING, PLAIN, PROFILE, Wrapper, scene, thing, tools
+from helpers import HIDDEN, MISSING, PLAIN, PROFILE, Wrapper, scene, started, thing, tools
 from scipy.signal import lfilter
 
 import surehand as sh
 from surehand.sim_envs.force_offset import ForceOffset
-from surehand.skills.motion.weighing import _scatter
+from surehand.skills.motion.weighing import _scatter, plan_stroke
 
 CAN = (0.055, 0.055, 0.08)  # half full, it weighs 95 g
 
@@ -61,6 +61,12 @@ def test_a_noisier_scale_is_read_for_longer_and_states_an_error_that_covers_the_
     assert (quiet.outcome, noisy.outcome) == ("done", "done") and noisy.robot_seconds > quiet.robot_seconds + 3
     for facts in map(weighing_in, (quiet, noisy)):
         assert 0 < facts["mass_error"] < 0.04 and abs(facts["mass"] - 0.2) < 3 * facts["mass_error"]
+
+
+def test_a_stroke_turns_every_joint_so_that_its_friction_cancels():
+    situation = started(PLAIN)[1].situation
+    stroke = plan_stroke(situation.planner, situation.pick(situation.target).lift[-1].end)
+    assert np.abs(stroke.end - stroke.waypoints[0]).min() > 0.01
 
 
 def test_the_stated_error_covers_an_offset_that_wanders():

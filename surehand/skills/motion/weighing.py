@@ -21,6 +21,7 @@ from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 # Metres, tried in turn. The longest equals the approach to the object. Any change of offset that the approach causes
 # between the two series then also appears as scatter within each series.
 STROKE_LENGTHS = (0.1, 0.05, 0.02)
+MIN_TURN = 0.015  # radians through which each joint moves in a stroke, enough to reverse its friction
 MAX_CREEP = 0.0008  # metres; if the fingers close by more, the object is slipping and the strokes end
 STROKE_SPEED_SHARE = 0.3  # share of the tool's top speed, so that the object does not slip
 MIN_CYCLES_EMPTY, MIN_CYCLES_LOADED, MAX_CYCLES = 3, 2, 30  # a cycle is one stroke out and one back
@@ -48,7 +49,15 @@ def plan_stroke(planner: Planner, joints: Array) -> Leg:
     """Return a clear stroke from `joints`, upwards or towards the base. If none is clear, its length is zero."""
     inward = -unit(planner.arm.tool_pose(joints)[:3, 3] * (1, 1, 0))
     strokes = (planner.line(joints, length * way, careful=False) for length in STROKE_LENGTHS for way in (UP, inward))
-    return next((leg for leg in strokes if leg is not None), Leg(np.array([joints, joints])))
+    turning = (_turning_every_joint(leg) for leg in strokes if leg is not None)
+    return next(filter(planner.is_clear, turning), Leg(np.array([joints, joints])))
+
+
+def _turning_every_joint(leg: Leg) -> Leg:
+    """A joint that stands still keeps the friction of its last motion, which differs between the two series."""
+    idle = np.abs(leg.end - leg.waypoints[0]) < MIN_TURN
+    extra = np.where(idle, leg.waypoints[0] + MIN_TURN - leg.end, 0.0)
+    return Leg(leg.waypoints + np.linspace(0, 1, len(leg.waypoints))[:, None] * extra)
 
 
 def downward_force(robot: Robot) -> float:

@@ -190,7 +190,8 @@ class _Pick:
         except Touched:
             return TOUCHED_ON_THE_WAY
         # The sensor's offset does not cancel between two poses. Its change on the way here estimates that error.
-        self.pose_error = 0.0 if same_pose else abs(zero - before)
+        cancels = same_pose and not np.array_equal(stroke.end, stroke.waypoints[0])
+        self.pose_error = 0.0 if cancels else abs(zero - before)
         return None
 
     def _approach(self) -> ToolResult | None:
