@@ -1,1 +1,1 @@
-"""Ways to a robot, and to the controller, from another process."""
+"""Connections to other processes: a ROS 2 robot, and an MCP agent."""

@@ -1,1 +1,1 @@
-"""One file a command: each parses, calls the library and prints."""
+"""The command line. Each command has one file, which parses its arguments, calls the library and prints."""

@@ -8,7 +8,7 @@ from surehand.errors import InputError
 if TYPE_CHECKING:
     from surehand.robot.safety.guard import Guard
 
-WORD = "arm"  # what the person must type; people type "y" out of habit
+ARMING_WORD = "arm"  # what the person must type; people type "y" out of habit
 
 
 def check_can_arm(flag: bool, otherwise: str = "") -> None:
@@ -34,12 +34,12 @@ def arm(guard: "Guard", flag: bool, purpose: str) -> None:
     lines += [
         f"{name} is about to move, to {purpose}.",
         "Clear the cell, empty the gripper, and keep the emergency stop in reach. Ctrl-C stops the arm.",
-        f"Type '{WORD}' to go ahead: ",
+        f"Type '{ARMING_WORD}' to go ahead: ",
     ]
     _drop_typed_ahead()
     print("\n".join(lines), end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().strip("'").lower() != WORD:
-        raise InputError(f"{name} was not armed, and nothing moved. To arm it, type '{WORD}'.")
+    if sys.stdin.readline().strip().strip("'").lower() != ARMING_WORD:
+        raise InputError(f"{name} was not armed, and nothing moved. To arm it, type '{ARMING_WORD}'.")
     return guard.arm()
 
 

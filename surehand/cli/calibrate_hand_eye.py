@@ -32,7 +32,7 @@ REHEARSAL_NOTE = (
 
 @dataclass(kw_only=True)
 class CalibrateHandEye(CalibrationOptions):
-    """Find where a wrist camera or a fixed camera sits, from recorded poses or by moving round a board."""
+    """Find where a wrist camera or a fixed camera sits, from recorded poses or by moving around a board."""
 
     poses: Path | None = None
     """A CSV file with one view per row: the gripper's pose in the base frame, and the board's in the camera frame."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from surehand.evaluation.parallel import Pool
     from surehand.evaluation.suite import Row, Suite
 
-PROGRESS = "progress.jsonl"
+PROGRESS_FILE = "progress.jsonl"
 
 
 @dataclass(kw_only=True)
@@ -41,11 +41,11 @@ class Eval(WorkerOptions, ControllerOptions):
     def execute(self) -> int:
         seeds = seed_range(self.seeds)
         from surehand.evaluation.parallel import Pool
-        from surehand.evaluation.suite import SWEEP, Suite
+        from surehand.evaluation.suite import SWEEP_GATES, Suite
         from surehand.evaluation.summary import summarise
 
         with narration(self.json):
-            gates, settings = [*names(self.gates), *(SWEEP if self.sweep else ())], self.suite_settings()
+            gates, settings = [*names(self.gates), *(SWEEP_GATES if self.sweep else ())], self.suite_settings()
             suite = Suite.checked(names(self.tasks), gates, seeds, self.engine, settings, self.audit)
             with Pool(self.workers, self.ray) as pool:
                 episodes = self._evaluate(suite, pool)
@@ -59,8 +59,8 @@ class Eval(WorkerOptions, ControllerOptions):
 
         from surehand.evaluation import audit, eval_report, task_sets
 
-        prepare_folder(self.out, (*eval_report.FILES, PROGRESS), overwrite=True)  # lock before the journal is read
-        journal = suite.journal(self.out / PROGRESS, self.overwrite)
+        prepare_folder(self.out, (*eval_report.FILES, PROGRESS_FILE), overwrite=True)  # lock before the journal is read
+        journal = suite.journal(self.out / PROGRESS_FILE, self.overwrite)
         prepare_folder(self.out, eval_report.FILES, self.overwrite or journal.resumes)
         episodes = suite.run(pool, journal)
         audited = [*audit.tables(episodes), *task_sets.tables(suite, pool, journal)] if self.audit else []

@@ -9,7 +9,7 @@ from typing import Any
 from surehand.errors import InputError
 
 MAX_SEEDS = 100_000  # in one range; a longer range is far more often a typing error than weeks of intended work
-FOR_SIMULATION = ("task", "scene", "seed", "engine", "profile", "objects")
+SIMULATION_OPTIONS = ("task", "scene", "seed", "engine", "profile", "objects")
 
 
 @dataclass(kw_only=True)

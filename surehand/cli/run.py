@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli import arming
-from surehand.cli.options import FOR_SIMULATION, ControllerOptions, SceneOptions, refuse_idle
+from surehand.cli.options import SIMULATION_OPTIONS, ControllerOptions, SceneOptions, refuse_idle
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError, SurehandError
 
@@ -80,7 +80,7 @@ class Run(ControllerOptions, SceneOptions):
             if self.arm:
                 raise InputError("--arm is for --robot FILE. A simulated robot needs no arming.")
             return
-        refuse_idle(self, FOR_SIMULATION, "--robot", ", or leave out --robot to simulate")
+        refuse_idle(self, SIMULATION_OPTIONS, "--robot", ", or leave out --robot to simulate")
         if self.instruction is None:
             raise InputError('--robot needs --instruction, such as --instruction "put the red can in the bin".')
         if self.arm and self.dry_run:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surehand.cli.options import FOR_SIMULATION, ControllerOptions, SceneOptions, refuse_idle
+from surehand.cli.options import SIMULATION_OPTIONS, ControllerOptions, SceneOptions, refuse_idle
 from surehand.errors import InputError
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class ServeMcp(ControllerOptions, SceneOptions):
 
     def _check(self) -> None:
         if self.robot is not None:
-            refuse_idle(self, FOR_SIMULATION, "--robot", ", or leave out --robot to simulate")
+            refuse_idle(self, SIMULATION_OPTIONS, "--robot", ", or leave out --robot to simulate")
         self.source()
         if not 0 < self.approval_seconds < math.inf:
             raise InputError(f"--approval-seconds must be above 0 and finite, not {self.approval_seconds:g}.")

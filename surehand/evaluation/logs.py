@@ -14,7 +14,7 @@ from surehand.controller.results.trace_file import TRACE, Trace
 from surehand.csv_file import Table, some
 from surehand.errors import InputError
 
-LEFT_OUT = {
+LEFT_OUT_REASONS = {
     "unlabelled": "with no label",
     "gave_up": "that gave up before any irreversible decision",
     "error": "that ended in a fault before any irreversible decision",
@@ -27,7 +27,7 @@ LEFT_OUT = {
 class Runs:
     found: int
     left_out: dict[str, int]
-    """A count for each key of `LEFT_OUT`."""
+    """A count for each key of `LEFT_OUT_REASONS`."""
     gates: list[str]
     """The gates of the runs that were kept, as name@alpha/alpha_final."""
 
@@ -53,7 +53,7 @@ def read_log(path: Path) -> Log:
 
 def _read_runs(folder: Path) -> Log:
     scores, successes, gates = [], [], set()
-    left_out: dict[str, list[Path]] = {reason: [] for reason in LEFT_OUT}
+    left_out: dict[str, list[Path]] = {reason: [] for reason in LEFT_OUT_REASONS}
     rows: dict[bytes, tuple[Path, bool]] = {}
     wrong_anyway = []
     paths = list(_traces(folder))
@@ -80,7 +80,7 @@ def _read_runs(folder: Path) -> Log:
         else:
             raise InputError(f"{rows[digest][0]} and {path} are one run with opposite labels. Remove the wrong one.")
     notes = [
-        f"Left out, runs {LEFT_OUT[reason]}: {len(names)} ({some(names)})."
+        f"Left out, runs {LEFT_OUT_REASONS[reason]}: {len(names)} ({some(names)})."
         for reason, names in left_out.items()
         if names
     ]

@@ -1,4 +1,4 @@
-"""What one frame shows, with no robot pose: the control loop's own perception, on a table found in the frame."""
+"""Runs the control loop's perception on one frame that has no robot pose, using the table found in the frame."""
 
 import time
 from dataclasses import dataclass, replace
@@ -35,26 +35,32 @@ from surehand.skills.belief_reading import BeliefReading
 from surehand.skills.motion.grasp_search import GraspSearch
 from surehand.skills.notes import GoalNotes
 
-ON_TABLE = 0.4  # share of a segment that must be over the table; less is furniture beside it
-HAND_ROOM, SHADOW = 0.12, 0.4  # metres of voxels round the objects: for the hand, and at most for what they hide
-NAMED = 0.9  # the fit that a model which embeds pictures must reach; chosen on the fitting half of the real queries
-TOO_WEAK = "An object may fit the words, but too weakly to be named from one frame. Look closer, or teach the part."
-FITS = 0.501  # a half is what a grounder says of a thing that it cannot judge
+MIN_SHARE_ON_TABLE = 0.4  # a segment with less of itself over the table is furniture beside it
+HAND_ROOM = 0.12  # metres of voxels around the objects, as room for the hand
+MAX_SHADOW_LENGTH = 0.4  # metres of voxels, at most, for the space that the objects occlude
+# A model that embeds pictures must reach this score to name the target. It was chosen on the real queries' `fit` half.
+MIN_NAMING_SCORE = 0.9
+WEAK_MATCH_NOTE = (
+    "An object may fit the words, but too weakly to be named from one frame. Look closer, or teach the part."
+)
+MIN_MATCH_SCORE = 0.501  # just above 0.5, which a grounder gives an object that it cannot judge
 
 
 @dataclass(frozen=True, eq=False)
 class Thing:
+    """One object on the table, with its grasps and its match to the query."""
+
     number: int
-    """In `View.labels`."""
+    """The object's number in `View.labels`."""
     track: Track
     base: float
-    """The height of what it stands on."""
+    """The height of the surface that the object stands on."""
     under: int | None
-    """The number of a thing that lies on it."""
+    """The number of an object that lies on top of this object, if any."""
     proposed: list[Grasp]
-    """The grasps that suit its shape."""
+    """The grasps that suit the object's shape."""
     clear: list[Candidate]
-    """Those with room for the gripper, where unseen space counts as solid. Best first."""
+    """The grasps with room for the gripper, best first. Unseen space counts as solid."""
     match: Match | None
 
 
@@ -63,22 +69,22 @@ class Survey:
     table: Table
     view: View
     things: list[Thing]
-    """Largest in the image first."""
+    """The objects, with the largest in the image first."""
     query: Query | None
     target: Thing | None
-    """The thing that fits the query best, if it fits well enough to be named."""
+    """The object that fits the query best, if it fits well enough to be named."""
     maps: dict[str, Array]
     """The four uncertainty maps and the affordance, as (H, W) images in [0, 1]."""
     dropped: int
     """How many of the user's own segments have too few readings above the table to be objects."""
     seconds: dict[str, float]
-    """Of processor time, by stage."""
+    """The processor time of each stage."""
     notes: tuple[str, ...] = ()
     """Which grounder judged, if that was not the one expected, and why a weak match was not named."""
 
 
 def query_of(text: str) -> Query:
-    """Raises `InputError` for words that are not understood."""
+    """Parse a query for one object. Raises `InputError` for words that are not understood."""
     query, *more = parse(text)
     if more:
         raise InputError(f"A query names one object, and {text!r} names {1 + len(more)}. Ask for each by itself.")
@@ -95,15 +101,20 @@ def survey(
     segmenter: Segmenter | None = None,
     grasps: GraspSource | None = None,
 ) -> Survey:
-    """For pinhole images, with `depth` in metres. Of `profile`, only the gripper and the smallest object count.
+    """Find the table, the objects and their grasps in a pinhole image, with `depth` in metres.
 
+    Only the gripper and the smallest object's size are taken from `profile`.
     Without a `grounder`, the embedded model judges the query if it can, and otherwise the pretrained one.
     """
     matcher, notes = _matcher_for(query, grounder)
     arm, clock = arm_for(profile), [time.process_time()]
     table = find_table(rgb, depth, K)
     found = view_of(table.frame, table.holds, segmenter)
-    kept = [n for n, cloud in found.clouds.items() if segmenter or table.holds(cloud.points, 0.01).mean() > ON_TABLE]
+    kept = [
+        n
+        for n, cloud in found.clouds.items()
+        if segmenter or table.holds(cloud.points, 0.01).mean() > MIN_SHARE_ON_TABLE
+    ]
     view = _renumbered(found, kept)
     clock.append(time.process_time())
 
@@ -124,8 +135,8 @@ def survey(
         notes.append(SWITCHED_FOR_PICTURES)
         matches = matched(matcher := Matcher(pretrained_fallback(SWITCHED_FOR_PICTURES)))
     best = next((match.track for match in matches if fits(match)), None)
-    if best is not None and matcher.recogniser and max(m.score for m in matches if fits(m)) < NAMED:
-        notes.append(TOO_WEAK)
+    if best is not None and matcher.recogniser and max(m.score for m in matches if fits(m)) < MIN_NAMING_SCORE:
+        notes.append(WEAK_MATCH_NOTE)
         best = None
     clock.append(time.process_time())
 
@@ -139,7 +150,7 @@ def survey(
     hiding = np.nonzero(maps.occlusion)
     maps.occlusion[hiding] *= table.holds(maps.grid.centers[hiding], 0.0)  # not in the wall, nor over the floor
     images = _with_every_thing(maps.images(view), view, things)
-    # Voxels near the camera are drawn too small to meet.
+    # Close the gaps between voxels near the camera, which are drawn smaller than they appear.
     images["occlusion"] = cv2.morphologyEx(images["occlusion"], cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
     clock.append(time.process_time())
     seconds = dict(zip(("segments", "voxels", "words", "grasps", "maps"), np.diff(clock).tolist(), strict=True))
@@ -148,7 +159,7 @@ def survey(
 
 
 def _matcher_for(query: Query | None, grounder: Grounder | None) -> tuple[Matcher, list[str]]:
-    """A matcher that understands the query, and what the user should know of it."""
+    """Return a matcher that understands the query, and notes for the user about its grounder."""
     matcher = Matcher(grounder or make_grounder(None))
     if query is None:
         return matcher, []
@@ -162,7 +173,7 @@ def _matcher_for(query: Query | None, grounder: Grounder | None) -> tuple[Matche
 
 
 def fits(match: Match) -> bool:
-    return match.score > FITS and not match.contradicted
+    return match.score > MIN_MATCH_SCORE and not match.contradicted
 
 
 def _number(track: Track) -> int:
@@ -170,7 +181,7 @@ def _number(track: Track) -> int:
 
 
 def _renumbered(view: View, kept: list[int]) -> View:
-    """With only the `kept` segments, numbered from 1, largest first. With no later view to mend them, each is whole."""
+    """Return the view with only the `kept` segments, numbered from 1, largest first. Each counts as a whole object."""
     labels, clouds = np.zeros_like(view.labels), {}
     for number, old in enumerate(sorted(kept, key=lambda n: -np.count_nonzero(view.labels == n)), start=1):
         labels[view.labels == old], clouds[number] = number, view.clouds[old]
@@ -178,11 +189,11 @@ def _renumbered(view: View, kept: list[int]) -> View:
 
 
 def _cell(profile: Profile, view: View) -> Profile:
-    """A workspace round the objects and their shadows, with no fixtures, and the bin out of the way."""
+    """Return a profile whose workspace covers the objects and their shadows, with no fixtures or bin in the way."""
     points, eye = np.concatenate([cloud.points for cloud in view.clouds.values()] or [np.zeros((1, 3))]), view.frame.eye
     low, high = bounds(points)
     shadows = eye + (points - eye) * (eye[2] / np.maximum(eye[2] - points[:, 2:], 1e-3))
-    near, far = bounds(np.clip(shadows, low - SHADOW, high + SHADOW))
+    near, far = bounds(np.clip(shadows, low - MAX_SHADOW_LENGTH, high + MAX_SHADOW_LENGTH))
     (x0, y0, _), (x1, y1, _) = np.minimum(low - HAND_ROOM, near), np.maximum(high + HAND_ROOM, far)
     workspace = Box(low=(x0, y0, 0), high=(x1, y1, high[2] + 2 * profile.smallest_object))
     return profile.model_copy(
@@ -191,7 +202,7 @@ def _cell(profile: Profile, view: View) -> Profile:
 
 
 def _grasped(track: Track, search: GraspSearch, match: Match | None, is_target: bool) -> Thing:
-    """With grasps from above. A target that has no clear one gets the wider search that `Imagine` makes."""
+    """Return the object with its grasps from above. A target with no clear grasp gets the wide search of `Imagine`."""
     space = search.belief.space()
     burden, clear = space.object_on_top_of(track), []
     proposed = sorted(search.proposed(track), key=lambda grasp: -grasp.score)
@@ -206,7 +217,7 @@ def _grasped(track: Track, search: GraspSearch, match: Match | None, is_target: 
 
 
 def _with_every_thing(images: dict[str, Array], view: View, things: list[Thing]) -> dict[str, Array]:
-    """The loop maps grasps for its target alone. Here each thing has them, as far as it may be the one meant."""
+    """Extend the maps to every object, since the control loop computes the grasp maps for its target alone."""
     for thing in things:
         own, match = view.labels == thing.number, thing.match
         held = affordance(pixels_of(view.surface.points, own), thing.clear[:8])

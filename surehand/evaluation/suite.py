@@ -30,7 +30,10 @@ from surehand.sim_envs.tasks.stock import poses_of
 
 FORMAT = 1
 MAX_EPISODES = 500_000  # in one suite; each episode keeps a row of about 3 kB in memory until the report is written
-SWEEP = (*(f"threshold@{alpha}" for alpha in (0.5, 0.7, 0.8, 0.9, 0.95)), *(f"fixed-{count}" for count in range(6)))
+SWEEP_GATES = (
+    *(f"threshold@{alpha}" for alpha in (0.5, 0.7, 0.8, 0.9, 0.95)),
+    *(f"fixed-{count}" for count in range(6)),
+)
 Row = dict[str, Any]
 
 

@@ -14,7 +14,7 @@ from surehand.controller.results.trace import Result
 from surehand.controller.rules import floored
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
-ARGUMENT_DECIMALS = 4  # of the arguments that the agent is shown, and has to copy
+ARGUMENT_DECIMALS = 4  # decimal places in the arguments that the agent is shown and has to copy
 AGENT_SETTINGS: dict[str, Any] = {"max_refusals": None, "own_irreversible_tools": False}
 """Refusals are unlimited, because an agent reads the reason and tries another call.
 

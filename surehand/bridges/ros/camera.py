@@ -10,7 +10,7 @@ import numpy as np
 from surehand.bridges.ros import images
 from surehand.bridges.ros.conventions import settings_of
 from surehand.bridges.ros.link import Link
-from surehand.bridges.ros.messages import CAMERA_INFO, MALFORMED, Message, fault_in, image_type, stamp_of
+from surehand.bridges.ros.messages import CAMERA_INFO, MALFORMED_ERRORS, Message, fault_in, image_type, stamp_of
 from surehand.bridges.ros.optics import Optics, size_of
 from surehand.errors import InputError, RobotError
 from surehand.robot.poses import Array
@@ -18,7 +18,7 @@ from surehand.robot.profile import Profile
 
 RESUBSCRIBE_AFTER = 1.0  # seconds without a message after which a topic is subscribed to again
 MAX_IMAGE_LEAD = 0.15  # seconds by which an image's stamp may be later than the newest joint state's
-MIN_DEPTH_SHARE = 0.01  # of the pixels must have a depth; an emptier image would seem to show that nothing changed
+MIN_DEPTH_SHARE = 0.01  # the share of pixels that must have a depth; an emptier image would hide any change
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class RosCamera:
         link.check()
         try:
             lens = images.lens_of(inbox[0], self._settings.rectified)
-        except MALFORMED as error:
+        except MALFORMED_ERRORS as error:
             own = self._profile.camera
             if own.optics is None or self._settings.rectified:
                 raise InputError(f"The CameraInfo on {topic} is unusable: {fault_in(error)}.") from None
@@ -162,7 +162,7 @@ class RosCamera:
                 feed.decode(message)
                 raise ValueError("they are all the same, so the camera is frozen. Restart its driver")
             feed.image = feed.decode(message)
-        except MALFORMED as error:
+        except MALFORMED_ERRORS as error:
             feed.problem = fault_in(error)
 
 

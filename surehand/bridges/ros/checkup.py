@@ -206,7 +206,7 @@ class _Checks:
         return f"a depth is measured at {found.nearest:.2f} m, and camera.min_range is {stated:g}"
 
     def colours(self) -> str:
-        """Look for swapped red and blue. One image is no proof, so an explicit `swap_red_blue` overrides it."""
+        """Look for swapped red and blue. An explicit `swap_red_blue` overrides this check, which can be wrong."""
         rgb, swapping = self._shot.rgb, self._ros.camera.swap_red_blue
         if looks_swapped(rgb[..., ::-1]):
             return "orange, brown and yellow outweigh azure, so red and blue are probably in the right order"

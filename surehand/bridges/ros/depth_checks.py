@@ -10,13 +10,13 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, transform
 from surehand.robot.profile import Profile
 
-SAMPLING = 4  # pixels between those that are compared with the table
-MIN_TABLE_SHARE = 0.05  # of the image that must show the workspace
+PIXEL_STRIDE = 4  # pixels between those that are compared with the table
+MIN_TABLE_SHARE = 0.05  # the share of the image that must show the workspace
 TABLE_QUANTILE = 0.75  # objects only shorten the depth, so a high quantile of the ratios is the table's
 FARTHEST_QUANTILE = 0.95  # some of the table shows even in a crowded workspace
-MIN_RATIO, MAX_RATIO = 0.8, 1.25  # of measured to expected depth; outside this range the depth's unit is wrong
-HOME_TOLERANCE = 0.2  # radians a joint within which the camera overlooks the whole workspace
-PATCH = 5  # pixels; a smaller patch of depth may be noise at an object's edge
+MIN_RATIO, MAX_RATIO = 0.8, 1.25  # measured over expected depth; outside this range the depth's unit is wrong
+HOME_TOLERANCE = 0.2  # radians per joint within which the camera sees the whole workspace
+MIN_PATCH_SIDE = 5  # pixels; a smaller patch of depth may be noise at an object's edge
 NEAR_MARGIN = 0.005  # metres by which a surface must lie beyond the near limit for a depth to be expected
 MIN_PROBES, MIN_BLIND_SHARE = 4, 0.5  # how many points, and which share of them, must lack depth to show a blind zone
 
@@ -27,7 +27,7 @@ def table_ratio(frame: Frame, profile: Profile, quantile: float = TABLE_QUANTILE
     ratios = (depth / expected)[depth > 0]
     return (
         float(np.quantile(ratios, quantile))
-        if len(ratios) * SAMPLING**2 >= MIN_TABLE_SHARE * frame.depth.size
+        if len(ratios) * PIXEL_STRIDE**2 >= MIN_TABLE_SHARE * frame.depth.size
         else None
     )
 
@@ -72,7 +72,9 @@ class NearLimit:
 
 def near_limit(frame: Frame, profile: Profile, joints: Array, gap: float) -> NearLimit:
     """Bound the camera's near limit by the fingers and the table, whose distances are known."""
-    patches = cv2.dilate(np.where(frame.depth > 0, frame.depth, np.float32(1e3)), np.ones((PATCH, PATCH), np.uint8))
+    patches = cv2.dilate(
+        np.where(frame.depth > 0, frame.depth, np.float32(1e3)), np.ones((MIN_PATCH_SIDE, MIN_PATCH_SIDE), np.uint8)
+    )
     nearest = float(patches.min())
     expected, depth = np.hstack([_finger_depths(frame, profile, joints, gap), _table_depths(frame, profile)])
     # Only the surfaces that are nearer than every measured patch can lie in a blind zone.
@@ -84,7 +86,7 @@ def near_limit(frame: Frame, profile: Profile, joints: Array, gap: float) -> Nea
 
 def _table_depths(frame: Frame, profile: Profile) -> Array:
     """Return (2, N): the bare table's depth and the measured depth, at sampled pixels that show the workspace."""
-    rays, depth = frame.directions()[::SAMPLING, ::SAMPLING], frame.depth[::SAMPLING, ::SAMPLING]
+    rays, depth = frame.directions()[::PIXEL_STRIDE, ::PIXEL_STRIDE], frame.depth[::PIXEL_STRIDE, ::PIXEL_STRIDE]
     expected = -frame.eye[2] / np.minimum(rays[..., 2], -1e-6)
     spots, box = frame.eye[:2] + rays[..., :2] * expected[..., None], profile.workspace
     inside = ((spots > box.low[:2]) & (spots < box.high[:2])).all(axis=-1) & (expected > 0)

@@ -18,7 +18,7 @@ PARALLEL_GRIPPER_COMMAND = "control_msgs/action/ParallelGripperCommand"
 FRANKA_MOVE, FRANKA_GRASP = "franka_msgs/action/Move", "franka_msgs/action/Grasp"
 # Every ROS 2 action server has these two services, named by a suffix to the action's name.
 CANCEL_SERVICE, RESULT_SERVICE = "/_action/cancel_goal", "/_action/get_result"
-SIMULATED = "surehand_sim"  # the frame_id of the joint states of `surehand serve ros`
+SIMULATED_FRAME_ID = "surehand_sim"  # the frame_id of the joint states of `surehand serve ros`
 
 UNKNOWN, SUCCEEDED, CANCELLED, ABORTED = 0, 4, 5, 6
 INVALID_GOAL, INVALID_JOINTS, OLD_STAMP, OFF_PATH, OFF_GOAL = -1, -2, -3, -4, -5
@@ -29,7 +29,7 @@ FOLLOW_ERRORS = {
     OFF_PATH: "path tolerance violated",
     OFF_GOAL: "goal tolerance violated",
 }
-MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError)
+MALFORMED_ERRORS = (KeyError, IndexError, TypeError, ValueError, AttributeError)
 """The exceptions that reading a malformed message can raise."""
 
 
@@ -59,7 +59,7 @@ def stamp_of(message: Message) -> float:
 
 
 def fault_in(error: Exception) -> str:
-    """Describe what is wrong with a message, given the `MALFORMED` exception that reading it raised."""
+    """Describe what is wrong with a message, given the `MALFORMED_ERRORS` exception that reading it raised."""
     return f"it has no field {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
 
 

@@ -9,7 +9,7 @@ from surehand.robot.lens import OUTSIDE_PIXEL, Lens
 from surehand.robot.poses import Array
 from surehand.robot.profile import Camera
 
-MIN_COVERAGE = 0.98  # of the profile's view that the camera must see; the rest would look like holes in the depth
+MIN_COVERAGE = 0.98  # the share of the profile's view that the camera must see; the rest looks like depth holes
 DEFAULT_WIDTH = 320  # pixels; perception's thresholds were set at this size
 
 

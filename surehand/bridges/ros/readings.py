@@ -9,13 +9,21 @@ import numpy as np
 
 from surehand.bridges.ros.conventions import force_axes, joint_names, settings_of
 from surehand.bridges.ros.link import Link
-from surehand.bridges.ros.messages import JOINT_STATE, MALFORMED, SIMULATED, WRENCH, Message, fault_in, stamp_of
+from surehand.bridges.ros.messages import (
+    JOINT_STATE,
+    MALFORMED_ERRORS,
+    SIMULATED_FRAME_ID,
+    WRENCH,
+    Message,
+    fault_in,
+    stamp_of,
+)
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
 THROTTLE_PERIOD = 0.004  # minimum seconds between two messages of a topic; rosbridge cannot relay a Franka's 1 kHz
-JOINT_STILL = 0.001  # radians within which a joint counts as not moving: half a millimetre at the tool
-GAP_STILL = 0.0005  # metres within which the fingers count as not moving
+JOINT_REST_TOLERANCE = 0.001  # radians within which a joint counts as not moving: half a millimetre at the tool
+GAP_REST_TOLERANCE = 0.0005  # metres within which the fingers count as not moving
 RANGE_SLACK = 0.05  # radians; a profile's ranges may be a little narrower than the arm's
 MAX_JUMP = 0.15  # radians beyond what twice the top speed allows; the margin is wide because stamps jitter
 GAP_SLACK = 0.1  # share of the gripper's travel by which a reading may lie outside that travel
@@ -123,9 +131,9 @@ class Readings:
                 )
         if self._jumped:
             raise ValueError(self._jumped)
-        if self._rest is None or np.abs(joints - self._rest).max() > JOINT_STILL:
+        if self._rest is None or np.abs(joints - self._rest).max() > JOINT_REST_TOLERANCE:
             self._rest, self.still_since = joints, stamp
-        self.simulated = message["header"].get("frame_id") == SIMULATED
+        self.simulated = message["header"].get("frame_id") == SIMULATED_FRAME_ID
         return joints
 
     def _gap(self, message: Message) -> Array | None:
@@ -136,7 +144,7 @@ class Readings:
             ends = f"ros.gripper.closed and open, {gripper.closed:g} and {gripper.open:g}"
             raise ValueError(f"{gripper.joint} reads {position[0]:.3g}, which is not between {ends}")
         gap = max(share, 0.0) * self._profile.gripper.max_width
-        if abs(gap - self._resting_gap) > GAP_STILL:
+        if abs(gap - self._resting_gap) > GAP_REST_TOLERANCE:
             self._resting_gap, self.gap_still_since = gap, stamp_of(message)
         return np.array(gap)
 
@@ -160,7 +168,7 @@ def _message_handler(
             if (stamp := stamp_of(message)) > stream.stamp and (value := read(message)) is not None:
                 stream.value, stream.stamp, stream.received_at, stream.invalid = value, stamp, time.monotonic(), ""
                 stream.count += 1
-        except MALFORMED as error:
+        except MALFORMED_ERRORS as error:
             stream.invalid = fault_in(error)
         then()
 

@@ -29,7 +29,7 @@ from surehand.robot.trajectory import Trajectory, check_limits
 LOG = logging.getLogger(__name__)
 POLL_PERIOD = 0.05  # seconds between checks of the timeouts during a motion
 SQUEEZE_TIME = 0.08  # seconds for the grip's force to build up once the fingers have stalled
-FINGERS_SETTLE = 0.25  # seconds without motion after which the fingers have stopped: two readings at 10 Hz
+FINGER_SETTLE_TIME = 0.25  # seconds without motion after which the fingers have stopped: two readings at 10 Hz
 STOP_UNCONFIRMED = (
     "The arm was not seen to stop, and may finish its last motion: use the emergency stop if it must not."
 )
@@ -280,7 +280,7 @@ class RosRobot:
 
         def settled() -> bool:
             arrived = abs(np.asarray(gap.value) - width) <= GAP_TOLERANCE
-            return arrived or gap.stamp - max(readings.gap_still_since, since) >= FINGERS_SETTLE
+            return arrived or gap.stamp - max(readings.gap_still_since, since) >= FINGER_SETTLE_TIME
 
         with self._changed:
             since = self.state().time

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from surehand.errors import RobotError
 from surehand.files import write_atomically
 
-KILLED = (
+KILLED_REASON = (
     "the program that was moving it was killed, crashed or lost power in mid-motion, so the arm may have gone on "
     "unwatched and may hold an object"
 )
@@ -96,7 +96,7 @@ class Latch:
                     self._moving = True
                     undo.callback(setattr, self, "_moving", False)
                     undo.callback(_remove, marker)
-                    _write_durably(marker, _dated(KILLED))
+                    _write_durably(marker, _dated(KILLED_REASON))
                 except Timeout:
                     raise RobotError("Another program is moving this robot. Run one at a time.") from None
                 except OSError as error:

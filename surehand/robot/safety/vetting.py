@@ -9,19 +9,21 @@ from surehand.robot.limits import Limits
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import RobotState
-from surehand.robot.safety.zones import PLANNED_SHARE, first_breach, for_planning, zones_of
+from surehand.robot.safety.zones import PLANNED_SPEED_SHARE, first_breach, for_planning, zones_of
 from surehand.robot.trajectory import Trajectory, check_limits
 from surehand.robot.urdf import require_shapes
 
 START_TOLERANCE = 0.02  # radians from the arm to a trajectory's first point; the controller jumps this distance
-REST_SPEED = 1e-6  # radians a second
+REST_SPEED = 1e-6  # radians per second
 POSE_SPACING = 0.01  # radians of summed joint travel between two checked poses: under 1 cm at full reach
 MIN_POSES = 40  # checked in every motion, however short
 MAX_TRAVEL = 100.0  # radians of summed joint travel in one motion; a sensible motion has far less
 ACCELERATION_SLACK = (
     1.25  # times the acceleration limit; a cubic through sampled points overstates acceleration by less
 )
-MAX_FORCE_FACTOR = 5  # the default max_force, in times the contact force; backing out of a contact needs this much
+MAX_FORCE_FACTOR = (
+    5  # the default max_force, as a multiple of the contact force; backing out of a contact needs this much
+)
 
 
 class Vetting:
@@ -32,8 +34,10 @@ class Vetting:
         limits, motion = profile.safety or Limits(), profile.motion
         self._profile, self._zones, self._arm = profile, zones_of(profile), arm_for(for_planning(profile))
         rated = profile.per_joint("velocity")
-        self._joint_speeds = np.minimum(rated, limits.joint_speed or rated * motion.speed_fraction / PLANNED_SHARE)
-        self._tool_speed = limits.tool_speed or motion.tool_speed / PLANNED_SHARE
+        self._joint_speeds = np.minimum(
+            rated, limits.joint_speed or rated * motion.speed_fraction / PLANNED_SPEED_SHARE
+        )
+        self._tool_speed = limits.tool_speed or motion.tool_speed / PLANNED_SPEED_SHARE
         self.max_force = limits.max_force or MAX_FORCE_FACTOR * motion.contact_force
         home = self._arm.poses_along(profile.home[None])
         if breach := first_breach(self._arm, home, profile.gripper.max_width, self._zones):

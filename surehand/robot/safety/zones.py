@@ -11,7 +11,7 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.values import Box
 
-PLANNED_SHARE = 0.9  # of a speed limit that plans may use, since the planner estimates peak speeds from few samples
+PLANNED_SPEED_SHARE = 0.9  # plans stay below each speed limit, since peak speeds are estimated from few samples
 PLANNED_GAP = 0.01  # metres that plans keep from a zone, since the planner checks fewer poses and allows light contact
 MAX_PENETRATION = 0.003  # metres by which the robot may overlap a solid, since it works within millimetres of the table
 HALF_SPACE_EXTENT = 4.9  # metres; a box that stands for a half-space ends here
@@ -71,9 +71,11 @@ def for_planning(profile: Profile) -> Profile:
     motion, joints = profile.motion, profile.joints
     if limits.tool_speed is not None:
         speeds = {key: getattr(motion, key) for key in ("tool_speed", "approach_speed")}
-        motion = motion.model_copy(update={key: min(v, PLANNED_SHARE * limits.tool_speed) for key, v in speeds.items()})
+        motion = motion.model_copy(
+            update={key: min(v, PLANNED_SPEED_SHARE * limits.tool_speed) for key, v in speeds.items()}
+        )
     if limits.joint_speed is not None:
-        fastest = PLANNED_SHARE * limits.joint_speed / motion.speed_fraction
+        fastest = PLANNED_SPEED_SHARE * limits.joint_speed / motion.speed_fraction
         joints = tuple(joint.model_copy(update={"velocity": min(joint.velocity, fastest)}) for joint in joints)
     fixtures = dict.fromkeys([*profile.fixtures, *(_padded(zone.box) for zone in _forbidden(profile))])
     return profile.model_copy(update={"motion": motion, "joints": joints, "fixtures": tuple(fixtures)})

@@ -2,8 +2,8 @@
 
 The arm repeats a short straight motion, the stroke, and reads the force at both of its ends. It takes one series of
 readings empty and one loaded, at the same pose. An offset that depends on the pose or on the direction of travel is
-then equal in both series, and cancels.
-What does not repeat shows as scatter, which sets both the number of strokes and the error of the result.
+then equal in both series, and cancels. What does not repeat shows as scatter, which sets both the number of strokes and
+the error of the result.
 """
 
 import math
@@ -54,7 +54,10 @@ def plan_stroke(planner: Planner, joints: Array) -> Leg:
 
 
 def _turning_every_joint(leg: Leg) -> Leg:
-    """A joint that stands still keeps the friction of its last motion, which differs between the two series."""
+    """Return the leg, changed so that every joint turns by at least `MIN_TURN`.
+
+    A joint that stands still keeps the friction of its last motion, which differs between the two series.
+    """
     idle = np.abs(leg.end - leg.waypoints[0]) < MIN_TURN
     extra = np.where(idle, leg.waypoints[0] + MIN_TURN - leg.end, 0.0)
     return Leg(leg.waypoints + np.linspace(0, 1, len(leg.waypoints))[:, None] * extra)

@@ -74,7 +74,7 @@ class Bridge:
             return
         try:
             self.handle(client, json.loads(text))
-        except (Rejected, RecursionError, *messages.MALFORMED) as error:
+        except (Rejected, RecursionError, *messages.MALFORMED_ERRORS) as error:
             self._tell(f"Ignored a request: {messages.fault_in(error)}.")
 
     def handle(self, client: Client, request: Message) -> None:

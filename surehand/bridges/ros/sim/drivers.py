@@ -56,7 +56,7 @@ DRIVERS: dict[str, dict[str, Any]] = {
 
 
 def with_driver(profile: Profile) -> Profile:
-    """Return the profile with a `[ros]` table: its own, or else that of the built-in arm with the same name."""
+    """Return the profile with a `[ros]` table: its own, or else the table of the built-in arm with that name."""
     if profile.ros is None and profile.name in DRIVERS:
         settings = RosSettings.model_validate(DRIVERS[profile.name] | {"camera": REALSENSE})
         profile = profile.model_copy(update={"ros": settings})

@@ -53,7 +53,7 @@ class Sensors:
             if wanted(topic) and not (pairs is finger and topic == ALL_JOINTS_TOPIC != self._ros.arm.states):
                 names, positions = map(list, zip(*pairs, strict=True))
                 state = {"name": names, "position": positions, "velocity": [], "effort": []}
-                yield topic, {"header": header(now, messages.SIMULATED), **state}
+                yield topic, {"header": header(now, messages.SIMULATED_FRAME_ID), **state}
 
     def wrench(self, now: float, wanted: Callable[[str], bool], force: Array) -> Published:
         """Yield the force. The simulation measures no torques, so they are zero."""
