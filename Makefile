@@ -46,11 +46,13 @@ measure.novelty = $(BIN)/python benchmarks/novelty.py $(if $(REAL),--real $(REAL
 measure.real_frames = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 \
 	$(BIN)/python benchmarks/real_frames.py --data $(REAL) --robustness
 measure.real_queries = $(BIN)/python benchmarks/real_queries.py --data $(MOSD)
+measure.image_checks = $(BIN)/python benchmarks/image_checks.py --data $(MOSD)
 measure.scans = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT)
 measure.opengl = $(BIN)/python benchmarks/opengl.py --objects $(HELD_OUT) --without Ask
 measure.speed = $(MAKE) --silent bench
 RESULTS := gates camera info-gain mixed pybullet ablation maps ten rewards shift delegation hand_eye xarm6 bridge \
-	wild novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries) $(if $(HELD_OUT),scans opengl) cost speed scaling soak
+	wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
+	$(if $(HELD_OUT),scans opengl) cost speed scaling soak
 
 results: $(RESULTS:%=runs/results/%.txt)
 

@@ -2,8 +2,8 @@
 
     python benchmarks/image_checks.py [--data FOLDER]
 
-FOLDER is segmentation/mOSD/test in a checkout of github.com/PointCloudLibrary/data; real_queries.py has the credit.
-The thresholds were chosen on the folder `learn` beside it, and on simulated seeds below 100.
+FOLDER is segmentation/mOSD/learn in a checkout of github.com/PointCloudLibrary/data; real_queries.py has the credit.
+The thresholds were chosen on those frames, and on simulated seeds below 100.
 """
 
 from collections.abc import Iterator
