@@ -115,7 +115,8 @@ class CalibrateHandEye(CalibrationOptions):
         from surehand.robot.profile import load_profile
         from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
 
-        profile, board, taken = load_profile(source), self.printed_board(), []
+        profile, board = load_profile(source), self.printed_board()
+        taken: list[tuple[Array, Array]] = []
         if record := self.out and self.out.with_suffix(POSES_SUFFIX):
             prepare_folder(record.parent, [record.name], self.overwrite)
 
