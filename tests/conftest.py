@@ -20,3 +20,14 @@ def own_stops(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def own_identity_maps(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+
+
+@pytest.fixture
+def brief_checks(monkeypatch, tmp_path):
+    """Shorten the time for which `doctor --robot` listens."""
+    from surehand.bridges.ros import checkup
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setattr(checkup, "RATE_WINDOW", 0.1)
+    monkeypatch.setattr(checkup, "DRIFT_WINDOW", 0.5)
+    monkeypatch.setitem(checkup.MIN_RATES, "camera", 0)  # the one rate that depends on how busy this machine is

@@ -105,10 +105,11 @@ class Episode:
             self._report_choice(by_gate, tool=choice.tool, arguments=dict(choice.arguments))
         else:
             self._report_choice(by_gate, action=int(choice) if isinstance(choice, numbers.Integral) else -1)
-        decision = self.decision()
+        rules = self._rules()
+        decision = rules.decision()
         if self.assessment.blind:  # the grounder recognises nothing in view, so no call could help
             self._give_up("no call could settle it")
-        elif self._rules().target_is_unreachable:
+        elif rules.target_is_unreachable:
             self._end("gave_up", endings.unreachable(self.assessment, self.situation))
         elif isinstance(choice, Option):
             self._call(choice.tool, choice.arguments)
@@ -260,7 +261,7 @@ class Episode:
         if release.status == "unconfirmed":
             return self._end("gave_up", endings.unconfirmed(self.situation.goal))
         if release.status == "delivered":
-            self.belief.released()
+            self.belief.released()  # a user's own Place may not have reported the release
             self.ledger.deliveries += 1
             self._notes = self._notes.for_next_goal()
             if self.ledger.deliveries == len(self.goals):

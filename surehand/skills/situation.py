@@ -106,10 +106,14 @@ class Situation(BeliefReading):
         gripper = transform(self.arm.tool_pose(state.joints), self.arm.gripper_skin(state.gripper_width)[:, :3])
         self.belief.robot_is_at(np.concatenate([gripper, self.arm.sweep(state.joints[None])[0][0, :, :3]]))
 
+    def no_such_object(self, object: int) -> str | None:
+        """Return a refusal that lists the valid ids, or None if an object on the table has this id."""
+        valid = ", ".join(map(str, self.belief.tracks)) or "none"
+        return None if object in self.belief.tracks else f"No object has id {object!r}. Valid ids: {valid}."
+
     def _track(self, object: int) -> Track:
-        if object not in self.belief.tracks:
-            valid = ", ".join(map(str, self.belief.tracks)) or "none"
-            raise InputError(f"No object on the table has id {object!r}. Valid ids: {valid}.")
+        if missing := self.no_such_object(object):
+            raise InputError(missing)
         return self.belief.tracks[object]
 
 

@@ -21,15 +21,10 @@ NEAR_MARGIN = 0.005  # metres by which a surface must lie beyond the near limit 
 MIN_PROBES, MIN_BLIND_SHARE = 4, 0.5  # how many points, and which share of them, must lack depth to show a blind zone
 
 
-def table_ratio(frame: Frame, profile: Profile, quantile: float = TABLE_QUANTILE) -> float | None:
+def table_ratio(frame: Frame, profile: Profile) -> float | None:
     """Return the workspace's measured depth over the bare table's, or None if too little of it is in view."""
-    expected, depth = _table_depths(frame, profile)
-    ratios = (depth / expected)[depth > 0]
-    return (
-        float(np.quantile(ratios, quantile))
-        if len(ratios) * PIXEL_STRIDE**2 >= MIN_TABLE_SHARE * frame.depth.size
-        else None
-    )
+    ratios = _table_ratios(frame, profile)
+    return None if ratios is None else float(np.quantile(ratios, TABLE_QUANTILE))
 
 
 class ScaleCheck:
@@ -46,9 +41,9 @@ class ScaleCheck:
         if the camera is at home or the surface would be above the workspace.
         """
         profile = self._profile
-        ratio, farthest = (table_ratio(frame, profile, share) for share in (TABLE_QUANTILE, FARTHEST_QUANTILE))
-        if ratio is None or farthest is None:
+        if (ratios := _table_ratios(frame, profile)) is None:
             return ""
+        ratio, farthest = (float(np.quantile(ratios, share)) for share in (TABLE_QUANTILE, FARTHEST_QUANTILE))
         self._table_seen |= farthest >= MIN_RATIO and ratio <= MAX_RATIO
         at_home = np.abs(joints - profile.home).max() <= HOME_TOLERANCE
         too_near = not self._table_seen and (at_home or frame.eye[2] * (1 - farthest) > profile.workspace.high[2])
@@ -82,6 +77,13 @@ def near_limit(frame: Frame, profile: Profile, joints: Array, gap: float) -> Nea
     missing = probes & (depth == 0)
     is_blind = missing.sum() >= max(MIN_PROBES, MIN_BLIND_SHARE * probes.sum())
     return NearLimit(nearest, float(expected[missing].max()) if is_blind else None)
+
+
+def _table_ratios(frame: Frame, profile: Profile) -> Array | None:
+    """Return the measured depth over the bare table's at each sampled pixel, or None if there are too few."""
+    expected, depth = _table_depths(frame, profile)
+    ratios = (depth / expected)[depth > 0]
+    return ratios if len(ratios) * PIXEL_STRIDE**2 >= MIN_TABLE_SHARE * frame.depth.size else None
 
 
 def _table_depths(frame: Frame, profile: Profile) -> Array:

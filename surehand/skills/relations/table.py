@@ -3,7 +3,7 @@
 import numpy as np
 
 from surehand.perception.belief.contact import Held
-from surehand.robot.poses import UP, shifted
+from surehand.robot.poses import UP, Array, shifted
 from surehand.skills.motion.planner import Leg, payload_of
 from surehand.skills.relations.place_plan import PlacePlan, descent
 from surehand.skills.situation import Situation
@@ -19,7 +19,7 @@ RELEASE_HEIGHT = 0.002  # metres above the table at which an object is released
 def back(situation: Situation, held: Held) -> PlacePlan | None:
     """Plan to put the object back by reversing the pick. After a user's own pick, descend straight instead."""
     if (path := situation.notes.pick_path) is None:
-        body = payload_of(held.shape, min(held.base + 0.02, held.shape.top), held.T_base_grasp)
+        body = _without_underside(held)
         planner = situation.planner.using(opening=held.opening, payload=body, slack=SHADOW_SLACK)
         plan = descent(situation, planner, shifted(held.T_base_grasp, RELEASE_HEIGHT * UP))
         return None if plan is None else PlacePlan(*plan, np.zeros(3))
@@ -40,8 +40,7 @@ def aside(situation: Situation, held: Held) -> PlacePlan | None:
         [(*(np.array([x, y]) - held.shape.center[:2]), RELEASE_HEIGHT - held.base) for x in xs for y in ys]
     ).reshape(-1, 3)
     offsets = offsets[np.linalg.norm(offsets[:, :2], axis=1) > MIN_ASIDE_DISTANCE]
-    # The payload's underside is left out, since it is meant to meet the table.
-    body = payload_of(held.shape, min(held.base + 0.02, held.shape.top), held.T_base_grasp)
+    body = _without_underside(held)
     planner = situation.planner.using(opening=held.opening, payload=body)
     poses = np.array([shifted(held.T_base_grasp, offset) for offset in offsets]).reshape(-1, 4, 4)
     gaps = space.clearance.of(np.concatenate([body, planner.arm.gripper_skin(held.opening)]), poses, stop_below=0.0)
@@ -50,3 +49,8 @@ def aside(situation: Situation, held: Held) -> PlacePlan | None:
         if plan := descent(situation, planner, poses[index]):
             return PlacePlan(*plan, offsets[index] - RELEASE_HEIGHT * UP)
     return None
+
+
+def _without_underside(held: Held) -> Array:
+    """Return the payload's spheres without its lowest 2 cm, which are meant to meet the table."""
+    return payload_of(held.shape, min(held.base + 0.02, held.shape.top), held.T_base_grasp)

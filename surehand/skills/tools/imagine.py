@@ -6,7 +6,7 @@ from surehand.robot.protocol import Robot
 from surehand.skills.belief_reading import PLAUSIBLE_SCORE
 from surehand.skills.situation import Situation
 from surehand.skills.tool import INTERNAL_CALL_SECONDS, Option, Tool, ToolResult
-from surehand.skills.tools.pick_up import ObjectArguments, no_such_object
+from surehand.skills.tools.pick_up import ObjectArguments
 
 SUFFICIENT_QUALITY = 0.5  # the search is not offered once a grasp has this quality
 
@@ -35,7 +35,7 @@ class Imagine(Tool[ObjectArguments]):
                     )
 
     def obstacle(self, situation: Situation, arguments: ObjectArguments) -> str | None:
-        return no_such_object(situation, arguments.object)
+        return situation.no_such_object(arguments.object)
 
     def run(self, robot: Robot, situation: Situation, arguments: ObjectArguments) -> ToolResult:
         track = situation.belief.tracks[arguments.object]

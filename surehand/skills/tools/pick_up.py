@@ -40,13 +40,6 @@ class ObjectArguments(Arguments):
     object: int
 
 
-def no_such_object(situation: Situation, number: int) -> str | None:
-    """Return a refusal that lists the valid ids, or None if an object on the table has this id."""
-    tracks = situation.belief.tracks
-    valid = ", ".join(map(str, tracks)) or "none"
-    return None if number in tracks else f"No object has id {number}. Valid ids: {valid}."
-
-
 class PickUp(Tool[ObjectArguments]):
     name = "PickUp"
     description = "Grasp the known object with id `object` by its best clear grasp, lift it and weigh it."
@@ -71,7 +64,7 @@ class PickUp(Tool[ObjectArguments]):
     def obstacle(self, situation: Situation, arguments: ObjectArguments) -> str | None:
         if situation.belief.held is not None:
             return "The gripper already holds an object. Place it first."
-        if missing := no_such_object(situation, arguments.object):
+        if missing := situation.no_such_object(arguments.object):
             return missing
         track = situation.belief.tracks[arguments.object]
         return None if situation.pick(track) else "No grasp on it is known to be clear."

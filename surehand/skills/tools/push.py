@@ -18,7 +18,7 @@ from surehand.skills.motion.grasp_search import built_in_grasps
 from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool, ToolResult
-from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, ObjectArguments, no_such_object
+from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, ObjectArguments
 
 PUSH_DISTANCES = (0.10, 0.075)  # metres; the longer push is tried first, since it leaves more room
 RUN_UP = 0.014  # metres between the fingers and the object before the push
@@ -76,7 +76,7 @@ class Push(Tool[PushArguments]):
     def obstacle(self, situation: Situation, arguments: PushArguments) -> str | None:
         if situation.belief.held is not None:
             return "The gripper holds an object. Place it first."
-        if missing := no_such_object(situation, arguments.object):
+        if missing := situation.no_such_object(arguments.object):
             return missing
         return None if _route(situation, arguments) else "The way for the fingers or for the object is not clear."
 

@@ -13,13 +13,7 @@ from surehand.bridges.ros import action_types, checkup, messages
 from surehand.bridges.ros.depth_checks import ScaleCheck, near_limit
 from surehand.bridges.ros.link import Reply
 
-
-@pytest.fixture(autouse=True)
-def brief_checks(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    monkeypatch.setattr(checkup, "RATE_WINDOW", 0.1)
-    monkeypatch.setattr(checkup, "DRIFT_WINDOW", 0.5)
-    monkeypatch.setitem(checkup.MIN_RATES, "camera", 0)  # the one rate that depends on how busy this machine is
+pytestmark = pytest.mark.usefixtures("brief_checks")
 
 
 def failures(cell, profile=PROFILE):

@@ -14,7 +14,7 @@ from ros_cell import EXAMPLES, LONG, PROFILE, ROS, Cell, Raw, profile_with, swin
 from ros_types import check
 
 import surehand as sh
-from surehand.bridges.ros import checkup, messages
+from surehand.bridges.ros import messages
 from surehand.bridges.ros.sim.wire import frames
 from surehand.cli.main import main
 
@@ -22,12 +22,7 @@ NAMES, HOME = [joint.name for joint in PROFILE.joints], PROFILE.home.tolist()
 TURNED = [0.2, *HOME[1:]]
 
 
-@pytest.fixture(autouse=True)
-def brief_checks(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    monkeypatch.setattr(checkup, "RATE_WINDOW", 0.1)
-    monkeypatch.setattr(checkup, "DRIFT_WINDOW", 0.5)
-    monkeypatch.setitem(checkup.MIN_RATES, "camera", 0)  # the one rate that depends on how busy this machine is
+pytestmark = pytest.mark.usefixtures("brief_checks")
 
 
 @pytest.fixture(scope="module")

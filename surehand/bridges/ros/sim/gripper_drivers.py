@@ -188,7 +188,7 @@ class FrankaHand(GripperDriver):
         elif low < width < high:
             self.finish(SUCCEEDED)
         else:
-            self._relax()  # a failed grasp stops squeezing: libfranka issue 13, and franka_ros issue 16
+            self._relax()  # a failed grasp stops squeezing, as reported upstream (libfranka#13, franka_ros#16)
             self.finish(ABORTED)
 
     def _result(self, handle: Handle, status: int) -> Message:
