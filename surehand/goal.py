@@ -1,8 +1,8 @@
 """`Goal`: one step of an instruction, which names an object and the place where it must end up."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from surehand.errors import InputError
 from surehand.instruction import Query, parse
 
 
@@ -12,13 +12,11 @@ class Goal:
 
     object: Query
     relation: str = "in"
+    """`in`, `on` or `next to`."""
     anchor: Query | str = "bin"
+    """An object to find, or the name of one of the profile's containers."""
     count: int | None = 1
     """None means all of them."""
-
-    def __post_init__(self) -> None:
-        if (self.relation, self.anchor, self.count) != ("in", "bin", 1):
-            raise InputError("A goal can only put one object in the bin. Leave out relation, anchor and count.")
 
     @property
     def destination(self) -> str:
@@ -29,6 +27,18 @@ class Goal:
         return f"put the {self.object} {self.destination}"
 
 
-def parse_goals(instruction: str) -> tuple[Goal, ...]:
-    """Return the goals of an instruction in order, or raise `InputError` for words that cannot be read."""
-    return tuple(map(Goal, parse(instruction)))
+def parse_goals(instruction: str | Goal | Sequence[Goal], places: Collection[str] = ("bin",)) -> tuple[Goal, ...]:
+    """Return the goals of an instruction in order, or raise `InputError` for words that cannot be read.
+
+    `places` are the names of the profile's containers. In the result, an anchor is text only if it is one of them.
+    """
+    if isinstance(instruction, Goal):
+        return (instruction,)
+    if isinstance(instruction, list | tuple):
+        return tuple(instruction)
+    return tuple(map(Goal, parse(instruction)))  # type: ignore[arg-type]
+
+
+def instruction_of(goals: Sequence[Goal]) -> str:
+    """Return words that `parse_goals` reads as exactly these goals."""
+    return ", then ".join(map(str, goals))

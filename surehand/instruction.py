@@ -93,6 +93,19 @@ _BEFORE_ARTICLE = re.compile(r"\b(?!(?:with|of|has|having|bearing|containing|is|
 
 
 @dataclass(frozen=True)
+class Selector:
+    """Narrows the objects that fit a description by where they are, or by their size.
+
+    `nearest`, `farthest`, `left` and `right` refer to another object or to a place. `in` refers to a place. `leftmost`,
+    `rightmost`, `tallest`, `shortest`, `largest` and `smallest` refer to nothing. Left is +y: the robot's own left.
+    """
+
+    kind: str
+    reference: "Query | str | None" = None
+    """Another object, or the name of one of the profile's containers."""
+
+
+@dataclass(frozen=True)
 class Query:
     """One object, as the instruction describes it."""
 
@@ -102,6 +115,11 @@ class Query:
     """The colour of the object's label."""
     weight: str | None = None
     """`full` or `empty`."""
+    selector: Selector | None = None
+    excluded: tuple["Query", ...] = ()
+    """An object that fits any of these does not fit this query."""
+    any: bool = False
+    """Whether any object that fits will do, as in "a red can". Otherwise one particular object is meant."""
 
     def __str__(self) -> str:
         words = f"{self.weight} {self.body}" if self.weight else self.body

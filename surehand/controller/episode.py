@@ -24,7 +24,7 @@ from surehand.controller.rules import Rules
 from surehand.controller.scope import status_after
 from surehand.controller.setup import Setup
 from surehand.errors import RobotError
-from surehand.goal import Goal, parse_goals
+from surehand.goal import Goal, instruction_of, parse_goals
 from surehand.perception.analysis.matching import Matcher, needs_pretrained
 from surehand.perception.belief.belief import Belief
 from surehand.perception.grounding.loading import SWITCHED_FOR_PICTURES
@@ -275,16 +275,16 @@ class Episode:
         if self.result is not None:
             return
         status, last = status_after(self.setup, self.robot, self.goals), getattr(self, "assessment", None)
-        self.result = self.ledger.result(self.instruction, self.setup, status, outcome, message, last)
+        self.result = self.ledger.result(self.instruction, self.goals, self.setup, status, outcome, message, last)
         self._report_calls()
         for listener in self._listeners:
             listener.ended(self.result)
 
     def _take_goals(self, goals: str | Sequence[Goal]) -> None:
-        parsed = parse_goals(goals) if isinstance(goals, str) else tuple(goals)
+        parsed = parse_goals(goals, self.robot.profile.containers)
         self._use(self.setup.understanding(parsed))
         self.goals, self._notes = parsed, self._notes.for_next_goal()
-        self.instruction = goals if isinstance(goals, str) else ", then ".join(map(str, parsed))
+        self.instruction = goals if isinstance(goals, str) else instruction_of(parsed)
 
     def _use(self, setup: Setup) -> None:
         if setup is not self.setup:

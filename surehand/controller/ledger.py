@@ -6,6 +6,7 @@ from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.results.certificate import CertificateStatus
 from surehand.controller.results.trace import Call, Outcome, Result
 from surehand.controller.setup import RESERVED_CALLS, Setup
+from surehand.goal import Goal
 from surehand.skills.tool import INTERNAL_CALL_SECONDS, Kind, Option
 
 MAX_INTERNAL_CALLS = 8  # the limit on consecutive internal calls, so that a user's tool cannot loop for ever
@@ -80,6 +81,7 @@ class Ledger:
     def result(
         self,
         instruction: str,
+        goals: tuple[Goal, ...],
         setup: Setup,
         status: CertificateStatus,
         outcome: Outcome,
@@ -101,4 +103,6 @@ class Ledger:
             first_try=self.extra_calls == self.extra_at_commit,
             assessment=assessment,
             notes=tuple(setup.notes),
+            goals=goals,
+            clock=(self.started, self.now),
         )

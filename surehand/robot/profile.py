@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, ValidationError, field_serializer, field_validator, model_validator
 
 from surehand.errors import InputError, describe, pick
 from surehand.files import read_toml
@@ -202,9 +202,23 @@ class Profile(Record):
     workspace: Box
     smallest_object: Length
     bin: Bin
+    places: tuple[tuple[str, Bin], ...] | None = _IF_GIVEN
+    """Further open containers, each with the name that instructions use for it. Read them through `containers`."""
     fixtures: tuple[Box, ...] = ()
     safety: Limits | None = _IF_GIVEN
     ros: RosSettings | None = _IF_GIVEN
+
+    @field_validator("places", mode="before")
+    @classmethod
+    def _places_from_tables(cls, places: Any) -> Any:
+        """Store the tables as pairs, since a profile must be hashable."""
+        if not isinstance(places, dict):
+            return places
+        return tuple((" ".join(name.lower().split()), box) for name, box in places.items()) or None
+
+    @field_serializer("places")
+    def _places_as_tables(self, places: tuple[tuple[str, Bin], ...] | None) -> dict[str, Bin]:
+        return dict(places or ())
 
     @model_validator(mode="after")
     def _workspace_on_table(self) -> Self:
@@ -226,6 +240,16 @@ class Profile(Record):
         )
 
     @property
+    def containers(self) -> dict[str, Bin]:
+        """The bin and every other place, by name."""
+        return {"bin": self.bin, **dict(self.places or ())}
+
+    @property
+    def walls(self) -> list[Box]:
+        """The walls of all containers."""
+        return [wall for container in self.containers.values() for wall in container.walls()]
+
+    @property
     def home(self) -> Array:
         return self.per_joint("home")
 
@@ -241,7 +265,7 @@ class Profile(Record):
     @property
     def solids(self) -> list[Box]:
         """The known solids of the cell, apart from the table."""
-        return [*self.bin.walls(), *self.fixtures]
+        return [*self.walls, *self.fixtures]
 
     def urdf_name(self, name: str) -> str:
         """Return the profile's name for a link or a joint of the URDF."""

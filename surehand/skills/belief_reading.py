@@ -161,6 +161,15 @@ class BeliefReading:
         return self.matches[0].track if self.matches and self.matches[0].fit > MIN_TARGET_FIT else None
 
     @cached_property
+    def anchor(self) -> Track | None:
+        """The object that is most likely the goal's destination. None if that is a place, or has not been seen."""
+        if isinstance(query := self.goal.anchor, str):
+            return None
+        found = [self.matcher.match(track, query, self.space, False) for track in self.belief.tracks.values()]
+        best = max(found, key=lambda match: match.fit * _size_weight(match), default=None)
+        return best.track if best and best.fit > MIN_TARGET_FIT else None
+
+    @cached_property
     def planner(self) -> Planner:
         """A motion planner for the current obstacles, finger gap and held object."""
         held = self.belief.held

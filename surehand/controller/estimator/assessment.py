@@ -26,7 +26,7 @@ from surehand.skills.tool import Option, Tool
 from surehand.skills.tools.look import Look
 from surehand.skills.tools.move_to import MoveTo
 from surehand.skills.tools.pick_up import PickUp
-from surehand.skills.tools.place import DELIVERY, PUT_BACK
+from surehand.skills.tools.place import PUT_BACK, delivery
 from surehand.skills.tools.push import Push
 
 if TYPE_CHECKING:
@@ -246,7 +246,7 @@ def _why_unreachable(situation: Situation, options: tuple[Option, ...]) -> str |
 def _next_step(situation: Situation, plan: Plan) -> Option | None:
     """Return the call that continues a delivery: the release if an object is held, or else the pick."""
     if situation.held is not None:
-        return replace(DELIVERY, purpose=f"release the {situation.query} into the {situation.goal.anchor}")
+        return delivery(situation.goal)
     if plan.object is None:
         return None
     return Option(PickUp.name, {"object": plan.object}, 0.0, f"start to deliver it as the {situation.query}", calls=0)

@@ -14,7 +14,7 @@ from surehand.perception.grounding.recognition import SCORE_CLIP
 from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
-from surehand.skills.tools.place import DELIVERY
+from surehand.skills.tools.place import delivery
 
 Features = dict[str, float]
 _SEARCH_FEATURES_FOR_GAIN = (
@@ -64,7 +64,8 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
     belief, target, search = situation.belief, situation.target, search_features(situation)
     stages, lacking = None, None
     if belief.held is not None:
-        place, arguments = registry.bind(DELIVERY.tool, DELIVERY.arguments)
+        release = delivery(situation.goal)
+        place, arguments = registry.bind(release.tool, release.arguments)
         lacking = "grasp" if belief.held.track is not target else place.obstacle(situation, arguments) and "path"
     elif target is None or not situation.candidates(target):
         lacking = "grasp"

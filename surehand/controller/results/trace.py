@@ -14,6 +14,7 @@ from surehand.controller.results.call_reasons import Contract
 from surehand.controller.results.certificate import CertificateStatus
 from surehand.controller.results.thresholds import Thresholds
 from surehand.forking import SharedOnFork
+from surehand.goal import Goal
 from surehand.skills.tool import Kind, ToolResult
 
 WEAK_FACTOR = 0.95  # narration names the weakest factor when it is below this
@@ -102,6 +103,10 @@ class Result:
     """The caller's own name for the job, if it gave one."""
     started_at: str | None = field(default=None, repr=False)
     ended_at: str = field(default_factory=wall_clock, repr=False)
+    goals: tuple[Goal, ...] = ()
+    """What the instruction was understood to mean."""
+    clock: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
+    """The robot's clock, in seconds, at the start and at the end."""
 
     @property
     def candidates(self) -> tuple[Guess, ...]:

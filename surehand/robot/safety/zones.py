@@ -34,7 +34,11 @@ def zones_of(profile: Profile) -> list[Zone]:
     return [
         *_forbidden(profile),
         Zone("below the table top", table, solid=True),
-        *(Zone("in a wall of the bin", wall, solid=True) for wall in profile.bin.walls()),
+        *(
+            Zone(f"in a wall of the {name}", wall, solid=True)
+            for name, container in profile.containers.items()
+            for wall in container.walls()
+        ),
         *(Zone(f"in fixture {number}", box, solid=True) for number, box in enumerate(profile.fixtures, 1)),
     ]
 

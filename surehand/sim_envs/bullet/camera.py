@@ -58,7 +58,7 @@ class Camera:
     def __init__(self, scene: Scene, profile: Profile) -> None:
         self._scene, self._client = scene, Client()
         cell = [
-            *((wall, BIN_COLOR) for wall in profile.bin.walls()),
+            *((wall, BIN_COLOR) for wall in profile.walls),
             *((fixture, FIXTURE_COLOR) for fixture in profile.fixtures),
             (TABLE, scene.lighting.table),
             (FLOOR, FLOOR_COLOR),

@@ -159,7 +159,7 @@ def _add_cell(spec: mujoco.MjSpec, profile: Profile, scene: Scene) -> None:
         type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, FLOOR_Z), rgba=(*FLOOR_COLOR, 1)
     )
     add(TABLE, scene.lighting.table, "table")
-    for wall in profile.bin.walls():
+    for wall in profile.walls:
         add(wall, BIN_COLOR)
     for fixture in profile.fixtures:
         add(fixture, FIXTURE_COLOR)

@@ -20,7 +20,7 @@ def check_scene(scene: Scene, profile: Profile) -> None:
     """Raise `InputError` if an object is out of reach, off its support or inside another, before or after events."""
     standing = {placed.item.name: placed for placed in scene.placed()}
     cell = [
-        *(("the bin", _solid(wall)) for wall in profile.bin.walls()),
+        *((f"the {name}", _solid(wall)) for name, box in profile.containers.items() for wall in box.walls()),
         *(("a fixture of the cell", _solid(fixture)) for fixture in profile.fixtures),
     ]
     for name, placed in standing.items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from surehand.goal import Goal
 from surehand.robot.poses import UP
 from surehand.robot.protocol import Robot
 from surehand.skills.motion.planner import back_out, follow
@@ -17,9 +18,14 @@ TOUCHDOWN_TOLERANCE = 0.02  # metres above the planned release within which a co
 MAX_BLOCKED_CARRIES = 2  # after this many carries have ended in a contact, the object may only be put back
 POOR_FIT = 0.5  # `Place` offers to set down a held target whose `Match.fit` is no higher
 DECISIVE_WEIGHT_ODDS = 2.0  # a weighing with lower log-odds is borderline, so other candidates are worth weighing
-# The two calls that the controller itself makes: to finish a delivery, and to empty the gripper before giving up.
-DELIVERY = Option("Place", {"where": "bin"}, 0.0, "release it into the bin", calls=0)
+# The call with which the controller empties the gripper before it gives up.
 PUT_BACK = Option("Place", {"where": "back"}, 0.0, "put the object back", calls=0)
+
+
+def delivery(goal: Goal) -> Option:
+    """Return the call that finishes a delivery."""
+    where = "bin" if (goal.relation, goal.anchor) == ("in", "bin") else "goal"
+    return Option("Place", {"where": where}, 0.0, f"release the {goal.object} {goal.destination}", calls=0)
 
 
 class PlaceArguments(Arguments):
