@@ -41,7 +41,8 @@ def sim(
     """Return a simulated robot in front of a scene. `robot.scene` holds the scene and its instruction.
 
     `task` is a built-in name, `module:name`, a function `fn(rng) -> Scene`, a scene, or a scene file (a `Path`, or a
-    string that ends in .toml). The seed determines the scene and all sensor noise.
+    string that ends in .toml). The seed determines the scene and all sensor noise. The scene's `places` are added to
+    the robot's profile.
 
     `mount` is the camera's true `T_tool_camera`, for simulating a calibration error: the robot still reports the mount
     in its profile. `objects` is a folder of scans, which a built-in task then uses instead of plain shapes.
@@ -51,7 +52,6 @@ def sim(
     profile = profile if isinstance(profile, Profile) else load_profile(profile)
     if mount is not None and not is_rigid(np.asarray(mount)):
         raise InputError("mount must be a 4x4 rigid transform: the camera's optical frame in the tool frame.")
-    built = profile if mount is None else profile.model_copy(update={"camera": profile.camera.at(np.asarray(mount))})
     name, source = _resolve_task(task, profile)
     scans = None if objects is None else read_objects(objects)
     if scans is not None and name not in GENERATORS_WITH_OBJECTS:
@@ -60,6 +60,8 @@ def sim(
             f"{', '.join(GENERATORS_WITH_OBJECTS)}."
         )
     scene, sensor_seed = _draw_for_cell(name, seed, profile, scans) if name in GENERATORS else _draw(source, seed)
+    profile = scene.cell(profile)
+    built = profile if mount is None else profile.model_copy(update={"camera": profile.camera.at(np.asarray(mount))})
     engine = pick("engine", engine, ENGINES)
     module, _, kind = ENGINES[engine].partition(":")
     world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), kind)(scene, built)
@@ -121,7 +123,7 @@ def _draw_for_cell(name: str, seed: int, profile: Profile, objects: ObjectSet | 
     The built-in tasks are designed for the default cell. In another cell, a scene that does not fit is drawn again.
     """
     default = load_profile()
-    if all(getattr(profile, part) == getattr(default, part) for part in ("workspace", "bin", "fixtures")):
+    if all(getattr(profile, part) == getattr(default, part) for part in ("workspace", "bin", "places", "fixtures")):
         return _draw_built_in(name, seed, 0, objects)
     for attempt in range(MAX_CELL_ATTEMPTS):
         drawn = _draw_built_in(name, seed, attempt, objects)

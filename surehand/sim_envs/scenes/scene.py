@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_serializer, field_validator, model_validator
 
 from surehand.errors import InputError, describe, pick, unknown
 from surehand.instruction import ANY_KIND, SYNONYMS, Query, parse
 from surehand.robot.poses import Array, invert, transform, yawed
+from surehand.robot.profile import Bin, Profile
 from surehand.robot.values import Record, Vec3
 from surehand.sim_envs.scenes import scene_values as values
 from surehand.sim_envs.scenes.distance import Solid
@@ -277,6 +278,31 @@ class Scene(_Checked):
     """
     events: tuple[Event, ...] = ()
     lighting: Lighting = Lighting()
+    places: tuple[tuple[Name, Bin], ...] = ()
+    """Open containers that the scene adds to the robot's cell. Give them by name, as a profile does."""
+
+    @field_validator("places", mode="before")
+    @classmethod
+    def _places_from_tables(cls, places: Any) -> Any:
+        if isinstance(places, dict):
+            return tuple((" ".join(str(name).lower().split()), box) for name, box in places.items())
+        if not isinstance(places, tuple):
+            raise ValueError('start each one with a line such as [places."kit tray"], and give it `low` and `high`')
+        return places
+
+    @field_serializer("places")
+    def _places_as_tables(self, places: tuple[tuple[str, Bin], ...]) -> dict[str, Bin]:
+        return dict(places)
+
+    def cell(self, profile: Profile) -> Profile:
+        """Return the profile with the scene's places added. A place that the profile names stays as it has it."""
+        added = [(name, box) for name, box in self.places if name not in profile.containers]
+        if not added:
+            return profile
+        try:
+            return Profile.model_validate(dict(profile) | {"places": (*(profile.places or ()), *added)})
+        except ValidationError as error:
+            raise InputError(f"The scene's places do not fit the robot's cell: {describe(error)}.") from None
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
@@ -299,6 +325,10 @@ class Scene(_Checked):
                     f"event {number}: object: {event.object!r} is fixed and cannot be moved; "
                     "remove the event, or the object's `fixed`"
                 )
+        places = [name for name, _ in self.places]
+        for name in places:
+            if places.count(name) > 1:
+                raise ValueError(f"places: two are named {name!r}; give each its own name")
         self.placed()
         return self
 

@@ -18,6 +18,7 @@ MAX_WORKSPACE_OVERHANG = 0.1  # metres that an object may stick out of the works
 
 def check_scene(scene: Scene, profile: Profile) -> None:
     """Raise `InputError` if an object is out of reach, off its support or inside another, before or after events."""
+    profile = scene.cell(profile)
     standing = {placed.item.name: placed for placed in scene.placed()}
     cell = [
         *((f"the {name}", _solid(wall)) for name, box in profile.containers.items() for wall in box.walls()),
@@ -26,7 +27,8 @@ def check_scene(scene: Scene, profile: Profile) -> None:
     for name, placed in standing.items():
         if placed.item.on is not None:
             _check_support(placed, standing[placed.item.on])
-        _check_reach(f"Object {name!r}", placed, profile.workspace)
+        if not any(box.contains(np.append(placed.center[:2], box.low[2])) for box in profile.containers.values()):
+            _check_reach(f"Object {name!r}", placed, profile.workspace)
     earlier = list(cell)
     for name, placed in standing.items():
         _check_clear(f"Object {name!r}", placed, earlier, "Move one of them, or stack them with `on`")
