@@ -1,0 +1,110 @@
+"""`HeightMap`: how high things stand over a patch of the table. It is finer than the voxels, and may lie anywhere."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from surehand.forking import SharedOnFork
+from surehand.perception.view import Glance
+from surehand.robot.poses import Array, invert
+from surehand.robot.values import Box
+
+CELL = 0.005  # metres
+UNBOUNDED = 0.6  # metres; the upper bound over a cell above which no empty space has been seen
+RAY_MARGIN = 0.002  # metres by which a ray must pass beyond a point to show that the point is empty
+COLUMN_STEP = 0.004  # metres between the heights that are tested above a cell
+SAME_HEIGHT = 0.012  # metres; two heights of one cell that differ by less are one surface, measured twice
+
+
+@dataclass(frozen=True, eq=False)
+class HeightMap(SharedOnFork):
+    """A lower and an upper bound on the top of whatever stands on each cell. They are equal where the top was seen."""
+
+    corner: Array
+    """(2,) the first cell, counted in cells from the base frame's origin. All maps therefore share one lattice."""
+    least: Array
+    """(X, Y) metres. Something solid is known to reach this height."""
+    most: Array
+    """(X, Y) metres. The space above this height is known to be empty."""
+
+    @staticmethod
+    def bare(low: Array, high: Array) -> "HeightMap":
+        """Return a map of empty table between two corners (x, y)."""
+        corner = np.floor(low / CELL).astype(int)
+        shape = tuple(np.ceil(high / CELL).astype(int) - corner)
+        return HeightMap(corner, np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+
+    @cached_property
+    def centers(self) -> Array:
+        """(X, Y, 2) the middle of each cell."""
+        return (np.moveaxis(np.indices(self.least.shape), 0, -1) + self.corner + 0.5) * CELL
+
+    @property
+    def seen(self) -> Array:
+        return self.most <= self.least
+
+    def cells(self, points: Array) -> tuple[tuple[Array, Array], Array]:
+        """Return the index of the cell nearest to each point (N, 2 or 3), and whether the point is over the map."""
+        cells = np.floor(points[:, :2] / CELL).astype(int) - self.corner
+        x, y = np.clip(cells, 0, np.subtract(self.least.shape, 1)).T
+        return (x, y), (x == cells[:, 0]) & (y == cells[:, 1])
+
+    def under(self, box: Box, margin: float = 0.0) -> tuple[slice, slice]:
+        """Return the slices of the cells whose middles lie under a box that is widened by `margin`."""
+        bounds = np.array([np.subtract(box.low[:2], margin), np.add(box.high[:2], margin)])
+        (x0, y0), (x1, y1) = np.maximum(np.round(bounds / CELL).astype(int) - self.corner, 0)
+        return slice(x0, x1), slice(y0, y1)
+
+    def tops_of(self, points: Array) -> Array:
+        """Return the height (X, Y) of the highest of the points (N, 3) over each cell, or -inf where there is none."""
+        (x, y), over = self.cells(points)
+        tops = np.full(self.least.size, -np.inf, np.float32)
+        np.maximum.at(tops, (x * self.least.shape[1] + y)[over], points[over, 2].astype(np.float32))
+        return tops.reshape(self.least.shape)
+
+    def with_solids(self, boxes: Iterable[Box]) -> "HeightMap":
+        """Return the map with boxes that are known to be there. Each takes every cell that it touches."""
+        least = self.least.copy()
+        for box in boxes:
+            cells = self.under(box, 0.49 * CELL)
+            least[cells] = np.maximum(least[cells], box.high[2])
+        return replace(self, least=least, most=np.maximum(self.most, least))
+
+    def updated(self, glance: Glance, points: Array) -> "HeightMap":
+        """Return the map after a frame, of whose readings `points` (N, 3) count. What it does not show is kept."""
+        frame, least, most = glance.working, self.least.copy(), self.most.copy()
+        T_camera_base = invert(frame.T_base_camera)
+        projection = np.vstack([frame.K[:2] @ T_camera_base[:3], T_camera_base[2]])
+        _update(least, most, self.tops_of(points), self.centers, projection, glance.clear_until)
+        return HeightMap(self.corner, least, most)
+
+
+@njit(cache=True)
+def _update(least: Array, most: Array, tops: Array, centers: Array, P: Array, reach: Array) -> None:
+    """Move each cell's bounds to agree with the `tops` that a frame measured, and with the `reach` of its rays."""
+    for i in range(least.shape[0]):
+        for j in range(least.shape[1]):
+            x, y, top, low = centers[i, j, 0], centers[i, j, 1], tops[i, j], least[i, j]
+            if top > low - SAME_HEIGHT or (low > 0 and _is_empty(x, y, low - COLUMN_STEP, P, reach)):
+                low = max(top, 0.0)
+            bound = UNBOUNDED if low > most[i, j] + SAME_HEIGHT else most[i, j]
+            high = low + COLUMN_STEP
+            while high < bound and not _is_empty(x, y, high, P, reach):
+                high += COLUMN_STEP
+            high = min(high, bound)
+            least[i, j], most[i, j] = low, low if high < low + SAME_HEIGHT + RAY_MARGIN else high
+
+
+@njit(cache=True)
+def _is_empty(x: float, y: float, z: float, P: Array, reach: Array) -> bool:
+    """Whether a ray passed through the point. `P` (3, 4) projects a point to its pixel and depth."""
+    depth = P[2, 0] * x + P[2, 1] * y + P[2, 2] * z + P[2, 3]
+    if depth < 1e-6:
+        return False
+    column = (P[0, 0] * x + P[0, 1] * y + P[0, 2] * z + P[0, 3]) / depth + 0.5
+    row = (P[1, 0] * x + P[1, 1] * y + P[1, 2] * z + P[1, 3]) / depth + 0.5
+    in_view = 0 <= column < reach.shape[1] and 0 <= row < reach.shape[0]
+    return in_view and depth < reach[int(row), int(column)] - RAY_MARGIN
