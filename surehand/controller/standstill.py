@@ -48,7 +48,7 @@ class Standstill:
             "There is no robot to move: a Controller made from a profile can only assess. Give it a Robot."
         )
 
-    capture = follow = grip = refuse
+    capture = capture_from = follow = grip = refuse
 
     def stop(self) -> None:
         """Do nothing, since this robot never moves."""

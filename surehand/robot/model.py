@@ -62,8 +62,9 @@ def _parse(profile: Profile) -> mujoco.MjSpec:
     hand = spec.body(profile.gripper.link)
     T_hand_tool = profile.gripper.T_link_tool
     hand.add_site(name=TOOL_SITE, **placement(T_hand_tool))
-    half, T_hand_housing = np.array(profile.camera.housing) / 2, profile.camera.housing_pose(T_hand_tool)
-    hand.add_geom(name="camera_housing", type=mujoco.mjtGeom.mjGEOM_BOX, size=half, **placement(T_hand_housing))
+    if (camera := profile.camera) is not None:
+        half, T_hand_housing = np.array(camera.housing) / 2, camera.housing_pose(T_hand_tool)
+        hand.add_geom(name="camera_housing", type=mujoco.mjtGeom.mjGEOM_BOX, size=half, **placement(T_hand_housing))
     return spec
 
 

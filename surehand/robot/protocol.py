@@ -24,7 +24,10 @@ class RobotState:
 
 @runtime_checkable
 class Robot(Protocol):
-    """An arm with a parallel gripper and a wrist RGB-D camera. Calls block, and raise `RobotError` on a fault."""
+    """An arm with a parallel gripper and RGB-D cameras. Calls block, and raise `RobotError` on a fault.
+
+    If the profile has fixed cameras, the robot also needs `capture_from(name)`, which returns a `Frame` from one.
+    """
 
     @property
     def profile(self) -> Profile:
@@ -34,7 +37,7 @@ class Robot(Protocol):
         """Read the joints, the gripper and the force."""
 
     def capture(self) -> Frame:
-        """Take a frame with the arm at rest."""
+        """Take a frame with the wrist camera, with the arm at rest. Never called if the profile has no wrist camera."""
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
         """Follow `trajectory` and return True, or stop and return False once the force changes by `max_force` N."""
@@ -49,13 +52,37 @@ class Robot(Protocol):
 PROTOCOL = ("profile", "state", "capture", "follow", "grip", "stop")
 OPTIONAL_MEMBERS = ("identity", "operator", "senses_force", "simulated")
 """The optional members of a robot. A wrapper must pass them on."""
+CAPTURE_FROM_ADVICE = (
+    "The profile has fixed cameras: add a method capture_from(name) that returns a Frame from one, or remove them"
+)
+
+
+def members_needed(profile: object) -> tuple[str, ...]:
+    """Return the members that a robot with this profile must have. They depend on the profile's cameras."""
+    if not isinstance(profile, Profile):
+        return PROTOCOL
+    always = (name for name in PROTOCOL if name != "capture" or profile.camera is not None)
+    return (*always, *(["capture_from"] if profile.cameras else []))
 
 
 def check_members(robot: object, otherwise: str = "") -> None:
     """Raise `InputError` if `robot` lacks a member of the protocol. `otherwise` is added to the message."""
-    if missing := [name for name in PROTOCOL if not hasattr(robot, name)]:
+    needed = members_needed(getattr(robot, "profile", None))
+    if missing := [name for name in needed if not hasattr(robot, name)]:
         lacks = f"this {type(robot).__name__} lacks {', '.join(missing)}"
-        raise InputError(f"A Robot needs {', '.join(PROTOCOL)}; {lacks}. {otherwise}".rstrip())
+        advice = CAPTURE_FROM_ADVICE + "." if missing == ["capture_from"] else otherwise
+        raise InputError(f"A Robot needs {', '.join(needed)}; {lacks}. {advice}".rstrip())
+
+
+def capture_with(robot: Robot, camera: str | None) -> Frame:
+    """Take a frame with the fixed camera of that name, or with the wrist camera if `camera` is None."""
+    return robot.capture() if camera is None else robot.capture_from(camera)  # type: ignore[attr-defined]
+
+
+def capture_all(robot: Robot) -> list[Frame]:
+    """Take a frame with every camera, without moving. The wrist camera's frame, if there is one, comes last."""
+    profile = robot.profile
+    return [capture_with(robot, camera) for camera in (*profile.cameras, *([None] if profile.camera else []))]
 
 
 def senses_force(robot: object) -> bool:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from surehand.robot.values import Record
+from surehand.robot.values import IF_GIVEN, Named, Record
 
 
 def _graph_name(name: str) -> str:
@@ -73,7 +73,7 @@ class RosCamera(Record):
     """Seconds by which an image may be older than its stamp."""
     noiseless: bool = False
     """Set this for a simulated camera without noise. Otherwise identical images mean that the camera is frozen."""
-    swap_red_blue: bool | None = Field(default=None, exclude_if=lambda value: value is None)
+    swap_red_blue: bool | None = IF_GIVEN
     """True for a driver that labels BGR images as RGB, or the reverse. False tells `doctor` that the order is right."""
 
 
@@ -112,7 +112,10 @@ class RosSettings(Record):
     url: str = "ws://127.0.0.1:9090"
     arm: RosArm
     gripper: RosGripper
-    camera: RosCamera
+    camera: RosCamera | None = None
+    """The wrist camera's topics."""
+    cameras: Named[RosCamera] = Field(default={}, validate_default=True, exclude_if=lambda cameras: not cameras)
+    """The topics of each fixed camera, under its name in the profile."""
     force: RosForce | None = None
     timeouts: RosTimeouts = RosTimeouts()
 
@@ -124,8 +127,8 @@ class RosSettings(Record):
             raise ValueError("give rosbridge's address as ws://HOST:PORT, such as ws://127.0.0.1:9090")
         return url
 
-    @field_validator("force", mode="before")
+    @field_validator("force", "camera", mode="before")
     @classmethod
-    def _switched_off(cls, force: object) -> object:
+    def _switched_off(cls, sensor: object) -> object:
         """Read `force = false` as no sensor. TOML has no null with which to remove an inherited table."""
-        return None if force is False else force
+        return None if sensor is False else sensor

@@ -75,6 +75,9 @@ class Playback:
     def capture(self) -> Frame:
         return read_frame(self._folder, self._reply("capture", [], []))
 
+    def capture_from(self, name: str) -> Frame:
+        return read_frame(self._folder, self._reply("capture_from", [], [], self.profile.camera_name(name)))
+
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
         command = motion_summary(trajectory, max_force)
         tolerances = [
@@ -93,13 +96,15 @@ class Playback:
     def answer(self, question: Question) -> int | None:
         return self._reply("ask", sorted(question.candidates), [0] * len(question.candidates)).value
 
-    def _reply(self, what: str, command: Sequence[float], tolerances: Sequence[float]) -> Reply:
+    def _reply(
+        self, what: str, command: Sequence[float], tolerances: Sequence[float], camera: str | None = None
+    ) -> Reply:
         """Return the reply to the next recorded command, or raise `Unrecorded` if the commands differ."""
         if (found := self._find(Request)) is None:
             raise Unrecorded(at_end=True)
         request = self._entries[found]
         assert isinstance(request, Request)
-        same_kind = request.type == what and len(request.numbers) == len(command)
+        same_kind = (request.type, request.camera) == (what, camera) and len(request.numbers) == len(command)
         if not (same_kind and (np.abs(np.subtract(request.numbers, command)) <= tolerances).all()):
             raise Unrecorded(at_end=False)
         self._next, self._state = found + 1, None

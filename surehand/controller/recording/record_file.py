@@ -17,6 +17,7 @@ from surehand.robot.poses import Array
 from surehand.robot.trajectory import Trajectory
 
 FORMAT = 1
+FORMAT_WITH_FIXED_CAMERAS = 2  # adds the command `capture_from`; a record without that command keeps format 1
 FOLDER, LOG = "record", "log.jsonl"
 PATH_POINTS = 11  # points stored for each trajectory, which are enough to tell trajectories apart
 RESTORE_HINT = "Restore the folder from a copy."
@@ -62,14 +63,16 @@ class State(BaseModel):
 class Request(BaseModel):
     """A command. It is logged before it is sent, so the log of a killed run shows which command was under way."""
 
-    type: Literal["capture", "follow", "grip", "ask"]
+    type: Literal["capture", "capture_from", "follow", "grip", "ask"]
     numbers: list[float]
+    camera: str | None = None
+    """For `capture_from`, the fixed camera's name."""
 
 
 class Reply(BaseModel):
     type: Literal["reply"]
     value: bool | int | None
-    """For `follow`, whether the arm arrived. For `ask`, the operator's answer. For `capture`, the frame's number."""
+    """For `follow`, whether the arm arrived. For `ask`, the operator's answer. For a capture, the frame's number."""
     checksum: int | None = None
     """The CRC-32 of the frame's file."""
 
@@ -203,8 +206,8 @@ def _check_version(path: Path, line: bytes) -> None:
         raise InputError(
             f"{path} does not begin as a record does: it is empty, damaged or something else. {RESTORE_HINT}"
         )
-    if first.get("version") != FORMAT:
+    if first.get("version") not in (FORMAT, FORMAT_WITH_FIXED_CAMERAS):
         raise InputError(
-            f"{path} has format {first.get('version')!r}, and this Surehand reads format {FORMAT}. "
-            "Use the Surehand that wrote it."
+            f"{path} has format {first.get('version')!r}, and this Surehand reads formats {FORMAT} and "
+            f"{FORMAT_WITH_FIXED_CAMERAS}. Use the Surehand that wrote it."
         )

@@ -19,7 +19,7 @@ from surehand.errors import InputError, RobotError
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator, Question
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import OPTIONAL_MEMBERS, Robot, RobotState, identity_of, is_simulated
+from surehand.robot.protocol import OPTIONAL_MEMBERS, Robot, RobotState, capture_with, identity_of, is_simulated
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
 
@@ -51,6 +51,13 @@ class Recorder:
     def capture(self) -> Frame:
         with self._request("capture", ()):
             frame = self._robot.capture()
+        self._write(partial(self._writer.add_frame, frame))
+        return frame
+
+    def capture_from(self, name: str) -> Frame:
+        name = self.profile.camera_name(name)
+        with self._request("capture_from", (), camera=name):
+            frame = capture_with(self._robot, name)
         self._write(partial(self._writer.add_frame, frame))
         return frame
 
@@ -87,8 +94,8 @@ class Recorder:
         self._broken = True
 
     @contextmanager
-    def _request(self, what: str, values: Sequence[float]) -> Iterator[None]:
-        self.note(what, numbers=list(values))
+    def _request(self, what: str, values: Sequence[float], **named: str) -> Iterator[None]:
+        self.note(what, numbers=list(values), **named)
         with self._noting_faults():
             yield
 

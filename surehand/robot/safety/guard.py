@@ -16,7 +16,15 @@ from surehand.errors import RobotError
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Question
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import OPTIONAL_MEMBERS, Robot, RobotState, check_members, identity_of, is_simulated
+from surehand.robot.protocol import (
+    OPTIONAL_MEMBERS,
+    Robot,
+    RobotState,
+    capture_with,
+    check_members,
+    identity_of,
+    is_simulated,
+)
 from surehand.robot.safety import signals
 from surehand.robot.safety.latch import Latch
 from surehand.robot.safety.vetting import Vetting
@@ -115,8 +123,15 @@ class Guard:
             return state
 
     def capture(self) -> Frame:
+        self._profile.wrist_camera()  # a caller's mistake is refused here, so that it latches no stop
+        return self._fresh_frame(None)
+
+    def capture_from(self, name: str) -> Frame:
+        return self._fresh_frame(self._profile.camera_name(name))
+
+    def _fresh_frame(self, camera: str | None) -> Frame:
         with self._stopping_on_error():
-            frame = self._robot.capture()
+            frame = capture_with(self._robot, camera)
             if not frame.time >= self._moved_at - CLOCK_SLACK:
                 age = self._moved_at - frame.time
                 raise RobotError(f"The frame is stale: it was taken {age:.1f} s before the arm's last motion began.")

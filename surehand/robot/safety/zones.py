@@ -40,6 +40,7 @@ def zones_of(profile: Profile) -> list[Zone]:
             for wall in container.walls()
         ),
         *(Zone(f"in fixture {number}", box, solid=True) for number, box in enumerate(profile.fixtures, 1)),
+        *(Zone(f"in the camera {name!r}", camera.bounds, solid=True) for name, camera in profile.cameras.items()),
     ]
 
 

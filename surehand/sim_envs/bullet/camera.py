@@ -75,7 +75,8 @@ class Camera:
         self._colors[robot.body] = LINK_COLOR
         self._colors[robot.body, np.add(robot.fingers, 1)] = FINGER_COLOR
         self._colors[robot.body, [robot.links[pad] + 1 for pad in PADS]] = PAD_COLOR
-        self._colors[robot.body, robot.links[HOUSING] + 1] = HOUSING_COLOR
+        if HOUSING in robot.links:
+            self._colors[robot.body, robot.links[HOUSING] + 1] = HOUSING_COLOR
         colors = [*(item.plain_color for item in scene.objects), *(color for _, color in cell), BACKDROP_COLOR]
         self._colors[[*self._objects, *fixed, -1]] = np.array(colors)[:, None]
         self._colors[:-1] *= scene.lighting.tint

@@ -56,7 +56,8 @@ def robot_urdf(profile: Profile, role: str, write: Write) -> str:
     joints = {joint.attrib["name"]: joint for joint in robot.findall("joint")}
 
     T_hand_tool, camera = gripper.T_link_tool, profile.camera
-    _attach_box(robot, role, HOUSING, gripper.link, camera.housing_pose(T_hand_tool), camera.housing, HOUSING_MASS)
+    if camera is not None:
+        _attach_box(robot, role, HOUSING, gripper.link, camera.housing_pose(T_hand_tool), camera.housing, HOUSING_MASS)
     T_base_tool = pose_at_zero(robot, gripper.link) @ T_hand_tool
     for pad, name in zip(PADS, gripper.slides, strict=True):
         finger, outward = linked(joints[name], "child"), unit(vector(joints[name].find("axis"), "xyz", "1 0 0"))

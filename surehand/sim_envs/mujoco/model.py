@@ -78,7 +78,8 @@ def _driven_robot(profile: Profile) -> mujoco.MjSpec:
     set_options(spec)
     _make_dynamic(spec, profile)
     _add_pads(spec, profile)
-    _hide_shapes_around_lens(spec, profile)
+    if profile.camera is not None:
+        _hide_shapes_around_lens(spec, profile)
     return spec
 
 
@@ -140,7 +141,7 @@ def _hide_shapes_around_lens(spec: mujoco.MjSpec, profile: Profile) -> None:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     tool = data.site(TOOL_SITE)
-    lens = tool.xpos + tool.xmat.reshape(3, 3) @ profile.camera.position
+    lens = tool.xpos + tool.xmat.reshape(3, 3) @ profile.wrist_camera().position
     for geom in spec.geoms:
         body = data.body(geom.parent.name)
         on_hand = model.body_weldid[body.id] == model.body(profile.gripper.link).weldid[0]

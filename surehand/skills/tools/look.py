@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from surehand.perception.analysis.viewpoints import Viewpoint, reach_view, viewpoints
+from surehand.robot.cameras import MIN_AIM_DISTANCE
 from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
 from surehand.robot.trajectory import PEAK_TO_MEAN
@@ -15,7 +16,6 @@ from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 LOOK_OVERHEAD_SECONDS = 1.0  # a look's cost beyond its own travel: settling, the exposure, and the longer path onward
 RECOGNISED_SCORE = 0.9  # once the target scores higher, a look's stated purpose omits finding and identifying it
-MIN_AIM_DISTANCE = 0.01  # metres; if `eye` and `target` are closer, they define no viewing direction
 # How a look's purpose describes each key of `Option.reveals`, in order of importance.
 PURPOSES = {
     "occlusion": "{:.0%} of the places that could hide the target",
