@@ -12,6 +12,8 @@ MIN_OVERLAP_SAME_COLOR = 0.4  # the share of a cloud that must lie on another cl
 MIN_OVERLAP_OTHER_COLOR = 0.8  # the same share, if their colours differ
 MAX_FACE_THICKNESS = 0.008  # metres; a flatter cloud is a top face seen from straight above, with its sides unseen
 WALL_THICKNESS = 0.012  # metres; a point this close to an object's outline lies on its wall
+MIN_SAME_LIKENESS = 0.5  # two views of one object have this colour `likeness`, though they show different sides
+MIN_SAME_OUTLINE_SHARE = 0.9  # the share of each cloud's points that must lie within the other's footprint
 
 
 def shared_points(seen: Cloud, known: Cloud) -> float:
@@ -52,6 +54,16 @@ def look_different(a: Cloud, b: Cloud) -> bool:
         min(a.breadth, b.breadth) > TOUCH_DISTANCE
         and likeness(a.colors, b.colors) < min_likeness
         and not a.is_in_line_with(b)
+    )
+
+
+def has_same_outline(seen: Cloud, known: Cloud) -> bool:
+    """Whether two clouds have the same colours, height and footprint, as two views of an untouched object have."""
+    if abs(seen.top - known.top) > SAME_SURFACE_DISTANCE or likeness(seen.colors, known.colors) < MIN_SAME_LIKENESS:
+        return False
+    return all(
+        np.mean(depth_inside(outer.footprint, inner.points[:, :2]) > -SAME_SURFACE_DISTANCE) > MIN_SAME_OUTLINE_SHARE
+        for inner, outer in ((seen, known), (known, seen))
     )
 
 

@@ -8,9 +8,12 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from surehand.perception.belief.contact import Held, Probe, box_volume
+from surehand.perception.belief.height_map import HeightMap
+from surehand.perception.belief.memory import Memory, Recall, memory_of
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track, Tracks
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels, grid_for
+from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.segmentation.splits import MIN_RAISED_HEIGHT
 from surehand.perception.view import View
 from surehand.robot.poses import Array, unit
@@ -27,10 +30,14 @@ class Belief:
     Each method that changes the belief is named after the event that it records, and increments `revision`.
     """
 
-    def __init__(self, profile: Profile) -> None:
-        """`profile` describes the work cell: the workspace, the bin, the fixtures and the smallest object's size."""
+    def __init__(self, profile: Profile, memory: Memory | None = None) -> None:
+        """`profile` describes the work cell: the workspace, the bin, the fixtures and the smallest object's size.
+
+        `memory` is what earlier orders saw. The belief starts empty all the same, and each view checks the memory.
+        """
         self.profile = profile
         self.voxels = Voxels(grid_for(profile.workspace))
+        self.recall = None if memory is None else Recall(memory, Space(self.voxels, memory.objects, profile))
         self.views: tuple[View, ...] = ()
         self.current_views: tuple[View, ...] = ()
         """The views taken since the scene last changed. Repeating any of these views would show nothing new."""
@@ -38,6 +45,8 @@ class Belief:
         self.held: Held | None = None
         self.in_bin = np.empty((0, 3))
         """The points that were last seen on objects in the bin."""
+        self.contents: Mapping[str, HeightMap] = {}
+        """What was last seen in and around each container, by name. It matters for those outside the workspace."""
         self.changes = 0
         """How many times someone else was found to have changed the scene."""
         self.revision = 0
@@ -56,6 +65,10 @@ class Belief:
             self._space = self.revision, Space(self.voxels, self.tracks.values(), self.profile)
         return self._space[1]
 
+    def to_remember(self, now: float) -> Memory:
+        """Return what the next order may start from. `now` is the time on the robot's clock."""
+        return memory_of(self.tracks, self.space(), self.recall, now)
+
     def saw(self, view: View, is_cover: Callable[[Track], bool] | None = None) -> None:
         """Add a view. `is_cover` says whether an object that is large enough looks like a hollow cover."""
         for gone in self._tracks.update(view):
@@ -63,6 +76,8 @@ class Belief:
                 self.vanished(gone)
             self.voxels.forget(self.voxels.grid.marked(gone.cloud.points))
         self.voxels.fuse(view)
+        if self.recall is not None:
+            self.recall.check(view, self.tracks.values())
         self.views, self.current_views = (*self.views, view), (*self.current_views, view)
         self.revision += 1
         for track in self.tracks.values():
@@ -72,6 +87,11 @@ class Belief:
     def saw_in_bin(self, points: Array) -> None:
         """Record the points (N, 3) that are now visible on the bin's contents."""
         self.in_bin = points
+        self.revision += 1
+
+    def saw_into(self, container: str, heights: HeightMap) -> None:
+        """Record what a container holds now."""
+        self.contents = {**self.contents, container: heights}
         self.revision += 1
 
     def touched(self, surface: Array, force: Array) -> None:
@@ -129,6 +149,12 @@ class Belief:
         track, self.held = self.held.track, None
         track.looked_under = on_empty_spot
         self._move(track, offset)
+
+    def arrived(self, track: Track, cloud: Cloud, on_empty_spot: bool) -> None:
+        """Record that a released object stands in the workspace as `cloud`, perhaps on or in another object."""
+        track.cloud, track.looked_under, track.handled = cloud, on_empty_spot, True
+        track.hanging = track.disturbed = False
+        self._move(track, np.zeros(3))
 
     def shifted(self, track: Track, offset: Array) -> None:
         """Record that the robot pushed an object by about `offset` metres."""

@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from surehand.forking import SharedOnFork
 from surehand.perception.belief.association import (
+    MIN_OVERLAP_OTHER_COLOR,
     MIN_OVERLAP_SAME_COLOR,
     SAME_SURFACE_DISTANCE,
     another_side,
@@ -69,10 +70,21 @@ class Track:
     """Whether empty space was seen beneath the object's edge."""
     looked_under: bool = False
     """Whether the robot set the object on a spot that was seen to be empty, so that nothing is under it."""
+    handled: bool = False
+    """Whether the robot has carried the object to where it is, which proves that it is no part of its neighbours."""
     density: float | None = None
     """The object's weighed mass divided by the volume of its bounding box, in kg per cubic metre."""
     density_error: float = 0.0
     """One standard error of `density`, from the noise of the scale."""
+    earlier: "Track | None" = None
+    """With memory, the object that an earlier order saw in this place. It may be a twin of this object."""
+    unchanged: bool = False
+    """Whether enough of the object has been seen to say that it looks and stands exactly as `earlier` did."""
+
+    def sightings_with(self, older: list[Sighting]) -> list[Sighting]:
+        """Return this object's sightings, and then each of `older` that has a viewpoint of its own."""
+        poses = [each.view.frame.T_base_camera for each in self.sightings]
+        return [*self.sightings, *(each for each in older if not any(map(each.view.repeats, poses)))]
 
     def sighted(self, sighting: Sighting) -> None:
         for index, earlier in enumerate(self.sightings):
@@ -213,6 +225,10 @@ def _matches(cloud: Cloud, tracks: list[Track]) -> list[Track]:
 def _are_separate(first: Track, second: Track) -> bool:
     """Whether the evidence that two tracks are separate outweighs one view that shows them as a single object."""
     a, b = first.cloud, second.cloud
+    if (first.handled or second.handled) and min(a.breadth, b.breadth) > MIN_SOLID_BREADTH:
+        overlap = max(a.share_near(b, SAME_SURFACE_DISTANCE), b.share_near(a, SAME_SURFACE_DISTANCE))
+        if overlap <= MIN_OVERLAP_OTHER_COLOR:
+            return True
     told_apart = len({each.view for each in first.sightings} & {each.view for each in second.sightings})
     if (
         told_apart >= MIN_SEPARATING_VIEWS
