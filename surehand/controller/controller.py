@@ -1,7 +1,7 @@
 """`Controller` joins a robot, a gate, the perception and the tools, and runs episodes with them."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +15,7 @@ from surehand.controller.gates import load_if_stored, make_gate
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Policy
 from surehand.controller.gates.stored import StoredGate
+from surehand.controller.keeper import Keeper, Keeping
 from surehand.controller.learning.learner import Learner
 from surehand.controller.listener import Listener
 from surehand.controller.recording.recorder import Recording
@@ -24,7 +25,9 @@ from surehand.controller.results.trace import Call, Result, wall_clock
 from surehand.controller.setup import DEFAULT_BUDGET, Setup
 from surehand.controller.standstill import Standstill
 from surehand.errors import InputError
+from surehand.goal import Goal
 from surehand.perception.analysis.grasps import GraspSource
+from surehand.perception.belief.belief import Belief
 from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.loading import make_grounder
 from surehand.perception.segmentation.segmentation import Segmenter
@@ -33,8 +36,11 @@ from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, check_members, is_simulated, senses_force
+from surehand.robot.safety.zones import for_planning
 from surehand.skills.registry import Registry
 from surehand.skills.tool import Option, Tool
+
+Order = str | Goal | Sequence[Goal]
 
 
 class ToolsWithdrawn(UserWarning):
@@ -60,11 +66,15 @@ class Controller:
         without: Iterable[str] = (),
         learner: Learner | None = None,
         taught: str | Path | None = None,
+        memory: bool = False,
     ) -> None:
         robot = Standstill.at_home(robot) if isinstance(robot, Profile) else robot
         check_members(robot, "Only to assess frames, give surehand.load_profile(...) in its place.")
         if learner is not None and not isinstance(learner, Learner):
             raise InputError(f"learner must be a surehand.Learner(folder), not {learner!r}.")
+        if not isinstance(memory, bool):
+            raise InputError(f"memory must be True or False, not {memory!r}.")
+        self._keeper = Keeper() if memory else None
         self.robot, self._learner, self._gate = robot, learner, load_if_stored(gate)
         connected = not (is_simulated(robot) or isinstance(robot, Standstill))
         self._setup = Setup(
@@ -82,13 +92,13 @@ class Controller:
 
     def run(
         self,
-        instruction: str,
+        instruction: Order,
         on_call: Callable[[Call], None] | None = None,
         *,
         record: str | Path | None = None,
         order_id: str | None = None,
     ) -> Result:
-        """Carry out an instruction. `on_call` is called with each `Call` as soon as that call returns.
+        """Carry out an instruction, given as words or as goals. `on_call` gets each `Call` as soon as it returns.
 
         `record` is a new folder for this run. It gets `trace.jsonl`, written as the run goes, and the record that
         `replay` needs. `order_id` is your own name for the job; the result and the trace carry it.
@@ -107,15 +117,20 @@ class Controller:
         learn_from(self, result)
         return result
 
+    def forget(self) -> None:
+        """Forget what earlier runs saw, so that the next run starts as the first did. Without memory, do nothing."""
+        if self._keeper is not None:
+            self._keeper.forget()
+
     def assess(
         self,
         frames: Frame | Iterable[Frame],
-        text: str,
+        text: Order,
         *,
         joints: ArrayLike | None = None,
         gripper_width: float | None = None,
     ) -> Assessment:
-        """Assess the frames, given oldest first, and say what to do next. Nothing moves.
+        """Assess the frames, given oldest first, and say what to do next. Nothing moves, and memory plays no part.
 
         `joints` (radians) and `gripper_width` (metres) default to the robot's current state. With only a profile, they
         default to the home pose and an open gripper.
@@ -161,7 +176,7 @@ def setup_of(controller: Controller) -> Setup:
 
 def episode_of(
     controller: Controller,
-    instruction: str,
+    instruction: Order,
     record: str | Path | None = None,
     listener: Listener | None = None,
     **settings: Any,
@@ -172,10 +187,14 @@ def episode_of(
     of the controller's `Setup`.
     """
     setup, listeners = replace(setup_of(controller), **settings), [listener] if listener else []
-    if record is None:
-        return Episode(controller.robot, instruction, setup, listeners=listeners)
-    recording = Recording(controller.robot, Path(record), controller._gate)
-    return Episode(recording.robot, instruction, setup, listeners=[*listeners, recording])
+    robot, keeper = controller.robot, controller._keeper
+    belief = Belief(for_planning(robot.profile), keeper and keeper.aged(robot))
+    if record is not None:
+        recording = Recording(robot, Path(record), controller._gate)
+        robot, listeners = recording.robot, [*listeners, recording]
+    if keeper is not None:
+        listeners.append(Keeping(keeper, belief))
+    return Episode(robot, instruction, setup, belief, listeners)
 
 
 def _play_traced(episode: Episode, on_call: Callable[[Call], None] | None, folder: Path, trace: TraceWriter) -> Result:

@@ -1,0 +1,123 @@
+"""Lets memory choose among an order's calls: where to look, what to weigh and which cover to lift first."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from surehand.instruction import Query
+from surehand.perception.analysis.viewpoints import viewpoints
+from surehand.perception.belief.memory import Recall, may_stand_in
+from surehand.skills.motion.close_looks import close_views
+from surehand.skills.recall.leads import Lead, leads_for, queries_in
+from surehand.skills.situation import Situation
+from surehand.skills.tool import Option, Tool
+from surehand.skills.tools.look import Look
+from surehand.skills.tools.pick_up import PickUp
+
+MIN_LEAD_GAIN = 0.1  # a look at a lead is offered if it has this chance of finding what the words name
+MAX_LEAD_LOOKS = 6  # only this many of the best looks at leads are offered
+SHOWN_ENOUGH = 0.6  # a lead of which a view has shown this share needs no other look
+UNLIKELY_DISCOUNT = 0.2  # scales the gain of a lift that, going by memory, will not find the target
+
+
+def guided(tool: Tool[Any], options: list[Option], situation: Situation) -> list[Option]:
+    """Return a tool's options, which have their gains, as memory changes them. None is removed."""
+    if (recall := situation.belief.recall) is None:
+        return options
+    if isinstance(tool, Look):
+        return [*looks_at_leads(tool, situation), *options]
+    if isinstance(tool, PickUp):
+        options = [*options, *_other_weighings(options, situation, recall)]
+        return [replace(option, gain=_gain_of_lift(option, situation, recall)) for option in options]
+    return options
+
+
+def has_open_lead(look: Tool[Any], situation: Situation) -> bool:
+    """Whether a feasible look would show the place of a remembered match that has not been checked."""
+    options = looks_at_leads(look, situation)
+    return any(look.obstacle(situation, look.arguments(**option.arguments)) is None for option in options)
+
+
+def looks_at_leads(look: Tool[Any], situation: Situation) -> list[Option]:
+    """Return the best looks at the places where what the goal names was seen before, if it is not in view now."""
+    if (recall := situation.belief.recall) is None or situation.held is not None or not isinstance(look, Look):
+        return []
+    found = (option for query in queries_in(situation.goal) for option in _looks_for(query, look, situation, recall))
+    return situation.once("looks at leads", lambda: list(found))
+
+
+def _looks_for(query: Query, look: Look, situation: Situation, recall: Recall) -> Iterator[Option]:
+    space, taken = situation.space, situation.belief.current_views
+    earlier = np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))
+    leads = [
+        lead
+        for lead in _standing_leads(query, situation, recall)
+        if lead.shown(space.sight, earlier).max(initial=0.0) < SHOWN_ENOUGH
+    ]
+    if not leads:
+        return
+    views = [*viewpoints(situation.arm), *close_views(situation.arm, [lead.old.cloud for lead in leads])]
+    poses = np.reshape([view.T_base_camera for view in views], (-1, 4, 4))
+    misses = []
+    for lead in leads:
+        shown = lead.shown(space.sight, poses)
+        misses.append(1 - lead.chance * shown * (shown >= SHOWN_ENOUGH))
+    gains = _need(query, situation) * (1 - np.prod(misses, axis=0))
+    offered = []
+    for view, gain in zip(views, gains.tolist(), strict=True):
+        if gain >= MIN_LEAD_GAIN and not any(each.repeats(view.T_base_camera) for each in taken):
+            offered.append((gain / (1 + np.abs(view.joints - situation.joints).max()), gain, view))
+    for _, gain, view in sorted(offered, key=lambda each: -each[0])[:MAX_LEAD_LOOKS]:
+        option = look.appraise(situation, look.arguments(eye=view.eye.tolist(), target=view.target.tolist()))
+        yield replace(option, gain=gain, purpose=f"see where the {query} was")
+
+
+def _standing_leads(query: Query, situation: Situation, recall: Recall) -> list[Lead]:
+    """Return the leads whose objects have not been seen to be gone, nor been moved by the robot."""
+    known = [*recall.unchecked, *(track.earlier for track in situation.belief.tracks.values())]
+    leads = situation.once(("leads", query), lambda: leads_for(query, recall, situation.matcher))
+    return [lead for lead in leads if lead.old in known and may_stand_in(lead.old, situation.space)]
+
+
+def _need(query: Query, situation: Situation) -> float:
+    """Return how far, in [0, 1], the objects in view leave the words unanswered."""
+    if query.selector is not None:  # a match that is out of view may be the one that the selector means
+        return 1.0
+    if query is situation.query:
+        return 1 - max((match.fit for match in situation.matches), default=0.0)
+    tracks = situation.belief.tracks.values()
+    return 1 - max((situation.matcher.match(t, query, situation.space, False).fit for t in tracks), default=0.0)
+
+
+def _other_weighings(options: list[Option], situation: Situation, recall: Recall) -> Iterator[Option]:
+    """Yield a weighing of each candidate that had the right weight, if `PickUp` offers to weigh only others."""
+    offered = {option.arguments["object"]: option for option in options if "weight" in option.reveals}
+    for match in situation.plausible_matches if offered else ():
+        number = match.track.id
+        if number not in offered and match.weight is None and _weight_odds(number, situation, recall) > 0:
+            yield replace(next(iter(offered.values())), arguments={"object": number}, purpose=f"weigh object {number}")
+
+
+def _gain_of_lift(option: Option, situation: Situation, recall: Recall) -> float:
+    """Return the gain of a lift: raised if memory says that it finds the target, and lowered if it says otherwise."""
+    gain, track = option.gain or 0.0, situation.belief.tracks[option.arguments["object"]]
+    if "weight" in option.reveals:
+        odds = _weight_odds(track.id, situation, recall)
+        return max(gain, recall.calm) if odds > 0 else UNLIKELY_DISCOUNT * gain if odds < 0 else gain
+    if "beneath" not in option.reveals:
+        return gain
+    leads = _standing_leads(situation.query, situation, recall)
+    covered = [
+        lead.chance for lead in leads if lead.old is not track.earlier and track.cloud.stands_over(lead.old.cloud)
+    ]
+    if covered:
+        return max(gain, _need(situation.query, situation) * max(covered))
+    return UNLIKELY_DISCOUNT * gain if track.earlier and track.earlier.looked_under else gain
+
+
+def _weight_odds(number: int, situation: Situation, recall: Recall) -> float:
+    """Return the log-odds that the object that stood in a track's place had the requested weight; 0 if unknown."""
+    old = situation.belief.tracks[number].earlier
+    return 0.0 if old is None else situation.matcher.match(old, situation.query, recall.space, False).weight or 0.0
