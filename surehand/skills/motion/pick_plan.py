@@ -5,7 +5,7 @@ collision spheres around the held object.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -20,6 +20,7 @@ from surehand.robot.skin import moved
 from surehand.skills.motion.planner import MAX_JOINT_JUMP, Leg, Planner, payload_of
 
 MAX_GRASPS_TRIED = 14  # paths are planned for at most this many grasps
+MAX_SEARCHES = 2  # if no detour reaches any grasp, a path is searched for at most this many
 SIMILAR_ROTATION = 0.2  # rotation matrices are alike if no entry differs by this much, which is about 12 degrees
 SLIDE_SHRINK = 0.012  # metres by which the payload is shrunk while it slides clear of neighbouring objects
 MIN_CORE_CLEARANCE = 0.002  # metres; points of the shrunk payload that start nearer to an obstacle are ignored
@@ -82,6 +83,7 @@ def _first_clear(
     """Return a plan for the first grasp whose legs are all clear with this standoff, or None."""
     arm = planner.arm
     tried: list[Array] = []
+    cut_off: list[tuple[Planner, PickPlan]] = []  # plans that lack only a clear transit
     for candidate in found:
         T = candidate.grasp.T_base_tool
         # An obstacle that blocked one approach would also block an approach from nearly the same direction.
@@ -101,8 +103,15 @@ def _first_clear(
         lift = None if retreat is None else _plan_lift(retreat.waypoints[0], candidate, track, space, near, standoff)
         if retreat is None or lift is None:
             continue
-        if (transit := transit_planner.transit(start, retreat.end)) is not None:
-            return PickPlan(candidate, transit, retreat.reversed(), lift, float(near.gaps(retreat.waypoints).min()))
+        gap, transit = float(near.gaps(retreat.waypoints).min()), transit_planner.detour(start, retreat.end)
+        plan = PickPlan(candidate, transit or Leg(np.array([start, retreat.end])), retreat.reversed(), lift, gap)
+        if transit is not None:
+            return plan
+        if transit_planner.gaps(retreat.end[None])[0] > 0:
+            cut_off.append((transit_planner, plan))
+    for transit_planner, plan in cut_off[:MAX_SEARCHES]:
+        if (transit := transit_planner.search(start, plan.transit.end)) is not None:
+            return replace(plan, transit=transit)
     return None
 
 

@@ -1,5 +1,6 @@
 """Plans joint paths that keep the arm, hand, camera and payload out of all space that is or may be occupied."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,11 +12,12 @@ from surehand.forking import SharedOnFork
 from surehand.perception.belief.clearance import MAX_CLEARANCE, Clearance
 from surehand.perception.belief.sphere_tree import SphereTree, tree_of
 from surehand.perception.geometry.cloud import Cloud
-from surehand.robot.arm import Arm
+from surehand.robot.arm import LIMIT_MARGIN, Arm
 from surehand.robot.poses import UP, Array, invert, shifted, transform, yawed
 from surehand.robot.protocol import Robot
 from surehand.robot.skin import spheres
 from surehand.robot.trajectory import PEAK_TO_MEAN, Trajectory, curve, time_scaled
+from surehand.skills.motion import rrt
 
 TRANSIT_MARGIN = 0.008  # metres of clearance at full speed, beyond the collision spheres
 CLEARANCE_TOLERANCE = 0.002  # metres by which a leg's clearance may fall below the clearance at its ends
@@ -24,6 +26,12 @@ REFERENCE_SPAN = 1.1  # metres; for an arm with a longer span, `JOINT_STEP` shri
 LINE_STEP = 0.025  # metres between the inverse-kinematics solutions along a straight line
 MAX_JOINT_JUMP = 0.5  # radians; a larger step between those solutions means that the arm flipped
 PAYLOAD_RADIUS = 0.008  # metres; the radius of the spheres around a held object
+SEARCH_MARGIN = 0.012  # metres of clearance on a searched polyline, which leaves room for smoothing it
+MARGIN_PER_RADIAN = 0.02  # metres by which the clearance must grow with each radian from an end that has less
+WAYPOINT_SPACINGS = (0.2, 0.08)  # radians between the waypoints of a searched path; the smoother choice is first
+# A searched path skims obstacles, so its final check uses this share of `JOINT_STEP`.
+FINE_STEP_SHARE = 0.25
+SEARCH_ATTEMPTS = 3  # searches made if smoothing spoils the path; each checks more finely than the last
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +53,9 @@ class Leg(SharedOnFork):
     def timed(self, arm: Arm, pace: float = 1.0) -> Trajectory:
         """Return the leg as a trajectory, at the share `pace` of the allowed tool speed."""
         motion = arm.profile.motion
-        tool = arm.poses_along(curve(self.waypoints, np.linspace(0, 1, 13)))[1][:, :3, 3]
-        fastest = PEAK_TO_MEAN * 12 * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
+        steps = max(12, 2 * (len(self.waypoints) - 1))
+        tool = arm.poses_along(curve(self.waypoints, np.linspace(0, 1, steps + 1)))[1][:, :3, 3]
+        fastest = PEAK_TO_MEAN * steps * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
         return time_scaled(
             self.waypoints, arm.profile, fastest / pace / (motion.approach_speed if self.careful else motion.tool_speed)
         )
@@ -77,13 +86,13 @@ class Planner(SharedOnFork):
             gaps = self.clearance.of(skin, poses, enough=gaps)
         return gaps
 
-    def is_clear(self, leg: Leg, margin: float = 0.0) -> bool:
+    def is_clear(self, leg: Leg, margin: float = 0.0, step_share: float = 1.0) -> bool:
         """Whether the leg stays within the joint ranges, avoids self-collision and keeps `margin` of clearance.
 
         If an end of the leg has less clearance than `margin`, the leg needs only about as much as that end.
         """
         travel = np.abs(np.diff(leg.waypoints, axis=0)).max(axis=1).max() * (len(leg.waypoints) - 1)
-        step = JOINT_STEP * min(1.0, REFERENCE_SPAN / self.arm.span)
+        step = step_share * self._joint_step
         path = curve(leg.waypoints, np.linspace(0, 1, max(4, int(travel / step) + 2)))
         low, high = self.arm.profile.per_joint("range").T
         if ((path < low + 0.005) | (path > high - 0.005)).any():
@@ -94,11 +103,58 @@ class Planner(SharedOnFork):
         return not any(self.arm.touches_itself(joints) for joints in path[::-3])
 
     def transit(self, start: Array, goal: Array) -> Leg | None:
-        """Return a collision-free leg between two configurations, direct or by a detour, or None."""
+        """Return a collision-free leg between two configurations, or None. A cheap detour is preferred to a search."""
+        return self.detour(start, goal) or self.search(start, goal)
+
+    def detour(self, start: Array, goal: Array) -> Leg | None:
+        """Return the direct leg or the first of a fixed list of detours that is collision-free, or None."""
         if self.gaps(np.array([start, goal]), enough=CLEARANCE_TOLERANCE).min() <= 0:
             return None
         legs = (Leg(np.array([start, *vias, goal])) for vias in self._detours(start, goal))
         return next((leg for leg in legs if self.is_clear(leg, TRANSIT_MARGIN)), None)
+
+    def search(self, start: Array, goal: Array) -> Leg | None:
+        """Return a collision-free leg found by RRT-Connect, or None. Equal arguments give the same leg."""
+        ends = np.array([start, goal])
+        if self.gaps(ends, enough=CLEARANCE_TOLERANCE).min() <= 0 or any(map(self.arm.touches_itself, ends)):
+            return None
+        rng = np.random.default_rng(zlib.crc32(np.rint(1000 * ends).astype("<i4").tobytes()))
+        for attempt in range(SEARCH_ATTEMPTS):
+            is_free = self.edge_check(start, goal, step_share=0.5**attempt)
+            if (path := rrt.connect(start, goal, self.joint_limits, is_free, rng)) is None:
+                return None
+            if leg := self.smoothed(rrt.shortened(path, is_free, rng), is_free):
+                return leg
+        return None
+
+    def smoothed(self, path: Array, is_free: rrt.IsFree) -> Leg | None:
+        """Return a leg along a polyline, or None if the smooth curve that the arm would follow is not clear."""
+        path = rrt.rounded(path, is_free)
+        legs = (Leg(rrt.resampled(path, spacing)) for spacing in WAYPOINT_SPACINGS)
+        return next((leg for leg in legs if self.is_clear(leg, TRANSIT_MARGIN, FINE_STEP_SHARE)), None)
+
+    def edge_check(self, start: Array, goal: Array, step_share: float = 1.0) -> rrt.IsFree:
+        """Return a search's collision check. It needs `SEARCH_MARGIN` of clearance, or less near an end with less."""
+        ends, step = np.array([start, goal]), step_share * self._joint_step
+        at_ends = np.maximum(self.gaps(ends) - CLEARANCE_TOLERANCE / 2, 0)
+
+        def is_free(corners: Array) -> bool:
+            path = rrt.resampled(corners, step) if len(corners) > 2 else _between(*corners, step)
+            away = np.abs(path[:, None] - ends).max(axis=2)
+            needed = np.minimum((at_ends + MARGIN_PER_RADIAN * away).min(axis=1), SEARCH_MARGIN)
+            clear = (self.gaps(path, enough=SEARCH_MARGIN + CLEARANCE_TOLERANCE) > needed).all()
+            return bool(clear) and not any(self.arm.touches_itself(joints) for joints in path[::-3])
+
+        return is_free
+
+    @property
+    def joint_limits(self) -> Array:
+        """The joint ranges (n, 2) that a search may use."""
+        return self.arm.profile.per_joint("range") + np.array([LIMIT_MARGIN, -LIMIT_MARGIN])
+
+    @property
+    def _joint_step(self) -> float:
+        return JOINT_STEP * min(1.0, REFERENCE_SPAN / self.arm.span)
 
     def line(self, start: Array, offset: Array, careful: bool = True) -> Leg | None:
         """Return a collision-free leg that moves the tool straight along `offset` without turning it, or None."""
@@ -125,13 +181,14 @@ class Planner(SharedOnFork):
         T_start = self.arm.tool_pose(start)  # from under an overhang, the only way out is backwards
         if (behind := self.arm.solve(shifted(T_start, -0.09 * T_start[:3, 2]), start)) is not None:
             yield from ([behind, via] for via in (self._raised(behind, 0.12), home) if via is not None)
-        if self.payload is not None:  # being stuck with an object in the gripper justifies a longer search
-            nearby = start + np.random.default_rng(0).normal(0, 0.25, (60, len(start)))
-            for via in nearby[np.argsort(-self.gaps(nearby), kind="stable")[:10]]:
-                yield from ([via], [via, (via + home) / 2], [via, home, (home + goal) / 2])
 
     def _raised(self, joints: Array, rise: float) -> Array | None:
         return self.arm.solve(shifted(self.arm.tool_pose(joints), rise * UP), joints)
+
+
+def _between(start: Array, end: Array, step: float) -> Array:
+    """Return configurations on a straight segment, such that no joint turns more than `step` from one to the next."""
+    return curve(np.array([start, end]), np.linspace(0, 1, int(np.abs(end - start).max() / step) + 2))
 
 
 @lru_cache(maxsize=16)
@@ -169,9 +226,10 @@ def follow(robot: Robot, arm: Arm, legs: Sequence[Leg], max_force: float | None 
 
 def back_out(robot: Robot, arm: Arm, leg: Leg, careful: bool = True) -> None:
     """Retrace a leg to its start from wherever the arm stopped on it."""
-    here, path = robot.state().joints, curve(leg.waypoints, np.linspace(0, 1, 40))
-    reached = int(np.abs(path - here).max(axis=1).argmin())
-    way_back = curve(leg.waypoints, np.linspace(reached / 39, 0, 6))
+    progress = np.linspace(0, 1, max(40, 8 * len(leg.waypoints)))
+    here, path = robot.state().joints, curve(leg.waypoints, progress)
+    reached = progress[np.abs(path - here).max(axis=1).argmin()]
+    way_back = curve(leg.waypoints, np.linspace(reached, 0, max(6, int(reached * len(leg.waypoints)))))
     way_back[0] = here
     # The force limit is raised, because leaving a contact changes the force as much as making the contact did.
     follow(robot, arm, [Leg(way_back, careful)], 5 * arm.profile.motion.contact_force)
