@@ -15,3 +15,9 @@ GLOSS, GLOSS_POWER = 0.15, 24  # the strength and the exponent of specular highl
 GLASS_TINT, GLASS_OPACITY = (0.75, 0.9, 0.95), 0.22
 LINK_COLOR, FINGER_COLOR, PAD_COLOR, HOUSING_COLOR = (0.9, 0.9, 0.92), (0.25, 0.25, 0.27), (0.1,) * 3, (0.2, 0.2, 0.22)
 BIN_COLOR, FIXTURE_COLOR, FLOOR_COLOR = (0.30, 0.42, 0.48), (0.5,) * 3, (0.7,) * 3
+
+
+def storage_spot(index: int) -> tuple[float, float, float]:
+    """Where a scene's object number `index` waits while it is away: on the floor, metres from the table."""
+    row, column = divmod(index, 10)
+    return 1.8 + 0.27 * row, 1.8 + 0.27 * column, FLOOR_Z

@@ -142,7 +142,7 @@ def _draw_for_cell(name: str, seed: int, profile: Profile, objects: ObjectSet | 
 
 
 def _from_file(path: Path, profile: Profile) -> Scene:
-    scene = load_scene(path)
+    scene = load_scene(path, profile.containers)
     try:
         check_scene(scene, profile)
     except InputError as error:

@@ -1,25 +1,42 @@
-"""Judges a finished episode against the simulator's ground truth."""
+"""Judges a finished run against the simulator's ground truth."""
 
 from dataclasses import replace
 from typing import Any
 
 from surehand.controller.results.trace import Result
-from surehand.instruction import parse
+from surehand.goal import parse_goals
+from surehand.sim_envs.judging.judge import Verdict, judge
+from surehand.sim_envs.judging.moment import Moment
 from surehand.sim_envs.sim_robot import SimRobot
-from surehand.sim_envs.truth import Verdict
+from surehand.sim_envs.world import TICK
 
-SETTLE_INTERVAL = 0.3  # seconds between checks that the objects have come to rest
-MAX_SETTLE_CHECKS = 10
 NO_VERDICT = "it cannot tell what these words mean, and the scene names no `answer` for them"
 
 
 def score(robot: SimRobot, result: Result) -> Verdict:
-    """Let the simulated world settle, then judge the result: a success, wrong, neither, or impossible to judge."""
-    for _ in range(MAX_SETTLE_CHECKS):
-        robot.wait(SETTLE_INTERVAL)
-        if robot.truth().at_rest:
-            break
-    return robot.truth().judge(result.outcome, parse(result.instruction))
+    """Let the simulated world settle, then judge the result: a success, wrong, neither, or impossible to judge.
+
+    A run is judged on what it changed, so earlier and later runs on the same robot do not count for it or against it.
+    """
+    if not _is_past(robot, result):
+        robot.settle()
+    goals = result.goals or parse_goals(result.instruction, robot.profile.containers)
+    past = robot.history.between(*result.clock) if _on_own_clock(robot, result) else ()
+    reported = [step.delivered for step in getattr(result, "steps", ())]
+    return judge(_left_by(robot, result), result.outcome, goals, past, reported)
+
+
+def _on_own_clock(robot: SimRobot, result: Result) -> bool:
+    """Whether the result's times are the simulation's. Over a bridge they are not, and only one run can be judged."""
+    return 0 < result.clock[1] < robot.state().time + TICK
+
+
+def _is_past(robot: SimRobot, result: Result) -> bool:
+    return _on_own_clock(robot, result) and robot.history.acted_since(result.clock[1])
+
+
+def _left_by(robot: SimRobot, result: Result) -> Moment:
+    return robot.history.after(result.clock[1]) if _is_past(robot, result) else robot.truth()
 
 
 def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: Verdict | None = None) -> dict[str, Any]:
@@ -39,6 +56,9 @@ def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: V
         "wrong": verdict.wrong,
         "judged": verdict.judged,
         "delivered": list(verdict.delivered),
+        "placed": dict(verdict.placed),
+        "faults": list(verdict.faults),
+        "positions": _left_by(robot, result).centers(),
         "commit_ok": None if result.p_commit is None or not verdict.judged else verdict.success and result.first_try,
         "calls": calls,
     }
@@ -49,4 +69,8 @@ def in_words(scored: dict[str, Any]) -> str:
     verdict = "success" if scored["success"] else "wrong" if scored["wrong"] else "not done, but nothing wrong"
     if not scored["judged"]:
         verdict = f"no verdict, since {NO_VERDICT}"
-    return f"{verdict}; the bin holds {', '.join(scored['delivered']) or 'nothing'}"
+    elsewhere = [f"{name} is {where}" for name, where in scored.get("placed", {}).items() if where != "in the bin"]
+    in_bin = (
+        [f"the bin holds {', '.join(scored['delivered']) or 'nothing'}"] if scored["delivered"] or not elsewhere else []
+    )
+    return "; ".join([verdict, *elsewhere, *in_bin, *scored.get("faults", ())])

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
@@ -17,7 +16,10 @@ from surehand.robot.poses import Array, angle_between, invert, look_at, shifted
 from surehand.robot.profile import Camera, Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
+from surehand.sim_envs.film import FILM_PERIOD, Film
 from surehand.sim_envs.force_offset import ForceOffset
+from surehand.sim_envs.judging.history import History
+from surehand.sim_envs.person import answer, make_changes
 from surehand.sim_envs.rendering.poster import Poster
 from surehand.sim_envs.scenes.object_set import ObjectSet
 from surehand.sim_envs.scenes.scene import Scene
@@ -37,7 +39,8 @@ GRIP_TIMEOUT = 3.0  # seconds after which a finger motion ends in any case
 STALL_SPEED = 0.004  # metres per second; slower fingers have stopped
 SQUEEZE_SECONDS = 0.08  # the time for which stopped fingers build up their force
 NOISE_WITH_SCANS = SensorNoise(blur=0.6, chroma=0.01)  # the default noise in scenes of scanned objects
-FILM_PERIOD = 15  # ticks between the snapshots that `film` renders
+REST_CHECK_SECONDS, MAX_REST_CHECKS = 0.3, 10  # how often and how many times `settle` checks that objects are at rest
+SECONDS_BETWEEN_ORDERS = 10.0  # the time that a person takes to change the table and give the next order
 # The camera of `film`, which watches from across the table: its pose, its image's (height, width), and its intrinsics.
 FILM_POSE = look_at((1.36, 0.5, 0.8), (0.33, -0.1, 0.28))
 FILM_SHAPE = (300, 400)
@@ -47,7 +50,7 @@ FILM_K = np.array([[390.0, 0.0, 200.0], [0.0, 390.0, 150.0], [0.0, 0.0, 1.0]])
 class SimRobot:
     """A simulated `Robot`.
 
-    `truth`, `photograph` and `film` are for scoring, training labels and reports. The controller never calls them.
+    `truth`, `history`, `photograph` and `film` serve scoring, training and reports. The controller never uses them.
     """
 
     simulated = True
@@ -85,13 +88,14 @@ class SimRobot:
             world.step(self._setpoint, self._still, *self._fingers)
         self._ticks = 0
         self._events = sorted(scene.events, key=lambda event: event.at_seconds)
-        self._recording: list[tuple[float, Any]] = [(0.0, world.snapshot())]
+        self._film, self.history = Film(world.snapshot()), History(self.truth())
 
     def __deepcopy__(self, memo: dict[int, object]) -> "SimRobot":
         """Return a fork with its own copy of the world and of the random state."""
         fork = copy.copy(self)
         fork._world, fork._rng = copy.deepcopy(self._world), copy.deepcopy(self._rng)
-        fork._events, fork._recording, fork._drift = self._events[:], self._recording[:], copy.deepcopy(self._drift)
+        fork._events, fork._drift = self._events[:], copy.deepcopy(self._drift)
+        fork._film, fork.history = copy.copy(self._film), copy.copy(self.history)
         return fork
 
     @property
@@ -120,6 +124,7 @@ class SimRobot:
         check_limits(trajectory, self.profile)
         if np.abs(trajectory.positions[0] - self._world.joints()).max() > START_TOLERANCE:
             raise RobotError("The trajectory does not start where the arm is.")
+        self.history.add(self.truth(), acting=True)
         spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
         times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE_SECONDS, TICK), trajectory.duration)
         errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._force()
@@ -137,6 +142,7 @@ class SimRobot:
         gripper = self.profile.gripper
         if not (0 <= width <= gripper.max_width and 0 < force <= gripper.max_force):
             raise RobotError(f"The gripper takes 0 to {gripper.max_width} m and up to {gripper.max_force} N.")
+        self.history.add(self.truth(), acting=True)
         self._fingers = (width, force, gripper.speed)
         for tick in range(round(GRIP_TIMEOUT / TICK)):
             before = self._world.width()
@@ -153,11 +159,38 @@ class SimRobot:
     def operator(self, question: Question) -> int | None:
         """Answer as a simulated person, who says only which of several matching objects was meant."""
         self.wait(ANSWER_SECONDS)
-        return self.truth().meant(question)
+        return answer(self.truth(), question)
 
     def wait(self, seconds: float) -> None:
+        self.history.add(self.truth(), acting=False)
         for _ in range(round(seconds / TICK)):
             self._tick(self._still)
+
+    def settle(self) -> None:
+        """Wait until the objects are at rest, or for a few seconds if they never are."""
+        for _ in range(MAX_REST_CHECKS):
+            self.wait(REST_CHECK_SECONDS)
+            if self.truth().at_rest:
+                break
+
+    def next_order(self) -> str | None:
+        """Let a person change the table for the scene's next order, and return its words. None if there is no more.
+
+        Afterwards, `scene` has that order's instruction and answer.
+        """
+        if not self.scene.orders:
+            return None
+        self.settle()
+        self.history.add(self.truth(), acting=True)
+        make_changes(self.scene.orders[0].changes, self.truth(), self._world)
+        self.scene = self.scene.at_next_order()
+        self.wait(SECONDS_BETWEEN_ORDERS)
+        return self.scene.instruction
+
+    def orders(self) -> Iterator[str]:
+        """Yield the scene's instruction, and then each later order once the table has been changed for it."""
+        yield self.scene.instruction
+        yield from iter(self.next_order, None)
 
     def photograph(self, T_base_camera: Array) -> tuple[Frame, Array]:
         """Return the wrist camera's frame from any pose, and each pixel's true object index (-1 for none)."""
@@ -170,11 +203,11 @@ class SimRobot:
         return Frame(rgb, depth, camera.K, T_reported, self._ticks * TICK), clean.index
 
     def truth(self) -> Truth:
-        return Truth(self.scene, self.profile, self._world.bodies())
+        return Truth(self.scene, self.profile, self._world.bodies(), self._ticks * TICK)
 
-    def film(self, most: int) -> Iterator[tuple[float, Array]]:
-        """Yield up to `most` (time, uint8 image) pairs that span the simulation so far and end with the present."""
-        shots = [*self._recording, (self._ticks * TICK, None)]
+    def film(self, most: int, since: float = 0.0) -> Iterator[tuple[float, Array]]:
+        """Yield up to `most` (time, uint8 image) pairs that span the time from `since` and end with the present."""
+        shots = [*self._film.since(since), (self._ticks * TICK, None)]
         for index in np.unique(np.linspace(len(shots) - 1, 0, most).round().astype(int)):
             time, snapshot = shots[index]
             yield time, to_bytes(self._world.render(FILM_POSE, FILM_K, FILM_SHAPE, snapshot).rgb)
@@ -195,4 +228,4 @@ class SimRobot:
         if self._drift is not None:
             self._drift.move(self._world.joints())
         if self._ticks % FILM_PERIOD == 0:
-            self._recording.append((self._ticks * TICK, self._world.snapshot()))
+            self._film.add(self._ticks * TICK, self._world.snapshot())

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from surehand.robot.poses import Array
 
 TICK = 0.008  # seconds that one `step` advances: the period of set-points and of the contact guard
+MAX_REST_SPEED = 0.03  # metres per second
 FAR_DEPTH = 10.0  # metres; the depth of a ray that hits nothing
 
 
@@ -32,6 +33,11 @@ class Body:
     speed: float
     touched: bool
     """Whether the robot touches the object."""
+
+    @property
+    def still(self) -> bool:
+        """Whether the object is slow enough that there is no need to wait for it."""
+        return self.speed < MAX_REST_SPEED / 3
 
 
 class World(Protocol):

@@ -23,7 +23,10 @@ class Solid:
             T_object_upright = pose((0, 0, 0), parts[0].orientation)
             centers = [tuple(part.center @ T_object_upright[:3, :3]) for part in parts]
             T_base_object = T_base_object @ T_object_upright
-        rows = [(*center, *part.half, _SHAPE_CODES[part.shape]) for center, part in zip(centers, parts, strict=True)]
+        rows = [
+            (*center, *part.half, _SHAPE_CODES[part.shape], math.cos(part.yaw), math.sin(part.yaw))
+            for center, part in zip(centers, parts, strict=True)
+        ]
         self._rows, self._T_object_base, self._mesh = np.array(rows, float), invert(T_base_object), parts[0].mesh
         self._center = parts[0].center
 
@@ -44,8 +47,9 @@ def _min_with_primitives(rows: Array, T: Array, points: Array, least: Array) -> 
     for n in range(len(points)):
         p, q, r = points[n, 0], points[n, 1], points[n, 2]
         for k in range(len(rows)):
-            x = abs(T[0, 0] * p + T[0, 1] * q + T[0, 2] * r + T[0, 3] - rows[k, 0])
-            y = abs(T[1, 0] * p + T[1, 1] * q + T[1, 2] * r + T[1, 3] - rows[k, 1])
+            u = T[0, 0] * p + T[0, 1] * q + T[0, 2] * r + T[0, 3] - rows[k, 0]
+            v = T[1, 0] * p + T[1, 1] * q + T[1, 2] * r + T[1, 3] - rows[k, 1]
+            x, y = abs(rows[k, 7] * u + rows[k, 8] * v), abs(rows[k, 7] * v - rows[k, 8] * u)
             z = abs(T[2, 0] * p + T[2, 1] * q + T[2, 2] * r + T[2, 3] - rows[k, 2])
             a, b, c, shape = rows[k, 3], rows[k, 4], rows[k, 5], rows[k, 6]
             if shape == ELLIPSOID:

@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,15 +12,17 @@ import numpy as np
 from pydantic import Field, ValidationError, ValidationInfo, field_serializer, field_validator, model_validator
 
 from surehand.errors import InputError, describe, pick, unknown
-from surehand.instruction import ANY_KIND, SYNONYMS, Query, parse
+from surehand.goal import Goal, parse_goals
+from surehand.instruction import ANY_KIND, SYNONYMS, Query
 from surehand.robot.poses import Array, invert, transform, yawed
 from surehand.robot.profile import Bin, Profile
 from surehand.robot.values import Record, Vec3
+from surehand.sim_envs.cell import storage_spot
 from surehand.sim_envs.scenes import scene_values as values
 from surehand.sim_envs.scenes.distance import Solid
 from surehand.sim_envs.scenes.mesh_file import MeshSource, mesh_part
 from surehand.sim_envs.scenes.scene_values import Angle, Direction, Extents, Flag, Name, Rgb, Share, Spot
-from surehand.sim_envs.scenes.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, Part, turned
+from surehand.sim_envs.scenes.shapes import COLORS, KINDS, LABEL_BAND, LABEL_HALF_ANGLE, MUG_WALL, Part, turned
 
 FULL_DENSITY = 400.0  # kg/m^3 of bounding box; a denser container is "full", and a lighter one "empty"
 DEFAULT_DENSITY = 450.0  # kg/m^3 of bounding box, for an object with no mass given
@@ -34,6 +37,10 @@ def color_name(rgb: Vec3) -> str:
 def _spelling(phrase: str) -> str:
     """The phrase in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", phrase.lower())
+
+
+def _listed(answer: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (answer,) if isinstance(answer, str) else answer or ()
 
 
 class _Keyed(Record):
@@ -94,6 +101,8 @@ class SceneObject(_Checked):
     """Metres from the support up to the object's lowest point, for an object that leans on others."""
     names: values.Phrases = ()
     """Phrases that describe the object, such as "tomato soup can"."""
+    away: Flag = False
+    """The object is not in the cell until the changes before a later order bring it."""
 
     @field_validator("color")
     @classmethod
@@ -117,7 +126,9 @@ class SceneObject(_Checked):
     def _consistent(self) -> Self:
         if self.mesh is None and self.kind not in KINDS:
             raise ValueError(f"give it a kind ({', '.join(KINDS)}) or a mesh")
-        if self.position is None and self.on is None:
+        if self.away and (self.position or self.on or self.fixed):
+            raise ValueError("an object that is `away` has no `position`, `on` or `fixed`; remove them, or `away`")
+        if self.position is None and self.on is None and not self.away:
             raise ValueError("give it a position, or say what it is on")
         if self.mesh is None:
             self._check_proportions()
@@ -149,6 +160,11 @@ class SceneObject(_Checked):
         return 2 * x, 2 * y, 2 * z
 
     @property
+    def hollow(self) -> bool:
+        """Whether this is a primitive shape that other objects can go inside."""
+        return self.mesh is None and self.own_size[0] > KINDS[self.kind].hollow_above
+
+    @property
     def kilograms(self) -> float:
         return self.mass or DEFAULT_DENSITY * math.prod(self.own_size)
 
@@ -166,7 +182,9 @@ class SceneObject(_Checked):
         return self.names[0] if self.names else f"{self.color_name or ''} {self.kind}".strip()
 
     def fits(self, query: Query) -> bool:
-        """Whether the query describes this object."""
+        """Whether the query describes this object. A selector is ignored, since it depends on the other objects."""
+        if any(self.fits(exception) for exception in query.excluded):
+            return False
         true_of_it = {self.color_name, self.kind, *ANY_KIND}
         label = self.label and color_name(self.label.color)
         weight = "full" if self.kilograms / np.prod(self.own_size) > FULL_DENSITY else "empty"
@@ -244,10 +262,18 @@ class Placed:
 
 
 def stand(item: SceneObject, support: Placed | None = None) -> Placed:
-    """Put an object on the table, or on top of `support`."""
+    """Put an object on the table, or on `support`: inside it if there is room, and otherwise on top."""
     if support is None:
         return Placed(item, yawed((*(item.position or ()), item.height), item.yaw))
-    return Placed(item, yawed((*(item.position or support.center[:2]), support.top + item.height), item.yaw))
+    xy = item.position or tuple(support.center[:2])
+    if support.item.hollow and not support.item.orientation:
+        inside = Placed(item, yawed((*xy, support.T_base_object[2, 3] + MUG_WALL + item.height), item.yaw))
+        if (
+            np.linalg.norm(inside.outline[:, :2] - support.center[:2], axis=1).max()
+            < support.item.extents[0] / 2 - MUG_WALL
+        ):
+            return inside
+    return Placed(item, yawed((*xy, support.top + item.height), item.yaw))
 
 
 class Lighting(_Checked):
@@ -269,6 +295,29 @@ class Event(_Checked):
     position: Spot
 
 
+class Change(_Keyed):
+    """Between two orders, a person sets an object down on the table, or takes it away."""
+
+    object: Name
+    position: Spot | None = None
+    """None takes the object away."""
+    yaw: Angle | None = None
+    """Defaults to the object's own."""
+
+    def applied_to(self, item: SceneObject, index: int) -> Placed:
+        """Return the scene's object number `index` as the person leaves it."""
+        where = storage_spot(index) if self.position is None else (*self.position, 0.0)
+        return Placed(item, yawed(where, item.yaw if self.yaw is None else self.yaw))
+
+
+class Order(_Checked):
+    """A later instruction on the same table, with what a person changes before it."""
+
+    instruction: values.Text
+    answer: values.Names | None = None
+    changes: tuple[Change, ...] = ()
+
+
 class Scene(_Checked):
     instruction: values.Text
     objects: tuple[SceneObject, ...] = ()
@@ -280,6 +329,8 @@ class Scene(_Checked):
     lighting: Lighting = Lighting()
     places: tuple[tuple[Name, Bin], ...] = ()
     """Open containers that the scene adds to the robot's cell. Give them by name, as a profile does."""
+    orders: tuple[Order, ...] = ()
+    """The orders that follow `instruction`."""
 
     @field_validator("places", mode="before")
     @classmethod
@@ -312,19 +363,25 @@ class Scene(_Checked):
             if folded.count(name.lower()) > 1:
                 raise ValueError(f"two objects are named {name!r}; give each its own name")
         references = [
-            *(("answer", name) for name in self._answers),
+            *(("answer", name) for name in _listed(self.answer)),
+            *((f"order {n}: answer", name) for n, order in enumerate(self.orders, 2) for name in _listed(order.answer)),
             *((f"object {item.name!r}: on", item.on) for item in self.objects if item.on),
-            *((f"event {number}: object", event.object) for number, event in enumerate(self.events, 1)),
         ]
-        for where, name in references:
+        moves = [
+            *((f"event {number}: object", event.object) for number, event in enumerate(self.events, 1)),
+            *((f"order {n}: changes", each.object) for n, order in enumerate(self.orders, 2) for each in order.changes),
+        ]
+        for where, name in (*references, *moves):
             if name not in names:
                 raise ValueError(f"{where}: {unknown('object', name, names)}")
-        for number, event in enumerate(self.events, 1):
-            if self.objects[names.index(event.object)].fixed:
+        for where, name in moves:
+            if self.objects[names.index(name)].fixed:
                 raise ValueError(
-                    f"event {number}: object: {event.object!r} is fixed and cannot be moved; "
-                    "remove the event, or the object's `fixed`"
+                    f"{where}: {name!r} is fixed and cannot be moved; remove this move, or the object's `fixed`"
                 )
+        for item in self.objects:
+            if item.on and self.objects[names.index(item.on)].away:
+                raise ValueError(f"object {item.name!r}: on: {item.on!r} is away; put it on something else")
         places = [name for name, _ in self.places]
         for name in places:
             if places.count(name) > 1:
@@ -332,18 +389,36 @@ class Scene(_Checked):
         self.placed()
         return self
 
-    @property
-    def _answers(self) -> tuple[str, ...]:
-        return (self.answer,) if isinstance(self.answer, str) else self.answer or ()
+    def goals(self, places: Collection[str] = ()) -> tuple[Goal, ...]:
+        """The instruction's steps, in a cell that has `places` besides the bin and the scene's own."""
+        return parse_goals(self.instruction, ("bin", *dict(self.places), *places))
+
+    def meant(self, query: Query, places: Collection[str] = ()) -> set[str]:
+        """The names that `answer` gives for the steps that ask for `query`."""
+        if not self.answer:
+            return set()
+        return {
+            name for goal, name in zip(self.goals(places), _listed(self.answer), strict=False) if goal.object == query
+        }
 
     def answers(self, query: Query) -> set[str]:
         """The names of the objects that satisfy one step: the scene's `answer` if it has one, or else all that fit."""
-        given = {name for own, name in zip(parse(self.instruction), self._answers, strict=False) if own == query}
-        return given or {item.name for item in self.objects if item.fits(query)}
+        return self.meant(query) or {item.name for item in self.objects if item.fits(query)}
+
+    def at_next_order(self) -> "Scene":
+        """Return the scene with the first of `orders` as its instruction. The objects are still as they started."""
+        order, *later = self.orders
+        return self.model_copy(
+            update={"instruction": order.instruction, "answer": order.answer, "orders": tuple(later)}
+        )
 
     def placed(self) -> list[Placed]:
         """Every object at its starting pose, in the scene's order."""
-        done: dict[str, Placed] = {}
+        done = {
+            item.name: Placed(item, yawed(storage_spot(index), item.yaw))
+            for index, item in enumerate(self.objects)
+            if item.away
+        }
         while waiting := [item for item in self.objects if item.name not in done]:
             ready = [item for item in waiting if item.on is None or item.on in done]
             if not ready:

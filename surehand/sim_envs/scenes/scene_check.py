@@ -19,7 +19,7 @@ MAX_WORKSPACE_OVERHANG = 0.1  # metres that an object may stick out of the works
 def check_scene(scene: Scene, profile: Profile) -> None:
     """Raise `InputError` if an object is out of reach, off its support or inside another, before or after events."""
     profile = scene.cell(profile)
-    standing = {placed.item.name: placed for placed in scene.placed()}
+    standing = {placed.item.name: placed for placed in scene.placed() if not placed.item.away}
     cell = [
         *((f"the {name}", _solid(wall)) for name, box in profile.containers.items() for wall in box.walls()),
         *(("a fixture of the cell", _solid(fixture)) for fixture in profile.fixtures),
@@ -34,17 +34,30 @@ def check_scene(scene: Scene, profile: Profile) -> None:
         _check_clear(f"Object {name!r}", placed, earlier, "Move one of them, or stack them with `on`")
         earlier.append((repr(name), placed))
 
+    items = {item.name: item for item in scene.objects}
     in_order = sorted(enumerate(scene.events, 1), key=lambda pair: pair[1].at_seconds)
     for _, together in itertools.groupby(in_order, key=lambda pair: pair[1].at_seconds):
         titles = {}
         for number, event in together:
-            item = standing[event.object].item
+            item = items[event.object]
             standing[item.name] = Placed(item, yawed((*event.position, 0.0), item.yaw))
             titles[item.name] = f"Event {number}, which moves {item.name!r}"
         for name, title in titles.items():
             others = [(repr(other), placed) for other, placed in standing.items() if other != name]
             _check_reach(title, standing[name], profile.workspace)
             _check_clear(title, standing[name], [*cell, *others], "Choose a free spot")
+
+    # What the robot will have moved by then is not known, so a change is checked only against what cannot move.
+    immovable = [*cell, *((repr(name), placed) for name, placed in standing.items() if placed.item.fixed)]
+    for number, order in enumerate(scene.orders, 2):
+        for change in order.changes:
+            if change.position is not None:
+                title, placed = (
+                    f"Order {number}, which moves {change.object!r}",
+                    change.applied_to(items[change.object], 0),
+                )
+                _check_reach(title, placed, profile.workspace)
+                _check_clear(title, placed, immovable, "Choose a free spot")
 
 
 def _check_support(placed: Placed, support: Placed) -> None:
@@ -77,7 +90,7 @@ def _check_reach(title: str, placed: Placed, workspace: Box) -> None:
 def _check_clear(title: str, placed: Placed, others: Iterable[tuple[str, Placed]], fix: str) -> None:
     for name, other in others:
         if depth := overlap(placed, other, OVERLAP_TOLERANCE):
-            key = "position" if placed.item.position else "on"
+            key = "on" if placed.item.on and not placed.item.position else "position"
             raise InputError(f"{title}: {key}: it overlaps {name} by {depth * 1000:.0f} mm. {fix}.")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +10,21 @@ import tomli_w
 
 from surehand.errors import InputError
 from surehand.files import read_toml, write_atomically
-from surehand.instruction import parse
-from surehand.sim_envs.scenes.scene import Event, Lighting, Scene, SceneObject
+from surehand.sim_envs.scenes.scene import Event, Lighting, Order, Scene, SceneObject
 from surehand.sim_envs.scenes.scene_values import validate_keys
 from surehand.sim_envs.scenes.shapes import COLORS
 
 VERSION = 1
-MAX_ENTRIES = 100  # the limit on objects, and separately on events
+MAX_ENTRIES = 100  # the limit on objects, and separately on events, orders and the changes before one order
 _COLOR_NAMES = {rgb: name for name, rgb in COLORS.items()}
 
 
-def load_scene(path: str | Path) -> Scene:
-    """Read a scene file. This does not check that the scene fits a robot's cell; `check_scene` does."""
+def load_scene(path: str | Path, places: Collection[str] = ()) -> Scene:
+    """Read a scene file for a cell with these `places`. `check_scene` checks that the objects fit in the cell."""
     path = Path(path)
     data = read_toml(path)
     try:
-        return _scene(data, path.parent)
+        return _scene(data, path.parent, places)
     except ValueError as error:
         raise InputError(f"{path}: {str(error).removeprefix('Scene: ').rstrip('.')}.") from None
 
@@ -47,10 +47,11 @@ def save_scene(scene: Scene, path: str | Path) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose a file in an existing folder.") from None
 
 
-def _scene(data: dict[str, Any], folder: Path) -> Scene:
+def _scene(data: dict[str, Any], folder: Path, places: Collection[str]) -> Scene:
     _check_version(data.pop("version", VERSION))
     data = validate_keys(data, Scene.model_fields, also=("version",))
-    objects, events = _entries(data, "objects"), _entries(data, "events")
+    objects, events, orders = (_entries(data, key) for key in ("objects", "events", "orders"))
+    changes = [change for order in orders for change in _entries(order, "changes", "orders.")]
     names = {_folded(item["name"]): item["name"] for item in objects if isinstance(item.get("name"), str)}
 
     def as_declared(name: Any) -> Any:
@@ -58,18 +59,20 @@ def _scene(data: dict[str, Any], folder: Path) -> Scene:
             return [as_declared(item) for item in name]
         return names.get(_folded(name), name) if isinstance(name, str) else name
 
-    for entry, key in [(data, "answer"), *((item, "on") for item in objects), *((item, "object") for item in events)]:
-        if key in entry:
-            entry[key] = as_declared(entry[key])
+    for key, entries in (("answer", [data, *orders]), ("on", objects), ("object", [*events, *changes])):
+        for entry in entries:
+            if key in entry:
+                entry[key] = as_declared(entry[key])
     for item in objects:
         if isinstance(item.get("mesh"), str):
             item["mesh"] = folder / item["mesh"].strip().replace("\\", "/")
     data["objects"] = [_built(SceneObject, item, f"Object {number}") for number, item in enumerate(objects, 1)]
     data["events"] = [_built(Event, item, _event_title(number, item)) for number, item in enumerate(events, 1)]
+    data["orders"] = [_built(Order, item, f"Order {number}") for number, item in enumerate(orders, 2)]
     if isinstance(data.get("lighting"), dict):
         data["lighting"] = Lighting(**data["lighting"])
     scene = Scene(**data)
-    _check_steps(scene)
+    _check_steps(scene, places)
     return scene
 
 
@@ -82,20 +85,21 @@ def _check_version(version: Any) -> None:
         )
 
 
-def _entries(data: dict[str, Any], key: str) -> list[dict[str, Any]]:
+def _entries(data: dict[str, Any], key: str, within: str = "") -> list[dict[str, Any]]:
     entries = data.get(key, [])
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f"{key}: start each one with the line [[{key}]], in double brackets")
+        raise InputError(f"{key}: start each one with the line [[{within}{key}]], in double brackets")
     if len(entries) > MAX_ENTRIES:
         raise InputError(f"{key}: there are {len(entries)}, and the limit is {MAX_ENTRIES}. Remove some")
+    top_keys = ("version",) if key == "orders" or within else ("instruction", "answer", "version")
     for entry in entries:
-        if misplaced := [name for name in ("instruction", "answer", "version") if name in entry]:
+        if misplaced := [name for name in top_keys if name in entry]:
             raise InputError(f"{misplaced[0]} is inside [[{key}]]. Move it to the top of the file")
     return entries
 
 
-def _built(model: type[SceneObject | Event], entry: dict[str, Any], title: str) -> Any:
-    """Build an object or event from its table. Errors refer to an entry that has no name as `title`."""
+def _built(model: type[SceneObject | Event | Order], entry: dict[str, Any], title: str) -> Any:
+    """Build an object, event or order from its table. Errors refer to an entry that has no name as `title`."""
     try:
         return model(**entry)
     except InputError as error:
@@ -109,16 +113,20 @@ def _event_title(number: int, entry: dict[str, Any]) -> str:
     return f"Event {number}, which moves {entry['object']!r}" if "object" in entry else f"Event {number}"
 
 
-def _check_steps(scene: Scene) -> None:
-    try:
-        steps = len(parse(scene.instruction))
-    except InputError as error:
-        raise InputError(f"instruction: {error}") from None
-    if isinstance(scene.answer, tuple) and len(scene.answer) > steps:
-        raise InputError(
-            f"answer: it names {len(scene.answer)} objects, but the instruction asks for {steps}. "
-            "Give one name for each step, and join steps with 'then'"
-        )
+def _check_steps(scene: Scene, places: Collection[str]) -> None:
+    for number in range(1, len(scene.orders) + 2):
+        where = f"order {number}: " if number > 1 else ""
+        try:
+            goals = scene.goals(places)
+        except InputError as error:
+            raise InputError(f"{where}instruction: {error}") from None
+        if isinstance(scene.answer, tuple) and len(scene.answer) > len(goals):
+            raise InputError(
+                f"{where}answer: it names {len(scene.answer)} objects, but the instruction asks for {len(goals)}. "
+                "Give one name for each step, and join steps with 'then'. A step that asks for several "
+                "objects needs no answer"
+            )
+        scene = scene.at_next_order() if scene.orders else scene
 
 
 def _folded(name: str) -> str:

@@ -26,6 +26,8 @@ COLORS: dict[str, tuple[float, float, float]] = {
 }
 SHELF_BOARD_THICKNESS = 0.012  # metres, like the other lengths below
 MUG_WALL, MUG_STAVES = 0.005, 12  # the wall's thickness, and the number of flat boxes that draw it
+MAX_SOLID_MUG = 0.09  # the diameter up to which a mug collides as a solid, which simulates much faster
+DISH_STAVES = 16  # the number of flat boxes in the wall of a bowl or a plate
 COVER_WALL, KNOB_RADIUS, KNOB_HEIGHT = 0.004, 0.012, 0.035
 # A label spans this angle to each side of its direction, and lies between these fractions of the height.
 LABEL_HALF_ANGLE, LABEL_BAND = np.radians(48), (0.2, 0.58)
@@ -70,7 +72,7 @@ class Part:
 
     def outline(self) -> Array:
         """(N, 3) points in the object's frame: rings at three heights, or points on the edges of a mesh's hull."""
-        if self.orientation is not None:
+        if self.orientation is not None or self.yaw:
             points = {"box": _SQUARE, "cylinder": _CIRCLE, "ellipsoid": _BALL}[self.shape]
             return transform(self.T_object_part, points * self.half)
         if self.mesh is None:
@@ -88,6 +90,8 @@ class Part:
             return float(np.linalg.norm(self.mesh.vertices[:, :2] + self.center[:2], axis=1).max())
         if self.orientation is not None:
             return math.hypot(*self.center[:2]) + math.hypot(*self.half)
+        if self.yaw:
+            return math.hypot(*self.center[:2]) + math.hypot(*self.half[:2])
         return math.hypot(abs(self.center[0]) + self.half[0], abs(self.center[1]) + self.half[1])
 
 
@@ -112,15 +116,23 @@ def _bottle(x: float, y: float, z: float) -> list[Part]:
     ]
 
 
-def _mug(x: float, y: float, z: float) -> list[Part]:
-    """A mug that looks hollow but collides as a solid. The size excludes the handle, which projects along +x."""
+def _dish(x: float, y: float, z: float, staves: int = DISH_STAVES, solid: bool = True) -> list[Part]:
+    """A round floor with an upright wall."""
     r, w = x / 2, MUG_WALL / 2
-    stave, ring = (w, r * np.tan(np.pi / MUG_STAVES), z / 2), r - w
-    angles = np.linspace(0, 2 * np.pi, MUG_STAVES, endpoint=False)
+    stave, ring = (w, r * np.tan(np.pi / staves), z / 2), r - w
+    angles = np.linspace(0, 2 * np.pi, staves, endpoint=False)
     return [
-        Part("cylinder", (r, r, z / 2), (0, 0, z / 2), visible=False),
-        Part("cylinder", (ring, ring, w), (0, 0, w), solid=False),
-        *(Part("box", stave, (ring * np.cos(a), ring * np.sin(a), z / 2), a, solid=False) for a in angles),
+        Part("cylinder", (ring, ring, w), (0, 0, w), solid=solid),
+        *(Part("box", stave, (ring * np.cos(a), ring * np.sin(a), z / 2), a, solid=solid) for a in angles),
+    ]
+
+
+def _mug(x: float, y: float, z: float) -> list[Part]:
+    """A mug, which only looks hollow unless it is wide. The size excludes the handle, which projects along +x."""
+    r, w, hollow = x / 2, MUG_WALL / 2, x > MAX_SOLID_MUG
+    return [
+        *([] if hollow else [Part("cylinder", (r, r, z / 2), (0, 0, z / 2), visible=False)]),
+        *_dish(x, y, z, MUG_STAVES, solid=hollow),
         *(
             Part("box", (MUG_HANDLE_REACH / 2, 0.005, 0.003), (r + MUG_HANDLE_REACH / 2 - w, 0, h * z))
             for h in (0.25, 0.8)
@@ -155,6 +167,8 @@ class Kind:
     """Full extents when a scene gives none."""
     round: bool = True
     flat_top: bool = False
+    hollow_above: float = math.inf
+    """The diameter above which other objects can go inside."""
 
 
 KINDS = {
@@ -162,10 +176,14 @@ KINDS = {
     "can": Kind(_can, (0.05, 0.05, 0.10), flat_top=True),
     "ball": Kind(_ball, (0.05, 0.05, 0.05)),
     "bottle": Kind(_bottle, (0.05, 0.05, 0.13)),
-    "mug": Kind(_mug, (0.06, 0.06, 0.07), flat_top=True),
+    "mug": Kind(_mug, (0.06, 0.06, 0.07), flat_top=True, hollow_above=MAX_SOLID_MUG),
     "cover": Kind(_cover, (0.09, 0.09, 0.11), round=False),
     "shelf": Kind(_shelf, (0.10, 0.18, 0.17), round=False, flat_top=True),
+    "bowl": Kind(_dish, (0.15, 0.15, 0.05), hollow_above=0.0),
+    "plate": Kind(_dish, (0.18, 0.18, 0.015), hollow_above=0.0),
 }
+TRAINED_KINDS = ("box", "can", "ball", "bottle", "mug", "cover", "shelf")
+"""The kinds that the embedded grounder is trained to tell apart."""
 
 
 @lru_cache(maxsize=256)

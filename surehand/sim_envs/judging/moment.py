@@ -1,0 +1,91 @@
+"""`Moment`: where every object of a simulation truly is."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from surehand.instruction import ANY_KIND, SYNONYMS, Query
+from surehand.robot.profile import Profile
+from surehand.sim_envs.judging.relations import Shape
+from surehand.sim_envs.scenes.scene import UNNAMED_KIND, Placed, Scene
+from surehand.sim_envs.scenes.shapes import COLORS, KINDS
+from surehand.sim_envs.world import Body
+
+OFF_TABLE_HEIGHT = -0.02  # metres; an object whose centre is lower is not on the table
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """The true state of the simulated world at one moment."""
+
+    scene: Scene
+    profile: Profile
+    bodies: list[Body]
+    """One body for each of the scene's objects, in the same order."""
+    time: float = 0.0
+
+    @classmethod
+    def at_start(cls, scene: Scene, profile: Profile) -> "Moment":
+        return cls(scene, profile, [Body(placed.T_base_object, 0.0, False) for placed in scene.placed()])
+
+    @property
+    def at_rest(self) -> bool:
+        return all(body.still for body in self.bodies)
+
+    def placed(self) -> list[Placed]:
+        return [Placed(item, body.T_base_object) for item, body in zip(self.scene.objects, self.bodies, strict=True)]
+
+    def body(self, name: str) -> Body:
+        return self.bodies[[item.name for item in self.scene.objects].index(name)]
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        """The objects that are on the table or in a container, by name."""
+        return {shape.item.name: shape for shape in self._every_shape() if shape.center[2] > OFF_TABLE_HEIGHT}
+
+    def centers(self) -> dict[str, list[float]]:
+        """Every object's centre, to a tenth of a millimetre."""
+        return {shape.item.name: (shape.center.round(4) + 0.0).tolist() for shape in self._every_shape()}
+
+    def _every_shape(self) -> list[Shape]:
+        return [Shape(item, body.T_base_object) for item, body in zip(self.scene.objects, self.bodies, strict=True)]
+
+    def container_of(self, name: str) -> str | None:
+        """The container that holds an object. One that the robot holds above the rim is not in it."""
+        if (shape := self.shapes.get(name)) is None:
+            return None
+        for place, box in self.profile.containers.items():
+            over = np.all((shape.center[:2] > box.low[:2]) & (shape.center[:2] < box.high[:2]))
+            if over and not (self.body(name).touched and shape.bottom > box.high[2]):
+                return place
+        return None
+
+    def contents(self, place: str) -> tuple[str, ...]:
+        """The names of the objects that have been released in a container."""
+        return tuple(name for name in self.shapes if self.container_of(name) == place and not self.body(name).touched)
+
+    def in_reach(self, name: str) -> bool:
+        """Whether the robot is expected to find an object: it is in the workspace, or where the scene stood it."""
+        shape, workspace = self.shapes[name], self.profile.workspace
+        if workspace.contains(np.append(shape.center[:2], workspace.low[2])):
+            return True
+        stood = shape.item.position and np.allclose(shape.item.position, shape.center[:2], atol=0.01)
+        return bool(stood) and self.container_of(name) is None
+
+    def knows(self, query: Query) -> bool:
+        """Whether the simulator can tell which objects, if any, the words refer to."""
+        scene, places = self.scene, self.profile.containers
+        if scene.meant(query, places) or (scene.answer == () and query == scene.goals(places)[0].object):
+            return True
+        reference = query.selector and query.selector.reference
+        if not all(self.knows(part) for part in (*query.excluded, reference) if isinstance(part, Query)):
+            return False
+        if any(item.fits(Query(query.body, query.label, query.weight)) for item in scene.objects):
+            return True
+        # No object fits. That proves the target absent only if every object could be described in words of this kind.
+        if any(item.mesh and (item.names or item.kind == UNNAMED_KIND) for item in scene.objects):
+            return False
+        words = {SYNONYMS.get(word, word) for word in query.body.split()} | ({query.label} - {None})
+        colors = COLORS if all(item.color for item in scene.objects) else ()
+        return words <= {*colors, *KINDS, *ANY_KIND, *(item.kind for item in scene.objects)}
