@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from surehand.robot.poses import UP, Array, from_rotation, quaternion_of, transform, yawed
-from surehand.robot.profile import Box
+from surehand.robot.profile import Bin, Box
 from surehand.sim_envs.mujoco.model import NO_FRICTION, add_object, set_options
 from surehand.sim_envs.scenes.scene import Placed, SceneObject, stand
 
@@ -22,19 +22,26 @@ CHECK_PERIOD = 0.2  # seconds between checks for movement
 MAX_RESTING_MOTION = (3e-4, 0.01)  # the most that a resting object moves between checks, in metres and radians
 
 
-def drop(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random.Generator) -> list[SceneObject]:
+def drop(
+    objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random.Generator, container: Bin | None = None
+) -> list[SceneObject]:
     """Drop each object over its spot (N, 2) in a random orientation, and return those that rest wholly in `area`.
 
     An object that rolls out, never stops or sinks into another is taken away, and the others settle without it.
+    With a `container`, the objects fall into that, and one that tumbles out of it is taken away too.
     """
-    spec = mujoco.MjSpec()
+    spec, fenced = mujoco.MjSpec(), container or area
     set_options(spec)
     spec.option.enableflags = 0  # a sleeping object would not notice that its support has gone
     plane = {"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": (0, 0, 1), "friction": NO_FRICTION}
     spec.worldbody.add_geom(**plane)
-    for axis, (corner, sign) in itertools.product(np.eye(3)[:2], ((area.low, 1), (area.high, -1))):
+    for axis, (corner, sign) in itertools.product(np.eye(3)[:2], ((fenced.low, 1), (fenced.high, -1))):
         spec.worldbody.add_geom(pos=corner, zaxis=sign * axis, **plane)
-    for number, placed in enumerate(_released(objects, spots, area, rng)):
+    for wall in container.walls() if container else ():
+        spec.worldbody.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_BOX, size=wall.size / 2, pos=wall.center, friction=NO_FRICTION
+        )
+    for number, placed in enumerate(_released(objects, spots, fenced, rng)):
         add_object(spec, str(number), placed)
     model = spec.compile()
     data, left, before = mujoco.MjData(model), dict(enumerate(objects)), None
@@ -56,7 +63,7 @@ def drop(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random
         before, gone = now, [number for number in left if restless[number] and data.time > MAX_SETTLE_TIME]
         if not gone and not restless[list(left)].any():
             resting = {number: _at_pose(item, poses[number]) for number, item in left.items()}
-            gone = [number for number, item in resting.items() if not area.contains(stand(item).outline + 1e-6).all()]
+            gone = [number for number, item in resting.items() if not _is_within(stand(item), area, container)]
             squashed = model.geom_bodyid[data.contact.geom[data.contact.dist < -MAX_PENETRATION]].ravel() - 1
             gone += sorted((set(squashed.tolist()) & set(left)) - set(gone), key=lambda n: left[n].kilograms)[:1]
             if not gone:
@@ -66,6 +73,11 @@ def drop(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random
             data.qpos[7 * number : 7 * number + 3] = (-10.0 - number, 0.0, 0.2)
             data.time = 0.0
     return []
+
+
+def _is_within(placed: Placed, area: Box, container: Bin | None) -> bool:
+    contained = container is None or container.contains(placed.center * (1, 1, 0))
+    return bool(contained and area.contains(placed.outline + 1e-6).all())
 
 
 def _released(objects: Sequence[SceneObject], spots: Array, area: Box, rng: np.random.Generator) -> list[Placed]:
