@@ -19,7 +19,8 @@ from surehand.sim_envs.tasks.within_reach import can_be_taken
 TOTE = Bin(low=(0.40, -0.24, 0.0), high=(0.60, 0.06, 0.10), wall=0.005)
 MIN_OBJECTS, MAX_OBJECTS = 6, 12
 MAX_DROPS = 10  # attempts to get a pile that stays in the tote and holds a possible target
-SCATTER_RANGE = (0.03, 0.08)  # metres (one sigma) by which the drop points scatter around the pile's centre
+# Metres (one sigma) by which the drop points scatter. With less, the gently dropped objects build towers, not piles.
+SCATTER_RANGE = (0.05, 0.1)
 FRICTION_RANGE = (0.6, 1.0)
 MAX_FILL = 0.8  # the share of the tote's volume that the bounding boxes of the scans may have together
 
