@@ -1,10 +1,12 @@
 """The final message for each way in which an episode can end, written for the person who takes over."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.results.steps import Step
 from surehand.goal import Goal
-from surehand.perception.belief.belief import Belief
+from surehand.instruction import Query
 from surehand.perception.geometry.foreground import MIN_FOREGROUND_HEIGHT
 from surehand.robot.safety.signals import cause_of
 from surehand.skills.situation import Situation
@@ -12,18 +14,37 @@ from surehand.skills.situation import Situation
 STRANDED_NOTE = " The arm is away from home, and no way there is known to be clear: move it home with its own controls."
 
 
-def done(goals: Sequence[Goal]) -> str:
-    objects = " and the ".join(str(goal.object) for goal in goals)
-    return f"the {objects} {'are' if goals[1:] else 'is'} {goals[-1].destination}"
+def done(steps: Sequence[Step]) -> str:
+    """Say what is where. Neighbouring steps that each put one object in the same place share a clause."""
+    clauses = []
+    for destination, group in groupby(steps, lambda step: step.goal.count == 1 and step.goal.destination):
+        same = list(group)
+        if destination:
+            subjects = " and ".join(step.goal.subject for step in same)
+            clauses.append(f"{subjects} {'are' if same[1:] else 'is'} {destination}")
+        else:
+            clauses += [step.message for step in same]
+    return "; ".join(clauses)
 
 
-def absent(assessment: Assessment, belief: Belief) -> str:
-    """Say that the target is absent, and state the smallest size that the camera could have found."""
+def step_done(goal: Goal, delivered: int) -> str:
+    tally = "" if goal.count else f" ({delivered} delivered, and no more can be hidden)"
+    verb = "is" if goal.count == 1 or goal.subject.startswith("everything") else "are"
+    return f"{goal.subject} {verb} {goal.destination}{tally}"
+
+
+def absent(assessment: Assessment, situation: Situation, delivered: int) -> str:
+    """Say that an object is absent, and state the smallest size that the camera could have found."""
+    belief, goal = situation.belief, situation.goal
     smallest = belief.profile.smallest_object
     # The noisier a view's depth is, the taller an object must be to stand out from the table.
     flattest = max([MIN_FOREGROUND_HEIGHT, *(view.flattest for view in belief.views)])
     limits = f"nothing in the workspace over {100 * smallest:g} cm across and {1000 * flattest:.0f} mm tall fits"
-    return f"there is no {assessment.words}: {limits} (p_right {assessment.p_right:.3f})"
+    # An object that has been delivered, or is already at the destination, fits the words but does not count.
+    further = assessment.missing is None and (delivered or situation.some_fit_but_do_not_count)
+    so_far = f"{delivered} of {goal.count} delivered, but " if delivered and goal.count else ""
+    words = f"further {assessment.words}" if further else assessment.words
+    return f"{so_far}there is no {words}: {limits} (p_right {assessment.p_right:.3f})"
 
 
 def gave_up(doubt: str, reason: str, assessment: Assessment, holding: bool, stranded: bool) -> str:
@@ -40,13 +61,13 @@ def unreachable(assessment: Assessment, situation: Situation) -> str:
 
 
 def unconfirmed(goal: Goal) -> str:
-    place = goal.anchor
-    return f"The {goal.object} was released over the {place} but cannot be seen there. Check the {place}."
+    where = f"over the {goal.anchor}" if goal.relation == "in" else goal.destination
+    return f"The {goal.object} was released {where} but cannot be seen there. Check the {goal.anchor}."
 
 
-def cannot_weigh(goal: Goal) -> str:
+def cannot_weigh(query: Query) -> str:
     return (
-        f"Still unknown: which object is the {goal.object}; this robot senses no force, so it cannot weigh. "
+        f"Still unknown: which object is the {query}; this robot senses no force, so it cannot weigh. "
         "Describe the object by its looks."
     )
 

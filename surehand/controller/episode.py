@@ -11,6 +11,7 @@ from typing import Any
 
 from surehand.controller import endings
 from surehand.controller.estimator.assessment import Assessment, assess
+from surehand.controller.estimator.whereabouts import hidden_winner
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Rule
 from surehand.controller.gates.decision import Choice, Decision
@@ -35,6 +36,7 @@ from surehand.robot.safety.guard import DryRun
 from surehand.robot.safety.signals import cause_of
 from surehand.robot.safety.zones import for_planning
 from surehand.skills.motion.homing import go_home
+from surehand.skills.motion.parking import leave_workspace
 from surehand.skills.notes import GoalNotes
 from surehand.skills.situation import Situation, add_frame
 from surehand.skills.tool import Option, ToolResult
@@ -87,6 +89,11 @@ class Episode:
     def decision(self, thresholds: Thresholds | None = None) -> Decision:
         """Return what may be chosen now, under the gate's own thresholds unless others are given."""
         return self._rules(thresholds).decision()
+
+    @property
+    def focus(self) -> Situation:
+        """The situation in which calls that gather information are planned and made."""
+        return self._rules().focus
 
     def gate_choice(self) -> Choice:
         """Return what the episode's own gate chooses now. The gate is asked once for each step."""
@@ -187,8 +194,8 @@ class Episode:
         for listener in self._listeners:
             operator = operator and listener.overhear(operator)
         self.situation = Situation(
-            self.belief, self._arm, state.joints, state.gripper_width, self.goals[self.ledger.deliveries], self._notes,
-            self._matcher, self.setup.segmenter, self.setup.grasp_source, operator,
+            self.belief, self.goals[len(self.ledger.steps)], self._notes, self._matcher, self._arm, state.joints,
+            state.gripper_width, self.setup.segmenter, self.setup.grasp_source, operator,
         )  # fmt: skip
 
     def _follow_plan(self) -> None:
@@ -196,11 +203,33 @@ class Episode:
         now, holding = self.assessment, self.belief.held is not None
         self.ledger.commit(now.p_int, holding)
         if now.plan_step is None:
-            self._end("absent", endings.absent(now, self.belief))
+            self._claim_absent()
         elif holding:
-            self._execute("commit", now.plan_step, call_reasons.for_releasing(now, self.setup.gate.thresholds))
+            contract = call_reasons.for_releasing(now, self.setup.gate.thresholds, self.situation.goal)
+            self._execute("commit", now.plan_step, contract)
         else:
+            self._notes.unbeaten = 1 - hidden_winner(now.evidence, self.setup.model)
             self._execute("prepare", now.plan_step, call_reasons.for_picking(now))
+
+    def _claim_absent(self) -> None:
+        """Claim that no further object fits. That completes a goal for "all", and ends the episode for any other."""
+        now, goal, delivered = self.assessment, self.situation.goal, self.ledger.delivered
+        message = endings.absent(now, self.situation, delivered)
+        if goal.count is not None or now.missing is not None:
+            self.ledger.close(goal, "skipped", message, now.p_right)
+            return self._end("absent", message)
+        if delivered:
+            self.ledger.close(goal, "done", endings.step_done(goal, delivered), now.p_right)
+        else:
+            self.ledger.close(goal, "skipped", message, now.p_right)
+        self.ledger.renew_after(goal)
+        return self._next_goal()
+
+    def _next_goal(self) -> None:
+        if len(self.ledger.steps) == len(self.goals):
+            return self._end("done", endings.done(self.ledger.steps))
+        self._notes = self._notes.for_next_goal()
+        return self.observe()
 
     def _call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Check a call against the rules, and then run it or record its refusal."""
@@ -223,9 +252,9 @@ class Episode:
         """Put back the held object, if the budget allows, and give up."""
         last, ledger = self.assessment, self.ledger
         reason = "the budget is spent" if ledger.calls_left <= 0 else reason
-        if last.put_back is not None and ledger.extra_calls < ledger.budget:
+        if last.put_back is not None and ledger.spent < ledger.budget:
             self._execute("prepare", last.put_back, call_reasons.for_putting_back(last))
-        stranded = ledger.stranded and not any(call.kind == "external" for call in ledger.calls)
+        stranded = ledger.stranded and not ledger.has_moved
         holding = self.belief.held is not None
         self._end("gave_up", endings.gave_up(last.doubt, reason, self.assessment, holding, stranded))
 
@@ -237,10 +266,12 @@ class Episode:
         name, arguments, registry = option.tool, option.arguments, self.setup.registry
         if (effect := registry.effect_of(name, arguments)) not in call_reasons.PHASES[phase]:
             return self.refuse(name, arguments, f"The {phase} phase allows no {effect} call.")
+        situation = self.situation if phase in ("prepare", "commit") else self.focus
         before, time, result = self.assessment, self.ledger.seconds, ToolResult("fault", "the call did not end")
         try:
             try:
-                result = registry.call(name, arguments, self.robot, self.situation)
+                result = registry.call(name, arguments, self.robot, situation)
+                self._notes.pick_path = situation.notes.pick_path
             except BaseException as error:
                 withheld = isinstance(error, DryRun)
                 result = (
@@ -260,12 +291,18 @@ class Episode:
         self.refresh_situation()
         if release.status == "unconfirmed":
             return self._end("gave_up", endings.unconfirmed(self.situation.goal))
-        if release.status == "delivered":
-            self.belief.released()  # a user's own Place may not have reported the release
-            self.ledger.deliveries += 1
-            self._notes = self._notes.for_next_goal()
-            if self.ledger.deliveries == len(self.goals):
-                return self._end("done", endings.done(self.goals))
+        if release.status != "delivered":
+            return self.observe()
+        goal, ledger = self.situation.goal, self.ledger
+        self.belief.released()  # a user's own Place may not have reported the release
+        if (track := self.belief.tracks.get(release.facts.get("object", -1))) is not None:
+            self._notes.delivered[track.id] = track.cloud.center
+        ledger.deliveries += 1
+        ledger.renew_after(goal)
+        if ledger.delivered == goal.count:
+            ledger.close(goal, "done", endings.step_done(goal, ledger.delivered))
+            return self._next_goal()
+        self._notes = self._notes.for_next_object()
         return self.observe()
 
     def _fault(self, error: RobotError) -> None:
@@ -273,12 +310,19 @@ class Episode:
 
     def _end(self, outcome: Outcome, message: str) -> None:
         if self.result is not None:
-            return
+            return None
+        if outcome != "error" and self.belief.held is None and self.ledger.has_moved:
+            try:
+                leave_workspace(self.robot, self.situation.planner, self.situation.joints)
+                self.ledger.now = self.robot.state().time
+            except RobotError as error:
+                return self.abort(error)
         status, last = status_after(self.setup, self.robot, self.goals), getattr(self, "assessment", None)
         self.result = self.ledger.result(self.instruction, self.goals, self.setup, status, outcome, message, last)
         self._report_calls()
         for listener in self._listeners:
             listener.ended(self.result)
+        return None
 
     def _take_goals(self, goals: str | Sequence[Goal]) -> None:
         parsed = parse_goals(goals, self.robot.profile.containers)

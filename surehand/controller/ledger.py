@@ -1,9 +1,10 @@
-"""An episode's accounts: its calls, its budget, its clock and its first commit."""
+"""An episode's accounts: its calls, its budget, its progress, its clock and its first commit."""
 
 from dataclasses import dataclass, field
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.results.certificate import CertificateStatus
+from surehand.controller.results.steps import Status, Step
 from surehand.controller.results.trace import Call, Outcome, Result
 from surehand.controller.setup import RESERVED_CALLS, Setup
 from surehand.goal import Goal
@@ -18,6 +19,10 @@ class Ledger:
     max_refusals: int | None
     calls: list[Call] = field(default_factory=list)
     deliveries: int = 0
+    steps: list[Step] = field(default_factory=list)
+    """The goals that are behind it."""
+    renewed_at: int = 0
+    """The number of extra calls when the budget was last renewed."""
     started: float = 0.0
     now: float = 0.0
     """`started` and `now` are in seconds on the robot's clock."""
@@ -34,14 +39,29 @@ class Ledger:
         return made - 2 * self.deliveries
 
     @property
+    def has_moved(self) -> bool:
+        """Whether any external call was carried out."""
+        return any(call.kind == "external" and call.result.status != "dry_run" for call in self.calls)
+
+    @property
+    def spent(self) -> int:
+        """The number of extra calls that count against the budget."""
+        return self.extra_calls - self.renewed_at
+
+    @property
+    def delivered(self) -> int:
+        """The number of objects delivered for the current goal."""
+        return self.deliveries - sum(step.delivered for step in self.steps)
+
+    @property
     def calls_left(self) -> int:
         """The number of extra calls that remain for gathering information."""
-        return self.budget - RESERVED_CALLS - self.extra_calls
+        return self.budget - RESERVED_CALLS - self.spent
 
     @property
     def used(self) -> float:
         """The share of the budget that is spent."""
-        return self.extra_calls / self.budget
+        return self.spent / self.budget
 
     @property
     def seconds(self) -> float:
@@ -78,6 +98,15 @@ class Ledger:
         if self.p_commit is None:
             self.p_commit, self.extra_at_commit = p_int, self.extra_calls - holding
 
+    def renew_after(self, goal: Goal) -> None:
+        """Start a new budget for the next object. Steps that each put one object in the bin share a single budget."""
+        if (goal.relation, goal.anchor, goal.count) != ("in", "bin", 1):
+            self.renewed_at = self.extra_calls
+
+    def close(self, goal: Goal, status: Status, message: str, p_absent: float | None = None) -> None:
+        """Record how the current goal ended."""
+        self.steps.append(Step(goal, status, self.delivered, message, p_absent))
+
     def result(
         self,
         instruction: str,
@@ -89,6 +118,10 @@ class Ledger:
         assessment: Assessment | None,
     ) -> Result:
         """Return the `Result` of an episode that ended with `outcome`."""
+        unfinished = goals[len(self.steps) :]
+        left = [Step(goal, "left", 0, "not started") for goal in unfinished]
+        if unfinished and outcome != "absent":
+            left[0] = Step(unfinished[0], "left", self.delivered, message)
         return Result(
             instruction=instruction,
             gate=setup.gate.name,
@@ -103,6 +136,6 @@ class Ledger:
             first_try=self.extra_calls == self.extra_at_commit,
             assessment=assessment,
             notes=tuple(setup.notes),
-            goals=goals,
+            steps=(*self.steps, *left),
             clock=(self.started, self.now),
         )

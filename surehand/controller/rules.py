@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from surehand.controller.estimator.assessment import Assessment, with_gains
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.estimator.gains import with_gains
 from surehand.controller.gates.actions import mask_of, observation_of, offer
 from surehand.controller.gates.decision import Decision
 from surehand.controller.ledger import Ledger
@@ -36,7 +37,12 @@ class Rules:
         retrying = not holding and any(attempt.on_target for attempt in self.situation.notes.attempts)
         observation = observation_of(now, offered, holding, ledger.p_commit is not None, ledger.used)
         mask = mask_of(offered, why_not_finish is None, retrying)
-        return Decision(observation, mask, offered, why_not_finish, now, self.situation, ledger.calls, self.thresholds)
+        return Decision(observation, mask, offered, why_not_finish, now, self.focus, ledger.calls, self.thresholds)
+
+    @property
+    def focus(self) -> Situation:
+        """The situation for calls that gather information. It is a landmark's while that is the main doubt."""
+        return self.situation if self.assessment.focus is None else self.situation.about(self.assessment.focus)
 
     @property
     def target_is_unreachable(self) -> bool:
@@ -75,9 +81,9 @@ class Rules:
             tool, bound = self.setup.registry.bind(name, arguments)
         except InputError as error:
             return ToolResult("error", str(error))
-        if (obstacle := tool.obstacle(self.situation, bound)) is not None:
+        if (obstacle := tool.obstacle(self.focus, bound)) is not None:
             return ToolResult("refused", obstacle)
-        option = tool.appraise(self.situation, bound)
+        option = tool.appraise(self.focus, bound)
         if reason := self.why_not(option) if option.informative else "No result could change the decision.":
             return ToolResult("refused", reason)
         return with_gains([option], self.setup.model, self.assessment.evidence, self.assessment.factors)[0]

@@ -1,6 +1,6 @@
 """The parts and settings that all of a controller's episodes share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from surehand.controller.gates.base import Gate
 from surehand.errors import InputError
 from surehand.forking import SharedOnFork
 from surehand.goal import Goal
+from surehand.instruction import Query
 from surehand.perception.analysis.grasps import GraspSource, on_object
 from surehand.perception.analysis.matching import check_words
 from surehand.perception.grounding.base import Grounder
@@ -61,8 +62,8 @@ class Setup(SharedOnFork):
     def understanding(self, goals: Sequence[Goal]) -> "Setup":
         """Return a setup whose grounder knows the goals' words, switching if allowed, or raise `InputError`."""
         try:
-            for goal in goals:
-                check_words(self.grounder, goal.object)
+            for query in _described_in(goals):
+                check_words(self.grounder, query)
         except InputError:
             if not self.may_switch:
                 raise
@@ -73,9 +74,11 @@ class Setup(SharedOnFork):
         """Return this setup with the pretrained grounder. `note` tells the user why."""
         return replace(self, grounder=pretrained_fallback(note), may_switch=False, switch_note=note)
 
-    def unweighable(self, goals: Sequence[Goal]) -> Goal | None:
-        """Return the first goal that asks about weight, if the robot senses no force."""
-        return None if self.registry.senses_force else next((goal for goal in goals if goal.object.weight), None)
+    def unweighable(self, goals: Sequence[Goal]) -> Query | None:
+        """Return the first description that asks about weight, if the robot senses no force."""
+        return (
+            None if self.registry.senses_force else next((each for each in _described_in(goals) if each.weight), None)
+        )
 
     @property
     def grasp_source(self) -> GraspSource | None:
@@ -97,3 +100,12 @@ class Setup(SharedOnFork):
         if self.solvability is not None:
             return self.solvability
         return shipped() if self.gate.estimator is None else from_bytes(self.gate.estimator)
+
+
+def _described_in(goals: Sequence[Goal]) -> Iterator[Query]:
+    """Yield every object that the goals describe: their own objects, their anchors and their selectors' references."""
+    for goal in goals:
+        for query in (each for each in (goal.object, goal.anchor) if isinstance(each, Query)):
+            yield query
+            if query.selector is not None and isinstance(query.selector.reference, Query):
+                yield query.selector.reference

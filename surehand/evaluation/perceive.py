@@ -127,7 +127,7 @@ def survey(
         if query is None:
             return []
         return BeliefReading(
-            belief, arm, profile.home, profile.gripper.max_width, Goal(query), GoalNotes(), matcher
+            belief, Goal(query), GoalNotes(), matcher, arm, profile.home, profile.gripper.max_width
         ).matches
 
     matches = matched(matcher)

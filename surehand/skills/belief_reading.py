@@ -1,47 +1,32 @@
-"""Derives matches, uncertainty maps, grasps and plans from the belief, for one arm and one goal."""
+"""Derives uncertainty maps, grasps and plans from the belief, for one arm and one goal."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
-from surehand.goal import Goal
-from surehand.instruction import Query
 from surehand.perception.analysis.grasp_ranking import Candidate
 from surehand.perception.analysis.grasps import GraspSource
 from surehand.perception.analysis.maps import Maps, uncertainty_maps
-from surehand.perception.analysis.matching import Match, Matcher
+from surehand.perception.analysis.matching import Match
 from surehand.perception.analysis.viewpoints import reveals, viewpoints
-from surehand.perception.belief.belief import Belief
-from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
-from surehand.perception.geometry.cloud import TOUCH_DISTANCE
-from surehand.perception.grounding.identity import MAX_LOG_ODDS, chances
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.arm import Arm
 from surehand.robot.operator import Operator
 from surehand.robot.poses import Array
-from surehand.robot.profile import Profile
 from surehand.skills.motion.close_looks import settled_share
 from surehand.skills.motion.grasp_search import GraspSearch
 from surehand.skills.motion.pick_plan import PickPlan, plan_pick
 from surehand.skills.motion.planner import Planner, payload_of
-from surehand.skills.notes import GoalNotes
+from surehand.skills.target_reading import PLAUSIBLE_SCORE as PLAUSIBLE_SCORE
+from surehand.skills.target_reading import TargetReading
 
-T = TypeVar("T")
-
-MIN_TARGET_FIT = 0.002  # no grasp is planned for an object whose `Match.fit` is lower
-FRAGMENT_DIAMETER = 0.045  # metres; a smaller track may be only a fragment of an object, and ranks lower
-PLAUSIBLE_SCORE = 0.15  # an object that scores higher is a candidate for the target until it is eliminated
 MIN_FIT_TO_UNCOVER = PLAUSIBLE_SCORE / 3  # a target with a higher fit is worth lifting another object off
-SETTLED_ODDS = 4.0  # an object with these log-odds matches, and needs no further view
-MIN_DOUBT = 0.02  # a smaller doubt about an object's identity is ignored
-MIN_SEPARATE_CHANCE = 0.02  # the floor on the probability that a track is a separate object
 MIN_HIDING_ROOM = 1.5  # an object is worth lifting if more voxels of the occlusion map than this lie beneath it
 UNCOVERING_CALLS = 3  # the extra calls budgeted for moving an object aside and seeing what it covered
+EASY_GRASP_QUALITY = 0.5  # if any object will do, the first with a grasp of this quality is taken
 
 
 class Uncovering(NamedTuple):
@@ -55,39 +40,15 @@ class Uncovering(NamedTuple):
 
 
 @dataclass(eq=False)
-class BeliefReading:
-    """The part of a `Situation` that only reads the belief.
+class BeliefReading(TargetReading):
+    """The part of a `Situation` that only reads the belief."""
 
-    The episode builds a new instance after every call, so every derived value can be cached.
-    """
-
-    belief: Belief
     arm: Arm
     joints: Array
     gripper_width: float
-    goal: Goal
-    notes: GoalNotes
-    matcher: Matcher
     segmenter: Segmenter | None = None
     grasp_source: GraspSource | None = None
     operator: Operator | None = None
-
-    def __post_init__(self) -> None:
-        self._cache: dict[Hashable, Any] = {}
-
-    def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """Return `work()`, cached under `key`. Tools use this to plan a call once for both `obstacle` and `run`."""
-        if key not in self._cache:
-            self._cache[key] = work()
-        return self._cache[key]
-
-    @property
-    def query(self) -> Query:
-        return self.goal.object
-
-    @property
-    def profile(self) -> Profile:
-        return self.belief.profile
 
     @property
     def held(self) -> int | None:
@@ -100,76 +61,6 @@ class BeliefReading:
         return self.notes.force or self.profile.gripper.grip_force
 
     @cached_property
-    def space(self) -> Space:
-        return self.belief.space()
-
-    @cached_property
-    def matches(self) -> list[Match]:
-        """The match of every known object, including the held object, best first."""
-        belief = self.belief
-        tracks = [*([belief.held.track] if belief.held else []), *belief.tracks.values()]
-        eliminated = self.notes.eliminated
-        found = [self.matcher.match(t, self.query, self.space, t.id in eliminated, belief.held) for t in tracks]
-        if self.matcher.mapped:
-            return sorted(found, key=self._target_odds, reverse=True)
-        return sorted(found, key=lambda match: (match.track.id != self.notes.meant, -match.fit * _size_weight(match)))
-
-    @cached_property
-    def odds(self) -> tuple[float, ...]:
-        """For each of `matches`, the log-odds that the object is the target rather than that no object is."""
-        return tuple(map(self._target_odds, self.matches))
-
-    @cached_property
-    def chances(self) -> dict[Match, float]:
-        """The probability that each object is the target, ignoring unseen space."""
-        return dict(zip(self.matches, chances(self.odds)[0].tolist(), strict=True))
-
-    @cached_property
-    def doubts(self) -> dict[Match, float]:
-        """The doubt in [0, 1] about each object that a better picture could confirm or rule out, highest first.
-
-        It is empty without an identity map, while an object is held, and once the operator has chosen an object.
-        """
-        if not self.matcher.mapped or self.belief.held is not None or self.notes.meant is not None:
-            return {}
-        each = {match: 2 * min(p, 1 - p) for match, p in self.chances.items() if match.odds < SETTLED_ODDS}
-        return {match: each[match] for match in sorted(each, key=each.__getitem__)[::-1] if each[match] > MIN_DOUBT}
-
-    def _target_odds(self, match: Match) -> float:
-        """Return one entry of `odds`. The operator's choice outweighs any score."""
-        if match.track.id == self.notes.meant:
-            return 2 * MAX_LOG_ODDS
-        separate = self.once(("separate", match.track.id), lambda: self._log_chance_separate(match))
-        return float(logit(max(match.fit, 1e-9)) + separate)
-
-    def _log_chance_separate(self, match: Match) -> float:
-        """Return the log probability that a track is a separate object, rather than a fragment of a larger object."""
-        cloud = match.track.cloud
-        larger = [t.cloud for t in self.belief.tracks.values() if len(t.cloud.points) > 2 * len(cloud.points)]
-        shared = max((cloud.share_near(other, TOUCH_DISTANCE) for other in larger), default=0.0)
-        size = min(1.0, cloud.diameter / self.profile.smallest_object)
-        return float(np.log(max(size**2 * (1 - shared) ** 3, MIN_SEPARATE_CHANCE)))
-
-    @cached_property
-    def plausible_matches(self) -> list[Match]:
-        """The matches whose appearance is plausible and that have not been eliminated."""
-        return [match for match in self.matches if match.score > PLAUSIBLE_SCORE and not match.eliminated]
-
-    @cached_property
-    def target(self) -> Track | None:
-        """The likely target: the object that matches the words best. None if no object matches at all."""
-        return self.matches[0].track if self.matches and self.matches[0].fit > MIN_TARGET_FIT else None
-
-    @cached_property
-    def anchor(self) -> Track | None:
-        """The object that is most likely the goal's destination. None if that is a place, or has not been seen."""
-        if isinstance(query := self.goal.anchor, str):
-            return None
-        found = [self.matcher.match(track, query, self.space, False) for track in self.belief.tracks.values()]
-        best = max(found, key=lambda match: match.fit * _size_weight(match), default=None)
-        return best.track if best and best.fit > MIN_TARGET_FIT else None
-
-    @cached_property
     def planner(self) -> Planner:
         """A motion planner for the current obstacles, finger gap and held object."""
         held = self.belief.held
@@ -178,9 +69,9 @@ class BeliefReading:
 
     @cached_property
     def maps(self) -> Maps:
-        target = None if self.belief.held else self.target
+        target = self._to_pick
         found = self.candidates(target) if target else []
-        return uncertainty_maps(self.space, self.belief.voxels, self.matches, target, found)
+        return uncertainty_maps(self.space, self.belief.voxels, self.matches, target, found, self.hiding)
 
     @cached_property
     def outlook(self) -> dict[str, Array]:
@@ -223,8 +114,8 @@ class BeliefReading:
     @property
     def stuck(self) -> Track | None:
         """The likely target if it has no clear pick, although the gripper is empty and nothing lies on it."""
-        target = self.target
-        if target is None or self.belief.held or self.matches[0].fit < PLAUSIBLE_SCORE:
+        target = self._to_pick
+        if target is None or self.matches[0].fit < PLAUSIBLE_SCORE:
             return None
         return None if self.space.object_on_top_of(target) or self.pick(target) else target
 
@@ -232,25 +123,53 @@ class BeliefReading:
     def uncoverings(self) -> list[Uncovering]:
         """The objects worth moving aside: the topmost object on the likely target, and any that could hide it."""
         space, target, found = self.space, self.target, []
-        if target is not None and self.matches[0].fit > MIN_FIT_TO_UNCOVER and (top := space.object_on_top_of(target)):
+        wanted = self.sought is None and target is not None and self.matches[0].fit > MIN_FIT_TO_UNCOVER
+        if wanted and target is not None and (top := space.object_on_top_of(target)):
             while (higher := space.object_on_top_of(top)) is not None:
                 top = higher
             purpose = f"take object {top.id} off the likely target"
             found.append(Uncovering(top, purpose, {"burden": 1.0}, UNCOVERING_CALLS))
         for track in self.belief.tracks.values():
             if (track.hollow or space.base_of(track) > 0) and not track.looked_under:
-                room = float(space.hiding[space.prism(track.cloud, -0.005, 0.0)].sum())
+                room = float(self.hiding[space.prism(track.cloud, -0.005, 0.0)].sum())
                 if room > MIN_HIDING_ROOM:
-                    reveals = {"beneath": room / float(space.hiding.sum())}
+                    reveals = {"beneath": room / float(self.hiding.sum())}
                     found.append(Uncovering(track, f"see what is under object {track.id}", reveals, UNCOVERING_CALLS))
-        return found
+        return [each for each in found if not self.is_delivered(each.track)]
 
     @property
     def stands_in_blocked_space(self) -> bool:
         """Whether the arm, where it is now, overlaps space that the belief does not know to be empty."""
         return bool(self.planner.gaps(self.joints[None])[0] <= 0)
 
+    @property
+    def _to_pick(self) -> Track | None:
+        """The object whose grasps matter now: the likely target, unless the gripper is full or it is a landmark."""
+        return None if self.belief.held or self.sought else self.target
 
-def _size_weight(match: Match) -> float:
-    """Return a weight in [0, 1] that ranks a small fragment below a whole object that matches equally well."""
-    return min(1.0, match.track.cloud.diameter / FRAGMENT_DIAMETER) ** 2
+    def _easiest(self, equals: list[Match]) -> Match:
+        """Choose among objects that would all do. Prefer one that is held, then one that is easy to pick.
+
+        The tallest comes first, since it is the least in the hand's way once it is gone, and hides the most.
+        """
+        if self.sought is not None:
+            return super()._easiest(equals)
+        if held := [match for match in equals if match.track.id == self.held]:
+            return held[0]
+        if self.belief.held is not None or len(equals) == 1:
+            return equals[0]
+
+        def trouble(match: Match) -> tuple[bool, bool, int]:
+            track = match.track
+            failures = sum(attempt.was_on(track.cloud) for attempt in self.notes.attempts)
+            return track.id in self.notes.passed_over, self.space.object_on_top_of(track) is not None, failures
+
+        def quality(match: Match) -> float:
+            plan = self.pick(match.track)
+            return -1.0 if plan is None else plan.candidate.quality
+
+        ranked = sorted(equals, key=lambda match: (trouble(match), -match.track.cloud.top))
+        least_trouble = [match for match in ranked if trouble(match) == trouble(ranked[0])]
+        easy = next((match for match in least_trouble if quality(match) >= EASY_GRASP_QUALITY), None)
+        open_ = [match for match in ranked if not any(trouble(match)[:2])] or ranked[:1]
+        return easy or max(open_, key=lambda match: (quality(match) >= 0, -trouble(match)[2], quality(match)))

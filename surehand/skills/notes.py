@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from surehand.robot.poses import Array
+from surehand.instruction import Query
+from surehand.perception.geometry.cloud import Cloud
+from surehand.robot.poses import Array, lengths
+
+MAX_GRASP_DISTANCE = 0.03  # metres; a failed grasp this close to an object's surface was made on that object
 
 
 @dataclass(eq=False)
@@ -16,6 +20,9 @@ class Attempt:
     on_target: bool
     """Whether it was made on the object that best fitted the words."""
     diagnosed: bool = False
+
+    def was_on(self, cloud: Cloud) -> bool:
+        return bool(lengths(cloud.points - self.T_base_tool[:3, 3]).min() < MAX_GRASP_DISTANCE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +50,24 @@ class GoalNotes:
     no_room_at: dict[int, int | None] = field(default_factory=dict)
     """For an object that was put back because no free spot was known, the number of views at that time."""
 
+    passed_over: set[int] = field(default_factory=set)
+    """The objects that cannot be delivered, so that others that would do as well come first."""
+    delivered: dict[int, Array] = field(default_factory=dict)
+    """The objects in the workspace that this order has delivered, each with its centre."""
+    unbeaten: float | None = None
+    """The probability, when the winner of a superlative was picked, that no hidden object beats it."""
+    landmarks: dict[Query, "GoalNotes"] = field(default_factory=dict)
+
+    def of_landmark(self, landmark: Query) -> "GoalNotes":
+        """Return the notes about another object that the goal names, such as its anchor."""
+        return self.landmarks.setdefault(landmark, self.for_next_goal())
+
     def for_next_goal(self) -> "GoalNotes":
-        """Return fresh notes that keep only the searches for grasps and free spots, which hold for any goal."""
-        return GoalNotes(imagined=self.imagined, no_room_at=self.no_room_at)
+        """Return fresh notes that keep what holds for any goal: deliveries, and searches for grasps and free spots."""
+        return GoalNotes(imagined=self.imagined, no_room_at=self.no_room_at, delivered=self.delivered)
+
+    def for_next_object(self) -> "GoalNotes":
+        """Return the notes for a further object of the same goal. They keep what was learnt about the others."""
+        notes = self.for_next_goal()
+        notes.eliminated, notes.passed_over, notes.landmarks = self.eliminated, self.passed_over, self.landmarks
+        return notes

@@ -42,7 +42,7 @@ class Situation(BeliefReading):
     @property
     def objects(self) -> dict[int, Array]:
         """The points (N, 3) seen on each known object, by id. The object that best fits the goal's words is first."""
-        return {match.track.id: match.track.cloud.points.copy() for match in self.matches}
+        return {match.track.id: match.track.cloud.points.copy() for match in self.all_matches}
 
     # Motions for users' tools. They start at `joints`, and keep clear of all space that is not known to be empty.
 

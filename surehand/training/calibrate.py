@@ -14,8 +14,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from surehand.calibration.probability import Platt, ece
 from surehand.controller.estimator import solvability
-from surehand.controller.estimator.assessment import judge
 from surehand.controller.estimator.features import Evidence
+from surehand.controller.estimator.judgement import judge
 from surehand.controller.estimator.solvability import Head, Solvability
 from surehand.controller.gates import make_gate
 from surehand.evaluation import reference

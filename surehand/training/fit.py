@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 
-from surehand.controller.estimator.assessment import judge
+from surehand.controller.estimator.judgement import judge
 from surehand.controller.estimator.solvability import (
     HIDING_CLASSES,
     SEARCH_CLASSES,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import scene, started, thing, use
 
-from surehand.controller.estimator.assessment import gain_per_second
+from surehand.controller.estimator.gains import gain_per_second
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import transform, yawed

@@ -1,30 +1,24 @@
 """Assesses a situation: the best plan, how likely the plan is to work, and which calls could improve it."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import numpy as np
-from scipy import ndimage
-
-from surehand.calibration.drift import MAX_PROBABILITY
-from surehand.controller.estimator.features import Evidence, Features, evidence_in
+from surehand.controller.estimator.features import Evidence
+from surehand.controller.estimator.gains import best_options, gain_per_second
 from surehand.controller.estimator.guesses import Guess, guesses_in
-from surehand.controller.estimator.whereabouts import gain_of, reveals_for_gain_head, whereabouts
+from surehand.controller.estimator.judgement import PICK_FACTORS as PICK_FACTORS
+from surehand.controller.estimator.judgement import Finding, Judgement, finding_in
+from surehand.controller.estimator.judgement import judge as judge
 from surehand.forking import SharedOnFork
-from surehand.perception.analysis.maps import NAMES, Maps
-from surehand.perception.belief.occupancy import NO_OWNER, Space
-from surehand.perception.belief.voxels import VOXEL
+from surehand.instruction import Query
+from surehand.perception.analysis.maps import Maps
 from surehand.perception.grounding.novelty import MAX_TRUSTED_NOVELTY
 from surehand.perception.view import View
 from surehand.robot.poses import Array
 from surehand.skills.motion.reach import why_unreachable
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
-from surehand.skills.tool import Option, Tool
-from surehand.skills.tools.look import Look
-from surehand.skills.tools.move_to import MoveTo
+from surehand.skills.tool import Option
 from surehand.skills.tools.pick_up import PickUp
 from surehand.skills.tools.place import PUT_BACK, delivery
 from surehand.skills.tools.push import Push
@@ -32,19 +26,9 @@ from surehand.skills.tools.push import Push
 if TYPE_CHECKING:
     from surehand.controller.estimator.solvability import Solvability
 
-# The probabilities that multiply to `p_int`; `_DOUBTS` says what a low value of each means. Traces store these names.
-FACTORS = ("found", "identity", "grasp", "path", "freshness")
-PICK_FACTORS = FACTORS[2:]  # the factors whose outcome the robot learns by attempting the pick
-# Scale down a look's gain while two objects clearly match, since no view shows which of them was meant. Their scores
-# vary from view to view, which the fitted gain mistakes for progress: it would spend the budget on looks before asking.
-TWINS_LOOK_DISCOUNT = 0.1
-# Halve a look's gain after each look that found no path. Shiny surfaces give no depth from any angle.
-FAILED_LOOK_DISCOUNT = 0.5
-# With an identity map, these tools are offered only at a gain of `MIN_SEARCH_GAIN` or more, so that an episode ends
-# when no call can resolve its doubt.
-SEARCH_TOOLS = (Look, MoveTo, PickUp, Push)
-MIN_SEARCH_GAIN = 0.01
-MAX_OPTIONS_CHECKED = 12  # only this many of a tool's best options are checked for feasibility
+# A landmark that is less certain than the first value is settled before anything that depends on it. One that is more
+# certain than the second needs no further call.
+LANDMARK_FIRST, LANDMARK_SETTLED = 0.9, 0.99
 
 _DOUBTS = {
     "found": "the {words} may be somewhere not yet seen",
@@ -120,6 +104,12 @@ class Assessment(SharedOnFork):
     """The call that frees the gripper before the controller gives up. None if the gripper is empty."""
     unreachable: str | None = None
     """Why no call could make the likely target graspable, as a phrase that follows "it is". Usually None."""
+    missing: Query | None = None
+    """The landmark that the plan would report absent, if the plan is about a landmark."""
+    focus: Query | None = None
+    """The landmark that `options` and `maps` are about. None if they are about the goal's own object."""
+    doubtful: str = ""
+    """The description of the least certain of the objects on which the plan rests."""
 
     @property
     def weakest(self) -> str:
@@ -141,99 +131,84 @@ class Assessment(SharedOnFork):
             return f"how to take the {self.words}, since the likeliest object is {self.unreachable}"
         if self.unmarked and self.plan.object is None:
             return f"the {self.words} may be something on the table that the segmenter did not mark"
-        return f"{_DOUBTS[self.weakest].format(words=self.words)} ({self.weakest} {self.factors[self.weakest]:.2f})"
+        words = self.words if self.weakest in PICK_FACTORS else self.doubtful
+        return f"{_DOUBTS[self.weakest].format(words=words)} ({self.weakest} {self.factors[self.weakest]:.2f})"
 
     def images(self) -> dict[str, Array]:
         """Return the four uncertainty maps and the affordance map as images in [0, 1], aligned with the last frame."""
         return {name: self.view.at_camera_size(image) for name, image in self.maps.images(self.view).items()}
 
 
-@dataclass(frozen=True)
-class Judgement:
-    """The estimator's choice between delivering and reporting "absent", with the probabilities of that choice."""
-
-    absent: bool
-    """Whether the best plan is to report that the target is absent."""
-    p_right: float
-    factors: dict[str, float]
-
-    @property
-    def p_int(self) -> float:
-        return math.prod(self.factors.values())
-
-
-def judge(evidence: Evidence, model: "Solvability") -> Judgement:
-    """Choose between delivering and saying "absent", and give the chosen plan's probabilities."""
-    where, factors = whereabouts(evidence, model), dict.fromkeys(FACTORS, 1.0)
-    absent = evidence.may_be_absent and (not evidence.has_target or where["nowhere"] > where["this"])
-    p_right = where["nowhere" if absent else "this"]
-    found = 1 - where["hidden"] if absent else where["this"] + where["other"]
-    where_factors = {"found": found, "identity": min(1.0, p_right / max(found, 1e-12))}
-    factors |= where_factors
-    if absent:
-        if evidence.odds is None:  # this scaling calibrates the `search` head, which an identity map replaces
-            factors |= _calibrated(where_factors, model.scaling["absent"])
-            p_right = model.scaling["absent"](p_right)
-    elif evidence.lacking:
-        factors[evidence.lacking] = 0.0
-    elif evidence.stages:
-        chances = model.chances(evidence.stages)
-        p_right *= chances.pop("harmless")
-        factors |= _calibrated(chances, model.scaling["works"])
-    if (drift := model.drift) is not None and not absent and not evidence.lacking:
-        steps = {name: factors[name] for name in PICK_FACTORS} | ({} if evidence.stages else {"grasp": MAX_PROBABILITY})
-        factors |= _calibrated(steps, lambda chance: drift(chance, model.drift_features(evidence.stages, chance)))
-    return Judgement(absent, p_right, factors)
-
-
-def _calibrated(factors: dict[str, float], scaling: Callable[[float], float]) -> dict[str, float]:
-    """Return factors whose product is `scaling` of the old product. All get one exponent, which keeps their order."""
-    product = math.prod(factors.values())
-    if not 0 < (scaled := scaling(product)) < 1:
-        return factors
-    return {name: value ** (math.log(scaled) / math.log(product)) for name, value in factors.items()}
-
-
 def assess(situation: Situation, model: "Solvability", registry: Registry, own_segmenter: bool = False) -> Assessment:
     """Return the assessment of a situation. `own_segmenter` says that the user's segmenter is in use."""
-    evidence, target = evidence_in(situation, registry), situation.target
-    # An unsegmented object could be the target, so it rules out "absent". The fitted model cannot know this, because
-    # it was trained with the built-in segmenter, which leaves nothing out.
-    if unmarked := own_segmenter and _has_unsegmented_object(situation.space):
-        evidence = replace(evidence, may_be_absent=False)
-    judged, novelty, blind = _judge_with_novelty(situation, evidence, model)
+    findings = {each: finding_in(each, model, registry, own_segmenter) for each in (*situation.landmarks, situation)}
+    own, target = findings[situation], situation.target
+    # The plan is to deliver, or to say that one of the named objects is absent: whichever is most likely to be right.
+    claims = {found: _claim(found, findings) for found in findings.values() if found is own or found.judged.absent}
+    subject = max(claims, key=lambda found: (claims[found].p_right, found is own))
+    judged, grounds = claims[subject], [*_grounds(subject, findings), subject]
     if judged.absent:
         plan = Plan("absent")
     else:
-        pick = situation.pick(target) if target and evidence.stages else None
+        pick = situation.pick(target) if target and own.evidence.stages else None
         plan = Plan(
             "deliver",
             target.id if target else None,
             pick.candidate.grasp.T_base_tool if pick else None,
-            not evidence.lacking,
+            not own.evidence.lacking and (situation.destination is None or situation.anchor is not None),
             pick.candidate.opening if pick else None,
         )
-    best = (_best_option(tool, situation, model, evidence, judged.factors) for tool in registry if not blind)
-    options = tuple(sorted((option for option in best if option), key=gain_per_second, reverse=True))
-    view = situation.belief.views[-1]
+    focus, options = _focus(grounds if situation.held is None else [own], model, registry)
+    weakest = min(grounds, key=lambda found: (found.judged if found is subject else found.present).p_int)
     return Assessment(
-        str(situation.query),
+        str(subject.situation.query),
         plan,
         judged.p_int,
         judged.p_right,
         judged.factors,
         options,
-        situation.maps,
-        view,
-        evidence,
-        novelty=novelty,
-        blind=blind,
-        unmarked=unmarked,
-        guesses=guesses_in(situation),
+        focus.situation.maps,
+        situation.belief.views[-1],
+        own.evidence,
+        novelty=max(found.novelty for found in grounds),
+        blind=any(found.blind for found in grounds),
+        unmarked=subject.unmarked,
+        guesses=guesses_in(weakest.situation),
         plan_step=_next_step(situation, plan),
         put_back=None if situation.held is None else PUT_BACK,
-        unreachable=None if judged.absent else _why_unreachable(situation, options),
+        unreachable=None if judged.absent or focus is not own else _why_unreachable(situation, options),
+        missing=subject.situation.sought,
+        focus=focus.situation.sought,
+        doubtful=str(weakest.situation.query),
     )
+
+
+def _grounds(found: Finding, findings: dict[Situation, Finding]) -> list[Finding]:
+    """Return the landmarks that must be right for a finding's claim to be right. "Absent" needs no destination."""
+    situation = found.situation
+    if found.judged.absent:
+        return [] if situation.reference is None else [findings[situation.reference]]
+    return [findings[each] for each in situation.landmarks]
+
+
+def _claim(found: Finding, findings: dict[Situation, Finding]) -> Judgement:
+    return found.judged.given(each.present for each in _grounds(found, findings))
+
+
+def _focus(findings: list[Finding], model: "Solvability", registry: Registry) -> tuple[Finding, tuple[Option, ...]]:
+    """Choose the object that the next call should be about, and return its finding with its options.
+
+    The last of `findings` is the plan's own object, and the others are its landmarks.
+    """
+    offers = []
+    for found in findings:
+        certainty = found.present.p_right
+        if found is findings[-1] or certainty < LANDMARK_SETTLED:
+            options = best_options(found, registry, model)
+            if options and found is not findings[-1] and certainty < LANDMARK_FIRST:
+                return found, options
+            offers.append((found, options))
+    return max(reversed(offers), key=lambda offer: max(map(gain_per_second, offer[1]), default=-1.0))
 
 
 def _why_unreachable(situation: Situation, options: tuple[Option, ...]) -> str | None:
@@ -250,63 +225,3 @@ def _next_step(situation: Situation, plan: Plan) -> Option | None:
     if plan.object is None:
         return None
     return Option(PickUp.name, {"object": plan.object}, 0.0, f"start to deliver it as the {situation.query}", calls=0)
-
-
-def _has_unsegmented_object(space: Space) -> bool:
-    """Whether a patch of surface, at least as large as a face of the smallest object, belongs to no known object."""
-    patches, _ = ndimage.label(space.owner == NO_OWNER, np.ones((3, 3, 3)))
-    return bool(np.bincount(patches.ravel())[1:].max(initial=0) >= round(space.profile.smallest_object / VOXEL) ** 2)
-
-
-def _judge_with_novelty(
-    situation: Situation, evidence: Evidence, model: "Solvability"
-) -> tuple[Judgement, float, bool]:
-    """Return the judgement, the novelty of the images behind it, and whether everything seen is unfamiliar.
-
-    The fitted model was never trained on unfamiliar images. So as novelty rises, `p_right` falls towards that of a
-    uniform guess among the objects and "none of them".
-    """
-    belief = situation.belief
-    each = [match.novelty for match in situation.matches] or [situation.matcher.unsegmented_novelty(belief.views)]
-    judged = judge(replace(evidence, may_be_absent=False) if max(each) > MAX_TRUSTED_NOVELTY else evidence, model)
-    # A delivery depends on the target's appearance alone, while "absent" depends on that of every object.
-    novelty = each[0] if evidence.has_target and not judged.absent else max(each)
-    if novelty > 0:
-        guess = min(1.0, 1 / (len(each) + 1) / max(judged.p_right, 1e-12))
-        kept = 1 - novelty * (1 - guess)
-        factors = judged.factors | {"identity": judged.factors["identity"] * kept}
-        judged = Judgement(judged.absent, judged.p_right * kept, factors)
-    return judged, novelty, min(each) > MAX_TRUSTED_NOVELTY
-
-
-def with_gains(options: list[Option], model: "Solvability", evidence: Evidence, factors: Features) -> list[Option]:
-    """Return the options with their missing gains estimated, sorted by gain per second, highest first."""
-    if not options:
-        return []
-    features, p_int = factors | evidence.outlook, math.prod(factors.values())
-    where = None if evidence.odds is None else whereabouts(evidence, model)
-    fitted = [
-        option.reveals if where is None else reveals_for_gain_head(option.reveals, where, p_int) for option in options
-    ]
-    look_discount = (TWINS_LOOK_DISCOUNT if features["twins"] else 1.0) * FAILED_LOOK_DISCOUNT ** features["vain_views"]
-    filled = []
-    for option, gain in zip(options, model.gains(features, p_int, fitted), strict=True):
-        gain *= look_discount if option.reveals.keys() <= {*NAMES} else 1.0  # calls that reveal only the four maps
-        gain = gain if where is None else min(gain + gain_of(option.reveals, where, evidence.may_be_absent), 1 - p_int)
-        filled.append(option if option.gain is not None else replace(option, gain=gain))
-    return sorted(filled, key=gain_per_second, reverse=True)
-
-
-def gain_per_second(option: Option) -> float:
-    return (option.gain or 0.0) / max(option.seconds, 0.01)
-
-
-def _best_option(
-    tool: Tool[Any], situation: Situation, model: "Solvability", evidence: Evidence, factors: Features
-) -> Option | None:
-    """Return the tool's feasible option with the highest gain per second, or None."""
-    ranked = with_gains([option for option in tool.options(situation) if option.informative], model, evidence, factors)
-    if evidence.odds is not None and isinstance(tool, SEARCH_TOOLS):
-        ranked = [option for option in ranked if (option.gain or 0.0) >= MIN_SEARCH_GAIN]
-    checked = ranked[:MAX_OPTIONS_CHECKED]
-    return next((o for o in checked if tool.obstacle(situation, tool.arguments(**o.arguments)) is None), None)

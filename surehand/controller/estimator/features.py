@@ -57,13 +57,23 @@ class Evidence:
     """Each object's log-odds from the grounder's identity map, highest first. None with the embedded grounder."""
     unsearched: bool = False
     """Whether a feasible look would show a place that could hide the target."""
+    any_will_do: bool = False
+    """Whether objects that fit the words do not compete, as for "a red can"."""
+    selected: float = 1.0
+    """The probability that the selector, if there is one, admits the best match among the seen objects."""
+    contested: bool = False
+    """Whether a hidden object could beat the best match, as for "the tallest can"."""
+    unbeaten: float | None = None
+    """The probability that no hidden object does, if that was settled before the pick."""
 
 
 def evidence_in(situation: Situation, registry: Registry) -> Evidence:
     """Collect the evidence for the current goal."""
     belief, target, search = situation.belief, situation.target, search_features(situation)
     stages, lacking = None, None
-    if belief.held is not None:
+    if situation.sought is not None:  # a landmark is only found, and never picked
+        lacking = None
+    elif belief.held is not None:
         release = delivery(situation.goal)
         place, arguments = registry.bind(release.tool, release.arguments)
         lacking = "grasp" if belief.held.track is not target else place.obstacle(situation, arguments) and "path"
@@ -75,16 +85,31 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
         stages = grasp_features(situation, situation.matches[0], pick)
     # The controller never reports "absent" while it holds an object, or after it has tried to take the likely target.
     may_be_absent = belief.held is None and not any(attempt.on_target for attempt in situation.notes.attempts)
-    unsearched = may_be_absent and _can_search_further(situation, registry)
+    unsearched = (
+        (may_be_absent or situation.contested) and belief.held is None and _can_search_further(situation, registry)
+    )
     outlook, odds = outlook_features(situation, search), situation.odds if situation.matcher.mapped else None
-    return Evidence(search, stages, outlook, target is not None, may_be_absent, lacking, odds, unsearched)
+    return Evidence(
+        search,
+        stages,
+        outlook,
+        target is not None,
+        may_be_absent,
+        lacking,
+        odds,
+        unsearched,
+        any_will_do=situation.query.any,
+        selected=situation.eligibility[situation.matches[0]] if situation.matches else 1.0,
+        contested=situation.contested,
+        unbeaten=situation.notes.unbeaten if belief.held else None,
+    )
 
 
 def _can_search_further(situation: Situation, registry: Registry) -> bool:
-    """Whether no object matches clearly, and a feasible look would show a place that could hide the target."""
-    if situation.target is not None and situation.matches[0].fit > CLEAR_FIT:
+    """Whether no object is clearly the target, and a feasible look would show a place that could hide the target."""
+    if situation.target is not None and situation.matches[0].fit > CLEAR_FIT and not situation.contested:
         return False
-    look, room = next((tool for tool in registry if tool.name == "Look"), None), situation.space.hiding.sum()
+    look, room = next((tool for tool in registry if tool.name == "Look"), None), situation.hiding.sum()
     if look is None or room * situation.outlook["occlusion"].max(initial=0.0) < MIN_SEARCH_VOXELS:
         return False
     shown = sorted(look.options(situation), key=lambda option: -option.reveals.get("occlusion", 0.0))[
@@ -102,8 +127,8 @@ def search_features(situation: Situation) -> Features:
     """
     matches, space = situation.matches, situation.space
     best = matches[0] if matches else None
-    rivals, notes = [match for match in matches[1:] if not match.eliminated], situation.notes
-    hiding = space.hiding[space.hiding > 0]
+    rivals, notes, hiding = situation.rivals, situation.notes, situation.hiding[situation.hiding > 0]
+    plausible_rivals = [match for match in situation.plausible_matches if match in rivals]
     return {
         "odds": best.odds if best else NO_MATCH_ODDS,
         "best_reading": float(best.readings.max()) if best else NO_MATCH_ODDS,
@@ -113,10 +138,8 @@ def search_features(situation: Situation) -> Features:
         "rival_odds": max((match.odds for match in rivals), default=NO_MATCH_ODDS),
         "rival_best_reading": max((float(match.readings.max()) for match in rivals), default=NO_MATCH_ODDS),
         "rival_fit": max((match.fit for match in rivals), default=0.0),
-        "rivals": min(2, sum(match is not best for match in situation.plausible_matches)),
-        "rival_is_near": float(
-            best is not None and any(m is not best and _may_be_one_object(m, best) for m in situation.plausible_matches)
-        ),
+        "rivals": min(2, len(plausible_rivals)),
+        "rival_is_near": float(best is not None and any(_may_be_one_object(m, best) for m in plausible_rivals)),
         # The strongest rival is too wide for the gripper.
         "rival_is_large": float(bool(rivals) and not space.fits_gripper(max(rivals, key=lambda m: m.odds).track.cloud)),
         "eliminated": float(any(match.eliminated for match in matches)),

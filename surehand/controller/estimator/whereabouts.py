@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
 from scipy.special import expit, ndtr
 
 from surehand.controller.estimator.features import Evidence, Features
@@ -29,6 +30,11 @@ SEARCH_KEYS, IDENTITY_KEYS = ("occlusion", "beneath"), ("identity", "intent")
 def whereabouts(evidence: Evidence, model: "Solvability") -> Where:
     """Return the probabilities of the target's four possible whereabouts."""
     where = _from_model(evidence, model)
+    admitted = where["this"] * evidence.selected
+    where |= {"this": admitted, "other": where["other"] + where["this"] - admitted}
+    if evidence.contested:
+        beaten = where["this"] * hidden_winner(evidence, model)
+        return where | {"this": where["this"] - beaten, "hidden": where["hidden"] + beaten}
     if not evidence.unsearched or where["hidden"] > where["nowhere"]:
         return where
     # A hiding place can still be searched, so `hidden` is made at least as likely as `nowhere`. The training tasks
@@ -36,13 +42,30 @@ def whereabouts(evidence: Evidence, model: "Solvability") -> Where:
     return where | dict.fromkeys(("hidden", "nowhere"), (where["hidden"] + where["nowhere"]) / 2)
 
 
+def hidden_winner(evidence: Evidence, model: "Solvability") -> float:
+    """Return the probability that a hidden object beats the best seen one under a superlative.
+
+    This is the doubt of saying "absent", about only those places in which a hidden object would win.
+    """
+    if not evidence.contested:
+        return 0.0
+    if evidence.unbeaten is not None:
+        return 1 - evidence.unbeaten
+    return max(model.hidden_if_unseen(evidence.search), 0.5 * evidence.unsearched)
+
+
 def _from_model(evidence: Evidence, model: "Solvability") -> Where:
     """Use the `search` head with the embedded grounder, on whose scores it was fitted, or else the identity map."""
     if evidence.odds is None:
         return _capped_by_match(_capped_by_weighing(model.where(evidence.search), evidence.search), evidence.search)
     hidden = min(model.hidden_if_unseen(evidence.search), MAX_HIDDEN_PROBABILITY)
-    each, unseen = chances(evidence.odds, 1 / (1 - hidden))
-    where = {"this": float(each[:1].sum()), "other": float(each[1:].sum())}
+    if evidence.any_will_do:  # each object fits or not, whatever the others do
+        fits = expit(np.array(evidence.odds, float))
+        this, unseen = float(fits[:1].sum()), float(np.prod(1 - fits))
+        where = {"this": this, "other": max(0.0, 1 - this - unseen)}
+    else:
+        each, unseen = chances(evidence.odds, 1 / (1 - hidden))
+        where = {"this": float(each[:1].sum()), "other": float(each[1:].sum())}
     return _capped_by_weighing(where | {"hidden": unseen * hidden, "nowhere": unseen * (1 - hidden)}, evidence.search)
 
 

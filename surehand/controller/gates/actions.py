@@ -5,7 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from surehand.controller.estimator.assessment import FACTORS, Assessment
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.estimator.judgement import FACTORS
 from surehand.robot.poses import Array
 from surehand.skills.registry import Registry
 from surehand.skills.tool import Option

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.results.thresholds import Thresholds
+from surehand.goal import Goal
 from surehand.skills.tool import Effect, Option
 
 PHASES: dict[str, tuple[Effect, ...]] = {
@@ -48,13 +49,14 @@ def for_picking(assessment: Assessment) -> Contract:
     )
 
 
-def for_releasing(assessment: Assessment, thresholds: Thresholds) -> Contract:
+def for_releasing(assessment: Assessment, thresholds: Thresholds, goal: Goal) -> Contract:
+    where = f"into the {goal.anchor}" if goal.relation == "in" else goal.destination
     return Contract(
-        objective=f"release the {assessment.words} into the bin, which cannot be undone",
+        objective=f"release the {assessment.words} {where}, which cannot be undone",
         uncertainty=f"the outcome is wrong with probability {1 - assessment.p_right:.3f}; "
         f"{1 - thresholds.alpha_final:.3f} is allowed",
         expected_change="the instruction is carried out",
-        stop_condition="the object is seen in the bin",
+        stop_condition=f"the object is seen {goal.destination}",
     )
 
 

@@ -12,6 +12,7 @@ from surehand.controller.estimator.guesses import Guess
 from surehand.controller.results import trace_file
 from surehand.controller.results.call_reasons import Contract
 from surehand.controller.results.certificate import CertificateStatus
+from surehand.controller.results.steps import Step
 from surehand.controller.results.thresholds import Thresholds
 from surehand.forking import SharedOnFork
 from surehand.goal import Goal
@@ -103,10 +104,15 @@ class Result:
     """The caller's own name for the job, if it gave one."""
     started_at: str | None = field(default=None, repr=False)
     ended_at: str = field(default_factory=wall_clock, repr=False)
-    goals: tuple[Goal, ...] = ()
-    """What the instruction was understood to mean."""
+    steps: tuple[Step, ...] = ()
+    """What became of each goal."""
     clock: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
     """The robot's clock, in seconds, at the start and at the end."""
+
+    @property
+    def goals(self) -> tuple[Goal, ...]:
+        """What the instruction was understood to mean."""
+        return tuple(step.goal for step in self.steps)
 
     @property
     def candidates(self) -> tuple[Guess, ...]:
@@ -129,15 +135,13 @@ class Result:
 
     @property
     def p_final(self) -> float | None:
-        """`p_right` at the irreversible decision: a release into the bin, "absent", or a user's irreversible tool.
+        """`p_right` at the irreversible decision: a final release, "absent", "all", or a user's irreversible tool.
 
         An instruction of several steps has several such decisions. Each must pass `alpha_final`, so this is the lowest.
         """
         final = (c for c in self.calls if trace_file.is_irreversible(c.phase, c.result.status, c.result.ran))
-        decisions = [call.assessment for call in final]
-        if self.outcome == "absent" and self.assessment is not None:
-            decisions.append(self.assessment)
-        return min((decision.p_right for decision in decisions), default=None)
+        claims = [step.p_absent for step in self.steps if step.p_absent is not None]
+        return min([*(call.assessment.p_right for call in final), *claims], default=None)
 
     def save(self, folder: str | Path) -> Path:
         """Write `trace.jsonl` into a folder of this run's own, and return its path. Another run is never replaced."""
@@ -178,6 +182,7 @@ class Result:
             "certificate": self.certificate,
             "outcome": self.outcome,
             "message": self.message,
+            "steps": [step.to_dict() for step in self.steps],
             "extra_calls": self.extra_calls,
             "internal_calls": self.internal_calls,
             "external_calls": sum(call.kind == "external" for call in self.calls),

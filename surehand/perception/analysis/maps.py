@@ -67,9 +67,17 @@ class Maps(SharedOnFork):
 
 
 def uncertainty_maps(
-    space: Space, voxels: Voxels, matches: Sequence[Match], target: Track | None, found: Sequence[Candidate]
+    space: Space,
+    voxels: Voxels,
+    matches: Sequence[Match],
+    target: Track | None,
+    found: Sequence[Candidate],
+    hiding: Array,
 ) -> Maps:
-    """Build the maps. `found` holds the ranked grasps on `target`, the most likely object."""
+    """Build the maps. `found` holds the ranked grasps on `target`, the most likely object.
+
+    `hiding` becomes the occlusion map.
+    """
     grid, centers = space.grid, space.grid.centers.reshape(-1, 3)
     identity, depth, grasp, afford, relevance = (np.zeros(grid.shape, np.float32) for _ in range(5))
     surface, holes = np.flatnonzero(space.state == OCCUPIED), np.flatnonzero(space.holes)
@@ -90,4 +98,4 @@ def uncertainty_maps(
     relevance.put(holes, HOLE_RELEVANCE)
     depth.put(holes, 1)
     depth.put(surface, voxels.depth_doubt.take(surface))
-    return Maps(grid, space.hiding, identity, depth, grasp, afford, relevance, (points, normals, weights))
+    return Maps(grid, hiding, identity, depth, grasp, afford, relevance, (points, normals, weights))

@@ -13,7 +13,7 @@ from scipy.special import expit, exprel, logit
 
 from surehand.errors import InputError
 from surehand.forking import SharedOnFork
-from surehand.instruction import COLORS, Query
+from surehand.instruction import ANY_KIND, COLORS, Query
 from surehand.perception.analysis import printed_labels
 from surehand.perception.analysis.solids import is_misshapen
 from surehand.perception.belief.contact import Held
@@ -47,6 +47,9 @@ MIN_UNSEGMENTED_PIXELS = 400  # a view with no objects is checked for novelty if
 HALF_FULL_DENSITY = 1000 * np.pi / 4 / 2
 VOLUME_ERROR = 0.12  # the standard deviation of the log of a measured volume, for an object the size of a can
 WEIGHT_ODDS_PER_SIGMA = 0.72  # log-odds for each standard error between a density and `HALF_FULL_DENSITY`
+# A track is as likely to be an object as not if it spans this share of the smallest object, or has this many points.
+MIN_SEEN_SIZE, MIN_SEEN_POINTS = 0.5, 15
+SIZE_ODDS = 12.0  # log-odds for each factor of e above or below those limits
 MAX_WEIGHT_ODDS = 8  # the log-odds from a weighing are clipped to this size
 
 
@@ -154,10 +157,17 @@ class Matcher(SharedOnFork):
         """Return the evidence for one object. `held` gives the held object's shape, which `space` no longer has."""
         shape, base = space.shapes.get(track.id, track.cloud), space.base_of(track)
         shape, base = (held.shape, held.base) if held and held.track is track else (shape, base)
-        novelty = mean_over_sightings(
-            track, np.array([self._novelty(seen.view)[seen.label] for seen in track.sightings])
-        )
-        readings, label, sides, weight = self._match_readings(track, query.body, base), None, NO_SIDES, None
+        novelty, label, sides, weight = 0.0, None, NO_SIDES, None
+        if query.excluded or query.label or not names_anything(query.body):
+            each = np.array([self._novelty(seen.view)[seen.label] for seen in track.sightings])
+            novelty = mean_over_sightings(track, each)
+        if names_anything(query.body):
+            readings = np.full(len(track.sightings), _odds_of_being_an_object(track, space))
+        else:
+            readings = self._match_readings(track, query.body, base)
+        for exception in query.excluded:
+            both = expit(readings) * expit(-self._match_readings(track, exception.body, base))
+            readings = logit(np.clip(both, SCORE_CLIP, 1 - SCORE_CLIP))
         if self.mapped and novelty > 0:
             readings = logit(clipped_by_novelty(expit(readings), np.array(novelty)))
         if query.label and readings.max() > MIN_BODY_ODDS:
@@ -235,6 +245,19 @@ class Matcher(SharedOnFork):
         return logit(np.clip(clipped_by_novelty(scores, np.array(novelty)), SCORE_CLIP, 1 - SCORE_CLIP))
 
 
+def names_anything(words: str) -> bool:
+    """Whether the words, such as "thing", fit every object, so that no grounder is needed."""
+    return set(words.split()) <= {*ANY_KIND}
+
+
+def _odds_of_being_an_object(track: Track, space: Space) -> float:
+    """Return the log-odds that a track is an object, rather than a speck of noise or a sliver left by a lifted one."""
+    cloud = track.cloud
+    size = max(cloud.diameter, cloud.top - cloud.bottom) / space.profile.smallest_object
+    odds = SIZE_ODDS * np.log(max(min(size / MIN_SEEN_SIZE, len(cloud.points) / MIN_SEEN_POINTS), 1e-3))
+    return float(np.clip(odds, logit(SCORE_CLIP), -logit(SCORE_CLIP)))
+
+
 def _sigmas_above_half_full(density: float, error: float) -> float:
     """Return by how many standard errors a measured density exceeds `HALF_FULL_DENSITY`.
 
@@ -251,7 +274,9 @@ def _sigmas_above_half_full(density: float, error: float) -> float:
 def check_words(grounder: Grounder, query: Query) -> None:
     """Raise `InputError` if the grounder says that it does not understand the query."""
     if hasattr(grounder, "check"):
-        grounder.check(query.body)
+        for words in (query.body, *(exception.body for exception in query.excluded)):
+            if not names_anything(words):
+                grounder.check(words)
         if query.label:
             grounder.check(f"{query.label} label")
 

@@ -33,6 +33,8 @@ class Ask(Tool[Arguments]):
             return "There is no operator to ask."
         if situation.notes.asked:
             return "The operator has been asked already."
+        if situation.query.any and not _unsure(situation):
+            return "Any object that fits the words will do."
         enough = len(_fitting(situation)) > (0 if _unsure(situation) else 1)
         return None if enough else "Fewer than two objects are known to fit the words."
 
@@ -46,7 +48,8 @@ class Ask(Tool[Arguments]):
         if answer not in places:
             return ToolResult("unanswered", "no answer")
         notes.meant = answer
-        notes.eliminated.update(places.keys() - {answer})
+        if not situation.query.any:
+            notes.eliminated.update(places.keys() - {answer})
         return ToolResult("answered", f"object {answer} was meant", {"object": answer})
 
 
@@ -59,5 +62,5 @@ def _fitting(situation: Situation) -> list[Match]:
 
 
 def _unsure(situation: Situation) -> bool:
-    """Whether one of the candidates may not fit the words at all."""
-    return any(match in situation.doubts for match in _fitting(situation))
+    """Whether one of the candidates may not fit the words at all. If any will do, whether the best one may not."""
+    return any(match in situation.doubts for match in _fitting(situation)[: 1 if situation.query.any else None])

@@ -1,0 +1,86 @@
+"""Estimates how much each call would raise `p_int`, and finds each tool's best call."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from surehand.controller.estimator.features import Evidence, Features
+from surehand.controller.estimator.judgement import Finding
+from surehand.controller.estimator.whereabouts import (
+    GAIN_PER_DOUBT,
+    SEARCH_KEYS,
+    gain_of,
+    hidden_winner,
+    reveals_for_gain_head,
+    whereabouts,
+)
+from surehand.perception.analysis.maps import NAMES
+from surehand.skills.situation import Situation
+from surehand.skills.tool import Option, Tool
+from surehand.skills.tools.imagine import Imagine
+from surehand.skills.tools.look import Look
+from surehand.skills.tools.move_to import MoveTo
+from surehand.skills.tools.pick_up import PickUp
+from surehand.skills.tools.push import Push
+from surehand.skills.tools.reflect import Reflect
+
+if TYPE_CHECKING:
+    from surehand.controller.estimator.solvability import Solvability
+
+# Scale down a look's gain while two objects clearly match, since no view shows which of them was meant. Their scores
+# vary from view to view, which the fitted gain mistakes for progress: it would spend the budget on looks before asking.
+TWINS_LOOK_DISCOUNT = 0.1
+# Halve a look's gain after each look that found no path. Shiny surfaces give no depth from any angle.
+FAILED_LOOK_DISCOUNT = 0.5
+# With an identity map, these tools are offered only at a gain of `MIN_SEARCH_GAIN` or more, so that an episode ends
+# when no call can resolve its doubt.
+SEARCH_TOOLS = (Look, MoveTo, PickUp, Push)
+MIN_SEARCH_GAIN = 0.01
+MAX_OPTIONS_CHECKED = 12  # only this many of a tool's best options are checked for feasibility
+GRASP_TOOLS = (Imagine, MoveTo, Push, Reflect)  # these only help a pick, so they are not offered for a landmark
+
+
+def best_options(finding: Finding, tools: Iterable[Tool[Any]], model: "Solvability") -> tuple[Option, ...]:
+    """Return each tool's best feasible option, sorted by gain per second, highest first."""
+    situation = finding.situation
+    useful = (tool for tool in tools if not finding.blind and not (situation.sought and isinstance(tool, GRASP_TOOLS)))
+    best = (_best_option(tool, situation, model, finding.evidence, finding.judged.factors) for tool in useful)
+    return tuple(sorted((option for option in best if option), key=gain_per_second, reverse=True))
+
+
+def with_gains(options: list[Option], model: "Solvability", evidence: Evidence, factors: Features) -> list[Option]:
+    """Return the options with their missing gains estimated, sorted by gain per second, highest first."""
+    if not options:
+        return []
+    features, p_int = factors | evidence.outlook, math.prod(factors.values())
+    where = None if evidence.odds is None else whereabouts(evidence, model)
+    fitted = [
+        option.reveals if where is None else reveals_for_gain_head(option.reveals, where, p_int) for option in options
+    ]
+    look_discount = (TWINS_LOOK_DISCOUNT if features["twins"] else 1.0) * FAILED_LOOK_DISCOUNT ** features["vain_views"]
+    filled, beaten = [], hidden_winner(evidence, model)
+    for option, gain in zip(options, model.gains(features, p_int, fitted), strict=True):
+        gain *= look_discount if option.reveals.keys() <= {*NAMES} else 1.0  # calls that reveal only the four maps
+        if where is not None:
+            gain = min(gain + gain_of(option.reveals, where, evidence.may_be_absent), 1 - p_int)
+        elif beaten:  # the fitted gain sees no use in a search once a clear match is in view
+            searched = max(option.reveals.get(name, 0.0) for name in SEARCH_KEYS)
+            gain = min(gain + GAIN_PER_DOUBT * beaten * searched, 1 - p_int)
+        filled.append(option if option.gain is not None else replace(option, gain=gain))
+    return sorted(filled, key=gain_per_second, reverse=True)
+
+
+def gain_per_second(option: Option) -> float:
+    return (option.gain or 0.0) / max(option.seconds, 0.01)
+
+
+def _best_option(
+    tool: Tool[Any], situation: Situation, model: "Solvability", evidence: Evidence, factors: Features
+) -> Option | None:
+    """Return the tool's feasible option with the highest gain per second, or None."""
+    ranked = with_gains([option for option in tool.options(situation) if option.informative], model, evidence, factors)
+    if evidence.odds is not None and isinstance(tool, SEARCH_TOOLS):
+        ranked = [option for option in ranked if (option.gain or 0.0) >= MIN_SEARCH_GAIN]
+    checked = ranked[:MAX_OPTIONS_CHECKED]
+    return next((o for o in checked if tool.obstacle(situation, tool.arguments(**o.arguments)) is None), None)

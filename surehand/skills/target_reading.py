@@ -1,0 +1,295 @@
+"""Derives from the belief which objects the words of one goal could mean."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from scipy.special import expit, logit
+
+from surehand.goal import Goal
+from surehand.instruction import Query
+from surehand.perception.analysis.matching import Match, Matcher
+from surehand.perception.belief.belief import Belief
+from surehand.perception.belief.occupancy import Space
+from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.cloud import TOUCH_DISTANCE, Cloud
+from surehand.perception.geometry.outline import depth_inside
+from surehand.perception.grounding.identity import MAX_LOG_ODDS, chances
+from surehand.robot.poses import Array
+from surehand.robot.profile import Profile
+from surehand.skills import selection
+from surehand.skills.notes import GoalNotes
+
+T = TypeVar("T")
+
+MIN_TARGET_FIT = 0.002  # no grasp is planned for an object whose `Match.fit` is lower
+FRAGMENT_DIAMETER = 0.045  # metres; a smaller track may be only a fragment of an object, and ranks lower
+PLAUSIBLE_SCORE = 0.15  # an object that scores higher is a candidate for the target until it is eliminated
+LIKELY_FIT = 0.5  # an anchor or a reference with a higher fit is taken to be that, and so is not the target
+SETTLED_ODDS = 4.0  # an object with these log-odds matches, and needs no further view
+MIN_DOUBT = 0.02  # a smaller doubt about an object's identity is ignored
+MIN_SEPARATE_CHANCE = 0.02  # the floor on the probability that a track is a separate object
+MIN_ELIGIBILITY = 0.05  # an object that the selector admits with a lower probability is no candidate
+EQUAL_FIT_MARGIN = 0.02  # if any object will do, those this close to the best fit are chosen between by ease
+SAME_PLACE_DISTANCE = 0.02  # metres; a track this close to where a delivery ended is the delivered object
+
+
+@dataclass(eq=False)
+class TargetReading:
+    """The part of a `Situation` that says which object is meant.
+
+    The episode builds a new instance after every call, so every derived value can be cached.
+    """
+
+    belief: Belief
+    goal: Goal
+    notes: GoalNotes
+    matcher: Matcher
+    sought: Query | None = field(default=None, kw_only=True)
+    """The landmark that this reading is about, or None if it is about the goal's own object."""
+
+    def __post_init__(self) -> None:
+        self._cache: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Return `work()`, cached under `key`. Tools use this to plan a call once for both `obstacle` and `run`."""
+        if key not in self._cache:
+            self._cache[key] = work()
+        return self._cache[key]
+
+    @property
+    def query(self) -> Query:
+        return self.sought or self.goal.object
+
+    @property
+    def profile(self) -> Profile:
+        return self.belief.profile
+
+    @cached_property
+    def space(self) -> Space:
+        return self.belief.space()
+
+    # Landmarks are the objects that must be found, but not picked: a selector's reference and the goal's anchor.
+
+    def about(self, landmark: Query) -> Self:
+        """Return the same moment, read for a landmark. Tools then search for it as they would for the target."""
+        notes = self.notes.of_landmark(landmark)
+        return self.once(("landmark", landmark), lambda: replace(self, sought=landmark, notes=notes))
+
+    @property
+    def reference(self) -> Self | None:
+        """The reading for the object that the selector refers to, if it refers to one."""
+        words = self.query.selector and self.query.selector.reference
+        return self.about(words) if isinstance(words, Query) else None
+
+    @property
+    def destination(self) -> Self | None:
+        """The reading for the goal's anchor, if that is an object."""
+        return self.about(self.goal.anchor) if self.sought is None and isinstance(self.goal.anchor, Query) else None
+
+    @property
+    def landmarks(self) -> list[Self]:
+        """The readings of all landmarks. Each comes after those that it depends on."""
+        direct = [each for each in (self.reference, self.destination) if each is not None]
+        return [reading for each in direct for reading in (*each.landmarks, each)]
+
+    @property
+    def anchor(self) -> Track | None:
+        """The object that is most likely the goal's destination. None if that is a place, or has not been seen."""
+        return None if self.destination is None else self.destination.target
+
+    @property
+    def likely(self) -> Track | None:
+        """The target, if it more likely fits the words than not."""
+        return self.target if self.target and self.matches[0].fit > LIKELY_FIT else None
+
+    # The candidates.
+
+    @cached_property
+    def matches(self) -> list[Match]:
+        """The match of every object that could be meant, including the held object, best first."""
+        admitted = [match for match, chance in self.eligibility.items() if chance > MIN_ELIGIBILITY]
+        ranked = sorted(admitted, key=self._rank, reverse=True)
+        if not self.query.any or not ranked or ranked[0].track.id == self.notes.meant:
+            return ranked
+        least = max(self._chance(ranked[0]) - EQUAL_FIT_MARGIN, LIKELY_FIT)
+        equals = [match for match in ranked if self._chance(match) >= least]
+        easiest = self._easiest(equals) if equals else ranked[0]
+        return [easiest, *(match for match in ranked if match is not easiest)]
+
+    @property
+    def all_matches(self) -> list[Match]:
+        """`matches`, and then those of the known objects that cannot be meant, such as the anchor."""
+        listed = [match.track for match in self.matches]
+        return [*self.matches, *(self._match(track) for track in self.belief.tracks.values() if track not in listed)]
+
+    @cached_property
+    def eligibility(self) -> dict[Match, float]:
+        """For each available object, the probability that the selector admits it. It is 1 without a selector."""
+        found = [self._match(track) for track in self._available]
+        if self._selects is None:
+            return dict.fromkeys(found, 1.0)
+        admitted = selection.eligibility(*self._selects, [self._body(match) for match in found], self.space)
+        return dict(zip(found, admitted.tolist(), strict=True))
+
+    @cached_property
+    def target(self) -> Track | None:
+        """The likely target: the object that matches the words best. None if no object matches at all."""
+        return self.matches[0].track if self.matches and self.matches[0].fit > MIN_TARGET_FIT else None
+
+    @cached_property
+    def plausible_matches(self) -> list[Match]:
+        """The matches whose appearance is plausible and that have not been eliminated."""
+        return [match for match in self.matches if match.score > PLAUSIBLE_SCORE and not match.eliminated]
+
+    @property
+    def rivals(self) -> list[Match]:
+        """The matches that compete with the best one. If any object will do, a second that fits is no rival."""
+        others = [match for match in self.matches[1:] if not match.eliminated]
+        return [match for match in others if match.score <= PLAUSIBLE_SCORE] if self.query.any else others
+
+    @cached_property
+    def odds(self) -> tuple[float, ...]:
+        """For each of `matches`, the log-odds that the object is the target rather than that no object is."""
+        return tuple(map(self._target_odds, self.matches))
+
+    @cached_property
+    def chances(self) -> dict[Match, float]:
+        """The probability that each object is the target, ignoring unseen space. If any will do, that it fits."""
+        each = expit(self.odds) if self.query.any else chances(self.odds)[0]
+        return dict(zip(self.matches, each.tolist(), strict=True))
+
+    @cached_property
+    def doubts(self) -> dict[Match, float]:
+        """The doubt in [0, 1] about each object that a better picture could confirm or rule out, highest first.
+
+        It is empty without an identity map, while an object is held, and once the operator has chosen an object.
+        """
+        if not self.matcher.mapped or self.belief.held is not None or self.notes.meant is not None:
+            return {}
+        each = {match: 2 * min(p, 1 - p) for match, p in self.chances.items() if match.odds < SETTLED_ODDS}
+        return {match: each[match] for match in sorted(each, key=each.__getitem__)[::-1] if each[match] > MIN_DOUBT}
+
+    @property
+    def contested(self) -> bool:
+        """Whether the target is the winner of a superlative, which an object that is still hidden could beat."""
+        return self._selects is not None and self._selects[0] not in selection.FILTERS and self.likely is not None
+
+    @cached_property
+    def hiding(self) -> Array:
+        """`Space.hiding`, without the places in which a hidden object would make no difference to these words."""
+        hiding = self.space.hiding
+        if self._selects is not None:
+            leader = self._body(self.matches[0]) if self.contested else None
+            hiding = hiding * selection.region(*self._selects, leader, self.space)
+        if (inside := self._destination_outline) is not None:
+            hiding = hiding * (depth_inside(inside.footprint, self.space.grid.centers[:, :, :1, :2]) <= 0)
+        return hiding
+
+    @property
+    def some_fit_but_do_not_count(self) -> bool:
+        """Whether an object on the table fits the words, but was delivered or is already at the destination."""
+        settled = (
+            track for track in self.belief.tracks.values() if self.is_delivered(track) or self._has_arrived(track)
+        )
+        return any(self._match(track).fit > LIKELY_FIT for track in settled)
+
+    def is_delivered(self, track: Track) -> bool:
+        """Whether this order has already put the object where it belongs. Such an object is not moved again."""
+        done = self.notes.delivered
+        return track.id in done or any(
+            np.linalg.norm(track.cloud.center - center) < SAME_PLACE_DISTANCE for center in done.values()
+        )
+
+    def _easiest(self, equals: list[Match]) -> Match:
+        """Choose among objects that would all do: one that is held, or else one with nothing on top of it."""
+        held = self.belief.held and self.belief.held.track
+        return min(equals, key=lambda m: (m.track is not held, self.space.object_on_top_of(m.track) is not None))
+
+    @cached_property
+    def _available(self) -> list[Track]:
+        """The objects that the words may refer to. A landmark must stand on the table, and may have been delivered."""
+        taken = [reading.likely for reading in (self.reference, self.destination) if reading is not None]
+        tracks = [track for track in self.belief.tracks.values() if track not in taken]
+        if self.sought is not None:
+            return tracks
+        held = [self.belief.held.track] if self.belief.held else []
+        return [*held, *(track for track in tracks if not self.is_delivered(track) and not self._has_arrived(track))]
+
+    @cached_property
+    def _destination_outline(self) -> Cloud | None:
+        """The outline within which an object is already at the goal's destination, if such objects do not count."""
+        if self.sought is not None or self.goal.relation == "next to":
+            return None
+        if isinstance(self.goal.anchor, str):
+            box, workspace = self.profile.containers[self.goal.anchor], self.profile.workspace
+            overlaps = all(box.low[i] < workspace.high[i] and workspace.low[i] < box.high[i] for i in (0, 1))
+            return selection.outline_of(box) if overlaps else None
+        anchor = self.destination and self.destination.likely
+        return self.space.shapes[anchor.id] if anchor and self.query.any else None
+
+    def _has_arrived(self, track: Track) -> bool:
+        if (inside := self._destination_outline) is None:
+            return False
+        over = depth_inside(inside.footprint, track.cloud.center[None, :2])[0] > 0
+        return bool(over and track.cloud.top > inside.bottom + TOUCH_DISTANCE)
+
+    @cached_property
+    def _selects(self) -> tuple[str, Cloud | None] | None:
+        """The selector's kind and the shape that it refers to.
+
+        None if there is no selector, if its reference has not been found, or if the operator has chosen the object.
+        """
+        if (selector := self.query.selector) is None or self.notes.meant is not None:
+            return None
+        if isinstance(selector.reference, str):
+            return selector.kind, selection.outline_of(self.profile.containers[selector.reference])
+        if self.reference is None:
+            return selector.kind, None
+        track = self.reference.likely
+        return None if track is None else (selector.kind, self.space.shapes[track.id])
+
+    def _match(self, track: Track) -> Match:
+        return self.matcher.match(track, self.query, self.space, track.id in self.notes.eliminated, self.belief.held)
+
+    def _body(self, match: Match) -> selection.Body:
+        track, held, fits = match.track, self.belief.held, float(expit(self._target_odds(match)))
+        if held is not None and held.track is track:
+            return selection.Body(held.shape, held.base, fits)
+        # A fragment of the winner would tie with it, so the odds alone, which may be high, must not decide.
+        fits *= float(np.exp(self._log_chance_separate(match)))
+        return selection.Body(self.space.shapes[track.id], self.space.base_of(track), fits)
+
+    def _chance(self, match: Match) -> float:
+        return float(expit(self._target_odds(match))) * self.eligibility[match]
+
+    def _rank(self, match: Match) -> tuple[bool, float]:
+        eligible = self.eligibility[match]
+        if self.matcher.mapped:
+            return True, self._target_odds(match) + float(np.log(eligible))
+        return match.track.id == self.notes.meant, match.fit * _size_weight(match) * eligible
+
+    def _target_odds(self, match: Match) -> float:
+        """Return one entry of `odds`. The operator's choice outweighs any score."""
+        if match.track.id == self.notes.meant:
+            return 2 * MAX_LOG_ODDS
+        return float(logit(max(match.fit, 1e-9)) + self._log_chance_separate(match))
+
+    def _log_chance_separate(self, match: Match) -> float:
+        """Return the log probability that a track is a separate object, rather than a fragment of a larger object."""
+
+        def work() -> float:
+            cloud = match.track.cloud
+            larger = [t.cloud for t in self.belief.tracks.values() if len(t.cloud.points) > 2 * len(cloud.points)]
+            shared = max((cloud.share_near(other, TOUCH_DISTANCE) for other in larger), default=0.0)
+            size = min(1.0, cloud.diameter / self.profile.smallest_object)
+            return float(np.log(max(size**2 * (1 - shared) ** 3, MIN_SEPARATE_CHANCE)))
+
+        return self.once(("separate", match.track.id), work)
+
+
+def _size_weight(match: Match) -> float:
+    """Return a weight in [0, 1] that ranks a small fragment below a whole object that matches equally well."""
+    return min(1.0, match.track.cloud.diameter / FRAGMENT_DIAMETER) ** 2
