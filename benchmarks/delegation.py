@@ -23,11 +23,11 @@ from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.tables import Cell, Column, Table
 from surehand.files import write_atomically
 from surehand.perception.geometry.cloud import Cloud
-from surehand.sim_envs.scenes.shapes import COLORS, KINDS
+from surehand.sim_envs.scenes.shapes import COLORS, TRAINED_KINDS
 from surehand.sim_envs.tasks import TEST_SEEDS
 from surehand.training.labels import answer_in, lies_on
 
-WORDS = [*COLORS, *KINDS]
+WORDS = [*COLORS, *TRAINED_KINDS]
 FIRST_SEED = 960_000
 PRIMER_SCENES, PRIMER_STEPS = 15, 60  # labelled scenes for both agents' initial training, and the updates on them
 REPLAYS, BATCH = 2, 32  # updates after each episode, and the agent's own past episodes in each update

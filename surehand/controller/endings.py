@@ -20,7 +20,7 @@ def done(steps: Sequence[Step]) -> str:
     for destination, group in groupby(steps, lambda step: step.goal.count == 1 and step.goal.destination):
         same = list(group)
         if destination:
-            subjects = " and ".join(step.goal.subject for step in same)
+            subjects = " and ".join(f"the {step.goal.object}" for step in same)
             clauses.append(f"{subjects} {'are' if same[1:] else 'is'} {destination}")
         else:
             clauses += [step.message for step in same]
@@ -29,8 +29,8 @@ def done(steps: Sequence[Step]) -> str:
 
 def step_done(goal: Goal, delivered: int) -> str:
     tally = "" if goal.count else f" ({delivered} delivered, and no more can be hidden)"
-    verb = "is" if goal.count == 1 or goal.subject.startswith("everything") else "are"
-    return f"{goal.subject} {verb} {goal.destination}{tally}"
+    verb = "is" if goal.count == 1 else "are"
+    return f"the {goal.object} {verb} {goal.destination}{tally}"
 
 
 def absent(assessment: Assessment, situation: Situation, delivered: int) -> str:

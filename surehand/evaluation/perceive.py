@@ -146,7 +146,7 @@ def survey(
     target = next((thing for thing in things if thing.track is best), None)
     clock.append(time.process_time())
 
-    maps = uncertainty_maps(space, belief.voxels, matches, best, target.clear if target else [])
+    maps = uncertainty_maps(space, belief.voxels, matches, best, target.clear if target else [], space.hiding)
     hiding = np.nonzero(maps.occlusion)
     maps.occlusion[hiding] *= table.holds(maps.grid.centers[hiding], 0.0)  # not in the wall, nor over the floor
     images = _with_every_thing(maps.images(view), view, things)

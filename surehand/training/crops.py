@@ -11,12 +11,12 @@ from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array, invert, look_at, transform, yawed
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scenes.scene import Placed, Scene, color_name
-from surehand.sim_envs.scenes.shapes import COLORS, KINDS
+from surehand.sim_envs.scenes.shapes import COLORS, TRAINED_KINDS
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks.layout import Layout
 from surehand.training.varied import SIZES
 
-VOCABULARY = Vocabulary(tuple(COLORS), tuple(KINDS))
+VOCABULARY = Vocabulary(tuple(COLORS), TRAINED_KINDS)
 MIN_LABEL_PIXELS = 6  # a label that covers fewer pixels counts as not visible
 # How often a scene tries to include a lidded object and a row of boxes. These are the hardest objects to name, because
 # their tops or sides are hidden.

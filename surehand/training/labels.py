@@ -188,9 +188,7 @@ class _Explorer:
             fork.refresh_situation()
         robot = _robot(fork)
         robot.wait(0.3)
-        verdict = robot.truth().judge(
-            "done" if status == "delivered" else "gave_up", [goal.object for goal in fork.goals]
-        )
+        verdict = robot.truth().judge("done" if status == "delivered" else "gave_up", fork.goals)
         worked = status == "delivered" and not verdict.wrong
         # A failure is attributed to the first stage that explains it, so that the stages' probabilities multiply.
         state.passed = {"harmless": not verdict.wrong, "freshness": status != "moved"}

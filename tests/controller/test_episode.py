@@ -1,13 +1,12 @@
 """What an episode takes besides words: goals, an earlier belief and listeners."""
 
-import pytest
 from helpers import HIDDEN, PLAIN, started, tools
 
 import surehand as sh
 from surehand.controller.controller import play, setup_of
 from surehand.controller.episode import Episode
 from surehand.controller.listener import Listener
-from surehand.goal import Goal, parse_goals
+from surehand.goal import parse_goals
 
 
 def test_goals_stand_for_their_words():
@@ -15,11 +14,6 @@ def test_goals_stand_for_their_words():
     assert [(goal.relation, goal.anchor, goal.count) for goal in goals] == [("in", "bin", 1)] * 2
     result = play(Episode(robot, goals, setup_of(sh.Controller(robot))))
     assert result.outcome == "done" and parse_goals(result.instruction) == goals
-
-
-def test_a_goal_that_cannot_be_carried_out_is_refused():
-    with pytest.raises(sh.InputError, match="one object in the bin"):
-        Goal(parse_goals("red can")[0].object, count=2)
 
 
 def test_an_earlier_belief_saves_the_look():
