@@ -1,4 +1,4 @@
-"""Implements `--json` for every command: one object goes to stdout, and everything else to stderr."""
+"""Implements `--json` for every command: objects go to stdout, one to a line, and everything else to stderr."""
 
 import json
 import sys
@@ -15,4 +15,4 @@ def narration(as_json: bool) -> AbstractContextManager[Any]:
 
 
 def print_json(summary: Mapping[str, Any]) -> None:
-    print(json.dumps({"version": FORMAT, **summary}))
+    print(json.dumps({"version": FORMAT, **summary}), flush=True)

@@ -1,0 +1,178 @@
+"""The robot and the controller of one `surehand run`, which carry out its orders one at a time."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from surehand import Guard, load_profile, sim
+from surehand.cli import arming
+from surehand.cli.orders import STANDARD_INPUT, Order
+from surehand.cli.run_options import RunOptions
+from surehand.controller.controller import Controller, episode_of, learn_from, play, quietly
+from surehand.controller.episode import Episode
+from surehand.controller.learning.learner import Learner
+from surehand.controller.recording.trace_writer import TraceWriter
+from surehand.controller.results.trace import Call, Result
+from surehand.evaluation import run_report
+from surehand.robot.operator import terminal_operator
+from surehand.robot.protocol import Robot
+from surehand.robot.safety import signals
+from surehand.sim_envs import scoring
+from surehand.sim_envs.sim_robot import SimRobot
+
+# The keys of the summary that only a simulator can fill in.
+UNJUDGED = (
+    "task",
+    "seed",
+    "engine",
+    "success",
+    "wrong",
+    "judged",
+    "delivered",
+    "placed",
+    "faults",
+    "positions",
+    "commit_ok",
+)
+
+
+@dataclass(frozen=True)
+class Ending:
+    summary: dict[str, Any]
+    failure: BaseException | None
+    """The exception that cut the order short, if any."""
+    needs_person: bool
+    """Whether a fault or an object left in the gripper rules out a further order."""
+
+
+class Session:
+    def __init__(self, options: RunOptions, connection: ExitStack) -> None:
+        """Connect or simulate, without arming. `connection` closes the robot."""
+        self.options, self._shown_notes = options, set[str]()
+        self.robot, self.simulation = _open_robot(options, connection)
+        has_shift = self.simulation is not None and bool(self.simulation.scene.orders)
+        self.several = options.orders is not None or (has_shift and options.instruction is None)
+        """Whether the command has a sequence of orders, rather than one instruction."""
+        at_terminal = sys.stdin is not None and sys.stdin.isatty()
+        asks = options.ask_me or (self.simulation is None and at_terminal)
+        self._learner = None if options.learn is None else Learner(options.learn)
+        with quietly():
+            self._controller = Controller(
+                self.robot,
+                options.gate,
+                operator=terminal_operator if asks else None,
+                learner=self._learner,
+                memory=self.several and not options.no_memory,
+                **options.controller_arguments(),
+            )
+
+    def understand(self, text: str) -> Episode:
+        """Return an episode that is never started, or raise `InputError` for words that cannot be read."""
+        episode = episode_of(self._controller, text)
+        episode.setup.load()  # before arming, so that the arm starts as soon as a person confirms
+        return episode
+
+    def announce(self, order: Order, understood: Episode) -> None:
+        """Print an order with its steps, and any notice that has not been printed yet."""
+        options = self.options
+        where = options.robot or f"{options.source()}, seed {options.seed}"
+        lines = [f'{where}{"" if order.number is None else f", order {order.number}"}: "{_printable(order.text)}"']
+        if (name := options.id_of(order)) is not None:
+            lines.append(f"Order {name!r}")  # repr keeps control characters away from the terminal
+        lines += ["Understood:", *(f"  {number}. {goal}" for number, goal in enumerate(understood.goals, 1))]
+        print("\n".join([*lines, *self._new_notes(understood.setup.notes)]), flush=True)
+
+    @property
+    def needs_arming(self) -> bool:
+        return self.simulation is None and not self.options.dry_run
+
+    def arm(self, orders: list[Order]) -> None:
+        """Arm a connected robot for these orders, or for those to come on standard input."""
+        if self.options.orders == STANDARD_INPUT:
+            purpose = "carry out each order that arrives on standard input"
+        else:
+            purpose = f"carry out these {len(orders)} orders" if orders[1:] else f'carry out "{orders[0].text}"'
+        if self.needs_arming and isinstance(self.robot, Guard):
+            arming.arm(self.robot, self.options.arm, purpose)
+
+    def carry_out(self, order: Order, out: Path | None) -> Ending:
+        """Run one order. The arm is stopped and the files in `out` are written however the order ends."""
+        options, failure, told = self.options, None, list[Call]()
+        trace = None if out is None else TraceWriter(out, options.id_of(order))
+        episode = episode_of(self._controller, order.text, None if options.no_record else out, trace)
+
+        def tell(call: Call) -> None:
+            told.append(call)
+            print(call.narrate(), flush=True)
+
+        try:
+            learn_from(self._controller, play(episode, tell))
+        except BaseException as error:
+            if episode.result is None:
+                episode.abort(error)
+            failure = error
+        assert episode.result is not None
+        with signals.deferred():
+            result = replace(episode.result, order_id=options.id_of(order))
+            summary = order.keys | self._summary(result) | {"dry_run": options.dry_run}
+            if trace is not None:
+                trace.finish(result, summary)
+        with suppress(OSError):  # the terminal may be gone
+            for call in result.calls[len(told) :]:
+                tell(call)
+            print("\n".join([*self._new_notes(result.notes), *self._closing_lines(result, summary)]), flush=True)
+            if self._learner is not None and not options.dry_run and failure is None:
+                print(f"This was episode {self._learner.episodes} of {options.learn}.")
+        if out is not None:
+            run_report.write_report(out, self.simulation, result, summary)
+            print(f"Report: {out / 'report.html'}", flush=True)
+        return Ending(summary, failure, result.outcome == "error" or episode.belief.held is not None)
+
+    def _new_notes(self, notes: Iterable[str]) -> list[str]:
+        new = [note for note in notes if note not in self._shown_notes]
+        self._shown_notes.update(new)
+        return new
+
+    def _summary(self, result: Result) -> dict[str, Any]:
+        if self.simulation is None:
+            name = str(getattr(self.robot, "identity", self.robot.profile.name))
+            return {"robot": name, **dict.fromkeys(UNJUDGED), **result.to_dict()}
+        source = str(self.options.source())
+        task = source if self.options.scene or ":" in source else source.strip().lower()
+        return {"task": task, "seed": self.options.seed, **scoring.summary(self.simulation, result)}
+
+    def _closing_lines(self, result: Result, summary: dict[str, Any]) -> list[str]:
+        lines, dry_run = [result.narrate()], self.options.dry_run
+        if result.goals[1:] or result.goals[0].count != 1:
+            lines += [
+                f"  {number}. {step['status']}, {step['delivered']} delivered: {step['goal']}"
+                for number, step in enumerate(summary["steps"], 1)
+            ]
+        if dry_run and (seen := result.assessment) is not None:
+            lines.append(f"The best plan from this view is to {seen.plan.describe(seen.words)}.")
+            if (T := seen.plan.T_base_grasp) is not None:
+                lines[-1] += f" Its grasp is at ({', '.join(f'{x:.3f}' for x in T[:3, 3])})."
+        elif self.needs_arming and result.outcome == "error":
+            lines.append("The robot stays disarmed until a person arms it again.")
+        return lines if dry_run else [*lines, summary["certificate"], run_report.verdict_of(summary)]
+
+
+def _open_robot(options: RunOptions, connection: ExitStack) -> tuple[Robot, SimRobot | None]:
+    """Return the robot to control, and the simulation behind it if there is one."""
+    if options.robot is not None:
+        from surehand.bridges.connect import connect
+
+        guard = connect(load_profile(options.robot), dry_run=options.dry_run)
+        connection.callback(guard.close)
+        return guard, None
+    world = sim(options.source(), options.seed, engine=options.engine, profile=options.profile, objects=options.objects)
+    guarded = options.dry_run or world.profile.safety is not None
+    return Guard(world, armed=True, dry_run=options.dry_run) if guarded else world, world
+
+
+def _printable(text: str) -> str:
+    """Return the text with each control character escaped, since another program may have written it."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
