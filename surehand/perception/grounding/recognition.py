@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from surehand.perception.belief.tracks import Sighting, Track
 from surehand.perception.grounding.identity import MAX_LOG_ODDS, IdentityMap, Reading, score_cues
@@ -17,6 +17,7 @@ from surehand.robot.poses import Array
 
 RULED_OUT_ODDS = -4.7  # log-odds below which no more pictures of an object are embedded
 MIN_ADDED_WORTH = 0.4  # a sighting is embedded only if it adds this fraction to the `worth` of the earlier ones
+MIN_UNTAUGHT_CHANCE = 0.01  # an object less likely than this to be untaught is not scored by words, which is slow
 SCORE_CLIP = 1e-4  # a single score is clipped to stay this far from 0 and 1
 
 
@@ -43,6 +44,27 @@ class Recogniser:
 
     def odds(self, track: Track, words: str, base: float) -> float:
         """The log-odds, from the identity map, that a track fits the words. `base` is the height of its underside."""
+        members = self._grounder.of_kind(words) if hasattr(self._grounder, "of_kind") else []
+        return self._odds_of_kind(track, words, base, members) if members else self._odds_of_name(track, words, base)
+
+    def _odds_of_kind(self, track: Track, words: str, base: float, members: list[str]) -> float:
+        """The log-odds for a kind, such as "can", that taught parts belong to.
+
+        A recognised part is of the kind if its name says so. The words alone judge only an object that is none of them.
+        """
+        *_, portrait = self.portraits(track, members[0], base)
+        nearest = self._reader(members[0]).nearest_rivals(portrait, words)  # type: ignore[attr-defined]
+        each = {name: float(expit(self._odds_of_name(track, name, base))) for name in nearest}
+        fits, other = (
+            max([0.0, *(p for name, p in each.items() if (name in members) is kind)]) for kind in (True, False)
+        )
+        untaught = (1 - fits) * (1 - other)
+        fits *= (1 - other) / (1 - fits * other)  # it cannot be both
+        if untaught > MIN_UNTAUGHT_CHANCE:
+            fits += (1 - fits) * (1 - other) * float(expit(self._odds_of_name(track, words, base)))
+        return float(np.clip(logit(fits), -MAX_LOG_ODDS, MAX_LOG_ODDS))
+
+    def _odds_of_name(self, track: Track, words: str, base: float) -> float:
         odds = 0.0
         for portrait in self.portraits(track, words, base):
             odds = self._odds_of(portrait, words)

@@ -37,7 +37,7 @@ class TaughtGrounder(SharedOnFork):
     def check(self, words: str) -> None:
         """Check the words. Also embed the parts' pictures, which is slow, before the robot moves."""
         self.base.check(words)
-        if words in self._names:
+        if words in self._names or self.of_kind(words):
             for part in self.parts:
                 _embeddings_of(part, self.base.encoder)
 
@@ -50,6 +50,13 @@ class TaughtGrounder(SharedOnFork):
     def reader_of(self, words: str) -> "TaughtGrounder | OpenClipGrounder":
         """The grounder that handles `words`: this one for a taught name, otherwise the base grounder."""
         return self if words in self._names else self.base
+
+    def of_kind(self, words: str) -> list[str]:
+        """The taught names that end in `words`, as "tomato soup can" ends in "can". Empty for a taught name itself."""
+        if words in self._names:
+            return []
+        endings = tuple(f" {words}{plural}" for plural in ("", "s", "es"))
+        return sorted(name for name in self._names if f" {name}".endswith(endings))
 
     def embed(self, frame: Frame, masks: Array) -> Array:
         """Embed the masked objects on a white background, like the taught pictures."""
