@@ -1,8 +1,8 @@
-"""Turns a camera frame into a `View`: the gripper masked out, the pose levelled, depth cleaned, objects segmented."""
+"""Turns a camera frame into a `View`: the robot masked out, the pose levelled, depth cleaned, objects segmented."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import cv2
@@ -15,16 +15,20 @@ from surehand.perception.geometry.cloud import Cloud, bounds
 from surehand.perception.geometry.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
 from surehand.perception.geometry.foreground import foreground_of
 from surehand.perception.geometry.resolution import enlarged, kept_stride, stride_of, subsampled, thinned
+from surehand.perception.geometry.silhouette import Silhouette
 from surehand.perception.geometry.table_levelling import level
 from surehand.perception.segmentation.pixel_graph import by_number
 from surehand.perception.segmentation.segmentation import Segmenter, segment
 from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array
+from surehand.robot.safety.zones import solids_in_workspace
+from surehand.robot.values import Box
 
 MIN_SEGMENT_POINTS = 6  # a segment with fewer reliable points is dropped
 GRIPPER_MASK_MARGIN = 0.015  # metres; depth readings this close to the gripper are taken to be the gripper
 DEPTH_SMEAR_ANGLE = 0.006  # radians over which a real depth sensor blends two neighbouring surfaces
+KNOWN_SOLID_MARGIN = 0.004  # metres; a reading this close to a wall or a fixture is taken to be that solid
 SAME_VIEW_DISTANCE = 0.04  # metres; the most that two camera positions may differ and still give the same view
 SAME_VIEW_COSINE = np.cos(np.radians(12))  # the same limit for the angle between their optical axes
 
@@ -34,6 +38,10 @@ class Glance(SharedOnFork):
     """A frame that is levelled but not segmented, which is enough to check that known objects have not moved."""
 
     frame: Frame
+    robot: Silhouette | None = field(default=None, kw_only=True)
+    """The robot as it stood in the picture, if the camera was not the one on its wrist."""
+    robot_reach: Array | None = field(default=None, kw_only=True)
+    """With `robot`, at the working resolution: the depth that each ray onto the robot reached, and 0 for other rays."""
 
     @cached_property
     def working(self) -> Frame:
@@ -71,9 +79,10 @@ class View(Glance):
     def reach(self) -> tuple[Array, Array]:
         """Two images at the working resolution: the depth that each ray is known to reach, and a mask of large holes.
 
-        Sensor shadows are filled in first, so they do not count as holes.
+        Sensor shadows are filled in first, so they do not count as holes. Nor does the robot, which is no glass.
         """
-        depth = without_shadows(self.working_surface.depth, self.working.K[0, 0])
+        depth = self.working_surface.depth
+        depth = without_shadows(depth if self.robot_reach is None else depth + self.robot_reach, self.working.K[0, 0])
         return depth, large_holes(depth)
 
     @property
@@ -89,22 +98,28 @@ class View(Glance):
 
     def repeats(self, T_base_camera: Array) -> bool:
         """Whether a camera at the given pose would take nearly the same picture as this view."""
-        T = self.frame.T_base_camera
-        near = math.dist(T[:3, 3].tolist(), T_base_camera[:3, 3].tolist()) < SAME_VIEW_DISTANCE
-        return bool(near and T[:3, 2] @ T_base_camera[:3, 2] > SAME_VIEW_COSINE)
+        return _same_view(self.frame.T_base_camera, T_base_camera)
 
 
-def glance(frame: Frame, arm: Arm) -> Glance:
-    """Mask out the gripper and level the frame, without segmenting it. A very large frame is subsampled first."""
-    frame = subsampled(frame, kept_stride(frame))
-    return Glance(level(_without_gripper(frame, arm), arm.profile.workspace))
+def glance(frame: Frame, arm: Arm, robot: Silhouette | None = None) -> Glance:
+    """Mask out the robot and level the frame, without segmenting it. A very large frame is subsampled first.
+
+    The wrist camera sees only the gripper. To mask the whole arm out of another camera's frame, give `robot`.
+    """
+    frame, profile = subsampled(frame, kept_stride(frame)), arm.profile
+    # A frame from an unknown pose may be one that the wrist camera took earlier.
+    on_wrist = profile.camera is not None and profile.fixed_camera_at(frame.T_base_camera) is None
+    frame = level(_without_gripper(frame, arm) if on_wrist else frame, profile.workspace)
+    if robot is None or (on_wrist and _same_view(frame.T_base_camera, arm.camera_pose(robot.joints))):
+        return Glance(frame)
+    reach, stride = robot.reach_in(frame), stride_of(frame)
+    masked = replace(frame, depth=np.where(reach > 0, 0, frame.depth))
+    return Glance(masked, robot=robot, robot_reach=reach[::stride, ::stride].copy())
 
 
-def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None) -> View:
-    """Mask out the gripper, level the frame and segment it. Without a `segmenter`, the built-in one is used."""
-    kept, within, stride = glance(frame, arm).frame, arm.profile.workspace.contains, kept_stride(frame)
-    if stride == 1:
-        return view_of(kept, within, segmenter)
+def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None, robot: Silhouette | None = None) -> View:
+    """Do as `glance` does, and segment the frame. Without a `segmenter`, the built-in one is used."""
+    seen, stride, (height, width) = glance(frame, arm, robot), kept_stride(frame), frame.depth.shape
 
     def segment_full_frame(levelled: Frame) -> Array:
         """A user's segmenter still gets the camera's resolution."""
@@ -113,24 +128,46 @@ def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None) -> View:
         full = replace(frame, depth=np.where(masked, 0, frame.depth), T_base_camera=levelled.T_base_camera)
         return _validated_labels(segmenter(full), full)[::stride, ::stride]
 
-    height, width = frame.depth.shape
-    view = view_of(kept, within, None if segmenter is None else segment_full_frame)
-    return replace(view, camera_shape=(height, width))
+    own = segmenter if segmenter is None or stride == 1 else segment_full_frame
+    view = view_of(seen.frame, arm.profile.workspace.contains, own, solids_in_workspace(arm.profile))
+    camera_shape = None if stride == 1 else (height, width)
+    return replace(view, camera_shape=camera_shape, robot=seen.robot, robot_reach=seen.robot_reach)
 
 
-def view_of(frame: Frame, within: Callable[[Array], Array], segmenter: Segmenter | None) -> View:
-    """Segment a frame that is already levelled. `within(points)` tells which points (N, 3) are in the workspace."""
+def view_of(
+    frame: Frame, within: Callable[[Array], Array], segmenter: Segmenter | None, solids: Sequence[Box] = ()
+) -> View:
+    """Segment a frame that is already levelled. `within(points)` tells which points (N, 3) are in the workspace.
+
+    Readings on the known `solids` stay in the foreground, and belong to no object.
+    """
     working, stride = thinned(frame), stride_of(frame)
     surface = clean(working)
     foreground, flattest = foreground_of(surface, within)
+    loose = _off_solids(foreground, surface, solids)
     given = None if segmenter is None else _validated_labels(segmenter(frame), frame)
-    labels = segment(working, surface, foreground, flattest) if given is None else given[::stride, ::stride]
-    clouds = _object_clouds(working, surface, labels, foreground)
+    labels = segment(working, surface, loose, flattest) if given is None else given[::stride, ::stride]
+    clouds = _object_clouds(working, surface, labels, loose)
     if stride == 1:
         return View(frame, surface, foreground, labels, clouds, surface, foreground, flattest, given is None)
     both = enlarged(2 * labels + foreground, frame.depth, stride)
     labels = both >> 1 if given is None else given
     return View(frame, clean(frame), both & 1 > 0, labels, clouds, surface, foreground, flattest, given is None)
+
+
+def _same_view(T_a: Array, T_b: Array) -> bool:
+    near = math.dist(T_a[:3, 3].tolist(), T_b[:3, 3].tolist()) < SAME_VIEW_DISTANCE
+    return bool(near and T_a[:3, 2] @ T_b[:3, 2] > SAME_VIEW_COSINE)
+
+
+def _off_solids(foreground: Array, surface: Surface, solids: Sequence[Box]) -> Array:
+    """Return the foreground mask without the readings that lie on the solids."""
+    if not solids:
+        return foreground
+    points, loose = pixels_of(surface.points, foreground), foreground.copy()
+    on_each = [(np.abs(points - box.center) < box.size / 2 + KNOWN_SOLID_MARGIN).all(axis=1) for box in solids]
+    loose[foreground] = ~np.any(on_each, axis=0)
+    return loose
 
 
 def _object_clouds(frame: Frame, surface: Surface, labels: Array, foreground: Array) -> dict[int, Cloud]:

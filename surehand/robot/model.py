@@ -10,8 +10,9 @@ import numpy as np
 from surehand.errors import InputError
 from surehand.files import read_text
 from surehand.robot.formats.link_mesh import convex_pieces
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, from_rotation
 from surehand.robot.profile import Profile
+from surehand.robot.skin import body_skin, moved
 from surehand.robot.urdf import robot_tree
 
 TOOL_SITE = "tool"
@@ -30,6 +31,17 @@ def robot_model(profile: Profile) -> mujoco.MjModel:
     except ValueError as error:
         reason, advice = " ".join(str(error).split()), "Correct that element, or export that mesh again as a solid."
         raise InputError(f"Cannot build a robot from {profile.urdf_path()}: {reason}. {advice}") from None
+
+
+@lru_cache(maxsize=4)
+def base_skin(profile: Profile, spacing: float) -> Array:
+    """Return the spheres (N, 4) of the links that never move, in the base frame."""
+    model = robot_model(profile)
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    bodies = np.flatnonzero(model.body_weldid == 0).tolist()
+    poses = (from_rotation(data.xmat[body].reshape(3, 3), data.xpos[body]) for body in bodies)
+    return np.concatenate([moved(T, body_skin(model, body, spacing)) for T, body in zip(poses, bodies, strict=True)])
 
 
 def placement(T: Array) -> dict[str, Array]:

@@ -86,6 +86,13 @@ def for_planning(profile: Profile) -> Profile:
     return profile.model_copy(update={"motion": motion, "joints": joints, "fixtures": tuple(fixtures)})
 
 
+@lru_cache(maxsize=4)
+def solids_in_workspace(profile: Profile) -> list[Box]:
+    """Return the walls and fixtures that stand in the workspace, without the zones that `for_planning` adds."""
+    zones = [_padded(zone.box) for zone in _forbidden(profile)]
+    return [box for box in profile.solids if box.overlaps_from_above(profile.workspace) and box not in zones]
+
+
 def _forbidden(profile: Profile) -> Iterator[Zone]:
     if (limits := profile.safety) is None:
         return

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surehand.perception.analysis.matching import Match
-from surehand.perception.analysis.viewpoints import Viewpoint, reach_view
+from surehand.perception.analysis.viewpoints import Robots, Viewpoint, depths_from, poses_of, reach_view
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.visibility import nearest_depth
 from surehand.perception.geometry.cloud import Cloud
@@ -31,7 +31,9 @@ MIN_NEW_EVIDENCE = 0.3
 
 def close_views(arm: Arm, doubtful: Sequence[Cloud]) -> list[Viewpoint]:
     """Return reachable viewpoints around the first objects of `doubtful`, as close as the camera and hand allow."""
-    camera, views = arm.profile.camera, []
+    if (camera := arm.profile.camera) is None:
+        return []
+    views = []
     for cloud in doubtful[:MAX_OBJECTS]:
         radius = float(lengths(np.ptp(cloud.points, axis=0))) / 2
         nearest = radius + max(nearest_depth(camera), arm.finger_depth + FINGER_CLEARANCE)
@@ -45,45 +47,53 @@ def close_views(arm: Arm, doubtful: Sequence[Cloud]) -> list[Viewpoint]:
 def back_to_depth_range(planner: Planner, joints: Array, points: Array) -> Leg | None:
     """Plan a straight retreat from `joints` after which points (N, 3) lie beyond the camera's near limit.
 
-    Return None if the points are already beyond the limit, or if no retreat is clear. A retreat that the arm cannot
-    make in full is shortened, since the more distant points may still be measured.
+    Return None if the points are already beyond the limit, if no retreat is clear, or if there is no wrist camera. A
+    retreat that the arm cannot make in full is shortened, since the more distant points may still be measured.
     """
+    if (camera := planner.arm.profile.camera) is None:
+        return None
     T = planner.arm.camera_pose(joints)
-    shortfall = nearest_depth(planner.arm.profile.camera) - float(((points - T[:3, 3]) @ T[:3, 2]).min())
+    shortfall = nearest_depth(camera) - float(((points - T[:3, 3]) @ T[:3, 2]).min())
     if shortfall <= 0:
         return None
     offsets = (share * shortfall * direction for share in (1.0, 0.75, 0.5) for direction in (-T[:3, 2], UP))
     return next(filter(None, (planner.line(joints, offset, careful=False) for offset in offsets)), None)
 
 
-def settled_share(space: Space, doubts: dict[Match, float], taken: Sequence[View], poses: Array) -> Array:
+def settled_share(
+    space: Space, doubts: dict[Match, float], taken: Sequence[View], poses: Array, robots: Robots = ()
+) -> Array:
     """Return the share (V,) of the objects' `doubts` that a camera at each of `poses` (V, 4, 4) should resolve."""
-    earlier = np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))
     settled = sum(
-        (doubt * _new_evidence_share(space, match, earlier, poses) for match, doubt in doubts.items()),
+        (doubt * _new_evidence_share(space, match, taken, poses, robots) for match, doubt in doubts.items()),
         np.zeros(len(poses)),
     )
     return settled / max(sum(doubts.values()), 1e-9)
 
 
-def _new_evidence_share(space: Space, match: Match, earlier: Array, poses: Array) -> Array:
+def _new_evidence_share(space: Space, match: Match, taken: Sequence[View], poses: Array, robots: Robots) -> Array:
     """Return the share (V,) of all evidence on an object that a view from each of `poses` would supply.
 
     The best views are close, come from a new direction, and face a broad side, where print usually is. An earlier view
     counts for at least what it was expected to show: if it showed less, a similar view would do no better.
     """
-    center, known = match.track.cloud.center, _expected_worth(space, match, earlier)
+    center, earlier = match.track.cloud.center, poses_of(taken)
+    known = _expected_worth(space, match, earlier, [view.robot for view in taken])
     repeated = (unit(poses[:, :3, 3] - center) @ unit(earlier[:, :3, 3] - center).T > SAME_SIDE_COSINE) @ known
-    expected = _expected_worth(space, match, poses)
+    expected = _expected_worth(space, match, poses, robots)
     share = expected / (expected + max(known.sum(), sum(map(worth, match.track.sightings))) + repeated)
+    for index, robot in enumerate(robots):  # a fixed camera's repeated view adds no sighting of an object that it saw
+        if robot is not None and any(sighting.view.repeats(poses[index]) for sighting in match.track.sightings):
+            share[index] = 0
     return np.where(share < MIN_NEW_EVIDENCE, 0.0, share)
 
 
-def _expected_worth(space: Space, match: Match, poses: Array) -> Array:
+def _expected_worth(space: Space, match: Match, poses: Array, robots: Robots) -> Array:
     """Predict `worth` (V,) for each pose: the object's pixels, reduced if it would be occluded or out of frame."""
-    cloud, focal = match.track.cloud, space.profile.camera.focal_px
+    cloud, profile = match.track.cloud, space.profile
+    focal = np.array([(profile.fixed_camera_at(T) or profile.main_camera).focal_px for T in poses])
     samples = cloud.points[np.linspace(0, len(cloud.points) - 1, VISIBILITY_SAMPLES).astype(int)]
-    shown, offsets = (space.sight.depths(samples, poses) > 0).mean(axis=1), poses[:, :3, 3] - cloud.center
+    shown, offsets = (depths_from(space, samples, poses, robots) > 0).mean(axis=1), poses[:, :3, 3] - cloud.center
     pixels = PRISM_FILL * _projected_areas(space, match, offsets) * np.square(focal / lengths(offsets))
     return np.minimum(pixels, SHARP_SIDE**2) * shown**3
 
