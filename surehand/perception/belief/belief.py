@@ -94,6 +94,11 @@ class Belief:
         self.contents = {**self.contents, container: heights}
         self.revision += 1
 
+    def named(self, track: Track, words: str) -> None:
+        """Record the operator's word that an object is what `words` say, for later orders."""
+        track.names |= {words}
+        self.revision += 1
+
     def touched(self, surface: Array, force: Array) -> None:
         """Record a contact. The obstacle lies against the gripper's `surface` (N, 3), on the side opposite `force`."""
         voxels, ahead = self.voxels, -unit(force)

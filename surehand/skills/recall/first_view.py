@@ -37,7 +37,7 @@ MAX_VIEWS_TRIED = 6  # a path is sought to only this many of the best views
 def go_to_first_view(robot: Robot, situation: Situation, goals: Sequence[Goal]) -> bool:
     """Move to the pose that best checks what memory says of the goals. Return False if the arm should go home."""
     arm, recall, planner = situation.arm, situation.belief.recall, situation.planner
-    if recall is None:
+    if recall is None or arm.profile.cameras:  # at home, the arm is out of the fixed cameras' way
         return False
     joints, poses = _overviews(arm)
     scores = _scores(recall, situation, goals, poses)

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from surehand.instruction import Query
 from surehand.perception.analysis.viewpoints import viewpoints
 from surehand.perception.belief.memory import Recall, may_stand_in
 from surehand.skills.motion.close_looks import close_views
-from surehand.skills.recall.leads import Lead, leads_for, queries_in
+from surehand.skills.recall.leads import Lead, leads_for
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool
 from surehand.skills.tools.look import Look
@@ -41,54 +40,49 @@ def has_open_lead(look: Tool[Any], situation: Situation) -> bool:
 
 
 def looks_at_leads(look: Tool[Any], situation: Situation) -> list[Option]:
-    """Return the best looks at the places where what the goal names was seen before, if it is not in view now."""
-    if (recall := situation.belief.recall) is None or situation.held is not None or not isinstance(look, Look):
+    """Return the best looks at the places where a match was seen before, if none is in view now."""
+    recall, can_look = situation.belief.recall, situation.held is None and situation.profile.camera is not None
+    if recall is None or not can_look or not isinstance(look, Look) or _need(situation) < MIN_LEAD_GAIN:
         return []
-    found = (option for query in queries_in(situation.goal) for option in _looks_for(query, look, situation, recall))
-    return situation.once("looks at leads", lambda: list(found))
+    return situation.once("looks at leads", lambda: list(_looks(look, situation, recall)))
 
 
-def _looks_for(query: Query, look: Look, situation: Situation, recall: Recall) -> Iterator[Option]:
-    space, taken = situation.space, situation.belief.current_views
+def _looks(look: Look, situation: Situation, recall: Recall) -> Iterator[Option]:
+    sight, taken = situation.space.sight, situation.belief.current_views
     earlier = np.reshape([view.frame.T_base_camera for view in taken], (-1, 4, 4))
-    leads = [
-        lead
-        for lead in _standing_leads(query, situation, recall)
-        if lead.shown(space.sight, earlier).max(initial=0.0) < SHOWN_ENOUGH
-    ]
+    leads = [each for each in _leads(situation, recall) if each.shown(sight, earlier).max(initial=0.0) < SHOWN_ENOUGH]
     if not leads:
         return
     views = [*viewpoints(situation.arm), *close_views(situation.arm, [lead.old.cloud for lead in leads])]
     poses = np.reshape([view.T_base_camera for view in views], (-1, 4, 4))
-    misses = []
-    for lead in leads:
-        shown = lead.shown(space.sight, poses)
-        misses.append(1 - lead.chance * shown * (shown >= SHOWN_ENOUGH))
-    gains = _need(query, situation) * (1 - np.prod(misses, axis=0))
-    offered = []
-    for view, gain in zip(views, gains.tolist(), strict=True):
-        if gain >= MIN_LEAD_GAIN and not any(each.repeats(view.T_base_camera) for each in taken):
-            offered.append((gain / (1 + np.abs(view.joints - situation.joints).max()), gain, view))
-    for _, gain, view in sorted(offered, key=lambda each: -each[0])[:MAX_LEAD_LOOKS]:
+    shown = np.array([lead.shown(sight, poses) for lead in leads])
+    finds = np.array([[lead.chance] for lead in leads]) * shown * (shown >= SHOWN_ENOUGH)
+    gains = (_need(situation) * (1 - np.prod(1 - finds, axis=0))).tolist()
+    offered = [
+        (gain, view)
+        for gain, view in zip(gains, views, strict=True)
+        if gain >= MIN_LEAD_GAIN and not any(each.repeats(view.T_base_camera) for each in taken)
+    ]
+    offered.sort(key=lambda each: -each[0] / (1 + np.abs(each[1].joints - situation.joints).max()))
+    for gain, view in offered[:MAX_LEAD_LOOKS]:
         option = look.appraise(situation, look.arguments(eye=view.eye.tolist(), target=view.target.tolist()))
-        yield replace(option, gain=gain, purpose=f"see where the {query} was")
+        yield replace(option, gain=gain, purpose=f"see where the {situation.query} was")
 
 
-def _standing_leads(query: Query, situation: Situation, recall: Recall) -> list[Lead]:
-    """Return the leads whose objects have not been seen to be gone, nor been moved by the robot."""
+def _leads(situation: Situation, recall: Recall) -> list[Lead]:
+    """Return the leads that have not been seen to be gone nor been moved by the robot, in places that matter."""
+    space, hiding = situation.space, situation.hiding
     known = [*recall.unchecked, *(track.earlier for track in situation.belief.tracks.values())]
-    leads = situation.once(("leads", query), lambda: leads_for(query, recall, situation.matcher))
-    return [lead for lead in leads if lead.old in known and may_stand_in(lead.old, situation.space)]
+    leads = situation.once("leads", lambda: leads_for(situation.query, recall, situation.matcher))
+    standing = [lead for lead in leads if lead.old in known and may_stand_in(lead.old, space)]
+    if hiding is space.hiding:  # neither a selector nor the destination rules out any place
+        return standing
+    return [lead for lead in standing if hiding[space.prism(lead.old.cloud, 0.0, 0.0)].any()]
 
 
-def _need(query: Query, situation: Situation) -> float:
+def _need(situation: Situation) -> float:
     """Return how far, in [0, 1], the objects in view leave the words unanswered."""
-    if query.selector is not None:  # a match that is out of view may be the one that the selector means
-        return 1.0
-    if query is situation.query:
-        return 1 - max((match.fit for match in situation.matches), default=0.0)
-    tracks = situation.belief.tracks.values()
-    return 1 - max((situation.matcher.match(t, query, situation.space, False).fit for t in tracks), default=0.0)
+    return 1.0 if situation.contested else 1 - max((match.fit for match in situation.matches), default=0.0)
 
 
 def _other_weighings(options: list[Option], situation: Situation, recall: Recall) -> Iterator[Option]:
@@ -108,12 +102,12 @@ def _gain_of_lift(option: Option, situation: Situation, recall: Recall) -> float
         return max(gain, recall.calm) if odds > 0 else UNLIKELY_DISCOUNT * gain if odds < 0 else gain
     if "beneath" not in option.reveals:
         return gain
-    leads = _standing_leads(situation.query, situation, recall)
+    leads = _leads(situation, recall)
     covered = [
         lead.chance for lead in leads if lead.old is not track.earlier and track.cloud.stands_over(lead.old.cloud)
     ]
     if covered:
-        return max(gain, _need(situation.query, situation) * max(covered))
+        return max(gain, _need(situation) * max(covered))
     return UNLIKELY_DISCOUNT * gain if track.earlier and track.earlier.looked_under else gain
 
 
