@@ -19,6 +19,7 @@ _MODULE_OF = {
     "Board": "calibration.board",
     "Controller": "controller.controller",
     "Frame": "robot.frame",
+    "Goal": "goal",
     "Grasp": "perception.analysis.grasps",
     "Gripper": "robot.profile",
     "Guard": "robot.safety.guard",
@@ -51,8 +52,8 @@ _MODULE_OF = {
     "terminal_operator": "robot.operator",
 }
 __all__ = [
-    "OBSERVATION", "Action", "Arguments", "Assessment", "Board", "Controller", "Frame", "Grasp", "Gripper", "Guard",
-    "InputError", "Learner", "OpenClipGrounder", "Option", "Question", "Result", "Robot", "RobotError",
+    "OBSERVATION", "Action", "Arguments", "Assessment", "Board", "Controller", "Frame", "Goal", "Grasp", "Gripper",
+    "Guard", "InputError", "Learner", "OpenClipGrounder", "Option", "Question", "Result", "Robot", "RobotError",
     "RobotState", "Scene", "SceneObject", "SensorNoise", "Situation", "Tool", "ToolResult", "Trajectory",
     "calibrate_hand_eye", "check_robot", "connect", "load_profile", "load_scene", "replay",
     "save_scene", "score", "sim", "terminal_operator",
@@ -68,6 +69,7 @@ if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.controller.replay import replay
     from surehand.controller.results.trace import Result
     from surehand.errors import InputError, RobotError
+    from surehand.goal import Goal
     from surehand.perception.analysis.grasps import Grasp
     from surehand.perception.grounding.open_vocabulary import OpenClipGrounder
     from surehand.robot.conformance import check_robot

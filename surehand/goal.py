@@ -1,44 +1,114 @@
 """`Goal`: one step of an instruction, which names an object and the place where it must end up."""
 
+import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
 
-from surehand.instruction import Query, parse
+from surehand.errors import InputError, pick
+from surehand.instruction.possible import impossibility
+from surehand.instruction.query import BIN, MAX_COUNT, RELATIONS, Query, Step
+from surehand.instruction.reading import EXAMPLE_HINT, read_steps
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Goal:
-    """Put `count` objects that fit `object` into `relation` with `anchor`. The default is one object in the bin."""
+    """Put `count` objects that fit `object` into `relation` with `anchor`. The default is one object in the bin.
+
+    `Goal("red can", "in", "kit tray", count=2)` means the same as "put two red cans in the kit tray". The object and
+    the anchor are worded as in an order: "red can" is one particular can, and "a red can" is any.
+    """
 
     object: Query
-    relation: str = "in"
+    relation: str
     """`in`, `on` or `next to`."""
-    anchor: Query | str = "bin"
-    """An object to find, or the name of one of the profile's containers."""
-    count: int | None = 1
+    anchor: Query | str
+    """An object to find, or the name of one of the profile's containers. `parse_goals` decides which text is."""
+    count: int | None
     """None means all of them."""
+
+    def __init__(
+        self, object: Query | str, relation: str = "in", anchor: Query | str = BIN, count: int | None = 1
+    ) -> None:
+        for name, value in (("object", object), ("anchor", anchor)):
+            if not isinstance(words := value.body if isinstance(value, Query) else value, str) or not words.strip():
+                raise InputError(f"A goal's {name} is words such as 'red can', not {value!r}.")
+        query, count = _counted(object, _checked_count(count))
+        if isinstance(anchor, str):
+            anchor = " ".join(anchor.lower().split()).removeprefix("the ")
+        step = Step(query, pick("relation", str(relation).replace("_", " "), RELATIONS), anchor, count)
+        if not isinstance(anchor, str) and (cause := impossibility(step)):
+            raise InputError(f"This goal cannot be reached: {cause}.")
+        vars(self).update(step._asdict())
+
+    @property
+    def subject(self) -> str:
+        """What is moved, in words, such as "the red can", "2 red cans" or "everything except the boxes"."""
+        from surehand.instruction import wording
+
+        return wording.subject(self.object, self.count)
 
     @property
     def destination(self) -> str:
         """Where the object must end up, in words, such as "in the bin"."""
-        return f"{self.relation} the {self.anchor}"
+        from surehand.instruction import wording
+
+        if isinstance(self.anchor, str) and re.match(r"(?:an?|any) .", self.anchor):
+            return f"{self.relation} {self.anchor}"
+        return wording.destination(self.relation, self.anchor)
 
     def __str__(self) -> str:
-        return f"put the {self.object} {self.destination}"
+        return f"put {self.subject} {self.destination}"
 
 
-def parse_goals(instruction: str | Goal | Sequence[Goal], places: Collection[str] = ("bin",)) -> tuple[Goal, ...]:
+def parse_goals(instruction: str | Goal | Sequence[Goal], places: Collection[str] = (BIN,)) -> tuple[Goal, ...]:
     """Return the goals of an instruction in order, or raise `InputError` for words that cannot be read.
 
     `places` are the names of the profile's containers. In the result, an anchor is text only if it is one of them.
     """
-    if isinstance(instruction, Goal):
-        return (instruction,)
-    if isinstance(instruction, list | tuple):
-        return tuple(instruction)
-    return tuple(map(Goal, parse(instruction)))  # type: ignore[arg-type]
+    if isinstance(instruction, str):
+        return tuple(Goal(*step) for step in read_steps(instruction, places))
+    goals: Any = (instruction,) if isinstance(instruction, Goal) else instruction
+    if not isinstance(goals, Sequence) or not goals or not all(isinstance(goal, Goal) for goal in goals):
+        raise InputError(f"An instruction is text, a Goal or a list of Goals, not {instruction!r}. {EXAMPLE_HINT}")
+    # Goals pass through their own words, so that they meet the same checks as an order, and a record can hold them.
+    for goal in goals:
+        read = read_steps(str(goal), places)
+        if len(read) > 1 or (read[0].count, read[0].object.excluded) != (goal.count, goal.object.excluded):
+            raise InputError(f"A goal has one object and one anchor, and {str(goal)!r} does not read that way.")
+    return parse_goals(instruction_of(goals), places)
 
 
 def instruction_of(goals: Sequence[Goal]) -> str:
     """Return words that `parse_goals` reads as exactly these goals."""
     return ", then ".join(map(str, goals))
+
+
+def _checked_count(count: object) -> int | None:
+    if count is None:
+        return None
+    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= int(count) <= MAX_COUNT:
+        raise InputError(f"A goal's count is a whole number from 1 to {MAX_COUNT}, or None for all, not {count!r}.")
+    return int(count)
+
+
+def _counted(described: Query | str, count: int | None) -> tuple[Query, int | None]:
+    """Return the object as a query, and its count, which the words may give: "two red cans"."""
+    if isinstance(described, Query):
+        query = described
+    else:
+        # The profile is not known yet, so whatever follows "from" is taken for a place until `parse_goals` checks it.
+        sources = re.findall(r"\b(?:from|that is in) (?:the )?(.+?)(?= except |$)", described.lower().strip())
+        is_selector = re.search(r"\bf[au]rthest\b", described.lower())
+        steps = read_steps(described, () if is_selector else sources)
+        if len(steps) > 1 or steps[0][1:3] != ("in", BIN) or re.search(rf"\b(?:in|into|to) (?:the )?{BIN}$", described):
+            raise InputError(f"A goal's object is one description, such as 'red can', not {described!r}.")
+        query, said = steps[0].object, steps[0].count
+        is_bare_plural = said is None and not re.search(r"\b(?:all|every|each|everything)\b", described.lower())
+        if count != 1 and said not in (1, count) and not is_bare_plural:
+            raise InputError(f"{described!r} and count={count} disagree. Give the count once.")
+        count = said if count == 1 else count
+    if count != 1 and query.selector and query.selector.picks_one:
+        raise InputError(f"{query.selector.kind!r} picks one object, so it cannot go with count={count}.")
+    return (query if count == 1 else replace(query, any=True)), count

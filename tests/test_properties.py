@@ -75,7 +75,7 @@ def test_a_mangled_file_is_read_or_refused_by_name(tmp_path_factory, name, rando
     st.sampled_from(["{}", "Put the {} in the bin.", "please  FETCH me a {}!"]),
 )
 def test_an_instruction_means_what_its_query_says(color, label, weight, sentence):
-    query = Query(f"{color} can", label, weight)
+    query = Query(f"{color} can", label, weight, any=" a " in sentence)
     assert parse(sentence.format(query)) == (query,)
 
 

@@ -1,9 +1,9 @@
 """The name by which a certificate identifies a simulated robot, with the task that generated the robot's scene."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
-from surehand.instruction import Query, parse
+from surehand.goal import Goal, parse_goals
 
 OBJECT_SET_PREFIX = " among the scanned objects "  # in an identity, this text precedes the digest of the object set
 
@@ -25,10 +25,14 @@ class Identity(str):
     def __str__(self) -> str:
         return self
 
-    def task_of(self, steps: Sequence[Query]) -> str:
-        """Return the task's name, marked "with other words" if `steps` are not the scene's own instruction."""
+    def task_of(self, goals: Sequence[Goal], places: Collection[str] = ("bin",)) -> str:
+        """Return the task's name, marked "with other words" unless `goals` are the scene's own instruction.
+
+        Objects, counts and destinations must all agree. `places` are the names of the profile's containers.
+        """
+        goals = [goal if isinstance(goal, Goal) else Goal(goal) for goal in goals]
         try:
-            same_instruction = parse(self._instruction) == tuple(steps)
+            same_instruction = parse_goals(self._instruction, places) == tuple(goals)
         except ValueError:  # a scene made in Python may carry any text
             same_instruction = False
         return self._task if same_instruction else f"{self._task} with other words"
