@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any
 
 from surehand.errors import InputError, pick
-from surehand.instruction.possible import impossibility
 from surehand.instruction.query import BIN, MAX_COUNT, RELATIONS, Query, Step
 from surehand.instruction.reading import EXAMPLE_HINT, read_steps
 
@@ -38,8 +37,6 @@ class Goal:
         if isinstance(anchor, str):
             anchor = " ".join(anchor.lower().split()).removeprefix("the ")
         step = Step(query, pick("relation", str(relation).replace("_", " "), RELATIONS), anchor, count)
-        if not isinstance(anchor, str) and (cause := impossibility(step)):
-            raise InputError(f"This goal cannot be reached: {cause}.")
         vars(self).update(step._asdict())
 
     @property

@@ -9,7 +9,7 @@ _IRREGULAR = {
     "knife": "knives", "shelf": "shelves", "half": "halves", "leaf": "leaves", "loaf": "loaves", "scarf": "scarves",
     "mouse": "mice", "foot": "feet", "tooth": "teeth", "man": "men", "tomato": "tomatoes", "potato": "potatoes",
     "mango": "mangoes", "domino": "dominoes", "lens": "lenses", "bus": "buses", "cactus": "cactuses",
-    "thermos": "thermoses", "canvas": "canvases", "axe": "axes", "cookie": "cookies", "brownie": "brownies",
+    "thermos": "thermoses", "canvas": "canvases", "axe": "axes", "brownie": "brownies",
     "smoothie": "smoothies", "hoodie": "hoodies", "beanie": "beanies", "quiche": "quiches", "cloche": "cloches",
     "brioche": "brioches", "chili": "chilies", "penknife": "penknives",
 }  # fmt: skip
@@ -17,8 +17,9 @@ _SINGULAR_OF = {many: one for one, many in _IRREGULAR.items()}
 _ONE_OBJECT = re.compile(
     r"scissors|pliers|tongs|tweezers|shears|snips|cutters|calipers|[a-z]*glasses|goggles|binoculars|(?:head|ear)phones"
     r"|jeans|pants|shorts|chips|crisps|pringles|toppas|[a-z]*flakes|oats|noodles|dice|fish|sheep|chassis|series"
+    r"|cookies|biscuits|crackers"
 )
-"""Names that are the same for one object and for several."""
+"""Names that end like a plural, or have none, and can mean one object. A packet of crackers is "the crackers"."""
 _SINGULAR_ENDING = re.compile(r"(?:ss|us|'s|[^k]is|\d.*s)$|^.?.s$|^(?:gas|atlas|christmas)$")
 
 
