@@ -108,7 +108,7 @@ class Space:
 
     @cached_property
     def sight(self) -> Sight:
-        return Sight(self.owner, self.grid, self.profile.camera)
+        return Sight(self.owner, self.grid, self.profile.main_camera)
 
     @cached_property
     def clearance(self) -> Clearance:

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 
 from surehand.perception.belief.voxels import VOXEL, Grid
+from surehand.robot.cameras import AnyCamera
 from surehand.robot.poses import Array
-from surehand.robot.profile import Camera
 
 RAY_STEP = 0.7  # voxels between the samples along a line of sight
 SKIP_STEPS = 6  # steps skipped at once by a rising line that is above every nearby solid voxel
@@ -17,7 +17,7 @@ _SKIP_KERNEL = np.ones((2 * math.ceil(SKIP_STEPS * RAY_STEP) + 1,) * 2, np.uint8
 NEAR_MARGIN = 0.035  # metres that plans keep beyond the camera's near limit
 
 
-def nearest_depth(camera: Camera) -> float:
+def nearest_depth(camera: AnyCamera) -> float:
     """Return the smallest depth, in metres, at which a plan may rely on a reading."""
     return camera.min_range + NEAR_MARGIN
 
@@ -28,7 +28,7 @@ class Sight:
     A point is never occluded by the object that owns the point's own voxel.
     """
 
-    def __init__(self, owner: Array, grid: Grid, camera: Camera) -> None:
+    def __init__(self, owner: Array, grid: Grid, camera: AnyCamera) -> None:
         self._owner, self._grid = owner, grid
         columns = (owner != 0).reshape(-1, grid.shape[2]) * np.arange(1, grid.shape[2] + 1, dtype=np.int16)
         self._skyline = cv2.dilate(np.ascontiguousarray(columns.T).max(axis=0).reshape(grid.shape[:2]), _SKIP_KERNEL)
