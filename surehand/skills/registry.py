@@ -1,11 +1,12 @@
 """The tools that a controller may call. Only a registered tool can run, and only with validated arguments."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from surehand.errors import InputError, describe, pick, unknown
+from surehand.goal import Goal
 from surehand.plugins import resolve
 from surehand.robot.protocol import Robot
 from surehand.skills.situation import Situation
@@ -16,7 +17,7 @@ from surehand.skills.tools.infer import Infer
 from surehand.skills.tools.look import Look
 from surehand.skills.tools.move_to import MoveTo
 from surehand.skills.tools.pick_up import PickUp, PickUpWithoutScale
-from surehand.skills.tools.place import Place
+from surehand.skills.tools.place import Place, delivery, goes_in_bin
 from surehand.skills.tools.push import Push
 from surehand.skills.tools.reflect import Reflect
 
@@ -94,6 +95,22 @@ class Registry:
         except ValidationError as error:
             raise InputError(f"{tool.name}: {describe(error)}. Valid arguments: {', '.join(valid)}.") from None
 
+    def why_not_deliver(self, goal: Goal) -> str | None:
+        """Return why the registered `Place` cannot serve a goal's destination, or None if it can.
+
+        A replacement knows only the bin unless the type of its argument `where` lists "goal". One that takes any text
+        might treat an unknown word as the bin.
+        """
+        place = self._tools["Place"]
+        if goes_in_bin(goal) or _lists(
+            place.arguments.model_fields["where"].annotation, delivery(goal).arguments["where"]
+        ):
+            return None
+        return (
+            f"{type(place).__name__}, which replaces Place, delivers only to the bin, so it cannot put anything "
+            f'{goal.destination}. Use the built-in Place, or add "goal" to the Literal of its argument `where`.'
+        )
+
     def effect_of(self, name: str, given: Mapping[str, Any]) -> Effect:
         """Return the effect of a call. For `Place` and any replacement of it, the effect depends on the destination."""
         tool = self[name]
@@ -113,3 +130,8 @@ class Registry:
         if tool.name == "PickUp" and result.status == "held" and situation.held is None:
             raise InputError("PickUp returned 'held', but did not report the pick. Call situation.picked(...) first.")
         return result
+
+
+def _lists(annotation: object, value: str) -> bool:
+    """Whether a type names the value in a `Literal`, which may be part of a union."""
+    return any(part == value or _lists(part, value) for part in get_args(annotation))

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import ARM, PROFILE, belief_of, played, scene, started, thing, track_at, use
+from helpers import ARM, PROFILE, belief_of, played, scene, started, thing
 
 import surehand as sh
 from surehand.perception.analysis.grasps import antipodal
 from surehand.perception.geometry.appearance import color_features, likeness
 from surehand.perception.view import observe
 from surehand.robot.poses import look_at
-from surehand.skills.relations.into_bin import _shows_in_bin
 
 HOME, SPOT = ARM.camera_pose(PROFILE.home), (0.5, 0.0)
 SIDES = [look_at((0.5, y, 0.35), (*SPOT, 0.03)) for y in (-0.25, 0.25)]
@@ -98,14 +97,6 @@ def test_one_view_that_merges_two_things_does_not_join_their_tracks(first):
 
     box, can = tracks_of([frame for frame, _ in shots], segmenter)
     assert (box.cloud.center[1], can.cloud.center[1]) == pytest.approx((-0.026, 0.026), abs=0.008)
-
-
-def test_a_thing_already_in_the_bin_does_not_confirm_the_next_of_its_colour():
-    robot, episode = started(scene(thing("a", "red can", (0.5, -0.1)), thing("b", "red can", (0.5, 0.1))))
-    use(episode, "PickUp", object=track_at(episode, (0.5, -0.1)).id)
-    held = episode.belief.held
-    assert use(episode, "Place", where="bin").status == "delivered"
-    assert not _shows_in_bin(robot.capture(), held, episode.belief)
 
 
 def test_likeness_tells_apart_prints_of_one_mean_colour():

@@ -1,12 +1,20 @@
 """The table as a destination: putting a held object back, or setting it aside."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from surehand.forking import SharedOnFork
 from surehand.perception.belief.contact import Held
+from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import UP, Array, shifted
-from surehand.skills.motion.planner import Leg, payload_of
-from surehand.skills.relations.place_plan import PlacePlan, descent
+from surehand.robot.protocol import Robot
+from surehand.skills.motion.planner import Leg, Planner, back_out, payload_of
+from surehand.skills.relations.carrying import TOUCHDOWN_TOLERANCE, Carry
+from surehand.skills.relations.in_container import outline_of
+from surehand.skills.relations.prospect import site_of
 from surehand.skills.situation import Situation
+from surehand.skills.tool import ToolResult
 
 MIN_ASIDE_DISTANCE = 0.14  # metres from its old position at which an object is out of the way
 SPOT_SPACING = 0.03  # metres between candidate spots
@@ -14,6 +22,17 @@ SPOT_MARGIN = 0.008  # metres between the object and the workspace's edge
 SPOTS_TRIED = 12  # the number of spots for which a motion is planned
 SHADOW_SLACK = 0.03  # metres by which a returning object may enter unseen space, since its own shadow is unseen
 RELEASE_HEIGHT = 0.002  # metres above the table at which an object is released
+DESCENT_HEIGHT = 0.15  # metres above the release pose from which the tool descends in a straight line
+
+
+@dataclass(frozen=True, eq=False)
+class PlacePlan(SharedOnFork):
+    inward: tuple[Leg, ...]
+    """The legs that carry the object to the release pose. The last leg is the descent."""
+    outward: Leg
+    """The leg on which the empty gripper leaves."""
+    offset: Array
+    """(3,) metres from the object's old position to its new position on the table."""
 
 
 def back(situation: Situation, held: Held) -> PlacePlan | None:
@@ -21,7 +40,7 @@ def back(situation: Situation, held: Held) -> PlacePlan | None:
     if (path := situation.notes.pick_path) is None:
         body = _without_underside(held)
         planner = situation.planner.using(opening=held.opening, payload=body, slack=SHADOW_SLACK)
-        plan = descent(situation, planner, shifted(held.T_base_grasp, RELEASE_HEIGHT * UP))
+        plan = _descent(situation, planner, shifted(held.T_base_grasp, RELEASE_HEIGHT * UP))
         return None if plan is None else PlacePlan(*plan, np.zeros(3))
     inward = [Leg(waypoints[::-1], careful=True) for waypoints in reversed(path.lift)]
     if np.abs(situation.joints - path.lift[-1][-1]).max() > 0.02:
@@ -40,15 +59,60 @@ def aside(situation: Situation, held: Held) -> PlacePlan | None:
         [(*(np.array([x, y]) - held.shape.center[:2]), RELEASE_HEIGHT - held.base) for x in xs for y in ys]
     ).reshape(-1, 3)
     offsets = offsets[np.linalg.norm(offsets[:, :2], axis=1) > MIN_ASIDE_DISTANCE]
+    offsets = offsets[~_reserved(situation, held.shape.footprint + offsets[:, None, :2])]
     body = _without_underside(held)
     planner = situation.planner.using(opening=held.opening, payload=body)
     poses = np.array([shifted(held.T_base_grasp, offset) for offset in offsets]).reshape(-1, 4, 4)
     gaps = space.clearance.of(np.concatenate([body, planner.arm.gripper_skin(held.opening)]), poses, stop_below=0.0)
     order = np.argsort(np.linalg.norm(offsets, axis=1) - 10 * np.minimum(gaps, 0.02), kind="stable")
     for index in order[gaps[order] > 0][:SPOTS_TRIED]:
-        if plan := descent(situation, planner, poses[index]):
+        if plan := _descent(situation, planner, poses[index]):
             return PlacePlan(*plan, offsets[index] - RELEASE_HEIGHT * UP)
     return None
+
+
+def set_down(robot: Robot, situation: Situation, plan: PlacePlan, on_free_spot: bool) -> ToolResult:
+    """Carry out a plan of `aside` or of `back`."""
+    carry, belief, arm = Carry(robot, situation), situation.belief, situation.arm
+    held, (*carries, last) = carry.held, plan.inward
+    for leg in carries:
+        if failure := carry.along(leg):
+            return failure
+    left = carry.lower(last)
+    if carry.lost_it:
+        back_out(robot, arm, last)
+        return carry.dropped()
+    # An object that seemed to lie on another may really reach lower, by up to `held.base`, and so land sooner.
+    if left > TOUCHDOWN_TOLERANCE + held.base * on_free_spot:
+        return carry.blocked(last)
+    robot.grip(held.opening, arm.profile.gripper.grip_force)
+    back_out(robot, arm, plan.outward.reversed(), careful=plan.outward.careful)
+    situation.notes.no_room_at[held.track.id] = len(belief.views) if held.covering and not on_free_spot else None
+    belief.set_down(plan.offset + left * UP, on_empty_spot=on_free_spot)
+    return ToolResult("placed", "set it on a free spot" if on_free_spot else "put it back")
+
+
+def _reserved(situation: Situation, footprints: Array) -> Array:
+    """Return which of the footprints (K, M, 2) are in a container, in another object, or in the goal's way."""
+    middles = footprints.mean(axis=1, keepdims=True)
+    points, reserved = np.concatenate([footprints, middles], axis=1), np.zeros(len(footprints), bool)
+    areas = [(outline_of(box, box.wall), 0.0) for box in situation.profile.containers.values()]
+    if (site := site_of(situation)) is not None:
+        areas.append((site.outline, site.reserve))
+    for outline, margin in areas:
+        reserved |= (depth_inside(outline, points) > -margin).any(axis=1)
+    for track in situation.belief.tracks.values():
+        reserved |= depth_inside(track.cloud.footprint, middles[:, 0]) > 0
+    return reserved
+
+
+def _descent(situation: Situation, planner: Planner, T_base_tool: Array) -> tuple[tuple[Leg, ...], Leg] | None:
+    """Return `inward` and `outward` of a `PlacePlan` for a release at this pose, or None if they are not clear."""
+    at_release = planner.arm.solve(T_base_tool, planner.arm.profile.home)
+    outward = None if at_release is None else planner.line(at_release, DESCENT_HEIGHT * UP, careful=False)
+    if outward is None or (transit := situation.planner.transit(situation.joints, outward.end)) is None:
+        return None
+    return (transit, Leg(outward.waypoints[::-1], careful=True)), outward
 
 
 def _without_underside(held: Held) -> Array:

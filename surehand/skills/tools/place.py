@@ -1,20 +1,20 @@
-"""`Place`: release the held object into the bin, set it aside, or put it back."""
+"""`Place`: deliver the held object to the goal's destination, set it aside, or put it back."""
 
 from collections.abc import Iterator
 from typing import Literal
 
 from surehand.goal import Goal
-from surehand.robot.poses import UP
 from surehand.robot.protocol import Robot
-from surehand.skills.motion.planner import back_out, follow
-from surehand.skills.notes import Attempt
-from surehand.skills.relations import into_bin, place_plan, table
+from surehand.skills.relations import table
+from surehand.skills.relations.delivery import Delivery, planned
+from surehand.skills.relations.prospect import prospect, site_of
+from surehand.skills.relations.route import Route
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
-from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE, SET_DOWN_SECONDS
+from surehand.skills.tools.pick_up import SET_DOWN_SECONDS
 
-PLANNERS = {"bin": into_bin.placement, "free": table.aside, "back": table.back}
-TOUCHDOWN_TOLERANCE = 0.02  # metres above the planned release within which a contact means that the object has landed
+ON_TABLE = {"free": table.aside, "back": table.back}
+NO_PATH = "No path to that destination is known to be clear."
 MAX_BLOCKED_CARRIES = 2  # after this many carries have ended in a contact, the object may only be put back
 POOR_FIT = 0.5  # `Place` offers to set down a held target whose `Match.fit` is no higher
 DECISIVE_WEIGHT_ODDS = 2.0  # a weighing with lower log-odds is borderline, so other candidates are worth weighing
@@ -22,21 +22,25 @@ DECISIVE_WEIGHT_ODDS = 2.0  # a weighing with lower log-odds is borderline, so o
 PUT_BACK = Option("Place", {"where": "back"}, 0.0, "put the object back", calls=0)
 
 
+def goes_in_bin(goal: Goal) -> bool:
+    return (goal.relation, goal.anchor) == ("in", "bin")
+
+
 def delivery(goal: Goal) -> Option:
     """Return the call that finishes a delivery."""
-    where = "bin" if (goal.relation, goal.anchor) == ("in", "bin") else "goal"
+    where = "bin" if goes_in_bin(goal) else "goal"
     return Option("Place", {"where": where}, 0.0, f"release the {goal.object} {goal.destination}", calls=0)
 
 
 class PlaceArguments(Arguments):
-    where: Literal["bin", "free", "back"] = "bin"
+    where: Literal["bin", "goal", "free", "back"] = "bin"
 
 
 class Place(Tool[PlaceArguments]):
     name = "Place"
     description = (
-        "Release the held object. `where` is `bin`, which cannot be undone; `free`, an empty spot of the table; "
-        "or `back`, where it was."
+        "Release the held object. `where` is `goal`, the destination in the instruction, which cannot be undone; "
+        "`bin`, the same if that destination is the bin; `free`, an empty spot of the table; or `back`, where it was."
     )
     effect = "irreversible"
     arguments = PlaceArguments
@@ -46,65 +50,34 @@ class Place(Tool[PlaceArguments]):
         held = situation.belief.held
         if held is None or (held.track is situation.target and not _another_may_fit_better(situation)):
             return
-        where = "free" if held.covering and _route(situation, PlaceArguments(where="free")) else "back"
+        where = "free" if held.covering and _table_plan(situation, "free") else "back"
         purpose = "set it out of the way" if where == "free" else "put it back, and free the gripper"
         # The `PickUp` that lifted the object has already budgeted for this call. `hands` means a freed gripper.
         yield Option(self.name, {"where": where}, SET_DOWN_SECONDS, purpose, {"hands": 1.0}, calls=0)
 
     def obstacle(self, situation: Situation, arguments: PlaceArguments) -> str | None:
-        if situation.belief.held is None:
+        goal, held = situation.goal, situation.belief.held
+        if held is None:
             return "The gripper holds nothing. Pick an object up first."
+        if arguments.where == "bin" and not goes_in_bin(goal):
+            return f"The {goal.object} belongs {goal.destination}, not in the bin. Use where='goal'."
         blocked = sum(attempt.failure == "blocked" for attempt in situation.notes.attempts)
         if arguments.where != "back" and blocked >= MAX_BLOCKED_CARRIES:
             return "An unseen obstacle has blocked the path twice. The object can only be put back."
-        return None if _route(situation, arguments) else "No path to that destination is known to be clear."
+        if arguments.where in ON_TABLE:
+            return None if _table_plan(situation, arguments.where) else NO_PATH
+        if site_of(situation) is None:
+            return f"The {goal.anchor} has not been seen. Put the object back, and look for it."
+        return None if _route(situation) else prospect(situation, held.track).obstacle or NO_PATH
 
     def run(self, robot: Robot, situation: Situation, arguments: PlaceArguments) -> ToolResult:
-        belief, arm, held = situation.belief, situation.arm, situation.belief.held
-        plan, to_bin = _route(situation, arguments), arguments.where == "bin"
-        assert plan is not None and held is not None
-
-        def record_failure(failure: str) -> None:
-            situation.notes.attempts.append(
-                Attempt(held.T_base_grasp, situation.grip_force, failure, held.track is situation.target)
-            )
-
-        for leg in plan.inward:
-            last = leg is plan.inward[-1]
-            arrived = follow(robot, arm, [leg], (1 if last else LOADED_FORCE_FACTOR) * arm.profile.motion.contact_force)
-            state = robot.state()
-            # An object that falls during the descent into the bin has probably landed there. The last frame checks.
-            if state.gripper_width < MIN_HELD_GAP_SHARE * situation.gripper_width and not (last and to_bin):
-                if last or not arrived:
-                    back_out(robot, arm, leg)
-                belief.released()
-                over_bin = to_bin and arrived and leg is plan.inward[-2]
-                if over_bin and into_bin.achieved(robot, situation, held, leg.end):
-                    return ToolResult("delivered", "it fell from the fingers over the bin, and was seen there")
-                record_failure("dropped")
-                belief.lost(held.shape.top - held.base)
-                return ToolResult("dropped", "the object fell out of the fingers on the way")
-            # A contact during the descent means that the object has landed, on the table or on the bin's contents.
-            # An object that seemed to lie on another may really reach lower, by up to `held.base`, and so land sooner.
-            height_left = arm.tool_pose(state.joints)[2, 3] - arm.tool_pose(leg.end)[2, 3]
-            tolerance = TOUCHDOWN_TOLERANCE + held.base * (arguments.where == "free")
-            landed = last and (to_bin or height_left < tolerance)
-            if not (arrived or landed):
-                situation.touched(state)
-                back_out(robot, arm, leg)
-                record_failure("blocked")
-                return ToolResult("contact", "touched something on the way, and still holds the object")
-        robot.grip(held.opening, arm.profile.gripper.grip_force)
-        back_out(robot, arm, plan.outward.reversed(), careful=plan.outward.careful)
-        if not to_bin:
-            no_free_spot = held.covering and arguments.where == "back"
-            situation.notes.no_room_at[held.track.id] = len(belief.views) if no_free_spot else None
-            belief.set_down(plan.offset + height_left * UP * (not arrived), on_empty_spot=arguments.where == "free")
-            return ToolResult("placed", "put it back" if arguments.where == "back" else "set it on a free spot")
-        belief.released()
-        if not into_bin.achieved(robot, situation, held, plan.outward.end):
-            return ToolResult("unconfirmed", "released it over the bin, but cannot see it there")
-        return ToolResult("delivered", "released it, and saw it in the bin")
+        if arguments.where in ON_TABLE:
+            plan = _table_plan(situation, arguments.where)
+            assert plan is not None
+            return table.set_down(robot, situation, plan, on_free_spot=arguments.where == "free")
+        site, route = site_of(situation), _route(situation)
+        assert site is not None and route is not None
+        return Delivery(robot, situation, site).run(route.spot)
 
 
 def _another_may_fit_better(situation: Situation) -> bool:
@@ -114,7 +87,13 @@ def _another_may_fit_better(situation: Situation) -> bool:
     return held.fit <= POOR_FIT or (held.weight is not None and held.weight < DECISIVE_WEIGHT_ODDS and unweighed)
 
 
-def _route(situation: Situation, arguments: PlaceArguments) -> place_plan.PlacePlan | None:
-    """Return a clear plan for the release, or None. The result is cached for this situation."""
+def _table_plan(situation: Situation, where: str) -> table.PlacePlan | None:
+    """Return a clear plan to set the held object aside or back, or None. The result is cached for this situation."""
     held = situation.belief.held
-    return situation.once(arguments, lambda: PLANNERS[arguments.where](situation, held)) if held else None
+    return situation.once(("place", where), lambda: ON_TABLE[where](situation, held)) if held else None
+
+
+def _route(situation: Situation) -> Route | None:
+    """Return a clear route to the goal's destination, or None. The result is cached for this situation."""
+    site = site_of(situation)
+    return situation.once(("place", "goal"), lambda: planned(situation, site)) if site else None

@@ -1,0 +1,65 @@
+"""The motions with a held object that every release shares: carrying it, and lowering it until it rests."""
+
+from surehand.robot.poses import UP
+from surehand.robot.protocol import Robot, senses_force
+from surehand.skills.motion.planner import Leg, Planner, back_out, follow
+from surehand.skills.notes import Attempt
+from surehand.skills.situation import Situation
+from surehand.skills.tool import ToolResult
+from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE
+
+TOUCHDOWN_TOLERANCE = 0.02  # metres above the planned release within which a contact means that the object has landed
+TOUCH_FORCE_SHARE = 0.35  # share of the profile's contact force at which a slowly lowered object counts as resting
+TOUCH_PACE = 0.25  # share of the approach speed at which the object is lowered onto its support
+DROPPED = ToolResult("dropped", "the object fell out of the fingers on the way")
+BLOCKED = ToolResult("contact", "touched something on the way, and still holds the object")
+
+
+class Carry:
+    """Moves the held object. A method that fails has backed the arm out, and has told the belief and the notes."""
+
+    def __init__(self, robot: Robot, situation: Situation) -> None:
+        assert situation.belief.held is not None
+        self.robot, self.situation, self.arm, self.held = robot, situation, situation.arm, situation.belief.held
+
+    @property
+    def lost_it(self) -> bool:
+        return self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * self.situation.gripper_width
+
+    def along(self, leg: Leg) -> ToolResult | None:
+        """Follow a leg on which nothing should be touched. Return None, or the failure."""
+        arrived = follow(self.robot, self.arm, [leg], LOADED_FORCE_FACTOR * self.arm.profile.motion.contact_force)
+        if self.lost_it:
+            if not arrived:
+                back_out(self.robot, self.arm, leg)
+            return self.dropped()
+        return None if arrived else self.blocked(leg)
+
+    def lower(self, leg: Leg) -> float:
+        """Follow a descent, and return the metres that were left of it when a contact stopped it, or else 0."""
+        if follow(self.robot, self.arm, [leg]):
+            return 0.0
+        return max(float((self.arm.tool_pose(self.robot.state().joints) - self.arm.tool_pose(leg.end))[2, 3]), 1e-6)
+
+    def touch_down(self, planner: Planner, depth: float) -> None:
+        """Go on down slowly, by at most `depth` metres, until the object rests. This needs the sense of force."""
+        if depth > 0 and senses_force(self.robot) and (leg := planner.line(self.robot.state().joints, -depth * UP)):
+            follow(self.robot, self.arm, [leg], TOUCH_FORCE_SHARE * self.arm.profile.motion.contact_force, TOUCH_PACE)
+
+    def dropped(self) -> ToolResult:
+        belief = self.situation.belief
+        belief.released()
+        belief.lost(self.held.shape.top - self.held.base)
+        self.note("dropped")
+        return DROPPED
+
+    def blocked(self, leg: Leg) -> ToolResult:
+        self.situation.touched(self.robot.state())
+        back_out(self.robot, self.arm, leg)
+        self.note("blocked")
+        return BLOCKED
+
+    def note(self, failure: str) -> None:
+        situation = self.situation
+        on_target = self.held.track is situation.target
+        situation.notes.attempts.append(Attempt(self.held.T_base_grasp, situation.grip_force, failure, on_target))

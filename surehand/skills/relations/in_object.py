@@ -1,0 +1,61 @@
+"""A seen vessel as a destination, such as a bowl, a mug or a basket."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from surehand.perception.belief.height_map import CELL, HeightMap
+from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.cloud import Cloud, above
+from surehand.perception.geometry.outline import depth_inside, hull
+from surehand.robot.poses import Array, lengths
+from surehand.skills.relations.fit import Fit
+from surehand.skills.relations.load import centroid
+from surehand.skills.relations.site import LEAST_GAP, LONGEST_DROP, SHORT_DROP, Site, Terms, only
+
+RIM_THICKNESS = 0.008  # metres; the points this close to a vessel's top outline its opening
+MIN_DEPTH = 0.008  # metres; a shallower hollow holds nothing
+LOW_SHARE = 0.5  # share of the vessel's depth, from the bottom, in which an object counts as standing on its floor
+CENTRE_WEIGHT = 0.5  # the cost of a metre from the middle of the opening, relative to a metre of height
+MIN_HOLLOW_SHARE = 0.1  # share of the opening that must lie deeper than `MIN_DEPTH` in a vessel with room
+
+
+class InObject(Site):
+    """Sets the object as low as it goes, with its whole outline inside the rim."""
+
+    relation = "in"
+    terms = (
+        *(Terms(LEAST_GAP), Terms(LEAST_GAP, SHORT_DROP), Terms(LEAST_GAP, stacked=True)),
+        *(Terms(LEAST_GAP, LONGEST_DROP, tipped=tipped) for tipped in (False, True)),
+    )
+
+    def __init__(self, name: str, anchor: Track, base: float) -> None:
+        """`base` is the height on which the vessel stands."""
+        self.name, self.anchor, self._base, self._rim = name, anchor, base, anchor.cloud.top
+        self.outline = hull(above(anchor.cloud.points, self._rim - RIM_THICKNESS))
+
+    def costs(self, fit: Fit, terms: Terms) -> Array:
+        inside = depth_inside(self.outline, fit.centers) > 0
+        allowed = ~fit.covers(~inside, terms.gap) & (fit.highest(terms.gap) < self._rim - MIN_DEPTH / 2)
+        allowed &= fit.rest < self._rim - MIN_DEPTH
+        if terms.stacked:  # its centre must be below the rim, so that it stays inside if it rolls or topples
+            allowed &= fit.rest + fit.load.height / 2 < self._rim
+        else:
+            allowed &= fit.rest < self._base + max(LOW_SHARE * (self._rim - self._base), MIN_DEPTH)
+        return only(allowed, fit.rest + CENTRE_WEIGHT * lengths(fit.centers - centroid(self.outline)))
+
+    def holds(self, cloud: Cloud) -> bool:
+        return bool(depth_inside(self.outline, cloud.center[:2]) > CELL)
+
+    def emptied(self, heights: HeightMap) -> HeightMap:
+        assert self.anchor is not None
+        own = np.maximum(heights.tops_of(self.anchor.cloud.points), self._base)
+        return replace(heights, least=np.minimum(heights.least, own))
+
+    def no_room(self, heights: HeightMap, fits_if_empty: bool, thing: str) -> str:
+        if fits_if_empty:
+            return f"The {self.name} is full. Empty it, and run again."
+        within = self.emptied(heights).least[depth_inside(self.outline, heights.centers) > CELL]
+        if np.count_nonzero(within < self._rim - MIN_DEPTH) <= MIN_HOLLOW_SHARE * len(within):
+            return f"The {self.name} has no opening at the top. Open it or choose another destination, and run again."
+        return f"The {self.name} has too little room inside for the {thing}. Empty it, or choose a larger one."

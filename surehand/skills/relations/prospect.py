@@ -1,0 +1,102 @@
+"""Finds a goal's site, and judges before anything is picked whether the site can take an object."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from surehand.perception.belief.height_map import CELL, SAME_HEIGHT, HeightMap
+from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.outline import depth_inside
+from surehand.robot.poses import Array
+from surehand.skills.relations.in_container import InContainer, outline_of
+from surehand.skills.relations.in_object import InObject
+from surehand.skills.relations.load import Grip, as_held, body_of
+from surehand.skills.relations.next_to import NextTo
+from surehand.skills.relations.on_object import OnObject
+from surehand.skills.relations.site import Site
+from surehand.skills.relations.spots import spots
+from surehand.skills.relations.survey import known_heights
+from surehand.skills.situation import Situation
+
+ANCHOR_SURROUNDINGS = 0.03  # metres around an anchor in which an unseen part of it could lie
+SHADOW_FRINGE = 5  # cells; a narrower strip of unseen space is only the fringe that every object has
+MAX_HEIGHT_DEFICIT = 0.01  # metres; unseen space that ends this far below an anchor's top is no part of that top
+
+
+@dataclass(frozen=True, eq=False)
+class Prospect:
+    obstacle: str | None = None
+    """Why the object cannot be delivered, as a sentence for the operator. It is given only if no look could help."""
+    unseen: Array = field(default_factory=lambda: np.empty((0, 3)))
+    """(N, 3) points in the workspace that a look should show before the pick."""
+
+
+def site_of(situation: Situation) -> Site | None:
+    """Return the goal's destination, or None while its anchor has not been seen."""
+    return situation.once("site", lambda: _site(situation))
+
+
+def _site(situation: Situation) -> Site | None:
+    goal, profile, held = situation.goal, situation.profile, situation.belief.held
+    name, relation = str(goal.anchor), goal.relation
+    if isinstance(goal.anchor, str):
+        if relation != "next to":
+            return InContainer(name, profile)
+        anchor, beside = None, outline_of(profile.containers[name], profile.containers[name].wall)
+    elif (anchor := situation.anchor) is None or anchor.id not in situation.belief.tracks:
+        return None
+    elif relation != "next to":
+        return (InObject if relation == "in" else OnObject)(name, anchor, situation.space.base_of(anchor))
+    else:
+        beside = situation.space.shapes[anchor.id].footprint
+    thing = held.track if held and held.track is situation.target else situation.target
+    return NextTo(name, beside, anchor, thing.cloud.diameter if thing else profile.smallest_object, profile)
+
+
+def prospect(situation: Situation, track: Track) -> Prospect:
+    """Return what stands in the way of delivering an object, which is on the table or in the gripper."""
+    return situation.once(("prospect", track.id), lambda: _prospect(situation, track))
+
+
+def _prospect(situation: Situation, track: Track) -> Prospect:
+    site, held = site_of(situation), situation.belief.held
+    if site is None or site.anchor is track:
+        return Prospect()
+    if held is not None and held.track is track:
+        heights = known_heights(situation.belief, site)
+        body, grip = as_held(held, situation.arm, situation.gripper_width)
+    else:
+        heights, space = known_heights(situation.belief, site, track), situation.space
+        body, grip = body_of(space.shapes[track.id], space.base_of(track)), None
+    if (spot := next(spots(site, heights, body, grip, hopeful=True), None)) is None:
+        anchor = site.anchor if grip is None and site.relation != "next to" else None
+        if anchor is not None and len(unseen := _unseen_top(heights, anchor)):
+            return Prospect(None, unseen)
+        return Prospect(why_no_room(situation, site, heights, body, grip))
+    needed = ~heights.seen & (depth_inside(spot.load.outline, heights.centers - spot.position[:2]) > -CELL)
+    needed &= depth_inside(outline_of(situation.profile.workspace), heights.centers) > 0
+    if grip is not None or not needed.any() or next(spots(site, heights, body, None, hopeful=False), None):
+        return Prospect()
+    return Prospect(None, np.column_stack([heights.centers[needed], heights.least[needed] + SAME_HEIGHT]))
+
+
+def why_no_room(situation: Situation, site: Site, heights: HeightMap, body: Array, grip: Grip | None) -> str:
+    """Return the sentence for the operator, given that the site has no spot for an object."""
+    fits_if_empty = next(spots(site, site.emptied(heights), body, grip, hopeful=True), None) is not None
+    thing = str(situation.query)
+    if not fits_if_empty and grip is not None and next(spots(site, heights, body, None, hopeful=True), None):
+        return (
+            f"The hand has no room to set the {thing} down {site.relation} the {site.name}. "
+            "Make more room there or choose another destination, and run again."
+        )
+    return site.no_room(heights, fits_if_empty, thing)
+
+
+def _unseen_top(heights: HeightMap, anchor: Track) -> Array:
+    """Return the points (N, 3) at which more of an anchor's top or rim may lie unseen."""
+    cloud = anchor.cloud
+    cells = ~heights.seen & (heights.most > cloud.top - MAX_HEIGHT_DEFICIT)
+    cells = cv2.morphologyEx(cells.view(np.uint8), cv2.MORPH_OPEN, np.ones((SHADOW_FRINGE,) * 2, np.uint8)) > 0
+    cells &= depth_inside(cloud.footprint, heights.centers) > -ANCHOR_SURROUNDINGS
+    return np.insert(heights.centers[cells], 2, cloud.top, axis=1)

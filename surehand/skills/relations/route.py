@@ -1,0 +1,171 @@
+"""Plans the motions of a delivery: to a pose from which the camera sees the site, down to a spot, and away."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from surehand.forking import SharedOnFork
+from surehand.perception.analysis.viewpoints import reach_view
+from surehand.perception.belief.clearance import Clearance
+from surehand.perception.belief.height_map import HeightMap
+from surehand.perception.belief.visibility import nearest_depth
+from surehand.perception.belief.voxels import grid_for
+from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.geometry.outline import depth_inside, hull
+from surehand.robot.cameras import Camera
+from surehand.robot.frame import pixel_rays
+from surehand.robot.poses import UP, Array, from_rotation, invert, shifted, transform, unit
+from surehand.robot.profile import Profile
+from surehand.robot.values import Box
+from surehand.skills.motion.planner import Leg, Planner
+from surehand.skills.relations.load import UPRIGHT_COSINE
+from surehand.skills.relations.site import Site
+from surehand.skills.relations.spots import Spot
+from surehand.skills.situation import Situation
+
+MAX_SPOTS_TRIED = 24  # a motion is planned for at most this many spots
+RELEASE_HEIGHT = 0.002  # metres above its measured support at which the object's descent ends
+HOVER_HEIGHTS = (0.04, 0.07, 0.1, 0.13, 0.17, 0.22)  # metres of straight descent, tried in turn until its top is clear
+MIN_HOVER_GAP = 0.008  # metres of clearance at the top of the descent
+RETREAT_HEIGHTS = (0.15, 0.0)  # metres that the empty hand rises if it can; it always rises as far as it descended
+# Metres by which the hand may overlap voxels near the spot. The height map is finer, and has shown that it is clear.
+VOXEL_SLACK = 0.02
+SOLID_SLACK = 0.003  # metres by which the hand's spheres, which are larger than the hand, may overlap a known solid
+VIEW_HEIGHTS = (0.32, 0.27, 0.22)  # metres from a site's floor up to the camera, tried in turn
+VIEW_GAP = 0.05  # metres between the held object and the highest thing at the site, while the camera looks
+MIN_DOWNWARD = 0.75  # the least downward component of a line of sight into a site, and of a hand that need not turn
+RAY_GRID = 8  # pixels between the lines of sight that are compared, in an image 320 pixels wide
+
+
+@dataclass(frozen=True, eq=False)
+class Route(SharedOnFork):
+    spot: Spot
+    carry: Leg
+    descent: Leg
+    outward: tuple[Leg, ...]
+    """The legs on which the open hand leaves."""
+
+
+def carrier(situation: Situation, site: Site, heights: HeightMap, also: Sequence[Box] = ()) -> Planner:
+    """Return the situation's planner, made to avoid the contents of the containers and the boxes `also`."""
+    profile, boxes = situation.profile, list(also)
+    for name, box in profile.containers.items():
+        known = heights if name == site.container else situation.belief.contents.get(name)
+        if known is not None and not (profile.workspace.contains(np.array([box.low, box.high])).all()):
+            cells = known.under(box)
+            top = max(known.least[cells].max(initial=0), min(known.most[cells].max(initial=0), box.high[2]))
+            if top > 0:
+                boxes.append(Box(low=(*box.low[:2], 0.0), high=(*box.high[:2], float(top))))
+    if not boxes:
+        return situation.planner
+    cell, space = profile.model_copy(update={"fixtures": (*profile.fixtures, *boxes)}), situation.belief.space()
+    return situation.planner.using(clearance=Clearance(space.blocked, space.grid, cell))
+
+
+def first_route(planner: Planner, start: Array, spots: Iterable[Spot]) -> Route | None:
+    """Return a route from `start` to the first of the spots that the arm can serve, or None."""
+    routes = (_route(planner, start, spot) for spot in itertools.islice(spots, MAX_SPOTS_TRIED))
+    return next(filter(None, routes), None)
+
+
+def _route(planner: Planner, start: Array, spot: Spot) -> Route | None:
+    arm, grip = planner.arm, spot.load.grip
+    assert grip is not None
+    T_release = shifted(spot.T_base_tool, RELEASE_HEIGHT * UP)
+    if (at_release := arm.solve(T_release, arm.profile.home)) is None:
+        return None
+    near = near_planner(planner, grip.opening)
+    for height in HOVER_HEIGHTS:
+        hover = arm.solve(shifted(T_release, height * UP), at_release)
+        if hover is not None and planner.gaps(hover[None])[0] > MIN_HOVER_GAP:
+            break
+    else:
+        return None
+    if (rise := near.line(at_release, height * UP)) is None:
+        return None
+    outward = [] if spot.load.withdrawal is None else [near.line(at_release, spot.load.withdrawal)]
+    if None in outward:
+        return None
+    last = outward[0].end if outward and outward[0] else at_release
+    leave = next(filter(None, (near.line(last, max(up, height) * UP, False) for up in RETREAT_HEIGHTS)), None)
+    legs = tuple(filter(None, (*outward, leave)))
+    solids = near.using(clearance=_bare_cell(arm.profile), slack=SOLID_SLACK)
+    if leave is None or not all(map(solids.is_clear, (rise, *legs))):
+        return None
+    carry = planner.transit(start, rise.end)
+    return None if carry is None else Route(spot, carry, rise.reversed(), legs)
+
+
+def near_planner(planner: Planner, opening: float) -> Planner:
+    """Return a planner for the straight motions at a spot, where the height map answers for the hand and the load."""
+    return planner.using(opening=opening, payload=None, slack=VOXEL_SLACK)
+
+
+@lru_cache(maxsize=4)
+def _bare_cell(profile: Profile) -> Clearance:
+    grid = grid_for(profile.workspace)
+    return Clearance(np.zeros(grid.shape, bool), grid, profile)
+
+
+def to_vantage(planner: Planner, start: Array, spot: Spot, aim: Array, highest: float) -> Leg | None:
+    """Plan a carry after which the wrist camera sees the point `aim` past the held object, or return None.
+
+    `highest` is the height of the tallest thing around `aim`.
+    """
+    arm, rotation = planner.arm, spot.T_base_tool[:3, :3]
+    assert planner.payload is not None
+    if -rotation[2, 2] < MIN_DOWNWARD:
+        rotation = Rotation.align_vectors(-UP, rotation[:, 2])[0].as_matrix() @ rotation
+    if (camera := arm.profile.camera) is None or (ray := _clearest_ray(planner, camera, rotation)) is None:
+        return None
+    lens = rotation @ camera.T_tool_camera[:3, 3]
+    hanging = lens[2] - min((planner.payload[:, :3] @ rotation[2]).min(), 0.0)
+    lowest = highest + max(VIEW_GAP + hanging, nearest_depth(camera))
+    for height in dict.fromkeys(max(aim[2] + height, lowest) for height in VIEW_HEIGHTS):
+        eye = aim + ray * (height - aim[2]) / ray[2]
+        joints = arm.solve(from_rotation(rotation, eye - lens), arm.profile.home)
+        if joints is not None and (leg := planner.transit(start, joints)):
+            return leg
+    return None
+
+
+def _clearest_ray(planner: Planner, camera: Camera, rotation: Array) -> Array | None:
+    """Return the downward line of sight (3,) that is furthest from the held object and from the image's edges."""
+    T_tool_camera = camera.T_tool_camera
+    assert planner.payload is not None
+    step = max(1, RAY_GRID * camera.width // 320)
+    rays = pixel_rays(camera.K, camera.height, camera.width)[step // 2 :: step, step // 2 :: step].astype(float)
+    load = transform(invert(T_tool_camera), planner.payload[:, :3])
+    free = depth_inside(hull(load / np.maximum(load[:, 2:], 0.01)), rays[..., :2]) < 0
+    rays = unit(rays @ (rotation @ T_tool_camera[:3, :3]).T)
+    room = cv2.distanceTransform(np.pad(free, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+    worth = np.where(-rays[..., 2] > MIN_DOWNWARD, room * -rays[..., 2], 0)
+    return rays.reshape(-1, 3)[worth.argmax()] if worth.any() else None
+
+
+def into_view(planner: Planner, start: Array, placed: Cloud, highest: float) -> Leg | None:
+    """Plan the motion that a leaning hand needs before its camera sees the object that it has released."""
+    if planner.arm.profile.camera is None or -planner.arm.tool_pose(start)[2, 2] > UPRIGHT_COSINE:
+        return None
+    return to_overview(planner, start, np.append(placed.center[:2], placed.bottom), max(highest, placed.top))
+
+
+def to_overview(planner: Planner, start: Array, aim: Array, highest: float) -> Leg | None:
+    """Plan a motion of the empty hand after which the wrist camera looks down at the point `aim`, or return None.
+
+    An arm with no wrist camera goes home instead, which takes it out of the fixed cameras' way.
+    """
+    if (camera := planner.arm.profile.camera) is None:
+        return planner.transit(start, planner.arm.profile.home)
+    lowest = highest + max(nearest_depth(camera), planner.arm.finger_depth + 2 * VIEW_GAP)
+    for lean, height in itertools.product((0.1, 0.5), (VIEW_HEIGHTS[0] + VIEW_GAP, *VIEW_HEIGHTS[1:])):
+        rise = max(height, lowest - aim[2])
+        view = reach_view(planner.arm, (aim + rise * (UP - lean * unit(aim * (1, 1, 0)))).round(3), aim.round(3))
+        if view is not None and (leg := planner.transit(start, view.joints)):
+            return leg
+    return None

@@ -1,0 +1,94 @@
+"""Chooses where, and turned which way, an object should stand at a site."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from surehand.perception.belief.height_map import HeightMap
+from surehand.robot.poses import UP, Array, lengths, shifted, yawed
+from surehand.skills.relations.fit import Fit
+from surehand.skills.relations.load import Grip, Load
+from surehand.skills.relations.site import Site
+
+# The angles in degrees between the fingers and the site's sides. A group is tried if the one before has no spot left.
+TURNS = ((0, 90, 180, 270), (45, 135, 225, 315), tuple(angle for angle in range(0, 360, 15) if angle % 45))
+TURN_COST = 0.012  # the cost, in metres, of turning the wrist by one radian
+SPOTS_PER_TURN = 2  # the spots offered for each way of turning the object, in case the arm cannot reach the best
+SPOT_SPACING = 0.05  # metres between those spots
+AVOIDED_RADIUS = 0.015  # metres around a spot where something was in the way
+
+
+@dataclass(frozen=True, eq=False)
+class Spot:
+    load: Load
+    position: Array
+    """(3,) where the load's origin comes to rest."""
+    hand_room: float
+    """Metres by which the hand could go lower. If negative, the hand stops short and the object falls that far."""
+
+    @property
+    def T_base_tool(self) -> Array:
+        """The tool's pose with the object at rest, or as near to it as the hand can go."""
+        return shifted(self.load.T_load_tool, self.position + max(-self.hand_room, 0.0) * UP)
+
+
+def spots(
+    site: Site, heights: HeightMap, body: Array, grip: Grip | None, hopeful: bool, avoided: Sequence[Array] = ()
+) -> Iterator[Spot]:
+    """Yield spots for an object, best first. If `hopeful`, space that has not been seen counts as empty."""
+    tops, centers = heights.least if hopeful else heights.most, heights.centers
+    fits: dict[tuple[int, bool], Fit] = {}
+    taken: dict[tuple[int, bool], list[Array]] = {}
+    facing = _facing(body, grip)
+    for terms in site.terms:
+        if terms.tipped and not (grip and grip.leans):
+            continue
+        for angles in TURNS:
+            found = []
+            for angle in angles if grip else angles[: len(angles) // 2]:
+                key, turn = (angle, terms.tipped), site.heading + np.radians(angle) - facing
+                if key not in fits:
+                    fits[key] = Fit(Load.of(body, _rotation(turn, grip if terms.tipped else None), grip), tops, centers)
+                fit = fits[key]
+                costs = site.costs(fit, terms)
+                if not (allowed := np.isfinite(costs)).any():
+                    continue
+                room = fit.hand_room(allowed)
+                cells = np.argwhere(allowed & (room >= -terms.drop))
+                own, at = taken.setdefault(key, []), tuple(cells.T)
+                costs = costs[at] + np.maximum(-room[at], 0) + TURN_COST * _wrist_turn(turn, site, grip)
+                for places, radius in ((avoided, AVOIDED_RADIUS), (own, SPOT_SPACING)):
+                    for place in places:
+                        costs[lengths(centers[at] - place[:2]) < radius] = np.inf
+                for _ in range(SPOTS_PER_TURN):
+                    if not np.isfinite(costs).any():
+                        break
+                    cell = tuple(cells[costs.argmin()])
+                    own.append(np.append(centers[cell], fit.rest[cell]))
+                    found.append((costs.min(), Spot(fit.load, own[-1], float(room[cell]))))
+                    costs[lengths(centers[at] - centers[cell]) < SPOT_SPACING] = np.inf
+            yield from (spot for _, spot in sorted(found, key=lambda pair: pair[0]))
+
+
+def _facing(body: Array, grip: Grip | None) -> float:
+    """Return the direction in which the fingers close or, with no grip, the one in which the object is narrowest."""
+    if grip is not None:
+        return float(np.arctan2(grip.T_base_grasp[1, 1], grip.T_base_grasp[0, 1]))
+    angles = np.radians(np.arange(0, 180, 3))
+    return float(angles[np.ptp(body[:, :2] @ np.array([np.cos(angles), np.sin(angles)]), axis=0).argmin()])
+
+
+def _rotation(turn: float, tipped: Grip | None) -> Array:
+    """Return the rotation (3, 3) by `turn` about z. With `tipped`, that grip's hand is first made to point down."""
+    down = np.eye(3) if tipped is None else Rotation.align_vectors(-UP, tipped.T_base_grasp[:3, 2])[0].as_matrix()
+    return yawed((0, 0, 0), turn)[:3, :3] @ down
+
+
+def _wrist_turn(turn: float, site: Site, grip: Grip | None) -> float:
+    """Return the radians of `turn` that the arm's swing from the pick to the site does not already provide."""
+    if grip is None:
+        return 0.0
+    swing = np.arctan2(*site.middle[::-1]) - np.arctan2(*grip.T_base_grasp[1::-1, 3])
+    return float(np.arccos(np.cos(turn - swing)))
