@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from surehand.bridges.ros import require_extra
-from surehand.bridges.ros.conventions import settings_of
+from surehand.bridges.ros.conventions import wired_cameras
 from surehand.robot.profile import Profile, load_profile
 from surehand.robot.safety.guard import Guard
 
@@ -15,7 +15,7 @@ def connect(profile: str | Path | Profile, *, dry_run: bool = False) -> Guard:
     does not answer.
     """
     profile = profile if isinstance(profile, Profile) else load_profile(profile)
-    settings_of(profile)
+    wired_cameras(profile)
     require_extra()
     from surehand.bridges.ros.robot import RosRobot
 

@@ -65,7 +65,11 @@ class CalibrateHandEye(CalibrationOptions):
         if (self.poses is None) == (self.robot is None):
             raise InputError("Give either --poses FILE, for views that you recorded, or --robot FILE.")
         if self.fixed_camera and self.robot:
-            raise InputError("--robot calibrates the wrist camera only. For a fixed camera, record --poses FILE.")
+            raise InputError(
+                "--robot calibrates the wrist camera only. For a fixed camera the board must ride on the gripper, and "
+                "Surehand cannot plan safe motions without knowing where the board is and where the camera is. Guide "
+                "the arm yourself, and record --poses FILE."
+            )
         mode, idle = ("--poses", ROBOT_OPTIONS) if self.poses else ("--robot", POSES_OPTIONS)
         refuse_idle(self, idle, mode)
         from surehand.calibration.hand_eye import FixedCameraFit
@@ -84,7 +88,7 @@ class CalibrateHandEye(CalibrationOptions):
             write_mount(self.out, mount, "\n".join([*_verdict(summary), *fit.notes]))
             if self.robot:
                 Backup(self.out.parent, self.out.with_suffix(POSES_SUFFIX).name).discard()
-        self.report(_lines(summary), summary, self.out, None if self.fixed_camera else "hand_eye")
+        self.report(_lines(summary), summary, self.out, "hand_eye")
         return 0
 
     def _from_poses(self, path: Path) -> tuple["HandEyeFit | FixedCameraFit", dict[str, Any]]:
@@ -116,6 +120,7 @@ class CalibrateHandEye(CalibrationOptions):
         from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
 
         profile, board = load_profile(source), self.printed_board()
+        camera = profile.wrist_camera()
         taken: list[tuple[Array, Array]] = []
         if record := self.out and self.out.with_suffix(POSES_SUFFIX):
             prepare_folder(record.parent, [record.name], self.overwrite)
@@ -139,12 +144,12 @@ class CalibrateHandEye(CalibrationOptions):
             metres, radians = math.dist(T[:3, 3], T_tool_camera[:3, 3]), angle_between(T, T_tool_camera)
             return f"{1000 * metres:.2f} mm and {math.degrees(radians):.2f} degrees"
 
-        fit.notes.append(f"The camera is {distance(profile.camera.T_tool_camera)} from where the profile has it.")
+        fit.notes.append(f"The camera is {distance(camera.T_tool_camera)} from where the profile has it.")
         if true_mount is not None:
             fit.notes.extend([f"The result is {distance(true_mount)} from the simulated truth.", REHEARSAL_NOTE])
         return fit, {
             "gripper_frame": profile.gripper.link,
-            "camera_frame": self.camera_frame or profile.camera.frame or self.frame_of_camera(),
+            "camera_frame": self.camera_frame or camera.frame or self.frame_of_camera(),
             "base_frame": self.base_frame or robot_spec(profile).bodies[1].name,
             "T_tool_camera": T_tool_camera.tolist(),
             "simulated": true_mount is not None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, angle_between
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import PROTOCOL, Robot, RobotState
+from surehand.robot.protocol import CAPTURE_FROM_ADVICE, Robot, RobotState, capture_with, members_needed
 from surehand.robot.safety.guard import Guard
 from surehand.robot.trajectory import Trajectory, time_scaled
 
@@ -28,7 +29,9 @@ MOUNT_METRES, MOUNT_RADIANS = 0.01, 0.03  # a larger error in the camera's pose 
 CLOCK_SLACK = 0.5  # seconds between a frame's time and the call that returned it
 TABLE_TOLERANCE = 0.01  # metres
 MIN_WORKSPACE_SHARE = 0.05  # share of the image that must show the workspace
+MIN_FIXED_SHARE = 0.005  # the same for a fixed camera, which may stand far off or watch only a container
 MIN_ON_TABLE, MAX_BELOW_TABLE = 0.25, 0.05  # shares of the workspace's pixels; objects may hide the table
+_Check = tuple[str, Callable[[], None], tuple[str, ...]]  # its name, its function, and the checks that it needs
 
 
 class ConformanceError(RobotError):
@@ -58,17 +61,15 @@ def check_robot(robot: Robot) -> tuple[str, ...]:
     if isinstance(robot, Guard) and not robot.armed:
         raise InputError("check_robot moves the robot, and this one is disarmed. Clear the cell, then call arm().")
     run = _Checks(robot)
-    checks: list[tuple[str, Callable[[], None], tuple[str, ...]]] = [
+    at_rest, after_moving = _camera_checks(run, getattr(robot, "profile", None))
+    checks: list[_Check] = [
         ("members", run.members, ()),
         ("state", run.state, ("members",)),
-        ("frame", run.frame, ("state",)),
-        ("intrinsics", run.intrinsics, ("frame",)),
-        ("camera pose", run.camera_pose, ("frame",)),
-        ("depth", run.depth, ("intrinsics", "camera pose")),
+        *at_rest,
         ("gripper", run.gripper, ("state",)),
         ("follow", run.follow, ("state",)),
         ("clock", run.clock, ("follow",)),
-        ("fresh frame", run.fresh_frame, ("follow", "depth")),
+        *after_moving,
         ("limits", run.limits, ("follow",)),
         ("stop", run.stop, ("state",)),
         ("return", run.go_back, ("state",)),
@@ -95,6 +96,22 @@ def check_robot(robot: Robot) -> tuple[str, ...]:
     return tuple(passed)
 
 
+def _camera_checks(run: "_Checks", profile: object) -> tuple[list[_Check], list[_Check]]:
+    """Return the cameras' checks before the test motion, and after it. A fixed camera's have its name in front."""
+    at_rest: list[_Check] = []
+    after_moving: list[_Check] = []
+    for name in profile.camera_names if isinstance(profile, Profile) else [None]:
+        own = "" if name is None else f"{name}: "
+        at_rest += [
+            (f"{own}frame", partial(run.frame, name), ("state",)),
+            (f"{own}intrinsics", partial(run.intrinsics, name), (f"{own}frame",)),
+            (f"{own}camera pose", partial(run.camera_pose, name), (f"{own}frame",)),
+            (f"{own}depth", partial(run.depth, name), (f"{own}intrinsics", f"{own}camera pose")),
+        ]
+        after_moving.append((f"{own}fresh frame", partial(run.fresh_frame, name), ("follow", f"{own}depth")))
+    return at_rest, after_moving
+
+
 class _Failed(Exception):
     """A check failed. The message gives the cause and the fix."""
 
@@ -105,19 +122,24 @@ def _require(holds: object, cause: str, fix: str) -> None:
 
 
 class _Checks:
-    """One method for each check. A later check uses what the earlier checks have read."""
+    """One method for each check. A later check uses what the earlier checks have read.
+
+    A camera's checks take the name of a fixed camera, or None for the wrist camera.
+    """
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
+        self._frames: dict[str | None, Frame] = {}
 
     def halt(self) -> None:
         with suppress(Exception):  # the first fault is the one to report
             self._robot.stop()
 
     def members(self) -> None:
-        robot = self._robot
-        missing = [name for name in PROTOCOL if not hasattr(robot, name)]
-        missing = missing or [name for name in PROTOCOL if name != "profile" and not callable(getattr(robot, name))]
+        robot, needed = self._robot, members_needed(getattr(self._robot, "profile", None))
+        missing = [name for name in needed if not hasattr(robot, name)]
+        missing = missing or [name for name in needed if name != "profile" and not callable(getattr(robot, name))]
+        _require(missing != ["capture_from"], "It lacks capture_from", CAPTURE_FROM_ADVICE)
         _require(not missing, f"It lacks {', '.join(missing)}", "Give it a profile and every method of surehand.Robot")
         self._profile = robot.profile
         kind = type(self._profile).__name__
@@ -149,11 +171,12 @@ class _Checks:
         )
         self._start, self._start_width = state.joints.copy(), state.gripper_width
 
-    def frame(self) -> None:
+    def frame(self, name: str | None) -> None:
         before = self._robot.state().time
-        self._frame = frame = self._robot.capture()
+        self._frames[name] = frame = capture_with(self._robot, name)
         after = self._robot.state().time
-        _require(isinstance(frame, Frame), f"capture() gave a {type(frame).__name__}", "Return a surehand.Frame")
+        call = "capture()" if name is None else f"capture_from({name!r})"
+        _require(isinstance(frame, Frame), f"{call} gave a {type(frame).__name__}", "Return a surehand.Frame")
         _require(np.ptp(frame.rgb) > 0, "The colour image is blank", "Wait for the camera's first exposure")
         _require(
             before - CLOCK_SLACK <= frame.time <= after + CLOCK_SLACK,
@@ -161,37 +184,43 @@ class _Checks:
             "Return a new frame, stamped with the clock of state()",
         )
 
-    def intrinsics(self) -> None:
-        camera, (height, width) = self._profile.camera, self._frame.depth.shape
+    def intrinsics(self, name: str | None) -> None:
+        camera = self._profile.wrist_camera() if name is None else self._profile.cameras[name]
+        frame = self._frames[name]
+        height, width = frame.depth.shape
         _require(
             (width, height) == (camera.width, camera.height),
             f"The image is {width}x{height}, and the profile says {camera.width}x{camera.height}",
             "Resize the image and scale K with it, or correct the profile's camera",
         )
         _require(
-            np.abs(self._frame.K - camera.K).max() <= K_TOLERANCE * camera.focal_px,
-            f"K is {self._frame.K.round(1).tolist()}, and the profile implies {camera.K.round(1).tolist()}",
+            np.abs(frame.K - camera.K).max() <= K_TOLERANCE * camera.focal_px,
+            f"K is {frame.K.round(1).tolist()}, and the profile implies {camera.K.round(1).tolist()}",
             "Give K in pixels of this image, and set the profile's camera.focal_px to match",
         )
 
-    def camera_pose(self) -> None:
-        expected = self._arm.camera_pose(self._start)
-        metres = np.linalg.norm(self._frame.eye - expected[:3, 3])
-        radians = angle_between(self._frame.T_base_camera, expected)
+    def camera_pose(self, name: str | None) -> None:
+        frame, expected = self._frames[name], self._pose_of(name, self._start)
+        source = "joints put" if name is None else "profile puts"
+        metres = np.linalg.norm(frame.eye - expected[:3, 3])
+        radians = angle_between(frame.T_base_camera, expected)
         _require(
             metres <= MOUNT_METRES and radians <= MOUNT_RADIANS,
-            f"T_base_camera is {metres:.3f} m and {np.degrees(radians):.1f} degrees from where the joints put it",
+            f"T_base_camera is {metres:.3f} m and {np.degrees(radians):.1f} degrees from where the {source} it",
             "Give the optical frame (z forward, y down) in the base frame, and put the hand-eye result in the profile",
         )
 
-    def depth(self) -> None:
-        frame, workspace = self._frame, self._profile.workspace
+    def depth(self, name: str | None) -> None:
+        frame = self._frames[name]
         rays = frame.directions()
         downward = rays[..., 2] < 0
         on_plane = (frame.eye - rays * (frame.eye[2] / np.where(downward, rays[..., 2], -1))[..., None])[..., :2]
-        in_view = downward & ((on_plane > workspace.low[:2]) & (on_plane < workspace.high[:2])).all(axis=-1)
+        floors = self._profile.known_floors(frame.T_base_camera)
+        in_view = downward & np.any([box.is_over(on_plane) for box in floors], axis=0)
         _require(
-            in_view.mean() >= MIN_WORKSPACE_SHARE, "The camera does not face the workspace", "Start at the home pose"
+            in_view.mean() >= (MIN_WORKSPACE_SHARE if name is None else MIN_FIXED_SHARE),
+            "The camera does not face the workspace",
+            "Start at the home pose" if name is None else "Correct its pose in the profile",
         )
         heights = frame.points()[in_view & (frame.depth > 0), 2]
         _require(len(heights), "No pixel of the workspace has a depth", "Turn on depth, aligned to the colour image")
@@ -227,13 +256,13 @@ class _Checks:
             "Give time in seconds, and keep to the trajectory's times",
         )
 
-    def fresh_frame(self) -> None:
-        frame, joints = self._robot.capture(), self._robot.state().joints
-        moved = self._arm.camera_pose(joints)[:3, 3] - self._arm.camera_pose(self._start)[:3, 3]
-        error = np.linalg.norm(frame.eye - self._frame.eye - moved)
+    def fresh_frame(self, name: str | None) -> None:
+        first, frame, joints = self._frames[name], capture_with(self._robot, name), self._robot.state().joints
+        moved = self._pose_of(name, joints)[:3, 3] - self._pose_of(name, self._start)[:3, 3]
+        error = np.linalg.norm(frame.eye - first.eye - moved)
         fix = "Drop buffered frames, and read the pose at each capture"
         _require(error <= MOUNT_METRES, f"The frame's pose missed the camera's motion by {error:.3f} m", fix)
-        _require(not np.array_equal(frame.depth, self._frame.depth), "The arm moved and the image did not", fix)
+        _require(not np.array_equal(frame.depth, first.depth), "The arm moved and the image did not", fix)
 
     def limits(self) -> None:
         joint, positions = self._profile.joints[-1], np.tile(self._robot.state().joints, (3, 1))
@@ -272,6 +301,9 @@ class _Checks:
         )
         if away > GOAL_TOLERANCE:
             self._move(joints, self._start)
+
+    def _pose_of(self, name: str | None, joints: Array) -> Array:
+        return self._arm.camera_pose(joints) if name is None else self._profile.cameras[name].T_base_camera
 
     def _small_step(self, joints: Array) -> Array:
         """Return (n,) radians that turn each joint in the direction that lifts the tool, if its range allows."""

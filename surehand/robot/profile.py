@@ -230,6 +230,19 @@ class Profile(Record):
         near = (camera for camera in self.cameras.values() if camera.is_at(T_base_camera))
         return min(near, key=lambda camera: math.dist(camera.position, T_base_camera[:3, 3]), default=None)
 
+    def known_floors(self, T_base_camera: Array) -> list[Box]:
+        """Return the boxes in which a camera at this pose should find the table top, to check its depth against.
+
+        A fixed camera may watch only a container, so for one the containers that stand on the table count too.
+        """
+        others = self.containers.values() if self.fixed_camera_at(T_base_camera) else ()
+        return [box for box in (self.workspace, *others) if box.low[2] == 0]
+
+    @property
+    def camera_names(self) -> list[str | None]:
+        """The names of the fixed cameras, and then None for the wrist camera if there is one."""
+        return [*self.cameras, *([None] if self.camera else [])]
+
     @property
     def main_camera(self) -> AnyCamera:
         """The wrist camera, or else the first fixed camera."""

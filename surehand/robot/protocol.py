@@ -81,8 +81,7 @@ def capture_with(robot: Robot, camera: str | None) -> Frame:
 
 def capture_all(robot: Robot) -> list[Frame]:
     """Take a frame with every camera, without moving. The wrist camera's frame, if there is one, comes last."""
-    profile = robot.profile
-    return [capture_with(robot, camera) for camera in (*profile.cameras, *([None] if profile.camera else []))]
+    return [capture_with(robot, camera) for camera in robot.profile.camera_names]
 
 
 def senses_force(robot: object) -> bool:

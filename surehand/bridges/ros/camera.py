@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from surehand.bridges.ros import images
-from surehand.bridges.ros.conventions import settings_of
+from surehand.bridges.ros.conventions import settings_of, wired_cameras
 from surehand.bridges.ros.link import Link
 from surehand.bridges.ros.messages import CAMERA_INFO, MALFORMED_ERRORS, Message, fault_in, image_type, stamp_of
 from surehand.bridges.ros.optics import Optics, size_of
 from surehand.errors import InputError, RobotError
+from surehand.robot import ros_settings
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
@@ -35,6 +36,7 @@ class Shot:
 class _Feed:
     topic: str
     key: str
+    settings: ros_settings.RosCamera
     decode: Callable[[Message], Array]
     inbox: list[Message] = field(default_factory=list)
     last: Message | None = None
@@ -43,16 +45,20 @@ class _Feed:
 
 
 class RosCamera:
-    """Subscribes to the images only while it needs a pair, because a stream of JSON images would delay the force."""
+    """Subscribes to the images only while it needs a pair, because a stream of JSON images would delay the force.
+
+    It reads one camera at a time. Each method's `name` is a fixed camera's, or None for the wrist camera.
+    """
 
     def __init__(self, profile: Profile, link: Link, changed: threading.Condition) -> None:
-        self._profile, self._link, self._changed = profile, link, changed
-        self._settings, self._timeouts = settings_of(profile).camera, settings_of(profile).timeouts
+        self._wired = wired_cameras(profile)
+        self._link, self._changed, self._timeouts = link, changed, settings_of(profile).timeouts
         self._busy = threading.Lock()
 
-    def optics(self) -> Optics:
+    def optics(self, name: str | None = None) -> Optics:
         """Wait for the next CameraInfo, and return the conversion from that camera to the profile's."""
-        link, topic, deadline = self._link, self._settings.info, time.monotonic() + self._timeouts.connect
+        key, camera, settings = self._wired[name]
+        link, topic, deadline = self._link, settings.info, time.monotonic() + self._timeouts.connect
         inbox: list[Message] = []
         link.subscribe(topic, CAMERA_INFO, inbox.append)
         try:
@@ -61,31 +67,33 @@ class RosCamera:
                     lambda: inbox or link.lost, min(RESUBSCRIBE_AFTER, self._timeouts.connect)
                 ):
                     if time.monotonic() >= deadline:
-                        raise RobotError(
-                            f"No CameraInfo came on {topic}. Start the camera, or correct ros.camera.info."
-                        )
+                        raise RobotError(f"No CameraInfo came on {topic}. Start the camera, or correct ros.{key}.info.")
                     link.renew(topic)
         finally:
             link.unsubscribe(topic)
         link.check()
         try:
-            lens = images.lens_of(inbox[0], self._settings.rectified)
+            lens = images.lens_of(inbox[0], settings.rectified)
         except MALFORMED_ERRORS as error:
-            own = self._profile.camera
-            if own.optics is None or self._settings.rectified:
+            if camera.optics is None or settings.rectified:
                 raise InputError(f"The CameraInfo on {topic} is unusable: {fault_in(error)}.") from None
-            lens = own.lens  # the profile's calibration makes up for a driver that has none
-        return Optics(self._profile.camera, lens, self._settings.rectified)
+            lens = camera.lens  # the profile's calibration makes up for a driver that has none
+        return Optics(camera, lens, settings.rectified, key)
 
-    def shoot(self, after: float | None, now: Callable[[], float], deadline: float) -> Shot:
+    def shoot(self, after: float | None, now: Callable[[], float], deadline: float, name: str | None = None) -> Shot:
         """Return the first images taken after the time `after`, or any images if `after` is None.
 
         `now` reads the robot's clock. `deadline` is on `time.monotonic`.
         """
-        settings = self._settings
+        key, _, settings = self._wired[name]
         feeds = [
-            _Feed(settings.color, "color", images.color_of),
-            _Feed(settings.depth, "depth", lambda message: _nonempty_depth(message, settings.depth_scale)),
+            _Feed(settings.color, f"ros.{key}.color", settings, images.color_of),
+            _Feed(
+                settings.depth,
+                f"ros.{key}.depth",
+                settings,
+                lambda message: _nonempty_depth(message, settings.depth_scale),
+            ),
         ]
         if not self._busy.acquire(timeout=max(0.0, deadline - time.monotonic())):
             raise RobotError("Another thread is still waiting for a frame.")
@@ -103,23 +111,24 @@ class RosCamera:
         rgb = np.ascontiguousarray(color.image[..., ::-1]) if settings.swap_red_blue else color.image
         return Shot(rgb, depth.image, (stamp_of(color.last), stamp_of(depth.last)), (first, second))
 
-    def misalignment(self, shot: Shot, optics: Optics) -> str:
+    def misalignment(self, shot: Shot, optics: Optics, name: str | None = None) -> str:
         """Return the fault that the images' sizes and frame names show, or "" if they agree."""
-        color, depth, mounted = shot.rgb.shape[1::-1], shot.depth.shape[::-1], self._profile.camera.frame
-        aligned = "Set ros.camera.depth to depth aligned to colour (RealSense: align_depth.enable:=true)"
+        key, camera, settings = self._wired[name]
+        color, depth, mounted = shot.rgb.shape[1::-1], shot.depth.shape[::-1], camera.frame
+        aligned = f"Set ros.{key}.depth to depth aligned to colour (RealSense: align_depth.enable:=true)"
         if color != depth:
             return f"The depth image is {size_of(depth)} and the colour image {size_of(color)}. {aligned}."
-        if all(shot.frames) and shot.frames[1] not in (shot.frames[0], self._settings.depth_frame):
+        if all(shot.frames) and shot.frames[1] not in (shot.frames[0], settings.depth_frame):
             return (
                 f"Depth is in the frame {shot.frames[1]!r} and colour in {shot.frames[0]!r}. {aligned}; or, if it is "
-                "aligned, give its frame as ros.camera.depth_frame."
+                f"aligned, give its frame as ros.{key}.depth_frame."
             )
         if mounted and shot.frames[0] and shot.frames[0] != mounted.lstrip("/"):
-            return f"The images are in the frame {shot.frames[0]!r}, but the profile's camera.frame is {mounted!r}."
+            return f"The images are in the frame {shot.frames[0]!r}, but {key}.frame is {mounted!r}."
         if optics.lens.size and color != optics.lens.size:
             return (
                 f"The images are {size_of(color)}, and the intrinsics are for {size_of(optics.lens.size)}. "
-                "Set ros.camera.info to the colour camera's CameraInfo, and connect again."
+                f"Set ros.{key}.info to the colour camera's CameraInfo, and connect again."
             )
         return ""
 
@@ -128,7 +137,7 @@ class RosCamera:
         while waiting := [feed for feed in feeds if feed.image is None]:
             if (left := deadline - time.monotonic()) <= 0:
                 feed = waiting[0]
-                problem = feed.problem or f"none came. Start the camera, or correct ros.camera.{feed.key}"
+                problem = feed.problem or f"none came. Start the camera, or correct {feed.key}"
                 raise RobotError(f"No usable image on {feed.topic} in {self._timeouts.frame:g} s: {problem}.")
             with self._changed:
                 self._changed.wait_for(
@@ -150,15 +159,15 @@ class RosCamera:
     def _accept_if_usable(self, feed: _Feed, message: Message, after: float | None, now: Callable[[], float]) -> None:
         before, feed.last = feed.last, message
         try:
-            taken = stamp_of(message) - self._settings.latency
+            taken = stamp_of(message) - feed.settings.latency
             if after is not None and taken < after:
                 raise ValueError(f"the last was {now() - taken:.2f} s old: they are delayed, or their clock is behind")
             if after is not None and (lead := stamp_of(message) - now()) > MAX_IMAGE_LEAD:
                 raise ValueError(f"their stamps are {lead:.2f} s ahead of the arm's. Synchronise the two clocks")
             # A stuck driver may repeat its last image with new stamps. Live images always differ, because of noise.
-            if not self._settings.noiseless and before is None:
+            if not feed.settings.noiseless and before is None:
                 raise ValueError("only one came")
-            if not self._settings.noiseless and before is not None and before["data"] == message["data"]:
+            if not feed.settings.noiseless and before is not None and before["data"] == message["data"]:
                 feed.decode(message)
                 raise ValueError("they are all the same, so the camera is frozen. Restart its driver")
             feed.image = feed.decode(message)

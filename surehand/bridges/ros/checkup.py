@@ -5,19 +5,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 
 import numpy as np
 from scipy.stats import linregress
 
 from surehand.bridges.ros import messages
 from surehand.bridges.ros.action_types import possible_types
-from surehand.bridges.ros.camera import MAX_IMAGE_LEAD, RESUBSCRIBE_AFTER, RosCamera
-from surehand.bridges.ros.conventions import joint_names, settings_of
+from surehand.bridges.ros.camera import MAX_IMAGE_LEAD, RESUBSCRIBE_AFTER, RosCamera, Shot
+from surehand.bridges.ros.conventions import joint_names, settings_of, wired_cameras
 from surehand.bridges.ros.depth_checks import MAX_RATIO, MIN_RATIO, near_limit, table_ratio
 from surehand.bridges.ros.gripper import used_actions
 from surehand.bridges.ros.link import Link, action_is_served, call_service
 from surehand.bridges.ros.messages import Message
-from surehand.bridges.ros.optics import size_of
+from surehand.bridges.ros.optics import Optics, size_of
 from surehand.bridges.ros.readings import Readings, Stream
 from surehand.errors import RobotError, SurehandError
 from surehand.robot.alignment import check_alignment
@@ -48,6 +49,7 @@ GRIPPER_TYPES = {
 }
 """The value of `ros.gripper.type` for each type of action."""
 SYNCHRONISE_ADVICE = "Synchronise the computers with chrony or PTP, and give every node the same use_sim_time"
+_Check = tuple[str, Callable[[], str], tuple[str, ...]]  # its name, its function, and the checks that it needs
 
 
 class _Failed(SurehandError):
@@ -58,18 +60,12 @@ def examine_robot(profile: Profile, url: str | None = None) -> Iterator[tuple[st
     """Yield each check's name, whether it passed, and either what it found or how to fix the fault."""
     with ExitStack() as opened:
         run = _Checks(profile, url or settings_of(profile).url, opened)
-        checks: list[tuple[str, Callable[[], str], tuple[str, ...]]] = [
+        checks: list[_Check] = [
             ("rosbridge", run.rosbridge, ()),
             ("joints", run.joints, ("rosbridge",)),
             ("fingers", run.fingers, ("rosbridge",)),
             ("force", run.force, ("joints",)),
-            ("lens", run.lens, ("rosbridge",)),
-            ("images", run.images, ("rosbridge",)),
-            ("clocks", run.clocks, ("joints", "images")),
-            ("alignment", run.alignment, ("lens", "images")),
-            ("depth scale", run.depth_scale, ("joints", "alignment")),
-            ("near limit", run.near_limit, ("fingers", "depth scale")),
-            ("colours", run.colours, ("images",)),
+            *(check for name in wired_cameras(profile) for check in _camera_checks(run, name)),
             ("arm action", run.arm_action, ("rosbridge",)),
             ("grip action", run.grip_action, ("rosbridge",)),
             ("force drift", run.force_drift, ("force",)),
@@ -89,12 +85,34 @@ def examine_robot(profile: Profile, url: str | None = None) -> Iterator[tuple[st
                 return
 
 
+def _camera_checks(run: "_Checks", name: str | None) -> Iterator[_Check]:
+    """Yield one camera's checks. Those of a fixed camera have its name in front."""
+    checks = {
+        "lens": (run.lens, ("rosbridge",)),
+        "images": (run.images, ("rosbridge",)),
+        "clocks": (run.clocks, ("joints", "images")),
+        "alignment": (run.alignment, ("lens", "images")),
+        "depth scale": (run.depth_scale, ("joints", "alignment")),
+        "near limit": (run.near_limit, ("fingers", "depth scale")),
+        "colours": (run.colours, ("images",)),
+    }
+    titles = {title: title if name is None else f"{name}: {title}" for title in checks}
+    for title, (check, needs) in checks.items():
+        yield titles[title], partial(check, name), tuple(titles.get(need, need) for need in needs)
+
+
 class _Checks:
-    """One method for each check. A later check uses what the earlier checks have read."""
+    """One method for each check. A later check uses what the earlier checks have read.
+
+    A camera's checks take the name of a fixed camera, or None for the wrist camera.
+    """
 
     def __init__(self, profile: Profile, url: str, opened: ExitStack) -> None:
         self._profile, self._ros, self._url, self._opened = profile, settings_of(profile), url, opened
         self._readings, self._changed = Readings(profile), threading.Condition()
+        self._wired = wired_cameras(profile)
+        self._optics: dict[str | None, Optics] = {}
+        self._shots: dict[str | None, Shot] = {}
         self._image_leads: dict[str, float] = {}
         self._forces: dict[float, Array] = {}
         """The smoothed force at each stamp since the checks began."""
@@ -130,29 +148,34 @@ class _Checks:
         x, y, z = self._readings.smooth_force
         return f"({x:.1f}, {y:.1f}, {z:.1f}) N at {rate:.0f} Hz; pressing the gripper down must lower z"
 
-    def lens(self) -> str:
+    def lens(self, name: str | None) -> str:
+        _, camera, settings = self._wired[name]
         try:
-            self._optics = self._camera.optics()
+            self._optics[name] = self._camera.optics(name)
         except RobotError as error:
-            raise _Failed(f"{error}{self._topic_hint(self._ros.camera.info, messages.CAMERA_INFO)}") from None
-        lens, camera = self._optics.lens, self._profile.camera
+            raise _Failed(f"{error}{self._topic_hint(settings.info, messages.CAMERA_INFO)}") from None
+        lens = self._optics[name].lens
         kind = "no distortion" if lens.is_pinhole else lens.model
         used = f"{camera.width}x{camera.height} at {camera.focal_px:.0f} px"
         return f"{size_of(lens.size or ())} at {lens.K[0, 0]:.0f} px with {kind}, used as {used}"
 
-    def images(self) -> str:
-        settings = self._ros.camera
-        rates = [self._image_rate(topic) for topic in (settings.color, settings.depth)]
-        self._shot = self._camera.shoot(None, time.time, time.monotonic() + self._ros.timeouts.frame)
-        return f"colour at {rates[0]:.0f} Hz and depth at {rates[1]:.0f} Hz, {(self._shot.depth > 0).mean():.0%} valid"
+    def images(self, name: str | None) -> str:
+        key, _, settings = self._wired[name]
+        rates = [self._image_rate(topic, key) for topic in (settings.color, settings.depth)]
+        self._shots[name] = shot = self._camera.shoot(
+            None, time.time, time.monotonic() + self._ros.timeouts.frame, name
+        )
+        return f"colour at {rates[0]:.0f} Hz and depth at {rates[1]:.0f} Hz, {(shot.depth > 0).mean():.0%} valid"
 
-    def clocks(self) -> str:
+    def clocks(self, name: str | None) -> str:
         with self._changed:
             self._states.catch_up(self._ros.timeouts.answer)
             force, local = self._readings.force, self._readings.joints.stamp - time.time()
             if force is not None and force.value is not None and (problem := self._readings.force_problem()):
                 raise _Failed(f"{problem} {SYNCHRONISE_ADVICE}.")
-        for topic, lead in self._image_leads.items():
+        settings = self._wired[name].settings
+        leads = {topic: self._image_leads[topic] for topic in (settings.color, settings.depth)}
+        for topic, lead in leads.items():
             if not -MAX_IMAGE_LAG <= lead <= MAX_IMAGE_LEAD:
                 raise _Failed(
                     f"Images on {topic} arrive stamped {abs(lead):.2f} s {'after' if lead > 0 else 'before'} the "
@@ -160,24 +183,26 @@ class _Checks:
                     + " If they agree, the link is slow: use compressed topics."
                     * (lead < 0)
                 )
-        lag = max(0.0, -1000 * min(self._image_leads.values()))
+        lag = max(0.0, -1000 * min(leads.values()))
         return f"images trail the joints by {lag:.0f} ms; the robot's clock is {local:+.2f} s from this computer's"
 
-    def alignment(self) -> str:
-        if problem := self._camera.misalignment(self._shot, self._optics):
+    def alignment(self, name: str | None) -> str:
+        if problem := self._camera.misalignment(self._shots[name], self._optics[name], name):
             raise _Failed(problem)
-        frame = self._frame(np.eye(4))
+        frame = self._frame(name, np.eye(4))
         if (alignment := check_alignment(frame.rgb, frame.depth)) is None:
             return "sizes and frames agree; put a few objects in view to have the edges compared too"
         if alignment.problem:
-            raise _Failed(f"{alignment.problem} Set ros.camera.depth to the aligned topic.")
+            raise _Failed(f"{alignment.problem} Set ros.{self._wired[name].key}.depth to the aligned topic.")
         return "sizes, frames and edges agree"
 
-    def depth_scale(self) -> str:
-        if (ratio := table_ratio(self._posed_frame(), self._profile)) is None:
-            raise _Failed("The camera does not face the workspace. Move the arm home with the robot's own controls.")
+    def depth_scale(self, name: str | None) -> str:
+        key, _, settings = self._wired[name]
+        if (ratio := table_ratio(self._posed_frame(name), self._profile)) is None:
+            fix = "Move the arm home with the robot's own controls" if name is None else f"Correct the pose in [{key}]"
+            raise _Failed(f"The camera does not face the workspace. {fix}.")
         seen = f"the table is seen at {ratio:.2f} times its distance"
-        scale = f"set ros.camera.depth_scale to about {self._ros.camera.depth_scale / ratio:.2g}"
+        scale = f"set ros.{key}.depth_scale to about {settings.depth_scale / ratio:.2g}"
         if not MIN_RATIO <= ratio <= MAX_RATIO:
             raise _Failed(
                 f"{seen.capitalize()}. If the table is mostly bare and the depth has 16 bits, {scale}. A depth image "
@@ -186,37 +211,39 @@ class _Checks:
         if abs(ratio - 1) > SCALE_TOLERANCE:
             raise _Failed(
                 f"{seen.capitalize()}. The table top must be z = 0 in the base frame. If it is, measure the camera's "
-                "mount with `surehand calibrate hand-eye`. If that changes nothing, correct ros.camera.depth_scale."
+                f"mount with `surehand calibrate hand-eye`. If that changes nothing, correct ros.{key}.depth_scale."
             )
         return seen
 
-    def near_limit(self) -> str:
-        joints, gap, stated = self._readings.joints.value, self._readings.gap.value, self._profile.camera.min_range
+    def near_limit(self, name: str | None) -> str:
+        key, camera, _ = self._wired[name]
+        joints, gap, stated = self._readings.joints.value, self._readings.gap.value, camera.min_range
         assert joints is not None and gap is not None
-        found = near_limit(self._posed_frame(), self._profile, joints, float(gap))
+        found = near_limit(self._posed_frame(name), self._profile, joints, float(gap))
         retry = f"hold a card {stated + NEAR_LIMIT_SLACK / 2:.2f} m from the camera, at the edge of its view"
         if found.blind is not None:
             raise _Failed(
                 f"The camera gives no depth at {found.blind:.2f} m, and its nearest reading is {found.nearest:.2f} m, "
-                f"but camera.min_range is {stated:g}. Set camera.min_range to the data sheet's minimum depth (0.28 for "
+                f"but {key}.min_range is {stated:g}. Set {key}.min_range to the data sheet's minimum depth (0.28 for "
                 f"a D435 at full resolution). If the setting is right and only the fingers lack depth, {retry}."
             )
         if found.nearest > stated + NEAR_LIMIT_SLACK:
-            return f"nothing nearer than {found.nearest:.2f} m has a depth; to confirm camera.min_range, {retry}"
-        return f"a depth is measured at {found.nearest:.2f} m, and camera.min_range is {stated:g}"
+            return f"nothing nearer than {found.nearest:.2f} m has a depth; to confirm {key}.min_range, {retry}"
+        return f"a depth is measured at {found.nearest:.2f} m, and {key}.min_range is {stated:g}"
 
-    def colours(self) -> str:
+    def colours(self, name: str | None) -> str:
         """Look for swapped red and blue. An explicit `swap_red_blue` overrides this check, which can be wrong."""
-        rgb, swapping = self._shot.rgb, self._ros.camera.swap_red_blue
+        key, _, settings = self._wired[name]
+        rgb, swapping = self._shots[name].rgb, settings.swap_red_blue
         if looks_swapped(rgb[..., ::-1]):
             return "orange, brown and yellow outweigh azure, so red and blue are probably in the right order"
         if not looks_swapped(rgb):
             return "the view does not show whether red and blue are swapped; lay brown cardboard on the table to test"
         if swapping is not None:
-            return f"the view is mostly azure, and ros.camera.swap_red_blue = {str(swapping).lower()} is taken as right"
+            return f"the view is mostly azure, and ros.{key}.swap_red_blue = {str(swapping).lower()} is taken as right"
         raise _Failed(
             "The view has much azure and almost no orange, brown or yellow, so red and blue may be swapped. If the "
-            "table and objects really are blue, set ros.camera.swap_red_blue = false. Otherwise set it to true."
+            f"table and objects really are blue, set ros.{key}.swap_red_blue = false. Otherwise set it to true."
         )
 
     def arm_action(self) -> str:
@@ -285,12 +312,15 @@ class _Checks:
         if (stream := self._readings.force) is not None and stream.value is not None:
             self._forces[stream.stamp] = self._readings.smooth_force
 
-    def _posed_frame(self) -> Frame:
+    def _posed_frame(self, name: str | None) -> Frame:
+        if name is not None:
+            return self._frame(name, self._profile.cameras[name].T_base_camera)
         assert self._readings.joints.value is not None
-        return self._frame(arm_for(self._profile).camera_pose(self._readings.joints.value))
+        return self._frame(name, arm_for(self._profile).camera_pose(self._readings.joints.value))
 
-    def _frame(self, T_base_camera: Array) -> Frame:
-        return Frame(*self._optics.convert(self._shot.rgb, self._shot.depth), self._profile.camera.K, T_base_camera)
+    def _frame(self, name: str | None, T_base_camera: Array) -> Frame:
+        shot = self._shots[name]
+        return Frame(*self._optics[name].convert(shot.rgb, shot.depth), self._wired[name].camera.K, T_base_camera)
 
     def _rate(self, stream: Stream, what: str, kind: str) -> float:
         timeouts = self._ros.timeouts
@@ -307,7 +337,7 @@ class _Checks:
                 raise _Failed(problem + self._topic_hint(stream.topic, kind))
             return _checked_rate(stream.topic, what, stream.count - count, stream.stamp - stamp)
 
-    def _image_rate(self, topic: str) -> float:
+    def _image_rate(self, topic: str, key: str) -> float:
         link, stamps, leads = self._link(), list[float](), list[float]()
 
         def note(message: Message) -> None:
@@ -322,7 +352,7 @@ class _Checks:
                 raise _Failed(f"rosbridge hung up on {topic}. Use a compressed topic, or images under 10 MB.")
         if not stamps:
             hint = self._topic_hint(topic, messages.image_type(topic))
-            raise _Failed(f"No image came on {topic}. Start the camera, or correct its name in [ros.camera].{hint}")
+            raise _Failed(f"No image came on {topic}. Start the camera, or correct its name in [ros.{key}].{hint}")
         if stamps[-1] <= stamps[0]:
             raise _Failed(f"The stamps on {topic} do not advance. Restart the camera's driver.")
         # Take the smallest offset: a busy moment here affects a few images, and a wrong clock affects them all.

@@ -1,17 +1,19 @@
-"""Applies a profile's `[ros]` table to its robot: the joints' names, the gripper's maker and the force's axes."""
+"""Applies a profile's `[ros]` table to its robot: joints' names, cameras' topics, gripper's maker and force's axes."""
 
 import re
 import threading
 from functools import lru_cache
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from surehand.errors import InputError, unknown
+from surehand.robot.cameras import AnyCamera
 from surehand.robot.model import TOOL_SITE, robot_model
 from surehand.robot.poses import Array, pose
 from surehand.robot.profile import Profile
-from surehand.robot.ros_settings import RosGripper, RosSettings
+from surehand.robot.ros_settings import RosCamera, RosGripper, RosSettings
 
 
 def settings_of(profile: Profile) -> RosSettings:
@@ -29,6 +31,35 @@ def joint_names(profile: Profile) -> tuple[str, ...]:
     if given is not None and (len(given) != len(own) or len(set(given)) != len(own)):
         raise InputError(f"ros.arm.joints must have {len(own)} different names, one for each of {', '.join(own)}.")
     return given or own
+
+
+class WiredCamera(NamedTuple):
+    """One of the profile's cameras, with its topics."""
+
+    key: str
+    """The camera's table in the profile, and under `ros`: `camera`, or `cameras.NAME`."""
+    camera: AnyCamera
+    settings: RosCamera
+
+
+def wired_cameras(profile: Profile) -> dict[str | None, WiredCamera]:
+    """Return every camera by name; None is the wrist camera. Raises `InputError` unless each has its own topics."""
+    ros, wired, users = settings_of(profile), {}, dict[str, str]()
+    listed: list[tuple[str | None, AnyCamera | None]] = [(None, profile.camera), *profile.cameras.items()]
+    for name, camera in listed:
+        if camera is None:
+            continue
+        quoted = name if re.fullmatch(r"[\w-]*", name or "", re.ASCII) else f'"{name}"'
+        key, settings = ("camera", ros.camera) if name is None else (f"cameras.{quoted}", ros.cameras.get(name))
+        if settings is None:
+            raise InputError(f"The profile has [{key}] but no [ros.{key}]. Add its color, depth and info topics there.")
+        for topic in (settings.color, settings.depth, settings.info):
+            if users.setdefault(topic, key) != key:
+                raise InputError(
+                    f"ros.{users[topic]} and ros.{key} both name {topic}. Give each camera its own topics."
+                )
+        wired[name] = WiredCamera(key, camera, settings)
+    return wired
 
 
 def franka_node(gripper: RosGripper) -> str | None:

@@ -12,6 +12,7 @@ from surehand.robot.profile import Profile
 
 PIXEL_STRIDE = 4  # pixels between those that are compared with the table
 MIN_TABLE_SHARE = 0.05  # the share of the image that must show the workspace
+MIN_FIXED_TABLE_SHARE = 0.005  # the same for a fixed camera, which may stand far off or watch only a container
 TABLE_QUANTILE = 0.75  # objects only shorten the depth, so a high quantile of the ratios is the table's
 FARTHEST_QUANTILE = 0.95  # some of the table shows even in a crowded workspace
 MIN_RATIO, MAX_RATIO = 0.8, 1.25  # measured over expected depth; outside this range the depth's unit is wrong
@@ -28,10 +29,11 @@ def table_ratio(frame: Frame, profile: Profile) -> float | None:
 
 
 class ScaleCheck:
-    """Refuses the frames of one connection if their depth is in another unit than the profile says."""
+    """Refuses the frames of one camera on one connection if their depth is in another unit than the profile says."""
 
-    def __init__(self, profile: Profile) -> None:
-        self._profile, self._table_seen = profile, False
+    def __init__(self, profile: Profile, key: str = "camera") -> None:
+        """`key` is the camera's table in the profile."""
+        self._profile, self._key, self._table_seen = profile, key, False
 
     def problem(self, frame: Frame, joints: Array) -> str:
         """Return what is wrong with the frame's depth, or "" if the depth is plausible.
@@ -50,8 +52,8 @@ class ScaleCheck:
         if not (too_near or ratio > MAX_RATIO):
             return ""
         return (
-            f"The table is seen {ratio:.3g} times as far away as it is. Check ros.camera.depth_scale and the camera's "
-            f"mount with `surehand doctor --robot`{', and that nothing covers the camera' if too_near else ''}."
+            f"The table is seen {ratio:.3g} times as far away as it is. Check ros.{self._key}.depth_scale and the "
+            f"camera's mount with `surehand doctor --robot`{', and that nothing covers it' if too_near else ''}."
         )
 
 
@@ -73,7 +75,8 @@ def near_limit(frame: Frame, profile: Profile, joints: Array, gap: float) -> Nea
     nearest = float(patches.min())
     expected, depth = np.hstack([_finger_depths(frame, profile, joints, gap), _table_depths(frame, profile)])
     # Only the surfaces that are nearer than every measured patch can lie in a blind zone.
-    probes = (expected > profile.camera.min_range + NEAR_MARGIN) & (expected < MIN_RATIO * nearest)
+    camera = profile.fixed_camera_at(frame.T_base_camera) or profile.wrist_camera()
+    probes = (expected > camera.min_range + NEAR_MARGIN) & (expected < MIN_RATIO * nearest)
     missing = probes & (depth == 0)
     is_blind = missing.sum() >= max(MIN_PROBES, MIN_BLIND_SHARE * probes.sum())
     return NearLimit(nearest, float(expected[missing].max()) if is_blind else None)
@@ -83,15 +86,16 @@ def _table_ratios(frame: Frame, profile: Profile) -> Array | None:
     """Return the measured depth over the bare table's at each sampled pixel, or None if there are too few."""
     expected, depth = _table_depths(frame, profile)
     ratios = (depth / expected)[depth > 0]
-    return ratios if len(ratios) * PIXEL_STRIDE**2 >= MIN_TABLE_SHARE * frame.depth.size else None
+    least = MIN_FIXED_TABLE_SHARE if profile.fixed_camera_at(frame.T_base_camera) else MIN_TABLE_SHARE
+    return ratios if len(ratios) * PIXEL_STRIDE**2 >= least * frame.depth.size else None
 
 
 def _table_depths(frame: Frame, profile: Profile) -> Array:
-    """Return (2, N): the bare table's depth and the measured depth, at sampled pixels that show the workspace."""
+    """Return (2, N): the bare table's depth and the measured depth, at sampled pixels that show a known floor."""
     rays, depth = frame.directions()[::PIXEL_STRIDE, ::PIXEL_STRIDE], frame.depth[::PIXEL_STRIDE, ::PIXEL_STRIDE]
     expected = -frame.eye[2] / np.minimum(rays[..., 2], -1e-6)
-    spots, box = frame.eye[:2] + rays[..., :2] * expected[..., None], profile.workspace
-    inside = ((spots > box.low[:2]) & (spots < box.high[:2])).all(axis=-1) & (expected > 0)
+    spots, floors = frame.eye[:2] + rays[..., :2] * expected[..., None], profile.known_floors(frame.T_base_camera)
+    inside = np.any([box.is_over(spots) for box in floors], axis=0) & (expected > 0)
     return np.array([expected[inside], depth[inside]])
 
 

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from surehand.errors import InputError
+from surehand.robot.cameras import AnyCamera
 from surehand.robot.frame import pixel_rays
 from surehand.robot.lens import OUTSIDE_PIXEL, Lens
 from surehand.robot.poses import Array
-from surehand.robot.profile import Camera
 
 MIN_COVERAGE = 0.98  # the share of the profile's view that the camera must see; the rest looks like depth holes
 DEFAULT_WIDTH = 320  # pixels; perception's thresholds were set at this size
@@ -16,16 +16,19 @@ DEFAULT_WIDTH = 320  # pixels; perception's thresholds were set at this size
 class Optics:
     """Views are planned with the profile's K and image size, so every frame is resampled to match them."""
 
-    def __init__(self, camera: Camera, streamed: Lens, rectified: bool) -> None:
-        """`streamed` is the lens from CameraInfo. For raw images, a calibration in the profile replaces that lens."""
+    def __init__(self, camera: AnyCamera, streamed: Lens, rectified: bool, key: str = "camera") -> None:
+        """`streamed` is the lens from CameraInfo. For raw images, a calibration in the profile replaces that lens.
+
+        `key` is the camera's table in the profile.
+        """
         self._calibrated = camera.optics is not None and not rectified
         self.lens = lens = camera.lens if self._calibrated else streamed
         self._sources: Array | None = None
         assert streamed.size is not None
         if lens.size != streamed.size:
             raise InputError(
-                f"The camera streams {size_of(streamed.size)}, and camera.intrinsics is for {camera.width}x"
-                f"{camera.height}. Stream at that size, or remove camera.intrinsics to use the driver's CameraInfo."
+                f"The camera streams {size_of(streamed.size)}, and {key}.intrinsics is for {camera.width}x"
+                f"{camera.height}. Stream at that size, or remove {key}.intrinsics to use the driver's CameraInfo."
             )
         same = lens.is_pinhole and lens.size == (camera.width, camera.height) and np.allclose(lens.K, camera.K)
         if self._calibrated or same:
@@ -35,7 +38,7 @@ class Optics:
         covered = ((sources >= -0.5) & (sources < np.subtract(streamed.size, 0.5))).all(axis=1).mean()
         if covered < MIN_COVERAGE:
             raise InputError(
-                f"The camera sees only {covered:.0%} of the view that the profile describes. In its [camera] table, "
+                f"The camera sees only {covered:.0%} of the view that the profile describes. In its [{key}] table, "
                 f"set {_keys_that_fit(lens)}."
             )
         self._sources = sources.reshape(camera.height, camera.width, 2).astype(np.float32)

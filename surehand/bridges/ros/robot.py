@@ -11,7 +11,7 @@ import numpy as np
 from surehand.bridges.ros import messages
 from surehand.bridges.ros.actions import Action, Goal
 from surehand.bridges.ros.camera import RESUBSCRIBE_AFTER, RosCamera
-from surehand.bridges.ros.conventions import joint_names, settings_of
+from surehand.bridges.ros.conventions import joint_names, settings_of, wired_cameras
 from surehand.bridges.ros.depth_checks import ScaleCheck
 from surehand.bridges.ros.gripper import GAP_TOLERANCE, Gripper, gripper_actions
 from surehand.bridges.ros.link import Link, Reply, action_is_served
@@ -48,7 +48,7 @@ class RosRobot:
         self.senses_force = self._ros.force is not None
         self._changed, self._commanding = threading.Condition(), threading.Lock()
         self._readings, self._names = Readings(profile), joint_names(profile)
-        self._scale_check = ScaleCheck(profile)
+        self._scale_checks = {name: ScaleCheck(profile, wired.key) for name, wired in wired_cameras(profile).items()}
         self._monitor: MotionMonitor | None = None
         self._stops, self._closed, self._gripper = 0, False, Gripper(profile, self._is_served)
         with ExitStack() as opened:
@@ -61,7 +61,7 @@ class RosRobot:
             self._readings.listen(self._states, self._on_reading)
             self._first_readings()
             self._camera = RosCamera(profile, self._images, self._changed)
-            self._optics = self._camera.optics()
+            self._optics = {name: self._camera.optics(name) for name in self._scale_checks}
             self._opened = opened.pop_all()
         # `serve ros` often has the real robot's address, and a certificate must not confuse the two.
         simulated = f"a simulated {profile.name} behind rosbridge"
@@ -79,14 +79,22 @@ class RosRobot:
             return RobotState(self._joints.copy(), float(readings.gap.value), force, readings.joints.stamp)
 
     def capture(self) -> Frame:
-        """Return a frame that was taken after this call began, with the arm at rest."""
+        """Return a frame that the wrist camera took after this call began, with the arm at rest."""
+        return self._capture(None, self.profile.wrist_camera().K)
+
+    def capture_from(self, name: str) -> Frame:
+        """Return a frame that a fixed camera took after this call began, with the arm at rest."""
+        name = self.profile.camera_name(name)
+        return self._capture(name, self.profile.cameras[name].K)
+
+    def _capture(self, name: str | None, K: Array) -> Frame:
         readings, deadline = self._readings, time.monotonic() + self._timeouts.frame
         while True:
             with self._changed:
                 self.state()
                 self._await_rest(0.0)
                 since, after = readings.still_since, readings.joints.stamp
-            shot = self._camera.shoot(after, lambda: self.state().time, deadline)
+            shot = self._camera.shoot(after, lambda: self.state().time, deadline, name)
             with self._changed:
                 self._await_stamp(max(shot.stamps))
                 joints = self.state().joints
@@ -94,11 +102,13 @@ class RosRobot:
                     break
             if time.monotonic() > deadline:
                 raise RobotError("The arm moved during every frame. Stop whatever else commands or pushes it.")
-        if problem := self._camera.misalignment(shot, self._optics):
+        if problem := self._camera.misalignment(shot, self._optics[name], name):
             raise RobotError(problem)
-        rgb, depth = self._optics.convert(shot.rgb, shot.depth)
-        frame = Frame(rgb, depth, self.profile.camera.K, arm_for(self.profile).camera_pose(joints), min(shot.stamps))
-        if problem := self._scale_check.problem(frame, joints):
+        T_base_camera = (
+            arm_for(self.profile).camera_pose(joints) if name is None else self.profile.cameras[name].T_base_camera
+        )
+        frame = Frame(*self._optics[name].convert(shot.rgb, shot.depth), K, T_base_camera, min(shot.stamps))
+        if problem := self._scale_checks[name].problem(frame, joints):
             raise RobotError(problem)
         return frame
 

@@ -42,8 +42,14 @@ class Drive:
     def tick(self) -> None:
         self.robot._tick(self._velocity)
 
-    def photograph(self) -> Frame:
-        """Render the wrist camera's frame. The client computes the pose itself, so the pose noise moves the camera."""
+    def photograph(self, name: str | None = None) -> Frame:
+        """Render the frame of the fixed camera `name`, or of the wrist camera.
+
+        The client computes the pose itself, so the pose noise moves the camera.
+        """
         error = self.robot.noise.on_pose(np.eye(4), self.robot._rng)
+        if name is not None:
+            camera = self.profile.cameras[name]
+            return self.robot.photograph(camera.T_base_camera @ error, camera)[0]
         error[2, 3] = max(error[2, 3], -HOUSING_GAP)
         return self.robot.photograph(_own_arm(self.profile).camera_pose(self.joints) @ error)[0]

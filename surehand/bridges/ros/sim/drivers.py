@@ -1,15 +1,16 @@
 """The ROS names under which `serve ros` serves each built-in arm. They match the profiles in examples/."""
 
+import re
 from typing import Any
 
-from surehand.bridges.ros.conventions import settings_of
+from surehand.bridges.ros.conventions import wired_cameras
 from surehand.robot.profile import Profile
 from surehand.robot.ros_settings import RosSettings
 
-REALSENSE = {
-    "color": "/camera/camera/color/image_raw",
-    "depth": "/camera/camera/aligned_depth_to_color/image_raw",
-    "info": "/camera/camera/color/camera_info",
+REALSENSE = {  # its driver puts the camera's name in each topic
+    "color": "/camera/{}/color/image_raw",
+    "depth": "/camera/{}/aligned_depth_to_color/image_raw",
+    "info": "/camera/{}/color/camera_info",
 }
 FRANKA_FORCE = {"topic": "/franka_robot_state_broadcaster/external_wrench_in_base_frame", "sign": -1}
 DRIVERS: dict[str, dict[str, Any]] = {
@@ -58,7 +59,17 @@ DRIVERS: dict[str, dict[str, Any]] = {
 def with_driver(profile: Profile) -> Profile:
     """Return the profile with a `[ros]` table: its own, or else the table of the built-in arm with that name."""
     if profile.ros is None and profile.name in DRIVERS:
-        settings = RosSettings.model_validate(DRIVERS[profile.name] | {"camera": REALSENSE})
+        cameras = {"camera": _realsense("camera"), "cameras": {name: _realsense(name) for name in profile.cameras}}
+        settings = RosSettings.model_validate(DRIVERS[profile.name] | cameras)
         profile = profile.model_copy(update={"ros": settings})
-    settings_of(profile)
+    wired_cameras(profile)
     return profile
+
+
+def ros_word(name: str) -> str:
+    """Return a camera's name in the letters that ROS allows in a name."""
+    return re.sub(r"^(?=\d)|\W", "_", name, flags=re.ASCII)
+
+
+def _realsense(name: str) -> dict[str, str]:
+    return {key: topic.format(ros_word(name)) for key, topic in REALSENSE.items()}

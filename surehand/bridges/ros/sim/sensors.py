@@ -6,14 +6,17 @@ import cv2
 import numpy as np
 
 from surehand.bridges.ros import messages
-from surehand.bridges.ros.conventions import force_axes, joint_names, settings_of
+from surehand.bridges.ros.conventions import force_axes, joint_names, settings_of, wired_cameras
 from surehand.bridges.ros.images import DEPTH_HEADER
 from surehand.bridges.ros.messages import Message, header, image_type
 from surehand.bridges.ros.sim.drive import Drive
+from surehand.bridges.ros.sim.drivers import ros_word
+from surehand.robot.cameras import AnyCamera
 from surehand.robot.formats.image_files import png
 from surehand.robot.poses import Array
+from surehand.robot.ros_settings import RosCamera
 
-OPTICAL_FRAME = "camera_color_optical_frame"
+OPTICAL_FRAME = "_color_optical_frame"  # follows the camera's name, as with a RealSense
 ALL_JOINTS_TOPIC = "/joint_states"  # always served, because ROS tools expect this topic
 Published = Iterator[tuple[str, Message]]
 
@@ -25,20 +28,18 @@ class Sensors:
         """`finger_period` is the seconds between the gripper driver's readings of the fingers."""
         self._finger_period, self._fingers_read_at, self._gap = finger_period, -np.inf, 0.0
         self._drive, self._profile, self._ros = drive, drive.profile, settings_of(drive.profile)
-        self._names, camera = list(joint_names(self._profile)), self._ros.camera
-        self._frame = self._profile.camera.frame or OPTICAL_FRAME
+        self._names, self.cameras = list(joint_names(self._profile)), wired_cameras(self._profile)
         self._axes = None if self._ros.force is None else force_axes(self._profile)
-        self._colors, self._depths = (
-            _raw_and_compressed(camera.color, "/compressed"),
-            _raw_and_compressed(camera.depth, "/compressedDepth"),
-        )
         self.states = dict.fromkeys(
             (self._ros.arm.states, self._ros.gripper.states, ALL_JOINTS_TOPIC), messages.JOINT_STATE
         )
         self.states |= {} if self._ros.force is None else {self._ros.force.topic: messages.WRENCH}
-        self.images = {topic: image_type(topic) for topic in (*self._colors, *self._depths)}
-        self.types = self.states | self.images | {camera.info: messages.CAMERA_INFO}
+        self.types = dict(self.states)
         """The name and type of each topic."""
+        for _, _, settings in self.cameras.values():
+            colors, depths = _image_topics(settings)
+            self.types |= {topic: image_type(topic) for topic in (*colors, *depths)}
+            self.types[settings.info] = messages.CAMERA_INFO
 
     def joints(self, now: float, wanted: Callable[[str], bool]) -> Published:
         """Yield the arm's and the gripper's states as separate messages. The joints are not in the profile's order."""
@@ -62,38 +63,46 @@ class Sensors:
             wrench = {"force": reading, "torque": dict.fromkeys("xyz", 0.0)}
             yield self._ros.force.topic, {"header": header(now, self._ros.force.frame), "wrench": wrench}
 
-    def camera(self, now: float, wanted: Callable[[str], bool]) -> Published:
-        stamped = {"header": header(now, self._frame)}
-        if wanted(self._ros.camera.info):
-            yield self._ros.camera.info, stamped | self._info()
-        if not any(map(wanted, self.images)):
+    def camera(self, name: str | None, now: float, wanted: Callable[[str], bool]) -> Published:
+        """Yield the messages of the fixed camera `name`, or with None of the wrist camera."""
+        _, camera, settings = self.cameras[name]
+        stamped = {"header": header(now, camera.frame or f"{ros_word(name or 'camera')}{OPTICAL_FRAME}")}
+        if wanted(settings.info):
+            yield settings.info, stamped | _info(camera)
+        colors, depths = ([*filter(wanted, topics)] for topics in _image_topics(settings))
+        if not (colors or depths):
             return
-        frame, lens = self._drive.photograph(), self._profile.camera.lens
+        frame = self._drive.photograph(name)
         rgb, depth = (
-            image if self._ros.camera.rectified else lens.redistort(image) for image in (frame.rgb, frame.depth)
+            image if settings.rectified else camera.lens.redistort(image) for image in (frame.rgb, frame.depth)
         )
-        rgb = rgb[..., ::-1] if self._ros.camera.swap_red_blue else rgb
-        units = np.rint(depth / self._ros.camera.depth_scale)
+        rgb = rgb[..., ::-1] if settings.swap_red_blue else rgb
+        units = np.rint(depth / settings.depth_scale)
         units = np.where(units <= 0xFFFF, units, 0).astype("<u2")
-        for topic in filter(wanted, self._colors):
-            yield topic, stamped | (_raw(rgb, "rgb8") if self.images[topic] == messages.IMAGE else _jpeg(rgb))
-        for topic in filter(wanted, self._depths):
-            yield topic, stamped | (_raw(units, "16UC1") if self.images[topic] == messages.IMAGE else _png(units))
+        for topic in colors:
+            yield topic, stamped | (_raw(rgb, "rgb8") if self.types[topic] == messages.IMAGE else _jpeg(rgb))
+        for topic in depths:
+            yield topic, stamped | (_raw(units, "16UC1") if self.types[topic] == messages.IMAGE else _png(units))
 
-    def _info(self) -> Message:
-        camera = self._profile.camera
-        return {
-            "height": camera.height,
-            "width": camera.width,
-            "distortion_model": camera.lens.model,
-            "d": camera.lens.distortion.tolist(),
-            "k": camera.lens.K.ravel().tolist(),
-            "r": np.eye(3).ravel().tolist(),
-            "p": np.column_stack([camera.K, np.zeros(3)]).ravel().tolist(),
-            "binning_x": 0,
-            "binning_y": 0,
-            "roi": {"x_offset": 0, "y_offset": 0, "height": 0, "width": 0, "do_rectify": False},
-        }
+
+def _info(camera: AnyCamera) -> Message:
+    return {
+        "height": camera.height,
+        "width": camera.width,
+        "distortion_model": camera.lens.model,
+        "d": camera.lens.distortion.tolist(),
+        "k": camera.lens.K.ravel().tolist(),
+        "r": np.eye(3).ravel().tolist(),
+        "p": np.column_stack([camera.K, np.zeros(3)]).ravel().tolist(),
+        "binning_x": 0,
+        "binning_y": 0,
+        "roi": {"x_offset": 0, "y_offset": 0, "height": 0, "width": 0, "do_rectify": False},
+    }
+
+
+def _image_topics(settings: RosCamera) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the topics of a camera's colour, and those of its depth."""
+    return _raw_and_compressed(settings.color, "/compressed"), _raw_and_compressed(settings.depth, "/compressedDepth")
 
 
 def _raw_and_compressed(topic: str, suffix: str) -> tuple[str, ...]:

@@ -40,7 +40,8 @@ class Server:
         self, robot: SimRobot, port: int, fast: bool, tell: Callable[[str], None], lose_every: int = 0
     ) -> None:
         self.bridge, self.fast, self._tell = Bridge(robot, tell, lose_every), fast, tell
-        self.bridge.drive.photograph()  # warm up: the first image takes seconds, and clients would time out
+        for name in self.bridge.sensors.cameras:
+            self.bridge.drive.photograph(name)  # the first image takes seconds, and clients would time out
         self.connections: dict[Client, ServerConnection] = {}
         self._pongs: dict[Client, asyncio.Future[None]] = {}
         self._commanded = False
@@ -100,8 +101,9 @@ class Server:
             for topic, message in published:
                 bridge.publish(topic, message)
             if (started := time.monotonic()) >= frame_due:
-                for topic, message in sensors.camera(bridge.now, bridge.wanted):
-                    bridge.publish(topic, message)
+                for name in sensors.cameras:
+                    for topic, message in sensors.camera(name, bridge.now, bridge.wanted):
+                        bridge.publish(topic, message)
                 frame_due = max(started + FRAME_PERIOD, time.monotonic() + TICK)  # a slow engine lowers the rate
             wall = time.monotonic()
             due = wall if (self.fast and awake) or wall - due > MAX_DELAY else due + TICK
