@@ -88,7 +88,8 @@ class CalibrateHandEye(CalibrationOptions):
             write_mount(self.out, mount, "\n".join([*_verdict(summary), *fit.notes]))
             if self.robot:
                 Backup(self.out.parent, self.out.with_suffix(POSES_SUFFIX).name).discard()
-        self.report(_lines(summary), summary, self.out, "hand_eye")
+        use = [f'In a profile, under [cameras.NAME]: hand_eye = "{self.out}"'] if self.out and self.fixed_camera else []
+        self.report([*_lines(summary), *use], summary, self.out, None if self.fixed_camera else "hand_eye")
         return 0
 
     def _from_poses(self, path: Path) -> tuple["HandEyeFit | FixedCameraFit", dict[str, Any]]:

@@ -188,9 +188,10 @@ def episode_of(
     """
     setup, listeners = replace(setup_of(controller), **settings), [listener] if listener else []
     robot, keeper = controller.robot, controller._keeper
-    belief = Belief(for_planning(robot.profile), keeper and keeper.aged(robot))
+    memory = keeper and keeper.aged(robot)
+    belief = Belief(for_planning(robot.profile), memory)
     if record is not None:
-        recording = Recording(robot, Path(record), controller._gate)
+        recording = Recording(robot, Path(record), controller._gate, memory)
         robot, listeners = recording.robot, [*listeners, recording]
     if keeper is not None:
         listeners.append(Keeping(keeper, belief))

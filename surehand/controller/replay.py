@@ -10,16 +10,17 @@ from surehand.controller.controller import Controller, quietly, setup_of
 from surehand.controller.episode import Episode
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Policy
-from surehand.controller.recording import record_file, record_parts
+from surehand.controller.recording import memory_file, record_file, record_parts
 from surehand.controller.recording.playback import Playback, Unrecorded
 from surehand.controller.recording.record_file import Called, Chosen, Ended, Entry, Reply, Start
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call, Outcome
-from surehand.controller.setup import Setup
 from surehand.errors import InputError
 from surehand.perception.analysis.grasps import GraspSource
+from surehand.perception.belief.belief import Belief
 from surehand.perception.grounding.base import Grounder
 from surehand.perception.segmentation.segmentation import Segmenter
+from surehand.robot.safety.zones import for_planning
 from surehand.skills.tool import Option, Tool
 from surehand.version import __version__
 
@@ -100,7 +101,9 @@ def replay(
     setup = replace(setup, gate=replace(used, thresholds=thresholds.but(alpha, alpha_final)))
     if start.drift is not None and record_parts.estimator_of(used) == start.estimator:
         setup = replace(setup, solvability=setup.model.corrected(Correction(*start.drift)))
-    session = _Session(robot, start, entries, setup, on_call)
+    memory = None if start.memory is None else memory_file.read(home, start.memory, robot.profile)
+    episode = Episode(robot, start.instruction, setup, Belief(for_planning(robot.profile), memory))
+    session = _Session(robot, start, entries, episode, on_call)
     session.run(own_choices=gate is not None, has_gate=chosen is not None)
     return session.verdict()
 
@@ -109,13 +112,18 @@ class _Session:
     """Steps one episode against a `Playback`, and compares the episode with the recorded run."""
 
     def __init__(
-        self, robot: Playback, start: Start, entries: list[Entry], setup: Setup, on_call: Callable[[Call], None] | None
+        self,
+        robot: Playback,
+        start: Start,
+        entries: list[Entry],
+        episode: Episode,
+        on_call: Callable[[Call], None] | None,
     ) -> None:
         self._robot, self._start, self._on_call, self._reported = robot, start, on_call, 0
         self._choices = [(index, entry) for index, entry in enumerate(entries) if isinstance(entry, Chosen)]
         self._recorded_calls = [entry for entry in entries if isinstance(entry, Called) and entry.kind == "external"]
         self._ending = next((entry for entry in entries if isinstance(entry, Ended)), None)
-        self._episode = Episode(robot, start.instruction, setup)
+        self._episode = episode
         self._unanswered: Unrecorded | None = None
         self._notes: list[str] = []
         self._repeats = False

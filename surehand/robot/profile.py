@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from surehand.errors import InputError, describe, pick
+from surehand.instruction import place_name_problem
 from surehand.robot import calibrated
 from surehand.robot.cameras import AnyCamera, Camera, FixedCamera
 from surehand.robot.formats.urdf_file import PACKAGE_SCHEME
@@ -196,6 +197,8 @@ class Profile(Record):
         for name, place in self.places or ():
             if name == "bin":
                 raise ValueError('a place cannot be called "bin"; describe the bin under [bin], or choose another name')
+            if problem := place_name_problem(name, [other for other, _ in self.places or () if other != name]):
+                raise ValueError(f"the place {name!r} needs another name: {problem}")
             if place.low[2] < 0:
                 raise ValueError(f"the floor of the place {name!r} is below the table top; give its low a z from 0 up")
         for (first, a), (second, b) in itertools.combinations(self.containers.items(), 2):

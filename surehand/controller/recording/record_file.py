@@ -17,7 +17,7 @@ from surehand.robot.poses import Array
 from surehand.robot.trajectory import Trajectory
 
 FORMAT = 1
-FORMAT_WITH_FIXED_CAMERAS = 2  # adds the command `capture_from`; a record without that command keeps format 1
+EXTENDED_FORMAT = 2  # adds the command `capture_from` and a memory; a record with neither keeps format 1
 FOLDER, LOG = "record", "log.jsonl"
 PATH_POINTS = 11  # points stored for each trajectory, which are enough to tell trajectories apart
 RESTORE_HINT = "Restore the folder from a copy."
@@ -50,6 +50,8 @@ class Start(BaseModel):
     """Whether the run began with the pretrained grounder."""
     may_switch: bool = False
     """Whether the run was allowed to switch from the embedded grounder to the pretrained grounder."""
+    memory: int | None = None
+    """The CRC-32 of the file that holds the memory from which the run started, if it had one."""
 
 
 class State(BaseModel):
@@ -206,8 +208,8 @@ def _check_version(path: Path, line: bytes) -> None:
         raise InputError(
             f"{path} does not begin as a record does: it is empty, damaged or something else. {RESTORE_HINT}"
         )
-    if first.get("version") not in (FORMAT, FORMAT_WITH_FIXED_CAMERAS):
+    if first.get("version") not in (FORMAT, EXTENDED_FORMAT):
         raise InputError(
             f"{path} has format {first.get('version')!r}, and this Surehand reads formats {FORMAT} and "
-            f"{FORMAT_WITH_FIXED_CAMERAS}. Use the Surehand that wrote it."
+            f"{EXTENDED_FORMAT}. Use the Surehand that wrote it."
         )

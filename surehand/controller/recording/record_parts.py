@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Gate
 from surehand.controller.gates.stored import CERTIFICATE, StoredGate, open_gate
-from surehand.controller.recording.record_file import FORMAT, FORMAT_WITH_FIXED_CAMERAS, RESTORE_HINT, Start
+from surehand.controller.recording.record_file import EXTENDED_FORMAT, FORMAT, RESTORE_HINT, Start
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, describe
 from surehand.perception.grounding.embedded import embedded_grounder
@@ -47,7 +47,7 @@ def pack(folder: Path, robot: Robot, instruction: str, setup: Setup, given_gate:
     own["taught"] = [] if taught is None else sorted({part.name for part in taught.parts})
     return Start(
         type="start",
-        version=FORMAT_WITH_FIXED_CAMERAS if robot.profile.cameras else FORMAT,  # a run starts with every camera
+        version=EXTENDED_FORMAT if robot.profile.cameras else FORMAT,  # a run starts with every camera
         surehand=__version__,
         instruction=instruction,
         profile=_pack_profile(folder, robot.profile),

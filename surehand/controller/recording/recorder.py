@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from surehand.controller.listener import Listener
-from surehand.controller.recording import record_file, record_parts
+from surehand.controller.recording import memory_file, record_file, record_parts
 from surehand.controller.results.trace import Call, Result
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, RobotError
+from surehand.perception.belief.memory import Memory
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator, Question
 from surehand.robot.profile import Profile
@@ -122,9 +123,10 @@ class Recorder:
 class Recording(Listener):
     """Writes an episode's choices, calls and result into its record. Nothing is written until the episode starts."""
 
-    def __init__(self, robot: Robot, folder: Path, given_gate: object) -> None:
+    def __init__(self, robot: Robot, folder: Path, given_gate: object, memory: Memory | None = None) -> None:
         """Record into `folder/record`. `given_gate` is the name, stored gate or policy that the gate was made from."""
         self._folder, self._given_gate, self._cut_short = folder / record_file.FOLDER, given_gate, False
+        self._memory = memory
         self.robot = Recorder(robot, record_file.Writer(self._folder))
         """The robot that the episode must use."""
         if self._folder.exists():
@@ -134,6 +136,11 @@ class Recording(Listener):
         try:
             self._folder.mkdir(parents=True)
             first = record_parts.pack(self._folder, self.robot, instruction, setup, self._given_gate)
+            if self._memory is not None:
+                first |= {
+                    "version": record_file.EXTENDED_FORMAT,
+                    "memory": memory_file.write(self._folder, self._memory),
+                }
         except OSError as error:
             self.robot.stop_recording()
             raise InputError(f"Cannot record into {self._folder}: {error.strerror}. Choose another folder.") from None

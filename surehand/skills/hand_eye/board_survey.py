@@ -40,6 +40,7 @@ def calibrate_hand_eye(
     """
     if not MIN_VIEWS <= views <= MAX_VIEWS:
         raise InputError(f"The number of views must be from {MIN_VIEWS} to {MAX_VIEWS}, not {views}.")
+    robot.profile.wrist_camera()
     if board.is_symmetric:
         raise InputError(
             f"A {board.shape} chessboard looks the same after a half turn, so its pose is ambiguous. "
