@@ -16,10 +16,16 @@ TASK_NAMES = (
     "ambiguous",
     "mixed",
     "wild",
+    "kit",
+    "stack",
+    "spatial",
+    "clear-all",
+    "tote",
+    "shift",
 )
 
 
 def register() -> None:
     for task in TASK_NAMES:
-        if (name := f"Surehand/{task.title()}-v0") not in gymnasium.registry:
+        if (name := f"Surehand/{task.title().replace('-', '')}-v0") not in gymnasium.registry:
             gymnasium.register(name, "surehand.sim_envs.gym_env:SurehandEnv", kwargs={"task": task})

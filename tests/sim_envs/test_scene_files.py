@@ -194,7 +194,7 @@ def test_ordinary_files_load_like_clean_ones(form, tmp_path):
         ('name = "cap"', 'name = "TIN"', "two objects are named 'tin'"),
         ('name = "cap"', "", "Object 3: name is missing"),
         ('instruction = "put the red can in the bin"', "", "instruction is missing"),
-        ("in the bin", "on the shelf", "instruction: Cannot follow"),
+        ("in the bin", "under the shelf", "instruction: Cannot follow"),
         ("[[events]]", "[events]", r"\[\[events\]\], in double brackets"),
         ('"red"', "red", "line 7.*color = red.*quotes"),
         ('[[objects]]\nname = "crate"', 'name = "crate"', "line 10.*Give each key once"),

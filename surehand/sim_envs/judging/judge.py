@@ -12,7 +12,6 @@ from surehand.sim_envs.judging.relations import Shape, holds
 from surehand.sim_envs.world import MAX_REST_SPEED
 
 MIN_MOVE = 0.02  # metres; an object that ends nearer to where it began was at most nudged
-FILTERS = ("left", "right", "in")  # the selectors that several objects can satisfy at once
 
 
 @dataclass(frozen=True)
@@ -101,8 +100,6 @@ class _Run:
                 break
             met_by.append(name := min(right, key=precedence))
             self.credited[name] = there[name]
-            if goal.count is None and not _takes_many(goal.object):
-                return _Step(goal, met_by, True, False)
         left = self._candidates(goal, anchors, self._with_deliveries(self.start)).certain
         complete = not left if goal.count is None else len(met_by) == goal.count
         return _Step(goal, met_by, complete, bool(left) and (isinstance(goal.anchor, str) or bool(anchors.certain)))
@@ -239,7 +236,3 @@ class _Run:
 
 def _is_into_container(goal: Goal) -> bool:
     return isinstance(goal.anchor, str) and goal.relation != "next to"
-
-
-def _takes_many(query: Query) -> bool:
-    return query.selector is None or query.selector.kind in FILTERS

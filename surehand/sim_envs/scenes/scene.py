@@ -39,6 +39,12 @@ def _spelling(phrase: str) -> str:
     return re.sub(r"[\W_]", "", phrase.lower())
 
 
+def _describes(body: str, name: str) -> bool:
+    """Whether the words are the name or its end, as "can" is of "soup can". The name may be a plural."""
+    words, said = re.findall(r"[^\W_]+", name.lower()), _spelling(body)
+    return any("".join(words[start:]) in (said, f"{said}s") for start in range(len(words)))
+
+
 def _listed(answer: str | tuple[str, ...] | None) -> tuple[str, ...]:
     return (answer,) if isinstance(answer, str) else answer or ()
 
@@ -189,7 +195,7 @@ class SceneObject(_Checked):
         label = self.label and color_name(self.label.color)
         weight = "full" if self.kilograms / np.prod(self.own_size) > FULL_DENSITY else "empty"
         named = all(SYNONYMS.get(word, word) in true_of_it for word in query.body.split())
-        named = named or _spelling(query.body) in map(_spelling, self.names)
+        named = named or any(_describes(query.body, name) for name in self.names)
         return named and query.label in (None, label) and query.weight in (None, weight) and not self.transparent
 
     def on_label(self, points: Array) -> Array:

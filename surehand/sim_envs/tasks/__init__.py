@@ -10,14 +10,20 @@ from surehand.sim_envs.tasks import (
     absent,
     ambiguous,
     clear,
+    clear_all,
     covered,
     cramped,
     glass,
+    kit,
     lookalike,
     mixed,
     moved,
     occluded,
+    shift,
     slippery,
+    spatial,
+    stack,
+    tote,
     weigh,
     wild,
 )
@@ -38,7 +44,16 @@ TASKS: dict[str, Task] = {
     "ambiguous": ambiguous.ambiguous,
 }
 """The benchmark's eleven tasks. `--tasks all` selects these."""
-GENERATORS: dict[str, Task] = TASKS | {"mixed": mixed.mixed, "wild": wild.wild}
+CELL_TASKS: dict[str, Callable[..., Scene]] = {
+    "kit": kit.kit,
+    "stack": stack.stack,
+    "spatial": spatial.spatial,
+    "clear-all": clear_all.clear_all,
+    "tote": tote.tote,
+    "shift": shift.shift,
+}
+"""The tasks of a small work cell. Each takes plain shapes or scanned objects, and must be asked for by name."""
+GENERATORS: dict[str, Task] = TASKS | {"mixed": mixed.mixed, "wild": wild.wild} | CELL_TASKS
 WITH_OBJECTS: dict[str, Callable[[np.random.Generator, ObjectSet], Scene]] = {
     "clear": clear.clear,
     "occluded": occluded.occluded,
@@ -51,7 +66,7 @@ WITH_OBJECTS: dict[str, Callable[[np.random.Generator, ObjectSet], Scene]] = {
     "ambiguous": ambiguous.ambiguous,
 }
 """The tasks that can use scanned objects. With `--objects`, `--tasks all` selects these."""
-GENERATORS_WITH_OBJECTS = WITH_OBJECTS | {"wild": wild.wild}
+GENERATORS_WITH_OBJECTS = WITH_OBJECTS | {"wild": wild.wild} | CELL_TASKS
 
 # The first calibration seed and the first test seed. Lower seeds are for training.
 CALIBRATION_SEEDS, TEST_SEEDS = 1_000_000, 2_000_000

@@ -33,6 +33,25 @@ SIZE_RANGES: Sizes = {
 }
 
 
+def random_lighting(rng: np.random.Generator) -> Lighting:
+    u = rng.uniform
+    return Lighting(
+        direction=(u(-1, 1), u(-1, 1), u(0.5, 1.5)),
+        ambient=u(0.35, 0.6),
+        diffuse=u(0.35, 0.65),
+        tint=tuple(u(0.88, 1.0, 3)),
+        table=tuple(np.array(TABLE_COLORS[rng.integers(len(TABLE_COLORS))]) * u(0.85, 1.15)),
+    )
+
+
+def spot_behind(cover: Placed, eye: Array, rng: np.random.Generator) -> Array:
+    """A random spot in or near the area that `cover` hides from `eye`."""
+    away = cover.center[:2] - eye[:2]
+    away /= np.linalg.norm(away)
+    along, across = rng.uniform(0.04, 0.16), rng.uniform(-0.55, 0.55) * max(cover.item.extents[:2])
+    return cover.center[:2] + along * away + across * np.array([-away[1], away[0]])
+
+
 class Layout:
     """A scene under construction. Add objects one at a time, then call `scene`.
 
@@ -227,10 +246,7 @@ class Layout:
 
     def behind(self, cover: Placed) -> Array:
         """A random spot in or near the area that `cover` hides from the home view."""
-        away = cover.center[:2] - self.eye[:2]
-        away /= np.linalg.norm(away)
-        along, across = self.rng.uniform(0.04, 0.16), self.rng.uniform(-0.55, 0.55) * max(cover.item.extents[:2])
-        return cover.center[:2] + along * away + across * np.array([-away[1], away[0]])
+        return spot_behind(cover, self.eye, self.rng)
 
     def under(self, shelf: Placed) -> Array:
         """A random spot under `shelf`, or just outside it."""
@@ -248,14 +264,7 @@ class Layout:
 
     def scene(self) -> Scene:
         """Return the finished scene, with random lighting."""
-        u = self.rng.uniform
-        lighting = Lighting(
-            direction=(u(-1, 1), u(-1, 1), u(0.5, 1.5)),
-            ambient=u(0.35, 0.6),
-            diffuse=u(0.35, 0.65),
-            tint=tuple(u(0.88, 1.0, 3)),
-            table=tuple(np.array(TABLE_COLORS[self.rng.integers(len(TABLE_COLORS))]) * u(0.85, 1.15)),
-        )
+        lighting = random_lighting(self.rng)
         # Objects are named by colour and kind, and shuffled, so that neither name nor order reveals the target.
         items = [self.everything[index].item for index in self.rng.permutation(len(self.everything))]
         names = {item.name: f"{self._title(item)}_{number}" for number, item in enumerate(items, 1)}

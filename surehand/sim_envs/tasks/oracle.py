@@ -25,6 +25,7 @@ APPROACH_DISTANCES = (0.0, 0.04, 0.08, 0.12)  # metres back from the grasp at wh
 MIN_OBSTACLE_HEIGHT = 0.005  # metres; a lower object counts as part of the table
 MAX_ROUGH_GAP_ERROR = 0.015  # metres
 STABILITY_MARGIN = 0.008  # metres by which a stacked object's centre must lie inside its support
+MIN_LEVEL_RADIUS = 0.011  # metres around its centre that a level face covers
 MAX_PAD_TORQUE = 0.12  # newton metres that the pads resist about their axis, at the default grip force
 GRASP_TILTS = np.radians([0, 25, -25, 50, -50, 70, -70])
 _LATTICE = np.array(list(itertools.product((-0.45, 0, 0.45), (-0.45, 0, 0.45), (0.1, 0.5, 0.97))))
@@ -104,6 +105,13 @@ def label_shows(target: Placed, others: Sequence[Placed]) -> bool:
 def is_flat(item: SceneObject, side: Literal["top", "bottom"]) -> bool:
     """Whether a mesh has a level face or rim on that side, surrounding its centre."""
     return _surrounds(getattr(surface_of(item), side), np.zeros(3))
+
+
+def is_level(item: SceneObject, side: Literal["top", "bottom"]) -> bool:
+    """Like `is_flat`, but for any object, and strict enough to rule out a fruit or a can on its side."""
+    if item.mesh is None:
+        return item.kind in ("box", "can") or (side == "bottom" and item.kind != "ball")
+    return bool(_depth(np.zeros((1, 3)), surface_of(item).level(side == "top"))[0] > MIN_LEVEL_RADIUS)
 
 
 def rests_on(upper: Placed, lower: Placed) -> bool:

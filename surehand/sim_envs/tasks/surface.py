@@ -23,6 +23,8 @@ PINCH_OFFSETS = (0.0, 0.012, -0.012, 0.024, -0.024, 0.036, -0.036)
 # Metres beside the pads within which the object must also be narrow; otherwise a ball would be squeezed out.
 PAD_SIDE_MARGIN = 0.01
 CLOSING_DIRECTIONS = 12  # tried in half a circle
+FLATNESS = 0.001  # metres by which the points of a flat face may differ in height
+HOLLOW_PROBE_RADIUS = 0.015  # metres from a vessel's axis within which its floor is measured
 TIP_CLEARANCE = 0.002  # metres between the fingertips and what the object stands on
 
 
@@ -55,6 +57,19 @@ class Surface:
     @cached_property
     def bottom(self) -> Array:
         return self.points[self.points[:, 2] < self.points[:, 2].min() + CONTACT_DISTANCE]
+
+    def level(self, top: bool) -> Array:
+        """The points of a truly flat top or underside. For a round surface they span under two centimetres."""
+        heights = self.points[:, 2] * (1 if top else -1)
+        return self.points[heights > heights.max() - FLATNESS]
+
+    @cached_property
+    def hollow(self) -> tuple[Array, float, float]:
+        """The centre of the top's outline, and the depth and the radius of any hollow below it."""
+        middle = (self.top.min(axis=0) + self.top.max(axis=0)) / 2
+        out, heights = np.linalg.norm(self.points[:, :2] - middle[:2], axis=1), self.points[:, 2]
+        rim, floor = heights.max(), heights[out < HOLLOW_PROBE_RADIUS].max(initial=0.0)
+        return middle[:2], float(rim - floor), float(out[heights >= (rim + floor) / 2].min())
 
     @cached_property
     def landmarks(self) -> Array:
