@@ -100,6 +100,6 @@ def _change_cells(moved: Sequence[float]) -> list[Cell]:
 
 @cache
 def _coarser(profile: Profile, divisor: int) -> Profile:
-    camera = profile.camera
+    camera = profile.wrist_camera()
     size = {"width": camera.width // divisor, "height": camera.height // divisor, "focal_px": camera.focal_px / divisor}
     return profile.model_copy(update={"camera": camera.model_copy(update=size)}) if divisor > 1 else profile

@@ -61,7 +61,9 @@ def sim(
         )
     scene, sensor_seed = _draw_for_cell(name, seed, profile, scans) if name in GENERATORS else _draw(source, seed)
     profile = scene.cell(profile)
-    built = profile if mount is None else profile.model_copy(update={"camera": profile.camera.at(np.asarray(mount))})
+    built = profile
+    if mount is not None:
+        built = profile.model_copy(update={"camera": profile.wrist_camera().at(np.asarray(mount))})
     engine = pick("engine", engine, ENGINES)
     module, _, kind = ENGINES[engine].partition(":")
     world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), kind)(scene, built)

@@ -55,7 +55,7 @@ class SurehandEnv(gym.Env[Any, Any]):
         self.action_space = Actions(len(Action))
         self.observation_space = gym.spaces.Box(0, 1, (len(OBSERVATION),), np.float32)
         if raw:
-            camera = self.profile.camera
+            camera = self.profile.main_camera
             image = (camera.height, camera.width)
             self.observation_space = gym.spaces.Dict(
                 state=self.observation_space,

@@ -19,7 +19,7 @@ def knocked(profile: Profile, metres: float, radians: float, seed: int) -> Array
     """Return the profile's `T_tool_camera`, shifted and turned by these amounts in directions that the seed picks."""
     along, about = unit(np.random.default_rng(seed).normal(size=(2, 3)))
     turn = Rotation.from_rotvec(radians * about).as_matrix()
-    return profile.camera.T_tool_camera @ from_rotation(turn, metres * along)
+    return profile.wrist_camera().T_tool_camera @ from_rotation(turn, metres * along)
 
 
 def board_cell(

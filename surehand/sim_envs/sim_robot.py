@@ -9,6 +9,7 @@ from scipy.interpolate import CubicHermiteSpline
 
 from surehand.errors import RobotError
 from surehand.robot.arm import arm_for
+from surehand.robot.cameras import AnyCamera
 from surehand.robot.frame import Frame
 from surehand.robot.identity import OBJECT_SET_PREFIX, Identity
 from surehand.robot.operator import Question
@@ -63,7 +64,7 @@ class SimRobot:
         profile: Profile,
         noise: SensorNoise | None,
         seed: int,
-        camera: Camera,
+        camera: Camera | None,
         task: str,
         objects: ObjectSet | None,
     ) -> None:
@@ -75,8 +76,9 @@ class SimRobot:
         noise = noise or self._default_noise
         self._task, self._objects = task, objects
         self.poster: Poster | None = None
-        believed, true = profile.camera.T_tool_camera, camera.T_tool_camera
-        self._T_believed_true = None if camera == profile.camera else invert(believed) @ true
+        self._T_believed_true = None
+        if camera is not None and camera != profile.camera:
+            self._T_believed_true = invert(profile.wrist_camera().T_tool_camera) @ camera.T_tool_camera
         self.engine, self.scene, self.profile, self.noise = engine, scene, profile, noise
         self._world, self._seed, self._rng = world, seed, np.random.default_rng(seed)
         self._force_bias = self._rng.normal(0, noise.force_bias, 3)
@@ -119,6 +121,11 @@ class SimRobot:
     def capture(self) -> Frame:
         self.wait(CAPTURE_SECONDS)
         return self.photograph(arm_for(self.profile).camera_pose(self._world.joints()))[0]
+
+    def capture_from(self, name: str) -> Frame:
+        camera = self.profile.cameras[self.profile.camera_name(name)]
+        self.wait(CAPTURE_SECONDS)
+        return self.photograph(camera.T_base_camera, camera)[0]
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
         check_limits(trajectory, self.profile)
@@ -192,10 +199,14 @@ class SimRobot:
         yield self.scene.instruction
         yield from iter(self.next_order, None)
 
-    def photograph(self, T_base_camera: Array) -> tuple[Frame, Array]:
-        """Return the wrist camera's frame from any pose, and each pixel's true object index (-1 for none)."""
-        camera, rng = self.profile.camera, self._rng
-        T_true = T_base_camera if self._T_believed_true is None else T_base_camera @ self._T_believed_true
+    def photograph(self, T_base_camera: Array, camera: AnyCamera | None = None) -> tuple[Frame, Array]:
+        """Return a frame from any pose, and each pixel's true object index (-1 for none).
+
+        Without `camera`, the wrist camera takes the frame.
+        """
+        knock = self._T_believed_true if camera is None else None
+        camera, rng = camera or self.profile.wrist_camera(), self._rng
+        T_true = T_base_camera if knock is None else T_base_camera @ knock
         clean = self._world.render(T_true, camera.K, (camera.height, camera.width))
         colors = clean.rgb if self.poster is None else self.poster.over(clean, T_true, camera.K)
         depth = self.noise.on_depth(clean.depth, clean.facing, camera.min_range, rng)
