@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from surehand.errors import InputError
-from surehand.goal import Goal
-from surehand.instruction import Query, parse
+from surehand.goal import Goal, parse_goals
+from surehand.instruction import Query
 from surehand.perception.analysis.grasp_ranking import Candidate, affordance, candidates
 from surehand.perception.analysis.grasps import Grasp, GraspSource
 from surehand.perception.analysis.maps import uncertainty_maps
@@ -85,9 +85,15 @@ class Survey:
 
 def query_of(text: str) -> Query:
     """Parse a query for one object. Raises `InputError` for words that are not understood."""
-    query, *more = parse(text)
+    goal, *more = parse_goals(text)
     if more:
         raise InputError(f"A query names one object, and {text!r} names {1 + len(more)}. Ask for each by itself.")
+    query = goal.object
+    if query.selector or query.excluded or goal != Goal(query):
+        raise InputError(
+            f"A query only describes how one object looks, and {text!r} also has a count, a comparison, an exception "
+            f"or a destination. Ask for '{query.looks(query.body)}'."
+        )
     return query
 
 
