@@ -23,6 +23,7 @@ SERVO_GAIN = 0.1  # the share of a joint's position error that its motor correct
 FINGER_GAIN = 40.0  # 1/s; the speed of the gap between the fingers, per metre of error
 FINGER_ACCELERATION = 3.0  # m/s^2 of the gap: a geared drive does not snap shut when its load slips away
 MAX_CONTACT_GAP = 1e-4  # metres; Bullet also lists pairs that are merely near
+MAX_HISTORY = 30_000  # ticks that a fork replays, which are four minutes; this bounds the memory of a long shift
 
 
 class BulletWorld:
@@ -39,6 +40,7 @@ class BulletWorld:
         """Fork the world by replaying its whole history in a new simulation.
 
         Bullet's saved states omit the solver's warm-start data, so a restored grasp would diverge from the original.
+        A history that grows past `MAX_HISTORY` starts again from such a state, and forks are then only nearly exact.
         """
         fork = copy.copy(self)
         fork._model, fork._history = build_model(self._profile, self._scene), []
@@ -47,6 +49,8 @@ class BulletWorld:
         return fork
 
     def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
+        if len(self._history) >= MAX_HISTORY:
+            self._history = [(BulletWorld._restore, self._motion_state())]
         self._history.append((BulletWorld.step, (positions.copy(), velocities.copy(), gap, force, speed)))
         client, robot = self._model.client, self._model.robot
         client.setJointMotorControlArray(
@@ -98,6 +102,23 @@ class BulletWorld:
         self, T_base_camera: Array, K: Array, shape: tuple[int, int], snapshot: Snapshot | None = None
     ) -> Rendering:
         return render_in_strips(partial(self._camera().render, snapshot or self.snapshot(), T_base_camera), K, shape)
+
+    def _motion_state(self) -> tuple[list[Any], list[Any]]:
+        """Return the position and velocity of each joint, and the pose and velocities of each object."""
+        client, robot = self._model.client, self._model.robot
+        joints = [state[:2] for state in client.getJointStates(robot.body, robot.arm + robot.fingers)]
+        return joints, [
+            (client.getBasePositionAndOrientation(b), client.getBaseVelocity(b)) for b in self._model.objects
+        ]
+
+    def _restore(self, joints: list[Any], objects: list[Any]) -> None:
+        self._history.append((BulletWorld._restore, (joints, objects)))
+        client, robot = self._model.client, self._model.robot
+        for joint, state in zip(robot.arm + robot.fingers, joints, strict=True):
+            client.resetJointState(robot.body, joint, *state)
+        for body, (pose, velocities) in zip(self._model.objects, objects, strict=True):
+            client.resetBasePositionAndOrientation(body, *pose)
+            client.resetBaseVelocity(body, *velocities)
 
     def _positions(self, joints: list[int]) -> list[float]:
         return [state[0] for state in self._model.client.getJointStates(self._model.robot.body, joints)]
