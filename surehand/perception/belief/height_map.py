@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from surehand.forking import SharedOnFork
-from surehand.perception.view import Glance
+from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, invert
 from surehand.robot.values import Box
 
@@ -73,12 +73,15 @@ class HeightMap(SharedOnFork):
             least[cells] = np.maximum(least[cells], box.high[2])
         return replace(self, least=least, most=np.maximum(self.most, least))
 
-    def updated(self, glance: Glance, points: Array) -> "HeightMap":
-        """Return the map after a frame, of whose readings `points` (N, 3) count. What it does not show is kept."""
-        frame, least, most = glance.working, self.least.copy(), self.most.copy()
+    def updated(self, frame: Frame, points: Array, reach: Array) -> "HeightMap":
+        """Return the map after a frame, of whose readings `points` (N, 3) count. What it does not show is kept.
+
+        `reach` (H, W) is the depth up to which each pixel's ray met nothing.
+        """
+        least, most = self.least.copy(), self.most.copy()
         T_camera_base = invert(frame.T_base_camera)
         projection = np.vstack([frame.K[:2] @ T_camera_base[:3], T_camera_base[2]])
-        _update(least, most, self.tops_of(points), self.centers, projection, glance.clear_until)
+        _update(least, most, self.tops_of(points), self.centers, projection, reach)
         return HeightMap(self.corner, least, most)
 
 

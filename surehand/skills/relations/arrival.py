@@ -11,7 +11,7 @@ from surehand.perception.belief.height_map import CELL, SAME_HEIGHT, HeightMap
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.appearance import share_among
 from surehand.perception.geometry.cloud import Cloud
-from surehand.perception.geometry.foreground import MIN_DETECTABLE_HEIGHT, MIN_FOREGROUND_HEIGHT
+from surehand.perception.geometry.foreground import MIN_FOREGROUND_HEIGHT
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import Array, lengths
 from surehand.skills.relations.site import Site
@@ -80,11 +80,11 @@ def _own_tops(held: Held) -> Array:
 
 def _new_things(before: HeightMap, frames: Sequence[Sighted], height: float, least_cells: float) -> list[Cloud]:
     """Return the connected surfaces that stand in space that was known to be empty."""
-    known = cv2.dilate(before.most, _NEIGHBOURS) + np.clip(0.6 * height, MIN_DETECTABLE_HEIGHT, MIN_FOREGROUND_HEIGHT)
-    parts = []
+    known = cv2.dilate(before.most, _NEIGHBOURS)
+    rise, parts = min(0.6 * height, MIN_FOREGROUND_HEIGHT), []
     for frame in frames:
         cells, over = before.cells(frame.points)
-        if (new := over & (frame.points[:, 2] > known[cells])).any():
+        if (new := over & (frame.points[:, 2] > known[cells] + np.maximum(rise, frame.noise))).any():
             parts.append(frame.cloud(new))
     if not parts:
         return []

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from surehand.perception.belief.height_map import HeightMap
+from surehand.perception.belief.height_map import CELL, HeightMap
 from surehand.perception.belief.tracks import has_left
-from surehand.perception.geometry.cloud import POINT_SPACING, Cloud
+from surehand.perception.geometry.cloud import POINT_SPACING, TOP_THICKNESS, Cloud, above
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import Array, invert, lengths, transform
-from surehand.robot.protocol import Robot, capture_all, senses_force
+from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.values import Box
-from surehand.skills.motion.close_looks import back_to_depth_range
+from surehand.skills.cameras import clear_the_view
 from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 from surehand.skills.relations import route
 from surehand.skills.relations.arrival import Arrival, judge
@@ -19,15 +19,15 @@ from surehand.skills.relations.carrying import DROPPED, TOUCHDOWN_TOLERANCE, Car
 from surehand.skills.relations.in_container import outline_of
 from surehand.skills.relations.load import as_held
 from surehand.skills.relations.prospect import why_no_room
-from surehand.skills.relations.site import Site
+from surehand.skills.relations.site import SHORT_DROP, Site
 from surehand.skills.relations.spots import Spot, spots
-from surehand.skills.relations.survey import Sighted, known_heights
+from surehand.skills.relations.survey import Sighted, known_heights, sighted
 from surehand.skills.situation import Situation
 from surehand.skills.tool import ToolResult
 
 MAX_SURVEYS = 3  # poses from which the camera looks for a free spot while the object is held
 MAX_DESCENTS = 2  # spots that are tried, if something unseen stops the descent to one
-INWARD_AIM = 0.08  # metres by which the first look is aimed from the spot towards the middle of a container
+INWARD_AIM = 0.04  # metres by which the first look is aimed from the spot towards the middle of a container
 TOUCH_DEPTH = 0.012  # metres that the object may be lowered beyond its measured support, in search of contact
 MIN_UNMOVED_SHARE = 0.8  # an object stands where it was put if this share of what is seen of it lies there
 
@@ -70,13 +70,14 @@ class Delivery(Carry):
 
     def _find_route(self, expected: Spot) -> route.Route | ToolResult:
         """Look at the site until a spot is seen to be free, and return the route to it, or else the failure."""
-        for count in range(MAX_SURVEYS if self.arm.profile.camera else 1):
+        for count in range(MAX_SURVEYS):
             inward = self.site.middle - expected.position[:2]
             share = (
                 0.0 if count or not self.site.container else min(1.0, INWARD_AIM / max(float(lengths(inward)), 1e-6))
             )
             aim = expected.position + np.append(share * inward, 0.0)
-            leg = route.to_vantage(self._planner(), self._joints(), expected, aim, self._highest())
+            stays = self.arm.profile.camera is None and count == 0  # a fixed camera may see the site as it is
+            leg = None if stays else route.to_vantage(self._planner(), self._joints(), expected, aim, self._highest())
             if leg is not None and (failure := self.along(leg)):
                 return self._after_fall(expected) if self.belief.held is None else failure
             if failure := self._survey():
@@ -103,8 +104,7 @@ class Delivery(Carry):
         payload, anchor = self.situation.planner.payload, self.site.anchor
         assert payload is not None
         carried = transform(self.arm.tool_pose(self._joints()), payload[:, :3])
-        for frame in capture_all(self.robot):
-            seen = Sighted(frame, self.arm, self.site, carried)
+        for seen in sighted(self.robot, self.situation, self.site, carried):
             if anchor is not None and has_left(anchor.cloud, seen.glance):
                 self.belief.vanished(anchor)
                 return ToolResult("moved", f"the {self.site.name} is not where it was seen; still holds the object")
@@ -129,7 +129,7 @@ class Delivery(Carry):
             self.touch_down(route.near_planner(self.situation.planner, self.situation.gripper_width), depth)
         T_base_tool = self.arm.tool_pose(self._joints())
         if not fell:  # the object has passed through this space, which is therefore known to have been empty
-            under = depth_inside(spot.load.outline, self.heights.centers - spot.position[:2]) > 0
+            under = depth_inside(spot.load.outline, self.heights.centers - spot.position[:2]) > -2 * CELL
             bottom = np.float32(spot.position[2] + max(T_base_tool[2, 3] - spot.T_base_tool[2, 3], 0))
             most = np.where(under & ~self.heights.seen, np.minimum(self.heights.most, bottom), self.heights.most)
             self.heights = replace(self.heights, most=most)
@@ -138,9 +138,8 @@ class Delivery(Carry):
         self._leave(way, T_base_tool[2, 3] - self.arm.tool_pose(way.descent.end)[2, 3])
         T_moved = T_base_tool @ invert(self.held.T_base_grasp)
         T_moved[2, 3] += min(spot.hand_room, 0.0)
-        return self._check(
-            spot, replace(self.held.track.cloud, points=transform(T_moved, self.held.track.cloud.points))
-        )
+        expected = replace(self.held.track.cloud, points=transform(T_moved, self.held.track.cloud.points))
+        return self._check(spot, expected, lowered=not fell and spot.hand_room > -SHORT_DROP)
 
     def _leave(self, way: route.Route, higher: float) -> None:
         """Take the open hand away. It stopped `higher` metres above the planned release."""
@@ -155,10 +154,13 @@ class Delivery(Carry):
             else:  # leaving a contact changes the force as much as making it did
                 follow(self.robot, self.arm, [leg], 5 * self.arm.profile.motion.contact_force)
 
-    def _check(self, spot: Spot, expected: Cloud) -> ToolResult:
-        """Look at the site, record what is there, and return the call's result. `expected` is the object as put."""
-        low, high = expected.points.min(axis=0) - POINT_SPACING, expected.points.max(axis=0) + POINT_SPACING
-        planner = self._planner([Box(low=tuple(low), high=tuple(high))]).using(payload=None, opening=self.grip.opening)
+    def _check(self, spot: Spot, expected: Cloud, lowered: bool) -> ToolResult:
+        """Look at the site, record what is there, and return the call's result.
+
+        `expected` is the object as it was put. `lowered` says that the fingers held it until it was down.
+        """
+        box = _box_around(self._completed(expected))
+        planner = self._planner([box]).using(payload=None, opening=self.grip.opening)
         first = route.into_view(planner, self._joints(), expected, self._highest())
         frames = self._frames_after(first or self._into_range(planner, expected))
         arrival = self._judge(spot, frames)
@@ -166,7 +168,7 @@ class Delivery(Carry):
             middle = np.append(self.site.middle if self.site.relation == "in" else spot.position[:2], spot.position[2])
             planner = planner if arrival.cloud is None else self._around(planner, arrival)
             frames += self._frames_after(
-                route.to_overview(planner, self._joints(), middle, max(self._highest(), high[2]))
+                route.to_overview(planner, self._joints(), middle, max(self._highest(), box.high[2]))
             )
             arrival = self._judge(spot, frames)
         self._record(arrival, expected, frames)
@@ -180,6 +182,9 @@ class Delivery(Carry):
             self.note("missed")
             return ToolResult("missed", f"released it, but it did not stay {where}", facts)
         if not any(frame.shows(expected.points) for frame in frames):
+            if self.arm.profile.camera is None and self.site.container is not None and lowered:
+                self._remember(arrival.heights.with_solids([box]))
+                return ToolResult("delivered", f"lowered it {where} and let go; no camera sees it there", facts)
             return ToolResult("unconfirmed", f"{released}, but no camera sees that place. {check}")
         self.belief.lost(self.held.shape.top - self.held.base)
         return ToolResult("unconfirmed", f"{released} but cannot be seen there. {check}")
@@ -211,7 +216,7 @@ class Delivery(Carry):
         if anchor is not None and not arrival.reached and anchor.id in self.belief.tracks:
             self.belief.disturbed(anchor)
         for frame in frames:
-            self.situation.add_frame(frame.frame)
+            self.situation.add_frame(frame.taken)
 
     @staticmethod
     def _completed(cloud: Cloud) -> Cloud:
@@ -223,16 +228,15 @@ class Delivery(Carry):
     def _frames_after(self, leg: Leg | None) -> list[Sighted]:
         if leg is not None and not follow(self.robot, self.arm, [leg]):
             back_out(self.robot, self.arm, leg)
-        return [Sighted(frame, self.arm, self.site) for frame in capture_all(self.robot)]
+        return sighted(self.robot, self.situation, self.site)
 
     def _into_range(self, planner: Planner, expected: Cloud) -> Leg | None:
-        top = np.append(expected.center[:2], expected.top)[None]
-        return back_to_depth_range(planner, self._joints(), top) if self.arm.profile.camera else None
+        top = above(expected.points, expected.top - TOP_THICKNESS)
+        return clear_the_view(self.situation, planner, self._joints(), top)
 
     def _around(self, planner: Planner, arrival: Arrival) -> Planner:
         assert arrival.cloud is not None
-        points = arrival.cloud.points
-        box = Box(low=(*(points.min(axis=0)[:2] - POINT_SPACING), 0.0), high=tuple(points.max(axis=0) + POINT_SPACING))
+        box = _box_around(arrival.cloud)
         return planner.using(clearance=route.carrier(self.situation, self.site, arrival.heights, [box]).clearance)
 
     def _route(self, hopeful: bool) -> route.Route | None:
@@ -253,3 +257,9 @@ class Delivery(Carry):
 
     def _joints(self) -> Array:
         return self.robot.state().joints
+
+
+def _box_around(cloud: Cloud) -> Box:
+    """Return the box from the table up to an object's top."""
+    (x, y, _), high = cloud.points.min(axis=0) - POINT_SPACING, cloud.points.max(axis=0) + POINT_SPACING
+    return Box(low=(x, y, 0.0), high=tuple(high))

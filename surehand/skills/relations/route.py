@@ -19,7 +19,7 @@ from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.cameras import Camera
 from surehand.robot.frame import pixel_rays
-from surehand.robot.poses import UP, Array, from_rotation, invert, shifted, transform, unit
+from surehand.robot.poses import UP, Array, from_rotation, invert, shifted, transform, unit, yawed
 from surehand.robot.profile import Profile
 from surehand.robot.values import Box
 from surehand.skills.motion.planner import Leg, Planner
@@ -115,22 +115,26 @@ def _bare_cell(profile: Profile) -> Clearance:
 def to_vantage(planner: Planner, start: Array, spot: Spot, aim: Array, highest: float) -> Leg | None:
     """Plan a carry after which the wrist camera sees the point `aim` past the held object, or return None.
 
-    `highest` is the height of the tallest thing around `aim`.
+    `highest` is the height of the tallest thing around `aim`. An arm with no wrist camera goes home instead, which
+    takes it out of the fixed cameras' way.
     """
-    arm, rotation = planner.arm, spot.T_base_tool[:3, :3]
+    arm, upright = planner.arm, spot.T_base_tool[:3, :3]
+    if (camera := arm.profile.camera) is None:
+        return planner.transit(start, arm.profile.home)
     assert planner.payload is not None
-    if -rotation[2, 2] < MIN_DOWNWARD:
-        rotation = Rotation.align_vectors(-UP, rotation[:, 2])[0].as_matrix() @ rotation
-    if (camera := arm.profile.camera) is None or (ray := _clearest_ray(planner, camera, rotation)) is None:
-        return None
-    lens = rotation @ camera.T_tool_camera[:3, 3]
-    hanging = lens[2] - min((planner.payload[:, :3] @ rotation[2]).min(), 0.0)
-    lowest = highest + max(VIEW_GAP + hanging, nearest_depth(camera))
-    for height in dict.fromkeys(max(aim[2] + height, lowest) for height in VIEW_HEIGHTS):
-        eye = aim + ray * (height - aim[2]) / ray[2]
-        joints = arm.solve(from_rotation(rotation, eye - lens), arm.profile.home)
-        if joints is not None and (leg := planner.transit(start, joints)):
-            return leg
+    down = Rotation.align_vectors(-UP, upright[:, 2])[0].as_matrix() @ upright
+    turned = (yawed((0, 0, 0), quarters * np.pi / 2)[:3, :3] @ down for quarters in (0, 1, -1, 2))
+    for rotation in itertools.chain([upright] if -upright[2, 2] > MIN_DOWNWARD else [], turned):
+        if (ray := _clearest_ray(planner, camera, rotation)) is None:
+            continue
+        lens = rotation @ camera.T_tool_camera[:3, 3]
+        hanging = lens[2] - min((planner.payload[:, :3] @ rotation[2]).min(), 0.0)
+        lowest = highest + max(VIEW_GAP + hanging, nearest_depth(camera))
+        for height in dict.fromkeys(max(aim[2] + height, lowest) for height in VIEW_HEIGHTS):
+            eye = aim + ray * (height - aim[2]) / ray[2]
+            joints = arm.solve(from_rotation(rotation, eye - lens), arm.profile.home)
+            if joints is not None and (leg := planner.transit(start, joints)):
+                return leg
     return None
 
 
