@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import HIDDEN, PLAIN, WALL, Wrapper, position, thing, tools
+from helpers import HIDDEN, PLAIN, WALL, Wrapper, position, thing, tools, use
 
 import surehand as sh
 from surehand.controller.controller import episode_of
 from surehand.perception.analysis.earlier_pictures import with_earlier_pictures
 from surehand.perception.analysis.matching import mean_over_sightings
 from surehand.perception.belief import memory
-from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.voxels import UNSEEN
 from surehand.perception.view import View
 from surehand.skills.recall import first_view
@@ -20,6 +19,12 @@ from surehand.skills.recall import first_view
 SEARCH = "purple ball"  # it is never there, so the robot looks everywhere
 BEHIND, SMALL = (0.56, 0.0), (0.045, 0.045, 0.055)
 CAN = thing("can", "red can", (0.5, 0.2), size=SMALL)
+SPOTS = [(0.45, -0.12), (0.5, 0.12)]
+SWAP = list(zip("ba", SPOTS, strict=True))
+
+
+def twin(name, spot, **fields):
+    return thing(name, "red can", SPOTS[spot], size=(0.055, 0.055, 0.09), **fields)
 
 
 def second_order(objects, words, *changes, first=SEARCH, **settings):
@@ -84,15 +89,26 @@ def test_a_removed_object_is_not_reached_for():
 
 @pytest.mark.parametrize("swapped", [False, True])
 def test_a_remembered_weight_says_which_twin_to_weigh_first_and_no_more(swapped):
-    spots, size = [(0.45, -0.12), (0.5, 0.12)], (0.055, 0.055, 0.09)
-    twins = [thing(name, "red can", spot, size=size, mass=0.02) for name, spot in zip("ab", spots, strict=True)]
-    twins[1] = twins[1].model_copy(update={"mass": 0.22})
-    changes = zip("ba", spots, strict=True) if swapped else ()
-    robot, controller = second_order(twins, "full red can", *changes)
-    episode = episode_of(controller, "full red can")  # weigh both, and leave them where they are
+    twins = [twin("a", 0, mass=0.02), twin("b", 1, mass=0.22)]
+    later = {"instruction": "full red can", "changes": [{"object": n, "position": p} for n, p in SWAP[: 2 * swapped]]}
+    robot = sh.sim(sh.Scene(instruction="full red can", objects=twins, orders=[later]))
+    controller = sh.Controller(robot, memory=True)
+    episode = episode_of(controller, "full red can")
     episode.start()
-    robot, controller = robot, controller
-    assert episode
+    for number in list(episode.belief.tracks):
+        assert use(episode, "PickUp", object=number).status == "held"
+        use(episode, "Place", where="back")
+    episode.step(sh.Action.GIVE_UP)
+    robot.next_order()
+    assert tools(succeeding(robot, controller)).count("PickUp") == 1 + swapped
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_remembered_label_is_read_again(swapped):
+    twins = [twin(name, spot, label={"color": name, "facing": 0.0}) for spot, name in enumerate(["green", "blue"])]
+    changes = zip(["blue", "green"], SPOTS, strict=True) if swapped else ()
+    words = "the red can with the blue label"
+    succeeding(*second_order(twins, words, *changes, first="the red can with the yellow label"))
 
 
 def test_a_tall_thing_that_was_put_in_the_way_is_not_touched():
@@ -159,7 +175,9 @@ def test_only_an_object_that_looks_and_stands_the_same_keeps_its_pictures():
         return with_earlier_pictures(track, "box", read, mean_over_sightings)[0]
 
     assert [pooled(-0.5, 4.0), pooled(-3.0, 4.0), pooled(3.0, -4.0)] == pytest.approx([4, -3, 3])
-    assert [pooled(0.0, 0.0, ["box"]), pooled(0.0, 0.0, ["can"]), pooled(-3.0, 0.0, ["box"])] == pytest.approx([5, 0, -3])
+    assert [pooled(0.0, 0.0, ["box"]), pooled(0.0, 0.0, ["can"]), pooled(-3.0, 0.0, ["box"])] == pytest.approx(
+        [5, 0, -3]
+    )
 
 
 def test_memory_holds_on_to_no_more_frames_than_its_limit(monkeypatch):
@@ -172,4 +190,3 @@ def test_memory_holds_on_to_no_more_frames_than_its_limit(monkeypatch):
     for _ in range(5):
         controller.run(SEARCH)
     assert views() - before <= 2 and len(remembered(controller).objects) == 2
-    assert isinstance(episode_of(controller, SEARCH).belief, Belief)

@@ -43,8 +43,6 @@ class Belief:
         """The views taken since the scene last changed. Repeating any of these views would show nothing new."""
         self.probes: tuple[Probe, ...] = ()
         self.held: Held | None = None
-        self.in_bin = np.empty((0, 3))
-        """The points that were last seen on objects in the bin."""
         self.contents: Mapping[str, HeightMap] = {}
         """What was last seen in and around each container, by name. It matters for those outside the workspace."""
         self.changes = 0
@@ -83,11 +81,6 @@ class Belief:
         for track in self.tracks.values():
             large = track.cloud.diameter > MIN_COVER_SIZE * self.profile.smallest_object
             track.hollow = large and is_cover is not None and is_cover(track)
-
-    def saw_in_bin(self, points: Array) -> None:
-        """Record the points (N, 3) that are now visible on the bin's contents."""
-        self.in_bin = points
-        self.revision += 1
 
     def saw_into(self, container: str, heights: HeightMap) -> None:
         """Record what a container holds now."""
