@@ -91,12 +91,13 @@ class Session:
 
     def arm(self, orders: list[Order]) -> None:
         """Arm a connected robot for these orders, or for those to come on standard input."""
+        if not (self.needs_arming and isinstance(self.robot, Guard)):
+            return
         if self.options.orders == STANDARD_INPUT:
             purpose = "carry out each order that arrives on standard input"
         else:
             purpose = f"carry out these {len(orders)} orders" if orders[1:] else f'carry out "{orders[0].text}"'
-        if self.needs_arming and isinstance(self.robot, Guard):
-            arming.arm(self.robot, self.options.arm, purpose)
+        arming.arm(self.robot, self.options.arm, purpose)
 
     def carry_out(self, order: Order, out: Path | None) -> Ending:
         """Run one order. The arm is stopped and the files in `out` are written however the order ends."""

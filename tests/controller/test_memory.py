@@ -62,7 +62,7 @@ def test_a_remembered_hidden_object_costs_no_look_and_the_run_replays(tmp_path):
     assert again.parted is None and [call.p_int for call in again.calls] == [call.p_int for call in result.calls]
     stored = tmp_path / "record" / "memory.npz"
     stored.write_bytes(stored.read_bytes()[:-1])
-    with pytest.raises(sh.InputError, match="memory.*is damaged"):
+    with pytest.raises(sh.InputError, match=r"memory.*is damaged"):
         sh.replay(tmp_path)
     stored.unlink()
     with pytest.raises(sh.InputError, match="started from memory"):
