@@ -31,14 +31,14 @@ from surehand.perception.belief.belief import Belief
 from surehand.perception.grounding.loading import SWITCHED_FOR_PICTURES
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
-from surehand.robot.protocol import Robot
+from surehand.robot.protocol import Robot, capture_all
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.safety.signals import cause_of
 from surehand.robot.safety.zones import for_planning
 from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.parking import leave_workspace
 from surehand.skills.notes import GoalNotes
-from surehand.skills.situation import Situation, add_frame
+from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, ToolResult
 
 
@@ -68,7 +68,7 @@ class Episode:
         self._take_goals(goals)
 
     def start(self) -> None:
-        """Move home if the path is clear, and take the first frame. Neither counts as an extra call."""
+        """Move home if the path is clear, and take a frame with every camera. Neither counts as an extra call."""
         for listener in self._listeners:
             listener.starting(self.instruction, self.setup)
         unweighable = self.setup.unweighable(self.goals)
@@ -77,10 +77,10 @@ class Episode:
             self.ledger.started = self.ledger.now
             if not unweighable:
                 self.ledger.stranded = not go_home(self.robot, self.situation.planner, self.situation.joints)
-            self.observe([self.robot.capture()])
+            self.observe(capture_all(self.robot))
             if self.setup.may_switch and needs_pretrained(self.assessment.view, self.situation.matches):
                 self._use(self.setup.switched(SWITCHED_FOR_PICTURES).understanding(self.goals))
-                self.observe([self.robot.capture()])  # loading the model may have taken minutes
+                self.observe(capture_all(self.robot))  # loading the model may have taken minutes
         except RobotError as error:
             self._fault(error)
         if unweighable:
@@ -178,7 +178,8 @@ class Episode:
     def observe(self, frames: Iterable[Frame] = ()) -> None:
         """Add frames to the belief, and update `situation` and `assessment`."""
         for frame in frames:
-            add_frame(self.belief, frame, self._arm, self._matcher, self.setup.segmenter)
+            self.refresh_situation()
+            self.situation.add_frame(frame)
         self.refresh_situation()
         if self.ledger.calls and self.situation.stands_in_blocked_space:  # the belief forgot the arm's surroundings
             self.situation.free_own_space(self.robot.state())
@@ -195,7 +196,7 @@ class Episode:
             operator = operator and listener.overhear(operator)
         self.situation = Situation(
             self.belief, self.goals[len(self.ledger.steps)], self._notes, self._matcher, self._arm, state.joints,
-            state.gripper_width, self.setup.segmenter, self.setup.grasp_source, operator,
+            state.gripper_width, self.setup.segmenter, self.setup.grasp_source, operator, read_state=self.robot.state,
         )  # fmt: skip
 
     def _follow_plan(self) -> None:

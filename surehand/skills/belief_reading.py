@@ -10,12 +10,15 @@ from surehand.perception.analysis.grasp_ranking import Candidate
 from surehand.perception.analysis.grasps import GraspSource
 from surehand.perception.analysis.maps import Maps, uncertainty_maps
 from surehand.perception.analysis.matching import Match
-from surehand.perception.analysis.viewpoints import reveals, viewpoints
+from surehand.perception.analysis.vantages import fixed_views
+from surehand.perception.analysis.viewpoints import Robots, Viewpoint, reveals, viewpoints
 from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.silhouette import Silhouette, held_spheres
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.arm import Arm
 from surehand.robot.operator import Operator
 from surehand.robot.poses import Array
+from surehand.robot.protocol import RobotState
 from surehand.skills.motion.close_looks import settled_share
 from surehand.skills.motion.grasp_search import GraspSearch
 from surehand.skills.motion.pick_plan import PickPlan, plan_pick
@@ -73,29 +76,44 @@ class BeliefReading(TargetReading):
         found = self.candidates(target) if target else []
         return uncertainty_maps(self.space, self.belief.voxels, self.matches, target, found, self.hiding)
 
+    def silhouette(self, state: RobotState | None = None) -> Silhouette:
+        """Return the robot as a fixed camera sees it: in `state`, or else as it stood when this reading was made."""
+        held = self.belief.held
+        carried = held_spheres(held.shape, held.base, held.T_base_grasp) if held else None
+        joints, width = (self.joints, self.gripper_width) if state is None else (state.joints, state.gripper_width)
+        return Silhouette(self.arm, joints, width, carried)
+
+    @cached_property
+    def standard_views(self) -> list[Viewpoint]:
+        """The wrist camera's standard viewpoints, and then the fixed cameras' views."""
+        return [*viewpoints(self.arm), *(fixed_views(self.silhouette()) if self.profile.cameras else ())]
+
     @cached_property
     def outlook(self) -> dict[str, Array]:
-        """For each map, the share that each of the arm's standard viewpoints would newly show.
+        """For each map, the share that each of `standard_views` would newly show."""
+        views = self.standard_views
+        return self.shown_from(np.array([view.T_base_camera for view in views]), [view.robot for view in views])
 
-        No look is possible while an object is held. Then only the occlusion map is given, which the estimator needs.
+    def shown_from(self, poses: Array, robots: Robots = ()) -> dict[str, Array]:
+        """Return, for each map, the share (V,) that cameras at `poses` (V, 4, 4) would newly show.
+
+        While an object is held, only the search of unseen space can go on, so only the occlusion map is given.
         """
-        poses = np.array([view.T_base_camera for view in viewpoints(self.arm)])
-        if self.belief.held is None:
-            return self.shown_from(poses)
-        return reveals(self.maps, self.space, self.belief.current_views, poses, ["occlusion"])
-
-    def shown_from(self, poses: Array) -> dict[str, Array]:
-        """Return, for each map, the share (V,) that cameras at `poses` (V, 4, 4) would newly show."""
-        shares = reveals(self.maps, self.space, self.belief.current_views, poses)
+        if self.belief.held is not None:
+            return reveals(self.maps, self.space, self.belief.current_views, poses, ["occlusion"], robots)
+        shares = reveals(self.maps, self.space, self.belief.current_views, poses, robots=robots)
         if self.matcher.mapped:
-            shares["identity"] = settled_share(self.space, self.doubts, self.belief.current_views, poses)
+            shares["identity"] = settled_share(self.space, self.doubts, self.belief.current_views, poses, robots)
         return shares
 
-    def reveals(self, T_base_camera: Array) -> dict[str, float]:
-        """Return the share of each map that a camera at this pose would newly show, for use as `Option.reveals`."""
-        if any(view.repeats(T_base_camera) for view in self.belief.current_views):
+    def reveals(self, T_base_camera: Array, robot: Silhouette | None = None) -> dict[str, float]:
+        """Return the share of each map that a camera at this pose would newly show, for use as `Option.reveals`.
+
+        For a fixed camera, `robot` is the robot that stands in its picture.
+        """
+        if robot is None and any(view.repeats(T_base_camera) for view in self.belief.current_views):
             return {}
-        shares = self.shown_from(np.array([T_base_camera], dtype=float))
+        shares = self.shown_from(np.array([T_base_camera], dtype=float), [robot])
         return {name: float(share[0]) for name, share in shares.items() if share[0] > 0}
 
     @property

@@ -1,5 +1,6 @@
 """`Situation`: what a tool knows at one moment of an episode, and how it reports what it finds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from surehand.perception.analysis.matching import Matcher
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.contact import Held
 from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.silhouette import Silhouette
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.perception.view import View, observe
 from surehand.robot.arm import Arm
@@ -38,6 +40,8 @@ class Situation(BeliefReading):
 
     closed_on_something: bool = False
     """Whether a pick has closed the fingers. If it is interrupted, they may hold an object unknown to the belief."""
+    read_state: Callable[[], RobotState] | None = None
+    """Reads the robot's state, which tells `add_frame` where the arm is after a tool has moved it."""
 
     @property
     def objects(self) -> dict[int, Array]:
@@ -62,8 +66,9 @@ class Situation(BeliefReading):
     # Evidence. Each method updates the belief at once, so a fault later in the call loses nothing.
 
     def add_frame(self, frame: Frame) -> None:
-        """Put a frame from any camera into the belief."""
-        add_frame(self.belief, frame, self.arm, self.matcher, self.segmenter)
+        """Put a frame from any camera into the belief. The arm is masked out where it is now, so do not move first."""
+        robot = self.silhouette(self.read_state() if self.read_state else None)
+        add_frame(self.belief, frame, self.arm, self.matcher, self.segmenter, robot)
 
     def touched(self, state: RobotState) -> None:
         """Report that a contact stopped the arm in `state`."""
@@ -117,9 +122,16 @@ class Situation(BeliefReading):
         return self.belief.tracks[object]
 
 
-def add_frame(belief: Belief, frame: Frame, arm: Arm, matcher: Matcher, segmenter: Segmenter | None = None) -> View:
+def add_frame(
+    belief: Belief,
+    frame: Frame,
+    arm: Arm,
+    matcher: Matcher,
+    segmenter: Segmenter | None = None,
+    robot: Silhouette | None = None,
+) -> View:
     """Segment a frame and put it into the belief. The grounder judges which objects are hollow covers."""
-    view = observe(frame, arm, segmenter)
+    view = observe(frame, arm, segmenter, robot)
     belief.saw(view, lambda track: matcher.odds(track, "cover") > 0)
     return view
 

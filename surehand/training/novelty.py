@@ -50,5 +50,5 @@ def on_any_table(rng: np.random.Generator) -> Scene:
 def enlarged(factor: int) -> Profile:
     """Return the Panda's profile with `factor` times the camera's width and height in pixels."""
     profile = load_profile()
-    sizes = {name: factor * getattr(profile.camera, name) for name in ("width", "height", "focal_px")}
-    return profile.model_copy(update={"camera": profile.camera.model_copy(update=sizes)})
+    sizes = {name: factor * getattr(profile.wrist_camera(), name) for name in ("width", "height", "focal_px")}
+    return profile.model_copy(update={"camera": profile.wrist_camera().model_copy(update=sizes)})

@@ -52,11 +52,12 @@ def _best_look(situation: Situation, min_voxels: float) -> Option | None:
     belief, unseen = situation.belief, _unseen_in_box(situation).astype(np.float32)
     nothing, views = np.zeros_like(unseen), viewpoints(situation.arm)
     only = replace(situation.maps, occlusion=unseen, identity=nothing, depth=nothing, grasp=nothing)
-    shares = reveals(only, situation.space, belief.current_views, np.array([view.T_base_camera for view in views]))
+    poses = np.reshape([view.T_base_camera for view in views], (-1, 4, 4))
+    shares = reveals(only, situation.space, belief.current_views, poses)
     gains = {(*v.eye, *v.target): share * unseen.sum() for v, share in zip(views, shares["occlusion"], strict=True)}
 
     def gain(look: Option) -> float:
-        return float(gains.get((*look.arguments["eye"], *look.arguments["target"]), 0.0))
+        return float(gains.get((*look.arguments.get("eye", ()), *look.arguments.get("target", ())), 0.0))
 
     looks = [look for look in Look().options(situation) if gain(look) > min_voxels]
     return first_reachable(sorted(looks, key=gain, reverse=True), situation)

@@ -70,4 +70,5 @@ def _nearest_look(decision: Decision, elevation: float, azimuth: float) -> Optio
     def offset(look: Option) -> float:
         return float(np.linalg.norm(look.arguments["eye"] - eye) + np.linalg.norm(look.arguments["target"] - middle))
 
-    return first_reachable(sorted(Look().options(decision.situation), key=offset), decision.situation)
+    looks = [look for look in Look().options(decision.situation) if "eye" in look.arguments]
+    return first_reachable(sorted(looks, key=offset), decision.situation)
