@@ -22,7 +22,7 @@ from surehand.controller.results.call_reasons import Contract
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call, Outcome, Result
 from surehand.controller.rules import Rules
-from surehand.controller.scope import status_after
+from surehand.controller.scope import FROM_MEMORY, status_after
 from surehand.controller.setup import Setup
 from surehand.errors import RobotError
 from surehand.goal import Goal, instruction_of, parse_goals
@@ -38,6 +38,7 @@ from surehand.robot.safety.zones import for_planning
 from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.parking import leave_workspace
 from surehand.skills.notes import GoalNotes
+from surehand.skills.recall.first_view import go_to_first_view
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, ToolResult
 
@@ -68,14 +69,14 @@ class Episode:
         self._take_goals(goals)
 
     def start(self) -> None:
-        """Move home if the path is clear, and take a frame with every camera. Neither counts as an extra call."""
+        """Move home, or to the view that memory suggests, and take a frame with every camera, with no extra call."""
         for listener in self._listeners:
             listener.starting(self.instruction, self.setup)
         unweighable = self.setup.unweighable(self.goals)
         try:
             self.refresh_situation()
             self.ledger.started = self.ledger.now
-            if not unweighable:
+            if not unweighable and not go_to_first_view(self.robot, self.situation, self.goals):
                 self.ledger.stranded = not go_home(self.robot, self.situation.planner, self.situation.joints)
             self.observe(capture_all(self.robot))
             if self.setup.may_switch and needs_pretrained(self.assessment.view, self.situation.matches):
@@ -319,6 +320,7 @@ class Episode:
             except RobotError as error:
                 return self.abort(error)
         status, last = status_after(self.setup, self.robot, self.goals), getattr(self, "assessment", None)
+        status = status if self.belief.recall is None else FROM_MEMORY
         self.result = self.ledger.result(self.instruction, self.goals, self.setup, status, outcome, message, last)
         self._report_calls()
         for listener in self._listeners:

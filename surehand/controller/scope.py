@@ -25,6 +25,8 @@ from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, identity_of
 from surehand.version import __version__
 
+FROM_MEMORY = uncertified("the run started from memory, and a certificate covers only runs that start afresh")
+
 
 def status_after(setup: Setup, robot: Robot, goals: Sequence[Goal]) -> CertificateStatus:
     """Return a finished run's status. A certificate covers only its own tasks, each with the task's own instruction."""

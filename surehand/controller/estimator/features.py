@@ -12,6 +12,7 @@ from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.voxels import OCCUPIED, VOXEL
 from surehand.perception.grounding.recognition import SCORE_CLIP
 from surehand.skills.motion.pick_plan import PickPlan
+from surehand.skills.recall.guidance import has_open_lead
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
 from surehand.skills.tools.place import delivery
@@ -110,6 +111,8 @@ def _can_search_further(situation: Situation, registry: Registry) -> bool:
     if situation.target is not None and situation.matches[0].fit > CLEAR_FIT and not situation.contested:
         return False
     look, room = next((tool for tool in registry if tool.name == "Look"), None), situation.hiding.sum()
+    if look is not None and has_open_lead(look, situation):
+        return True
     if look is None or room * situation.outlook["occlusion"].max(initial=0.0) < MIN_SEARCH_VOXELS:
         return False
     shown = sorted(look.options(situation), key=lambda option: -option.reveals.get("occlusion", 0.0))[

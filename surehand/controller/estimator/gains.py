@@ -16,6 +16,7 @@ from surehand.controller.estimator.whereabouts import (
     whereabouts,
 )
 from surehand.perception.analysis.maps import NAMES
+from surehand.skills.recall.guidance import guided
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool
 from surehand.skills.tools.imagine import Imagine
@@ -82,5 +83,5 @@ def _best_option(
     ranked = with_gains([option for option in tool.options(situation) if option.informative], model, evidence, factors)
     if evidence.odds is not None and isinstance(tool, SEARCH_TOOLS):
         ranked = [option for option in ranked if (option.gain or 0.0) >= MIN_SEARCH_GAIN]
-    checked = ranked[:MAX_OPTIONS_CHECKED]
+    checked = sorted(guided(tool, ranked, situation), key=gain_per_second, reverse=True)[:MAX_OPTIONS_CHECKED]
     return next((o for o in checked if tool.obstacle(situation, tool.arguments(**o.arguments)) is None), None)

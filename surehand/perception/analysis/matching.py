@@ -15,6 +15,7 @@ from surehand.errors import InputError
 from surehand.forking import SharedOnFork
 from surehand.instruction import ANY_KIND, COLORS, Query
 from surehand.perception.analysis import printed_labels
+from surehand.perception.analysis.earlier_pictures import with_earlier_pictures
 from surehand.perception.analysis.solids import is_misshapen
 from surehand.perception.belief.contact import Held
 from surehand.perception.belief.occupancy import Space
@@ -196,7 +197,11 @@ class Matcher(SharedOnFork):
         return self._novelty_cache[view]
 
     def _match_readings(self, track: Track, words: str, base: float) -> Array:
-        """Return `Match.readings`. With the embedded grounder, an object of the wrong shape gets at most even odds."""
+        """Return `Match.readings`, with what earlier orders saw of an object that has not changed."""
+        return with_earlier_pictures(track, words, lambda t: self._own_readings(t, words, base), mean_over_sightings)
+
+    def _own_readings(self, track: Track, words: str, base: float) -> Array:
+        """Return each sighting's log-odds. With the embedded grounder, a wrong shape gets at most even odds."""
         if not self.mapped:
             readings = self._body_readings(track, words)
             return np.minimum(readings, 0.0) if readings.max() > 0 and is_misshapen(track, words) else readings

@@ -47,6 +47,8 @@ class Ask(Tool[Arguments]):
         notes.asked = True
         if answer not in places:
             return ToolResult("unanswered", "no answer")
+        if _unsure(situation) and answer in situation.belief.tracks:
+            situation.belief.named(situation.belief.tracks[answer], situation.query.body)
         notes.meant = answer
         if not situation.query.any:
             notes.eliminated.update(places.keys() - {answer})
