@@ -15,7 +15,7 @@ from surehand.skills.cameras import clear_the_view
 from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 from surehand.skills.relations import route
 from surehand.skills.relations.arrival import Arrival, judge
-from surehand.skills.relations.carrying import DROPPED, TOUCHDOWN_TOLERANCE, Carry
+from surehand.skills.relations.carrying import BLOCKED, DROPPED, TOUCHDOWN_TOLERANCE, Carry
 from surehand.skills.relations.in_container import outline_of
 from surehand.skills.relations.load import as_held
 from surehand.skills.relations.prospect import why_no_room
@@ -26,7 +26,7 @@ from surehand.skills.situation import Situation
 from surehand.skills.tool import ToolResult
 
 MAX_SURVEYS = 3  # poses from which the camera looks for a free spot while the object is held
-MAX_DESCENTS = 2  # spots that are tried, if something unseen stops the descent to one
+MAX_DESCENTS = 3  # spots that are tried, if something unseen stops the descent to one
 INWARD_AIM = 0.04  # metres by which the first look is aimed from the spot towards the middle of a container
 TOUCH_DEPTH = 0.012  # metres that the object may be lowered beyond its measured support, in search of contact
 MIN_UNMOVED_SHARE = 0.8  # an object stands where it was put if this share of what is seen of it lies there
@@ -38,7 +38,7 @@ def planned(situation: Situation, site: Site) -> route.Route | None:
     heights = known_heights(situation.belief, site)
     body, grip = as_held(situation.belief.held, situation.arm, situation.gripper_width)
     planner = route.carrier(situation, site, heights)
-    return route.first_route(planner, situation.joints, spots(site, heights, body, grip, hopeful=True))
+    return route.first_route(situation, planner, situation.joints, spots(site, heights, body, grip, hopeful=True))
 
 
 class Delivery(Carry):
@@ -64,9 +64,9 @@ class Delivery(Carry):
             if left < TOUCHDOWN_TOLERANCE + self.held.base or self.lost_it:
                 return self._release(way, touched=left > 0)
             self.avoided.append(way.spot.position)
-            failure = self.blocked(way.descent)
-        assert failure is not None
-        return failure
+            back_out(self.robot, self.arm, way.descent)
+        self.note("blocked")
+        return BLOCKED
 
     def _find_route(self, expected: Spot) -> route.Route | ToolResult:
         """Look at the site until a spot is seen to be free, and return the route to it, or else the failure."""
@@ -126,7 +126,7 @@ class Delivery(Carry):
         spot, fell = way.spot, self.lost_it
         if not (touched or fell):
             depth = min(TOUCH_DEPTH, spot.hand_room + route.RELEASE_HEIGHT)
-            self.touch_down(route.near_planner(self.situation.planner, self.situation.gripper_width), depth)
+            self.touch_down(route.near_planner(self.situation, self.situation.gripper_width), depth)
         T_base_tool = self.arm.tool_pose(self._joints())
         if not fell:  # the object has passed through this space, which is therefore known to have been empty
             under = depth_inside(spot.load.outline, self.heights.centers - spot.position[:2]) > -2 * CELL
@@ -143,7 +143,7 @@ class Delivery(Carry):
 
     def _leave(self, way: route.Route, higher: float) -> None:
         """Take the open hand away. It stopped `higher` metres above the planned release."""
-        near = route.near_planner(self.situation.planner, self.grip.opening)
+        near = route.near_planner(self.situation, self.grip.opening)
         for planned_leg in way.outward:
             start, end = (self.arm.tool_pose(joints)[:3, 3] for joints in (planned_leg.waypoints[0], planned_leg.end))
             # A leg that only backs off keeps its direction. The last leg ends where it was planned to.
@@ -241,7 +241,7 @@ class Delivery(Carry):
 
     def _route(self, hopeful: bool) -> route.Route | None:
         found = spots(self.site, self.heights, self.body, self.grip, hopeful, self.avoided)
-        return route.first_route(self._planner(), self._joints(), found)
+        return route.first_route(self.situation, self._planner(), self._joints(), found)
 
     def _remember(self, heights: HeightMap) -> None:
         if self.site.container is not None:

@@ -67,19 +67,19 @@ def carrier(situation: Situation, site: Site, heights: HeightMap, also: Sequence
     return situation.planner.using(clearance=Clearance(space.blocked, space.grid, cell))
 
 
-def first_route(planner: Planner, start: Array, spots: Iterable[Spot]) -> Route | None:
+def first_route(situation: Situation, planner: Planner, start: Array, spots: Iterable[Spot]) -> Route | None:
     """Return a route from `start` to the first of the spots that the arm can serve, or None."""
-    routes = (_route(planner, start, spot) for spot in itertools.islice(spots, MAX_SPOTS_TRIED))
+    routes = (_route(situation, planner, start, spot) for spot in itertools.islice(spots, MAX_SPOTS_TRIED))
     return next(filter(None, routes), None)
 
 
-def _route(planner: Planner, start: Array, spot: Spot) -> Route | None:
+def _route(situation: Situation, planner: Planner, start: Array, spot: Spot) -> Route | None:
     arm, grip = planner.arm, spot.load.grip
     assert grip is not None
     T_release = shifted(spot.T_base_tool, RELEASE_HEIGHT * UP)
     if (at_release := arm.solve(T_release, arm.profile.home)) is None:
         return None
-    near = near_planner(planner, grip.opening)
+    near = near_planner(situation, grip.opening)
     for height in HOVER_HEIGHTS:
         hover = arm.solve(shifted(T_release, height * UP), at_release)
         if hover is not None and planner.gaps(hover[None])[0] > MIN_HOVER_GAP:
@@ -101,9 +101,9 @@ def _route(planner: Planner, start: Array, spot: Spot) -> Route | None:
     return None if carry is None else Route(spot, carry, rise.reversed(), legs)
 
 
-def near_planner(planner: Planner, opening: float) -> Planner:
+def near_planner(situation: Situation, opening: float) -> Planner:
     """Return a planner for the straight motions at a spot, where the height map answers for the hand and the load."""
-    return planner.using(opening=opening, payload=None, slack=VOXEL_SLACK)
+    return situation.planner.using(opening=opening, payload=None, slack=VOXEL_SLACK)
 
 
 @lru_cache(maxsize=4)

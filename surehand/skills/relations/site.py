@@ -12,7 +12,7 @@ from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.poses import Array
 from surehand.skills.relations.fit import Fit
 
-LEAST_GAP = 0.003  # metres between the object and its neighbours, where room is short
+LEAST_GAP = 0.004  # metres between the object and its neighbours, where room is short
 GENTLE_DROP = 0.005  # metres; a release from no higher counts as setting the object down
 SHORT_DROP = 0.025  # metres; most things stay standing after a fall from this height
 LONGEST_DROP = 0.1  # metres onto a bare floor, in a container that is too narrow for the hand

@@ -10,7 +10,7 @@ from surehand.perception.belief.height_map import HeightMap
 from surehand.robot.poses import UP, Array, lengths, shifted, yawed
 from surehand.skills.relations.fit import Fit
 from surehand.skills.relations.load import Grip, Load
-from surehand.skills.relations.site import Site
+from surehand.skills.relations.site import SHORT_DROP, Site
 
 # The angles in degrees between the fingers and the site's sides. A group is tried if the one before has no spot left.
 TURNS = ((0, 90, 180, 270), (45, 135, 225, 315), tuple(angle for angle in range(0, 360, 15) if angle % 45))
@@ -18,6 +18,7 @@ TURN_COST = 0.012  # the cost, in metres, of turning the wrist by one radian
 SPOTS_PER_TURN = 2  # the spots offered for each way of turning the object, in case the arm cannot reach the best
 SPOT_SPACING = 0.05  # metres between those spots
 AVOIDED_RADIUS = 0.015  # metres around a spot where something was in the way
+WARY_GAP = 0.012  # metres of further gap that are preferred after that, since the object may be wider than it looked
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +38,16 @@ class Spot:
 def spots(
     site: Site, heights: HeightMap, body: Array, grip: Grip | None, hopeful: bool, avoided: Sequence[Array] = ()
 ) -> Iterator[Spot]:
-    """Yield spots for an object, best first. If `hopeful`, space that has not been seen counts as empty."""
+    """Yield spots for an object, best first. If `hopeful`, space that has not been seen counts as empty.
+
+    `avoided` are the positions to which a descent has failed.
+    """
     tops, centers = heights.least if hopeful else heights.most, heights.centers
     fits: dict[tuple[int, bool], Fit] = {}
     taken: dict[tuple[int, bool], list[Array]] = {}
     facing = _facing(body, grip)
-    for terms in site.terms:
+    wary = [terms._replace(gap=terms.gap + WARY_GAP) for terms in site.terms if avoided and terms.drop <= SHORT_DROP]
+    for terms in (*wary, *site.terms):
         if terms.tipped and not (grip and grip.leans):
             continue
         for angles in TURNS:
