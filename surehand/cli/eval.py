@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from surehand.cli.options import ControllerOptions, WorkerOptions, names, seed_range
 from surehand.cli.output import narration, print_json
+from surehand.errors import InputError
 from surehand.files import prepare_folder
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ class Eval(WorkerOptions, ControllerOptions):
     out: Path
     """A folder for episodes.jsonl and report.html."""
     tasks: str = "all"
-    """Task names separated by commas, or all (eleven; nine with --objects). Give your own task as module:name."""
+    """Task names separated by commas, or all (eleven; nine with --objects). Give your own task as module:name. These
+    are not in all: mixed, wild, kit, stack, spatial, clear-all, tote and shift."""
     gates: str = "threshold,never"
     """all, or names separated by commas, as `run --gate` takes them: threshold, learned, never, always, fixed-K,
     scripted, lazy, info-gain, a folder or module:name. Each gate is compared with the first."""
@@ -33,6 +35,8 @@ class Eval(WorkerOptions, ControllerOptions):
     """Add the threshold gate at five other values of alpha, and fixed-0 to fixed-5. The report draws them as curves."""
     audit: bool = False
     """Also count each gate's needless and missing calls, and measure the task sets of two agents."""
+    memory: bool = False
+    """In a task with several orders, such as shift, let each order start from what the earlier ones saw."""
     seeds: str = "2000000:2000100"
     """A:B runs seeds A to B-1 of each task, 100,000 at most. Test seeds start at 2000000."""
     json: bool = False
@@ -46,7 +50,12 @@ class Eval(WorkerOptions, ControllerOptions):
 
         with narration(self.json):
             gates, settings = [*names(self.gates), *(SWEEP_GATES if self.sweep else ())], self.suite_settings()
+            settings |= {"memory": True} if self.memory else {}
             suite = Suite.checked(names(self.tasks), gates, seeds, self.engine, settings, self.audit)
+            if self.memory and not any(suite.robot(task, seeds[0]).scene.orders for task in suite.tasks):
+                raise InputError(
+                    "--memory does nothing in tasks that have one order. Drop it, or add shift to --tasks."
+                )
             with Pool(self.workers, self.ray) as pool:
                 episodes = self._evaluate(suite, pool)
             print(f"Report: {self.out / 'report.html'}")

@@ -2,9 +2,10 @@
 
 import copy
 import json
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from surehand.controller.controller import Controller, episode_of
 from surehand.controller.episode import Episode
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Rule
@@ -59,6 +60,17 @@ def play_together(robot: SimRobot, setups: Sequence[Setup], watcher: Watcher | N
             own = replace(result, gate=gate.name, thresholds=gate.thresholds, certificate_status=certificate_status)
             played[member] = Played(own, verdict, episode.robot, flagged)
     return [played[member] for member in range(len(setups))]
+
+
+def play_in_turn(robot: SimRobot, controller: Controller, watcher: Watcher | None = None) -> Iterator[Played]:
+    """Play each of the scene's orders with one controller, which must be `robot`'s."""
+    for instruction in robot.orders():
+        episode, flagged = episode_of(controller, instruction), 0
+        episode.start()
+        while episode.result is None:
+            flagged += bool(watcher and watcher(episode, episode.gate_choice()))
+            episode.advance()
+        yield Played(episode.result, score(robot, episode.result), robot, flagged)
 
 
 def _branches(episode: Episode, gates: dict[int, tuple[Setup, Rule]]) -> list[tuple[Episode, Choice, list[int]]]:

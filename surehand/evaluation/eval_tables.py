@@ -145,22 +145,25 @@ def setup(episodes: Sequence[Row], settings: Mapping[str, Any]) -> Table:
 
 
 def failures(episodes: Sequence[Row], settings: Mapping[str, Any]) -> Table:
-    rows = [
-        [e["gate"], e["task"], e["seed"], e["outcome"], bool(e["wrong"]), replay_command(e, settings)]
-        for e in episodes
-        if not e["success"]
-    ]
-    columns = ["gate", "task", "seed", "outcome", "wrong", "command"]
+    keys = ["gate", "task", "seed", *["order"] * any("order" in episode for episode in episodes), "outcome"]
+    rows = [[*map(e.get, keys), bool(e["wrong"]), replay_command(e, settings)] for e in episodes if not e["success"]]
+    columns = [*keys, "wrong", "command"]
     return Table("failures", "Episodes that did not succeed", columns, rows)
 
 
 def replay_command(episode: Row, settings: Mapping[str, Any]) -> str:
     """Return the `surehand run` command that repeats an episode, quoted for a POSIX shell.
 
-    `settings` are the suite's settings, whose keys are also options of `run`.
+    `settings` are the suite's settings, whose keys are also options of `run`. For one of a scene's several orders, the
+    command repeats them all.
     """
-    words = ["surehand", "run"]
-    for key, value in ({key: episode[key] for key in ("task", "seed", "gate", "engine")} | dict(settings)).items():
+    words, options = (
+        ["surehand", "run"],
+        {key: episode[key] for key in ("task", "seed", "gate", "engine")} | dict(settings),
+    )
+    if not options.pop("memory", False) and "order" in episode:
+        words.append("--no-memory")
+    for key, value in options.items():
         flag, text = f"--{key.replace('_', '-')}", _as_argument(value)
         words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return shlex.join(words)
@@ -184,6 +187,11 @@ def caveats(episodes: Sequence[Row]) -> str:
         said.append(
             f"Episodes with no verdict count as neither success nor wrong: {counts}. The simulator does not know their "
             "words, so give their scenes an `answer`."
+        )
+    if several := grouped((episode for episode in episodes if "order" in episode), "task"):
+        said.append(
+            f"In {', '.join(several)}, each order counts as an episode. Orders on one table are not independent, so "
+            "their intervals are too narrow."
         )
     return " ".join(said)
 

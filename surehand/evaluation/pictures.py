@@ -112,14 +112,16 @@ def agent_views(assessment: Assessment, marks: Mapping[int, Array]) -> dict[str,
 
 
 def film(
-    robot: SimRobot, captions: list[tuple[float, str]], most: int = MAX_FILM_FRAMES
+    robot: SimRobot, captions: list[tuple[float, str]], most: int = MAX_FILM_FRAMES, since: float = 0.0
 ) -> tuple[list[Array], list[float]]:
     """Return images of the episode from across the table, and the seconds for which each image shows.
 
-    Each caption is a start time and a text. `most` limits the number of images.
+    Each caption is a start time and a text. `most` limits the number of images. The episode began at `since` on the
+    robot's clock, and the times count from then.
     """
     times, images = [], []
-    for time, image in robot.film(most):
+    for clock, image in robot.film(most, since):
+        time = clock - since
         text = next((text for start, text in reversed(captions) if start <= time), "")
         caption(image, f"{time:4.1f} s  {text}")
         times.append(time)

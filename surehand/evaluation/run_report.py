@@ -48,7 +48,8 @@ def write_report(folder: Path, robot: SimRobot | None, result: Result, summary: 
         unchanged = before is not None and before["assessment"].view is assessment.view and step["tool"] == "Place"
         step["pictures"] = {} if unchanged else _pictures(assessment)
     captions = [(step["time"], f"{step['tool']}   p_int {step['assessment'].p_int:.2f}") for step in steps]
-    film = robot and embedded_film(*pictures.film(robot, [*captions, (result.robot_seconds, result.outcome)]))
+    captions.append((result.robot_seconds, result.outcome))
+    film = robot and embedded_film(*pictures.film(robot, captions, since=result.clock[0]))
     first = None if robot or not steps else embedded(steps[0]["assessment"].view.frame.rgb)
     shown = {"verdict": verdict_of(summary), "steps": steps, "film": film, "first_frame": first}
     guesses = [(guess.describe(), embedded(pictures.enlarged(guess.picture))) for guess in result.candidates]

@@ -1,5 +1,6 @@
 """A suite of scored episodes, in which every gate plays every seed of every task."""
 
+import copy
 import hashlib
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,11 +16,10 @@ from surehand.controller.scope import scope_of
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, pick
 from surehand.evaluation import effort
-from surehand.evaluation.branching import play_together
+from surehand.evaluation.branching import Played, play_in_turn, play_together
 from surehand.evaluation.journal import Job, Journal
 from surehand.evaluation.parallel import Workers, in_parallel
 from surehand.files import fingerprint
-from surehand.instruction import parse
 from surehand.robot.profile import DEFAULT_PROFILE, Profile, load_profile
 from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
@@ -98,8 +98,13 @@ class Suite:
         """Refuse a task whose first scene cannot get a verdict. Call this before certifying or training."""
         for task in self.tasks:
             truth = self.robot(task, self.seeds[0]).truth()
-            if not all(map(truth.knows, parse(truth.scene.instruction))):
+            if not all(map(truth.can_judge, truth.scene.goals(truth.profile.containers))):
                 raise unjudged(task)
+            if truth.scene.orders:
+                raise InputError(
+                    f"A scene of {task} has several orders, whose outcomes depend on each other, so it cannot be used "
+                    "to certify or to train. Choose tasks that have one order, and use `surehand eval` for this one."
+                )
 
     def scope(self) -> Scope:
         robot = self.robot(self.tasks[0], self.seeds[0])
@@ -120,7 +125,7 @@ class Suite:
         return [(task, seed, self) for seed in self.seeds for task in self.tasks]
 
     def run(self, workers: Workers = None, journal: Journal | None = None) -> list[Row]:
-        """Play every episode that the journal lacks. The rows are ordered by task, seed and gate."""
+        """Play every episode that the journal lacks. The rows are ordered by task, seed, gate and order."""
         if journal is None:
             scenes = list(in_parallel(play, self.jobs(), workers, "Episodes"))
         else:
@@ -141,16 +146,25 @@ def objects_of(settings: Mapping[str, Any]) -> ObjectSet | None:
 
 
 def play(job: Job) -> list[Row]:
-    """Play one scene under every gate of the suite, and return a row for each gate."""
+    """Play one scene under every gate of the suite, and return a row for each gate and order."""
     task, seed, suite = job
-    robot, rows = suite.robot(task, seed), []
-    named = {key: str(suite.settings[key]) for key in ("profile", "objects") if key in suite.settings}
-    for played in play_together(robot, suite.setups(robot), effort.under_thinks if suite.audit else None):
-        row = scoring.summary(played.robot, played.result, verdict=played.verdict)
-        row["tools"] = [call["tool"] for call in row.pop("calls")]
-        audited = {"audit": effort.judged(played.result, played.flagged)} if suite.audit else {}
-        rows.append({"version": FORMAT, "task": task, "seed": seed, **named, **row, **audited})
+    robot, watcher = suite.robot(task, seed), effort.under_thinks if suite.audit else None
+    head: Row = {"version": FORMAT, "task": task, "seed": seed}
+    head |= {key: str(suite.settings[key]) for key in ("profile", "objects") if key in suite.settings}
+    if not robot.scene.orders:
+        return [head | _row(played, suite.audit) for played in play_together(robot, suite.setups(robot), watcher)]
+    rows = []
+    for gate in suite.gates:  # the gates leave different tables and memories behind, so each plays on its own fork
+        fork = copy.deepcopy(robot)
+        for number, played in enumerate(play_in_turn(fork, suite.controller(fork, gate), watcher), 1):
+            rows.append(head | {"order": number} | _row(played, suite.audit))
     return rows
+
+
+def _row(played: Played, audit: bool) -> Row:
+    row = scoring.summary(played.robot, played.result, verdict=played.verdict)
+    row["tools"] = [call["tool"] for call in row.pop("calls")]
+    return row | ({"audit": effort.judged(played.result, played.flagged)} if audit else {})
 
 
 def _source_digest(name: str) -> str | None:

@@ -57,11 +57,11 @@ class Difference:
     @staticmethod
     def of(episodes: Sequence[Row], reference: Sequence[Row]) -> "Difference | None":
         """Compare a gate's episodes with the reference's. Return None if they share no scene."""
-        partners = {scene_of(episode): episode for episode in reference}
-        own = [episode for episode in episodes if scene_of(episode) in partners]
+        partners = {_pairing(episode): episode for episode in reference}
+        own = [episode for episode in episodes if _pairing(episode) in partners]
         if not own:
             return None
-        others = [partners[scene_of(episode)] for episode in own]
+        others = [partners[_pairing(episode)] for episode in own]
         success, wrong, calls, seconds = (
             (_column(own, key), _column(others, key)) for key in ("success", "wrong", "extra_calls", "robot_seconds")
         )
@@ -161,6 +161,11 @@ def is_judged(episode: Row) -> bool:
 
 def scene_of(episode: Row) -> Scene:
     return episode["task"], episode["seed"]
+
+
+def _pairing(episode: Row) -> tuple[Scene, int]:
+    """A key that two gates' episodes share if they are the same order on the same scene."""
+    return scene_of(episode), episode.get("order", 1)
 
 
 def in_words(scenes: Iterable[Scene]) -> str:

@@ -60,6 +60,7 @@ def sim(
             f"{', '.join(GENERATORS_WITH_OBJECTS)}."
         )
     scene, sensor_seed = _draw_for_cell(name, seed, profile, scans) if name in GENERATORS else _draw(source, seed)
+    added = tuple(place for place, _ in scene.places if place not in profile.containers)
     profile = scene.cell(profile)
     built = profile
     if mount is not None:
@@ -67,7 +68,7 @@ def sim(
     engine = pick("engine", engine, ENGINES)
     module, _, kind = ENGINES[engine].partition(":")
     world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), kind)(scene, built)
-    return SimRobot(engine, world, scene, profile, noise, sensor_seed, built.camera, name, scans)
+    return SimRobot(engine, world, scene, profile, noise, sensor_seed, built.camera, name, scans, added)
 
 
 def _resolve_task(task: str | Path | Task | Scene, profile: Profile) -> tuple[str, Task | Scene]:
@@ -115,7 +116,7 @@ def _from_objects(name: str, objects: ObjectSet, rng: np.random.Generator) -> Sc
             return GENERATORS_WITH_OBJECTS[name](rng, objects)
     raise InputError(
         f"No scene of the task {name} could be built from the objects in {objects.folder}: they do not suit the task, "
-        "or four of them do not fit on the table. Add smaller objects, or choose another task."
+        "or too few of them fit on the table. Add smaller objects, or choose another task."
     )
 
 

@@ -43,7 +43,8 @@ class SurehandEnv(gym.Env[Any, Any]):
     ) -> None:
         """`controller` holds arguments for `Controller`, such as `budget`, `alpha_final`, `tools` and `without`.
 
-        With `objects`, a folder of scans, the grounder is "pretrained" unless another is given.
+        With `objects`, a folder of scans, the grounder is "pretrained" unless another is given. A scene with several
+        orders is one episode of the environment, and has `memory` unless that is set to False.
         """
         self.task, self.engine, self.raw = task, pick("engine", engine, ENGINES), raw
         self.render_mode = render_mode and pick("render mode", render_mode, self.metadata["render_modes"])
@@ -51,6 +52,8 @@ class SurehandEnv(gym.Env[Any, Any]):
         self.objects = None if objects is None else read_objects(objects)
         self._settings = controller if objects is None else for_objects(controller)
         self._episode: Episode | None = None
+        self._controller: Controller | None = None
+        self._finished: list[dict[str, Any]] = []  # how each order so far ended
         self._scene_seed = 0
         self.action_space = Actions(len(Action))
         self.observation_space = gym.spaces.Box(0, 1, (len(OBSERVATION),), np.float32)
@@ -72,23 +75,29 @@ class SurehandEnv(gym.Env[Any, Any]):
         super().reset(seed=seed)
         self._scene_seed = int(self.np_random.integers(CALIBRATION_SEEDS)) if seed is None else seed
         robot = sim(self.task, self._scene_seed, engine=self.engine, profile=self.profile, objects=self.objects)
-        self._episode = episode_of(Controller(robot, **self._settings), robot.scene.instruction)
-        self._episode.start()
+        settings: dict[str, Any] = {"memory": bool(robot.scene.orders), **self._settings}
+        self._controller, self._finished = Controller(robot, **settings), []
+        self._begin(robot.scene.instruction)
         return self._observation(), self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        episode = self._running
-        if episode.result is not None:
+        episode, reward, refused = self._running, 0.0, False
+        if episode.result is not None and not self._robot.scene.orders:
             return self._observation(), 0.0, True, False, self._info()
-        extra, refused = episode.ledger.extra_calls, not episode.decision().allows(action)
-        episode.step(action)
-        reward, info = EXTRA_CALL_REWARD * (episode.ledger.extra_calls - extra) + REFUSED_REWARD * refused, self._info()
-        if episode.result is not None:
-            verdict = score(self._robot, episode.result)
+        if episode.result is None:
+            extra, refused = episode.ledger.extra_calls, not episode.decision().allows(action)
+            episode.step(action)
+            reward = EXTRA_CALL_REWARD * (episode.ledger.extra_calls - extra) + REFUSED_REWARD * refused
+        while (result := self._running.result) is not None:
+            verdict = score(self._robot, result)
             reward += SUCCESS_REWARD * verdict.success + WRONG_REWARD * verdict.wrong
-            info |= {"outcome": episode.result.outcome, "is_success": verdict.success, "wrong": verdict.wrong}
-            info["judged"] = verdict.judged
-        return self._observation(), reward, episode.result is not None, False, info | {"refused": refused}
+            ending = {"outcome": result.outcome, "is_success": verdict.success, "wrong": verdict.wrong}
+            ending |= {"judged": verdict.judged, "extra_calls": result.extra_calls}
+            self._finished.append(ending | {"robot_seconds": result.robot_seconds})
+            if (instruction := self._robot.next_order()) is None:
+                return self._observation(), reward, True, False, self._last_info() | {"refused": refused}
+            self._begin(instruction)
+        return self._observation(), reward, False, False, self._info() | {"refused": refused}
 
     def action_masks(self) -> Array:
         """Return a boolean mask of the actions that are allowed now. Giving up is always allowed."""
@@ -103,11 +112,11 @@ class SurehandEnv(gym.Env[Any, Any]):
 
         It can be restored any number of times.
         """
-        return copy.deepcopy((self._running, self._scene_seed, self.np_random))
+        return copy.deepcopy((self._running, self._controller, self._finished, self._scene_seed, self.np_random))
 
     def set_state(self, state: Any) -> Any:
         """Restore a state from `get_state`, and return its observation."""
-        self._episode, self._scene_seed, self.np_random = copy.deepcopy(state)
+        self._episode, self._controller, self._finished, self._scene_seed, self.np_random = copy.deepcopy(state)
         return self._observation()
 
     @property
@@ -122,6 +131,11 @@ class SurehandEnv(gym.Env[Any, Any]):
         assert isinstance(robot, SimRobot)
         return robot
 
+    def _begin(self, instruction: str) -> None:
+        assert self._controller is not None
+        self._episode = episode_of(self._controller, instruction)
+        self._episode.start()
+
     def _observation(self) -> Any:
         state, assessment = self._running.decision().observation, self._running.assessment
         if not self.raw:
@@ -132,10 +146,20 @@ class SurehandEnv(gym.Env[Any, Any]):
         return {"state": state, "rgb": rgb.copy(), "depth": np.minimum(depth, MAX_DEPTH), "maps": maps}
 
     def _info(self) -> dict[str, Any]:
-        ledger = self._running.ledger
-        return {
+        """The counts cover all of the scene's orders so far."""
+        ledger, ended = self._running.ledger, self._running.result is not None
+        earlier = self._finished[:-1] if ended else self._finished
+        info = {
             "action_mask": self.action_masks(),
             "seed": self._scene_seed,
-            "extra_calls": ledger.extra_calls,
-            "robot_seconds": ledger.seconds,
+            "extra_calls": ledger.extra_calls + sum(order["extra_calls"] for order in earlier),
+            "robot_seconds": ledger.seconds + sum(order["robot_seconds"] for order in earlier),
         }
+        if earlier or self._robot.scene.orders:
+            info |= {"order": len(earlier) + 1, "successes": sum(order["is_success"] for order in self._finished)}
+        return info
+
+    def _last_info(self) -> dict[str, Any]:
+        every = {key: all(order[key] for order in self._finished) for key in ("is_success", "judged")}
+        wrong = any(order["wrong"] for order in self._finished)
+        return self._info() | every | {"outcome": self._finished[-1]["outcome"], "wrong": wrong}

@@ -22,7 +22,7 @@ def score(robot: SimRobot, result: Result) -> Verdict:
         robot.settle()
     goals = result.goals or parse_goals(result.instruction, robot.profile.containers)
     past = robot.history.between(*result.clock) if _on_own_clock(robot, result) else ()
-    reported = [step.delivered for step in getattr(result, "steps", ())]
+    reported = [step.delivered for step in result.steps]
     return judge(_left_by(robot, result), result.outcome, goals, past, reported)
 
 

@@ -67,14 +67,16 @@ class SimRobot:
         camera: Camera | None,
         task: str,
         objects: ObjectSet | None,
+        scene_places: tuple[str, ...] = (),
     ) -> None:
         """`camera` is the camera that `world` was built with. Its mount may differ from the mount in `profile`.
 
         `task` and `objects` say where the scene came from, which decides whether a certificate covers the scene.
+        `scene_places` are the containers that the scene added to `profile`.
         """
         self._default_noise = SensorNoise() if objects is None else NOISE_WITH_SCANS
         noise = noise or self._default_noise
-        self._task, self._objects = task, objects
+        self._task, self._objects, self._scene_places = task, objects, scene_places
         self.poster: Poster | None = None
         self._T_believed_true = None
         if camera is not None and camera != profile.camera:
@@ -110,7 +112,9 @@ class SimRobot:
             off = f"{1000 * np.linalg.norm(T[:3, 3]):.1f} mm and {np.degrees(angle_between(T, np.eye(4))):.2f} degrees"
             name += f", its camera {off} from the profile's"
         among = "" if self._objects is None else OBJECT_SET_PREFIX + self._objects.digest[:12]
-        return Identity(name + among, self._task, self.scene.instruction)
+        identity = Identity(name + among, self._task, self.scene.instruction)
+        identity.scene_places = self._scene_places
+        return identity
 
     def state(self) -> RobotState:
         # The noise is seeded by the clock, so that reading the state does not change what happens next.

@@ -26,7 +26,7 @@ def test_every_task_has_an_id():
 
 @pytest.mark.parametrize("task", TASK_NAMES)
 def test_check_env(task):
-    check_env(gym.make(f"Surehand/{task.title()}-v0").unwrapped, skip_render_check=task != "clear")
+    check_env(gym.make(f"Surehand/{task.title().replace('-', '')}-v0").unwrapped, skip_render_check=task != "clear")
 
 
 def test_the_environment_steps_the_same_episode_as_run():

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from surehand.goal import Goal
-from surehand.instruction import Query
 from surehand.sim_envs.judging.meaning import Meaning, meaning
 from surehand.sim_envs.judging.moment import Moment
 from surehand.sim_envs.judging.relations import Shape, holds
@@ -208,7 +207,7 @@ class _Run:
     def _hangs_on_unknown_words(self, steps: list[_Step], outcome: str, strays: bool) -> bool:
         for step in steps:
             goal = step.goal
-            if all(self.start.knows(words) for words in (goal.object, goal.anchor) if isinstance(words, Query)):
+            if self.start.can_judge(goal):
                 continue
             if goal.count is None and (step.met_by or outcome != "gave_up"):
                 return True

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from surehand.goal import Goal
 from surehand.instruction import ANY_KIND, SYNONYMS, Query
 from surehand.robot.profile import Profile
 from surehand.sim_envs.judging.relations import Shape
@@ -72,6 +73,9 @@ class Moment:
             return True
         stood = shape.item.position and np.allclose(shape.item.position, shape.center[:2], atol=0.01)
         return bool(stood) and self.container_of(name) is None
+
+    def can_judge(self, goal: Goal) -> bool:
+        return all(self.knows(words) for words in (goal.object, goal.anchor) if isinstance(words, Query))
 
     def knows(self, query: Query) -> bool:
         """Whether the simulator can tell which objects, if any, the words refer to."""

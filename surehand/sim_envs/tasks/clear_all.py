@@ -24,7 +24,7 @@ def clear_all(rng: np.random.Generator, objects: ObjectSet | None = None) -> Sce
         count, hidden = int(rng.integers(2, 5)), rng.random() < HIDDEN_PROBABILITY
         carton = hidden or rng.random() < EMPTY_CARTON_PROBABILITY
         if case in ("except", "clear"):
-            return lambda table: _everything(table, max(count, 3), hidden, carton, case == "except")
+            return lambda table: _everything(table, count + 1, hidden, carton, case == "except")
         return lambda table: _all_of_a_sort(table, count, hidden, carton, case != "all")
 
     return set_out(rng, objects, variant)

@@ -36,6 +36,7 @@ def spatial(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene
 
 def _arrange(table: Table, kind: str, rivals: int, hidden: bool, with_carton: bool) -> Scene:
     sort = _sort(table, kind)
+    rivals += sort.query == ANYTHING  # such a table has no bystanders
     winner, *losers = _by_size(sort, kind, rivals) if kind in BY_SIZE else [sort.draw() for _ in range(rivals + 1)]
     if sort.query != ANYTHING:
         table.reserve([sort.query])
