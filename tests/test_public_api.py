@@ -12,10 +12,12 @@ from surehand.cli.main import COMMANDS, flags_of
 from surehand.controller.estimator.assessment import Plan
 from surehand.controller.estimator.guesses import Guess
 from surehand.controller.replay import Parting, Replayed
+from surehand.controller.results.steps import Step
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call
-from surehand.instruction import Query
+from surehand.instruction import Query, Selector
 from surehand.perception.analysis.maps import Maps
+from surehand.robot.cameras import FixedCamera
 from surehand.robot.lens import Lens
 from surehand.robot.profile import Bin, Box, Camera, Gripper, Joint, Profile
 from surehand.sim_envs.truth import Verdict
@@ -27,6 +29,7 @@ HANDED = (
     Box,
     Call,
     Camera,
+    FixedCamera,
     Gripper,
     Guess,
     HandEyeFit,
@@ -40,6 +43,8 @@ HANDED = (
     Profile,
     Query,
     Replayed,
+    Selector,
+    Step,
     Thresholds,
     Verdict,
 )

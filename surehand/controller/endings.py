@@ -11,6 +11,7 @@ from surehand.perception.geometry.foreground import MIN_FOREGROUND_HEIGHT
 from surehand.robot.safety.signals import cause_of
 from surehand.skills.situation import Situation
 
+STILL_HOLDING = " The gripper still holds an object."
 STRANDED_NOTE = " The arm is away from home, and no way there is known to be clear: move it home with its own controls."
 
 
@@ -20,7 +21,7 @@ def done(steps: Sequence[Step]) -> str:
     for destination, group in groupby(steps, lambda step: step.goal.count == 1 and step.goal.destination):
         same = list(group)
         if destination:
-            subjects = " and ".join(f"the {step.goal.object}" for step in same)
+            subjects = " and ".join(step.goal.subject for step in same)
             clauses.append(f"{subjects} {'are' if same[1:] else 'is'} {destination}")
         else:
             clauses += [step.message for step in same]
@@ -29,8 +30,8 @@ def done(steps: Sequence[Step]) -> str:
 
 def step_done(goal: Goal, delivered: int) -> str:
     tally = "" if goal.count else f" ({delivered} delivered, and no more can be hidden)"
-    verb = "is" if goal.count == 1 else "are"
-    return f"the {goal.object} {verb} {goal.destination}{tally}"
+    verb = "is" if goal.count == 1 or goal.subject.startswith("everything") else "are"
+    return f"{goal.subject} {verb} {goal.destination}{tally}"
 
 
 def absent(assessment: Assessment, situation: Situation, delivered: int) -> str:
@@ -47,11 +48,10 @@ def absent(assessment: Assessment, situation: Situation, delivered: int) -> str:
     return f"{so_far}there is no {words}: {limits} (p_right {assessment.p_right:.3f})"
 
 
-def gave_up(doubt: str, reason: str, assessment: Assessment, holding: bool, stranded: bool) -> str:
+def gave_up(assessment: Assessment, reason: str, stranded: bool) -> str:
     guesses = "; ".join(guess.describe() for guess in assessment.guesses)
     guesses = f" Best candidates: {guesses}." if guesses else ""
-    held = " The gripper still holds an object." if holding else ""
-    return f"Still unknown: {doubt}; {reason}.{guesses}{held}{STRANDED_NOTE if stranded else ''}"
+    return f"Still unknown: {assessment.doubt}; {reason}.{guesses}{STRANDED_NOTE if stranded else ''}"
 
 
 def unreachable(assessment: Assessment, situation: Situation) -> str:
@@ -60,7 +60,10 @@ def unreachable(assessment: Assessment, situation: Situation) -> str:
     return f"The {assessment.words} at ({x:.2f}, {y:.2f}) m is {assessment.unreachable}. Move it, and run again."
 
 
-def unconfirmed(goal: Goal) -> str:
+def unconfirmed(goal: Goal, report: str) -> str:
+    """Describe a release that was not confirmed. `report` is the tool's message, used if it is a whole sentence."""
+    if report[:1].isupper() and report.endswith("."):
+        return report
     where = f"over the {goal.anchor}" if goal.relation == "in" else goal.destination
     return f"The {goal.object} was released {where} but cannot be seen there. Check the {goal.anchor}."
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from surehand.controller import endings
 from surehand.controller.estimator.assessment import Assessment, assess
+from surehand.controller.estimator.features import unseen_at_destination
 from surehand.controller.estimator.whereabouts import hidden_winner
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Rule
@@ -21,12 +22,12 @@ from surehand.controller.results import call_reasons
 from surehand.controller.results.call_reasons import Contract
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call, Outcome, Result
-from surehand.controller.rules import Rules
+from surehand.controller.rules import Rules, check_goals
 from surehand.controller.scope import FROM_MEMORY, status_after
 from surehand.controller.setup import Setup
 from surehand.errors import RobotError
 from surehand.goal import Goal, instruction_of, parse_goals
-from surehand.perception.analysis.matching import Matcher, needs_pretrained
+from surehand.perception.analysis.matching import Matcher, names_anything, needs_pretrained
 from surehand.perception.belief.belief import Belief
 from surehand.perception.grounding.loading import SWITCHED_FOR_PICTURES
 from surehand.robot.arm import arm_for
@@ -52,7 +53,7 @@ class Episode:
     def __init__(
         self,
         robot: Robot,
-        goals: str | Sequence[Goal],
+        goals: str | Goal | Sequence[Goal],
         setup: Setup,
         belief: Belief | None = None,
         listeners: Iterable[Listener] = (),
@@ -117,8 +118,8 @@ class Episode:
         decision = rules.decision()
         if self.assessment.blind:  # the grounder recognises nothing in view, so no call could help
             self._give_up("no call could settle it")
-        elif rules.target_is_unreachable:
-            self._end("gave_up", endings.unreachable(self.assessment, self.situation))
+        elif (obstacle := rules.why_hopeless()) is not None:
+            self._hand_over(obstacle)
         elif isinstance(choice, Option):
             self._call(choice.tool, choice.arguments)
         elif not decision.allows(choice):
@@ -148,7 +149,7 @@ class Episode:
         self.ledger.calls.append(Call(name, "internal", "check", arguments, time, self.assessment, None, result))
         return result
 
-    def reword(self, goals: str | Sequence[Goal]) -> None:
+    def reword(self, goals: str | Goal | Sequence[Goal]) -> None:
         """Change the goals before the robot has acted. No new frame is taken, since that would be a free look."""
         self._take_goals(goals)
         self.observe()
@@ -186,7 +187,11 @@ class Episode:
             self.situation.free_own_space(self.robot.state())
             self.refresh_situation()
         setup, self._gate_choice = self.setup, None
-        self.assessment = assess(self.situation, setup.model, setup.registry, own_segmenter=setup.segmenter is not None)
+        now = self.assessment = assess(self.situation, setup.model, setup.registry, setup.segmenter is not None)
+        stuck, passed_over = now.plan.object if now.obstacle else None, self._notes.passed_over
+        if stuck is not None and stuck not in passed_over and self.situation.query.any and self.belief.held is None:
+            passed_over.add(stuck)  # another object that would do as well may still fit
+            self.observe()
 
     def refresh_situation(self) -> None:
         """Read the robot's state and build a new `Situation`, dropping cached plans."""
@@ -197,7 +202,8 @@ class Episode:
             operator = operator and listener.overhear(operator)
         self.situation = Situation(
             self.belief, self.goals[len(self.ledger.steps)], self._notes, self._matcher, self._arm, state.joints,
-            state.gripper_width, self.setup.segmenter, self.setup.grasp_source, operator, read_state=self.robot.state,
+            state.gripper_width, self.setup.segmenter, self.setup.grasp_source, operator, unseen_at_destination,
+            read_state=self.robot.state,
         )  # fmt: skip
 
     def _follow_plan(self) -> None:
@@ -217,7 +223,9 @@ class Episode:
         """Claim that no further object fits. That completes a goal for "all", and ends the episode for any other."""
         now, goal, delivered = self.assessment, self.situation.goal, self.ledger.delivered
         message = endings.absent(now, self.situation, delivered)
-        if goal.count is not None or now.missing is not None:
+        # An order for all of a kind that is not there at all is reported like any other missing object.
+        in_vain = len(self.goals) == 1 and not delivered and not names_anything(goal.object.body)
+        if goal.count is not None or now.missing is not None or in_vain:
             self.ledger.close(goal, "skipped", message, now.p_right)
             return self._end("absent", message)
         if delivered:
@@ -251,14 +259,17 @@ class Episode:
         return self._execute("irreversible" if irreversible else "gather", option, contract)
 
     def _give_up(self, reason: str) -> None:
-        """Put back the held object, if the budget allows, and give up."""
-        last, ledger = self.assessment, self.ledger
+        """Give up, and say what is still unknown."""
+        ledger = self.ledger
         reason = "the budget is spent" if ledger.calls_left <= 0 else reason
-        if last.put_back is not None and ledger.spent < ledger.budget:
+        self._hand_over(endings.gave_up(self.assessment, reason, ledger.stranded and not ledger.has_moved))
+
+    def _hand_over(self, message: str) -> None:
+        """Put back the held object, if the budget allows, and end as `gave_up`."""
+        last = self.assessment
+        if last.put_back is not None and self.ledger.spent < self.ledger.budget:
             self._execute("prepare", last.put_back, call_reasons.for_putting_back(last))
-        stranded = ledger.stranded and not ledger.has_moved
-        holding = self.belief.held is not None
-        self._end("gave_up", endings.gave_up(last.doubt, reason, self.assessment, holding, stranded))
+        self._end("gave_up", message + ("" if self.belief.held is None else endings.STILL_HOLDING))
 
     def _execute(self, phase: str, option: Option, contract: Contract | None) -> ToolResult:
         """Run one tool, record the call in the ledger however it ends, and assess the belief again.
@@ -292,7 +303,10 @@ class Episode:
         """Go on to the next goal, or end. A goal is reached only if the tool confirmed that the object arrived."""
         self.refresh_situation()
         if release.status == "unconfirmed":
-            return self._end("gave_up", endings.unconfirmed(self.situation.goal))
+            return self._end("gave_up", endings.unconfirmed(self.situation.goal, release.message))
+        if release.status == "no_room":
+            self.observe()
+            return self._hand_over(release.message)
         if release.status != "delivered":
             return self.observe()
         goal, ledger = self.situation.goal, self.ledger
@@ -327,8 +341,9 @@ class Episode:
             listener.ended(self.result)
         return None
 
-    def _take_goals(self, goals: str | Sequence[Goal]) -> None:
+    def _take_goals(self, goals: str | Goal | Sequence[Goal]) -> None:
         parsed = parse_goals(goals, self.robot.profile.containers)
+        check_goals(parsed, self.robot.profile, self.setup.registry)
         self._use(self.setup.understanding(parsed))
         self.goals, self._notes = parsed, self._notes.for_next_goal()
         self.instruction = goals if isinstance(goals, str) else instruction_of(parsed)

@@ -1,9 +1,10 @@
 """What an episode allows at each step. No gate, policy or agent can override these rules."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from surehand.controller import endings
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.estimator.gains import with_gains
 from surehand.controller.gates.actions import mask_of, observation_of, offer
@@ -12,7 +13,11 @@ from surehand.controller.ledger import Ledger
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
-from surehand.skills.registry import BUILT_IN
+from surehand.goal import Goal
+from surehand.instruction import Query
+from surehand.robot.profile import Profile
+from surehand.skills.registry import BUILT_IN, Registry
+from surehand.skills.selection import overlap
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, ToolResult
 
@@ -44,10 +49,12 @@ class Rules:
         """The situation for calls that gather information. It is a landmark's while that is the main doubt."""
         return self.situation if self.assessment.focus is None else self.situation.about(self.assessment.focus)
 
-    @property
-    def target_is_unreachable(self) -> bool:
-        """Whether the target is identified well enough to act on, and the arm cannot or may not take it."""
-        return self.assessment.unreachable is not None and self._why_unsure() is None
+    def why_hopeless(self) -> str | None:
+        """Why no call could help, although the target is identified well enough to act on. Usually None."""
+        now = self.assessment
+        if (now.unreachable is None and now.obstacle is None) or self._why_unsure() is not None:
+            return None
+        return now.obstacle or endings.unreachable(now, self.situation)
 
     def why_not_finish(self) -> str | None:
         """Why the plan's next step may not be taken now, or None if it may."""
@@ -65,8 +72,8 @@ class Rules:
     def why_not(self, option: Option) -> str | None:
         """Why a call that is not a step of the plan may not be made now, or None if it may."""
         tool = self.setup.registry[option.tool]
-        if self.target_is_unreachable:
-            return f"No call could help, since the {self.assessment.words} is {self.assessment.unreachable}."
+        if (obstacle := self.why_hopeless()) is not None:
+            return f"No call could help. {obstacle}"
         if not self.ledger.affords(option, tool.kind):
             return BUDGET_SPENT
         if self.setup.registry.effect_of(option.tool, option.arguments) != "irreversible":
@@ -99,6 +106,20 @@ class Rules:
         if self.setup.unweighable([self.situation.goal]):
             return "This robot senses no force, so it cannot weigh."
         return None
+
+
+def check_goals(goals: Sequence[Goal], profile: Profile, registry: Registry) -> None:
+    """Raise `InputError` for a goal that this cell or these tools could never carry out."""
+    for goal in goals:
+        if (reason := registry.why_not_deliver(goal)) is not None:
+            raise InputError(reason)
+        for selector in (each.selector for each in (goal.object, goal.anchor) if isinstance(each, Query)):
+            name = selector.reference if selector is not None and selector.kind == "in" else None
+            if isinstance(name, str) and not overlap(profile.containers[name], profile.workspace):
+                raise InputError(
+                    f"Cannot {goal}: the {name} is outside the workspace, where nothing is looked for or picked. "
+                    "Move it, or widen `workspace` in the profile."
+                )
 
 
 def floored(probability: float) -> str:

@@ -25,17 +25,14 @@ from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, identity_of
 from surehand.version import __version__
 
+UNKNOWN_TASK = "a scene of unknown origin"
 FROM_MEMORY = uncertified("the run started from memory, and a certificate covers only runs that start afresh")
 
 
 def status_after(setup: Setup, robot: Robot, goals: Sequence[Goal]) -> CertificateStatus:
     """Return a finished run's status. A certificate covers only its own tasks, each with the task's own instruction."""
     identity = identity_of(robot)
-    task = (
-        identity.task_of([goal.object for goal in goals])
-        if isinstance(identity, Identity)
-        else "a scene of unknown origin"
-    )
+    task = identity.task_of(goals, robot.profile.containers) if isinstance(identity, Identity) else UNKNOWN_TASK
     return certificate_status(setup, robot).on(task)
 
 
@@ -86,12 +83,19 @@ def scope_of(setup: Setup, robot: Robot) -> Scope:
     parts = [*setup.registry, None if clip else setup.grounder, setup.segmenter, setup.grasps, setup.operator]
     return Scope(
         model=_digest(setup.model.digest, clip or repr(maps_of(setup.grounder))),
-        profile=_profile_digest(robot.profile),
+        profile=_profile_digest(_without_scene_places(robot)),
         robot=identity_of(robot),
         parts=_digest(*map(_describe_part, parts)),
         budget=setup.budget,
         surehand=__version__,
     )
+
+
+def _without_scene_places(robot: Robot) -> Profile:
+    """Return the robot's profile without a simulated scene's own trays, which are a part of its task."""
+    added = getattr(identity_of(robot), "scene_places", ())
+    own = tuple(place for place in robot.profile.places or () if place[0] not in added)
+    return robot.profile.model_copy(update={"places": own or None}) if added else robot.profile
 
 
 @cache

@@ -1,8 +1,9 @@
 """Derives uncertainty maps, grasps and plans from the belief, for one arm and one goal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +53,8 @@ class BeliefReading(TargetReading):
     segmenter: Segmenter | None = None
     grasp_source: GraspSource | None = None
     operator: Operator | None = None
+    wanted_in_view: Callable[[Any], Array] | None = None
+    """Returns, for this situation, the further points (N, 3) that should be seen before the target is picked."""
 
     @property
     def held(self) -> int | None:
@@ -74,7 +77,10 @@ class BeliefReading(TargetReading):
     def maps(self) -> Maps:
         target = self._to_pick
         found = self.candidates(target) if target else []
-        return uncertainty_maps(self.space, self.belief.voxels, self.matches, target, found, self.hiding)
+        maps = uncertainty_maps(self.space, self.belief.voxels, self.matches, target, found, self.hiding)
+        if target and self.wanted_in_view and len(points := self.wanted_in_view(self)):
+            maps.grasp.put(maps.grid.cells(points, outside=False), 1.0)
+        return maps
 
     def silhouette(self, state: RobotState | None = None) -> Silhouette:
         """Return the robot as a fixed camera sees it: in `state`, or else as it stood when this reading was made."""

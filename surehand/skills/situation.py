@@ -48,6 +48,11 @@ class Situation(BeliefReading):
         """The points (N, 3) seen on each known object, by id. The object that best fits the goal's words is first."""
         return {match.track.id: match.track.cloud.points.copy() for match in self.all_matches}
 
+    @property
+    def anchor_id(self) -> int | None:
+        """The id of the object that is the goal's destination. None if that is a place, or has not been seen."""
+        return None if self.anchor is None else self.anchor.id
+
     # Motions for users' tools. They start at `joints`, and keep clear of all space that is not known to be empty.
 
     def trajectory_to(self, T_base_tool: Array) -> Trajectory | None:

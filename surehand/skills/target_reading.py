@@ -224,9 +224,8 @@ class TargetReading:
         if self.sought is not None or self.goal.relation == "next to":
             return None
         if isinstance(self.goal.anchor, str):
-            box, workspace = self.profile.containers[self.goal.anchor], self.profile.workspace
-            overlaps = all(box.low[i] < workspace.high[i] and workspace.low[i] < box.high[i] for i in (0, 1))
-            return selection.outline_of(box) if overlaps else None
+            box = self.profile.containers[self.goal.anchor]
+            return selection.outline_of(box) if selection.overlap(box, self.profile.workspace) else None
         anchor = self.destination and self.destination.likely
         return self.space.shapes[anchor.id] if anchor and self.query.any else None
 

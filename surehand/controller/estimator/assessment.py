@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from surehand.controller.estimator.features import Evidence
+from surehand.controller.estimator.features import Evidence, prospect_of
 from surehand.controller.estimator.gains import best_options, gain_per_second
 from surehand.controller.estimator.guesses import Guess, guesses_in
-from surehand.controller.estimator.judgement import PICK_FACTORS as PICK_FACTORS
-from surehand.controller.estimator.judgement import Finding, Judgement, finding_in
+from surehand.controller.estimator.judgement import PICK_FACTORS, Finding, Judgement, finding_in
 from surehand.controller.estimator.judgement import judge as judge
 from surehand.forking import SharedOnFork
 from surehand.instruction import Query
@@ -104,6 +103,8 @@ class Assessment(SharedOnFork):
     """The call that frees the gripper before the controller gives up. None if the gripper is empty."""
     unreachable: str | None = None
     """Why no call could make the likely target graspable, as a phrase that follows "it is". Usually None."""
+    obstacle: str | None = None
+    """Why the destination cannot take the likely target, as a sentence for the operator. Usually None."""
     missing: Query | None = None
     """The landmark that the plan would report absent, if the plan is about a landmark."""
     focus: Query | None = None
@@ -147,6 +148,7 @@ def assess(situation: Situation, model: "Solvability", registry: Registry, own_s
     claims = {found: _claim(found, findings) for found in findings.values() if found is own or found.judged.absent}
     subject = max(claims, key=lambda found: (claims[found].p_right, found is own))
     judged, grounds = claims[subject], [*_grounds(subject, findings), subject]
+    obstacle = None if judged.absent else prospect_of(situation).obstacle
     if judged.absent:
         plan = Plan("absent")
     else:
@@ -155,7 +157,7 @@ def assess(situation: Situation, model: "Solvability", registry: Registry, own_s
             "deliver",
             target.id if target else None,
             pick.candidate.grasp.T_base_tool if pick else None,
-            not own.evidence.lacking and (situation.destination is None or situation.anchor is not None),
+            not (own.evidence.lacking or obstacle) and (situation.destination is None or situation.anchor is not None),
             pick.candidate.opening if pick else None,
         )
     focus, options = _focus(grounds if situation.held is None else [own], model, registry)
@@ -177,6 +179,7 @@ def assess(situation: Situation, model: "Solvability", registry: Registry, own_s
         plan_step=_next_step(situation, plan),
         put_back=None if situation.held is None else PUT_BACK,
         unreachable=None if judged.absent or focus is not own else _why_unreachable(situation, options),
+        obstacle=obstacle,
         missing=subject.situation.sought,
         focus=focus.situation.sought,
         doubtful=str(weakest.situation.query),

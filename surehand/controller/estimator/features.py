@@ -11,9 +11,11 @@ from surehand.instruction import Query
 from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.voxels import OCCUPIED, VOXEL
 from surehand.perception.grounding.recognition import SCORE_CLIP
+from surehand.robot.poses import Array
 from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.recall.guidance import has_open_lead
 from surehand.skills.registry import Registry
+from surehand.skills.relations.prospect import Prospect, prospect
 from surehand.skills.situation import Situation
 from surehand.skills.tools.place import delivery
 
@@ -66,6 +68,8 @@ class Evidence:
     """Whether a hidden object could beat the best match, as for "the tallest can"."""
     unbeaten: float | None = None
     """The probability that no hidden object does, if that was settled before the pick."""
+    spot_unseen: bool = False
+    """Whether the spot at which the target would be set down has not been seen."""
 
 
 def evidence_in(situation: Situation, registry: Registry) -> Evidence:
@@ -103,7 +107,20 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
         selected=situation.eligibility[situation.matches[0]] if situation.matches else 1.0,
         contested=situation.contested,
         unbeaten=situation.notes.unbeaten if belief.held else None,
+        spot_unseen=stages is not None and len(unseen_at_destination(situation)) > 0,
     )
+
+
+def prospect_of(situation: Situation) -> Prospect:
+    """Return what stands in the way of setting the target down. It is known only once target and anchor are likely."""
+    target, anchor = situation.target, situation.destination
+    if target is None or situation.sought or (anchor is not None and anchor.likely is None):
+        return Prospect()
+    return prospect(situation, target) if situation.held in (None, target.id) and situation.likely else Prospect()
+
+
+def unseen_at_destination(situation: Situation) -> Array:
+    return prospect_of(situation).unseen
 
 
 def _can_search_further(situation: Situation, registry: Registry) -> bool:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # The probabilities that multiply to `p_int`. Traces store these names.
 FACTORS = ("found", "identity", "grasp", "path", "freshness")
 PICK_FACTORS = FACTORS[2:]  # the factors whose outcome the robot learns by attempting the pick
+UNSEEN_SPOT_CHANCE = 0.5  # the probability that a spot at the destination is free, while nothing of it has been seen
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ def judge(evidence: Evidence, model: "Solvability") -> Judgement:
     if (drift := model.drift) is not None and not absent and not evidence.lacking:
         steps = {name: factors[name] for name in PICK_FACTORS} | ({} if evidence.stages else {"grasp": MAX_PROBABILITY})
         factors |= _calibrated(steps, lambda chance: drift(chance, model.drift_features(evidence.stages, chance)))
+    if evidence.spot_unseen and not absent:
+        factors["path"] *= UNSEEN_SPOT_CHANCE
     return Judgement(absent, p_right, factors)
 
 

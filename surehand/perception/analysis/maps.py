@@ -33,7 +33,7 @@ class Maps(SharedOnFork):
     depth: Array
     """Surfaces with unreliable depth, and space whose rays returned no depth."""
     grasp: Array
-    """The likely target's surface where it has no good grasp, and the unseen space that the hand would need."""
+    """The likely target's surface where it has no good grasp, and unseen space that the hand or the delivery needs."""
     affordance: Array
     """The quality of the best grasp near each point of the likely target. This is not an uncertainty map."""
     relevance: Array

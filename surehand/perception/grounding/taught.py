@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from surehand.forking import SharedOnFork
+from surehand.instruction import singular
 from surehand.perception.geometry.appearance import color_features, likeness
 from surehand.perception.grounding.cutout import cutout
 from surehand.perception.grounding.encoder import Encoder
@@ -55,8 +56,7 @@ class TaughtGrounder(SharedOnFork):
         """The taught names that end in `words`, as "tomato soup can" ends in "can". Empty for a taught name itself."""
         if words in self._names:
             return []
-        endings = tuple(f" {words}{plural}" for plural in ("", "s", "es"))
-        return sorted(name for name in self._names if f" {name}".endswith(endings))
+        return sorted(name for name in self._names if f" {singular(name)}".endswith(f" {singular(words)}"))
 
     def embed(self, frame: Frame, masks: Array) -> Array:
         """Embed the masked objects on a white background, like the taught pictures."""
