@@ -12,9 +12,17 @@ from surehand.errors import InputError
 from surehand.forking import SharedOnFork
 from surehand.perception.geometry.appearance import color_features
 from surehand.perception.geometry.cloud import Cloud, bounds
-from surehand.perception.geometry.depth import Surface, clean, empty_until, large_holes, pixels_of, without_shadows
+from surehand.perception.geometry.depth import (
+    Surface,
+    clean,
+    denoised,
+    empty_until,
+    large_holes,
+    pixels_of,
+    without_shadows,
+)
 from surehand.perception.geometry.foreground import foreground_of
-from surehand.perception.geometry.resolution import enlarged, kept_stride, stride_of, subsampled, thinned
+from surehand.perception.geometry.resolution import enlarged, kept_stride, stride_of, subsampled
 from surehand.perception.geometry.silhouette import Silhouette
 from surehand.perception.geometry.table_levelling import level
 from surehand.perception.segmentation.pixel_graph import by_number
@@ -38,6 +46,8 @@ class Glance(SharedOnFork):
     """A frame that is levelled but not segmented, which is enough to check that known objects have not moved."""
 
     frame: Frame
+    distance: float = field(default=0.0, kw_only=True)
+    """Metres from a fixed camera to the workspace, which set the working resolution. 0 for any other camera."""
     robot: Silhouette | None = field(default=None, kw_only=True)
     """The robot as it stood in the picture, if the camera was not the one on its wrist."""
     robot_reach: Array | None = field(default=None, kw_only=True)
@@ -46,7 +56,7 @@ class Glance(SharedOnFork):
     @cached_property
     def working(self) -> Frame:
         """The frame, subsampled to the working resolution at which geometry is computed."""
-        return thinned(self.frame)
+        return subsampled(self.frame, stride_of(self.frame, self.distance))
 
     @cached_property
     def clear_until(self) -> Array:
@@ -109,12 +119,13 @@ def glance(frame: Frame, arm: Arm, robot: Silhouette | None = None) -> Glance:
     frame, profile = subsampled(frame, kept_stride(frame)), arm.profile
     # A frame from an unknown pose may be one that the wrist camera took earlier.
     on_wrist = profile.camera is not None and profile.fixed_camera_at(frame.T_base_camera) is None
-    frame = level(_without_gripper(frame, arm) if on_wrist else frame, profile.workspace)
+    frame = level(_without_gripper(frame, arm) if on_wrist else denoised(frame), profile.workspace)
+    distance = 0.0 if on_wrist else math.dist(frame.eye, profile.workspace.center * (1, 1, 0))
     if robot is None or (on_wrist and _same_view(frame.T_base_camera, arm.camera_pose(robot.joints))):
-        return Glance(frame)
-    reach, stride = robot.reach_in(frame), stride_of(frame)
+        return Glance(frame, distance=distance)
+    reach, stride = robot.reach_in(frame), stride_of(frame, distance)
     masked = replace(frame, depth=np.where(reach > 0, 0, frame.depth))
-    return Glance(masked, robot=robot, robot_reach=reach[::stride, ::stride].copy())
+    return Glance(masked, distance=distance, robot=robot, robot_reach=reach[::stride, ::stride].copy())
 
 
 def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None, robot: Silhouette | None = None) -> View:
@@ -129,19 +140,23 @@ def observe(frame: Frame, arm: Arm, segmenter: Segmenter | None = None, robot: S
         return _validated_labels(segmenter(full), full)[::stride, ::stride]
 
     own = segmenter if segmenter is None or stride == 1 else segment_full_frame
-    view = view_of(seen.frame, arm.profile.workspace.contains, own, solids_in_workspace(arm.profile))
+    view = view_of(seen.frame, arm.profile.workspace.contains, own, solids_in_workspace(arm.profile), seen.distance)
     camera_shape = None if stride == 1 else (height, width)
     return replace(view, camera_shape=camera_shape, robot=seen.robot, robot_reach=seen.robot_reach)
 
 
 def view_of(
-    frame: Frame, within: Callable[[Array], Array], segmenter: Segmenter | None, solids: Sequence[Box] = ()
+    frame: Frame,
+    within: Callable[[Array], Array],
+    segmenter: Segmenter | None,
+    solids: Sequence[Box] = (),
+    distance: float = 0.0,
 ) -> View:
     """Segment a frame that is already levelled. `within(points)` tells which points (N, 3) are in the workspace.
 
-    Readings on the known `solids` stay in the foreground, and belong to no object.
+    Readings on the known `solids` stay in the foreground, and belong to no object. `distance` is as in `Glance`.
     """
-    working, stride = thinned(frame), stride_of(frame)
+    working = subsampled(frame, stride := stride_of(frame, distance))
     surface = clean(working)
     foreground, flattest = foreground_of(surface, within)
     loose = _off_solids(foreground, surface, solids)
@@ -149,10 +164,23 @@ def view_of(
     labels = segment(working, surface, loose, flattest) if given is None else given[::stride, ::stride]
     clouds = _object_clouds(working, surface, labels, loose)
     if stride == 1:
-        return View(frame, surface, foreground, labels, clouds, surface, foreground, flattest, given is None)
+        return View(
+            frame, surface, foreground, labels, clouds, surface, foreground, flattest, given is None, distance=distance
+        )
     both = enlarged(2 * labels + foreground, frame.depth, stride)
     labels = both >> 1 if given is None else given
-    return View(frame, clean(frame), both & 1 > 0, labels, clouds, surface, foreground, flattest, given is None)
+    return View(
+        frame,
+        clean(frame),
+        both & 1 > 0,
+        labels,
+        clouds,
+        surface,
+        foreground,
+        flattest,
+        given is None,
+        distance=distance,
+    )
 
 
 def _same_view(T_a: Array, T_b: Array) -> bool:

@@ -3,7 +3,7 @@
 Sizes in pixels refer to the working resolution (see `resolution.py`).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -19,6 +19,9 @@ MAX_DROPOUT_PIXELS = 45  # a hole in the depth image up to this size is a sensor
 HOLE_FILL_WINDOW = 5  # pixels across the smallest window that is searched for readings to fill a hole
 MAX_SENSOR_BASELINE = 0.12  # metres between a depth sensor's two viewpoints, plus a margin for ragged edges
 MAX_SHADOW_ANGLE = 0.06  # radians; a wider strip with no readings could be a glass object rather than a shadow
+# The smoothing of a distant camera's depth: radians across which readings are averaged (one sigma), and the difference
+# in inverse depth, in 1/m, that counts as one surface. That is 7 mm at one metre and 16 mm at a metre and a half.
+SMOOTHING_ANGLE, SAME_SURFACE_NEARNESS = 0.0045, 0.007
 NOISE_SCALE = 0.004  # metres of local depth noise at which a reading's uncertainty reaches 63%
 
 
@@ -44,6 +47,17 @@ class Surface:
 def noise_allowance(depth: Array) -> Array:
     """How far, in metres, a smoothed reading at this depth may lie behind the true surface."""
     return 0.0015 + 0.004 * depth**2
+
+
+def denoised(frame: Frame) -> Frame:
+    """Return the frame with the depth noise of a distant surface averaged out, before subsampling discards readings.
+
+    A stereo camera's noise is about the same at every range in inverse depth, in which a plane is also linear.
+    """
+    read, sigma = frame.depth > 0, max(1.0, SMOOTHING_ANGLE * frame.K[0, 0])
+    nearness = np.divide(1, frame.depth, out=np.zeros_like(frame.depth), where=read)
+    nearness = cv2.bilateralFilter(nearness, 2 * round(1.5 * sigma) + 1, SAME_SURFACE_NEARNESS, sigma)
+    return replace(frame, depth=np.divide(1, nearness, out=np.zeros_like(nearness), where=read))
 
 
 def clean(frame: Frame) -> Surface:

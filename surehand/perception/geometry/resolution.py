@@ -14,15 +14,19 @@ from surehand.robot.poses import Array
 
 # Radians, or 2 mm at half a metre. Depth cameras resolve no finer shapes, whatever their pixel count.
 WORKING_PIXEL_ANGLE = 0.0043
+WORKING_DISTANCE = 0.6  # metres from which a wrist camera sees the whole workspace
 # A pixel takes a working pixel's label only if their depths differ by less than this fraction.
 MAX_RELATIVE_DEPTH_STEP = 0.03
 # The belief keeps every view, at about 30 bytes per pixel, so a frame with more pixels is subsampled first.
 MAX_KEPT_PIXELS = 1920 * 1200
 
 
-def stride_of(frame: Frame) -> int:
-    """The width of one working pixel, in the frame's pixels."""
-    return max(1, round(frame.K[0, 0] * WORKING_PIXEL_ANGLE))
+def stride_of(frame: Frame, distance: float = 0.0) -> int:
+    """The width of one working pixel, in the frame's pixels.
+
+    For a camera that stands `distance` metres from the scene, pixels are kept as small on the table as from close by.
+    """
+    return max(1, round(frame.K[0, 0] * WORKING_PIXEL_ANGLE * WORKING_DISTANCE / max(distance, WORKING_DISTANCE)))
 
 
 def thinned(frame: Frame) -> Frame:
