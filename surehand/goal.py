@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from surehand.errors import InputError, pick
-from surehand.instruction.query import BIN, MAX_COUNT, RELATIONS, Query, Step
+from surehand.instruction.query import BIN, MAX_COUNT, RELATIONS, SELECTOR_WORDS, SUPERLATIVES, Query, Step
 from surehand.instruction.reading import EXAMPLE_HINT, read_steps
 
 
@@ -51,8 +51,6 @@ class Goal:
         """Where the object must end up, in words, such as "in the bin"."""
         from surehand.instruction import wording
 
-        if isinstance(self.anchor, str) and re.match(r"(?:an?|any) .", self.anchor):
-            return f"{self.relation} {self.anchor}"
         return wording.destination(self.relation, self.anchor)
 
     def __str__(self) -> str:
@@ -72,7 +70,7 @@ def parse_goals(instruction: str | Goal | Sequence[Goal], places: Collection[str
     # Goals pass through their own words, so that they meet the same checks as an order, and a record can hold them.
     for goal in goals:
         read = read_steps(str(goal), places)
-        if len(read) > 1 or (read[0].count, read[0].object.excluded) != (goal.count, goal.object.excluded):
+        if len(read) > 1 or _outline(read[0].object, read[0].count) != _outline(goal.object, goal.count):
             raise InputError(f"A goal has one object and one anchor, and {str(goal)!r} does not read that way.")
     return parse_goals(instruction_of(goals), places)
 
@@ -90,22 +88,35 @@ def _checked_count(count: object) -> int | None:
     return int(count)
 
 
+def _outline(query: Query, count: int | None) -> tuple[object, ...]:
+    """Return what reading a goal's words back must not change. It may tidy names, and find places among them."""
+    return count, query.label, query.selector and query.selector.kind, len(query.excluded)
+
+
 def _counted(described: Query | str, count: int | None) -> tuple[Query, int | None]:
     """Return the object as a query, and its count, which the words may give: "two red cans"."""
-    if isinstance(described, Query):
-        query = described
-    else:
-        # The profile is not known yet, so whatever follows "from" is taken for a place until `parse_goals` checks it.
-        sources = re.findall(r"\b(?:from|that is in) (?:the )?(.+?)(?= except |$)", described.lower().strip())
-        is_selector = re.search(r"\bf[au]rthest\b", described.lower())
-        steps = read_steps(described, () if is_selector else sources)
-        if len(steps) > 1 or steps[0][1:3] != ("in", BIN) or re.search(rf"\b(?:in|into|to) (?:the )?{BIN}$", described):
-            raise InputError(f"A goal's object is one description, such as 'red can', not {described!r}.")
-        query, said = steps[0].object, steps[0].count
-        is_bare_plural = said is None and not re.search(r"\b(?:all|every|each|everything)\b", described.lower())
-        if count != 1 and said not in (1, count) and not is_bare_plural:
-            raise InputError(f"{described!r} and count={count} disagree. Give the count once.")
-        count = said if count == 1 else count
-    if count != 1 and query.selector and query.selector.picks_one:
-        raise InputError(f"{query.selector.kind!r} picks one object, so it cannot go with count={count}.")
-    return (query if count == 1 else replace(query, any=True)), count
+    query, said = (described, count) if isinstance(described, Query) else _read_object(described, count)
+    if count != 1 and said not in (1, count):
+        raise InputError(f"{described!r} and count={count} disagree. Give the count once.")
+    count = said if count == 1 else count
+    if query.selector:
+        pick("selector", query.selector.kind, [*SELECTOR_WORDS, *SUPERLATIVES])
+        if count != 1 and query.selector.picks_one:
+            raise InputError(f"{query.selector.kind!r} picks one object, so it cannot go with count={count}.")
+    picks_one = query.selector is not None and query.selector.picks_one
+    return replace(query, any=(query.any or count != 1) and not picks_one), count
+
+
+def _read_object(words: str, count: int | None) -> tuple[Query, int | None]:
+    # The profile is not known yet, so whatever follows "from" is taken for a place until `parse_goals` checks it.
+    text = " ".join(words.lower().split())
+    places = re.findall(r"(?<!thest) (?:from|that is in) (?:the )?(.+?)(?= except |$)", text)
+    steps = read_steps(words, places)
+    if (
+        len(steps) > 1
+        or (steps[0].relation, steps[0].anchor) != ("in", BIN)
+        or re.search(r"\b(?:in|into|(?<!st )to) (?:the )?bin$", text)
+    ):
+        raise InputError(f"A goal's object is one description, such as 'red can', not {words!r}.")
+    is_only_plural = steps[0].count is None and not re.match(r"(?:all|each|every)", text)  # "red cans", with count=2
+    return steps[0].object, count if is_only_plural and count != 1 else steps[0].count

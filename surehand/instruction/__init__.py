@@ -1,6 +1,6 @@
 """Reads a typed order with the grammar in `grammar.lark`, and refuses wording that it cannot follow.
 
-`spelling` tidies the text, `tokens` splits it, `syntax` parses it, and `phrases` and `meaning` make steps of it.
+`spelling` tidies the text, `tokens` splits it, `syntax` parses it, and `meaning` makes steps of the tree.
 `repair` finds the nearest wording that works, and `wording` turns steps back into a sentence.
 """
 

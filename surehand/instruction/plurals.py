@@ -17,7 +17,7 @@ _SINGULAR_OF = {many: one for one, many in _IRREGULAR.items()}
 _ONE_OBJECT = re.compile(
     r"scissors|pliers|tongs|tweezers|shears|snips|cutters|calipers|[a-z]*glasses|goggles|binoculars|(?:head|ear)phones"
     r"|jeans|pants|shorts|chips|crisps|pringles|toppas|[a-z]*flakes|oats|noodles|dice|fish|sheep|chassis|series"
-    r"|cookies|biscuits|crackers"
+    r"|cookies|biscuits|crackers|grapes"
 )
 """Names that end like a plural, or have none, and can mean one object. A packet of crackers is "the crackers"."""
 _SINGULAR_ENDING = re.compile(r"(?:ss|us|'s|[^k]is|\d.*s)$|^.?.s$|^(?:gas|atlas|christmas)$")

@@ -11,6 +11,7 @@ from surehand.instruction.spelling import literal, tidy
 
 MAX_LENGTH = 2000  # characters in an order: about fifty steps, which parse in a fraction of a second
 EXAMPLE_HINT = "Say something like 'put the red can in the bin'."
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")  # such as a terminal's colour codes, which would hide the next word
 
 
 def parse(instruction: str, places: Collection[str] = (BIN,)) -> tuple[Query, ...]:
@@ -30,12 +31,14 @@ def read_steps(instruction: str, places: Collection[str] = (BIN,)) -> tuple[Step
             f"The order has {len(instruction)} characters, and the limit is {MAX_LENGTH}. Give it as several orders."
         )
     names = tuple(dict.fromkeys([BIN, *places]))
+    if _CONTROL.search(instruction):
+        raise InputError(f"{instruction!r} holds a control character. Type it again as plain text. {EXAMPLE_HINT}")
     try:
         return _steps(instruction, names)
     except Refusal as refusal:
         from surehand.instruction.repair import advice
 
-        hint = advice(instruction, refusal, names, partial(_steps, places=names))
+        hint = advice(tidy(instruction), refusal, names, partial(_steps, places=names))
         raise InputError(f"Cannot follow {instruction!r}: {refusal.cause}. {hint}") from None
 
 
@@ -61,12 +64,13 @@ def place_name_problem(name: str, others: Collection[str] = ()) -> str | None:
 @lru_cache(maxsize=4096)
 def _steps(instruction: str, places: tuple[str, ...]) -> tuple[Step, ...]:
     from surehand.instruction.meaning import steps_of
+    from surehand.instruction.source import Source
     from surehand.instruction.syntax import tree_of
     from surehand.instruction.tokens import tokenize
     from surehand.instruction.wording import sentence
 
     text = tidy(instruction)
-    steps = steps_of(tree_of(tokenize(text, places), text), text, places)
+    steps = steps_of(tree_of(tokenize(text, places), text), Source(text, places))
     if len(", then ".join(map(sentence, steps))) > MAX_LENGTH:  # a record must be able to read its steps back
         raise Refusal(
             f"its {len(steps)} steps take more than {MAX_LENGTH} characters to say. Give it as several orders"

@@ -25,7 +25,9 @@ GRAMMAR_LIKE_NAME = re.compile(
 NEGATION = (
     r"not?|non|nor|never|neither|none|nothing|cannot|[a-z]+n't|(?:do|does|is|are|wo|ca)nt|without|w/o|except|excluding"
     r"|besides|instead|rather|unlike|lacking|missing|minus|sans|save|avoid(?:ing)?|ignor(?:e|ing)|leaving|skipping"
+    r"|excepting|omitting|barring"
 )
+KEEPING = r"leave|keep|skip|stop|hold|spare|retain|preserve|protect|omit|exclude|forget|cancel|undo|mind|watch"
 CONDITION = (
     r"if|unless|whether|when(?:ever)?|while|until|once|before|after|provided|otherwise|else|maybe|where|how|why|you"
     r"|later|tomorrow|^(?:which|what|who|is|are|do|does)"
@@ -43,7 +45,7 @@ _COMPARISON = (
 _RELATION = (
     r"left|right|next|near(?:by)?|close(?= to)|between|behind|above|below|under(?:neath)?|beneath|over|atop|outside"
     r"|at|by|against|among|opposite|touching|adjacent|facing|around|across|beyond|within|upon|towards?|away|aside|out"
-    r"|down|back$|here|there|^(?:top|bottom|front|back|rear|middle|cent(?:re|er)|upper|far)"
+    r"|down|back$|here|there|(?:any|some|else|no|every)where|^(?:top|bottom|front|back|rear|middle|cent(?:re|er)|upper|far)"
     r"|(?:north|south|east|west|ahead|side|edge|corner|end|front|back|top|bottom|middle|cent(?:re|er)|rim) of"
 )
 _OTHER_OBJECT = (
@@ -52,11 +54,24 @@ _OTHER_OBJECT = (
 )
 _MANNER = r"slowly|quickly|sideways|upside|upright$|vertically|horizontally|separately|respectively"
 _PRONOUN = r"they|these|those|this|itself|themselves|its|their|^that|that(?= one|$)"
+_LONG_KEYWORDS = (
+    "except", "without", "everything", "beside", "nearest", "closest", "farthest", "leftmost", "rightmost", "tallest",
+    "shortest", "largest", "smallest",
+)  # fmt: skip
+_SLIPS = "|".join(
+    slip
+    for word in _LONG_KEYWORDS
+    for at in range(1, len(word))
+    for slip in (word[:at] + word[at + 1 :], word[: at - 1] + word[at] + word[at - 1] + word[at + 1 :])
+    if slip != "closet"
+)
+"""Each long keyword with a letter missing, or with two letters swapped. A grounder would ignore "excpet"."""
 _RESERVED = tuple(
     (re.compile(rf"(?<!\S)(?:{pattern})(?!\S)"), cause)
     for pattern, cause in (
         (NEGATION, "is a negation. Name what you do want"),
         (CONDITION, "makes a condition or a question. Give a plain command"),
+        (rf"{_SLIPS}|teh|inot", "looks misspelt"),
         (_COUNT, "is not a count that can be followed. Put a number, 'a' or 'all the' before the name"),
         (_COMPARISON, "orders or compares objects in a way that the robot cannot judge"),
         (_RELATION, "is a place or a relation that the robot does not know"),
@@ -67,7 +82,8 @@ _RESERVED = tuple(
 )
 OTHER_VERB = re.compile(
     r"(?:throw|toss|stack|give|hand(?= me)|pass|push|pull|open|close|pour|turn|flip|shake|lift|hold|keep|leave|skip"
-    r"|stop|find|show|count|sort|remove|discard|crush|wash)(?= )"
+    r"|stop|find|show|count|sort|remove|discard|crush|wash|go|omit|exclude|forget|cancel)(?= )"
+    r"|(?:stop|wait|pause|repeat|finish|done|home|return(?: home)?|cancel|undo|help|quit|exit|clear)$"
 )
 """Applies only at the start of a clause, since "the push pin" is a name."""
 

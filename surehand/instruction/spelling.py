@@ -3,13 +3,12 @@
 import re
 import unicodedata
 
-from surehand.instruction.refusal import Refusal
 from surehand.instruction.vocabulary import ANY_KIND, COLORS, NUMBER_WORDS, PLAIN_KINDS, WEIGHTS
 
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")  # such as a terminal's colour codes, which would hide the next word
 _APOSTROPHE = re.compile("[\u2018\u2019\u02bc\u00b4`]")
 _QUOTED = re.compile(r'["\u201c]([^"\u201c\u201d]*)["\u201d]')
 _PUNCTUATION_IN_QUOTES = re.compile(r"[,!?;_\-]|\.(?!\d)")
+_VERB = r"(?:put|place|move|drop|pick ?up|pick|fetch|get|take|grab|bring|stack)(?: me)?"
 _REWRITES = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -20,11 +19,10 @@ _REWRITES = tuple(
         (r"(?<![\w-])-(?=\d)", " minus "),
         (r"[!?;]|\.(?!\d)", " . "),
         (r"(?<!\d)[,:]|[,:](?!\d)", " , "),
-        (r"(?<=\w)[ \t]*[\r\n]\s*(?=\w)", " , "),  # the tokenizer drops a comma that separates nothing
+        (rf"(?<!then)(?<!please)(?<!you)[\r\n]\s*(?=(?:please )?(?:{_VERB}|clear|empty) (?:the|an?|all|\d+) )", " . "),
         (r'["\u201c\u201d()_\-\u2010-\u2015]', " "),
     )
 )
-_VERB = r"(?:put|place|move|drop|pick ?up|pick|fetch|get|take|grab|bring|stack)(?: me)?"
 _DETERMINER = (
     rf"(?:the|an?|all|any|every|each|another|both|\d+x?|{'|'.join([*NUMBER_WORDS, *WEIGHTS, r'[a-z]+(?:e|mo)st'])})"
 )
@@ -36,8 +34,6 @@ _PLAIN = {*_DETAILS, *COLORS, *ANY_KIND, *PLAIN_KINDS, "gray", "the", "a", "an",
 
 def tidy(text: str) -> str:
     """Return the text in the form that the tokenizer reads. Tidying it again changes nothing."""
-    if _CONTROL.search(text):
-        raise Refusal("it holds a control character. Type it again as plain text")
     text = "".join(letter for letter in text if unicodedata.category(letter) != "Cf")  # invisible, such as a BOM
     tidied = ""
     for index, piece in enumerate(_QUOTED.split(_APOSTROPHE.sub("'", text.lower()))):
@@ -52,7 +48,7 @@ def literal(name: str) -> str:
 
 def as_typed(tidied: str) -> str:
     """Return tidied text with its punctuation set as a person would set it."""
-    return re.sub(r" ([,.])(?= |$)", r"\1", " ".join(tidied.split())).strip(" ,.")
+    return re.sub(r" ([,.])(?= |$)", r"\1", re.sub(r"(?: [,.])+(?= [,.] )", "", " ".join(tidied.split()))).strip(" ,.")
 
 
 def _unquoted(text: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,18 @@ from lark.lexer import Lexer
 
 from surehand.instruction.refusal import Refusal
 
+Phrase = Tree[Token]
+Node = Phrase | Token
 GRAMMAR_FILE = Path(__file__).with_name("grammar.lark")
 _MISPLACED = {
     "PRONOUN": "does not say which object. Name it",
     "EXCEPT": "is a negation that cannot stand here. It follows 'everything' or 'all the ...'",
     "PLACE": "is not understood here. A place is a destination, or follows 'from'",
     "TABLE": "is not a destination. Name a place, or an object to put it in, on or next to",
-    "NEAREST": "orders or compares objects. Say once what the object is nearest to",
-    "FARTHEST": "orders or compares objects. Say once what the object is farthest from",
-}
+} | dict.fromkeys(
+    ("NEAREST", "FARTHEST", "LEFT", "RIGHT", "SUPERLATIVE"),
+    "is a relation or a size that cannot stand here. An object takes one, and what it refers to takes none",
+)
 
 
 class _Tokenized(Lexer):
@@ -45,41 +49,56 @@ def keywords() -> dict[str, re.Pattern[str]]:
     return {words.name: re.compile(rf"(?:{words.pattern.to_regexp()})(?= |$)") for words in parser().terminals}
 
 
-def tree_of(tokens: Sequence[Token], text: str) -> Tree[Token]:
+def tree_of(tokens: Sequence[Token], text: str) -> Phrase:
     """Parse the tokens of `text`, or raise a `Refusal` that names the first word that does not fit."""
     try:
         return parser().parse(tokens)  # type: ignore[arg-type]
-    except UnexpectedInput as error:
-        if not isinstance(error, UnexpectedToken):
-            cause = f"something is missing after {tokens[-1].value!r}" if tokens else "it names no object"
-            raise Refusal(cause, span=(len(text), len(text))) from None
-        start, end = span_of(error.token)
-        before = " ".join(text[:start].split()[-3:])
-        cause = _MISPLACED.get(
-            error.token.type, f"is not understood after {before!r}" if before else "cannot come first"
-        )
-        raise Refusal(f"{text[start:end]!r} {cause}", span=(start, end)) from None
+    except UnexpectedToken as error:
+        at = [span_of(token) for token in tokens].index(span_of(error.token))
+    except UnexpectedInput:
+        at = len(tokens)
+    raise _refusal_at(at, tokens, text)
 
 
-def span_of(node: Token | Tree[Token]) -> tuple[int, int]:
+def _refusal_at(at: int, tokens: Sequence[Token], text: str) -> Refusal:
+    if not tokens:
+        return Refusal("it names no object")
+    token, before = tokens[min(at, len(tokens) - 1)], tokens[at - 1] if at else None
+    ranking = [
+        one for first, one in pairwise(tokens[:at]) if first.type == "THE" and one.type in ("NEAREST", "FARTHEST")
+    ]
+    if ranking and not any(one.type in ("TO", "FROM") for one in tokens[:at]):
+        token, cause = ranking[-1], "orders or compares objects, but does not say from what"
+    elif at == len(tokens):
+        cause = _MISPLACED["TABLE"] if token.type == "TABLE" else "is not a whole order: something must follow it"
+    elif before and before.type in ("WORD", "WEIGHT") and token.type in ("THE", "A", "PRONOUN"):
+        token, cause = before, f"is not understood as a verb or a relation before {token.value!r}"
+    else:
+        words = " ".join(text[: span_of(token)[0]].split()[-3:])
+        cause = _MISPLACED.get(token.type, f"is not understood after {words!r}" if before else "cannot come first")
+    start, end = span_of(token)
+    return Refusal(f"{text[start:end]!r} {cause}", span=(start, end))
+
+
+def span_of(node: Node) -> tuple[int, int]:
     """Return where a token or a phrase starts and ends in the text."""
     where: Any = node if isinstance(node, Token) else node.meta
     return where.start_pos, where.end_pos
 
 
-def tokens_in(tree: Tree[Token], *types: str) -> list[Token]:
+def tokens_in(tree: Phrase, *types: str) -> list[Token]:
     """Return the tree's own tokens of these types."""
     return [child for child in tree.children if isinstance(child, Token) and child.type in types]
 
 
-def token_in(tree: Tree[Token], *types: str) -> Token | None:
+def token_in(tree: Phrase, *types: str) -> Token | None:
     return next(iter(tokens_in(tree, *types)), None)
 
 
-def phrases_in(tree: Tree[Token], *rules: str) -> list[Tree[Token]]:
+def phrases_in(tree: Phrase, *rules: str) -> list[Phrase]:
     """Return the tree's own subtrees of these rules."""
     return [child for child in tree.children if isinstance(child, Tree) and child.data in rules]
 
 
-def phrase_in(tree: Tree[Token], *rules: str) -> Tree[Token] | None:
+def phrase_in(tree: Phrase, *rules: str) -> Phrase | None:
     return next(iter(phrases_in(tree, *rules)), None)

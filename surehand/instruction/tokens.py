@@ -14,7 +14,7 @@ from surehand.instruction import reserved
 from surehand.instruction.refusal import Refusal
 from surehand.instruction.spelling import literal, tidy
 from surehand.instruction.syntax import keywords, span_of
-from surehand.instruction.vocabulary import ADJECTIVES, JOINING_WORDS, NUMBER_WORDS, WEIGHTS
+from surehand.instruction.vocabulary import ADJECTIVES, JOINING_WORDS, NUMBER_WORDS, VERBS_THAT_START_NAMES, WEIGHTS
 
 NAME_PARTS = ("WORD", "QUOTED", "LABEL", "WEIGHT")
 _LINKS = ("AND", "THEN")
@@ -34,7 +34,6 @@ _ENDS_PHRASE = (
     "ANOTHER",
     "SUPERLATIVE",
 )
-_VERBS_THAT_START_NAMES = ("stack", "set", "lay", "load", "pack", "add", "transfer")  # "set screw", "load cell"
 _BEFORE_LETTER_A = ("vitamin", "type", "size", "grade", "class", "model", "part", "series", "usb", "letter")
 _NUMBER = re.compile(
     rf"(?:exactly )?({'|'.join(sorted(NUMBER_WORDS, key=len, reverse=True))}|0|[1-9]\d?)( ?x| more)?(?= |$)"
@@ -46,6 +45,7 @@ def tokenize(text: str, places: Sequence[str]) -> list[Token]:
     """Return the tokens of tidied text, or raise a `Refusal` for a word that no name may hold."""
     tokens = _with_single_links(_Scanner(text, places).scan())
     _refuse_reserved_words(tokens)
+    _end_late_exceptions(tokens)
     return tokens
 
 
@@ -101,7 +101,7 @@ class _Scanner:
             return starts_clause and any(self._name_ends(place.end()) for place in emptied)
         if kind in _VERBS:
             return starts_clause and (
-                words not in _VERBS_THAT_START_NAMES or self._follows(end, *_QUANTITIES, "PRONOUN")
+                words not in VERBS_THAT_START_NAMES or self._follows(end, *_QUANTITIES, "PRONOUN")
             )
         if kind == "OPENING":
             if words in ("just", "only") and previous in _VERBS:
@@ -159,11 +159,23 @@ def _with_single_links(tokens: list[Token]) -> list[Token]:
 
 
 def _separates(before: Token, after: Token, full_stop: bool) -> bool:
+    if after.type in ("LEFT", "RIGHT", "NEAREST", "FARTHEST"):  # "on the plate, left of the can" is not which plate
+        return True
     if after.type in (*_RELATIONS, "EXCEPT", "THAT_IS") or after.split()[0] in JOINING_WORDS:
         return False
     is_adjective = before in ADJECTIVES or before in WEIGHTS or before.endswith("ed")
     describes = after.type in NAME_PARTS and is_adjective  # "the big, red can"
     return full_stop or (before.type in _ENDS_PHRASE and not describes)
+
+
+def _end_late_exceptions(tokens: list[Token]) -> None:
+    """Read ", and" as "then" in "put everything in the bin except the ball, and the ball in the tray"."""
+    types = " ".join(token.type for token in tokens)
+    for found in re.finditer(
+        r"(?:IN|INTO) PLACE EXCEPT (?:THE )?(?:WORD )+(?=AND (?:(?:THE|WORD) )+(?:IN|ON|NEXT))", types
+    ):
+        link = tokens[types.count(" ", 0, found.end())]
+        link.type = "THEN" if link == ", and" else link.type
 
 
 def _refuse_reserved_words(tokens: list[Token]) -> None:
@@ -186,4 +198,6 @@ def _refuse_name(name: str, start: int, starts_clause: bool) -> None:
     if not found and starts_clause:
         found, cause = reserved.OTHER_VERB.match(name), "is not understood. The robot only picks objects and puts them"
     if found:
-        raise Refusal(f"{found[0]!r} {cause}", span=(start + found.start(), start + found.end()))
+        span, whole = (start + found.start(), start + found.end()), (start, start + len(name))
+        could_be_name = not (starts_clause or "_" in name or name == found[0])
+        raise Refusal(f"{found[0]!r} {cause}", span=span, name=whole if could_be_name else None)

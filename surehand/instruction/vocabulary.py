@@ -12,6 +12,9 @@ ADJECTIVES = frozenset(
 """Words that tell objects of one kind apart, so that "the blue one" replaces them."""
 JOINING_WORDS = frozenset({"of", "with", "for", "has", "having", "containing"})
 """In a name, the noun that takes the plural stands before the first of these: "boxes of tea"."""
+VERBS_THAT_START_NAMES = ("stack", "set", "lay", "load", "pack", "add", "transfer")
+"""These are verbs only before an article or a count, since "set screw" and "load cell" are names."""
+BIN_WORDS = ("trash", "garbage", "rubbish", "waste", "dustbin", "trashcan")
 NOT_OBJECTS = frozenset(
     {"me", "us", "robot", "arm", "base", "gripper", "table", "tabletop", "bench", "workbench", "desk", "workspace"}
     | {"floor", "ground", "wall", "edge", "side", "corner", "end", "place", "position", "order", "line", "row", "pile"}

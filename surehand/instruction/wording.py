@@ -1,5 +1,6 @@
 """Says a step in plain words that are read back as the same step."""
 
+import re
 from functools import lru_cache
 
 from surehand.instruction.kinds import could_be_listed, lacks_noun
@@ -9,7 +10,9 @@ from surehand.instruction.refusal import Refusal
 from surehand.instruction.reserved import SIZE
 from surehand.instruction.spelling import tidy
 from surehand.instruction.tokens import tokenize
-from surehand.instruction.vocabulary import NOT_OBJECTS
+from surehand.instruction.vocabulary import NOT_OBJECTS, NUMBER_WORDS
+
+_NUMBER_WORD = {number: word for word, number in reversed(NUMBER_WORDS.items())}
 
 
 def sentence(step: Step) -> str:
@@ -25,7 +28,7 @@ def subject(query: Query, count: int | None = 1, *, source: str = "from") -> str
     if count is None:
         words = "everything" if words == "things" else f"all the {words}"
     elif count > 1:
-        words = f"{count} {words}"
+        words = f"{_NUMBER_WORD[count] if words[0].isdigit() else count} {words}"
     else:
         words = f"{_article(words) if query.any else 'the'} {words}"
     if selector and selector.reference is not None:
@@ -44,12 +47,16 @@ def destination(relation: str, anchor: Query | str) -> str:
 
 
 def _landmark(landmark: Query | str) -> str:
-    return f"the {landmark}" if isinstance(landmark, str) else subject(landmark, source="that is in")
+    if isinstance(landmark, Query):
+        return subject(landmark, source="that is in")
+    needs_no_article = re.search(r"^(?:an?|any) .| (?:\d+|\w)$", landmark)  # "a bowl", "tray 2"
+    return landmark if needs_no_article else f"the {landmark}"
 
 
 def _exception(query: Query) -> str:
     name = _name(query, several=query.any)
-    return f"{'any' if query.any and name.strip(chr(34)) == query.body else 'the'} {query.looks(name)}"
+    is_plural = name.strip('"') != query.body
+    return f"{'any' if query.any and not is_plural else 'the'} {query.looks(name)}"
 
 
 def _article(words: str) -> str:
@@ -65,7 +72,12 @@ def _name(query: Query, several: bool) -> str:
 @lru_cache(maxsize=1024)
 def _needs_quotes(body: str, several: bool) -> bool:
     name, words = plural(body) if several else body, body.split()
-    if singular(name) != body or lacks_noun(words) or body in NOT_OBJECTS:
+    if (
+        singular(name) != body
+        or (several and re.match(r"[\d.,/]+ ", body) and not SIZE.match(body))
+        or lacks_noun(words)
+        or body in NOT_OBJECTS
+    ):
         return True
     if several and (SIZE.match(f"2 {name}") or (name == body and not has_no_plural(words[head_of(words)]))):
         return True

@@ -14,6 +14,8 @@ class Identity(str):
     The class is a `str`, so that every wrapper that forwards `identity` also forwards the task.
     """
 
+    scene_places: tuple[str, ...] = ()
+    """The containers that the scene added to the profile. They belong to the task, and not to the robot."""
     _task: str
     _instruction: str
 
