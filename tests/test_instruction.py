@@ -184,7 +184,7 @@ the X that isnt red|the X with no blue label|the X (not crushed)|the X instead o
 anything except the X|some X|a few X|the X twice|the X x2|2 X|the 12 X|both X|zero X => count
 the second X|the 2nd X|the first X|the nearest X|the shiniest X|the bigger X|the last X => orders or compares
 the X between the mugs|the top X|the X near a mug|the X under the box|the X facing a mug => relation
-the X north of the mug|the X anywhere|the X nearest to the tallest mug|the X left of the mug right of the box => relation
+the X north of the mug|the X anywhere|the X nearest to the tallest mug|the X left of a mug right of a box => relation
 the X if it is red|the X unless it is full|the X when ready|the X after the mug => condition
 that|that one|this X|those X => which object
 the X or the mug|the X & the mug|the X with the mug => adds an object

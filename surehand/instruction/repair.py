@@ -14,7 +14,7 @@ from surehand.instruction.rewordings import PHRASE_END, REWORDINGS
 from surehand.instruction.spelling import as_typed, literal
 
 MAX_EDITS = 3
-MAX_WORDS_TRIED = 1500  # the words of all the candidates together, which keeps a refusal well under a second
+MAX_WORDS_TRIED = 800  # the words of all the candidates together, which keeps a refusal to about a second at most
 MISSPELT = 0.75  # the least similarity, by difflib's ratio, between a slip and its keyword
 
 _KEYWORDS = (
@@ -61,7 +61,7 @@ class _Search:
         for _ in range(MAX_EDITS + 1):
             further: list[str] = []
             for candidate in (" ".join(words.split()) for words in level):
-                if candidate and candidate not in seen and self._words_left > 0:
+                if candidate and candidate not in seen and self._words_left >= len(candidate.split()):
                     seen.add(candidate)
                     if (refusal := self._refusal(candidate)) is None:
                         return self._with_destination(candidate)

@@ -39,7 +39,7 @@ _COUNT = (
 )
 _COMPARISON = (
     r"first|second|third|(?:four|fif|six|seven|eigh|nin|ten)th|\d+(?:st|nd|rd|th)|last|previous|others?|same|different"
-    r"|than|more|less|least|[a-z]*most|best|worst|[a-z]{3,}(?<!r)est|lighter(?= (?!with|$))|(?:tall|short|bigg"
+    r"|than|more|less|least|[a-z]*most|best|worst|[a-z]{3,}(?<!r)est|lighter(?= (?!with|_+$))|(?:tall|short|bigg"
     r"|small|larg|long|wid|narrow|thinn|thick|heavi|full|empti|near|clos|f[au]rth|high|low|dark|bright|new|old)er"
 )
 _RELATION = (
