@@ -129,7 +129,8 @@ class _Run:
     def _is_right(self, name: str, goal: Goal, anchors: Meaning) -> bool:
         """Whether the goal may take an object, as things stood at the step's start or just before it was picked."""
         moments = [self.start]
-        if goal.object.selector and 0 < (picked := self._picked_at(name)) < len(self.past):
+        may_differ = goal.object.selector or name not in self.start.shapes
+        if may_differ and 0 < (picked := self._picked_at(name)) < len(self.past):
             moments.append(self.past[picked - 1])
         return any(name in self._candidates(goal, anchors, self._with_deliveries(each)).allowed for each in moments)
 
