@@ -91,7 +91,7 @@ class SurehandEnv(gym.Env[Any, Any]):
         while (result := self._running.result) is not None:
             verdict = score(self._robot, result)
             reward += SUCCESS_REWARD * verdict.success + WRONG_REWARD * verdict.wrong
-            ending = {"outcome": result.outcome, "is_success": verdict.success, "wrong": verdict.wrong}
+            ending: dict[str, Any] = {"outcome": result.outcome, "is_success": verdict.success, "wrong": verdict.wrong}
             ending |= {"judged": verdict.judged, "extra_calls": result.extra_calls}
             self._finished.append(ending | {"robot_seconds": result.robot_seconds})
             if (instruction := self._robot.next_order()) is None:

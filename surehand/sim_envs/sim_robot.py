@@ -44,6 +44,7 @@ REST_CHECK_SECONDS, MAX_REST_CHECKS = 0.3, 10  # how often and how many times `s
 SECONDS_BETWEEN_ORDERS = 10.0  # the time that a person takes to change the table and give the next order
 # The camera of `film`, which watches from across the table: its pose, its image's (height, width), and its intrinsics.
 FILM_POSE = look_at((1.36, 0.5, 0.8), (0.33, -0.1, 0.28))
+WIDE_FILM_POSE = look_at((1.6, 0.2, 1.0), (0.33, 0.0, 0.2))  # for a cell with further places
 FILM_SHAPE = (300, 400)
 FILM_K = np.array([[390.0, 0.0, 200.0], [0.0, 390.0, 150.0], [0.0, 0.0, 1.0]])
 
@@ -223,9 +224,10 @@ class SimRobot:
     def film(self, most: int, since: float = 0.0) -> Iterator[tuple[float, Array]]:
         """Yield up to `most` (time, uint8 image) pairs that span the time from `since` and end with the present."""
         shots = [*self._film.since(since), (self._ticks * TICK, None)]
+        T_base_camera = WIDE_FILM_POSE if self.profile.places else FILM_POSE
         for index in np.unique(np.linspace(len(shots) - 1, 0, most).round().astype(int)):
             time, snapshot = shots[index]
-            yield time, to_bytes(self._world.render(FILM_POSE, FILM_K, FILM_SHAPE, snapshot).rgb)
+            yield time, to_bytes(self._world.render(T_base_camera, FILM_K, FILM_SHAPE, snapshot).rgb)
 
     def _force(self) -> Array:
         return self._world.force() if self._drift is None else self._world.force() + self._drift.value

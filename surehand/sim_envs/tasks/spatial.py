@@ -40,20 +40,26 @@ def _arrange(table: Table, kind: str, rivals: int, hidden: bool, with_carton: bo
     winner, *losers = _by_size(sort, kind, rivals) if kind in BY_SIZE else [sort.draw() for _ in range(rivals + 1)]
     if sort.query != ANYTHING:
         table.reserve([sort.query])
-    reference = table.supply.sort() if kind in RELATIVE else None
-    mark_item = reference and reference.draw()
-    if reference and mark_item:
-        table.reserve([reference.query], [mark_item, winner, *losers])
+    reference, mark_item, mark = None, None, None
+    if kind in RELATIVE:
+        other = table.supply.sort()
+        reference, mark_item = other.query, other.draw()
+        table.reserve([reference], [mark_item, winner, *losers])
     carton = table.add_carton() if with_carton else None
     if carton and sort.query == ANYTHING and not _beats_in_size(winner, carton.item, kind):
         raise NoTable
     won = table.hide(winner, carton, picked=True) if carton and hidden else table.add(winner, picked=True)
-    mark = mark_item and _add_where(table, mark_item, lambda mark: _is_on_side(won, mark, kind))
+    if mark_item:
+        mark = table.add(mark_item, where=lambda placed: _is_on_side(won, placed, kind), tries=2 * SPOT_TRIES)
+
+    def loses(rival: Placed) -> bool:
+        return kind in BY_SIZE or _beats_in_place(won, rival, kind, mark)
+
     for item in losers:
-        _add_where(table, item, lambda rival: kind in BY_SIZE or _beats_in_place(won, rival, kind, mark), picked=True)
+        table.add(item, where=loses, tries=2 * SPOT_TRIES, picked=True)
     if sort.query != ANYTHING:
         table.add_bystanders(int(table.rng.integers(1, 4)))
-    goal = Goal(replace(sort.query, selector=Selector(kind, reference.query if reference else None)))
+    goal = Goal(replace(sort.query, selector=Selector(kind, reference)))
     titles = table.titles([placed.item for placed in table.standing])
     return table.scene(instruction_of([goal]), titles=titles, answer=titles[won.item.name])
 
@@ -111,7 +117,3 @@ def _beats_in_place(winner: Placed, rival: Placed, kind: str, mark: Placed | Non
         return min(by_centers, oracle.rough_gap(far, mark) - oracle.rough_gap(near, mark)) >= CLEAR_DISTANCE
     side = 1 if kind.startswith("left") else -1
     return side * ((mark or winner).center[1] - rival.center[1]) >= CLEAR_DISTANCE
-
-
-def _add_where(table: Table, item: SceneObject, allowed: Callable[[Placed], bool], picked: bool = False) -> Placed:
-    return table.add(item, where=allowed, tries=2 * SPOT_TRIES, picked=picked)

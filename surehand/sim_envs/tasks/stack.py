@@ -8,7 +8,7 @@ import numpy as np
 
 from surehand.goal import Goal, instruction_of
 from surehand.instruction import Query
-from surehand.robot.poses import transform
+from surehand.robot.poses import Array, transform
 from surehand.sim_envs.scenes.object_set import ObjectSet, Scan
 from surehand.sim_envs.scenes.scene import Placed, Scene, SceneObject, stand
 from surehand.sim_envs.scenes.shapes import MUG_WALL
@@ -30,7 +30,8 @@ MAX_OVERHANG = 0.02  # by which an object's radius may exceed that of the top th
 FINGER_WIDTH = 0.02  # the room that an open finger needs between an object and a vessel's wall
 REACH_BELOW_TOP = 0.035  # how far an object's top may end below a rim: the fingers' free length, and a short drop
 START_GAP = 0.13  # an object that must go next to another starts at least this far from it
-NEXT_TO_GAPS = (0.025, 0.05)
+NEXT_TO_GAPS = (0.025, 0.05)  # the range of gaps at which a free spot is sought
+YAWS_TRIED = 4  # for an object on or in its anchor
 
 
 @dataclass(frozen=True)
@@ -73,20 +74,20 @@ def _arrange(table: Table, relations: list[str], hidden: bool, with_carton: bool
 
 def _keep_place(table: Table, item: SceneObject, relation: str, anchor: Placed) -> None:
     """Make sure that the arm can set the object down at the anchor, whatever else is added."""
-    terms = {"picked": True, "planned": True, "despite": frozenset([anchor.item.name] * (relation != "next to"))}
     if relation != "next to":
         middle = surface_of(anchor.item).hollow[0] if anchor.item.mesh else np.zeros(2)
         center = transform(anchor.T_base_object, np.append(middle, 0))[:2]
-        table.add(item.model_copy(update={"height": anchor.top}), ANYHOW, lambda: center, tries=4, **terms)
+        raised, below = item.model_copy(update={"height": anchor.top}), frozenset([anchor.item.name])
+        table.add(raised, ANYHOW, lambda: center, tries=YAWS_TRIED, picked=True, planned=True, despite=below)
         return
 
-    def beside() -> np.ndarray:
+    def beside() -> Array:
         angle = table.rng.uniform(0, 2 * np.pi)
         direction = np.array([np.cos(angle), np.sin(angle)])
         edge = float((oracle.sketch(anchor)[:, :2] @ direction).max() - anchor.center[:2] @ direction)
         return anchor.center[:2] + direction * (edge + table.rng.uniform(*NEXT_TO_GAPS) + min(item.extents[:2]) / 2)
 
-    table.add(item, ANYHOW, beside, **terms)
+    table.add(item, ANYHOW, beside, picked=True, planned=True)
 
 
 def _plain(table: Table, relation: str) -> _Anchor:

@@ -70,8 +70,8 @@ class Shapes:
             x, z = (u(*span) for span in SIZE_RANGES[kind])
             size = (x, u(0.032, 0.085) if kind == "box" else x, x if kind == "ball" else z)
         rgb = np.clip(COLORS[color] + u(-0.05, 0.05, 3), 0.02, 1)
-        drawn = {"position": (0, 0), "friction": u(MIN_FRICTION, 1.0)}
-        return SceneObject(name="drawn", kind=kind, color=rgb, size=tuple(size), **drawn, **fields)
+        fields |= {"size": tuple(size), "position": (0, 0), "friction": u(MIN_FRICTION, 1.0)}
+        return SceneObject(name="drawn", kind=kind, color=tuple(rgb), **fields)
 
 
 class Scans:
@@ -98,7 +98,7 @@ class Scans:
         return query_for(scan.names[::-1])
 
     def _one_of(self, groups: Sequence[Sequence[Pose]]) -> SceneObject:
-        return self.posed(groups[self.rng.integers(len(groups))])
+        return self.posed(groups[int(self.rng.integers(len(groups)))])
 
     def pickable(self) -> SceneObject:
         return self.sort().draw()
