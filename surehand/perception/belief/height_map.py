@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import cv2
 import numpy as np
 from numba import njit
 
@@ -64,6 +65,17 @@ class HeightMap(SharedOnFork):
         tops = np.full(self.least.size, -np.inf, np.float32)
         np.maximum.at(tops, (x * self.least.shape[1] + y)[over], points[over, 2].astype(np.float32))
         return tops.reshape(self.least.shape)
+
+    def sticking_out(self, container: Box) -> list[Box]:
+        """Return a box around each thing that is known to stand higher than a container's rim."""
+        cells = self.under(container)
+        tops, centers = self.least[cells], self.centers[cells]
+        count, things = cv2.connectedComponents((tops > container.high[2] + CELL).view(np.uint8))
+        masks = [things == number for number in range(1, count)]
+        spans = (
+            (centers[mask].min(axis=0) - CELL, centers[mask].max(axis=0) + CELL, tops[mask].max()) for mask in masks
+        )
+        return [Box(low=(x, y, container.low[2]), high=(*high, float(top))) for (x, y), high, top in spans]
 
     def with_solids(self, boxes: Iterable[Box]) -> "HeightMap":
         """Return the map with boxes that are known to be there. Each takes every cell that it touches."""

@@ -6,8 +6,9 @@ from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 from surehand.skills.notes import Attempt
 from surehand.skills.situation import Situation
 from surehand.skills.tool import ToolResult
-from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE
 
+MIN_HELD_GAP_SHARE = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
+LOADED_FORCE_FACTOR = 2.5  # the contact limit is this many times higher while an object's weight comes on or off
 TOUCHDOWN_TOLERANCE = 0.02  # metres above the planned release within which a contact means that the object has landed
 TOUCH_FORCE_SHARE = 0.35  # share of the profile's contact force at which a slowly lowered object counts as resting
 TOUCH_PACE = 0.25  # share of the approach speed at which the object is lowered onto its support

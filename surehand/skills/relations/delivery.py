@@ -28,7 +28,7 @@ from surehand.skills.tool import ToolResult
 MAX_SURVEYS = 3  # poses from which the camera looks for a free spot while the object is held
 MAX_DESCENTS = 3  # spots that are tried, if something unseen stops the descent to one
 INWARD_AIM = 0.04  # metres by which the first look is aimed from the spot towards the middle of a container
-TOUCH_DEPTH = 0.012  # metres that the object may be lowered beyond its measured support, in search of contact
+UNSEEN_CONTENTS = 0.15  # metres of height that are allowed for whatever a container holds, until it is seen
 MIN_UNMOVED_SHARE = 0.8  # an object stands where it was put if this share of what is seen of it lies there
 
 
@@ -77,7 +77,7 @@ class Delivery(Carry):
             )
             aim = expected.position + np.append(share * inward, 0.0)
             stays = self.arm.profile.camera is None and count == 0  # a fixed camera may see the site as it is
-            leg = None if stays else route.to_vantage(self._planner(), self._joints(), expected, aim, self._highest())
+            leg = None if stays else self._to_vantage(expected, aim)
             if leg is not None and (failure := self.along(leg)):
                 return self._after_fall(expected) if self.belief.held is None else failure
             if failure := self._survey():
@@ -98,6 +98,16 @@ class Delivery(Carry):
         return ToolResult(
             "no_room", f"No spot {where} is both seen to be free and within reach. Check it, and run again."
         )
+
+    def _to_vantage(self, spot: Spot, aim: Array) -> Leg | None:
+        """Plan the carry to a look at `aim`. If the arm can, it stays high above a container that is mostly unseen."""
+        if self.site.container is not None:
+            box = self.belief.profile.containers[self.site.container]
+            if np.mean(self.heights.seen[self.heights.under(box)]) < 0.5:
+                top = max(box.low[2] + UNSEEN_CONTENTS, self._highest())
+                if leg := route.to_vantage(self._planner([route.filled(box, top)]), self._joints(), spot, aim, top):
+                    return leg
+        return route.to_vantage(self._planner(), self._joints(), spot, aim, self._highest())
 
     def _survey(self) -> ToolResult | None:
         """Take a frame with each camera, and update the heights. Return a failure if the anchor is gone."""
@@ -125,7 +135,7 @@ class Delivery(Carry):
         """Let go at the end of the descent, leave, and check the site."""
         spot, fell = way.spot, self.lost_it
         if not (touched or fell):
-            depth = min(TOUCH_DEPTH, spot.hand_room + route.RELEASE_HEIGHT)
+            depth = min(self.site.touch_depth, spot.hand_room + route.RELEASE_HEIGHT)
             self.touch_down(route.near_planner(self.situation, self.situation.gripper_width), depth)
         T_base_tool = self.arm.tool_pose(self._joints())
         if not fell:  # the object has passed through this space, which is therefore known to have been empty
@@ -252,7 +262,7 @@ class Delivery(Carry):
 
     def _highest(self) -> float:
         """Return the height of the tallest known thing at the site, its walls included."""
-        near = depth_inside(self.site.outline, self.heights.centers) > -route.VIEW_GAP / 2
+        near = depth_inside(self.site.outline, self.heights.centers) > -route.VIEW_GAP
         return float(self.heights.least[near].max(initial=0))
 
     def _joints(self) -> Array:

@@ -11,11 +11,19 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.values import Box
 from surehand.skills.relations.fit import LEVEL_TOLERANCE, Fit
-from surehand.skills.relations.site import GENTLE_DROP, LEAST_GAP, LONGEST_DROP, SHORT_DROP, Site, Terms, only
+from surehand.skills.relations.site import (
+    GENTLE_DROP,
+    LEAST_GAP,
+    LONGEST_DROP,
+    ROW_WEIGHT,
+    SHORT_DROP,
+    Site,
+    Terms,
+    only,
+)
 
 ROOMY_GAP = 0.012  # metres between things in a large container, which allows for a badly seen outline
 ROOMY_SIDE = 0.18  # metres; a container with a shorter side is packed tightly from the start
-ROW_WEIGHT = 0.3  # the cost of a metre along a row, relative to a metre towards the next row
 SUPPORT_SHARE = 0.3  # share of its breadth by which a stacked object's centre must be inside its support
 STACKED_SHARE = 0.75  # share of a stacked object's height that must be below the rim
 

@@ -11,12 +11,13 @@ from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.poses import Array, lengths
 from surehand.skills.relations.fit import Fit
 from surehand.skills.relations.load import centroid
-from surehand.skills.relations.site import LEAST_GAP, LONGEST_DROP, SHORT_DROP, Site, Terms, only
+from surehand.skills.relations.site import LEAST_GAP, LONGEST_DROP, SHORT_DROP, Site, Terms, from_one_end, only
 
 RIM_THICKNESS = 0.008  # metres; the points this close to a vessel's top outline its opening
 MIN_DEPTH = 0.008  # metres; a shallower hollow holds nothing
 LOW_SHARE = 0.5  # share of the vessel's depth, from the bottom, in which an object counts as standing on its floor
-CENTRE_WEIGHT = 0.5  # the cost of a metre from the middle of the opening, relative to a metre of height
+SQUAT_RATIO = 1.3  # an object whose height is at most this many times its breadth slides or rolls, and does not topple
+ACROSS_WEIGHT = 0.3  # the cost of a metre across the opening, relative to a metre of height
 MIN_HOLLOW_SHARE = 0.1  # share of the opening that must lie deeper than `MIN_DEPTH` in a vessel with room
 
 
@@ -29,20 +30,23 @@ class InObject(Site):
         *(Terms(LEAST_GAP, LONGEST_DROP, tipped=tipped) for tipped in (False, True)),
     )
 
-    def __init__(self, name: str, anchor: Track, base: float) -> None:
-        """`base` is the height on which the vessel stands."""
-        self.name, self.anchor, self._base, self._rim = name, anchor, base, anchor.cloud.top
+    touch_depth = 0.025  # a round object sinks further into a round bowl than its prism would
+
+    def __init__(self, name: str, anchor: Track, base: float, several: bool) -> None:
+        """`base` is the height on which the vessel stands. `several` says that more objects may follow."""
+        self.name, self.anchor, self._base, self._rim, self._several = name, anchor, base, anchor.cloud.top, several
         self.outline = hull(above(anchor.cloud.points, self._rim - RIM_THICKNESS))
 
     def costs(self, fit: Fit, terms: Terms) -> Array:
-        inside = depth_inside(self.outline, fit.centers) > 0
-        allowed = ~fit.covers(~inside, terms.gap) & (fit.highest(terms.gap) < self._rim - MIN_DEPTH / 2)
-        allowed &= fit.rest < self._rim - MIN_DEPTH
-        if terms.stacked:  # its centre must be below the rim, so that it stays inside if it rolls or topples
-            allowed &= fit.rest + fit.load.height / 2 < self._rim
-        else:
+        load, inside = fit.load, depth_inside(self.outline, fit.centers) > 0
+        allowed = ~fit.covers(~inside, terms.gap) & (fit.rest < self._rim - MIN_DEPTH / 2)
+        if not terms.stacked:
+            allowed &= fit.highest(terms.gap) < self._rim - MIN_DEPTH / 2
             allowed &= fit.rest < self._base + max(LOW_SHARE * (self._rim - self._base), MIN_DEPTH)
-        return only(allowed, fit.rest + CENTRE_WEIGHT * lengths(fit.centers - centroid(self.outline)))
+        elif load.height > SQUAT_RATIO * load.breadth:  # if it topples, its centre must be below the rim
+            allowed &= fit.rest + load.height / 2 < self._rim
+        across = from_one_end(fit.centers) if self._several else lengths(fit.centers - centroid(self.outline))
+        return only(allowed, fit.rest + ACROSS_WEIGHT * across)
 
     def holds(self, cloud: Cloud) -> bool:
         return bool(depth_inside(self.outline, cloud.center[:2]) > CELL)

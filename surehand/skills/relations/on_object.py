@@ -12,12 +12,13 @@ from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.poses import Array, lengths
 from surehand.skills.relations.fit import LEVEL_TOLERANCE, Fit
 from surehand.skills.relations.load import centroid
-from surehand.skills.relations.site import LEAST_GAP, Site, Terms, only
+from surehand.skills.relations.site import LEAST_GAP, Site, Terms, from_one_end, only
 
 ROOMY_GAP = 0.012  # metres between the object and anything taller beside it, where there is room
 MAX_RECESS = 0.03  # metres by which the support may lie below the anchor's top, as the well of a plate does
 SUPPORT_SHARE = 0.25  # share of the narrower breadth, of object and support, by which the centre must be inside
 SUPPORT_MARGINS = (0.006, 0.015)  # metres; the least and the most that this share amounts to
+CENTRE_WEIGHT = 3.0  # the cost of a metre off centre, which is enough to outweigh a turn of the wrist
 PATCH_RADIUS = 0.02  # metres around the middle of the top, within which its shape is measured
 MIN_PATCH_POINTS = 12  # needed to measure that shape
 MAX_SLOPE = np.tan(np.radians(8))  # a steeper top is not level
@@ -30,9 +31,9 @@ class OnObject(Site):
     relation = "on"
     terms = (Terms(ROOMY_GAP), Terms(LEAST_GAP))
 
-    def __init__(self, name: str, anchor: Track, base: float) -> None:
-        """`base` is the height on which the anchor stands."""
-        cloud = anchor.cloud
+    def __init__(self, name: str, anchor: Track, base: float, several: bool) -> None:
+        """`base` is the height on which the anchor stands. `several` says that more objects may follow."""
+        cloud, self._several = anchor.cloud, several
         self.name, self.anchor, self.outline, self._top = name, anchor, cloud.footprint, cloud.top
         self._lowest = max(self._top - MAX_RECESS, base)
         crown = hull(above(cloud.points, self._top - 1.5 * LEVEL_TOLERANCE))
@@ -47,7 +48,11 @@ class OnObject(Site):
         allowed &= fit.highest(terms.gap) < np.maximum(fit.rest, self._top) + LEVEL_TOLERANCE
         if allowed.any():
             allowed &= fit.supported(margin)
-        return only(allowed, 3 * lengths(fit.centers - self._center))  # centring outweighs any turn of the wrist
+        costs = CENTRE_WEIGHT * lengths(fit.centers - self._center)
+        if self._several:  # spots that overhang the edge keep their cost, and so come last
+            whole = ~fit.covers(depth_inside(self.outline, fit.centers) < 0) & fit.supported(fit.load.breadth)
+            costs = np.where(whole, from_one_end(fit.centers - self._center) - 1, costs)
+        return only(allowed, costs)
 
     def holds(self, cloud: Cloud) -> bool:
         return bool(depth_inside(self.outline, cloud.center[:2]) > 0) and cloud.top > self._lowest

@@ -47,7 +47,9 @@ def _site(situation: Situation) -> Site | None:
     elif (anchor := situation.anchor) is None or anchor.id not in situation.belief.tracks:
         return None
     elif relation != "next to":
-        return (InObject if relation == "in" else OnObject)(name, anchor, situation.space.base_of(anchor))
+        return (InObject if relation == "in" else OnObject)(
+            name, anchor, situation.space.base_of(anchor), goal.count != 1
+        )
     else:
         beside = situation.space.shapes[anchor.id].footprint
     thing = held.track if held and held.track is situation.target else situation.target

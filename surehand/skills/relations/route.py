@@ -37,7 +37,7 @@ RETREAT_HEIGHTS = (0.15, 0.0)  # metres that the empty hand rises if it can; it 
 VOXEL_SLACK = 0.02
 SOLID_SLACK = 0.003  # metres by which the hand's spheres, which are larger than the hand, may overlap a known solid
 VIEW_HEIGHTS = (0.32, 0.27, 0.22)  # metres from a site's floor up to the camera, tried in turn
-VIEW_GAP = 0.05  # metres between the held object and the highest thing at the site, while the camera looks
+VIEW_GAP = 0.03  # metres between the held object and the highest thing at the site, while the camera looks
 MIN_DOWNWARD = 0.75  # the least downward component of a line of sight into a site, and of a hand that need not turn
 RAY_GRID = 8  # pixels between the lines of sight that are compared, in an image 320 pixels wide
 
@@ -52,19 +52,21 @@ class Route(SharedOnFork):
 
 
 def carrier(situation: Situation, site: Site, heights: HeightMap, also: Sequence[Box] = ()) -> Planner:
-    """Return the situation's planner, made to avoid the contents of the containers and the boxes `also`."""
-    profile, boxes = situation.profile, list(also)
-    for name, box in profile.containers.items():
-        known = heights if name == site.container else situation.belief.contents.get(name)
-        if known is not None and not (profile.workspace.contains(np.array([box.low, box.high])).all()):
-            cells = known.under(box)
-            top = max(known.least[cells].max(initial=0), min(known.most[cells].max(initial=0), box.high[2]))
-            if top > 0:
-                boxes.append(Box(low=(*box.low[:2], 0.0), high=(*box.high[:2], float(top))))
+    """Return the situation's planner, made to avoid the boxes `also` and whatever the site's container may hold."""
+    space, boxes = situation.belief.space(), list(also)
+    if site.container is not None:
+        box = situation.profile.containers[site.container]
+        top = min(float(heights.most[heights.under(box)].max(initial=0)), box.high[2])
+        boxes += heights.sticking_out(box) + ([filled(box, top)] if top > box.low[2] else [])
     if not boxes:
         return situation.planner
-    cell, space = profile.model_copy(update={"fixtures": (*profile.fixtures, *boxes)}), situation.belief.space()
+    cell = space.profile.model_copy(update={"fixtures": (*space.profile.fixtures, *boxes)})
     return situation.planner.using(clearance=Clearance(space.blocked, space.grid, cell))
+
+
+def filled(container: Box, top: float) -> Box:
+    """Return the inside of a container, up to the height `top`."""
+    return Box(low=container.low, high=(*container.high[:2], top))
 
 
 def first_route(situation: Situation, planner: Planner, start: Array, spots: Iterable[Spot]) -> Route | None:
@@ -103,7 +105,9 @@ def _route(situation: Situation, planner: Planner, start: Array, spot: Spot) -> 
 
 def near_planner(situation: Situation, opening: float) -> Planner:
     """Return a planner for the straight motions at a spot, where the height map answers for the hand and the load."""
-    return situation.planner.using(opening=opening, payload=None, slack=VOXEL_SLACK)
+    space = situation.space
+    without_contents = situation.once("voxels alone", lambda: Clearance(space.blocked, space.grid, situation.profile))
+    return Planner(situation.arm, without_contents, opening, slack=VOXEL_SLACK)
 
 
 @lru_cache(maxsize=4)
@@ -166,8 +170,8 @@ def to_overview(planner: Planner, start: Array, aim: Array, highest: float) -> L
     """
     if (camera := planner.arm.profile.camera) is None:
         return planner.transit(start, planner.arm.profile.home)
-    lowest = highest + max(nearest_depth(camera), planner.arm.finger_depth + 2 * VIEW_GAP)
-    for lean, height in itertools.product((0.1, 0.5), (VIEW_HEIGHTS[0] + VIEW_GAP, *VIEW_HEIGHTS[1:])):
+    lowest = highest + max(nearest_depth(camera), planner.arm.finger_depth + 3 * VIEW_GAP)
+    for lean, height in itertools.product((0.1, 0.5), (VIEW_HEIGHTS[0] + 2 * VIEW_GAP, *VIEW_HEIGHTS[1:])):
         rise = max(height, lowest - aim[2])
         view = reach_view(planner.arm, (aim + rise * (UP - lean * unit(aim * (1, 1, 0)))).round(3), aim.round(3))
         if view is not None and (leg := planner.transit(start, view.joints)):

@@ -15,6 +15,7 @@ from surehand.skills.relations.fit import Fit
 LEAST_GAP = 0.004  # metres between the object and its neighbours, where room is short
 GENTLE_DROP = 0.005  # metres; a release from no higher counts as setting the object down
 SHORT_DROP = 0.025  # metres; most things stay standing after a fall from this height
+ROW_WEIGHT = 0.3  # the cost of a metre along a row, relative to a metre towards the next row
 LONGEST_DROP = 0.1  # metres onto a bare floor, in a container that is too narrow for the hand
 
 
@@ -48,6 +49,8 @@ class Site(ABC):
     """The height of the lowest surface, in metres."""
     heading = 0.0
     """The direction of the site's sides, in radians about z. The hand is lined up with it if possible."""
+    touch_depth = 0.012
+    """Metres that the object may be lowered beyond its measured support, in search of contact."""
     reserve = 0.04
     """Metres around `outline` in which no other object is set aside."""
 
@@ -70,6 +73,11 @@ class Site(ABC):
     @property
     def middle(self) -> Array:
         return (self.outline.min(axis=0) + self.outline.max(axis=0)) / 2
+
+
+def from_one_end(centers: Array) -> Array:
+    """Return a cost that fills a site from one end, which leaves the most room for further objects."""
+    return centers @ (1.0, ROW_WEIGHT)
 
 
 def only(allowed: Array, costs: Array) -> Array:

@@ -15,6 +15,7 @@ from surehand.skills.relations.site import SHORT_DROP, Site
 # The angles in degrees between the fingers and the site's sides. A group is tried if the one before has no spot left.
 TURNS = ((0, 90, 180, 270), (45, 135, 225, 315), tuple(angle for angle in range(0, 360, 15) if angle % 45))
 TURN_COST = 0.012  # the cost, in metres, of turning the wrist by one radian
+DROP_WEIGHT = 4.0  # the cost of a metre of fall
 SPOTS_PER_TURN = 2  # the spots offered for each way of turning the object, in case the arm cannot reach the best
 SPOT_SPACING = 0.05  # metres between those spots
 AVOIDED_RADIUS = 0.015  # metres around a spot where something was in the way
@@ -63,7 +64,7 @@ def spots(
                 room = fit.hand_room(allowed)
                 cells = np.argwhere(allowed & (room >= -terms.drop))
                 own, at = taken.setdefault(key, []), tuple(cells.T)
-                costs = costs[at] + np.maximum(-room[at], 0) + TURN_COST * _wrist_turn(turn, site, grip)
+                costs = costs[at] + DROP_WEIGHT * np.maximum(-room[at], 0) + TURN_COST * _wrist_turn(turn, site, grip)
                 for places, radius in ((avoided, AVOIDED_RADIUS), (own, SPOT_SPACING)):
                     for place in places:
                         costs[lengths(centers[at] - place[:2]) < radius] = np.inf
