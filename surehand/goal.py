@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from surehand.errors import InputError, pick
-from surehand.instruction.query import BIN, MAX_COUNT, RELATIONS, SELECTOR_WORDS, SUPERLATIVES, Query, Step
+from surehand.instruction.query import BIN, MAX_COUNT, RELATIONS, SELECTOR_WORDS, SUPERLATIVES, Query
 from surehand.instruction.reading import EXAMPLE_HINT, read_steps
 
 
@@ -36,8 +36,8 @@ class Goal:
         query, count = _counted(object, _checked_count(count))
         if isinstance(anchor, str):
             anchor = " ".join(anchor.lower().split()).removeprefix("the ")
-        step = Step(query, pick("relation", str(relation).replace("_", " "), RELATIONS), anchor, count)
-        vars(self).update(step._asdict())
+        relation = pick("relation", str(relation).replace("_", " "), RELATIONS)
+        vars(self).update(object=query, relation=relation, anchor=anchor, count=count)  # the class is frozen
 
     @property
     def subject(self) -> str:
@@ -63,7 +63,7 @@ def parse_goals(instruction: str | Goal | Sequence[Goal], places: Collection[str
     `places` are the names of the profile's containers. In the result, an anchor is text only if it is one of them.
     """
     if isinstance(instruction, str):
-        return tuple(Goal(*step) for step in read_steps(instruction, places))
+        return tuple(Goal(**vars(step)) for step in read_steps(instruction, places))
     goals: Any = (instruction,) if isinstance(instruction, Goal) else instruction
     if not isinstance(goals, Sequence) or not goals or not all(isinstance(goal, Goal) for goal in goals):
         raise InputError(f"An instruction is text, a Goal or a list of Goals, not {instruction!r}. {EXAMPLE_HINT}")

@@ -1,7 +1,6 @@
 """What an order is read into: descriptions of objects, and steps that move them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from surehand.instruction.plurals import plural
 
@@ -65,7 +64,8 @@ class Query:
         return f"{words} with the {self.label} label" if self.label else words
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class Step:
     """The fields of a `Goal`, as the parser gives them. The anchor is text only if it names a place."""
 
     object: Query

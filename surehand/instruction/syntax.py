@@ -52,7 +52,7 @@ def keywords() -> dict[str, re.Pattern[str]]:
 def tree_of(tokens: Sequence[Token], text: str) -> Phrase:
     """Parse the tokens of `text`, or raise a `Refusal` that names the first word that does not fit."""
     try:
-        return parser().parse(tokens)  # type: ignore[arg-type]
+        return parser().parse(tokens)
     except UnexpectedToken as error:
         at = [span_of(token) for token in tokens].index(span_of(error.token))
     except UnexpectedInput:

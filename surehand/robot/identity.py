@@ -32,7 +32,6 @@ class Identity(str):
 
         Objects, counts and destinations must all agree. `places` are the names of the profile's containers.
         """
-        goals = [goal if isinstance(goal, Goal) else Goal(goal) for goal in goals]
         try:
             same_instruction = parse_goals(self._instruction, places) == tuple(goals)
         except ValueError:  # a scene made in Python may carry any text

@@ -10,7 +10,7 @@ from surehand.controller.episode import Episode
 from surehand.controller.recording.trace_writer import TraceWriter
 from surehand.controller.results import trace_file
 from surehand.files import prepare_folder
-from surehand.instruction import Query, parse
+from surehand.goal import parse_goals
 from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
 
@@ -23,7 +23,7 @@ class Archive:
         self._folder: Path | None = None
         self._trace: TraceWriter | None = None
         self._lock = ExitStack()
-        self._delivered: list[Query] = []
+        self._has_delivered = False
         if out is not None:
             prepare_folder(out, (), overwrite=False)
 
@@ -64,13 +64,12 @@ class Archive:
         result, episode = steering.result(), steering.episode
         summary = result.to_dict()
         if (robot := self._simulator) is not None:
-            scoring.score(robot, result)  # lets the world settle
-            steps = tuple(goal.object for goal in episode.goals)
-            # Objects that earlier episodes put into the bin do not count against this episode.
-            verdict = robot.truth().judge(result.outcome, [*self._delivered, *steps])
-            own = not self._delivered and steps == parse(robot.scene.instruction)
-            summary = scoring.summary(robot, result, self._task if own else f"{self._task} with other words", verdict)
-            self._delivered += steps[: episode.ledger.deliveries]
+            # A certificate covers the task's own order on the task's own table, which an earlier delivery has changed.
+            is_own = not self._has_delivered and episode.goals == parse_goals(
+                robot.scene.instruction, robot.profile.containers
+            )
+            summary = scoring.summary(robot, result, self._task if is_own else f"{self._task} with other words")
+            self._has_delivered |= episode.ledger.deliveries > 0
         summary["calls"] = [call | steering.notes.get(index, {}) for index, call in enumerate(summary["calls"])]
         summary |= {"dry_run": steering.dry_run, "earlier_instructions": steering.earlier, "stopped_because": stopped}
         trace, self._trace = self._trace, None

@@ -1,7 +1,7 @@
 """The texts that the agent reads: the server's instructions, and each tool's name, description and schema."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -39,8 +39,9 @@ class Reasons(Record):
 class Task(Record):
     instruction: Words | None = Field(
         None,
-        description="The user's request, as in 'put the full red can in the bin'. Keep every word that tells the "
-        "object apart. Leave it out to go on with the open episode, or to take the server's own instruction.",
+        description="The user's request, as in 'put two full red cans in the bin, then the lemon in the bowl'. Keep "
+        "every word that says which objects, how many and where to. Leave it out to go on with the open episode, "
+        "or to take the server's own instruction.",
     )
 
 
@@ -110,8 +111,9 @@ _SERVER_TOOLS = (
     ),
     Entry(
         "declare_absent",
-        "End the episode by saying that the object is not there. Refused until every place that could hide it has "
-        "been cleared, so that p_right reaches alpha_final. Afterwards a person must arm the robot again.",
+        "Say that no object, or no further object, fits the present step. Refused until every place that could hide "
+        "one has been cleared, so that p_right reaches alpha_final. This completes a step for all of a kind, and the "
+        "order goes on. Otherwise it ends the episode as absent, and a person must arm the robot again.",
         effect="irreversible",
     ),
     Entry(
@@ -132,7 +134,7 @@ _RULE_DESCRIPTIONS = {
     "Look": "Refused if it would show nothing new.",
     "MoveTo": "This is for feeling: it is refused unless `probe` passes through unseen space.",
     "PickUp": "Allowed to start the delivery once p_int reaches alpha, or to weigh or uncover as `options` propose.",
-    "Place": "`bin` delivers it, and is refused until p_right reaches alpha_final. The others are for an object "
+    "Place": "A delivery is refused until p_right reaches alpha_final. `free` and `back` are for an object "
     "that is not the target, as `options` propose.",
     "Push": "Allowed only as `options` propose.",
 }
@@ -163,28 +165,31 @@ def public_name(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|\s+", "_", name).lower()
 
 
-def instructions(setup: Setup, instruction: str | None, fixed: bool, connected: bool, dry_run: bool) -> str:
+def instructions(
+    setup: Setup, places: Collection[str], instruction: str | None, fixed: bool, connected: bool, dry_run: bool
+) -> str:
     thresholds = setup.gate.thresholds
     paragraphs = [
-        f"You control a {'real' if connected else 'simulated'} robot arm with a wrist camera. It puts a described "
-        "object into a bin, or finds that it is not there. Positions are in metres in the base frame: x ahead, y to "
+        f"You control a {'real' if connected else 'simulated'} robot arm that sees its table. It puts described "
+        "objects (the, a, a number, or all) in a place, or in, on or next to another object, or finds that they are "
+        f"not there. The places are: {', '.join(places)}. Positions are in metres in the base frame: x ahead, y to "
         "the left, z up from the table.",
-        "Call `assess` with the instruction. Then call `run`, or choose the calls yourself, one at a time: each "
+        "Call `assess` with the instruction, and check in `steps` that it was understood as the user meant it. "
+        "Then call `run`, or choose the calls yourself, one at a time: each "
         "result lists `options`, the calls that are allowed now, with ready arguments and the controller's own choice "
-        "first. A delivery is `pick_up`, then `place` in the bin. Go on until a result has an `outcome`. With each "
+        "first. A delivery is `pick_up`, then `place` at the goal. Go on until a result has an `outcome`. With each "
         "call that moves or asks, state objective, uncertainty, expected_change and stop_condition in your own words.",
         "p_int is the probability that the plan works at once; its weakest factor names what is unknown. p_right is "
         f"the probability that finishing would not be wrong. Starting the plan needs p_int >= {thresholds.alpha:g}, "
-        f"unless nothing more can be learnt. The bin, or saying absent, needs p_right >= {thresholds.alpha_final:g}. "
+        "unless nothing more can be learnt. A delivery, or saying absent, needs p_right >= "
+        f"{thresholds.alpha_final:g}. "
         "Each call that moves only to gather information uses up `budget_left`. You cannot change these limits. "
         "A refusal costs nothing, and says what would help.",
         "The instruction cannot change once the arm has moved. After `stop`, or an episode that does not end as "
         "done, only a person can arm the robot: tell the user, and do not try to do it by other means.",
     ]
     if connected:
-        paragraphs.append(
-            "The robot starts disarmed, and a person at its console must approve each release in the bin."
-        )
+        paragraphs.append("The robot starts disarmed, and a person at its console must approve each delivery.")
     if dry_run:
         paragraphs.append("This is a dry run: calls are checked and planned, and nothing moves.")
     if instruction is not None:

@@ -76,17 +76,22 @@ class Interlock:
                     self.guard.stop()
 
     def may_release(self, episode: Episode, reasons: Reasons | None) -> bool | None:
-        """Ask the person to approve a release into the bin.
+        """Ask the person to approve a release at the goal's destination.
 
         The facts come from the controller. The agent's own words are quoted, and marked as the agent's.
         """
-        seen, held = episode.assessment, episode.belief.held
+        seen, held, situation = episode.assessment, episode.belief.held, episode.situation
         assert held is not None
         lines = [
-            "APPROVE? Release the held object into the bin. This cannot be undone.",
+            f"APPROVE? Release the held object {printable(situation.goal.destination)}. This cannot be undone.",
             f"  Taken from: {whereabouts(held.track.cloud.center)} (object {held.track.id})",
             f"  Taken for:  {quoted(seen.words)}, with p_right {seen.p_right:.3f}",
         ]
+        if (anchor := situation.anchor) is not None:
+            lines.append(f"  Goes to:    {whereabouts(anchor.cloud.center)} (object {anchor.id})")
+        if len(episode.goals) > 1 or situation.goal.count != 1:
+            step = f"{len(episode.ledger.steps) + 1} of {len(episode.goals)}, {quoted(str(situation.goal))}"
+            lines.append(f"  Step:       {step}, with {episode.ledger.delivered} delivered so far")
         lines += [f"  The agent says: {quoted(reasons.objective)}"] if reasons else []
         return self.console.approve(lines, lambda: self.armed)
 

@@ -56,11 +56,12 @@ def state(steering: Steering, may_move: bool) -> dict[str, Any]:
         episode.belief.held,
     )
     options = [option for option in steering.options() if may_move or not _moves(episode, option)]
-    plan = seen.plan.describe(seen.words)
+    plan, destination = seen.plan.describe(seen.words), episode.situation.destination
     if held is not None and held.track.id != seen.plan.object:
         plan = f"set down object {held.track.id}, which the probabilities below are not about; then {plan}"
     return ({"dry_run": True} if steering.dry_run else {}) | {
         "instruction": episode.instruction,
+        "steps": _steps(episode),
         "plan": plan,
         "p_int": round(seen.p_int, 3),
         "alpha": thresholds.alpha,
@@ -70,6 +71,11 @@ def state(steering: Steering, may_move: bool) -> dict[str, Any]:
         "least_sure": seen.doubt,
         "budget_left": max(0, ledger.calls_left),
         "holding": held.track.id if held else None,
+        **(
+            {"destination_object": _object(destination.matches[0], episode)}
+            if destination and destination.target
+            else {}
+        ),
         "objects": [_object(match, episode) for match in episode.situation.matches],
         "options": [_option(option) for option in options],
     }
@@ -81,9 +87,21 @@ def ending(summary: dict[str, Any]) -> dict[str, Any]:
     facts = {
         "outcome": summary["outcome"],
         "outcome_message": summary["message"],
+        "steps": [{key: step[key] for key in ("goal", "status", "delivered")} for step in summary["steps"]],
         "extra_calls": summary["extra_calls"],
     }
     return facts | ({"simulator": verdict} if verdict else {})
+
+
+def _steps(episode: Episode) -> list[dict[str, Any]]:
+    """Return each step as it was understood, and how far it has come."""
+    ledger = episode.ledger
+    progress = [*((step.status, step.delivered) for step in ledger.steps), ("now", ledger.delivered)]
+    progress += [("left", 0)] * (len(episode.goals) - len(progress))
+    return [
+        {"goal": str(goal), "status": status, "delivered": delivered}
+        for goal, (status, delivered) in zip(episode.goals, progress, strict=True)
+    ]
 
 
 def _moves(episode: Episode, option: Option) -> bool:

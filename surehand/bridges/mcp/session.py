@@ -21,6 +21,7 @@ from surehand.bridges.mcp.steering import AGENT_SETTINGS, Steering
 from surehand.controller.controller import Controller, episode_of, setup_of
 from surehand.controller.estimator.assessment import Assessment
 from surehand.errors import InputError, RobotError, SurehandError, describe
+from surehand.goal import instruction_of
 from surehand.robot.poses import Array
 from surehand.robot.protocol import Robot
 from surehand.robot.safety.signals import cause_of
@@ -77,7 +78,9 @@ class Session:
         if brief.instruction is not None:
             episode_of(self._controller, brief.instruction)  # refuse unknown words when the server starts
         self.entries, self._registry = catalog(setup), setup.registry
-        self.instructions = instructions(setup, brief.instruction, brief.fixed, interlock.connected, guard.dry_run)
+        self.instructions = instructions(
+            setup, guard.profile.containers, brief.instruction, brief.fixed, interlock.connected, guard.dry_run
+        )
         self._open: Steering | None = None
         self._ended: dict[str, Any] = {}
         self._shown: Assessment | None = None
@@ -163,6 +166,7 @@ class Session:
                 )
             old.reword(instruction)
             self._tell(f"The agent has changed the instruction to {quoted(instruction)}")
+            self._tell(f"Understood: {instruction_of(proposed.goals)}")
 
     def _begin(self, instruction: str, may_move: bool) -> None:
         interlock, guard = self.interlock, self.interlock.guard
@@ -181,6 +185,7 @@ class Session:
         permission = interlock.may_release if interlock.connected else None
         self._open, self._ended, self._told = Steering(episode, permission, guard.dry_run), {}, 0
         self._tell(f"A new episode: {quoted(instruction)}")
+        self._tell(f"Understood: {instruction_of(episode.goals)}")
         episode.start()
 
     def _run(self, steering: Steering) -> ToolResult:

@@ -13,6 +13,7 @@ from surehand.controller.results.certificate import CertificateStatus
 from surehand.controller.results.trace import Result
 from surehand.controller.rules import floored
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
+from surehand.skills.tools.place import delivery
 
 ARGUMENT_DECIMALS = 4  # decimal places in the arguments that the agent is shown and has to copy
 AGENT_SETTINGS: dict[str, Any] = {"max_refusals": None, "own_irreversible_tools": False}
@@ -21,7 +22,7 @@ AGENT_SETTINGS: dict[str, Any] = {"max_refusals": None, "own_irreversible_tools"
 A user's irreversible tools are off, because a person can approve only a delivery.
 """
 Permission = Callable[[Episode, Reasons | None], bool | None]
-"""A function that asks a person whether the held object may be released into the bin. None means no answer."""
+"""A function that asks a person whether the held object may be released at its destination. None means no answer."""
 
 
 class Steering:
@@ -46,11 +47,14 @@ class Steering:
     def call(self, tool: Tool[Any], arguments: Arguments, reasons: Reasons | None) -> ToolResult:
         episode, given, plan = self.episode, arguments.model_dump(), self.episode.assessment.plan
         finishing = self._plan_step()
+        if tool.name == "Place" and given["where"] == "goal":  # the plan says "bin" when that is the destination
+            given |= delivery(episode.situation.goal).arguments
+            arguments = tool.arguments(**given)
         delivers = finishing.tool == tool.name and tool.arguments(**finishing.arguments) == arguments
         hindrance = self.hindrance() if delivers else None
         if delivers and hindrance is None:
             return self._take(plan_action(episode.decision().mask) or Action.COMMIT, reasons, by_agent=True)
-        obstacle = tool.obstacle(episode.situation, arguments)
+        obstacle = tool.obstacle(episode.focus, arguments)
         if episode.setup.registry.effect_of(tool.name, given) == "irreversible":
             return self.refuse(
                 tool.name, given, hindrance or obstacle or "Only a delivery may be irreversible.", reasons
@@ -58,7 +62,7 @@ class Steering:
         for action, option in episode.decision().offered.items():
             if option.tool == tool.name and arguments in _exact_and_rounded(tool, option):
                 return self._take(action, reasons, by_agent=True)
-        appraised = None if obstacle else tool.appraise(episode.situation, arguments)
+        appraised = None if obstacle else tool.appraise(episode.focus, arguments)
         if appraised is not None and appraised.informative:
             if tool.kind == "internal" or episode.ledger.affords(appraised, tool.kind):
                 return self._take(replace(appraised, tool=tool.name, arguments=given), reasons, by_agent=True)
@@ -142,7 +146,7 @@ class Steering:
         episode, calls, note = self.episode, self.episode.ledger.calls, _note(reasons, by_agent)
         allowed = isinstance(choice, Option) or episode.decision().allows(choice)
         option = self._option_of(choice) if allowed else None
-        registry, first = episode.setup.registry, len(calls)
+        registry, first, finished = episode.setup.registry, len(calls), len(episode.ledger.steps)
         if self.dry_run and option and option.tool in registry and registry[option.tool].kind == "external":
             plan = f"Dry run: {public_name(option.tool)} is allowed, and would {option.purpose}. Nothing moved."
             self.refuse(option.tool, option.arguments, plan, reasons)
@@ -158,10 +162,13 @@ class Steering:
             episode.step(choice, by_gate=not by_agent)
         finally:
             self.notes |= dict.fromkeys(range(first, len(calls)), note)
-            self._steered |= by_agent and (episode.result is not None or any(c.result.ran for c in calls[first:]))
+            ended_a_step = episode.result is not None or len(episode.ledger.steps) > finished
+            self._steered |= by_agent and (ended_a_step or any(call.result.ran for call in calls[first:]))
         ended = episode.result
         if ended is not None and (ended.outcome == "error" or not calls[first:] or choice == Action.GIVE_UP):
             return ToolResult(ended.outcome if ended.outcome != "error" else "fault", ended.message)
+        if not calls[first:]:  # "absent" has ended a step for all of a kind, and the order goes on
+            return ToolResult("step_ended", episode.ledger.steps[-1].message)
         return calls[-1].result
 
     def _approval(self, permission: Permission, reasons: Reasons | None) -> tuple[str, str | None]:

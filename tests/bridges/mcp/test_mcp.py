@@ -150,7 +150,7 @@ def test_the_tools_are_the_registrys_with_their_schemas_and_the_contract():
         assert not tools[name].annotations.read_only_hint
     assert tools["infer"].input_schema["required"] == []
     assert tools["look"].input_schema["properties"]["eye"]["items"]["type"] == "number"
-    assert tools["place"].input_schema["properties"]["where"]["enum"] == ["bin", "free", "back"]
+    assert tools["place"].input_schema["properties"]["where"]["enum"] == ["bin", "goal", "free", "back"]
     assert tools["place"].annotations.destructive_hint and tools["assess"].annotations.read_only_hint
     assert PLAIN.instruction in told
 
