@@ -35,6 +35,8 @@ class Candidate(SharedOnFork):
     """The gripper's spheres along the approach, and the obstacles that they were checked against."""
     felt: float = 0.0
     """The length of the approach, in metres, that a probe found to be clear."""
+    snug: bool = False
+    """Whether the gripper was fitted among measured points, so that it may overlap voxels. See `snug_fit.py`."""
 
     @cached_property
     def clearance(self) -> float:
@@ -63,7 +65,7 @@ def candidates(grasps: Iterable[Grasp], points: Array, clearance: Clearance, arm
         passing = waiting & _avoids_points(poses, points, _finger(arm)[0], openings / 2, *_finger(arm)[1:])
         for opening in sorted(set(openings[passing].tolist())):
             tried = np.flatnonzero(passing & (openings == opening))
-            way = _approach_spheres(arm, opening), clearance
+            way = approach_spheres(arm, opening), clearance
             gaps = clearance.of(way[0], poses[tried], stop_below=0.0, enough=AMPLE_CLEARANCE)
             clear, gaps = tried[gaps > 0], gaps[gaps > 0]
             ease = (0.7 + 0.3 * gaps / AMPLE_CLEARANCE) * (1 if gap == FINGER_GAPS[0] else 0.8)
@@ -123,6 +125,6 @@ def _avoids_points(poses: Array, points: Array, across: float, inner: Array, alo
 
 
 @lru_cache(maxsize=64)
-def _approach_spheres(arm: Arm, opening: float) -> SphereTree:
+def approach_spheres(arm: Arm, opening: float) -> SphereTree:
     """Return the gripper's spheres at every checked position between the standoff and the grasp."""
     return SphereTree((arm.gripper_skin(opening) - _APPROACH_OFFSETS[:, None]).reshape(-1, 4))

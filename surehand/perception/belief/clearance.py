@@ -1,15 +1,19 @@
 """Measures the distance from the robot to everything that is, or may be, in its way."""
 
+import copy
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
 from surehand.forking import SharedOnFork
 from surehand.perception.belief.sphere_tree import SphereTree, lower_gaps, tree_of
-from surehand.perception.belief.voxels import VOXEL, Grid
+from surehand.perception.belief.voxels import VOXEL, Grid, grid_for
 from surehand.robot.poses import Array, from_rotations
 from surehand.robot.profile import Profile
 
 MAX_CLEARANCE = 0.08  # metres; larger clearances are reported as this value
+SOLID_NOISE = 0.002  # metres by which a reading of a known solid may lie outside it
 _MAX_VOXELS = MAX_CLEARANCE / VOXEL + 0.5  # `MAX_CLEARANCE` in voxels, from centre to centre
 # A lookup table from squared distance to distance.
 _SQUARE_ROOTS = np.minimum(np.sqrt(np.arange(np.ceil(_MAX_VOXELS**2) + 1)), _MAX_VOXELS)
@@ -20,7 +24,15 @@ class Clearance(SharedOnFork):
 
     def __init__(self, blocked: Array, grid: Grid, profile: Profile) -> None:
         boxes = np.array([(*box.low, *box.high) for box in profile.obstacles], float)
-        self._solids = squared_distances(blocked), _SQUARE_ROOTS, grid.origin, boxes
+        self.blocked = blocked & _off_solids(grid, profile)
+        """The voxels that are obstacles. Those on a known solid are left out, since its box is exact."""
+        self._solids = squared_distances(self.blocked), _SQUARE_ROOTS, grid.origin, boxes
+
+    def yielding(self, give: float) -> "Clearance":
+        """Return the field with the voxels shrunk by `give` metres. The table and the known solids do not yield."""
+        softer, (squares, roots, origin, boxes) = copy.copy(self), self._solids
+        softer._solids = squares, roots + give / VOXEL, origin, boxes
+        return softer
 
     def of(
         self,
@@ -45,6 +57,23 @@ class Clearance(SharedOnFork):
         gaps = np.minimum(enough, MAX_CLEARANCE, out=np.empty(len(poses)))
         lower_gaps(gaps, tree_of(spheres).nodes, np.ascontiguousarray(poses, float), *self._solids, float(stop_below))
         return gaps
+
+
+@lru_cache(maxsize=4)
+def fixed_clearance(profile: Profile) -> Clearance:
+    """Return the distance field of the table and the profile's obstacles alone."""
+    grid = grid_for(profile.workspace)
+    return Clearance(np.zeros(grid.shape, bool), grid, profile)
+
+
+@lru_cache(maxsize=4)
+def _off_solids(grid: Grid, profile: Profile) -> Array:
+    """Return the voxels that hold no part of a known solid, nor a noisy reading of one."""
+    off = np.ones(grid.shape, bool)
+    for box in profile.solids:
+        reach = box.size / 2 + VOXEL / 2 + SOLID_NOISE
+        off[np.ix_(*(np.abs(axis - box.center[k]) < reach[k] for k, axis in enumerate(grid.axes)))] = False
+    return off
 
 
 def squared_distances(blocked: Array) -> Array:

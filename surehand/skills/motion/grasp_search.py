@@ -8,13 +8,16 @@ import numpy as np
 
 from surehand.perception.analysis.grasp_ranking import Candidate, candidates
 from surehand.perception.analysis.grasps import Grasp, GraspSource, antipodal, checked
+from surehand.perception.analysis.hull_grasps import GraspSet, hull_grasps
+from surehand.perception.analysis.snug_fit import Surroundings, snug_candidates, surroundings, within_walls
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
-from surehand.robot.profile import Gripper
+from surehand.robot.profile import Gripper, Profile
+from surehand.skills.motion.pick_plan import reachable
 from surehand.skills.notes import Attempt, GoalNotes
 
 # The tilts and the number of closing directions to search. The default search comes from straight above, and `Imagine`
@@ -26,6 +29,11 @@ POSITION_TOLERANCE, ANGLE_TOLERANCE = 0.012, 0.35  # metres and radians within w
 @lru_cache(maxsize=8)
 def built_in_grasps(shape: Cloud, gripper: Gripper, base: float, imagined: bool) -> tuple[Grasp, ...]:
     return tuple(antipodal(shape.points, gripper, base, *(WIDE_SEARCH if imagined else DEFAULT_SEARCH)))
+
+
+def is_contained(track: Track, profile: Profile) -> bool:
+    """Whether the object lies in one of the profile's containers, where it may be part of a pile."""
+    return any(box.contains(np.append(track.cloud.center[:2], box.low[2])) for box in profile.containers.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +54,51 @@ class GraspSearch:
             grasps = checked(self.source(shape.points.copy(), gripper))
         else:
             grasps = list(built_in_grasps(shape, gripper, space.base_of(track), track.id in self.notes.imagined))
-        for attempt in self.notes.attempts:
-            if _still_applies(attempt, self.notes.force or gripper.grip_force):
-                grasps = list(compress(grasps, ~_repeats(grasps, attempt)))
-        return grasps
+        return list(compress(grasps, self._untried(_poses(grasps))))
+
+    def possible(self, track: Track) -> GraspSet:
+        """Return the grasps in any orientation that the known solids allow, and that repeat no failed grasp."""
+        grasps = within_walls(hull_grasps(track.cloud, self.arm.profile.gripper), track.cloud, self.arm)
+        return grasps.only(self._untried(grasps.poses))
+
+    def surroundings(self, track: Track) -> Surroundings:
+        others = [other for other in self.belief.tracks.values() if other is not track]
+        return surroundings(track, self.belief.space(), others, self.arm)
 
     def usable(self, track: Track) -> list[Candidate]:
         """Return the collision-free grasps, best first. Grasps whose approach a probe found clear come first."""
         space = self.belief.space()
         if space.object_on_top_of(track) is not None:  # the upper object would be lifted too, or fall
             return []
+        if self.source is None and is_contained(track, self.arm.profile):
+            return self._snug(track) or self._roomy(track)
+        found = self._roomy(track)
+        if self.source is None and track.id in self.notes.imagined and not any(reachable(found, self.arm)):
+            return [*found, *self._snug(track)]
+        return found
+
+    def _snug(self, track: Track) -> list[Candidate]:
+        coarse = self.belief.space().clearance_around(track)
+        return snug_candidates(self.possible(track), track.cloud, self.surroundings(track), coarse, self.arm)
+
+    def _untried(self, poses: Array) -> Array:
+        """Return, for each pose, whether no failed attempt rules it out."""
+        force, untried = self.notes.force or self.arm.profile.gripper.grip_force, np.ones(len(poses), bool)
+        for attempt in self.notes.attempts:
+            if _still_applies(attempt, force):
+                untried &= ~_repeats(poses, attempt)
+        return untried
+
+    def _roomy(self, track: Track) -> list[Candidate]:
+        """Return the `proposed` grasps that keep clear of all blocked voxels."""
+        space = self.belief.space()
         grasps, shape = self.proposed(track), space.shapes[track.id]
         if not grasps:
             return []
         felt = []
         for probe in (probe for probe in self.belief.probes if probe.clear):
             T = probe.T_base_tool
-            same = [replace(grasp, T_base_tool=T) for grasp in compress(grasps, _near(grasps, T))]
+            same = [replace(grasp, T_base_tool=T) for grasp in compress(grasps, _near(_poses(grasps), T))]
             clearance = space.clearance_around(track, through_holes=True)
             for found in candidates(same[:1], shape.points, clearance, self.arm):
                 felt.append(replace(found, opening=probe.opening, felt=probe.length))
@@ -82,15 +118,18 @@ def _still_applies(attempt: Attempt, force: float) -> bool:
     return attempt.failure in ("contact", "empty")
 
 
-def _repeats(grasps: list[Grasp], attempt: Attempt) -> Array:
+def _repeats(poses: Array, attempt: Attempt) -> Array:
     # The approach direction is at fault, so every grasp from that direction is ruled out.
     if attempt.diagnosed and attempt.failure == "contact":
-        return _near(grasps, attempt.T_base_tool, np.inf, 2 * ANGLE_TOLERANCE)
-    return _near(grasps, attempt.T_base_tool)
+        return _near(poses, attempt.T_base_tool, np.inf, 2 * ANGLE_TOLERANCE)
+    return _near(poses, attempt.T_base_tool)
 
 
-def _near(grasps: list[Grasp], T: Array, place: float = POSITION_TOLERANCE, turn: float = ANGLE_TOLERANCE) -> Array:
+def _poses(grasps: list[Grasp]) -> Array:
+    return np.array([grasp.T_base_tool for grasp in grasps]).reshape(-1, 4, 4)
+
+
+def _near(poses: Array, T: Array, place: float = POSITION_TOLERANCE, turn: float = ANGLE_TOLERANCE) -> Array:
     """Return, for each grasp, whether it is within `place` metres and `turn` radians of the pose `T`."""
-    poses = np.array([grasp.T_base_tool for grasp in grasps]).reshape(-1, 4, 4)
     cosines = (np.einsum("kij,ij->k", poses[:, :3, :3], T[:3, :3]) - 1) / 2
     return (np.abs(poses[:, :3, 3] - T[:3, 3]).max(axis=1) < place) & (cosines > np.cos(turn))

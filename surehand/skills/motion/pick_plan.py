@@ -18,8 +18,10 @@ from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, from_rotation, unit
 from surehand.robot.skin import moved
 from surehand.skills.motion.planner import MAX_JOINT_JUMP, Leg, Planner, payload_of
+from surehand.skills.motion.snug_pick import snug_legs
 
 MAX_GRASPS_TRIED = 14  # paths are planned for at most this many grasps
+MAX_SNUG_GRASPS_TRIED = 60  # more of these are tried, since many of their orientations are out of reach
 MAX_SEARCHES = 2  # if no detour reaches any grasp, a path is searched for at most this many
 SIMILAR_ROTATION = 0.2  # rotation matrices are alike if no entry differs by this much, which is about 12 degrees
 SLIDE_SHRINK = 0.012  # metres by which the payload is shrunk while it slides clear of neighbouring objects
@@ -56,11 +58,11 @@ def plan_pick(
     """
     plan, least = _first_clear(found, track, space, planner, start, STANDOFF), planner.arm.profile.motion.least_standoff
     if plan is None and least is not None:
-        return _first_clear(_reachable(found, planner.arm), track, space, planner, start, least)
+        return _first_clear(reachable(found, planner.arm), track, space, planner, start, least)
     return plan
 
 
-def _reachable(found: Iterable[Candidate], arm: Arm) -> Iterator[Candidate]:
+def reachable(found: Iterable[Candidate], arm: Arm) -> Iterator[Candidate]:
     """Yield the grasps that the arm can reach, so that a short arm does not waste its tries on the others."""
     missed: list[Array] = []
     for candidate in found:
@@ -81,7 +83,6 @@ def _first_clear(
     found: Iterable[Candidate], track: Track, space: Space, planner: Planner, start: Array, standoff: float
 ) -> PickPlan | None:
     """Return a plan for the first grasp whose legs are all clear with this standoff, or None."""
-    arm = planner.arm
     tried: list[Array] = []
     cut_off: list[tuple[Planner, PickPlan]] = []  # plans that lack only a clear transit
     for candidate in found:
@@ -89,20 +90,15 @@ def _first_clear(
         # An obstacle that blocked one approach would also block an approach from nearly the same direction.
         if _has_similar_rotation(T, tried):
             continue
-        if len(tried) == MAX_GRASPS_TRIED:
+        if len(tried) >= (MAX_SNUG_GRASPS_TRIED if candidate.snug else MAX_GRASPS_TRIED):
             break
         tried.append(T[:3, :3])
         transit_planner = planner.using(opening=candidate.opening)
         near = transit_planner.using(clearance=space.clearance_around(track, through_holes=candidate.felt > 0))
-        at_grasp = arm.solve(T, arm.profile.home)
-        # The approach is planned backwards, as a retreat from the grasp. `near` allows contact with the object itself.
-        retreat = None if at_grasp is None else near.line(at_grasp, -(candidate.felt or standoff) * T[:3, 2])
-        if retreat is None and at_grasp is not None and _allows_fallback_paths(candidate, track, standoff):
-            # Fingers that close horizontally can also pass the object from straight above.
-            retreat = near.line(at_grasp, standoff * UP) if abs(T[2, 1]) < MAX_LEVEL_SLOPE else None
-        lift = None if retreat is None else _plan_lift(retreat.waypoints[0], candidate, track, space, near, standoff)
-        if retreat is None or lift is None:
+        plan_legs = snug_legs if candidate.snug else _roomy_legs
+        if (legs := plan_legs(candidate, track, space, near, standoff)) is None:
             continue
+        retreat, lift = legs
         gap, transit = float(near.gaps(retreat.waypoints).min()), transit_planner.detour(start, retreat.end)
         plan = PickPlan(candidate, transit or Leg(np.array([start, retreat.end])), retreat.reversed(), lift, gap)
         if transit is not None:
@@ -113,6 +109,21 @@ def _first_clear(
         if (transit := transit_planner.search(start, plan.transit.end)) is not None:
             return replace(plan, transit=transit)
     return None
+
+
+def _roomy_legs(
+    candidate: Candidate, track: Track, space: Space, near: Planner, standoff: float
+) -> tuple[Leg, tuple[Leg, ...]] | None:
+    """Return the approach, planned backwards as a retreat, and the lift. `near` allows contact with the object."""
+    T = candidate.grasp.T_base_tool
+    if (at_grasp := near.arm.solve(T, near.arm.profile.home)) is None:
+        return None
+    retreat = near.line(at_grasp, -(candidate.felt or standoff) * T[:3, 2])
+    if retreat is None and _allows_fallback_paths(candidate, track, standoff):
+        # Fingers that close horizontally can also pass the object from straight above.
+        retreat = near.line(at_grasp, standoff * UP) if abs(T[2, 1]) < MAX_LEVEL_SLOPE else None
+    lift = None if retreat is None else _plan_lift(at_grasp, candidate, track, space, near, standoff)
+    return None if retreat is None or lift is None else (retreat, lift)
 
 
 def _allows_fallback_paths(candidate: Candidate, track: Track, standoff: float) -> bool:

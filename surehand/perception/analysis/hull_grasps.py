@@ -1,0 +1,153 @@
+"""Proposes grasps in any orientation, for an object that lies tilted or where an upright hand does not fit.
+
+The object is taken to be convex and symmetric about its centre. Pinches are found on that solid, with the fingers
+closing along level or sloping lines, and the hand may then approach each pinch from anywhere above the horizontal.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from numba import njit
+from scipy.spatial import ConvexHull, KDTree
+
+from surehand.perception.belief.occupancy import SPARE_OPENING
+from surehand.perception.geometry.cloud import Cloud
+from surehand.robot.poses import UP, Array, from_rotations, lengths, unit
+from surehand.robot.profile import Gripper
+
+CLOSING_SLOPES = np.radians([0, 14, -14, 28, -28, 42, -42])  # of the closing direction against the horizontal
+CLOSING_TURNS = 14  # closing directions in half a circle
+APPROACH_TILTS = np.radians([0, 12, -12, 25, -25, 38, -38, 52, -52, 68, -68, 85, -85])  # about the closing direction
+PINCH_SPACING = 0.005  # metres between the pinches that are scored
+PINCHES_KEPT, MIN_PINCH_DISTANCE = 7, 0.009  # for each closing direction, and the metres between two that are kept
+MIN_PINCH_SCORE = 0.3
+# The slopes at which a pinch's score falls to 1/e. Faces that converge squeeze the object out. Parallel faces that are
+# askew to the pads only turn it. An edge under a pad lets it tip.
+WEDGE_SCALE, SHEAR_SCALE, EDGE_SCALE = 0.36, 0.55, 0.45
+LEVER_SCALE = 0.07  # metres from the object's centre at which a pinch's score falls to 1/e
+UNSEEN_SCALE = 0.025  # metres from a pad to the nearest seen point at which it does, since the shape there is a guess
+TILT_PENALTY = 0.25  # the share of its score that a grasp loses for each radian between its approach and the vertical
+MIN_HALF_THICKNESS = 0.014  # metres that an object is assumed to reach from its top to its centre
+SUPPORT_TOLERANCE = 0.001  # metres by which the guessed side may stick out of the seen side
+_TURNS, _RISES = np.meshgrid(np.arange(16) * np.pi / 8, np.radians([25, 45, 70]))
+_UPWARD = np.stack([np.cos(_TURNS) * np.cos(_RISES), np.sin(_TURNS) * np.cos(_RISES), np.sin(_RISES)], -1).reshape(
+    -1, 3
+)
+
+
+@dataclass(frozen=True, eq=False)
+class GraspSet:
+    """K grasps as arrays, since there are thousands. The fields are those of `Grasp`."""
+
+    poses: Array
+    widths: Array
+    scores: Array
+
+    def only(self, kept: Array) -> "GraspSet":
+        return GraspSet(self.poses[kept], self.widths[kept], self.scores[kept])
+
+
+@lru_cache(maxsize=64)
+def centre_of(cloud: Cloud) -> Array:
+    """Return the highest centre of symmetry for which the mirrored points stay behind the surface seen from above."""
+    points, middle = cloud.points, np.array(cv2.minAreaRect(cloud.footprint.astype(np.float32))[0])
+    reach = points @ _UPWARD.T
+    midway = (reach.max(axis=0) + reach.min(axis=0)) / 2 + SUPPORT_TOLERANCE
+    height = ((midway - _UPWARD[:, :2] @ middle) / _UPWARD[:, 2]).min()
+    away = lengths(points[:, :2] - middle)
+    roof = points[away < away.min() + cloud.breadth / 2, 2].max()
+    return np.append(middle, max(min(height, roof - MIN_HALF_THICKNESS), cloud.top / 2))
+
+
+def solid_of(cloud: Cloud) -> Array:
+    """Return the object's seen points together with their mirror images."""
+    return np.concatenate([cloud.points, 2 * centre_of(cloud) - cloud.points])
+
+
+@lru_cache(maxsize=16)
+def hull_grasps(cloud: Cloud, gripper: Gripper) -> GraspSet:
+    """Return the grasps on an object of which `cloud` was seen, best first. Clearance is not checked."""
+    centre, frames = centre_of(cloud), _closing_frames(cloud)
+    hull = ConvexHull(solid_of(cloud) - centre + np.array([[0, 0, 1e-6]]), qhull_options="QJ")
+    found, corners = np.zeros((len(frames), PINCHES_KEPT, 5)), hull.points[hull.vertices]
+    for pinches, frame in zip(found, frames, strict=True):
+        planes = np.column_stack([hull.equations[:, :3] @ frame, hull.equations[:, 3]])
+        _best_pinches(pinches, planes, np.abs(corners @ frame).max(axis=0), gripper.max_width - SPARE_OPENING)
+    kept = found[..., 4] > MIN_PINCH_SCORE
+    frames, found = frames[kept.nonzero()[0]], found[kept]
+    positions, widths = centre + np.einsum("kij,kj->ki", frames, found[:, :3]), found[:, 3]
+    pads = positions[:, None] + frames[:, None, :, 1] * widths[:, None, None] * np.array([[0.5], [-0.5]])
+    unseen = KDTree(cloud.points).query(pads)[0].mean(axis=1)
+    lever = lengths(np.cross(positions - centre, frames[:, :, 1])[:, 2:])
+    scores = found[:, 4] * np.exp(-np.square(unseen / UNSEEN_SCALE) - np.square(lever / LEVER_SCALE))
+    scores *= np.minimum(1.0, 0.6 + (gripper.max_width - widths) / 0.04)
+    sines, cosines = np.sin(APPROACH_TILTS), np.cos(APPROACH_TILTS)
+    turns = np.array([[[c, 0, s], [0, 1, 0], [-s, 0, c]] for s, c in zip(sines, cosines, strict=True)])
+    rotations = frames[:, None] @ np.concatenate([turns, turns * (-1, -1, 1)])
+    tilted = scores[:, None] * (1 - TILT_PENALTY * np.arccos(np.clip(-rotations[..., 2, 2], -1, 1)))
+    poses = from_rotations(rotations, positions[:, None]).reshape(-1, 4, 4)
+    grasps = GraspSet(poses, widths.repeat(rotations.shape[1]), tilted.ravel())
+    return grasps.only(np.argsort(-grasps.scores, kind="stable"))
+
+
+def _closing_frames(cloud: Cloud) -> Array:
+    """Return tool orientations (D, 3, 3), one for each closing direction, that point as far down as they can."""
+    aligned = np.radians(cv2.minAreaRect(cloud.footprint.astype(np.float32))[2])
+    yaws, slopes = np.meshgrid(aligned + np.arange(CLOSING_TURNS) * np.pi / CLOSING_TURNS, CLOSING_SLOPES)
+    closing = np.stack([np.cos(yaws) * np.cos(slopes), np.sin(yaws) * np.cos(slopes), np.sin(slopes)], -1)
+    across = unit(np.cross(UP, closing))
+    return np.stack([across, closing, np.cross(across, closing)], axis=-1).reshape(-1, 3, 3)
+
+
+@njit(cache=True, error_model="numpy")
+def _best_pinches(best: Array, planes: Array, extents: Array, widest: float) -> None:
+    """Fill `best` (K, 5) with the x, y, z, width and score of the best pinches along y, spread over a convex solid.
+
+    The solid lies behind `planes` (F, 4) and within `extents` of the origin.
+    """
+    nx, nz = int(extents[0] / PINCH_SPACING), int(extents[2] / PINCH_SPACING)
+    low, high = np.full((2 * nx + 1, 2 * nz + 1), -np.inf), np.full((2 * nx + 1, 2 * nz + 1), np.inf)
+    for f in range(len(planes)):
+        a, b, c, d = planes[f, 0], planes[f, 1], planes[f, 2], planes[f, 3]
+        scale = -1 / (b if abs(b) > 1e-9 else 1e-9)
+        for i in range(2 * nx + 1):
+            for k in range(2 * nz + 1):
+                y = ((a * (i - nx) + c * (k - nz)) * PINCH_SPACING + d) * scale
+                if scale < 0:
+                    high[i, k] = min(high[i, k], y)
+                else:
+                    low[i, k] = max(low[i, k], y)
+    scores, widths = np.zeros(low.shape), high - low
+    for i in range(1, 2 * nx):
+        for k in range(1, 2 * nz):
+            cost = 0.0
+            for di in range(2):
+                p, q = (i - di, k - 1 + di), (i + di, k + 1 - di)
+                near, far = (low[q] - low[p]) / (2 * PINCH_SPACING), (high[q] - high[p]) / (2 * PINCH_SPACING)
+                edge = max(0.0, (2 * widths[i, k] - widths[p] - widths[q]) / (4 * PINCH_SPACING) - 0.15)
+                cost += ((far - near) / 2 / WEDGE_SCALE) ** 2 + ((far + near) / 2 / SHEAR_SCALE) ** 2
+                cost += (edge / EDGE_SCALE) ** 2 if min(widths[p], widths[q]) > 0 else np.inf
+                widest_here = max(widths[i, k], widths[p], widths[q])
+                cost += 0.0 if widest_here < widest else np.inf
+            scores[i, k] = math.exp(-cost)
+    for row in range(len(best)):
+        # The first pinch is the best. Each later one prefers a place far from the centre, where the hand has more room.
+        most, bi, bk = 0.0, 0, 0
+        for i in range(1, 2 * nx):
+            for k in range(1, 2 * nz):
+                outward = math.hypot(i - nx, min(k - nz, 0)) * PINCH_SPACING - max(k - nz, 0) * PINCH_SPACING
+                worth = scores[i, k] * (1 + (4 * outward if row % 2 else -4 * abs(outward)))
+                if worth > most and scores[i, k] > MIN_PINCH_SCORE:
+                    most, bi, bk = worth, i, k
+        if most == 0:
+            return
+        best[row, 0], best[row, 2] = (bi - nx) * PINCH_SPACING, (bk - nz) * PINCH_SPACING
+        best[row, 1], best[row, 4] = (low[bi, bk] + high[bi, bk]) / 2, scores[bi, bk]
+        best[row, 3] = max(widths[bi - 1 : bi + 2, bk].max(), widths[bi, bk - 1 : bk + 2].max())
+        for i in range(2 * nx + 1):
+            for k in range(2 * nz + 1):
+                if math.hypot(i - bi, k - bk) * PINCH_SPACING < MIN_PINCH_DISTANCE:
+                    scores[i, k] = 0
