@@ -33,7 +33,8 @@ class Arm(SharedOnFork):
         self._tool = model.site(TOOL_SITE).id
         limits = profile.per_joint("range") + np.array([LIMIT_MARGIN, -LIMIT_MARGIN])
         self._chain = Chain(model, [joint.name for joint in profile.joints], limits)
-        self.T_tool_camera = profile.camera.T_tool_camera
+        self.T_tool_camera = np.eye(4) if profile.camera is None else profile.camera.T_tool_camera
+        """Without a wrist camera this is the identity, and `camera_pose` and `aim` are of no use."""
 
         hand = [model.body(profile.gripper.link).id]
         fingers = [model.joint(name).bodyid[0] for name in profile.gripper.slides]

@@ -16,6 +16,7 @@ from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import GRAVITY, lengths, transform
 from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.skin import spheres
+from surehand.skills.cameras import frame_of
 from surehand.skills.motion.close_looks import back_to_depth_range
 from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
@@ -80,7 +81,7 @@ class PickUp(Tool[ObjectArguments]):
                 situation.notes.attempts.append(Attempt(T_base_grasp, force, "moved", track is situation.target))
             else:
                 situation.pick_failed(track.id, T_base_grasp, outcome.status)
-                situation.add_frame(robot.capture())
+                situation.add_frame(frame_of(robot, situation, track.cloud.points))
             return outcome
         width, mass, error = robot.state().gripper_width, outcome.value / GRAVITY, outcome.error / GRAVITY
         weighed = math.isfinite(error)  # an infinite error marks a single reading, which only sets the grip force
@@ -196,7 +197,8 @@ class _Pick:
             transit, closing_in = further, [back.reversed()]
         if failure := self._go(transit):
             return failure
-        if _scene_changed(glance(self.robot.capture(), self.arm), self.situation, self.track):
+        frame = frame_of(self.robot, self.situation, self.track.cloud.points)
+        if _scene_changed(glance(frame, self.arm), self.situation, self.track):
             belief, here = self.situation.belief, self.arm.tool_pose(transit.end)
             belief.vanished(self.track)  # this frame can only abort the grasp, so it is not added to the belief
             if belief.space().clearance.of(self.arm.gripper_skin(self.opening), here[None])[0] < MIN_GAP_AFTER_CHANGE:
