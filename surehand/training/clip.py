@@ -40,7 +40,7 @@ OBJECT_CAPTIONS = len(VOCABULARY.captions)
 def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heaps: bool = False) -> dict[str, float]:
     """Train on `scenes` scenes, holding out the last few, and return the accuracy on the held-out scenes.
 
-    With `heaps`, fine-tune the model in `folder` on new scenes, of which half are heaps.
+    With `heaps`, fine-tune the model in `folder` on new scenes, of which most are heaps.
     """
     seeds = range(HEAPS_SEED, HEAPS_SEED + scenes) if heaps else range(scenes)
     rendered = list(in_parallel(partial(crops_of_scene, heaps=heaps), seeds, workers, "Rendering crops"))

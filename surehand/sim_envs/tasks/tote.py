@@ -28,7 +28,8 @@ MAX_FILL = 0.8  # the share of the tote's volume that the bounding boxes of the 
 def tote(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
     workspace, count = load_profile().workspace, int(rng.integers(MIN_OBJECTS, MAX_OBJECTS + 1))
     for _ in range(MAX_DROPS):
-        items, words = _shapes(rng, count) if objects is None else _scans(rng, count, objects)
+        items, words = (plain_shapes(rng, count), None) if objects is None else _scans(rng, count, objects)
+        words = {item.name: item.words for item in items} if words is None else words
         middle = TOTE.center[:2] + rng.uniform(-0.25, 0.25, 2) * TOTE.size[:2]
         spots = rng.normal(middle, rng.uniform(*SCATTER_RANGE), (len(items), 2))
         if len(items) < MIN_OBJECTS or len(pile := drop(items, spots, workspace, rng, TOTE)) < MIN_OBJECTS:
@@ -45,8 +46,8 @@ def tote(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
     raise NoTable
 
 
-def _shapes(rng: np.random.Generator, count: int) -> tuple[list[SceneObject], dict[str, str]]:
-    """Return plain shapes that differ in colour or kind, and the words for each by its name."""
+def plain_shapes(rng: np.random.Generator, count: int) -> list[SceneObject]:
+    """Return plain shapes that differ in colour or kind."""
     sorts, items = [(color, kind) for color in COLORS for kind in PICKABLE_KINDS], []
     for color, kind in (sorts[index] for index in rng.choice(len(sorts), count, replace=False)):
         across, heights = SIZE_RANGES[kind]
@@ -56,7 +57,7 @@ def _shapes(rng: np.random.Generator, count: int) -> tuple[list[SceneObject], di
         items.append(
             SceneObject(name=f"{color}_{kind}", kind=kind, color=rgb, size=size, position=(0, 0), friction=friction)
         )
-    return items, {item.name: item.words for item in items}
+    return items
 
 
 def _scans(rng: np.random.Generator, count: int, objects: ObjectSet) -> tuple[list[SceneObject], dict[str, str]]:

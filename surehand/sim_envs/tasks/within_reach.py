@@ -6,8 +6,7 @@ any two contacts that friction can hold, however near an edge.
 
 import numpy as np
 
-from surehand.perception.belief.clearance import Clearance
-from surehand.perception.belief.voxels import grid_for
+from surehand.perception.belief.clearance import Clearance, fixed_clearance
 from surehand.robot.arm import Arm, arm_for
 from surehand.robot.poses import GRAVITY, UP, Array, from_rotations, invert, lengths, transform, unit
 from surehand.robot.profile import Bin, Profile
@@ -24,10 +23,10 @@ GRADIENT_STEP = 1e-4  # metres
 
 def can_be_taken(target: Placed, container: Bin, profile: Profile) -> bool:
     """Whether the arm has a grasp on the target as it lies, if it were alone in the container."""
-    item, arm, grid = target.item, arm_for(profile), grid_for(profile.workspace)
+    item, arm = target.item, arm_for(profile)
     if 2 * item.friction * profile.gripper.max_force < item.kilograms * GRAVITY:
         return False
-    walls = Clearance(np.zeros(grid.shape, bool), grid, profile.model_copy(update={"fixtures": container.walls()}))
+    walls = fixed_clearance(profile.model_copy(update={"fixtures": tuple(container.walls())}))
     points, normals = _surface(target)
     poses, openings = _grasps(points, normals, item.friction, profile)
     back = np.outer(APPROACH_DISTANCES, (0, 0, 1, 0))[:, None]
