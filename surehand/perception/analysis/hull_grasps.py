@@ -18,15 +18,17 @@ from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.poses import UP, Array, from_rotations, lengths, unit
 from surehand.robot.profile import Gripper
 
-CLOSING_SLOPES = np.radians([0, 14, -14, 28, -28, 42, -42])  # of the closing direction against the horizontal
-CLOSING_TURNS = 14  # closing directions in half a circle
+CLOSING_SLOPES = np.radians([0, 12, -12, 24, -24, 36, -36, 50, -50])  # of the closing direction against the horizontal
+CLOSING_TURNS = 18  # closing directions in half a circle
 APPROACH_TILTS = np.radians([0, 12, -12, 25, -25, 38, -38, 52, -52, 68, -68, 85, -85])  # about the closing direction
 PINCH_SPACING = 0.005  # metres between the pinches that are scored
 PINCHES_KEPT, MIN_PINCH_DISTANCE = 7, 0.009  # for each closing direction, and the metres between two that are kept
-MIN_PINCH_SCORE = 0.3
+MIN_PINCH_SCORE = 0.2
+# The hand may stop short, so that the ends of the pads hold: by this share of a pad, at this factor on the score.
+SHORT_SHARE, SHORT_FACTOR = 0.4, 0.75
 # The slopes at which a pinch's score falls to 1/e. Faces that converge squeeze the object out. Parallel faces that are
 # askew to the pads only turn it. An edge under a pad lets it tip.
-WEDGE_SCALE, SHEAR_SCALE, EDGE_SCALE = 0.36, 0.55, 0.45
+WEDGE_SCALE, SHEAR_SCALE, EDGE_SCALE = 0.42, 0.6, 0.5
 LEVER_SCALE = 0.07  # metres from the object's centre at which a pinch's score falls to 1/e
 UNSEEN_SCALE = 0.025  # metres from a pad to the nearest seen point at which it does, since the shape there is a guess
 TILT_PENALTY = 0.25  # the share of its score that a grasp loses for each radian between its approach and the vertical
@@ -89,7 +91,10 @@ def hull_grasps(cloud: Cloud, gripper: Gripper) -> GraspSet:
     rotations = frames[:, None] @ np.concatenate([turns, turns * (-1, -1, 1)])
     tilted = scores[:, None] * (1 - TILT_PENALTY * np.arccos(np.clip(-rotations[..., 2, 2], -1, 1)))
     poses = from_rotations(rotations, positions[:, None]).reshape(-1, 4, 4)
-    grasps = GraspSet(poses, widths.repeat(rotations.shape[1]), tilted.ravel())
+    short = poses.copy()
+    short[:, :3, 3] -= SHORT_SHARE * gripper.pad_size[1] * poses[:, :3, 2]
+    both = np.concatenate([tilted.ravel(), SHORT_FACTOR * tilted.ravel()])
+    grasps = GraspSet(np.concatenate([poses, short]), np.tile(widths.repeat(rotations.shape[1]), 2), both)
     return grasps.only(np.argsort(-grasps.scores, kind="stable"))
 
 

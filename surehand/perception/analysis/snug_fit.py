@@ -27,9 +27,9 @@ from surehand.robot.poses import Array, lengths
 PIXEL = 0.002  # metres; the resolution of the relief, and the step between finger openings
 # The fits that are tried in turn: the metres between each open finger and the object, the pixels by which the hand's
 # collision spheres are widened, and the factor on the grasp's quality. In the last fit the fingers may brush neighbours.
-FITS = ((0.011, 1, 1.0), (0.007, 0, 0.85), (0.0045, -1, 0.65))
-WALL_GAP = 0.003  # metres between the hand's surface and a known solid or the table
-MAX_CANDIDATES = 300
+FITS = ((0.011, 1, 1.0), (0.007, 0, 0.85), (0.0045, -1, 0.65), (0.004, -3, 0.3))
+WALL_GAP = 0.002  # metres between the hand's surface and a known solid or the table
+MAX_CANDIDATES = 200
 MAX_BLOCKED_GRASPS = 800  # the best grasps for which it is worked out what blocks them
 UNKNOWN = 0  # the owner of a point that belongs to no known object
 
@@ -159,7 +159,7 @@ def _reliefs(arm: Arm, widening: int) -> tuple[Array, Array, float]:
             covered = np.hypot(x[:, None] - a, y - b) < radius
             image[covered] = np.maximum(image[covered], z + radius / 2)
         image = cv2.morphologyEx(image, cv2.MORPH_CLOSE, np.ones((3, 3)), borderValue=-1.0)
-        images.append((cv2.dilate if widening > 0 else cv2.erode)(image, disc))
+        images.append((cv2.dilate if widening > 0 else cv2.erode)(image, disc) + widening * PIXEL / 2)
     return images[0], images[1], float(arm.hand_skin[:, 2].min()) - STANDOFF
 
 
