@@ -59,7 +59,9 @@ def arranged(rng: np.random.Generator) -> Scene:
         objects.append(SceneObject(name=str(number), kind=kind, color=color, size=size, position=(x, y), yaw=u(-3, 3)))
         if rng.random() < 0.6:
             objects.append(item.model_copy(update={"position": (x + aside, y), "height": height, "yaw": u(-3, 3)}))
-    return Scene(instruction="put the red can in the bin", objects=tuple(objects), lighting=Layout(rng).scene().lighting)
+    return Scene(
+        instruction="put the red can in the bin", objects=tuple(objects), lighting=Layout(rng).scene().lighting
+    )
 
 
 def _add_row(layout: Layout) -> None:

@@ -5,6 +5,7 @@ closing along level or sloping lines, and the hand may then approach each pinch 
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -31,6 +32,8 @@ SHORT_SHARE, SHORT_FACTOR = 0.4, 0.75
 WEDGE_SCALE, SHEAR_SCALE, EDGE_SCALE = 0.42, 0.6, 0.5
 LEVER_SCALE = 0.07  # metres from the object's centre at which a pinch's score falls to 1/e
 UNSEEN_SCALE = 0.025  # metres from a pad to the nearest seen point at which it does, since the shape there is a guess
+BATCH = 2000  # grasps that are checked together; a search stops after the first batch that has enough
+MIN_POINTS = 40  # of the completed solid; fewer do not show a shape
 TILT_PENALTY = 0.25  # the share of its score that a grasp loses for each radian between its approach and the vertical
 MIN_HALF_THICKNESS = 0.014  # metres that an object is assumed to reach from its top to its centre
 SUPPORT_TOLERANCE = 0.001  # metres by which the guessed side may stick out of the seen side
@@ -38,6 +41,10 @@ _TURNS, _RISES = np.meshgrid(np.arange(16) * np.pi / 8, np.radians([25, 45, 70])
 _UPWARD = np.stack([np.cos(_TURNS) * np.cos(_RISES), np.sin(_TURNS) * np.cos(_RISES), np.sin(_RISES)], -1).reshape(
     -1, 3
 )
+
+# The hull is that of the outermost points in these directions, which has few faces and still follows a curved side.
+_HEIGHTS, _SPIRAL = np.linspace(-1, 1, 160), np.arange(160) * np.pi * (3 - np.sqrt(5))
+_ALL_ROUND = np.column_stack([*np.sqrt(1 - _HEIGHTS**2) * (np.cos(_SPIRAL), np.sin(_SPIRAL)), _HEIGHTS])
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +54,11 @@ class GraspSet:
     poses: Array
     widths: Array
     scores: Array
+
+    @staticmethod
+    def joined(sets: "Iterable[GraspSet]") -> "GraspSet":
+        fields = [(np.empty((0, 4, 4)), np.empty(0), np.empty(0)), *((s.poses, s.widths, s.scores) for s in sets)]
+        return GraspSet(*map(np.concatenate, zip(*fields, strict=True)))
 
     def only(self, kept: Array) -> "GraspSet":
         return GraspSet(self.poses[kept], self.widths[kept], self.scores[kept])
@@ -70,10 +82,13 @@ def solid_of(cloud: Cloud) -> Array:
 
 
 @lru_cache(maxsize=16)
-def hull_grasps(cloud: Cloud, gripper: Gripper) -> GraspSet:
-    """Return the grasps on an object of which `cloud` was seen, best first. Clearance is not checked."""
+def hull_grasps(cloud: Cloud, gripper: Gripper) -> list[GraspSet]:
+    """Return the grasps on an object of which `cloud` was seen, in batches, best first. Clearance is not checked."""
     centre, frames = centre_of(cloud), _closing_frames(cloud)
-    hull = ConvexHull(solid_of(cloud) - centre + np.array([[0, 0, 1e-6]]), qhull_options="QJ")
+    solid = solid_of(cloud) - centre
+    if len(solid) < MIN_POINTS:
+        return []
+    hull = ConvexHull(solid[np.unique((solid @ _ALL_ROUND.T).argmax(axis=0))], qhull_options="QJ")
     found, corners = np.zeros((len(frames), PINCHES_KEPT, 5)), hull.points[hull.vertices]
     for pinches, frame in zip(found, frames, strict=True):
         planes = np.column_stack([hull.equations[:, :3] @ frame, hull.equations[:, 3]])
@@ -95,7 +110,8 @@ def hull_grasps(cloud: Cloud, gripper: Gripper) -> GraspSet:
     short[:, :3, 3] -= SHORT_SHARE * gripper.pad_size[1] * poses[:, :3, 2]
     both = np.concatenate([tilted.ravel(), SHORT_FACTOR * tilted.ravel()])
     grasps = GraspSet(np.concatenate([poses, short]), np.tile(widths.repeat(rotations.shape[1]), 2), both)
-    return grasps.only(np.argsort(-grasps.scores, kind="stable"))
+    order = np.argsort(-grasps.scores, kind="stable")
+    return [grasps.only(order[first : first + BATCH]) for first in range(0, len(order), BATCH)]
 
 
 def _closing_frames(cloud: Cloud) -> Array:

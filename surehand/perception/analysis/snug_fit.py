@@ -4,6 +4,7 @@ Voxels thicken every surface by up to a centimetre, which closes most gaps in a 
 along its approach: a point is in the way if it lies behind the relief. The check also tells whose points those are.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -25,12 +26,12 @@ from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths
 
 PIXEL = 0.002  # metres; the resolution of the relief, and the step between finger openings
-# The fits that are tried in turn: the metres between each open finger and the object, the pixels by which the hand's
-# collision spheres are widened, and the factor on the grasp's quality. In the last fit the fingers may brush neighbours.
+# Each fit has the metres between an open finger and the object, the pixels by which the hand's collision spheres are
+# widened, and a factor on the grasp's quality. In the last two the hand may brush its neighbours, and nudge them aside.
 FITS = ((0.011, 1, 1.0), (0.007, 0, 0.85), (0.0045, -1, 0.65), (0.004, -3, 0.3))
 WALL_GAP = 0.002  # metres between the hand's surface and a known solid or the table
-MAX_CANDIDATES = 200
-MAX_BLOCKED_GRASPS = 800  # the best grasps for which it is worked out what blocks them
+STEP, ENOUGH_CANDIDATES = 150, 100  # grasps that are fitted at a time, until this many fit
+MAX_BLOCKED_GRASPS = 400  # the number of grasps for which it is worked out what blocks them
 UNKNOWN = 0  # the owner of a point that belongs to no known object
 
 
@@ -54,29 +55,38 @@ def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> S
     return Surroundings(points[order], np.concatenate(owners)[order])
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def within_walls(grasps: GraspSet, cloud: Cloud, arm: Arm) -> GraspSet:
     """Return the grasps that would fit if the object were alone with the table and the known solids."""
     grasps = grasps.only(_clears_walls(grasps, FITS[-1][0], arm))
     return grasps.only(_clears_object(grasps, FITS[-1][0], cloud, arm))
 
 
-def snug_candidates(grasps: GraspSet, cloud: Cloud, near: Surroundings, coarse: Clearance, arm: Arm) -> list[Candidate]:
+def snug_candidates(batches: Iterable[GraspSet], near: Surroundings, coarse: Clearance, arm: Arm) -> list[Candidate]:
     """Return the best of the grasps `within_walls` that fit among the surroundings, best first."""
+    found: list[Candidate] = []
+    for grasps in (
+        batch.only(np.s_[first : first + STEP]) for batch in batches for first in range(0, len(batch.scores), STEP)
+    ):
+        if len(found) >= ENOUGH_CANDIDATES and found[0].quality > FITS[1][2] * grasps.scores[0]:
+            break
+        found = sorted([*found, *_fitting(grasps, near, coarse, arm)], key=lambda candidate: -candidate.quality)
+    return found
+
+
+def _fitting(grasps: GraspSet, near: Surroundings, coarse: Clearance, arm: Arm) -> list[Candidate]:
     openings, qualities, tried = (
         np.zeros(len(grasps.scores)),
         np.zeros(len(grasps.scores)),
         np.arange(len(grasps.scores)),
     )
     for gap, widening, factor in FITS[::-1]:
-        some = grasps.only(tried)
-        tried = tried[_first_hits(some, gap, widening, near.points, arm) < 0]
+        tried = tried[_misses(grasps.poses[tried], _openings(grasps.only(tried), gap, arm), near.points, widening, arm)]
         if gap != FITS[-1][0]:
             tried = tried[_clears_walls(grasps.only(tried), gap, arm)]
         openings[tried], qualities[tried] = _openings(grasps.only(tried), gap, arm), factor * grasps.scores[tried]
     facing_home = grasps.poses[:, :3, 1] @ arm.tool_pose(arm.profile.home)[:3, 1]
     qualities *= 1 - WRIST_TURN_PENALTY * (1 - facing_home)
-    best = np.argsort(-qualities, kind="stable")[: min(np.count_nonzero(qualities), MAX_CANDIDATES)]
     return [
         Candidate(
             Grasp(grasps.poses[k], float(grasps.widths[k]), float(grasps.scores[k])),
@@ -85,7 +95,7 @@ def snug_candidates(grasps: GraspSet, cloud: Cloud, near: Surroundings, coarse: 
             (approach_spheres(arm, float(openings[k])), coarse),
             snug=True,
         )
-        for k in best
+        for k in np.flatnonzero(qualities)
     ]
 
 
@@ -94,7 +104,7 @@ def blockers(grasps: GraspSet, near: Surroundings, arm: Arm) -> list[tuple[float
     stride = 1 + len(grasps.scores) // MAX_BLOCKED_GRASPS
     grasps, (ids, owners) = grasps.only(np.s_[::stride]), np.unique(near.owners, return_inverse=True)
     hit = np.zeros((len(grasps.scores), len(ids)), bool)
-    gap, widening, _ = FITS[1]
+    gap, widening, _ = FITS[2]
     _mark_hits(hit, grasps.poses.copy(), _openings(grasps, gap, arm), near.points, owners, *_reliefs(arm, widening))
     return [(float(score), frozenset(ids[row].tolist())) for score, row in zip(grasps.scores, hit, strict=True)]
 
@@ -116,16 +126,14 @@ def _clears_object(grasps: GraspSet, gap: float, cloud: Cloud, arm: Arm) -> Arra
     """The collision spheres stand out from the pads, so the fingers are opened by that much for this check."""
     points = solid_of(cloud)[:: 1 + len(cloud.points) // 400]
     wider = _openings(grasps, gap, arm) + 2 * arm.finger_skin(0.0)[:, 3].max()
-    hit = np.zeros((len(wider), 1), bool)
-    _mark_hits(hit, grasps.poses, wider, np.ascontiguousarray(points), np.zeros(len(points), int), *_reliefs(arm, 0))
+    return _misses(grasps.poses, wider, np.ascontiguousarray(points), 0, arm)
+
+
+def _misses(poses: Array, openings: Array, points: Array, widening: int, arm: Arm) -> Array:
+    """Return, for each pose, whether the hand gets there without sweeping through any of the points."""
+    hit = np.zeros((len(poses), 1), bool)
+    _mark_hits(hit, poses, openings, points, np.zeros(len(points), int), *_reliefs(arm, widening))
     return ~hit[:, 0]
-
-
-def _first_hits(grasps: GraspSet, gap: float, widening: int, points: Array, arm: Arm) -> Array:
-    hit = np.zeros((len(grasps.scores), 1), bool)
-    openings = _openings(grasps, gap, arm)
-    _mark_hits(hit, grasps.poses, openings, points, np.zeros(len(points), int), *_reliefs(arm, widening))
-    return hit[:, 0] - 1
 
 
 @lru_cache(maxsize=64)

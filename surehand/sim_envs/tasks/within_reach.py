@@ -6,7 +6,6 @@ any two contacts that friction can hold, however near an edge.
 
 import numpy as np
 
-from surehand.perception.belief.clearance import Clearance, fixed_clearance
 from surehand.robot.arm import Arm, arm_for
 from surehand.robot.poses import GRAVITY, UP, Array, from_rotations, invert, lengths, transform, unit
 from surehand.robot.profile import Bin, Profile
@@ -18,6 +17,7 @@ MAX_CONTACT_PAIRS = 400
 APPROACHES = 24  # directions tried around each closing axis
 FINGER_GAP = 0.002  # metres between each open finger and the object
 APPROACH_DISTANCES = (0.0, 0.02, 0.05, 0.1)  # metres back from the grasp at which the hand must be free
+PALM_STRIDE = 24  # one in so many points of the palm is tried first, which rejects most grasps cheaply
 GRADIENT_STEP = 1e-4  # metres
 
 
@@ -26,16 +26,17 @@ def can_be_taken(target: Placed, container: Bin, profile: Profile) -> bool:
     item, arm = target.item, arm_for(profile)
     if 2 * item.friction * profile.gripper.max_force < item.kilograms * GRAVITY:
         return False
-    walls = fixed_clearance(profile.model_copy(update={"fixtures": tuple(container.walls())}))
     points, normals = _surface(target)
     poses, openings = _grasps(points, normals, item.friction, profile)
-    back = np.outer(APPROACH_DISTANCES, (0, 0, 1, 0))[:, None]
-    for opening in np.unique(openings):
-        # With no radius, a sphere inside a wall has a gap of zero.
-        skin, tried = arm.gripper_skin(opening) * (1, 1, 1, 0), poses[openings == opening]
-        for T in tried[walls.of((skin - back).reshape(-1, 4), tried, stop_below=1e-9, enough=0.001) > 0]:
-            if _spares(transform(invert(T), points), opening, arm) and _reaches(T, walls, arm):
-                return True
+    palms = arm.hand_skin[::PALM_STRIDE, :3] @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
+    for k in np.flatnonzero(_are_free(palms, container).all(axis=1)):
+        T, skin = poses[k], arm.gripper_skin(openings[k])[:, :3]
+        if (
+            _spares(transform(invert(T), points), openings[k], arm)
+            and all(_are_free(transform(T, skin - back * UP), container).all() for back in APPROACH_DISTANCES)
+            and _reaches(T, container, arm)
+        ):
+            return True
     return False
 
 
@@ -78,8 +79,13 @@ def _spares(points: Array, opening: float, arm: Arm) -> bool:
     return not (fingers | ((np.abs(x) < gripper.pad_size[0]) & (z < -gripper.finger_reach))).any()
 
 
-def _reaches(T_base_tool: Array, walls: Clearance, arm: Arm) -> bool:
+def _reaches(T_base_tool: Array, container: Bin, arm: Arm) -> bool:
     joints = arm.solve(T_base_tool, arm.profile.home)
     if joints is None or arm.touches_itself(joints):
         return False
-    return bool(walls.of(arm.sweep(joints[None])[0] * (1, 1, 1, 0))[0] > 0)
+    return bool(_are_free(arm.sweep(joints[None])[0][..., :3], container).all())
+
+
+def _are_free(points: Array, container: Bin) -> Array:
+    """Whether each point is in the container or above its rim."""
+    return container.contains(points) | (points[..., 2] > container.high[2])

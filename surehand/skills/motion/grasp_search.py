@@ -1,5 +1,6 @@
 """Selects the grasps on an object that are worth planning for, given earlier searches, failures and probes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress
@@ -56,10 +57,11 @@ class GraspSearch:
             grasps = list(built_in_grasps(shape, gripper, space.base_of(track), track.id in self.notes.imagined))
         return list(compress(grasps, self._untried(_poses(grasps))))
 
-    def possible(self, track: Track) -> GraspSet:
-        """Return the grasps in any orientation that the known solids allow, and that repeat no failed grasp."""
-        grasps = within_walls(hull_grasps(track.cloud, self.arm.profile.gripper), track.cloud, self.arm)
-        return grasps.only(self._untried(grasps.poses))
+    def possible(self, track: Track) -> Iterator[GraspSet]:
+        """Yield batches of the grasps in any orientation that the known solids allow, and that have not failed."""
+        for batch in hull_grasps(track.cloud, self.arm.profile.gripper):
+            grasps = within_walls(batch, track.cloud, self.arm)
+            yield grasps.only(self._untried(grasps.poses))
 
     def surroundings(self, track: Track) -> Surroundings:
         others = [other for other in self.belief.tracks.values() if other is not track]
@@ -79,7 +81,7 @@ class GraspSearch:
 
     def _snug(self, track: Track) -> list[Candidate]:
         coarse = self.belief.space().clearance_around(track)
-        return snug_candidates(self.possible(track), track.cloud, self.surroundings(track), coarse, self.arm)
+        return snug_candidates(self.possible(track), self.surroundings(track), coarse, self.arm)
 
     def _untried(self, poses: Array) -> Array:
         """Return, for each pose, whether no failed attempt rules it out."""

@@ -1,0 +1,69 @@
+"""Chooses which loose object to move aside, so that the hand can reach an object that has no clear grasp."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from surehand.perception.analysis.hull_grasps import GraspSet
+from surehand.perception.analysis.snug_fit import UNKNOWN, blockers
+from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.cloud import TOUCH_DISTANCE
+from surehand.perception.geometry.outline import depth_inside
+from surehand.skills.motion.grasp_search import GraspSearch
+
+SETS_CONSIDERED = 4  # of the different sets of objects whose removal would free a grasp
+MAX_DEPTH = 2  # an object in the way may itself be blocked, and so on, this many times
+SCORE_WORTH = 1.5  # a perfect grasp is worth this many more removals than a worthless one
+UNKNOWN_COST = 0.2  # unseen space in a grasp's way counts as this share of a removal
+MIN_MOVABLE_POINTS = 60  # a track with fewer points is too little of an object to be grasped
+MIN_COVERING_POINTS = 15  # an object covers another if this many of its points are over the other's edge
+
+
+def first_to_move(target: Track, search: GraspSearch, can_pick: Callable[[Track], bool]) -> Track | None:
+    """Return the object whose removal is the first step to a grasp on `target`, or None if none can be taken."""
+    level, met = [target], {target}
+    for _ in range(MAX_DEPTH + 1):
+        following = []
+        for track in (other for blocked in level for other in _in_the_way(blocked, search) if other not in met):
+            if can_pick(track):
+                return track
+            met.add(track)
+            following.append(track)
+        level = following[:2]
+    return None
+
+
+def lying_over(target: Track, search: GraspSearch) -> list[Track]:
+    """Return the objects that lean on or overhang the target, and so may hide part of it, highest first."""
+
+    def covers(other: Track) -> bool:
+        points = other.cloud.points[other.cloud.points[:, 2] > target.cloud.top - TOUCH_DISTANCE]
+        over = depth_inside(target.cloud.footprint, points[:, :2]) > -TOUCH_DISTANCE / 2
+        return np.count_nonzero(over) >= MIN_COVERING_POINTS
+
+    near = (track for track in search.belief.tracks.values() if track.cloud.may_be_near(target.cloud))
+    return sorted((track for track in near if track is not target and covers(track)), key=_highest_first)
+
+
+def _in_the_way(track: Track, search: GraspSearch) -> Iterator[Track]:
+    """Yield the objects that keep the hand from a track, starting with those that block its most promising grasp."""
+    tracks, on_top = search.belief.tracks, search.belief.space().object_on_top_of(track)
+    if on_top is not None:
+        yield on_top
+    costs: dict[frozenset[int], float] = {}
+    for score, owners in blockers(GraspSet.joined(search.possible(track)), search.surroundings(track), search.arm):
+        known = owners - {UNKNOWN, track.id}
+        cost = len(known) + UNKNOWN_COST * (UNKNOWN in owners) - SCORE_WORTH * score
+        costs[known] = min(cost, costs.get(known, np.inf))
+    found = [
+        other
+        for owners in sorted(costs, key=costs.__getitem__)[:SETS_CONSIDERED]
+        for other in sorted((tracks[number] for number in owners), key=_highest_first)
+    ]
+    for other in dict.fromkeys([*found, *lying_over(track, search)]):
+        if len(other.cloud.points) >= MIN_MOVABLE_POINTS:
+            yield other
+
+
+def _highest_first(track: Track) -> float:
+    return -track.cloud.top
