@@ -285,6 +285,8 @@ class Episode:
             try:
                 result = registry.call(name, arguments, self.robot, situation)
                 self._notes.pick_path = situation.notes.pick_path
+                if (name, result.status) == ("Look", "contact"):
+                    self._notes.blocked_looks.append(arguments)
             except BaseException as error:
                 withheld = isinstance(error, DryRun)
                 result = (

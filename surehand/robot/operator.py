@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from surehand.instruction import Query
 from surehand.robot.poses import Array
 
+NONE_OF_THEM = 0  # the answer to an `unsure` question if no candidate fits the words; ids start at 1
 ANSWER_TIMEOUT = 30.0  # seconds that the person has to answer
 
 
@@ -26,7 +27,7 @@ class Question:
 
 
 Operator = Callable[[Question], int | None]
-"""`operator(question)` returns the id that was meant, or None if no answer came within `question.timeout`."""
+"""`operator(question)` returns the id that was meant, `NONE_OF_THEM`, or None if no answer came in time."""
 
 
 def in_words(position: tuple[float, float, float]) -> str:
@@ -41,6 +42,8 @@ def terminal_operator(question: Question) -> int | None:
     print(ask.format(question.query), file=sys.stderr)
     for number, position in question.candidates.items():
         print(f"  {number}: {in_words(position)}", file=sys.stderr)
+    if question.unsure:
+        print(f"  {NONE_OF_THEM}: none of these", file=sys.stderr)
     for _ in range(3):
         print(
             f"Type its number within {question.timeout:.0f} s, or Enter to skip: ", end="", file=sys.stderr, flush=True
@@ -48,7 +51,9 @@ def terminal_operator(question: Question) -> int | None:
         answer = sys.stdin.readline().strip() if select.select([sys.stdin], [], [], question.timeout)[0] else ""
         if not answer:
             break
-        if answer.isdecimal() and int(answer) in question.candidates:
+        if answer.isdecimal() and (
+            int(answer) in question.candidates or (question.unsure and int(answer) == NONE_OF_THEM)
+        ):
             return int(answer)
         print(f"{answer!r} is not one of {', '.join(map(str, question.candidates))}.", file=sys.stderr)
     return None

@@ -1,11 +1,14 @@
 """`GoalNotes`: what the controller has tried and concluded while it works on one goal."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from surehand.instruction import Query
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.poses import Array, lengths
 
+_FOR_ANY_GOAL = ("delivered", "imagined", "no_room_at", "blocked_looks")
 MAX_GRASP_DISTANCE = 0.03  # metres; a failed grasp this close to an object's surface was made on that object
 
 
@@ -42,6 +45,10 @@ class GoalNotes:
     asked: bool = False
     meant: int | None = None
     """The object that the operator chose."""
+    denied: set[int] = field(default_factory=set)
+    """The objects of which the operator said that none fits the words."""
+    blocked_looks: list[Mapping[str, Any]] = field(default_factory=list)
+    """The arguments of the looks that a contact stopped."""
     force: float | None = None
     """The grip force that the diagnosis of a slip calls for."""
     pick_path: PickPath | None = None
@@ -64,10 +71,9 @@ class GoalNotes:
 
     def for_next_goal(self) -> "GoalNotes":
         """Return fresh notes that keep what holds for any goal: deliveries, and searches for grasps and free spots."""
-        return GoalNotes(imagined=self.imagined, no_room_at=self.no_room_at, delivered=self.delivered)
+        return GoalNotes(**{name: getattr(self, name) for name in _FOR_ANY_GOAL})
 
     def for_next_object(self) -> "GoalNotes":
         """Return the notes for a further object of the same goal. They keep what was learnt about the others."""
-        notes = self.for_next_goal()
-        notes.eliminated, notes.passed_over, notes.landmarks = self.eliminated, self.passed_over, self.landmarks
-        return notes
+        kept = {name: getattr(self, name) for name in ("eliminated", "denied", "passed_over", "landmarks")}
+        return replace(self.for_next_goal(), **kept)

@@ -29,6 +29,8 @@ FRAGMENT_DIAMETER = 0.045  # metres; a smaller track may be only a fragment of a
 PLAUSIBLE_SCORE = 0.15  # an object that scores higher is a candidate for the target until it is eliminated
 LIKELY_FIT = 0.5  # an anchor or a reference with a higher fit is taken to be that, and so is not the target
 SETTLED_ODDS = 4.0  # an object with these log-odds matches, and needs no further view
+CLEAR_FIT = 0.9  # a further view is unlikely to overturn a `Match.fit` above this
+ENOUGH_VIEWS = 3  # the embedded grounder seldom changes its mind after this many views of an object
 MIN_DOUBT = 0.02  # a smaller doubt about an object's identity is ignored
 MIN_SEPARATE_CHANCE = 0.02  # the floor on the probability that a track is a separate object
 MIN_ELIGIBILITY = 0.05  # an object that the selector admits with a lower probability is no candidate
@@ -130,7 +132,8 @@ class TargetReading:
         """For each available object, the probability that the selector admits it. It is 1 without a selector."""
         found = [self._match(track) for track in self._available]
         if self._selects is None:
-            return dict.fromkeys(found, 1.0)
+            chosen = self.notes.meant if self.query.selector else None  # the operator has applied the selector
+            return {match: float(chosen in (None, match.track.id)) for match in found}
         admitted = selection.eligibility(*self._selects, [self._body(match) for match in found], self.space)
         return dict(zip(found, admitted.tolist(), strict=True))
 
@@ -146,9 +149,19 @@ class TargetReading:
 
     @property
     def rivals(self) -> list[Match]:
-        """The matches that compete with the best one. If any object will do, a second that fits is no rival."""
+        """The matches that compete with the best one.
+
+        A second object that fits the words is no rival if any will do, or if a superlative clearly prefers the first.
+        """
         others = [match for match in self.matches[1:] if not match.eliminated]
-        return [match for match in others if match.score <= PLAUSIBLE_SCORE] if self.query.any else others
+        if not self.independent:
+            return others
+        return [match for match in others if match.score <= PLAUSIBLE_SCORE or self._ties_with_best(match)]
+
+    @property
+    def independent(self) -> bool:
+        """Whether each object fits the description or not, whatever the others do. Otherwise only one is meant."""
+        return self.query.any or self.contested
 
     @cached_property
     def odds(self) -> tuple[float, ...]:
@@ -158,8 +171,9 @@ class TargetReading:
     @cached_property
     def chances(self) -> dict[Match, float]:
         """The probability that each object is the target, ignoring unseen space. If any will do, that it fits."""
-        each = expit(self.odds) if self.query.any else chances(self.odds)[0]
-        return dict(zip(self.matches, each.tolist(), strict=True))
+        if self.independent:
+            return {match: self._chance(match) for match in self.matches}
+        return dict(zip(self.matches, chances(self.odds)[0].tolist(), strict=True))
 
     @cached_property
     def doubts(self) -> dict[Match, float]:
@@ -171,6 +185,20 @@ class TargetReading:
             return {}
         each = {match: 2 * min(p, 1 - p) for match, p in self.chances.items() if match.odds < SETTLED_ODDS}
         return {match: each[match] for match in sorted(each, key=each.__getitem__)[::-1] if each[match] > MIN_DOUBT}
+
+    @cached_property
+    def undecided(self) -> list[Match]:
+        """The objects that the embedded grounder leaves in doubt even after several views, while none clearly fits."""
+        clear = any(match.fit > CLEAR_FIT for match in self.matches[:1])
+        if self.matcher.mapped or self.notes.meant is not None or (clear and not self.contested):
+            return []
+        return [
+            match
+            for match in self.matches
+            if MIN_DOUBT < match.score < CLEAR_FIT
+            and len(match.readings) >= ENOUGH_VIEWS
+            and not (match.eliminated or match.contradicted or self.space.object_on_top_of(match.track))
+        ]
 
     @property
     def contested(self) -> bool:
@@ -212,7 +240,9 @@ class TargetReading:
     def _available(self) -> list[Track]:
         """The objects that the words may refer to. A landmark must stand on the table, and may have been delivered."""
         taken = [reading.likely for reading in (self.reference, self.destination) if reading is not None]
-        tracks = [track for track in self.belief.tracks.values() if track not in taken]
+        tracks = [
+            track for track in self.belief.tracks.values() if track not in taken and track.id not in self.notes.denied
+        ]
         if self.sought is not None:
             return tracks
         held = [self.belief.held.track] if self.belief.held else []
@@ -249,6 +279,13 @@ class TargetReading:
             return selector.kind, None
         track = self.reference.likely
         return None if track is None else (selector.kind, self.space.shapes[track.id])
+
+    def _ties_with_best(self, match: Match) -> bool:
+        """Whether a superlative could prefer this object to the best match, if both fit the description."""
+        if not self.contested or self._selects is None:
+            return False
+        pair = [replace(self._body(each), fits=1.0) for each in (match, self.matches[0])]
+        return bool(selection.eligibility(*self._selects, pair, self.space)[0] > MIN_ELIGIBILITY)
 
     def _match(self, track: Track) -> Match:
         return self.matcher.match(track, self.query, self.space, track.id in self.notes.eliminated, self.belief.held)

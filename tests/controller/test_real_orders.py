@@ -75,7 +75,7 @@ def test_the_budget_is_renewed_for_each_object_of_a_count():
     [
         ("the tallest can", "tall"),
         ("the shortest can", "hidden"),
-        ("the red can nearest to the blue box", "hidden"),
+        ("the red can nearest to the green can", "hidden"),
         ("the can farthest from the yellow box", "tall"),
         ("the can right of the blue box", "tall"),
     ],
@@ -101,7 +101,7 @@ def test_a_missing_landmark_is_named_and_nothing_is_picked(words):
 def test_doubt_about_a_hidden_anchor_lowers_both_probabilities_until_it_is_found():
     objects = (
         WALL,
-        thing("anchor", "yellow box", (0.6, 0.0), size=(0.07, 0.07, 0.04)),
+        thing("anchor", "yellow box", (0.53, 0.0), size=(0.06, 0.06, 0.03)),
         thing("can", "red can", (0.42, 0.22), size=SMALL),
     )
     result, verdict, robot = ordered("put the red can on the yellow box", objects)

@@ -17,6 +17,7 @@ from surehand.skills.recall.guidance import has_open_lead
 from surehand.skills.registry import Registry
 from surehand.skills.relations.prospect import Prospect, prospect
 from surehand.skills.situation import Situation
+from surehand.skills.target_reading import CLEAR_FIT, ENOUGH_VIEWS
 from surehand.skills.tools.place import delivery
 
 Features = dict[str, float]
@@ -32,7 +33,6 @@ _SEARCH_FEATURES_FOR_GAIN = (
     "holes",
     "rivals",
 )
-CLEAR_FIT = 0.9  # a further view is unlikely to overturn a `Match.fit` above this
 # The voxels of the occlusion map that a look must show to count as a search. Even the lowest object that can hide the
 # smallest target occludes more than this.
 MIN_SEARCH_VOXELS = 2.0
@@ -60,8 +60,10 @@ class Evidence:
     """Each object's log-odds from the grounder's identity map, highest first. None with the embedded grounder."""
     unsearched: bool = False
     """Whether a feasible look would show a place that could hide the target."""
-    any_will_do: bool = False
-    """Whether objects that fit the words do not compete, as for "a red can"."""
+    independent: bool = False
+    """Whether objects that fit the description do not compete, as for "a red can"."""
+    vain_views: int = 0
+    """For how many views the embedded grounder's doubt about an object has lasted, beyond the usual number."""
     selected: float = 1.0
     """The probability that the selector, if there is one, admits the best match among the seen objects."""
     contested: bool = False
@@ -103,7 +105,8 @@ def evidence_in(situation: Situation, registry: Registry) -> Evidence:
         lacking,
         odds,
         unsearched,
-        any_will_do=situation.query.any,
+        independent=situation.independent,
+        vain_views=max((len(match.readings) - ENOUGH_VIEWS + 1 for match in situation.undecided), default=0),
         selected=situation.eligibility[situation.matches[0]] if situation.matches else 1.0,
         contested=situation.contested,
         unbeaten=situation.notes.unbeaten if belief.held else None,

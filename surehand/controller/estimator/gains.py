@@ -32,8 +32,10 @@ if TYPE_CHECKING:
 # Scale down a look's gain while two objects clearly match, since no view shows which of them was meant. Their scores
 # vary from view to view, which the fitted gain mistakes for progress: it would spend the budget on looks before asking.
 TWINS_LOOK_DISCOUNT = 0.1
-# Halve a look's gain after each look that found no path. Shiny surfaces give no depth from any angle.
+# Halve a look's gain after each look that found no path, or left the embedded grounder as unsure as before. Shiny
+# surfaces give no depth from any angle, and some objects look ambiguous from every side.
 FAILED_LOOK_DISCOUNT = 0.5
+MAX_VAIN_VIEWS = 4
 # With an identity map, these tools are offered only at a gain of `MIN_SEARCH_GAIN` or more, so that an episode ends
 # when no call can resolve its doubt.
 SEARCH_TOOLS = (Look, MoveTo, PickUp, Push)
@@ -60,6 +62,7 @@ def with_gains(options: list[Option], model: "Solvability", evidence: Evidence, 
         option.reveals if where is None else reveals_for_gain_head(option.reveals, where, p_int) for option in options
     ]
     look_discount = (TWINS_LOOK_DISCOUNT if features["twins"] else 1.0) * FAILED_LOOK_DISCOUNT ** features["vain_views"]
+    look_discount *= FAILED_LOOK_DISCOUNT ** min(evidence.vain_views, MAX_VAIN_VIEWS)
     filled, beaten = [], hidden_winner(evidence, model)
     for option, gain in zip(options, model.gains(features, p_int, fitted), strict=True):
         gain *= look_discount if option.reveals.keys() <= {*NAMES} else 1.0  # calls that reveal only the four maps
@@ -80,7 +83,9 @@ def _best_option(
     tool: Tool[Any], situation: Situation, model: "Solvability", evidence: Evidence, factors: Features
 ) -> Option | None:
     """Return the tool's feasible option with the highest gain per second, or None."""
-    ranked = with_gains([option for option in tool.options(situation) if option.informative], model, evidence, factors)
+    blocked = situation.notes.blocked_looks if isinstance(tool, Look) else ()
+    offered = [option for option in tool.options(situation) if option.informative and option.arguments not in blocked]
+    ranked = with_gains(offered, model, evidence, factors)
     if evidence.odds is not None and isinstance(tool, SEARCH_TOOLS):
         ranked = [option for option in ranked if (option.gain or 0.0) >= MIN_SEARCH_GAIN]
     checked = sorted(guided(tool, ranked, situation), key=gain_per_second, reverse=True)[:MAX_OPTIONS_CHECKED]

@@ -18,6 +18,7 @@ Where = dict[str, float]
 
 MAX_EXTRA_LOG_ODDS = 1.0  # how far the `search` head's log-odds may exceed those of the appearance match
 MAX_HIDDEN_PROBABILITY = 0.9  # a cap on the probability of `hidden`, so that a clear match in view is always believed
+OPERATOR_RELIABILITY = 0.98  # the least probability that the object which the operator points out is the target
 GAIN_PER_DOUBT = 0.8  # the share of a doubt that is expected to become `p_int` once a call resolves the doubt
 LIKELY_TARGET_PROBABILITY = 0.8  # calls that only improve a grasp need this probability that the object is the target
 LIKELY_PICK_PROBABILITY = 0.7  # if a pick is at least this likely to work, trying it is cheaper than checking first
@@ -57,9 +58,9 @@ def hidden_winner(evidence: Evidence, model: "Solvability") -> float:
 def _from_model(evidence: Evidence, model: "Solvability") -> Where:
     """Use the `search` head with the embedded grounder, on whose scores it was fitted, or else the identity map."""
     if evidence.odds is None:
-        return _capped_by_match(_capped_by_weighing(model.where(evidence.search), evidence.search), evidence.search)
+        return _capped_by_weighing(_capped_by_match(model.where(evidence.search), evidence.search), evidence.search)
     hidden = min(model.hidden_if_unseen(evidence.search), MAX_HIDDEN_PROBABILITY)
-    if evidence.any_will_do:  # each object fits or not, whatever the others do
+    if evidence.independent:  # each object fits or not, whatever the others do
         fits = expit(np.array(evidence.odds, float))
         this, unseen = float(fits[:1].sum()), float(np.prod(1 - fits))
         where = {"this": this, "other": max(0.0, 1 - this - unseen)}
@@ -97,12 +98,13 @@ def _capped_by_weighing(where: Where, search: Features) -> Where:
 
 
 def _capped_by_match(where: Where, search: Features) -> Where:
-    """Cap the confidence by the strength of the appearance match, unless the operator has named the object.
+    """Cap the confidence by the strength of the appearance match, or raise it if the operator has named the object.
 
     Weak matches are rare in the training data, so the `search` head may be overconfident about them either way.
     """
     if search["meant"]:
-        return where
+        rest = (1 - OPERATOR_RELIABILITY) / max(1 - where["this"], 1 - OPERATOR_RELIABILITY)
+        return {name: p * rest for name, p in where.items()} | {"this": max(where["this"], OPERATOR_RELIABILITY)}
     appearance_decides = not any(search[name] for name in ("contradicted", "is_eliminated", "label_unknown"))
     nowhere = expit(MAX_EXTRA_LOG_ODDS - search["odds"]) if appearance_decides else 1.0
     return _capped(where, float(expit(search["odds"] + MAX_EXTRA_LOG_ODDS)), float(nowhere))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from surehand.perception.analysis.matching import Match
 from surehand.perception.grounding.portrait import picture_of
-from surehand.robot.operator import Question
+from surehand.robot.operator import NONE_OF_THEM, Question
 from surehand.robot.protocol import Robot
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
@@ -17,7 +17,7 @@ INCONCLUSIVE_SHARE = 0.1  # the share revealed when the pictures are inconclusiv
 
 class Ask(Tool[Arguments]):
     name = "Ask"
-    description = "Ask the operator which of the objects that fit the words was meant. Once for each step."
+    description = "Ask the operator which of the objects that fit the words was meant. Once for each object."
 
     def options(self, situation: Situation) -> Iterator[Option]:
         if self.obstacle(situation, Arguments()) is None:
@@ -26,7 +26,9 @@ class Ask(Tool[Arguments]):
                 purpose, share = "learn which of the doubtful objects, if any, was meant", INCONCLUSIVE_SHARE
             else:
                 purpose, share = f"learn which of {len(fitting)} fitting objects was meant", fitting[1].score
-            yield Option(self.name, {}, ANSWER_SECONDS, purpose, {"intent": share})
+            # The estimator was fitted on questions about twins only, so this gain is stated.
+            doubt = max((min(match.score, 1 - match.score) for match in situation.undecided), default=None)
+            yield Option(self.name, {}, ANSWER_SECONDS, purpose, {"intent": share}, doubt and 2 * doubt)
 
     def obstacle(self, situation: Situation, arguments: Arguments) -> str | None:
         if situation.operator is None:
@@ -45,6 +47,9 @@ class Ask(Tool[Arguments]):
         pictures = {match.track.id: picture_of(match.track) for match in _fitting(situation)}
         answer = situation.operator(Question(situation.query, places, pictures=pictures, unsure=_unsure(situation)))
         notes.asked = True
+        if answer == NONE_OF_THEM and _unsure(situation):
+            notes.denied.update(places)
+            return ToolResult("answered", "none of them fits the words", {"object": None})
         if answer not in places:
             return ToolResult("unanswered", "no answer")
         if _unsure(situation) and answer in situation.belief.tracks:
@@ -57,7 +62,7 @@ class Ask(Tool[Arguments]):
 
 def _fitting(situation: Situation) -> list[Match]:
     """Return the objects that the operator would choose from."""
-    likely = situation.plausible_matches
+    likely = [m for m in situation.matches if m in situation.plausible_matches or m in situation.undecided]
     if situation.matcher.mapped:
         likely = [match for match, chance in situation.chances.items() if chance > MIN_PROBABILITY]
     return [match for match in likely if match.details > MIN_DETAIL_MATCH]
@@ -65,4 +70,5 @@ def _fitting(situation: Situation) -> list[Match]:
 
 def _unsure(situation: Situation) -> bool:
     """Whether one of the candidates may not fit the words at all. If any will do, whether the best one may not."""
-    return any(match in situation.doubts for match in _fitting(situation)[: 1 if situation.query.any else None])
+    doubtful = {*situation.doubts, *situation.undecided}
+    return any(match in doubtful for match in _fitting(situation)[: 1 if situation.query.any else None])
