@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import HIDDEN, PLAIN, Wrapper, scene, thing, tools, track_at, use
+from scipy.ndimage import binary_dilation
 
 import surehand as sh
 from surehand.controller.controller import episode_of
@@ -57,11 +58,13 @@ def test_the_arm_is_in_the_picture_and_is_masked_despite_a_calibration_error(eng
     camera = BOTH.cameras["across"]
     frame, shown = robot.photograph(camera.T_base_camera, camera)
     points = frame.points()
-    on_robot = (frame.depth > 0) & (shown < 0) & (points[..., 2] > 0.03) & (np.abs(points[..., 1]) < 0.3)
+    on_robot = (
+        (frame.depth > 0) & ~binary_dilation(shown >= 0) & (points[..., 2] > 0.03) & (np.abs(points[..., 1]) < 0.3)
+    )
     assert on_robot.sum() > 10_000
     off = replace(frame, T_base_camera=yawed((0.004, -0.003, 0.002), np.radians(0.3)) @ frame.T_base_camera)
     left = glance(off, episode.situation.arm, episode.situation.silhouette(robot.state())).frame.depth > 0
-    assert (left & on_robot).sum() <= 5
+    assert not (left & on_robot).any()
     assert left[(shown >= 0) & (frame.depth > 0)].mean() > 0.95
 
 
