@@ -101,7 +101,7 @@ def test_a_missing_landmark_is_named_and_nothing_is_picked(words):
 def test_doubt_about_a_hidden_anchor_lowers_both_probabilities_until_it_is_found():
     objects = (
         WALL,
-        thing("anchor", "yellow box", (0.53, 0.0), size=(0.06, 0.06, 0.03)),
+        thing("anchor", "yellow box", (0.57, 0.0), size=(0.06, 0.06, 0.03)),
         thing("can", "red can", (0.42, 0.22), size=SMALL),
     )
     result, verdict, robot = ordered("put the red can on the yellow box", objects)

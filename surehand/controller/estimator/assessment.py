@@ -132,6 +132,8 @@ class Assessment(SharedOnFork):
             return f"how to take the {self.words}, since the likeliest object is {self.unreachable}"
         if self.unmarked and self.plan.object is None:
             return f"the {self.words} may be something on the table that the segmenter did not mark"
+        if self.put_back is not None and self.evidence.lacking == "path":
+            return f"how to carry the {self.words} to its destination, since no way there is known to be clear"
         words = self.words if self.weakest in PICK_FACTORS else self.doubtful
         return f"{_DOUBTS[self.weakest].format(words=words)} ({self.weakest} {self.factors[self.weakest]:.2f})"
 

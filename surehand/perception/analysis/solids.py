@@ -16,7 +16,7 @@ from surehand.perception.segmentation.splits import seen_empty
 from surehand.robot.poses import transform, yawed
 
 # The share of its bounding box that each kind may leave empty, such as the corners around a ball.
-MAX_EMPTY_SHARE = {"box": 0.12, "can": 0.2, "ball": 0.25, "bottle": 0.45, "mug": 0.6}
+MAX_EMPTY_SHARE = {"box": 0.12, "can": 0.2, "ball": 0.25, "bottle": 0.45, "mug": 0.8}
 BOX_MARGIN = 0.003  # metres by which the bounding box is shrunk, to allow for noise in the outermost points
 _LATTICE = np.array(list(itertools.product(np.linspace(-0.42, 0.42, 6), repeat=3)))
 
