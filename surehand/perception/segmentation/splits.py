@@ -104,8 +104,8 @@ def has_space_beneath(cloud: Cloud, frame: Frame, surface: Surface) -> bool:
 
 def seen_empty(points: Array, frame: Frame, surface: Surface) -> Array:
     """Whether each point (N, 3) lies in front of the observed surface, and so in empty space."""
-    pixels, depth, _ = nearest_pixels(points, frame)
-    return surface.reliable.take(pixels) & (surface.depth.take(pixels) - depth > 1.3 * noise_allowance(depth))
+    pixels, depth, shown = nearest_pixels(points, frame)
+    return shown & surface.reliable.take(pixels) & (surface.depth.take(pixels) - depth > 1.3 * noise_allowance(depth))
 
 
 def _edge_of(crown: Array) -> Array | None:

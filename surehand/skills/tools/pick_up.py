@@ -22,12 +22,11 @@ from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
 from surehand.skills.motion.weighing import Scale, Touched, Weight, downward_force, plan_stroke
 from surehand.skills.notes import Attempt, PickPath
+from surehand.skills.relations.carrying import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
 EMPTY_GAP = 0.004  # metres; fingers closer together than this hold nothing
-MIN_HELD_GAP_SHARE = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
-LOADED_FORCE_FACTOR = 2.5  # the contact limit is this many times higher while an object's weight comes on or off
 INTRUSION_DEPTH = 0.012  # metres; a point this deep inside space that was seen empty counts as an intrusion
 MAX_INTRUDING_POINTS = 15  # more intrusions than this among the sampled points mean that the scene has changed
 MIN_GAP_AFTER_CHANGE = 0.015  # metres; with less room around the gripper after the scene has changed, the arm retreats

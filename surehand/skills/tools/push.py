@@ -16,9 +16,10 @@ from surehand.robot.poses import UP, Array, from_rotation, from_rotations, grasp
 from surehand.robot.protocol import Robot
 from surehand.skills.motion.grasp_search import built_in_grasps
 from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
+from surehand.skills.relations.carrying import LOADED_FORCE_FACTOR
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool, ToolResult
-from surehand.skills.tools.pick_up import LOADED_FORCE_FACTOR, ObjectArguments
+from surehand.skills.tools.pick_up import ObjectArguments
 
 PUSH_DISTANCES = (0.10, 0.075)  # metres; the longer push is tried first, since it leaves more room
 RUN_UP = 0.014  # metres between the fingers and the object before the push
