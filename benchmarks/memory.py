@@ -35,7 +35,7 @@ def play(job: tuple[int, SharedOptions]) -> list[list[Order]]:
         for position, instruction in enumerate(robot.orders(), 1):
             result = controller.run(instruction)
             verdict = sh.score(robot, result)
-            first = result.calls[0].assessment if result.calls else result.assessment
+            first = next((call.assessment for call in result.calls if call.kind == "external"), result.assessment)
             orders.append(
                 {"seed": seed, "memory": memory, "position": position, "first_p_int": first.p_int if first else 0.0}
                 | {"success": verdict.success, "wrong": verdict.wrong}
@@ -68,7 +68,7 @@ def totals(table: Callable[[str], np.ndarray]) -> None:
 
 
 def by_position(table: Callable[[str], np.ndarray]) -> None:
-    """Print the share of orders that succeeded with no extra call, and the mean `p_int` after the first frame."""
+    """Print the share of orders that succeeded with no extra call, and the mean `p_int` before any external call."""
     internal, p_int = table("internal"), table("first_p_int")
     row("Order", *(f"{what}, {way.lower()}" for what in ("No extra call", "First `p_int`") for way in WAYS))
     row(*["---"] * 5)

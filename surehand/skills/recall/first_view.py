@@ -9,10 +9,12 @@ from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
+from scipy.ndimage import minimum_filter
 
 from surehand.goal import Goal
-from surehand.perception.analysis.viewpoints import AIM_HEIGHT, reach_view
+from surehand.perception.analysis.viewpoints import AIM_HEIGHT, reach_view, viewpoints
 from surehand.perception.belief.memory import Recall
+from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.voxels import VOXEL
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths
@@ -22,15 +24,18 @@ from surehand.skills.motion.planner import follow
 from surehand.skills.recall.leads import Lead, leads_for, queries_in
 from surehand.skills.situation import Situation
 
-ELEVATIONS = np.radians([45, 58, 72])
-AZIMUTHS = np.arange(12) * np.pi / 6
-DISTANCES = (1.0, 0.8)  # as shares of the distance from which the home pose sees the workspace
-TABLE_STEP = 2  # voxels between the places on the table whose visibility is tested
+# Each ring of poses is (elevation in degrees, number of azimuths). From a steep one, a wall hides little.
+RINGS = ((45, 12), (58, 16), (70, 16), (80, 10), (88, 3))
+DISTANCES = (1.0, 0.8)  # as shares of the distance from which home sees the table; the first in reach is used
+MIN_HIDING_SIDE = 2  # voxels; one less than the usual smallest object, since real shadows are wider than predicted
+FEW_PLACES = 6.0  # with this many hiding places predicted, a further look is as likely to be needed as not
 SEARCHED_DISCOUNT = 0.7  # a place where nothing stood counts this much less in a search than one that was never seen
-ROOM_MARGIN = 0.03  # metres around an object that must be seen to be empty before the fingers may go there
-ROOM_WEIGHT = 0.3  # the weight of that room, beside the object itself
+# The room for a pick, as rings around an object's top: (metres beyond its radius, metres above its top).
+ROOM_RINGS = ((0.02, -0.01), (0.02, 0.03), (0.05, 0.03), (0.08, 0.05), (0.05, 0.1), (0.08, 0.15))
+ROOM_TURNS = np.arange(12) * np.pi / 6
+ROOM_WEIGHT = 1.5  # a view loses this multiple of the share of that room which it does not show
 OVERVIEW_WEIGHT = 0.5  # the weight of seeing the whole table, which the path needs even when the target is in view
-MIN_ADVANTAGE = 0.03  # home, for which the cell was laid out, is left only for a view that scores this much higher
+MIN_ADVANTAGE = 0.08  # home, for which the cell was laid out, is left only for a view that scores this much higher
 MAX_VIEWS_TRIED = 6  # a path is sought to only this many of the best views
 
 
@@ -55,16 +60,18 @@ def _overviews(arm: Arm) -> tuple[Array, Array]:
     home = np.array(arm.profile.home)
     target = np.append(arm.profile.workspace.center[:2], AIM_HEIGHT).round(3)
     far, joints = float(lengths(arm.camera_pose(home)[:3, 3] - target)), [home]
-    for share, rise, turn in itertools.product(DISTANCES, ELEVATIONS, AZIMUTHS):
-        direction = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
-        if (view := reach_view(arm, (target + share * far * direction).round(3), target)) is not None:
-            joints.append(view.joints)
+    for elevation, count in RINGS:
+        rise = np.radians(elevation)
+        for turn in np.arange(count) * 2 * np.pi / count:
+            direction = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
+            views = (reach_view(arm, (target + share * far * direction).round(3), target) for share in DISTANCES)
+            joints += [view.joints for view in itertools.islice(filter(None, views), 1)]
     return np.array(joints), np.array([arm.camera_pose(each) for each in joints])
 
 
 def _scores(recall: Recall, situation: Situation, goals: Sequence[Goal], poses: Array) -> Array:
     """Score (V,) each pose by the chance that it shows what the goals name, if the table is as it is remembered."""
-    overview, search = _table_shown(recall, poses)
+    overview, search = _table_shown(recall, poses, situation.arm)
     each = []
     for goal in goals:
         for query in queries_in(goal):
@@ -78,23 +85,35 @@ def _scores(recall: Recall, situation: Situation, goals: Sequence[Goal], poses: 
 
 
 def _shown(lead: Lead, recall: Recall, poses: Array) -> Array:
-    """Return the share (V,) of a lead, and of the room for the fingers around it, that each pose would show."""
-    shape, sight = recall.space.shapes[lead.old.id], recall.space.sight
-    ring = np.column_stack([np.cos(AZIMUTHS), np.sin(AZIMUTHS), np.zeros(len(AZIMUTHS))])
-    room = np.append(shape.center[:2], shape.top) + (shape.diameter / 2 + ROOM_MARGIN) * ring
-    return lead.shown(sight, poses) * (1 - ROOM_WEIGHT * (sight.depths(room, poses) == 0).mean(axis=1))
+    """Return how well, in [0, 1], each pose (V,) would show a lead and the room that the hand needs around it."""
+    space = recall.space
+    shape, ring = space.shapes[lead.old.id], np.column_stack([np.cos(ROOM_TURNS), np.sin(ROOM_TURNS), 0 * ROOM_TURNS])
+    rings = [(shape.diameter / 2 + out) * ring + (*shape.center[:2], shape.top + up) for out, up in ROOM_RINGS]
+    room = np.concatenate(rings)
+    room = room[space.profile.workspace.contains(room) & (space.owner.take(space.grid.cells(room)) == 0)]
+    unseen = (space.sight.depths(room, poses) == 0).sum(axis=1) / max(len(room), 1)
+    return lead.shown(space.sight, poses) * np.maximum(1 - ROOM_WEIGHT * unseen, 0.1)
 
 
-def _table_shown(recall: Recall, poses: Array) -> tuple[Array, Array]:
+def _table_shown(recall: Recall, poses: Array, arm: Arm) -> tuple[Array, Array]:
     """Return the share (V,) of the open table that each pose would show, and its score (V,) in [0, 1] for a search.
 
-    The search scores the places that each pose leaves hidden, relative to those that home leaves hidden.
+    A search scores by the looks that must follow to prove an object absent, and by the chance to miss one that is not.
     """
-    space = recall.space
+    later = np.reshape([view.T_base_camera for view in viewpoints(arm)], (-1, 4, 4))
+    hidden, places = hiding_places(recall.space, np.concatenate([poses, later]))
+    first, second = places[: len(poses)], places[len(poses) :]
+    left = np.array([first.sum(axis=1), (first @ second.T).min(axis=1, initial=first.shape[1])])
+    looks = (left / (left + FEW_PLACES)).mean(axis=0)
+    missed = first @ (1 - SEARCHED_DISCOUNT * recall.memory.searched.ravel())
+    return 1 - hidden[: len(poses)], 1 - (looks + missed / (missed + missed[0] + 1)) / 2
+
+
+def hiding_places(space: Space, poses: Array) -> tuple[Array, Array]:
+    """Return the share (V,) of the table that each pose would not show, and the spots (V, X * Y) that could hide."""
     layer = min(round(space.profile.smallest_object / VOXEL) - 1, space.grid.shape[2] - 1)
-    spots = np.s_[::TABLE_STEP, ::TABLE_STEP]
-    open_ = space.owner[spots][:, :, layer] == 0
-    points, weights = space.grid.centers[spots][:, :, layer][open_], recall.memory.searched[spots][open_]
-    visible = space.sight.depths(points, poses) > 0
-    hidden = ~visible @ (1 - SEARCHED_DISCOUNT * weights)
-    return visible.sum(axis=1) / max(len(points), 1), np.clip(1 - hidden / (2 * hidden[0] + 1), 0, 1)
+    open_ = space.owner[:, :, layer] == 0
+    hidden = np.zeros((len(poses), *open_.shape), bool)
+    hidden[:, open_] = space.sight.depths(space.grid.centers[:, :, layer][open_], poses) == 0
+    places = minimum_filter(hidden, (1, MIN_HIDING_SIDE, MIN_HIDING_SIDE), mode="constant")
+    return hidden.mean(axis=(1, 2)), places.reshape(len(poses), -1).astype(np.float32)
