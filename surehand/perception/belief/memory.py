@@ -25,6 +25,7 @@ from surehand.robot.poses import Array
 
 HALF_LIFE = 900.0  # seconds in which the trust in anything that is not seen again halves
 MIN_TRUST = 0.1  # an object that is trusted less is forgotten, which takes 50 minutes on an undisturbed table
+ARRIVAL_CHANCE = 0.25  # the assumed chance that a person has just set down the very object that an order names
 MAX_SIGHTING_AGE = 3600.0  # seconds for which a picture is kept, even if its object is seen again and again
 MAX_SIGHTINGS = 3  # pictures kept of each object, beside the latest
 MAX_VIEWS = 12  # frames kept in all; this bounds both the size of the memory and the time that it adds to an order
@@ -50,14 +51,15 @@ class Memory(SharedOnFork):
     time: float
     """The time on the robot's clock at which the trust is stated."""
 
-    def aged(self, now: float) -> "Memory | None":
-        """Return the memory as it should be trusted at the time `now`, or None if nothing of it is left.
+    def kept_until(self, now: float) -> float:
+        """Return the share of trust that is left at the time `now`. After a reset of the clock, none is."""
+        return 0.5 ** ((now - self.time) / HALF_LIFE) if now >= self.time else 0.0
 
-        A clock that ran backwards has been reset, so the age is unknown.
-        """
-        if not now >= self.time or (kept := 0.5 ** ((now - self.time) / HALF_LIFE)) < MIN_TRUST:
+    def aged(self, now: float) -> "Memory | None":
+        """Return the memory as it should be trusted at the time `now`, or None if nothing of it is left."""
+        if (kept := self.kept_until(now)) < MIN_TRUST:
             return None
-        return Memory(_trusted(self.objects, kept), self.searched * np.float32(kept), now)
+        return Memory(_trusted(self.objects, kept), _faded(self.searched, kept), now)
 
 
 @dataclass(eq=False)
@@ -69,9 +71,8 @@ class Recall:
     """The remembered objects as solids, for predicting what a camera would see."""
     unchecked: list[Remembered] = field(init=False)
     """The objects that have been neither found again nor seen to be gone."""
-    found: int = 0
-    missed: int = 0
-    """How many objects were found again, and how many were seen to be gone."""
+    gone: list[Remembered] = field(default_factory=list)
+    """The objects that were seen to have left their place."""
 
     def __post_init__(self) -> None:
         self.unchecked = list(self.memory.objects)
@@ -79,19 +80,19 @@ class Recall:
     @property
     def calm(self) -> float:
         """The share of the checked objects that were still there. What is unchecked is trusted that much less."""
-        return (self.found + 1) / (self.found + self.missed + 1)
+        checked = len(self.memory.objects) - len(self.unchecked)
+        return 1 - len(self.gone) / (checked + 1)
 
     def check(self, view: View, tracks: Iterable[Track]) -> None:
         """Link each track that the view shows to the remembered object in its place, and drop objects that are gone."""
-        there = [old for old in self.unchecked if not has_left(old.cloud, view)]
-        self.missed += len(self.unchecked) - len(there)
-        self.unchecked = there
+        self.gone += [old for old in self.unchecked if has_left(old.cloud, view)]
+        self.unchecked = [old for old in self.unchecked if old not in self.gone]
         for track in sorted(tracks, key=lambda track: -len(track.cloud.points)):
             if track.seen_at != view.frame.time:
                 continue
-            if track.earlier is None and (old := _in_place_of(track, there)) is not None:
-                there.remove(old)
-                track.earlier, self.found = old, self.found + 1
+            if track.earlier is None and (old := _in_place_of(track, self.unchecked)) is not None:
+                self.unchecked.remove(old)
+                track.earlier = old
             elif track.earlier is not None and has_left(track.earlier.cloud, view):
                 track.earlier = None
             track.unchanged = track.earlier is not None and has_same_outline(track.cloud, track.earlier.cloud)
@@ -100,11 +101,10 @@ class Recall:
 def memory_of(tracks: Mapping[int, Track], space: Space, recall: Recall | None, now: float) -> Memory:
     """Return what to remember of an order that ended at the time `now` with these tracks and this space."""
     objects = [_remembered(track) for track in tracks.values() if not track.disturbed]
-    searched = 1 - space.hiding.max(axis=2)
-    if recall is not None and (aged := recall.memory.aged(now)) is not None:
-        kept = recall.calm * 0.5 ** ((now - recall.memory.time) / HALF_LIFE)
+    searched = (space.hiding.max(axis=2) == 0).astype(np.float32)
+    if recall is not None and (kept := recall.calm * recall.memory.kept_until(now)) >= MIN_TRUST:
         objects += _trusted((old for old in recall.unchecked if may_stand_in(old, space)), kept)
-        searched = np.maximum(searched, aged.searched * np.float32(recall.calm))
+        searched = np.maximum(searched, _faded(recall.memory.searched, kept * (1 - ARRIVAL_CHANCE)))
     return Memory(_bounded(objects), searched, now)
 
 
@@ -145,6 +145,10 @@ def _remembered(track: Track) -> Remembered:
 def _trusted(objects: Iterable[Remembered], share: float) -> tuple[Remembered, ...]:
     """Return the objects with that share of their trust, without those that are then forgotten."""
     return tuple(replace(old, trust=old.trust * share) for old in objects if old.trust * share >= MIN_TRUST)
+
+
+def _faded(searched: Array, share: float) -> Array:
+    return np.where(searched * share < MIN_TRUST, 0, searched * share).astype(np.float32)
 
 
 def _bounded(objects: list[Remembered]) -> tuple[Remembered, ...]:

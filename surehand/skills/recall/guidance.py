@@ -9,7 +9,7 @@ import numpy as np
 from surehand.perception.analysis.viewpoints import viewpoints
 from surehand.perception.belief.memory import Recall, may_stand_in
 from surehand.skills.motion.close_looks import close_views
-from surehand.skills.recall.leads import Lead, leads_for
+from surehand.skills.recall.leads import Lead, leads_in
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool
 from surehand.skills.tools.look import Look
@@ -73,7 +73,7 @@ def _leads(situation: Situation, recall: Recall) -> list[Lead]:
     """Return the leads that have not been seen to be gone nor been moved by the robot, in places that matter."""
     space, hiding = situation.space, situation.hiding
     known = [*recall.unchecked, *(track.earlier for track in situation.belief.tracks.values())]
-    leads = situation.once("leads", lambda: leads_for(situation.query, recall, situation.matcher))
+    leads = leads_in(situation, recall)
     standing = [lead for lead in leads if lead.old in known and may_stand_in(lead.old, space)]
     if hiding is space.hiding:  # neither a selector nor the destination rules out any place
         return standing

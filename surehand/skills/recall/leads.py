@@ -13,6 +13,7 @@ from surehand.perception.analysis.viewpoints import MIN_FACING_COSINE
 from surehand.perception.belief.memory import Recall, Remembered
 from surehand.perception.belief.visibility import Sight
 from surehand.robot.poses import Array, unit
+from surehand.skills.situation import Situation
 
 MIN_LEAD_FIT = 0.15  # a remembered object with a lower `Match.fit` is not worth a look
 LEAD_POINTS = 24  # points of an object whose visibility is tested
@@ -55,6 +56,11 @@ def leads_for(query: Query, recall: Recall, matcher: Matcher) -> list[Lead]:
     matches = [(old, matcher.match(old, query, recall.space, False)) for old in recall.memory.objects]
     leads = [Lead(old, match.fit, *_to_see(match, recall)) for old, match in matches if match.fit > MIN_LEAD_FIT]
     return sorted(leads, key=lambda lead: -lead.chance)
+
+
+def leads_in(situation: Situation, recall: Recall) -> list[Lead]:
+    """Return the leads for the object that a situation is about."""
+    return situation.once("leads", lambda: leads_for(situation.query, recall, situation.matcher))
 
 
 def _to_see(match: Match, recall: Recall) -> tuple[Array, Array | None]:
