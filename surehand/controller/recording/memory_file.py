@@ -20,6 +20,7 @@ from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.view import View, view_of
 from surehand.robot.frame import Frame
 from surehand.robot.profile import Profile
+from surehand.robot.values import Box
 
 NAME = "memory.npz"
 _FLAGS, _NUMBERS = ("hollow", "hanging", "looked_under"), ("trust", "seen_at", "density_error")
@@ -50,7 +51,11 @@ def read(folder: Path, checksum: int, profile: Profile) -> Memory:
                 raise ValueError("it is for another workspace")
             views = [_view(file, f"view{number}.", profile) for number in range(int(file["views"]))]
             objects = (_object(file, f"object{number}.", views) for number in range(int(file["objects"])))
-            return Memory(tuple(objects), file["searched"], float(file["time"]))
+            heaps = {
+                name: tuple(Box(low=low, high=high) for low, high in file[f"heaps{number}"].tolist())
+                for number, name in enumerate(file["containers"].tolist())
+            }
+            return Memory(tuple(objects), file["searched"], float(file["time"]), heaps)
     except _DAMAGE as error:
         raise InputError(f"The memory {path} is damaged: {str(error).rstrip('.')}. {RESTORE_HINT}") from None
 
@@ -59,6 +64,9 @@ def _arrays(memory: Memory) -> Iterator[tuple[str, Any]]:
     views = list(dict.fromkeys(each.view for old in memory.objects for each in old.sightings))
     yield from {"time": memory.time, "searched": memory.searched}.items()
     yield from {"views": len(views), "objects": len(memory.objects)}.items()
+    yield "containers", np.array(list(memory.heaps), str)
+    for number, boxes in enumerate(memory.heaps.values()):
+        yield f"heaps{number}", [(box.low, box.high) for box in boxes]
     for number, view in enumerate(views):
         values = {name: getattr(view.frame, name) for name in (*_FRAME, "time")}
         values |= {"labels": view.labels, "segments": list(view.clouds)}

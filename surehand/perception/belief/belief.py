@@ -18,6 +18,7 @@ from surehand.perception.segmentation.splits import MIN_RAISED_HEIGHT
 from surehand.perception.view import View
 from surehand.robot.poses import Array, unit
 from surehand.robot.profile import Profile
+from surehand.robot.values import Box
 
 KNOCK_DISTANCE = 0.04  # metres by which an object may have shifted after the robot touched it
 MIN_OBJECT_POINTS = 80  # a vanished track with fewer points was noise, and does not show that the scene changed
@@ -45,6 +46,8 @@ class Belief:
         self.held: Held | None = None
         self.contents: Mapping[str, HeightMap] = {}
         """What was last seen in and around each container, by name. It matters for those outside the workspace."""
+        self.heaps: Mapping[str, tuple[Box, ...]] = {} if memory is None else memory.heaps
+        """Boxes around what was last seen to stick out of each container that the voxels do not cover."""
         self.changes = 0
         """How many times someone else was found to have changed the scene."""
         self.revision = 0
@@ -60,12 +63,15 @@ class Belief:
     def space(self) -> Space:
         """Return a snapshot of what is solid, what may be solid, and where an object could hide."""
         if self._space is None or self._space[0] != self.revision:
-            self._space = self.revision, Space(self.voxels, self.tracks.values(), self.profile)
+            cell = self.profile
+            if heaps := [box for boxes in self.heaps.values() for box in boxes]:
+                cell = cell.model_copy(update={"fixtures": (*cell.fixtures, *heaps)})
+            self._space = self.revision, Space(self.voxels, self.tracks.values(), cell)
         return self._space[1]
 
     def to_remember(self, now: float) -> Memory:
         """Return what the next order may start from. `now` is the time on the robot's clock."""
-        return memory_of(self.tracks, self.space(), self.recall, now)
+        return memory_of(self.tracks, self.space(), self.heaps, self.recall, now)
 
     def saw(self, view: View, is_cover: Callable[[Track], bool] | None = None) -> None:
         """Add a view. `is_cover` says whether an object that is large enough looks like a hollow cover."""
@@ -85,6 +91,9 @@ class Belief:
     def saw_into(self, container: str, heights: HeightMap) -> None:
         """Record what a container holds now."""
         self.contents = {**self.contents, container: heights}
+        box = self.profile.containers[container]
+        if not self.profile.workspace.contains(np.array([box.low, box.high])).all():
+            self.heaps = {**self.heaps, container: tuple(heights.sticking_out(box))}
         self.revision += 1
 
     def named(self, track: Track, words: str) -> None:

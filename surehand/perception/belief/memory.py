@@ -22,6 +22,7 @@ from surehand.perception.belief.tracks import Sighting, Track, has_left
 from surehand.perception.belief.voxels import FREE
 from surehand.perception.view import View
 from surehand.robot.poses import Array
+from surehand.robot.values import Box
 
 HALF_LIFE = 900.0  # seconds in which the trust in anything that is not seen again halves
 MIN_TRUST = 0.1  # an object that is trusted less is forgotten, which takes 50 minutes on an undisturbed table
@@ -50,6 +51,8 @@ class Memory(SharedOnFork):
     """(X, Y) in [0, 1]: for each column of voxels, the trust that nothing unknown stands there."""
     time: float
     """The time on the robot's clock at which the trust is stated."""
+    heaps: Mapping[str, tuple[Box, ...]]
+    """What stuck out of each container. The arm avoids it until it has looked into that container again."""
 
     def kept_until(self, now: float) -> float:
         """Return the share of trust that is left at the time `now`. After a reset of the clock, none is."""
@@ -59,7 +62,7 @@ class Memory(SharedOnFork):
         """Return the memory as it should be trusted at the time `now`, or None if nothing of it is left."""
         if (kept := self.kept_until(now)) < MIN_TRUST:
             return None
-        return Memory(_trusted(self.objects, kept), _faded(self.searched, kept), now)
+        return Memory(_trusted(self.objects, kept), _faded(self.searched, kept), now, self.heaps)
 
 
 @dataclass(eq=False)
@@ -98,14 +101,16 @@ class Recall:
             track.unchanged = track.earlier is not None and has_same_outline(track.cloud, track.earlier.cloud)
 
 
-def memory_of(tracks: Mapping[int, Track], space: Space, recall: Recall | None, now: float) -> Memory:
+def memory_of(
+    tracks: Mapping[int, Track], space: Space, heaps: Mapping[str, tuple[Box, ...]], recall: Recall | None, now: float
+) -> Memory:
     """Return what to remember of an order that ended at the time `now` with these tracks and this space."""
     objects = [_remembered(track) for track in tracks.values() if not track.disturbed]
     searched = (space.hiding.max(axis=2) == 0).astype(np.float32)
     if recall is not None and (kept := recall.calm * recall.memory.kept_until(now)) >= MIN_TRUST:
         objects += _trusted((old for old in recall.unchecked if may_stand_in(old, space)), kept)
         searched = np.maximum(searched, _faded(recall.memory.searched, kept * (1 - ARRIVAL_CHANCE)))
-    return Memory(_bounded(objects), searched, now)
+    return Memory(_bounded(objects), searched, now, heaps)
 
 
 def may_stand_in(old: Track, space: Space) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import minimum_filter
 
 from surehand.goal import Goal
-from surehand.perception.analysis.viewpoints import AIM_HEIGHT, reach_view, viewpoints
+from surehand.perception.analysis.viewpoints import AIM_HEIGHT, Viewpoint, reach_view
 from surehand.perception.belief.memory import Recall
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.voxels import VOXEL
@@ -44,7 +44,8 @@ def go_to_first_view(robot: Robot, situation: Situation, goals: Sequence[Goal]) 
     arm, recall, planner = situation.arm, situation.belief.recall, situation.planner
     if recall is None or arm.profile.cameras:  # at home, the arm is out of the fixed cameras' way
         return False
-    joints, poses = _overviews(arm)
+    joints = np.array([arm.profile.home, *(view.joints for view in overviews(arm))])
+    poses = np.array([arm.camera_pose(joints[0]), *(view.T_base_camera for view in overviews(arm))])
     scores = _scores(recall, situation, goals, poses)
     better = (scores > scores[0] + MIN_ADVANTAGE) & (planner.gaps(joints) > 0)
     ranked = [index for index in np.argsort(-scores, kind="stable") if better[index]][:MAX_VIEWS_TRIED]
@@ -55,23 +56,22 @@ def go_to_first_view(robot: Robot, situation: Situation, goals: Sequence[Goal]) 
 
 
 @lru_cache(maxsize=4)
-def _overviews(arm: Arm) -> tuple[Array, Array]:
-    """Return the joints (V, n) and camera poses (V, 4, 4) of home, and of views of the workspace from all round."""
-    home = np.array(arm.profile.home)
-    target = np.append(arm.profile.workspace.center[:2], AIM_HEIGHT).round(3)
-    far, joints = float(lengths(arm.camera_pose(home)[:3, 3] - target)), [home]
+def overviews(arm: Arm) -> list[Viewpoint]:
+    """Return the reachable views of the whole workspace from all round, each about as far away as home is."""
+    target, found = np.append(arm.profile.workspace.center[:2], AIM_HEIGHT).round(3), []
+    far = float(lengths(arm.camera_pose(np.array(arm.profile.home))[:3, 3] - target))
     for elevation, count in RINGS:
         rise = np.radians(elevation)
         for turn in np.arange(count) * 2 * np.pi / count:
             direction = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
             views = (reach_view(arm, (target + share * far * direction).round(3), target) for share in DISTANCES)
-            joints += [view.joints for view in itertools.islice(filter(None, views), 1)]
-    return np.array(joints), np.array([arm.camera_pose(each) for each in joints])
+            found += itertools.islice(filter(None, views), 1)
+    return found
 
 
 def _scores(recall: Recall, situation: Situation, goals: Sequence[Goal], poses: Array) -> Array:
     """Score (V,) each pose by the chance that it shows what the goals name, if the table is as it is remembered."""
-    overview, search = _table_shown(recall, poses, situation.arm)
+    overview, search = _table_shown(recall, poses)
     each = []
     for goal in goals:
         for query in queries_in(goal):
@@ -95,21 +95,19 @@ def _shown(lead: Lead, recall: Recall, poses: Array) -> Array:
     return lead.shown(space.sight, poses) * np.maximum(1 - ROOM_WEIGHT * unseen, 0.1)
 
 
-def _table_shown(recall: Recall, poses: Array, arm: Arm) -> tuple[Array, Array]:
+def _table_shown(recall: Recall, poses: Array) -> tuple[Array, Array]:
     """Return the share (V,) of the open table that each pose would show, and its score (V,) in [0, 1] for a search.
 
     A search scores by the looks that must follow to prove an object absent, and by the chance to miss one that is not.
     """
-    later = np.reshape([view.T_base_camera for view in viewpoints(arm)], (-1, 4, 4))
-    hidden, places = hiding_places(recall.space, np.concatenate([poses, later]))
-    first, second = places[: len(poses)], places[len(poses) :]
-    left = np.array([first.sum(axis=1), (first @ second.T).min(axis=1, initial=first.shape[1])])
+    hidden, places = _hiding_places(recall.space, poses)
+    left = np.array([places.sum(axis=1), (places @ places.T).min(axis=1)])  # after this view, and after the best second
     looks = (left / (left + FEW_PLACES)).mean(axis=0)
-    missed = first @ (1 - SEARCHED_DISCOUNT * recall.memory.searched.ravel())
-    return 1 - hidden[: len(poses)], 1 - (looks + missed / (missed + missed[0] + 1)) / 2
+    missed = places @ (1 - SEARCHED_DISCOUNT * recall.memory.searched.ravel())
+    return 1 - hidden, 1 - (looks + missed / (missed + missed[0] + 1)) / 2
 
 
-def hiding_places(space: Space, poses: Array) -> tuple[Array, Array]:
+def _hiding_places(space: Space, poses: Array) -> tuple[Array, Array]:
     """Return the share (V,) of the table that each pose would not show, and the spots (V, X * Y) that could hide."""
     layer = min(round(space.profile.smallest_object / VOXEL) - 1, space.grid.shape[2] - 1)
     open_ = space.owner[:, :, layer] == 0

@@ -6,19 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from surehand.perception.analysis.viewpoints import viewpoints
+from surehand.perception.analysis.viewpoints import Viewpoint, viewpoints
 from surehand.perception.belief.memory import Recall, may_stand_in
 from surehand.skills.motion.close_looks import close_views
+from surehand.skills.recall.first_view import overviews
 from surehand.skills.recall.leads import Lead, leads_in
+from surehand.skills.recall.unchecked_places import doubt_of_skipping
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool
 from surehand.skills.tools.look import Look
 from surehand.skills.tools.pick_up import PickUp
 
 MIN_LEAD_GAIN = 0.1  # a look at a lead is offered if it has this chance of finding what the words name
-MAX_LEAD_LOOKS = 6  # only this many of the best looks at leads are offered
+MAX_LOOKS = 4  # only this many of the best looks are offered
 SHOWN_ENOUGH = 0.6  # a lead of which a view has shown this share needs no other look
-UNLIKELY_DISCOUNT = 0.2  # scales the gain of a lift that, going by memory, will not find the target
+UNLIKELY_DISCOUNT = 0.2  # scales the gain of a call that, going by memory, will not find the target
+MIN_SEARCHED_SHARE = 0.5  # memory expects no match if it has seen this share of the hiding places empty
+MIN_SWEPT_ROOM = 2.0  # voxels of the occlusion map that a look must show to count as a search
+ROOM_PER_RADIAN = 0.3  # voxels of that map which are worth a radian of travel, so that the nearer of equal looks wins
+NEXT_BEST_DISCOUNT = 0.7  # each look in order of merit gets this share of the gain of the one before
 
 
 def guided(tool: Tool[Any], options: list[Option], situation: Situation) -> list[Option]:
@@ -26,6 +32,8 @@ def guided(tool: Tool[Any], options: list[Option], situation: Situation) -> list
     if (recall := situation.belief.recall) is None:
         return options
     if isinstance(tool, Look):
+        if sweeps := _sweeps(tool, options, situation, recall):
+            return [*sweeps, *(replace(option, gain=UNLIKELY_DISCOUNT * (option.gain or 0.0)) for option in options)]
         return [*looks_at_leads(tool, situation), *options]
     if isinstance(tool, PickUp):
         options = [*options, *_other_weighings(options, situation, recall)]
@@ -64,9 +72,39 @@ def _looks(look: Look, situation: Situation, recall: Recall) -> Iterator[Option]
         if gain >= MIN_LEAD_GAIN and not any(each.repeats(view.T_base_camera) for each in taken)
     ]
     offered.sort(key=lambda each: -each[0] / (1 + np.abs(each[1].joints - situation.joints).max()))
-    for gain, view in offered[:MAX_LEAD_LOOKS]:
-        option = look.appraise(situation, look.arguments(eye=view.eye.tolist(), target=view.target.tolist()))
-        yield replace(option, gain=gain, purpose=f"see where the {situation.query} was")
+    for gain, view in offered[:MAX_LOOKS]:
+        yield replace(_look_from(view, look, situation), gain=gain, purpose=f"see where the {situation.query} was")
+
+
+def _sweeps(look: Look, options: list[Option], situation: Situation, recall: Recall) -> list[Option]:
+    """Return the looks that leave least unseen, if memory says that the object is not on the table.
+
+    A search that expects to find its object goes close, to be ready for the grasp. This one only has to be complete.
+    """
+    cells, taken = np.flatnonzero(situation.hiding), situation.belief.current_views
+    room = situation.hiding.take(cells)
+    searched = recall.memory.searched.take(cells // situation.hiding.shape[2]) > 0
+    if not options or situation.profile.camera is None or situation.likely is not None or _leads(situation, recall):
+        return []
+    if room.sum() < MIN_SWEPT_ROOM or room @ searched < MIN_SEARCHED_SHARE * room.sum():
+        return []
+    if doubt_of_skipping(situation) is not None:
+        return []
+    arm = situation.arm
+    views = [v for v in (*overviews(arm), *viewpoints(arm)) if not any(t.repeats(v.T_base_camera) for t in taken)]
+    points, poses = situation.space.grid.centers.reshape(-1, 3)[cells], [view.T_base_camera for view in views]
+    left = (situation.space.sight.depths(points, np.reshape(poses, (-1, 4, 4))) == 0) @ room
+    cost = left + ROOM_PER_RADIAN * np.array([np.abs(view.joints - situation.joints).max() for view in views])
+    best = [index for index in np.argsort(cost, kind="stable") if room.sum() - left[index] >= MIN_SWEPT_ROOM]
+    gain, purpose = max(option.gain or 0.0 for option in options), f"make sure that no {situation.query} has arrived"
+    return [
+        replace(_look_from(views[index], look, situation), gain=gain * NEXT_BEST_DISCOUNT**rank, purpose=purpose)
+        for rank, index in enumerate(best[:MAX_LOOKS])
+    ]
+
+
+def _look_from(view: Viewpoint, look: Look, situation: Situation) -> Option:
+    return look.appraise(situation, look.arguments(eye=view.eye.tolist(), target=view.target.tolist()))
 
 
 def _leads(situation: Situation, recall: Recall) -> list[Lead]:
