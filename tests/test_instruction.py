@@ -52,7 +52,7 @@ put everything except the boxes in the bin|everything but boxes|clear the table 
 put everything in the tote, except the boxes and the ball => everything except the boxes and the ball in the tote
 put everything in the bin but the ball, and the ball in tray a => everything except the ball in the bin; the ball in tray a
 all the cans except the red one|all cans other than the red can => all the cans except the red can in the bin
-clear the table|Hey robot, clear the table!|put everything on the table in the bin => everything in the bin
+clear the table|clear everything off the table|Hey robot, clear the table!|put everything on the table in the bin => everything in the bin
 clear the table into the kit tray => everything in the kit tray
 empty the tote|put everything in the tote in the bin => everything from the tote in the bin
 put everything red in the bin|everything that is red => all the red things in the bin
@@ -77,6 +77,9 @@ put two full cans in the tote and one in the bin => 2 full cans in the tote; a f
 the blue one => the "blue one" in the bin
 put the can in the tote and everything else in the bin => the can in the tote; everything in the bin
 put the can in the tote, and the box too|First, put the can in the tote. Next, the box. => the can in the tote; the box in the tote
+put all the cans and boxes in the tote => all the cans in the tote; all the boxes in the tote
+Would you mind putting the tallest of the cans in the bin?|Excuse me, the tallest can, if you please => the tallest can in the bin
+I need two cans in the tote|let's put 2 cans in the tote only => 2 cans in the tote
 put the can in the "tray" => the can in the "tray"
 put the big, red can in the bin|the can that is big red => the big red can in the bin
 """)  # noqa: E501
@@ -196,9 +199,11 @@ REFUSED_ORDERS = cases("""
 don't put the X in the bin|dont take X|do not put the X in the bin|"don't touch the X"|don't put the "X" in the bin => negation
 where is the X?|is there a X|which X is red|if you can, fetch the X => condition
 give me the X|push X|open the X|wash a X|crush the blue-labelled X|put the X in the bin and stop => not understood
-put the X in the bin, cheers|put the X in the bin. Be careful => not understood
+listen, put the X in the bin|put the cans holding water in the bin|put the X in the bin, cheers|put the X in the bin. Be careful => not understood
 put it in the bin|put the X on itself|pick up the X and the mug and put it in the bin => which object
 take the X out of the bin|empty the bin => nothing out of the bin
+put the X 5 cm next to the box|put the X 30mm left of the box in the bin => distance
+put the X in the bin asap => no place is called
 stack the X|set the table => needs a destination
 put the X on the X => itself
 put two cans on the X|put the mug and the X on the plate|put the X on the plate, then the mug => only one object
@@ -247,6 +252,7 @@ put the lemon in the bowl and everything else in the bin
 clear the table and put everything in the kit tray
 clear the table except the mug in the kit tray
 move the lemon to the bowl
+put all the red cans and boxes in the bin
 put 2 pin plugs in the bin
 put the 8 ball in the bin
 put the can, the red one, in the bin

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lark import Token
 
 from surehand.instruction.kinds import lacks_noun, with_kind_of
-from surehand.instruction.plurals import has_no_plural, head_of, plural, singular
+from surehand.instruction.plurals import has_no_plural, head_of, is_plain_plural, plural, singular
 from surehand.instruction.query import MAX_COUNT, Query
 from surehand.instruction.refusal import Refusal
 from surehand.instruction.reserved import SIZE
@@ -46,6 +46,8 @@ def described(source: Source, phrase: Phrase, earlier: Query | None) -> Descript
     query = Query(" ".join(words), next(iter(labels), None), next(iter(weights), None), quoted=literal > 0)
     is_plural = query.body != typed
     takes_count = is_plural or literal == len(name) or has_no_plural(words[head_of(words)])
+    if not literal:
+        _refuse_words_after_plural(source, name)
     if earlier and not literal and lacks_noun(words):
         query = with_kind_of(earlier, query)
         typed = query.body
@@ -54,8 +56,11 @@ def described(source: Source, phrase: Phrase, earlier: Query | None) -> Descript
     return Description(query, typed, is_plural, takes_count)
 
 
-def counted(source: Source, thing: Phrase, earlier: Query | None) -> Things:
-    """Read a thing's description, with the count that the words before it give."""
+def counted(source: Source, thing: Phrase, earlier: Query | None, shares_article: bool = False) -> Things:
+    """Read a thing's description, with the count that the words before it give.
+
+    With `shares_article`, a bare plural means all, as "boxes" does in "all the cans and boxes".
+    """
     if token_in(thing, "EVERYTHING", "EVERYTHING_ELSE"):
         if not ADJECTIVES.issuperset(name_in(thing)):
             raise Refusal("only a colour, a size, a weight or a label can follow 'everything'", span=span_of(thing))
@@ -68,7 +73,7 @@ def counted(source: Source, thing: Phrase, earlier: Query | None) -> Things:
         query, count = replace(query, body=description.typed), 1  # a plural after "a" is a name: "a skittles"
     elif quantity_in(thing, "OF_THE") or not (description.is_plural or quantity_in(thing, "ALL", "EACH")):
         count = 1
-    elif description.is_plural:
+    elif description.is_plural and not shares_article:
         _refuse_unclear_plural(source, thing, query)
     is_any = count != 1 or quantity_in(thing, "A", "ANOTHER", "ANY", "NUMBER") is not None
     return Things(replace(query, any=is_any), count)
@@ -94,6 +99,15 @@ def name_in(phrase: Phrase) -> list[Token]:
 def _parts(phrase: Phrase) -> list[Token]:
     description = phrase_in(phrase, "description")
     return tokens_in(description, *NAME_PARTS, "THAT_IS") if description else []
+
+
+def _refuse_words_after_plural(source: Source, name: list[Token]) -> None:
+    """Refuse "the cans holding water", which would pass for the name of one object."""
+    for word in name[: head_of(name)]:
+        if is_plain_plural(word):
+            after, end = span_of(word)[1], max(span_of(part)[1] for part in name)
+            cause = f"{source.text[after:end].strip()!r} is not understood after {word.value!r}"
+            raise Refusal(cause, source.text[:after] + source.text[end:])
 
 
 def _number(source: Source, thing: Phrase, number: Token, description: Description) -> int:

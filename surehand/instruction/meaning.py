@@ -36,6 +36,7 @@ class _Clauses:
         for clause in order.children:
             if isinstance(clause, Token):
                 link = clause
+                self._refuse_preamble(link)
                 continue
             verb = token_in(clause, "PUT", "FETCH", "CLEAR") or verb
             if clause.data == "clear":
@@ -97,6 +98,15 @@ class _Clauses:
             move.destination = read_destination(source, said, move.things[-1].query)
         self._moves.append(move)
         return move
+
+    def _refuse_preamble(self, link: Token) -> None:
+        """Refuse "listen, put ...", whose first words would pass for an object."""
+        last = self._moves[-1]
+        thing = phrase_in(last.phrase, "thing")
+        if thing and is_bare(thing) and not (last.verb or last.said or "then" in link.split()):
+            source, rest = self._source, self._source.text[span_of(link)[1] :]
+            cause = f"{source.words(thing)!r} is not understood. An object needs 'the', 'a' or a count here"
+            raise Refusal(cause, source.text[: span_of(thing)[0]] + rest, source.reworded((thing, "the {}")))
 
     def _refuse_loose_name(self, link: Token | None, things: Phrase, has_destination: bool) -> None:
         """Refuse words after a link that could continue the last destination, or that may be no object at all."""

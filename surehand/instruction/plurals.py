@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from surehand.instruction.vocabulary import JOINING_WORDS
+from surehand.instruction.vocabulary import JOINING_WORDS, PLAIN_KINDS
 
 _IRREGULAR = {
     "knife": "knives", "shelf": "shelves", "half": "halves", "leaf": "leaves", "loaf": "loaves", "scarf": "scarves",
@@ -31,6 +31,11 @@ def head_of(words: Sequence[str]) -> int:
 def has_no_plural(noun: str) -> bool:
     """Whether a count can stand before the noun as it is: "two scissors", "two wd 40"."""
     return bool(_ONE_OBJECT.fullmatch(noun)) or not noun.isalpha()
+
+
+def is_plain_plural(word: str) -> bool:
+    """Whether the word is the plural of an everyday kind, which no name holds before its noun."""
+    return word not in PLAIN_KINDS and singular(word) in PLAIN_KINDS
 
 
 def singular(name: str) -> str:

@@ -12,6 +12,7 @@ from surehand.instruction import reserved
 from surehand.instruction.refusal import Refusal, Span
 from surehand.instruction.rewordings import PHRASE_END, REWORDINGS
 from surehand.instruction.spelling import as_typed, literal
+from surehand.instruction.vocabulary import NUMBER_WORDS
 
 MAX_EDITS = 3
 MAX_WORDS_TRIED = 800  # the words of all the candidates together, which keeps a refusal to about a second at most
@@ -23,6 +24,9 @@ _KEYWORDS = (
     "two three four five six seven eight nine ten"
 )
 _FORBIDS = re.compile(rf"(?<!\S)(?:{reserved.NEGATION}|{reserved.KEEPING}|but|other than|apart from)(?!\S)")
+_DETERMINER = rf"(?:the|an?|all|any|each|every\w*|both|\d+x?|{'|'.join(NUMBER_WORDS)})(?!\S)"
+_COMMAND = rf"(?<!\S)(?:put|place|move|drop|stack|pick up|pick|fetch|get|take|grab|bring|clear|empty) {_DETERMINER}"
+_NAMES_OBJECT = re.compile(rf"{_DETERMINER}|.*{_COMMAND}")
 _REST_OF_PHRASE = re.compile(rf".*?{PHRASE_END}")
 _REST_OF_CLAUSE = re.compile(r".*?(?= then | [,.]|$)")
 
@@ -64,6 +68,8 @@ class _Search:
                 if candidate and candidate not in seen and self._words_left >= len(candidate.split()):
                     seen.add(candidate)
                     if (refusal := self._refusal(candidate)) is None:
+                        if may_cut and not _NAMES_OBJECT.match(candidate):
+                            continue  # any leftover words would parse, as the name of an object
                         return self._with_destination(candidate)
                     further += refusal.rewordings
                     further += self._changes(candidate, refusal.span) if refusal.span else ()
@@ -108,6 +114,8 @@ def _cuts(text: str, span: Span) -> Iterator[str]:
     start, end = span
     if _FORBIDS.search(text):
         return
+    if (command := re.search(_COMMAND, text)) and command.start() >= start:
+        yield text[command.start() :]
     if re.search(r"(?:^|[,.] |then |and |please |you )$", text[:start]) and re.match(r" (?:the|an?) ", text[end:]):
         yield f"{text[:start]}put{text[end:]}"
     before = re.sub(r"(?<!\S)(?:(?:in|on|into|onto|next to|nearest to|of|the|an?) )*$", "", text[:start])

@@ -6,7 +6,7 @@ tokenizer checks every word that the grammar has not claimed against these patte
 
 import re
 
-from surehand.instruction.vocabulary import NUMBER_WORDS, PLAIN_KINDS
+from surehand.instruction.vocabulary import COLORS, NUMBER_WORDS, PLAIN_KINDS
 
 _SEVERAL = "|".join(word for word, number in NUMBER_WORDS.items() if number > 1 and " " not in word)
 _UNIT = (
@@ -16,6 +16,7 @@ _UNIT = (
 _ENDS = r"(?:$| (?:[,.]|and|then|in|into|on|onto|to|from|next|beside|please)(?= |$))"
 SIZE = re.compile(rf"(?:(?:1|one) {_UNIT}(?!{_ENDS})|(?!1 )(?:[\d./]+|half|{_SEVERAL}) {_UNIT})(?= |$)")
 """A number before a unit is a size, and not a count: "2 litre bottle"."""
+DISTANCE = re.compile(r"\S+ ?(?<=[\d ])(?:[cm]?m|inch|(?:milli|centi)?met(?:re|er))")
 GRAMMAR_LIKE_NAME = re.compile(
     r"(?:first aid|all purpose|non (?:stick|slip|fat)|right angled?|after shave|lighter fluid|post it|flip flops?"
     r"|heavy duty|harvest|digest"
@@ -25,7 +26,8 @@ GRAMMAR_LIKE_NAME = re.compile(
 NEGATION = (
     r"not?|non|nor|never|neither|none|nothing|cannot|[a-z]+n't|(?:do|does|is|are|wo|ca)nt|without|w/o|except|excluding"
     r"|besides|instead|rather|unlike|lacking|missing|minus|sans|save|avoid(?:ing)?|ignor(?:e|ing)|leaving|skipping"
-    r"|excepting|omitting|barring"
+    r"|excepting|omitting|barring|unlabell?ed"
+    rf"|non(?:{'|'.join(COLORS)})"
 )
 KEEPING = r"leave|keep|skip|stop|hold|spare|retain|preserve|protect|omit|exclude|forget|cancel|undo|mind|watch"
 CONDITION = (
@@ -45,7 +47,7 @@ _COMPARISON = (
 _RELATION = (
     r"left|right|next|near(?:by)?|close(?= to)|between|behind|above|below|under(?:neath)?|beneath|over|atop|outside"
     r"|at|by|against|among|opposite|touching|adjacent|facing|around|across|beyond|within|upon|towards?|away|aside|out"
-    r"|down|back$|here|there|(?:any|some|else|no|every)where|^(?:top|bottom|front|back|rear|middle|cent(?:re|er)|upper|far)"
+    r"|down|back$|here|there|(?:any|some|else|no|every)where|^(?:top|bottom|front|back|rear|middle|cent(?:re|er)|upper|far|up|of)"
     r"|(?:north|south|east|west|ahead|side|edge|corner|end|front|back|top|bottom|middle|cent(?:re|er)|rim) of"
 )
 _OTHER_OBJECT = (

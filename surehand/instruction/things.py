@@ -9,6 +9,7 @@ from lark import Token
 
 from surehand.instruction.descriptions import Things, counted, described, is_bare, name_in, quantity_in
 from surehand.instruction.kinds import could_be_listed
+from surehand.instruction.plurals import singular
 from surehand.instruction.query import BIN, Query, Selector
 from surehand.instruction.refusal import Refusal
 from surehand.instruction.source import Source
@@ -19,9 +20,9 @@ from surehand.instruction.vocabulary import ADJECTIVES, ANY_KIND, BIN_WORDS, NOT
 MISSPELT = 0.8  # a name at least this similar to a place's name, by difflib's ratio, may be a slip for it
 
 
-def read_thing(source: Source, thing: Phrase, earlier: Query | None) -> Things:
+def read_thing(source: Source, thing: Phrase, earlier: Query | None, shares_article: bool = False) -> Things:
     """Read one description with its count and its selector. `earlier` is the object whose kind "one" stands for."""
-    query, count = counted(source, thing, earlier)
+    query, count = counted(source, thing, earlier, shares_article)
     if word := token_in(thing, "SUPERLATIVE"):
         query = replace(query, selector=Selector(word.replace(" ", "").replace("biggest", "largest")))
     selector = thing if token_in(thing, "NEAREST", "FARTHEST") else phrase_in(thing, "selector")
@@ -39,14 +40,15 @@ def read_list(source: Source, phrase: Phrase, earlier: Query | None) -> list[Thi
     """Read the objects that go to one destination."""
     listed, read = phrases_in(phrase, "thing"), list[Things]()
     for link, (before, after) in zip(tokens_in(phrase, "AND"), pairwise(listed), strict=True):
-        _refuse_shared_words(source, before, link, after)
+        _refuse_shared_words(source, before, link, after, may_be_bare=_are_alike_plurals(before, after))
     if len(listed) > 1:
         refuse_apposition(source, tokens_in(phrase, "AND")[-1], listed[-1])
     for thing in listed:
-        read.append(read_thing(source, thing, read[-1].query if read else earlier))
+        read.append(read_thing(source, thing, read[-1].query if read else earlier, bool(read) and is_bare(thing)))
         if not (query := read[-1].query).quoted and query.body in map(literal, source.places):
             cause = f"the {query.body} is a fixed place, which the robot cannot move"
-            raise Refusal(cause, source.reworded((thing, f"everything from the {query.body}")))
+            emptied = [] if earlier else [source.reworded((thing, f"everything from the {query.body}"))]
+            raise Refusal(cause, *emptied, span=span_of(thing))
     if place := token_in(phrase, "PLACE"):
         read[-1] = read[-1]._replace(query=from_place(source, read[-1].query, place))
     selector, plain = read[-1].query.selector, [n for n, things in enumerate(read) if not things.query.selector]
@@ -79,7 +81,7 @@ def with_exception(source: Source, listed: list[Things], exception: Phrase) -> l
         excluded.append(_excluded(source, noun, query))
         if isinstance(link, Token) and link.type == "AND":
             before = phrases_in(exception, "noun")[len(excluded) - 2]
-            _refuse_shared_words(source, before, link, noun, may_be_bare=excluded[-1].any and excluded[-2].any)
+            _refuse_shared_words(source, before, link, noun, may_be_bare=_are_alike_plurals(before, noun))
             if could_be_listed(query, excluded) or (link == ", and" and len(excluded) == 2):
                 readings = (source.reworded((link, words)) for words in ("and except", ", then"))
                 raise Refusal(f"{source.words(noun)!r} could be left or moved", *readings)
@@ -158,6 +160,15 @@ def _excluded(source: Source, noun: Phrase, query: Query) -> Query:
     return replace(other, any=is_plural or bool(token_in(noun, "ALL", "ANY")))
 
 
+def _are_alike_plurals(before: Phrase, after: Phrase) -> bool:
+    """Whether "the cans and boxes" lists two whole names. In "the red cans and boxes", the boxes may be red too."""
+    first, second = (" ".join(name_in(phrase)) for phrase in (before, after))
+    if singular(first) == first or singular(second) == second or phrase_in(before, "selector"):
+        return False
+    could_share_words = len(phrases_in(before, "description")[0].children) > 1 and " " not in second
+    return not (could_share_words or quantity_in(before, "NUMBER", "BOTH", "OF_THE", "A", "ANOTHER"))
+
+
 def _refuse_shared_words(source: Source, before: Phrase, link: Token, after: Phrase, may_be_bare: bool = False) -> None:
     """Refuse "the red and the blue can" and "the salt and pepper shaker", which are not lists of whole names."""
     first, second = name_in(before), name_in(after)
@@ -180,7 +191,7 @@ def _resembles(name: str, place: str) -> bool:
     if words[-1] in PLAIN_KINDS:  # "the red box" is an object, even beside a place called "the parts box"
         return False
     shares_noun = words[-1] == place_words[-1] or (words[0] == place_words[0] and len(place_words[-1]) == 1)
-    return shares_noun or _similarity(name, place) >= MISSPELT
+    return shares_noun or name.startswith(f"{place} ") or _similarity(name, place) >= MISSPELT
 
 
 def _similarity(name: str, place: str) -> float:

@@ -6,7 +6,7 @@ cough drop".
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from lark import Token
 
@@ -45,6 +45,7 @@ def tokenize(text: str, places: Sequence[str]) -> list[Token]:
     """Return the tokens of tidied text, or raise a `Refusal` for a word that no name may hold."""
     tokens = _with_single_links(_Scanner(text, places).scan())
     _refuse_reserved_words(tokens)
+    _refuse_distances(tokens)
     _end_late_exceptions(tokens)
     return tokens
 
@@ -100,9 +101,8 @@ class _Scanner:
             emptied = filter(None, (pattern.match(self._text, end + 1) for pattern in patterns))
             return starts_clause and any(self._name_ends(place.end()) for place in emptied)
         if kind in _VERBS:
-            return starts_clause and (
-                words not in VERBS_THAT_START_NAMES or self._follows(end, *_QUANTITIES, "PRONOUN")
-            )
+            could_start_name = words in VERBS_THAT_START_NAMES or words.endswith("ing")  # "moving box"
+            return starts_clause and (not could_start_name or self._follows(end, *_QUANTITIES, "PRONOUN"))
         if kind == "OPENING":
             if words in ("just", "only") and previous in _VERBS:
                 return self._follows(end, *_QUANTITIES)
@@ -117,7 +117,7 @@ class _Scanner:
         if kind == "UP":
             return previous in _ENDS_PHRASE and self._ends_or(end, *_LINKS, *_SKIPPED)
         if kind == "OF_THE":
-            return previous in ("NUMBER", "ANY")
+            return previous in ("NUMBER", "ANY", "SUPERLATIVE")
         if kind == "BOTH" and reserved.GRAMMAR_LIKE_NAME.match(self._text, found.start() + len("a ")):
             return False  # a pair of scissors is one object
         if words in ("the", "a", "an") and previous == "WORD":  # "mug with a handle", "vitamin a bottle"
@@ -166,6 +166,13 @@ def _separates(before: Token, after: Token, full_stop: bool) -> bool:
     is_adjective = before in ADJECTIVES or before in WEIGHTS or before.endswith("ed")
     describes = after.type in NAME_PARTS and is_adjective  # "the big, red can"
     return full_stop or (before.type in _ENDS_PHRASE and not describes)
+
+
+def _refuse_distances(tokens: list[Token]) -> None:
+    """Refuse "the can 5 cm left of the box", whose distance would otherwise pass for part of the name."""
+    for token, following in pairwise(tokens):
+        if following.type in ("NEXT_TO", "LEFT", "RIGHT", "FROM") and reserved.DISTANCE.fullmatch(token):
+            raise Refusal(f"{token.value!r} is a distance, which an order cannot choose", span=span_of(token))
 
 
 def _end_late_exceptions(tokens: list[Token]) -> None:

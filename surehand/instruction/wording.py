@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from surehand.instruction.kinds import could_be_listed, lacks_noun
-from surehand.instruction.plurals import has_no_plural, head_of, plural, singular
+from surehand.instruction.plurals import has_no_plural, head_of, is_plain_plural, plural, singular
 from surehand.instruction.query import SELECTOR_WORDS, Query, Step
 from surehand.instruction.refusal import Refusal
 from surehand.instruction.reserved import SIZE
@@ -78,6 +78,8 @@ def _needs_quotes(body: str, several: bool) -> bool:
         or lacks_noun(words)
         or body in NOT_OBJECTS
     ):
+        return True
+    if any(map(is_plain_plural, words[: head_of(words)])):
         return True
     if several and (SIZE.match(f"2 {name}") or (name == body and not has_no_plural(words[head_of(words)]))):
         return True
