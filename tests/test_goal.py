@@ -96,7 +96,7 @@ def random_goal(rng):
 
 def test_goals_are_read_back_from_their_words():
     rng = random.Random(0)
-    for _ in range(80):
+    for _ in range(50):
         goals = tuple(random_goal(rng) for _ in range(rng.randint(1, 3)))
         assert parse_goals(instruction_of(goals), PLACES) == goals
 

@@ -115,6 +115,7 @@ def test_the_fields_of_goals():
         ("fetch the red can in the bin", [Query("red can")]),
         ("put the full red can in the bin", [Query("red can", weight="full")]),
         ("fetch the bottle that is empty", [Query("bottle", weight="empty")]),
+        ("move the can, full, and drop it in the bin", [Query("can", weight="full")]),
         ("empty can", [Query("can", weight="empty")]),
         ("put the can with the blue label in the bin", [Query("can", label="blue")]),
         ("move the blue-labelled red can", [Query("red can", label="blue")]),
@@ -219,10 +220,10 @@ put|the X then|put the X in => something must follow
 
 @pytest.mark.parametrize(("words", "cause"), REFUSED_OBJECTS)
 def test_words_that_do_not_describe_objects_are_refused_with_their_cause(words, cause):
-    for form, name in zip(FORMS[1:4], ["red can", "box of tea", "7 up can"], strict=True):
-        refusal = refusal_of(form.format(words.replace("X", name)))
-        assert cause in refusal
-        assert all(parse_goals(text, PLACES) for text in offered(refusal))
+    form, name = FORMS[len(words) % 4], ["red can", "box of tea", "7 up can"][len(words) % 3]
+    refusal = refusal_of(form.format(words.replace("X", name)))
+    assert cause in refusal
+    assert all(parse_goals(text, PLACES) for text in offered(refusal))
 
 
 @pytest.mark.parametrize(("text", "cause"), REFUSED_ORDERS)

@@ -66,7 +66,7 @@ class _Clauses:
 
     def _carry(self, clause: Phrase) -> Token:
         things, said = phrases_in(clause, "things", "located", "destination")
-        verb, pronoun = tokens_in(clause, "PUT", "PRONOUN")
+        verb, pronoun = tokens_in(clause, "PUT", "PRONOUN")[-2:]
         if len(self._add(things, verb, said).things) > 1 and pronoun == "it":
             raise Refusal("'it' does not say which object", self._source.reworded((pronoun, "them")))
         return verb

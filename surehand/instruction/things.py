@@ -45,7 +45,8 @@ def read_list(source: Source, phrase: Phrase, earlier: Query | None) -> list[Thi
         refuse_apposition(source, tokens_in(phrase, "AND")[-1], listed[-1])
     for thing in listed:
         read.append(read_thing(source, thing, read[-1].query if read else earlier, bool(read) and is_bare(thing)))
-        if not (query := read[-1].query).quoted and query.body in map(literal, source.places):
+        query = read[-1].query
+        if not (query.quoted or query.any) and query.body in map(literal, source.places):
             cause = f"the {query.body} is a fixed place, which the robot cannot move"
             emptied = [] if earlier else [source.reworded((thing, f"everything from the {query.body}"))]
             raise Refusal(cause, *emptied, span=span_of(thing))

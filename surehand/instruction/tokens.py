@@ -6,7 +6,7 @@ cough drop".
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 
 from lark import Token
 
@@ -152,19 +152,21 @@ def _with_single_links(tokens: list[Token]) -> list[Token]:
     for run, following in zip(runs, [*runs[1:], []], strict=False):
         if run[0].type not in _LINKS:
             kept += run
-        elif kept and (set(run) - {",", "."} or (following and _separates(kept[-1], following[0], "." in run))):
+        elif kept and (set(run) - {",", "."} or (following and _separates(kept[-1], following, "." in run))):
             kind = "THEN" if any(token.type == "THEN" for token in run) else "AND"
             kept.append(Token(kind, " ".join(run), start_pos=run[0].start_pos, end_pos=run[-1].end_pos))
     return kept
 
 
-def _separates(before: Token, after: Token, full_stop: bool) -> bool:
+def _separates(before: Token, following: list[Token], full_stop: bool) -> bool:
+    after, name = following[0], list(takewhile(lambda token: token.type in NAME_PARTS, following))
     if after.type in ("LEFT", "RIGHT", "NEAREST", "FARTHEST"):  # "on the plate, left of the can" is not which plate
         return True
     if after.type in (*_RELATIONS, "EXCEPT", "THAT_IS") or after.split()[0] in JOINING_WORDS:
         return False
     is_adjective = before in ADJECTIVES or before in WEIGHTS or before.endswith("ed")
-    describes = after.type in NAME_PARTS and is_adjective  # "the big, red can"
+    is_detail = before.type in NAME_PARTS and all(token.type in ("WEIGHT", "LABEL") for token in name)
+    describes = bool(name) and (is_adjective or is_detail)  # "the big, red can", "the can, full"
     return full_stop or (before.type in _ENDS_PHRASE and not describes)
 
 

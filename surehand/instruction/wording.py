@@ -1,16 +1,17 @@
 """Says a step in plain words that are read back as the same step."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 from surehand.instruction.kinds import could_be_listed, lacks_noun
 from surehand.instruction.plurals import has_no_plural, head_of, is_plain_plural, plural, singular
-from surehand.instruction.query import SELECTOR_WORDS, Query, Step
+from surehand.instruction.query import BIN, SELECTOR_WORDS, Query, Step
 from surehand.instruction.refusal import Refusal
 from surehand.instruction.reserved import SIZE
 from surehand.instruction.spelling import tidy
 from surehand.instruction.tokens import tokenize
-from surehand.instruction.vocabulary import NOT_OBJECTS, NUMBER_WORDS
+from surehand.instruction.vocabulary import BIN_WORDS, NOT_OBJECTS, NUMBER_WORDS
 
 _NUMBER_WORD = {number: word for word, number in reversed(NUMBER_WORDS.items())}
 
@@ -48,6 +49,9 @@ def destination(relation: str, anchor: Query | str) -> str:
 
 def _landmark(landmark: Query | str) -> str:
     if isinstance(landmark, Query):
+        first, last = landmark.body.split()[0], landmark.body.split()[-1]
+        if first in (BIN, *BIN_WORDS) or last == BIN:  # unquoted, it would be taken for a slip for the bin
+            landmark = replace(landmark, quoted=True)
         return subject(landmark, source="that is in")
     needs_no_article = re.search(r"^(?:an?|any) .| (?:\d+|\w)$", landmark)  # "a bowl", "tray 2"
     return landmark if needs_no_article else f"the {landmark}"

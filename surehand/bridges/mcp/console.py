@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from surehand.errors import InputError, SurehandError
-from surehand.robot.operator import Question
+from surehand.robot.operator import NONE_OF_THEM, Question
 
 COMMANDS_HINT = "Commands: `arm`; `stop`, or just Enter."
 MAX_LINE_LENGTH = 600  # characters
@@ -129,10 +129,12 @@ class Console:
 
     def which(self, question: Question, wanted: Callable[[], bool]) -> int | None:
         """Ask the person which object is meant. This is the `Operator` of a connected robot."""
-        lines = [f"Which {question.query} do you mean?"]
-        lines += [f"  {number}: {whereabouts(place)}" for number, place in question.candidates.items()]
+        choices = {number: whereabouts(place) for number, place in question.candidates.items()}
+        choices |= {NONE_OF_THEM: "none of these"} if question.unsure else {}
+        ask = "Which of these, if any, is the {}?" if question.unsure else "Which {} do you mean?"
+        lines = [ask.format(question.query), *(f"  {number}: {words}" for number, words in choices.items())]
         lines += [f"Type its number within {question.timeout:g} s, or `no`."]
-        answer = self._ask(lines, (*map(str, question.candidates), "no"), question.timeout, wanted)
+        answer = self._ask(lines, (*map(str, choices), "no"), question.timeout, wanted)
         return None if answer in (None, "no") else int(str(answer))
 
     def _ask(

@@ -1,9 +1,13 @@
 """Orders with counts, several steps and other destinations than the bin, over MCP."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from helpers import scene, thing
-from test_mcp import WHY, served
+from test_mcp import WHY, attending, served, serving
 
 import surehand as sh
+from surehand.instruction import Query
+from surehand.robot.operator import NONE_OF_THEM
 
 TABLE = scene(thing("can", "red can", (0.5, 0.12)), thing("box", "blue box", (0.5, -0.12)), words="red can")
 
@@ -42,3 +46,14 @@ def test_an_agent_works_through_the_steps_and_is_scored_on_all_of_them():
     assert "step_ended" in statuses and statuses[-1] == "delivered"
     assert [(step["status"], step["delivered"]) for step in state["steps"]] == [("skipped", 0), ("done", 1)]
     assert state["outcome"] == "done" and state["simulator"]["success"]
+
+
+def test_the_person_may_say_that_no_candidate_fits():
+    question = sh.Question(Query("lemon"), {3: (0.5, 0.1, 0.0)}, unsure=True)
+    with serving(sh.sim(TABLE)) as session, attending(session) as (_, person), ThreadPoolExecutor() as pool:
+        answer = pool.submit(session.interlock.operator, question)
+        assert "if any, is the lemon" in person.until("Which")
+        number = person.until("none of these").split(":")[0].strip()
+        person.until("Type its number")
+        person.type(number)
+        assert answer.result() == NONE_OF_THEM
