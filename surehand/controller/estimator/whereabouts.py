@@ -52,7 +52,9 @@ def hidden_winner(evidence: Evidence, model: "Solvability") -> float:
         return 0.0
     if evidence.unbeaten is not None:
         return 1 - evidence.unbeaten
-    return max(model.hidden_if_unseen(evidence.search), 0.5 * evidence.unsearched)
+    # Even with no room to hide in, an object may have been overlooked. Such an object is as likely to lose as to win.
+    overlooked = model.hidden_if_unseen(dict.fromkeys(evidence.search, 0.0))
+    return max(model.hidden_if_unseen(evidence.search) - overlooked / 2, overlooked / 2, 0.5 * evidence.unsearched)
 
 
 def _from_model(evidence: Evidence, model: "Solvability") -> Where:
