@@ -1,21 +1,24 @@
 """Finds a goal's site, and judges before anything is picked whether the site can take an object."""
 
-from dataclasses import dataclass, field
+import itertools
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 
+from surehand.perception.belief.contact import Held
 from surehand.perception.belief.height_map import CELL, SAME_HEIGHT, HeightMap
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.outline import depth_inside
-from surehand.robot.poses import Array
+from surehand.robot.poses import Array, from_rotation, grasp_rotation
 from surehand.skills.relations.in_container import InContainer, outline_of
 from surehand.skills.relations.in_object import InObject
 from surehand.skills.relations.load import Grip, as_held, body_of
 from surehand.skills.relations.next_to import NextTo
 from surehand.skills.relations.on_object import OnObject
+from surehand.skills.relations.route import MAX_SPOTS_TRIED, unseen_in_arms_way
 from surehand.skills.relations.site import Site
-from surehand.skills.relations.spots import spots
+from surehand.skills.relations.spots import Spot, spots
 from surehand.skills.relations.survey import known_heights
 from surehand.skills.situation import Situation
 
@@ -62,32 +65,75 @@ def prospect(situation: Situation, track: Track) -> Prospect:
 
 
 def _prospect(situation: Situation, track: Track) -> Prospect:
-    site, held = site_of(situation), situation.belief.held
+    site, held, space = site_of(situation), situation.belief.held, situation.space
     if site is None or site.anchor is track:
         return Prospect()
     if held is not None and held.track is track:
         heights = known_heights(situation.belief, site)
         body, grip = as_held(held, situation.arm, situation.gripper_width)
-    else:
-        heights, space = known_heights(situation.belief, site, track), situation.space
-        body, grip = body_of(space.shapes[track.id], space.base_of(track)), None
-    if (spot := next(spots(site, heights, body, grip, hopeful=True), None)) is None:
-        anchor = site.anchor if grip is None and site.relation != "next to" else None
-        if anchor is not None and len(unseen := _unseen_top(heights, anchor)):
-            return Prospect(None, unseen)
-        return Prospect(why_no_room(situation, site, heights, body, grip))
-    needed = ~heights.seen & (depth_inside(spot.load.outline, heights.centers - spot.position[:2]) > -CELL)
-    needed &= depth_inside(outline_of(situation.profile.workspace), heights.centers) > 0
-    if grip is not None or not needed.any() or next(spots(site, heights, body, None, hopeful=False), None):
-        return Prospect()
-    return Prospect(None, np.column_stack([heights.centers[needed], heights.least[needed] + SAME_HEIGHT]))
+        fits = any(spots(site, heights, body, grip, hopeful=True))
+        return Prospect(None if fits else why_no_room(situation, site, heights, body, grip))
+    heights, body = known_heights(situation.belief, site, track), body_of(space.shapes[track.id], space.base_of(track))
+    grips, roomy = _grips(situation, track), False
+    for grip in grips or [None]:
+        for spot in itertools.islice(spots(site, heights, body, grip, hopeful=True), MAX_SPOTS_TRIED):
+            roomy = True
+            if (unseen := unseen_in_arms_way(situation, spot)) is not None:
+                return Prospect(None, _to_see(situation, site, heights, body, spot, unseen))
+    if roomy:
+        return Prospect(
+            f"The arm cannot set the {situation.query} down {site.relation} the {site.name}: it is out of reach, or "
+            "something stands in the way. Move it, and run again."
+        )
+    if site.anchor is not None and site.relation != "next to" and len(unseen := _unseen_top(heights, site.anchor)):
+        return Prospect(None, unseen)
+    return Prospect(why_no_room(situation, site, heights, body, grips[0] if grips else None))
+
+
+def _to_see(situation: Situation, site: Site, heights: HeightMap, body: Array, spot: Spot, by_arm: Array) -> Array:
+    """Return the points (N, 3) that must be seen for the best spot, or none if another is already known to serve."""
+    unseen = np.concatenate([_unseen_at(heights, spot), by_arm])
+    if not len(unseen := unseen[situation.profile.workspace.contains(unseen)]):
+        return unseen
+    for known in itertools.islice(spots(site, heights, body, spot.load.grip, hopeful=False), MAX_SPOTS_TRIED):
+        if (more := unseen_in_arms_way(situation, known)) is not None and not len(more):
+            return unseen[:0]
+    return unseen
+
+
+def _grips(situation: Situation, track: Track) -> list[Grip]:
+    """Return the grip of the planned pick, and then the highest grip from above, which needs the least room.
+
+    Without a planned pick there are none, since it is not known where the hand would be.
+    """
+    if (plan := situation.pick(track)) is None:
+        return []
+    shape, grasp, arm = situation.space.shapes[track.id], plan.candidate.grasp, situation.arm
+    planned = Held(track, shape, situation.space.base_of(track), False, grasp.T_base_tool, plan.candidate.opening)
+    x, y, z = grasp.T_base_tool[:3, 3]
+    closing = np.arctan2(grasp.T_base_tool[1, 1], grasp.T_base_tool[0, 1])
+    highest = from_rotation(grasp_rotation(closing, 0.0), (x, y, max(z, shape.top - arm.profile.gripper.pad_size[1])))
+    return [as_held(held, arm, grasp.width)[1] for held in (planned, replace(planned, T_base_grasp=highest))]
+
+
+def _unseen_at(heights: HeightMap, spot: Spot) -> Array:
+    """Return points (N, 3) of the unseen space that the object and the hand would need at a spot."""
+    lowest = np.where(
+        depth_inside(spot.load.outline, heights.centers - spot.position[:2]) > -CELL, spot.position[2], np.inf
+    )
+    if spot.load.grip is not None:
+        offsets, above = spot.load.underside
+        cells = heights.cells(spot.position[:2] + offsets * CELL)[0]
+        lowest[cells] = np.minimum(lowest[cells], spot.position[2] + above)
+    needed = ~heights.seen & (heights.most > lowest)
+    return np.column_stack([heights.centers[needed], np.maximum(lowest, heights.least)[needed] + SAME_HEIGHT])
 
 
 def why_no_room(situation: Situation, site: Site, heights: HeightMap, body: Array, grip: Grip | None) -> str:
     """Return the sentence for the operator, given that the site has no spot for an object."""
-    fits_if_empty = next(spots(site, site.emptied(heights), body, grip, hopeful=True), None) is not None
+    fits_if_empty = any(spots(site, site.emptied(heights), body, grip, hopeful=True))
     thing = str(situation.query)
-    if not fits_if_empty and grip is not None and next(spots(site, heights, body, None, hopeful=True), None):
+    if not fits_if_empty and grip is not None and any(spots(site, heights, body, None, hopeful=True)):
         return (
             f"The hand has no room to set the {thing} down {site.relation} the {site.name}. "
             "Make more room there or choose another destination, and run again."

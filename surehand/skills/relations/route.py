@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from scipy.ndimage import binary_dilation
 from scipy.spatial.transform import Rotation
 
 from surehand.forking import SharedOnFork
@@ -14,7 +15,7 @@ from surehand.perception.analysis.viewpoints import reach_view
 from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.height_map import HeightMap
 from surehand.perception.belief.visibility import nearest_depth
-from surehand.perception.belief.voxels import grid_for
+from surehand.perception.belief.voxels import VOXEL, grid_for
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.cameras import Camera
@@ -101,6 +102,23 @@ def _route(situation: Situation, planner: Planner, start: Array, spot: Spot) -> 
         return None
     carry = planner.transit(start, rise.end)
     return None if carry is None else Route(spot, carry, rise.reversed(), legs)
+
+
+def unseen_in_arms_way(situation: Situation, spot: Spot) -> Array | None:
+    """Return the unseen points (N, 3) that keep the arm from a spot, or None if no look could let it be there."""
+    arm, space, grip = situation.arm, situation.space, spot.load.grip
+    if grip is None:
+        return np.empty((0, 3))
+    if (joints := arm.solve(spot.T_base_tool, arm.profile.home)) is None:
+        return None
+    if (near := near_planner(situation, grip.opening)).gaps(joints[None])[0] > 0:
+        return np.empty((0, 3))
+    seen = situation.once("seen solids", lambda: Clearance(space.owner != 0, space.grid, situation.profile))
+    if near.using(clearance=seen).gaps(joints[None])[0] <= 0:
+        return None
+    links = arm.sweep(joints[None])[0][0]
+    around = binary_dilation(space.grid.marked(links[:, :3]), iterations=int(links[:, 3].max() / VOXEL) + 2)
+    return space.grid.centers[around & space.unknown]
 
 
 def near_planner(situation: Situation, opening: float) -> Planner:
