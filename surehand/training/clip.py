@@ -18,7 +18,7 @@ from surehand.perception.grounding.base import CROP_SIDE
 from surehand.perception.grounding.embedded import FORMAT, VOCABULARY_FILE, as_batch
 from surehand.perception.grounding.tiny_clip import CAPTIONS_FILE, MODEL_FILE
 from surehand.robot.poses import Array
-from surehand.training.crops import VOCABULARY, crops_of_scene
+from surehand.training.crops import VOCABULARY, crops_of_scene, is_pile
 from surehand.training.novelty import SCENES, fit_novelty
 
 CONFIG: dict[str, Any] = {
@@ -34,6 +34,7 @@ CONFIG: dict[str, Any] = {
 BATCH, LEARNING_RATE, HELD_OUT_SHARE = 128, 3e-3, 0.04
 HEAPS_SEED = 700_000  # the first seed for fine-tuning on heaps, in a range that no other fit uses
 FINE_TUNING_RATE = 8e-4  # the learning rate for that fine-tuning
+BLACK_WEIGHT = 2.0  # black objects are drawn this much more often, since their faint shading is hard to learn
 OBJECT_CAPTIONS = len(VOCABULARY.captions)
 
 
@@ -48,6 +49,9 @@ def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heap
     training, held_out = (
         [np.concatenate(x) for x in zip(*part, strict=True)] for part in (rendered[:split], rendered[split:])
     )
+    toppled = np.repeat(
+        [heaps and is_pile(seed) for seed in seeds[:split]], [len(part[0]) for part in rendered[:split]]
+    )
     del rendered
     torch.manual_seed(0)
     model = open_clip.CLIP(**CONFIG).to(memory_format=torch.channels_last)
@@ -56,9 +60,8 @@ def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heap
     )
     if heaps:
         model.load_state_dict(load_file(folder / MODEL_FILE))
-    _fit(
-        model, tokens, training[0], torch.from_numpy(training[1]), epochs, FINE_TUNING_RATE if heaps else LEARNING_RATE
-    )
+    rate = FINE_TUNING_RATE if heaps else LEARNING_RATE
+    _fit(model, tokens, training[0], torch.from_numpy(training[1]), toppled, epochs, rate)
     _save(model, tokens, folder)
     if not heaps:
         fit_novelty(folder, min(scenes, SCENES), workers)
@@ -75,7 +78,10 @@ def _logits(model: Any, tokens: torch.Tensor, images: torch.Tensor) -> tuple[tor
     return logits[:, :OBJECT_CAPTIONS], logits[:, OBJECT_CAPTIONS:]
 
 
-def _fit(model: Any, tokens: torch.Tensor, crops: Array, classes: torch.Tensor, epochs: int, rate: float) -> None:
+def _fit(
+    model: Any, tokens: torch.Tensor, crops: Array, classes: torch.Tensor, toppled: Array, epochs: int, rate: float
+) -> None:
+    """`toppled` marks the crops of piles. An object may lie any way up there, so half of those are turned."""
     steps = max(2, epochs * len(crops) // BATCH)
     groups = [
         {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": 0.05},
@@ -83,10 +89,13 @@ def _fit(model: Any, tokens: torch.Tensor, crops: Array, classes: torch.Tensor, 
     ]
     optimizer = torch.optim.AdamW(groups, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps, pct_start=0.15)
-    rng = np.random.default_rng(0)
+    rng, black = np.random.default_rng(0), np.array(["black" in caption for caption in VOCABULARY.captions])
+    weights = np.where(black[classes[:, 0].numpy()], BLACK_WEIGHT, 1.0)
     for _ in track(range(steps), "Training CLIP"):
-        rows = rng.integers(len(crops), size=BATCH)
-        body, label = _logits(model, tokens, _augment(as_batch(crops[rows])))
+        rows = rng.choice(len(crops), BATCH, p=weights / weights.sum())
+        batch, turned = crops[rows], toppled[rows] & (rng.random(BATCH) < 0.5)
+        batch[turned] = np.rot90(batch[turned], rng.integers(1, 4), axes=(1, 2))
+        body, label = _logits(model, tokens, _augment(as_batch(batch)))
         loss = cross_entropy(body, classes[rows, 0]) + 0.5 * cross_entropy(label, classes[rows, 1])
         optimizer.zero_grad()
         loss.backward()

@@ -14,8 +14,10 @@ from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scenes.scene import Placed, Scene, SceneObject, color_name
 from surehand.sim_envs.scenes.shapes import COLORS, MUG_WALL, TRAINED_KINDS
 from surehand.sim_envs.sim_robot import SimRobot
+from surehand.sim_envs.tasks import Task
 from surehand.sim_envs.tasks.layout import Layout
 from surehand.sim_envs.tasks.tote import plain_shapes, tote
+from surehand.sim_envs.tasks.wild import wild
 from surehand.training.varied import SIZES
 
 VOCABULARY = Vocabulary(tuple(COLORS), TRAINED_KINDS)
@@ -75,6 +77,16 @@ def _add_row(layout: Layout) -> None:
         edge = edge + (width + u(0.002, 0.008)) * across
 
 
+def task_of(seed: int) -> Task:
+    """Return the task that a seed stands for in the fine-tuning on heaps."""
+    mix = (tote, wild, tote, crowded, tote, wild, tote, crowded, tote, arranged)
+    return mix[seed % len(mix)]
+
+
+def is_pile(seed: int) -> bool:
+    return task_of(seed) in (tote, wild)
+
+
 def views_of(robot: SimRobot, seed: int) -> Iterator[tuple[View, Array]]:
     """Yield `VIEWS_PER_SCENE` views of the scene, each with an image of the true object index at every pixel."""
     arm, rng = arm_for(robot.profile), np.random.default_rng(seed)
@@ -92,8 +104,7 @@ def crops_of_scene(seed: int, heaps: bool = False) -> tuple[Array, Array]:
 
     With `heaps`, most scenes are piles, in which objects are toppled and partly hidden.
     """
-    mix = (tote, "wild", tote, crowded, tote, "wild", tote, crowded, tote, arranged) if heaps else (crowded,)
-    robot, captions = sim(mix[seed % len(mix)], seed), VOCABULARY.captions
+    robot, captions = sim(task_of(seed) if heaps else crowded, seed), VOCABULARY.captions
     pictures, classes = [], []
     for view, shown in views_of(robot, seed):
         for number in view.clouds:

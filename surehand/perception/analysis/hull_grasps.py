@@ -16,6 +16,7 @@ from scipy.spatial import ConvexHull, KDTree
 
 from surehand.perception.belief.occupancy import SPARE_OPENING
 from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.geometry.piles import centre_of, solid_of
 from surehand.robot.poses import UP, Array, from_rotations, lengths, unit
 from surehand.robot.profile import Gripper
 
@@ -24,24 +25,19 @@ CLOSING_TURNS = 18  # closing directions in half a circle
 APPROACH_TILTS = np.radians([0, 12, -12, 25, -25, 38, -38, 52, -52, 68, -68, 85, -85])  # about the closing direction
 PINCH_SPACING = 0.005  # metres between the pinches that are scored
 PINCHES_KEPT, MIN_PINCH_DISTANCE = 7, 0.009  # for each closing direction, and the metres between two that are kept
-MIN_PINCH_SCORE = 0.2
+MIN_PINCH_SCORE, MIN_GRASP_SCORE = 0.2, 0.12
 # The hand may stop short, so that the ends of the pads hold: by this share of a pad, at this factor on the score.
 SHORT_SHARE, SHORT_FACTOR = 0.4, 0.75
 # The slopes at which a pinch's score falls to 1/e. Faces that converge squeeze the object out. Parallel faces that are
 # askew to the pads only turn it. An edge under a pad lets it tip.
 WEDGE_SCALE, SHEAR_SCALE, EDGE_SCALE = 0.42, 0.6, 0.5
 LEVER_SCALE = 0.07  # metres from the object's centre at which a pinch's score falls to 1/e
-UNSEEN_SCALE = 0.025  # metres from a pad to the nearest seen point at which it does, since the shape there is a guess
+# The metres from each pad to the nearest seen point at which it does: for the nearer pad, and for the other. Heights
+# count less, since a side usually continues beneath its seen edge.
+NEAR_PAD_SCALE, FAR_PAD_SCALE, SQUASH = 0.007, 0.018, np.array([1, 1, 0.3])
 BATCH = 2000  # grasps that are checked together; a search stops after the first batch that has enough
 MIN_POINTS = 40  # of the completed solid; fewer do not show a shape
 TILT_PENALTY = 0.25  # the share of its score that a grasp loses for each radian between its approach and the vertical
-MIN_HALF_THICKNESS = 0.014  # metres that an object is assumed to reach from its top to its centre
-SUPPORT_TOLERANCE = 0.001  # metres by which the guessed side may stick out of the seen side
-_TURNS, _RISES = np.meshgrid(np.arange(16) * np.pi / 8, np.radians([25, 45, 70]))
-_UPWARD = np.stack([np.cos(_TURNS) * np.cos(_RISES), np.sin(_TURNS) * np.cos(_RISES), np.sin(_RISES)], -1).reshape(
-    -1, 3
-)
-
 # The hull is that of the outermost points in these directions, which has few faces and still follows a curved side.
 _HEIGHTS, _SPIRAL = np.linspace(-1, 1, 160), np.arange(160) * np.pi * (3 - np.sqrt(5))
 _ALL_ROUND = np.column_stack([*np.sqrt(1 - _HEIGHTS**2) * (np.cos(_SPIRAL), np.sin(_SPIRAL)), _HEIGHTS])
@@ -64,24 +60,7 @@ class GraspSet:
         return GraspSet(self.poses[kept], self.widths[kept], self.scores[kept])
 
 
-@lru_cache(maxsize=64)
-def centre_of(cloud: Cloud) -> Array:
-    """Return the highest centre of symmetry for which the mirrored points stay behind the surface seen from above."""
-    points, middle = cloud.points, np.array(cv2.minAreaRect(cloud.footprint.astype(np.float32))[0])
-    reach = points @ _UPWARD.T
-    midway = (reach.max(axis=0) + reach.min(axis=0)) / 2 + SUPPORT_TOLERANCE
-    height = ((midway - _UPWARD[:, :2] @ middle) / _UPWARD[:, 2]).min()
-    away = lengths(points[:, :2] - middle)
-    roof = points[away < away.min() + cloud.breadth / 2, 2].max()
-    return np.append(middle, max(min(height, roof - MIN_HALF_THICKNESS), cloud.top / 2))
-
-
-def solid_of(cloud: Cloud) -> Array:
-    """Return the object's seen points together with their mirror images."""
-    return np.concatenate([cloud.points, 2 * centre_of(cloud) - cloud.points])
-
-
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=6)
 def hull_grasps(cloud: Cloud, gripper: Gripper) -> list[GraspSet]:
     """Return the grasps on an object of which `cloud` was seen, in batches, best first. Clearance is not checked."""
     centre, frames = centre_of(cloud), _closing_frames(cloud)
@@ -97,9 +76,10 @@ def hull_grasps(cloud: Cloud, gripper: Gripper) -> list[GraspSet]:
     frames, found = frames[kept.nonzero()[0]], found[kept]
     positions, widths = centre + np.einsum("kij,kj->ki", frames, found[:, :3]), found[:, 3]
     pads = positions[:, None] + frames[:, None, :, 1] * widths[:, None, None] * np.array([[0.5], [-0.5]])
-    unseen = KDTree(cloud.points).query(pads)[0].mean(axis=1)
+    unseen = KDTree(cloud.points * SQUASH).query(pads * SQUASH)[0]
+    doubt = np.square(unseen.min(axis=1) / NEAR_PAD_SCALE) + np.square(unseen.max(axis=1) / FAR_PAD_SCALE)
     lever = lengths(np.cross(positions - centre, frames[:, :, 1])[:, 2:])
-    scores = found[:, 4] * np.exp(-np.square(unseen / UNSEEN_SCALE) - np.square(lever / LEVER_SCALE))
+    scores = found[:, 4] * np.exp(-doubt - np.square(lever / LEVER_SCALE))
     scores *= np.minimum(1.0, 0.6 + (gripper.max_width - widths) / 0.04)
     sines, cosines = np.sin(APPROACH_TILTS), np.cos(APPROACH_TILTS)
     turns = np.array([[[c, 0, s], [0, 1, 0], [-s, 0, c]] for s, c in zip(sines, cosines, strict=True)])
@@ -110,7 +90,7 @@ def hull_grasps(cloud: Cloud, gripper: Gripper) -> list[GraspSet]:
     short[:, :3, 3] -= SHORT_SHARE * gripper.pad_size[1] * poses[:, :3, 2]
     both = np.concatenate([tilted.ravel(), SHORT_FACTOR * tilted.ravel()])
     grasps = GraspSet(np.concatenate([poses, short]), np.tile(widths.repeat(rotations.shape[1]), 2), both)
-    order = np.argsort(-grasps.scores, kind="stable")
+    order = np.argsort(-both, kind="stable")[: np.count_nonzero(both > MIN_GRASP_SCORE)]
     return [grasps.only(order[first : first + BATCH]) for first in range(0, len(order), BATCH)]
 
 

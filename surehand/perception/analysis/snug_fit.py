@@ -11,17 +11,18 @@ from functools import lru_cache
 import cv2
 import numpy as np
 from numba import njit
-from scipy.ndimage import binary_erosion
+from scipy.ndimage import binary_dilation, binary_erosion
 
 from surehand.perception.analysis.grasp_ranking import STANDOFF, WRIST_TURN_PENALTY, Candidate, approach_spheres
 from surehand.perception.analysis.grasps import Grasp
-from surehand.perception.analysis.hull_grasps import GraspSet, solid_of
+from surehand.perception.analysis.hull_grasps import GraspSet
 from surehand.perception.belief.clearance import Clearance, fixed_clearance
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.sphere_tree import SphereTree
 from surehand.perception.belief.tracks import Track
 from surehand.perception.belief.voxels import UNSEEN
 from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.geometry.piles import solid_of
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths
 
@@ -47,7 +48,9 @@ class Surroundings:
 def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> Surroundings:
     """Return the seen points of the `others`, and the centres of the voxels that may be solid and have no points."""
     blocked = space.clearance_around(track).blocked
-    cells = blocked & ((space.state == UNSEEN) | (space.owner < 0)) & ~binary_erosion(blocked, iterations=2)
+    # A stray reading beside an object's surface is that surface, which the object's own points give more exactly.
+    unexplained = (space.owner < 0) & ~binary_dilation(space.owner > 0, np.ones((3, 3, 3), bool))
+    cells = blocked & ((space.state == UNSEEN) | unexplained) & ~binary_erosion(blocked, iterations=2)
     points = np.concatenate([space.grid.centers[cells], *(other.cloud.points for other in others)])
     owners = [space.owner[cells].clip(UNKNOWN), *(np.full(len(other.cloud.points), other.id) for other in others)]
     away = lengths(points - track.cloud.center)
@@ -55,7 +58,7 @@ def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> S
     return Surroundings(points[order], np.concatenate(owners)[order])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=96)
 def within_walls(grasps: GraspSet, cloud: Cloud, arm: Arm) -> GraspSet:
     """Return the grasps that would fit if the object were alone with the table and the known solids."""
     grasps = grasps.only(_clears_walls(grasps, FITS[-1][0], arm))

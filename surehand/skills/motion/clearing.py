@@ -7,8 +7,7 @@ import numpy as np
 from surehand.perception.analysis.hull_grasps import GraspSet
 from surehand.perception.analysis.snug_fit import UNKNOWN, blockers
 from surehand.perception.belief.tracks import Track
-from surehand.perception.geometry.cloud import TOUCH_DISTANCE
-from surehand.perception.geometry.outline import depth_inside
+from surehand.perception.geometry.piles import leans_over
 from surehand.skills.motion.grasp_search import GraspSearch
 
 SETS_CONSIDERED = 4  # of the different sets of objects whose removal would free a grasp
@@ -16,7 +15,7 @@ MAX_DEPTH = 2  # an object in the way may itself be blocked, and so on, this man
 SCORE_WORTH = 1.5  # a perfect grasp is worth this many more removals than a worthless one
 UNKNOWN_COST = 0.2  # unseen space in a grasp's way counts as this share of a removal
 MIN_MOVABLE_POINTS = 60  # a track with fewer points is too little of an object to be grasped
-MIN_COVERING_POINTS = 15  # an object covers another if this many of its points are over the other's edge
+MIN_VIEWS = 2  # with fewer current views, a grasp that only unseen space blocks calls for a look
 
 
 def first_to_move(target: Track, search: GraspSearch, can_pick: Callable[[Track], bool]) -> Track | None:
@@ -35,14 +34,8 @@ def first_to_move(target: Track, search: GraspSearch, can_pick: Callable[[Track]
 
 def lying_over(target: Track, search: GraspSearch) -> list[Track]:
     """Return the objects that lean on or overhang the target, and so may hide part of it, highest first."""
-
-    def covers(other: Track) -> bool:
-        points = other.cloud.points[other.cloud.points[:, 2] > target.cloud.top - TOUCH_DISTANCE]
-        over = depth_inside(target.cloud.footprint, points[:, :2]) > -TOUCH_DISTANCE / 2
-        return np.count_nonzero(over) >= MIN_COVERING_POINTS
-
-    near = (track for track in search.belief.tracks.values() if track.cloud.may_be_near(target.cloud))
-    return sorted((track for track in near if track is not target and covers(track)), key=_highest_first)
+    tracks = search.belief.tracks.values()
+    return sorted((track for track in tracks if leans_over(track.cloud, target.cloud)), key=_highest_first)
 
 
 def _in_the_way(track: Track, search: GraspSearch) -> Iterator[Track]:
@@ -55,6 +48,8 @@ def _in_the_way(track: Track, search: GraspSearch) -> Iterator[Track]:
         known = owners - {UNKNOWN, track.id}
         cost = len(known) + UNKNOWN_COST * (UNKNOWN in owners) - SCORE_WORTH * score
         costs[known] = min(cost, costs.get(known, np.inf))
+    if on_top is None and frozenset() in costs and len(search.belief.current_views) < MIN_VIEWS:
+        return
     found = [
         other
         for owners in sorted(costs, key=costs.__getitem__)[:SETS_CONSIDERED]

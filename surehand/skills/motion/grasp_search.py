@@ -15,9 +15,10 @@ from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.geometry.piles import in_container
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
-from surehand.robot.profile import Gripper, Profile
+from surehand.robot.profile import Gripper
 from surehand.skills.motion.pick_plan import reachable
 from surehand.skills.notes import Attempt, GoalNotes
 
@@ -30,11 +31,6 @@ POSITION_TOLERANCE, ANGLE_TOLERANCE = 0.012, 0.35  # metres and radians within w
 @lru_cache(maxsize=8)
 def built_in_grasps(shape: Cloud, gripper: Gripper, base: float, imagined: bool) -> tuple[Grasp, ...]:
     return tuple(antipodal(shape.points, gripper, base, *(WIDE_SEARCH if imagined else DEFAULT_SEARCH)))
-
-
-def is_contained(track: Track, profile: Profile) -> bool:
-    """Whether the object lies in one of the profile's containers, where it may be part of a pile."""
-    return any(box.contains(np.append(track.cloud.center[:2], box.low[2])) for box in profile.containers.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +68,7 @@ class GraspSearch:
         space = self.belief.space()
         if space.object_on_top_of(track) is not None:  # the upper object would be lifted too, or fall
             return []
-        if self.source is None and is_contained(track, self.arm.profile):
+        if self.source is None and in_container(track.cloud, self.arm.profile):
             return self._snug(track) or self._roomy(track)
         found = self._roomy(track)
         if self.source is None and track.id in self.notes.imagined and not any(reachable(found, self.arm)):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from surehand.perception.analysis.grasp_ranking import STANDOFF, Candidate
-from surehand.perception.analysis.hull_grasps import solid_of
 from surehand.perception.belief.clearance import fixed_clearance
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.piles import solid_of
 from surehand.robot.arm import Arm
 from surehand.robot.poses import UP, Array, invert, shifted, transform, unit
 from surehand.robot.skin import spheres

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from surehand.perception.geometry.piles import in_container
 from surehand.robot.protocol import Robot
 from surehand.skills.belief_reading import PLAUSIBLE_SCORE
 from surehand.skills.situation import Situation
@@ -22,7 +23,8 @@ class Imagine(Tool[ObjectArguments]):
             return
         wanted = [(track, max(reveals.values())) for track, _, reveals, _ in situation.uncoverings]
         wanted += [(match.track, match.fit) for match in situation.matches[:1] if match.fit > PLAUSIBLE_SCORE]
-        for track, share in wanted:
+        # An object in a container already gets the widest search, since it may be part of a pile.
+        for track, share in (each for each in wanted if not in_container(each[0].cloud, situation.profile)):
             if track.id not in situation.notes.imagined and situation.space.object_on_top_of(track) is None:
                 plan = situation.pick(track)
                 if plan is None or plan.candidate.quality < SUFFICIENT_QUALITY:

@@ -31,6 +31,7 @@ INTRUSION_DEPTH = 0.012  # metres; a point this deep inside space that was seen 
 MAX_INTRUDING_POINTS = 15  # more intrusions than this among the sampled points mean that the scene has changed
 MIN_GAP_AFTER_CHANGE = 0.015  # metres; with less room around the gripper after the scene has changed, the arm retreats
 GRIP_PER_WEIGHT = 14.0  # newtons of grip for each newton of weight, enough for a fast carry at a friction of 0.1
+MAX_UNCOVERINGS = 4  # a pick is planned for only this many of the objects that are worth moving aside
 SET_DOWN_SECONDS = 5.0  # the expected time to set an object down again
 TOUCHED_ON_THE_WAY = ToolResult("contact", "touched something on the way in, and backed out")
 SLIPPED = ToolResult("slipped", "the object slipped out of the fingers")
@@ -56,6 +57,7 @@ class PickUp(Tool[ObjectArguments]):
         stale = belief.changes > 0 and not belief.current_views
         no_room_at, views = situation.notes.no_room_at, len(belief.views)
         movable = [found for found in situation.uncoverings if not stale and no_room_at.get(found.track.id) != views]
+        movable = sorted(movable, key=lambda found: -max(found.reveals.values()))[:MAX_UNCOVERINGS]
         for track, purpose, reveals, calls in (*self._weighings(situation), *movable):
             if (plan := situation.pick(track)) is not None:
                 cost = seconds(situation.arm, plan.legs) + SET_DOWN_SECONDS * (calls - 1.5)
