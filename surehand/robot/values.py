@@ -82,7 +82,7 @@ class Box(Record):
 
     def is_over(self, spots: Array) -> Array:
         """Return which of the table's spots (..., 2) lie under or in the box."""
-        return ((spots > self.low[:2]) & (spots < self.high[:2])).all(axis=-1)
+        return np.all((spots > self.low[:2]) & (spots < self.high[:2]), axis=-1)
 
     def overlaps_from_above(self, other: "Box") -> bool:
         return all(self.low[i] < other.high[i] and other.low[i] < self.high[i] for i in (0, 1))

@@ -66,7 +66,8 @@ def _prospects(situation: Situation, body: Silhouette, points: Array) -> dict[st
     for name, T in (poses | {name: camera.T_base_camera for name, camera in profile.cameras.items()}).items():
         shown = depths_from(situation.space, points, T[None], [None if name is None else body])[0] > 0
         for solid in profile.solids:
-            shown &= ~_blocks(solid, points, T[:3, 3])
+            if not solid.contains(T[:3, 3]):  # a fixture around a camera stands for its bracket
+                shown &= ~_blocks(solid, points, T[:3, 3])
         found[name] = float(shown.mean()), float(lengths(points - T[:3, 3]).mean())
     return found
 

@@ -12,6 +12,7 @@ from scipy.ndimage import binary_dilation
 import surehand as sh
 from surehand.controller.controller import episode_of
 from surehand.controller.replay import replay
+from surehand.perception.analysis.vantages import aside_poses
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN
 from surehand.perception.view import glance
 from surehand.robot.arm import arm_for
@@ -89,6 +90,13 @@ def test_what_the_arm_hides_stays_unseen_until_it_moves_aside():
     assert looks(episode) and all("aside" in look for look in looks(episode))
     assert use(episode, "Look", camera="top", aside="home").facts == {"new_objects": 1}
     assert state_at(episode, beneath) == FREE
+
+
+@pytest.mark.parametrize("name", ["panda", "ur5e", "xarm6"])
+def test_left_is_the_robots_own_left(name):
+    arm = arm_for(sh.load_profile(name))
+    left, home, right = (arm.tool_pose(aside_poses(arm)[side])[1, 3] for side in ("left", "home", "right"))
+    assert left > home > right
 
 
 def test_a_fixed_look_is_offered_once_for_each_change_and_with_an_object_held():

@@ -33,9 +33,11 @@ def fixed_views(robot: Silhouette) -> list[Viewpoint]:
 def aside_poses(arm: Arm) -> dict[Aside, Array]:
     """Return the joints at home, and with the first joint turned from there to the robot's left and right."""
     home, (low, high) = arm.profile.home, arm.profile.joints[0].range
-    turned = [np.append(np.clip(home[0] + turn, low + LIMIT_MARGIN, high - LIMIT_MARGIN), home[1:])
-              for turn in (ASIDE_TURN, -ASIDE_TURN)]  # fmt: skip
-    left, right = sorted(turned, key=lambda joints: np.cross(*(arm.tool_pose(q)[:3, 3] for q in (joints, home)))[2])
+    angles = np.clip(home[0] + np.array([ASIDE_TURN, -ASIDE_TURN]), low + LIMIT_MARGIN, high - LIMIT_MARGIN)
+    left, right = (np.append(angle, home[1:]) for angle in angles)
+    turn = arm.tool_pose(left)[:3, :3] @ arm.tool_pose(home)[:3, :3].T
+    if turn[1, 0] < turn[0, 1]:  # this arm's first joint turns clockwise
+        left, right = right, left
     return {"home": home, "left": left, "right": right}
 
 
