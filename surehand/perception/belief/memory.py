@@ -1,7 +1,7 @@
 """`Memory`: what earlier orders saw. `Recall`: how much of that the present order has checked.
 
 Someone may have changed anything since, so no remembered object is a track and no remembered space is free. Memory
-suggests where to look and what to try first. docs/memory.md gives the rules.
+suggests where to look and what to try first. docs/memory.md gives the rules, and their limits.
 """
 
 from collections.abc import Iterable, Mapping
@@ -39,7 +39,7 @@ class Remembered(SharedOnFork, Track):
     """An object as an earlier order left it. Nothing changes it."""
 
     trust: float = 1.0
-    """In (0, 1]: a rough chance that the object is still there. It ranks looks, and never enters `p_right`."""
+    """In (0, 1]: a rough chance that the object is still there. It only ranks calls."""
 
 
 @dataclass(frozen=True, eq=False)
