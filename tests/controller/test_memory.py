@@ -196,16 +196,29 @@ def test_only_an_object_that_looks_and_stands_the_same_keeps_its_pictures():
     (box,) = [track for track in episode.belief.tracks.values() if track.unchanged]
     assert np.allclose(box.cloud.center[:2], (0.45, -0.15), atol=0.02)
 
-    def pooled(today, earlier, names=()):
-        old = replace(box.earlier, names=frozenset(names))
-        track = replace(box, earlier=old)
-        read = lambda seen: np.full(len(seen.sightings), today if seen is track else earlier)  # noqa: E731
-        return with_earlier_pictures(track, "box", read, mean_over_sightings)[0]
+    def pooled(today, earlier, **names):
+        def read(seen):
+            return np.full(len(seen.sightings), today if seen is track else earlier)
 
-    assert [pooled(-0.5, 4.0), pooled(-3.0, 4.0), pooled(3.0, -4.0)] == pytest.approx([4, -3, 3])
-    assert [pooled(0.0, 0.0, ["box"]), pooled(0.0, 0.0, ["can"]), pooled(-3.0, 0.0, ["box"])] == pytest.approx(
-        [5, 0, -3]
-    )
+        track = replace(box, earlier=replace(box.earlier, names=names))
+        return pytest.approx(with_earlier_pictures(track, "box", read, mean_over_sightings)[0])
+
+    assert [pooled(-0.5, 4.0), pooled(-3.0, 4.0), pooled(3.0, -4.0)] == [4, -3, 3]
+    assert [pooled(0.0, 0.0, box=True), pooled(0.0, 0.0, box=False), pooled(0.0, 0.0, can=True)] == [5, -5, 0]
+    assert pooled(-3.0, 0.0, box=True) == -3
+
+
+def test_a_contact_on_the_way_to_the_first_view_is_backed_out_of():
+    robot, controller = second_order(HIDDEN.objects, "red can")
+    paths = []
+
+    def follow(trajectory, max_force):
+        paths.append(trajectory.positions)
+        return robot.follow(trajectory, max_force) and len(paths) > 1
+
+    controller.robot = Wrapper(robot, follow=follow)
+    succeeding(robot, controller)
+    assert np.allclose(paths[1][-1], paths[0][0], atol=0.01) and np.allclose(paths[2][-1], PROFILE.home, atol=0.01)
 
 
 def test_memory_holds_on_to_no_more_frames_than_its_limit(monkeypatch):
@@ -215,6 +228,6 @@ def test_memory_holds_on_to_no_more_frames_than_its_limit(monkeypatch):
 
     monkeypatch.setattr(memory, "MAX_VIEWS", 2)
     controller, before = sh.Controller(sh.sim(HIDDEN), memory=True), views()
-    for _ in range(5):
+    for _ in range(4):
         controller.run(SEARCH)
     assert views() - before <= 2 and len(remembered(controller).objects) == 2

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat
 
-from surehand.controller.estimator.assessment import PICK_FACTORS, judge
+from surehand.controller.estimator.judgement import PICK_FACTORS, judge
 from surehand.controller.results.certificate import Share
 from surehand.controller.results.trace import Call, Result
 from surehand.robot.values import Record
@@ -14,9 +14,11 @@ from surehand.robot.values import Record
 if TYPE_CHECKING:
     from surehand.controller.estimator.solvability import Solvability
 
+UNTRIED = ("fault", "no_room")  # a try that ends so says nothing about the grasp or the path
+
 
 class Try(Record):
-    """One attempt to pick the target, or to carry the held target to the bin."""
+    """One attempt to pick the target, or to carry the held target to its destination."""
 
     features: tuple[float, ...]
     expected: Share
@@ -24,7 +26,7 @@ class Try(Record):
     corrected: Share
     """The probability with the correction learnt so far, even if that correction was suspended."""
     worked: bool
-    """Whether the object was seen in the bin, with no extra call on the way."""
+    """Whether the object was seen at its destination, with no extra call on the way."""
     lost: NonNegativeFloat
     """For a failed try, the robot seconds until the next try or the end of the episode."""
 
@@ -43,7 +45,7 @@ def tries(result: Result, model: "Solvability", learnt: "Solvability") -> Iterat
     for index, call in enumerate(acts):
         later = acts[index + 1 :]
         ending = later[0] if _picks_target(call) and call.result.status == "held" and later else call
-        if not (_picks_target(call) or call.phase == "commit") or ending.result.status == "fault":
+        if not (_picks_target(call) or call.phase == "commit") or ending.result.status in UNTRIED:
             continue
         worked = ending.phase == "commit" and ending.result.status == "delivered"
         evidence = call.assessment.evidence

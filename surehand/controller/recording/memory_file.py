@@ -77,7 +77,7 @@ def _arrays(memory: Memory) -> Iterator[tuple[str, Any]]:
         values = {name: getattr(old, name) for name in ("id", *_FLAGS, *_NUMBERS)}
         values |= {"points": old.cloud.points, "colors": old.cloud.colors}
         values["density"] = [] if old.density is None else [old.density]
-        values["names"] = np.array(sorted(old.names), str)
+        values |= {"names": np.array(list(old.names), str), "fits": np.array(list(old.names.values()), bool)}
         values["sightings"] = [(views.index(s.view), s.label, s.pixels, s in old.covered) for s in old.sightings]
         yield from ((f"object{number}.{name}", value) for name, value in values.items())
 
@@ -99,7 +99,7 @@ def _object(file: Any, key: str, views: list[View]) -> Remembered:
         sightings=sightings,
         covered={each for each, row in zip(sightings, rows, strict=True) if row[3]},
         density=next(iter(file[key + "density"].tolist()), None),
-        names=frozenset(file[key + "names"].tolist()),
+        names=dict(zip(file[key + "names"].tolist(), file[key + "fits"].tolist(), strict=True)),
         **{name: file[key + name].item() for name in ("id", *_FLAGS, *_NUMBERS)},
     )
 

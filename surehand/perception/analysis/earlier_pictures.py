@@ -22,5 +22,6 @@ def with_earlier_pictures(
         return readings
     pooled = replace(track, sightings=track.sightings_with(old.sightings), covered=track.covered | old.covered)
     today, in_all = mean(track, readings), mean(pooled, read(pooled))
-    in_all = max(in_all, NAMED_ODDS) if words in old.names else in_all
+    if words in old.names:
+        in_all = max(in_all, NAMED_ODDS) if old.names[words] else min(in_all, -NAMED_ODDS)
     return readings if abs(today) >= DECISIVE_ODDS and today * in_all < 0 else readings + (in_all - today)

@@ -96,9 +96,9 @@ class Belief:
             self.heaps = {**self.heaps, container: tuple(heights.sticking_out(box))}
         self.revision += 1
 
-    def named(self, track: Track, words: str) -> None:
-        """Record the operator's word that an object is what `words` say, for later orders."""
-        track.names |= {words}
+    def named(self, track: Track, words: str, fits: bool = True) -> None:
+        """Record the operator's word that an object is, or is not, what `words` say, for later orders."""
+        track.names = {**track.names, words: fits}
         self.revision += 1
 
     def touched(self, surface: Array, force: Array) -> None:

@@ -141,7 +141,7 @@ def _remembered(track: Track) -> Remembered:
     recent = [each for each in old.sightings if track.seen_at - each.view.frame.time < MAX_SIGHTING_AGE]
     kept.sightings, kept.covered = track.sightings_with(recent), track.covered | old.covered
     kept.looked_under = track.looked_under or old.looked_under
-    kept.names = track.names | old.names
+    kept.names = {**old.names, **track.names}
     if track.density is None:
         kept.density, kept.density_error = old.density, old.density_error
     return kept

@@ -1,5 +1,6 @@
 """Tracks: objects that are followed from view to view, by matching each view's segments to the known objects."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -76,8 +77,8 @@ class Track:
     """The object's weighed mass divided by the volume of its bounding box, in kg per cubic metre."""
     density_error: float = 0.0
     """One standard error of `density`, from the noise of the scale."""
-    names: frozenset[str] = frozenset()
-    """The words that the operator said fit the object, when the pictures had left that in doubt."""
+    names: Mapping[str, bool] = field(default_factory=dict)
+    """Whether the object fits each of these descriptions, as the operator said when the pictures left it in doubt."""
     earlier: "Track | None" = None
     """With memory, the object that an earlier order saw in this place. It may be a twin of this object."""
     unchanged: bool = False

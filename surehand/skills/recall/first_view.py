@@ -20,7 +20,7 @@ from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths
 from surehand.robot.protocol import Robot
 from surehand.robot.safety.guard import DryRun
-from surehand.skills.motion.planner import follow
+from surehand.skills.motion.planner import back_out, follow
 from surehand.skills.recall.leads import Lead, leads_for, queries_in
 from surehand.skills.situation import Situation
 
@@ -50,8 +50,12 @@ def go_to_first_view(robot: Robot, situation: Situation, goals: Sequence[Goal]) 
     better = (scores > scores[0] + MIN_ADVANTAGE) & (planner.gaps(joints) > 0)
     ranked = [index for index in np.argsort(-scores, kind="stable") if better[index]][:MAX_VIEWS_TRIED]
     leg = next(filter(None, (planner.transit(situation.joints, joints[index]) for index in ranked)), None)
+    if leg is None:
+        return False
     with suppress(DryRun):  # a dry run goes on to plan from where the arm stands
-        return leg is not None and follow(robot, arm, [leg])
+        if not follow(robot, arm, [leg]):
+            back_out(robot, arm, leg)
+            return False
     return True
 
 
