@@ -22,13 +22,13 @@ from surehand.perception.belief.sphere_tree import SphereTree
 from surehand.perception.belief.tracks import Track
 from surehand.perception.belief.voxels import UNSEEN
 from surehand.perception.geometry.cloud import Cloud
-from surehand.perception.geometry.piles import solid_of
+from surehand.perception.geometry.piles import in_container, solid_of
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths
 
 PIXEL = 0.002  # metres; the resolution of the relief, and the step between finger openings
 # Each fit has the metres between an open finger and the object, the pixels by which the hand's collision spheres are
-# widened, and a factor on the grasp's quality. In the last two the hand may brush its neighbours, and nudge them aside.
+# widened, and a factor on the grasp's quality. In the last two the hand may brush loose neighbours and nudge them.
 FITS = ((0.011, 1, 1.0), (0.007, 0, 0.85), (0.0045, -1, 0.65), (0.004, -3, 0.3))
 WALL_GAP = 0.002  # metres between the hand's surface and a known solid or the table
 STEP, ENOUGH_CANDIDATES = 150, 100  # grasps that are fitted at a time, until this many fit
@@ -43,6 +43,8 @@ class Surroundings:
     points: Array
     owners: Array
     """(N,) the track id of each point, or `UNKNOWN`."""
+    loose: bool
+    """Whether the objects would give way to a touch, as those in a container do. Others may be fixed."""
 
 
 def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> Surroundings:
@@ -55,7 +57,7 @@ def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> S
     owners = [space.owner[cells].clip(UNKNOWN), *(np.full(len(other.cloud.points), other.id) for other in others)]
     away = lengths(points - track.cloud.center)
     order = np.argsort(away, kind="stable")[: np.count_nonzero(away < track.cloud.diameter / 2 + _hand_size(arm))]
-    return Surroundings(points[order], np.concatenate(owners)[order])
+    return Surroundings(points[order], np.concatenate(owners)[order], in_container(track.cloud, space.profile))
 
 
 @lru_cache(maxsize=96)
@@ -83,7 +85,7 @@ def _fitting(grasps: GraspSet, near: Surroundings, coarse: Clearance, arm: Arm) 
         np.zeros(len(grasps.scores)),
         np.arange(len(grasps.scores)),
     )
-    for gap, widening, factor in FITS[::-1]:
+    for gap, widening, factor in (FITS if near.loose else FITS[:2])[::-1]:
         tried = tried[_misses(grasps.poses[tried], _openings(grasps.only(tried), gap, arm), near.points, widening, arm)]
         if gap != FITS[-1][0]:
             tried = tried[_clears_walls(grasps.only(tried), gap, arm)]
@@ -107,7 +109,7 @@ def blockers(grasps: GraspSet, near: Surroundings, arm: Arm) -> list[tuple[float
     stride = 1 + len(grasps.scores) // MAX_BLOCKED_GRASPS
     grasps, (ids, owners) = grasps.only(np.s_[::stride]), np.unique(near.owners, return_inverse=True)
     hit = np.zeros((len(grasps.scores), len(ids)), bool)
-    gap, widening, _ = FITS[2]
+    gap, widening, _ = FITS[2 if near.loose else 1]
     _mark_hits(hit, grasps.poses.copy(), _openings(grasps, gap, arm), near.points, owners, *_reliefs(arm, widening))
     return [(float(score), frozenset(ids[row].tolist())) for score, row in zip(grasps.scores, hit, strict=True)]
 

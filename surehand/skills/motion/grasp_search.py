@@ -19,12 +19,13 @@ from surehand.perception.geometry.piles import in_container
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
 from surehand.robot.profile import Gripper
-from surehand.skills.motion.pick_plan import reachable
+from surehand.skills.motion.pick_plan import can_approach
 from surehand.skills.notes import Attempt, GoalNotes
 
 # The tilts and the number of closing directions to search. The default search comes from straight above, and `Imagine`
 # enables the wide search.
 DEFAULT_SEARCH, WIDE_SEARCH = (np.zeros(1), 12), (np.radians([0, 15, -15, 30, -30, 50, -50, 70, -70]), 16)
+MIN_SNUG_QUALITY = 0.25  # outside a container, a push is a better remedy than a poorer grasp
 POSITION_TOLERANCE, ANGLE_TOLERANCE = 0.012, 0.35  # metres and radians within which two grasps count as the same
 
 
@@ -71,8 +72,9 @@ class GraspSearch:
         if self.source is None and in_container(track.cloud, self.arm.profile):
             return self._snug(track) or self._roomy(track)
         found = self._roomy(track)
-        if self.source is None and track.id in self.notes.imagined and not any(reachable(found, self.arm)):
-            return [*found, *self._snug(track)]
+        wide = self.source is None and track.id in self.notes.imagined
+        if wide and not can_approach(found, space.clearance_around(track), self.arm):
+            return [*found, *(each for each in self._snug(track) if each.quality > MIN_SNUG_QUALITY)]
         return found
 
     def _snug(self, track: Track) -> list[Candidate]:

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from surehand.forking import SharedOnFork
 from surehand.perception.analysis.grasp_ranking import STANDOFF, Candidate
+from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
 from surehand.robot.arm import Arm
@@ -58,11 +59,22 @@ def plan_pick(
     """
     plan, least = _first_clear(found, track, space, planner, start, STANDOFF), planner.arm.profile.motion.least_standoff
     if plan is None and least is not None:
-        return _first_clear(reachable(found, planner.arm), track, space, planner, start, least)
+        return _first_clear(_reachable(found, planner.arm), track, space, planner, start, least)
     return plan
 
 
-def reachable(found: Iterable[Candidate], arm: Arm) -> Iterator[Candidate]:
+def can_approach(found: Sequence[Candidate], clearance: Clearance, arm: Arm) -> bool:
+    """Whether the whole arm has a clear approach to one of the best few grasps."""
+    standoff = arm.profile.motion.least_standoff or STANDOFF
+    for candidate in found[:MAX_GRASPS_TRIED]:
+        T, planner = candidate.grasp.T_base_tool, Planner(arm, clearance, candidate.opening)
+        at_grasp = arm.solve(T, arm.profile.home)
+        if candidate.felt or (at_grasp is not None and planner.line(at_grasp, -standoff * T[:3, 2])):
+            return True
+    return False
+
+
+def _reachable(found: Iterable[Candidate], arm: Arm) -> Iterator[Candidate]:
     """Yield the grasps that the arm can reach, so that a short arm does not waste its tries on the others."""
     missed: list[Array] = []
     for candidate in found:
@@ -91,7 +103,7 @@ def _first_clear(
         if _has_similar_rotation(T, tried):
             continue
         if len(tried) >= (MAX_SNUG_GRASPS_TRIED if candidate.snug else MAX_GRASPS_TRIED):
-            break
+            continue
         tried.append(T[:3, :3])
         transit_planner = planner.using(opening=candidate.opening)
         near = transit_planner.using(clearance=space.clearance_around(track, through_holes=candidate.felt > 0))

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from surehand.perception.analysis.hull_grasps import hull_grasps
+from surehand.perception.analysis.snug_fit import within_walls
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
 from surehand.robot.arm import Arm
@@ -12,6 +14,7 @@ from surehand.robot.safety.zones import first_breach, zones_of
 from surehand.skills.motion.grasp_search import built_in_grasps
 
 TILTS = np.radians([0, 30, -30, 50, -50, 70, -70])
+HULL_GRASP_STRIDE = 10  # neighbouring grasps of the widest search are nearly alike, so one in so many is tried
 YAWS = np.arange(8) * np.pi / 4
 
 
@@ -39,3 +42,5 @@ def _hand_poses(track: Track, space: Space, arm: Arm) -> Iterator[Array]:
     top = np.append(shape.center[:2], shape.top)
     yield from (from_rotation(grasp_rotation(yaw, tilt), top) for tilt in TILTS for yaw in YAWS)
     yield from (grasp.T_base_tool for grasp in built_in_grasps(shape, arm.profile.gripper, space.base_of(track), True))
+    for batch in hull_grasps(track.cloud, arm.profile.gripper):
+        yield from within_walls(batch, track.cloud, arm).poses[::HULL_GRASP_STRIDE]

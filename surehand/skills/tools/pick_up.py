@@ -11,6 +11,7 @@ from surehand.perception.analysis.matching import HALF_FULL_DENSITY
 from surehand.perception.belief.contact import box_volume
 from surehand.perception.belief.tracks import Track, has_left
 from surehand.perception.geometry.depth import pixels_of
+from surehand.perception.geometry.piles import in_container
 from surehand.perception.view import Glance, glance
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import GRAVITY, lengths, transform
@@ -201,7 +202,11 @@ class _Pick:
         frame = frame_of(self.robot, self.situation, self.track.cloud.points)
         if _scene_changed(glance(frame, self.arm), self.situation, self.track):
             belief, here = self.situation.belief, self.arm.tool_pose(transit.end)
-            belief.vanished(self.track)  # this frame can only abort the grasp, so it is not added to the belief
+            if in_container(self.track.cloud, belief.profile):  # a pile has shifted, which shows nothing about the rest
+                belief.disturbed(self.track)
+                self.situation.add_frame(frame)
+            else:
+                belief.vanished(self.track)  # this frame can only abort the grasp, so it is not added to the belief
             if belief.space().clearance.of(self.arm.gripper_skin(self.opening), here[None])[0] < MIN_GAP_AFTER_CHANGE:
                 back_out(self.robot, self.arm, transit)
             return ToolResult("moved", "things are not where they were seen")

@@ -49,7 +49,7 @@ class Push(Tool[PushArguments]):
 
     def options(self, situation: Situation) -> Iterator[Option]:
         track = situation.stuck
-        if track is None or situation.candidates(track) or track.disturbed:  # push only if no grasp exists
+        if track is None or track.disturbed or any(not each.snug for each in situation.candidates(track)):
             return
         shape, belief, space = situation.space.shapes[track.id], situation.belief, situation.space
         aligned = np.radians(cv2.minAreaRect(shape.footprint.astype(np.float32))[2])
