@@ -201,7 +201,7 @@ don't put the X in the bin|dont take X|do not put the X in the bin|"don't touch 
 where is the X?|is there a X|which X is red|if you can, fetch the X => condition
 give me the X|push X|open the X|wash a X|crush the blue-labelled X|put the X in the bin and stop => not understood
 listen, put the X in the bin|put the cans holding water in the bin|put the X in the bin, cheers|put the X in the bin. Be careful => not understood
-put it in the bin|put the X on itself|pick up the X and the mug and put it in the bin => which object
+put it in the bin|another one|put the X on itself|pick up the X and the mug and put it in the bin => which object
 take the X out of the bin|empty the bin => nothing out of the bin
 put the X 5 cm next to the box|put the X 30mm left of the box in the bin => distance
 put the X in the bin asap => no place is called

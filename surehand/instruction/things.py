@@ -28,6 +28,8 @@ def read_thing(source: Source, thing: Phrase, earlier: Query | None, shares_arti
     selector = thing if token_in(thing, "NEAREST", "FARTHEST") else phrase_in(thing, "selector")
     if selector and not token_in(selector, "TABLE"):
         query = _narrowed(source, query, _selector(source, selector, query), selector)
+    if query == Query("one", any=query.any) and not query.quoted:  # "another one", with nothing before it
+        raise Refusal(f"{source.words(thing)!r} does not say which object. Name it")
     if query.selector and query.selector.picks_one:
         if count != 1:
             cause = f"{query.selector.kind!r} picks one object, so it cannot go with a count or a plural"
