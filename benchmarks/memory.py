@@ -2,6 +2,7 @@
 
     python benchmarks/memory.py [--seeds 2000000:2000100] [--objects FOLDER --taught FOLDER] [--out runs/memory]
 
+An order's first frame is no extra call, wherever it is taken. Robot seconds include the move to that frame.
 The second table tests the claim that context widens the internal task set: the set of orders that need no extra call.
 The orders of one shift share a table, so the intervals of means treat each shift as one sample. Those of success and
 of wrong orders are Wilson's, over the orders.
@@ -20,6 +21,7 @@ from surehand.cli.options import SharedOptions, seed_range
 from surehand.evaluation.intervals import mean, rate, rate_difference, saving
 from surehand.evaluation.parallel import in_parallel
 from surehand.evaluation.tables import Column, Estimate
+from surehand.robot.arm import arm_for
 
 Order = dict[str, Any]
 WAYS = {"Without memory": False, "With memory": True}
@@ -32,6 +34,7 @@ def play(job: tuple[int, SharedOptions]) -> list[list[Order]]:
     for memory in WAYS.values():
         robot = sh.sim("shift", seed, objects=options.objects)
         controller, orders = sh.Controller(robot, memory=memory, **options.controller_arguments()), []
+        home = arm_for(robot.profile).camera_pose(robot.profile.home)
         for position, instruction in enumerate(robot.orders(), 1):
             result = controller.run(instruction)
             verdict = sh.score(robot, result)
@@ -39,6 +42,7 @@ def play(job: tuple[int, SharedOptions]) -> list[list[Order]]:
             orders.append(
                 {"seed": seed, "memory": memory, "position": position, "first_p_int": first.p_int if first else 0.0}
                 | {"success": verdict.success, "wrong": verdict.wrong}
+                | {"away": first is not None and not first.view.repeats(home)}
                 | {"internal": verdict.success and result.extra_calls == 0}
                 | {key: getattr(result, key) for key in ("instruction", "outcome", "extra_calls", "robot_seconds")}
             )
@@ -58,13 +62,14 @@ def totals(table: Callable[[str], np.ndarray]) -> None:
     """Print each way's results for an order. `table(key)` has the axes (way, shift, position)."""
     success, wrong = (table(key).reshape(len(WAYS), -1) for key in ("success", "wrong"))
     calls, seconds = (table(key).mean(axis=2) for key in ("extra_calls", "robot_seconds"))
-    row("", "Orders", "Success", "Wrong", "Extra calls", "Robot seconds")
-    row(*["---"] * 6)
+    row("", "Orders", "Success", "Wrong", "Extra calls", "Robot seconds", "First frame away from home")
+    row(*["---"] * 7)
     for way, title in enumerate(WAYS):
         rates = (shown(rate(each[way]), ".1%") for each in (success, wrong))
-        row(title, success.shape[1], *rates, shown(mean(calls[way]), ".2f"), shown(mean(seconds[way]), ".1f"))
+        means = shown(mean(calls[way]), ".2f"), shown(mean(seconds[way]), ".1f")
+        row(title, success.shape[1], *rates, *means, f"{table('away')[way].mean():.0%}")
     changes = (shown(rate_difference(each[1], each[0]), "+.1%") for each in (success, wrong))
-    row("Change", "", *changes, *(f"{shown(saving(each[1], each[0]), '.0%')} fewer" for each in (calls, seconds)))
+    row("Change", "", *changes, *(f"{shown(saving(each[1], each[0]), '.0%')} fewer" for each in (calls, seconds)), "")
 
 
 def by_position(table: Callable[[str], np.ndarray]) -> None:

@@ -188,7 +188,7 @@ def episode_of(
     """
     setup, listeners = replace(setup_of(controller), **settings), [listener] if listener else []
     robot, keeper = controller.robot, controller._keeper
-    memory = keeper and keeper.aged(robot)
+    memory = None if keeper is None else keeper.aged(robot)
     belief = Belief(for_planning(robot.profile), memory)
     if record is not None:
         recording = Recording(robot, Path(record), controller._gate, memory)

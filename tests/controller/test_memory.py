@@ -2,23 +2,19 @@
 
 import gc
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import HIDDEN, PLAIN, PROFILE, WALL, Wrapper, position, thing, tools, use
 
 import surehand as sh
-from surehand.controller.controller import episode_of, setup_of
-from surehand.controller.episode import Episode
+from surehand.controller.controller import episode_of
 from surehand.perception.analysis.earlier_pictures import with_earlier_pictures
 from surehand.perception.analysis.matching import mean_over_sightings
 from surehand.perception.belief import memory
-from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.voxels import UNSEEN
 from surehand.perception.view import View
 from surehand.skills.recall import first_view
-from surehand.skills.recall.unchecked_places import doubt_of_skipping
 
 SEARCH = "purple ball"  # it is never there, so the robot looks everywhere
 BEHIND, SMALL = (0.56, 0.0), (0.045, 0.045, 0.055)
@@ -85,23 +81,11 @@ def test_an_object_is_found_where_nothing_was(can, words):
     assert succeeding(*second_order([WALL, can], words, ("can", BEHIND))).steps[0].delivered == 1
 
 
-def test_a_search_leaves_out_only_a_few_tight_places_that_were_seen_empty(searched):
-    def doubt(places=10, room=0.4, views=2, memory=searched, words=SEARCH):
-        episode = Episode(sh.sim(HIDDEN), words, setup, Belief(PROFILE, memory))
-        episode.observe([frame] * views)
-        hiding = np.zeros(episode.belief.voxels.grid.shape)
-        hiding[40, :places, 1] = room
-        return doubt_of_skipping(SimpleNamespace(**members(episode.situation), hiding=hiding))
-
-    def members(situation):
-        return {name: getattr(situation, name) for name in ("belief", "once", "query", "matcher")}
-
-    setup, frame = setup_of(sh.Controller(PROFILE)), sh.sim(HIDDEN).capture()
-    assert doubt() == pytest.approx(10 * 0.4 * 0.25 / (0.1 * 44 * 64))
-    assert doubt(memory=searched.aged(searched.time + memory.HALF_LIFE)) == pytest.approx(2.5 * doubt())
-    never_seen = replace(searched, searched=0 * searched.searched)
-    refused = [{"places": 40}, {"room": 1.0, "places": 1}, {"views": 1}, {"memory": never_seen}, {"words": "red can"}]
-    assert [doubt(**change) for change in refused] == [None] * 5
+def test_an_object_that_was_not_there_is_searched_for_again():
+    result = succeeding(
+        *second_order([WALL, thing("second", "green box", (0.6, 0.12), size=(0.2, 0.03, 0.2))], "red can")
+    )
+    assert result.outcome == "absent" and result.calls[0].contract.objective == "make sure that no red can has arrived"
 
 
 def test_a_small_object_is_found_close_behind_a_wall():

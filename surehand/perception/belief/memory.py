@@ -1,7 +1,7 @@
 """`Memory`: what earlier orders saw. `Recall`: how much of that the present order has checked.
 
 Someone may have changed anything since, so no remembered object is a track and no remembered space is free. Memory
-suggests where to look and what to try first. docs/memory.md gives the rules, and their limits.
+suggests where to look and what to try first. docs/memory.md gives the rules.
 """
 
 from collections.abc import Iterable, Mapping
@@ -26,7 +26,6 @@ from surehand.robot.values import Box
 
 HALF_LIFE = 900.0  # seconds in which the trust in anything that is not seen again halves
 MIN_TRUST = 0.1  # an object that is trusted less is forgotten, which takes 50 minutes on an undisturbed table
-ARRIVAL_CHANCE = 0.25  # the assumed chance that a person has just set down the very object that an order names
 MAX_SIGHTING_AGE = 3600.0  # seconds for which a picture is kept, even if its object is seen again and again
 MAX_SIGHTINGS = 3  # pictures kept of each object, beside the latest
 MAX_VIEWS = 12  # frames kept in all; this bounds both the size of the memory and the time that it adds to an order
@@ -39,7 +38,7 @@ class Remembered(SharedOnFork, Track):
     """An object as an earlier order left it. Nothing changes it."""
 
     trust: float = 1.0
-    """In (0, 1]: a rough chance that the object is still there. It only ranks calls."""
+    """In (0, 1]: a rough chance that the object is still there. It ranks calls, and never raises `p_right`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +108,7 @@ def memory_of(
     searched = (space.hiding.max(axis=2) == 0).astype(np.float32)
     if recall is not None and (kept := recall.calm * recall.memory.kept_until(now)) >= MIN_TRUST:
         objects += _trusted((old for old in recall.unchecked if may_stand_in(old, space)), kept)
-        searched = np.maximum(searched, _faded(recall.memory.searched, kept * (1 - ARRIVAL_CHANCE)))
+        searched = np.maximum(searched, _faded(recall.memory.searched, kept))
     return Memory(_bounded(objects), searched, now, heaps)
 
 
@@ -130,7 +129,7 @@ def _in_place_of(track: Track, candidates: list[Remembered]) -> Remembered | Non
 
 def _remembered(track: Track) -> Remembered:
     """Return a track as it is to be remembered, with what earlier orders knew of the same object."""
-    kept = Remembered(**vars(track) | {"sightings": list(track.sightings), "earlier": None, "unchanged": False})
+    kept = Remembered(**vars(replace(track, sightings=list(track.sightings), earlier=None, unchanged=False)))
     if (old := track.earlier) is None:
         return kept
     glimpsed = 2 * len(track.cloud.points) < len(old.cloud.points)

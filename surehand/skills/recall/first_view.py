@@ -62,7 +62,7 @@ def go_to_first_view(robot: Robot, situation: Situation, goals: Sequence[Goal]) 
 @lru_cache(maxsize=4)
 def overviews(arm: Arm) -> list[Viewpoint]:
     """Return the reachable views of the whole workspace from all round, each about as far away as home is."""
-    target, found = np.append(arm.profile.workspace.center[:2], AIM_HEIGHT).round(3), []
+    target, found = np.append(arm.profile.workspace.center[:2], AIM_HEIGHT).round(3), list[Viewpoint]()
     far = float(lengths(arm.camera_pose(np.array(arm.profile.home))[:3, 3] - target))
     for elevation, count in RINGS:
         rise = np.radians(elevation)

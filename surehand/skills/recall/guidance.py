@@ -11,7 +11,6 @@ from surehand.perception.belief.memory import Recall, may_stand_in
 from surehand.skills.motion.close_looks import close_views
 from surehand.skills.recall.first_view import overviews
 from surehand.skills.recall.leads import Lead, leads_in
-from surehand.skills.recall.unchecked_places import doubt_of_skipping
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool
 from surehand.skills.tools.look import Look
@@ -87,8 +86,6 @@ def _sweeps(look: Look, options: list[Option], situation: Situation, recall: Rec
     if not options or situation.profile.camera is None or situation.likely is not None or _leads(situation, recall):
         return []
     if room.sum() < MIN_SWEPT_ROOM or room @ searched < MIN_SEARCHED_SHARE * room.sum():
-        return []
-    if doubt_of_skipping(situation) is not None:
         return []
     arm = situation.arm
     views = [v for v in (*overviews(arm), *viewpoints(arm)) if not any(t.repeats(v.T_base_camera) for t in taken)]

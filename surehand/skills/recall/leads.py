@@ -48,7 +48,7 @@ def queries_in(goal: Goal) -> Iterator[Query]:
     while waiting:
         if isinstance(query := waiting.pop(), Query):
             yield query
-            waiting.append(query.selector and query.selector.reference)
+            waiting.append(query.selector.reference if query.selector else None)
 
 
 def leads_for(query: Query, recall: Recall, matcher: Matcher) -> list[Lead]:
