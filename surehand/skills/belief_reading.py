@@ -14,12 +14,14 @@ from surehand.perception.analysis.matching import Match
 from surehand.perception.analysis.vantages import fixed_views
 from surehand.perception.analysis.viewpoints import Robots, Viewpoint, reveals, viewpoints
 from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.piles import in_container
 from surehand.perception.geometry.silhouette import Silhouette, held_spheres
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.arm import Arm
 from surehand.robot.operator import Operator
 from surehand.robot.poses import Array
 from surehand.robot.protocol import RobotState
+from surehand.skills.motion.clearing import first_to_move, lying_over
 from surehand.skills.motion.close_looks import settled_share
 from surehand.skills.motion.grasp_search import GraspSearch
 from surehand.skills.motion.pick_plan import PickPlan, plan_pick
@@ -29,6 +31,9 @@ from surehand.skills.target_reading import TargetReading
 
 MIN_FIT_TO_UNCOVER = PLAUSIBLE_SCORE / 3  # a target with a higher fit is worth lifting another object off
 MIN_HIDING_ROOM = 1.5  # an object is worth lifting if more voxels of the occlusion map than this lie beneath it
+VIEWS_BEFORE_CLEARING = 4  # of a target outside any container, before its neighbours are moved
+SURE_FIT = 0.8  # a half-hidden object with a lower fit is worth uncovering, to see what it is
+CLEARING_CALLS = 2  # the extra calls for moving aside an object that is only in the hand's way
 UNCOVERING_CALLS = 3  # the extra calls budgeted for moving an object aside and seeing what it covered
 EASY_GRASP_QUALITY = 0.5  # if any object will do, the first with a grasp of this quality is taken
 
@@ -148,13 +153,16 @@ class BeliefReading(TargetReading):
         """The objects worth moving aside: the topmost object on the likely target, and any that could hide it."""
         space, target, found = self.space, self.target, []
         wanted = self.sought is None and target is not None and self.matches[0].fit > MIN_FIT_TO_UNCOVER
-        if wanted and target is not None and (top := space.object_on_top_of(target)):
+        if wanted and target is not None and (other := self._in_the_way(target)):
+            purpose = f"move object {other.id} out of the way to the likely target"
+            found.append(Uncovering(other, purpose, {"burden": 1.0}, CLEARING_CALLS))
+        elif wanted and target is not None and (top := space.object_on_top_of(target)):
             while (higher := space.object_on_top_of(top)) is not None:
                 top = higher
             purpose = f"take object {top.id} off the likely target"
             found.append(Uncovering(top, purpose, {"burden": 1.0}, UNCOVERING_CALLS))
         for track in self.belief.tracks.values():
-            if (track.hollow or space.base_of(track) > 0) and not track.looked_under:
+            if self._may_hide_target(track):
                 room = float(self.hiding[space.prism(track.cloud, -0.005, 0.0)].sum())
                 if room > MIN_HIDING_ROOM:
                     reveals = {"beneath": room / float(self.hiding.sum())}
@@ -165,6 +173,30 @@ class BeliefReading(TargetReading):
     def stands_in_blocked_space(self) -> bool:
         """Whether the arm, where it is now, overlaps space that the belief does not know to be empty."""
         return bool(self.planner.gaps(self.joints[None])[0] <= 0)
+
+    def _in_the_way(self, target: Track) -> Track | None:
+        """The object to move first, if others keep the hand from the target or hide what it is.
+
+        Outside a container a neighbour may be fixed, so `Imagine`, further views and a push come first.
+        """
+
+        def can_pick(track: Track) -> bool:
+            return not self.is_delivered(track) and self.pick(track) is not None
+
+        piled = in_container(target.cloud, self.profile)
+        last_resort = target.id in self.notes.imagined and len(target.sightings) >= VIEWS_BEFORE_CLEARING
+        if self.belief.held is not None or self.grasp_source or not (piled or last_resort):
+            return None
+        if self.pick(target) is None:
+            return first_to_move(target, self.grasp_search, can_pick)
+        doubted = piled and self.matches[0].fit < SURE_FIT
+        return next(filter(can_pick, lying_over(target, self.grasp_search)), None) if doubted else None
+
+    def _may_hide_target(self, track: Track) -> bool:
+        """Whether the target could be under an object. A pile is searched only while no object is likely to be it."""
+        if in_container(track.cloud, self.profile):
+            return self.likely is None and not track.looked_under
+        return (track.hollow or self.space.base_of(track) > 0) and not track.looked_under
 
     @property
     def _to_pick(self) -> Track | None:

@@ -10,6 +10,7 @@ import numpy as np
 from surehand.instruction import Query
 from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.voxels import OCCUPIED, VOXEL
+from surehand.perception.geometry.piles import in_container
 from surehand.perception.grounding.recognition import SCORE_CLIP
 from surehand.robot.poses import Array
 from surehand.skills.motion.pick_plan import PickPlan
@@ -36,6 +37,7 @@ _SEARCH_FEATURES_FOR_GAIN = (
 # The voxels of the occlusion map that a look must show to count as a search. Even the lowest object that can hide the
 # smallest target occludes more than this.
 MIN_SEARCH_VOXELS = 2.0
+MAX_VAIN_VIEWS = 5
 MAX_LOOKS_CHECKED = 4  # only this many of the most revealing looks are checked for feasibility
 NO_MATCH_ODDS = float(np.log(SCORE_CLIP))  # the log-odds used when there is no object: the lowest that a score can give
 SAME_OBJECT_DISTANCE = 0.035  # metres; tracks whose centres are horizontally closer may be pieces of one object
@@ -253,17 +255,37 @@ def grasp_features(situation: Situation, match: Match, plan: PickPlan) -> Featur
 
 def outlook_features(situation: Situation, search: Features) -> Features:
     """Return the features from which the gain of an option is predicted."""
-    maps, target, stuck, imagined = situation.maps, situation.target, situation.stuck, situation.notes.imagined
+    maps, target, imagined = situation.maps, situation.target, situation.notes.imagined
     return {
         **{name: search[name] for name in _SEARCH_FEATURES_FOR_GAIN},
-        # Another object lies on the likely target.
-        "burdened": float(target is not None and situation.space.object_on_top_of(target) is not None),
+        # Another object lies on the likely target, or is in the way to it.
+        "burdened": float(_is_burdened(situation)),
         # A second, separate object clearly matches too, and the operator has not been asked.
         "twins": float(search["rival_fit"] > CLEAR_FIT and not search["rival_is_near"] and not situation.notes.asked),
-        # The views, after the first, of a target for which even the wide grasp search of `Imagine` finds no pick.
-        "vain_views": min(5, len(stuck.sightings) - 1) if stuck and stuck.id in imagined else 0,
+        "vain_views": _vain_views(situation),
         "imagined": float(target is not None and target.id in imagined),
         # The log sums of the identity map and the grasp map.
         "identity_mass": float(np.log1p(maps.identity.sum())),
         "grasp_mass": float(np.log1p(maps.grasp.sum())),
     }
+
+
+def _is_burdened(situation: Situation) -> bool:
+    on_top = situation.target is not None and situation.space.object_on_top_of(situation.target) is not None
+    return on_top or any("burden" in each.reveals for each in situation.uncoverings)
+
+
+def _vain_views(situation: Situation) -> int:
+    """Count the views that have not helped, up to `MAX_VAIN_VIEWS`.
+
+    They are the views, after the first, of a target for which even the wide grasp search of `Imagine` finds no pick.
+    In a pile, no view helps once it is clear what the target is and what must be moved, and few help before that.
+    A grasp there costs one call, as a look does, so it is better tried than studied.
+    """
+    target, stuck, views = situation.target, situation.stuck, len(situation.belief.current_views)
+    if target is not None and in_container(target.cloud, situation.profile):
+        known, later_views = situation.matches[0].fit > CLEAR_FIT, max(views - 1, 0)
+        if any("burden" in each.reveals for each in situation.uncoverings):
+            return MAX_VAIN_VIEWS if known else min(MAX_VAIN_VIEWS, 2 * later_views)
+        return min(MAX_VAIN_VIEWS, (1 if stuck else 4) * later_views) if known else 0
+    return min(MAX_VAIN_VIEWS, len(stuck.sightings) - 1) if stuck and stuck.id in situation.notes.imagined else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from surehand.instruction import Query
 from surehand.perception.analysis.matching import Match
 from surehand.perception.grounding.portrait import picture_of
 from surehand.robot.operator import NONE_OF_THEM, Question
@@ -49,6 +50,9 @@ class Ask(Tool[Arguments]):
         notes.asked = True
         if answer == NONE_OF_THEM and _unsure(situation):
             notes.denied.update(places)
+            query, tracks = situation.query, situation.belief.tracks
+            for number in places.keys() & tracks.keys() if query == Query(query.body, any=query.any) else ():
+                situation.belief.named(tracks[number], query.body, fits=False)
             return ToolResult("answered", "none of them fits the words", {"object": None})
         if answer not in places:
             return ToolResult("unanswered", "no answer")
