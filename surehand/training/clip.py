@@ -34,6 +34,7 @@ CONFIG: dict[str, Any] = {
 BATCH, LEARNING_RATE, HELD_OUT_SHARE = 128, 3e-3, 0.04
 HEAPS_SEED = 700_000  # the first seed for fine-tuning on heaps, in a range that no other fit uses
 FINE_TUNING_RATE = 8e-4  # the learning rate for that fine-tuning
+TUNED_SHARE = 0.4  # the result is blended with the weights before it, or it would forget some of the tidy scenes
 BLACK_WEIGHT = 2.0  # black objects are drawn this much more often, since their faint shading is hard to learn
 OBJECT_CAPTIONS = len(VOCABULARY.captions)
 
@@ -62,6 +63,10 @@ def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heap
         model.load_state_dict(load_file(folder / MODEL_FILE))
     rate = FINE_TUNING_RATE if heaps else LEARNING_RATE
     _fit(model, tokens, training[0], torch.from_numpy(training[1]), toppled, epochs, rate)
+    if heaps:
+        start, tuned = load_file(folder / MODEL_FILE), model.state_dict()
+        weights = (name for name in tuned if tuned[name].is_floating_point())
+        model.load_state_dict(tuned | {name: start[name].float().lerp(tuned[name], TUNED_SHARE) for name in weights})
     _save(model, tokens, folder)
     if not heaps:
         fit_novelty(folder, min(scenes, SCENES), workers)
