@@ -1,6 +1,7 @@
 """Gymnasium environments in which the agent is the gate, and steps the same episode as `Controller.run`."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -140,7 +141,13 @@ class SurehandEnv(gym.Env[Any, Any]):
         state, assessment = self._running.decision().observation, self._running.assessment
         if not self.raw:
             return state
-        view, images = assessment.view, assessment.images()
+        profile = self._robot.profile
+        view = next(  # the observation space has the main camera's size
+            view
+            for view in reversed(self._running.belief.views)
+            if profile.fixed_camera_at(view.frame.T_base_camera) in (None, profile.main_camera)
+        )
+        images = replace(assessment, view=view).images()
         rgb, depth = view.at_camera_size(view.frame.rgb), view.at_camera_size(view.frame.depth)
         maps = np.clip([images[name] for name in NAMES], 0, 1)
         return {"state": state, "rgb": rgb.copy(), "depth": np.minimum(depth, MAX_DEPTH), "maps": maps}

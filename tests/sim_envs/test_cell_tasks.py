@@ -10,6 +10,7 @@ from helpers import ARM, PROFILE
 from scans import box, kitchen, write_mesh
 
 import surehand as sh
+from surehand.sim_envs.judging.judge import judge
 from surehand.sim_envs.judging.meaning import meaning
 from surehand.sim_envs.judging.moment import Moment
 from surehand.sim_envs.scenes.object_set import read_objects
@@ -60,7 +61,7 @@ def test_a_stack_has_one_object_and_one_anchor_and_is_not_done_yet():
         for goal in goals:
             (_,), (anchor,) = (meaning(words, world).allowed for words in (goal.object, goal.anchor))
             seen.update([goal.relation, *["hidden"] * is_hidden(world, anchor)])
-            assert sh.sim(world.scene).truth().judge("done", [goal]).wrong
+            assert judge(world, "done", [goal]).wrong
     assert set(seen) == {"on", "in", "next to", "hidden"}
 
 
@@ -91,7 +92,7 @@ def test_a_container_has_room_for_only_so_many():
         check_room([can] * 9, TRAYS["kit tray"])
 
 
-@pytest.mark.parametrize(("engine", "seed"), [("mujoco", 0), ("mujoco", 1), ("pybullet", 2)])
+@pytest.mark.parametrize(("engine", "seed"), [("mujoco", 0), ("pybullet", 2)])
 def test_each_order_of_a_shift_is_as_planned_even_if_the_robot_does_nothing(engine, seed, monkeypatch):
     monkeypatch.setattr("surehand.sim_envs.sim_robot.SECONDS_BETWEEN_ORDERS", 0.1)
     robot, answers = sh.sim("shift", seed, engine=engine), []

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -83,3 +85,9 @@ def test_the_action_space_samples_from_the_boolean_mask():
     for mask in (masks[0], masks[0].astype(np.int8)):
         assert {envs.single_action_space.sample(mask=mask) for _ in range(300)} == set(np.flatnonzero(mask))
     assert all(masks[[0, 1], envs.action_space.sample(mask=masks)].all() for _ in range(50))
+
+
+def test_raw_frames_keep_their_size_beside_a_fixed_camera():
+    profile = Path(__file__).parents[2] / "examples/panda_fixed_camera.toml"
+    env = gym.make("Surehand/Occluded-v0", raw=True, profile=profile)
+    assert env.reset(seed=3)[0] in env.observation_space
