@@ -50,7 +50,6 @@ def test_a_goal_means_the_same_as_its_order(goal, words):
         (("put the can on the box",), "one description"),
         (("not the can",), "negation"),
         ((Query("can", selector=Selector("behind", "bin")),), "Valid selectors"),
-        (("can", "on", "box", 2), "only one object"),
         (("box", "on", "box"), "itself"),
         (("can", "in", "kit trey"), "kit tray"),
         (("can", "in", "bin, then the box"), "one anchor"),
@@ -88,7 +87,7 @@ def random_goal(rng):
         return query(body, selector=selector, excluded=excluded, any=is_any)
 
     count = rng.choice([1, 1, 2, 21, None])
-    relation = rng.choice(["in", "next to", "on"][: 3 if count == 1 else 2])
+    relation = rng.choice(["in", "next to", "on"])
     is_place = relation != "on" and rng.random() < 0.5
     anchor = rng.choice(["bin", "kit tray", "left tray", "tray 2"]) if is_place else chosen(False)
     return sh.Goal(chosen(count != 1, "thing" if rng.random() < 0.1 else None), relation, anchor, count)

@@ -27,6 +27,7 @@ from surehand.controller.scope import FROM_MEMORY, status_after
 from surehand.controller.setup import Setup
 from surehand.errors import RobotError
 from surehand.goal import Goal, instruction_of, parse_goals
+from surehand.instruction.spelling import quoting_plurals
 from surehand.perception.analysis.matching import Matcher, names_anything, needs_pretrained
 from surehand.perception.belief.belief import Belief
 from surehand.perception.grounding.loading import SWITCHED_FOR_PICTURES
@@ -344,7 +345,8 @@ class Episode:
         return None
 
     def _take_goals(self, goals: str | Goal | Sequence[Goal]) -> None:
-        parsed = parse_goals(goals, self.robot.profile.containers)
+        said = quoting_plurals(goals, self.setup.taught_names) if isinstance(goals, str) else goals
+        parsed = parse_goals(said, self.robot.profile.containers)
         check_goals(parsed, self.robot.profile, self.setup.registry)
         self._use(self.setup.understanding(parsed))
         self.goals, self._notes = parsed, self._notes.for_next_goal()

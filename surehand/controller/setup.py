@@ -15,6 +15,7 @@ from surehand.perception.analysis.matching import check_words
 from surehand.perception.grounding.base import Grounder
 from surehand.perception.grounding.embedded import ClipGrounder
 from surehand.perception.grounding.loading import SWITCHED_FOR_WORDS, caution_about, pretrained_fallback
+from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.operator import Operator
 from surehand.skills.registry import Registry
@@ -79,6 +80,10 @@ class Setup(SharedOnFork):
         return (
             None if self.registry.senses_force else next((each for each in _described_in(goals) if each.weight), None)
         )
+
+    @property
+    def taught_names(self) -> list[str]:
+        return [part.name for part in self.grounder.parts] if isinstance(self.grounder, TaughtGrounder) else []
 
     @property
     def grasp_source(self) -> GraspSource | None:

@@ -15,7 +15,7 @@ from surehand.instruction.syntax import Phrase, phrase_in, phrases_in, span_of, 
 from surehand.instruction.things import from_place, one_name_or_two, read_list, refuse_apposition, with_exception
 from surehand.instruction.wording import subject
 
-ONE_ON_TOP = "only one object can be put on another in a step"
+ONE_ON_TOP = "'stack' takes one object in a step, since several could stand side by side or in a tower"
 
 
 def steps_of(order: Phrase, source: Source) -> tuple[Step, ...]:
@@ -134,14 +134,15 @@ def _steps(source: Source, move: Move, moves: list[Move]) -> list[Step]:
     if move.verb == "stack" and relation != "on":
         raise Refusal("'stack' puts one object on another", source.reworded((move.verb, "put")))
     listed = phrases_in(move.phrase, "thing") or [move.phrase]
-    if relation == "on" and (len(listed) > 1 or move.destination is None):
+    stacks = any(other.verb == "stack" for other in moves if other.destination == destination)
+    if stacks and (len(listed) > 1 or move.destination is None):
         said = next(other.said for other in moves if other.destination == destination and other.said)
         apart = source.reworded(
             *((thing, f"{{}} {source.words(said)}") for thing in listed[: -1 if move.said else None])
         )
         raise Refusal(f"{ONE_ON_TOP}. Give each its own destination", apart)
     for thing, (query, count) in zip(listed, move.things, strict=True):
-        if relation == "on" and count != 1:
+        if stacks and count != 1:
             raise Refusal(ONE_ON_TOP, source.reworded((thing, subject(query))))
         if query == anchor and not query.any:
             cause = f"the {query} cannot be put {relation} itself. Say what tells the two apart"

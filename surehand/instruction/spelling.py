@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
+from surehand.instruction.plurals import singular
 from surehand.instruction.vocabulary import ANY_KIND, COLORS, NUMBER_WORDS, PLAIN_KINDS, WEIGHTS
 
 _APOSTROPHE = re.compile("[\u2018\u2019\u02bc\u00b4`]")
@@ -44,6 +46,19 @@ def tidy(text: str) -> str:
 def literal(name: str) -> str:
     """Return a name as it is read between quotes."""
     return " ".join(_PUNCTUATION_IN_QUOTES.sub(" ", _APOSTROPHE.sub("'", name.lower())).split())
+
+
+def quoting_plurals(text: str, names: Iterable[str]) -> str:
+    """Put quotes round each of `names` that looks like a plural, so that "the wood blocks" is one such part.
+
+    After "all the" or "two of the" a name stays a plural.
+    """
+    for name in sorted((name for name in names if singular(name) != name), key=len, reverse=True):
+        pattern = rf"(^|\b{_VERB} |(?<!all )(?<!of )\b(?:the|an?) )({re.escape(name)})(?![\w'])"
+        pieces = tidy(text).split('"')
+        if any(re.search(pattern, piece) for piece in pieces[::2]):
+            text = '"'.join(piece if i % 2 else re.sub(pattern, r'\1"\2"', piece) for i, piece in enumerate(pieces))
+    return text
 
 
 def as_typed(tidied: str) -> str:

@@ -125,3 +125,10 @@ def test_unknown_words_anywhere_are_refused_before_anything_moves(words):
     with pytest.raises(sh.InputError, match="flurb"):
         sh.Controller(robot).run(words)
     assert robot.state().time == 0
+
+
+def test_several_objects_go_side_by_side_on_a_wide_top():
+    cans = [thing(f"can{y}", "red can", (0.42, y), size=(0.04, 0.04, 0.05)) for y in (-0.2, -0.08)]
+    board = thing("board", "yellow box", (0.55, 0.15), size=(0.12, 0.18, 0.04))
+    result, verdict, _ = ordered("put two red cans on the yellow box", (*cans, board))
+    assert verdict.success and statuses(result) == [("done", 2)]

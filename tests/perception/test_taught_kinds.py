@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import pytest
 from scipy.special import expit
 
+from surehand.goal import parse_goals
+from surehand.instruction.spelling import quoting_plurals
 from surehand.perception.grounding.recognition import Recogniser
 from surehand.perception.grounding.taught import TaughtGrounder
 
@@ -40,3 +42,19 @@ def test_lessons_overrule_words_only_for_a_recognised_part(soup, pecan, by_words
     monkeypatch.setattr(recogniser, "portraits", lambda *_: iter([None]))
     monkeypatch.setattr(recogniser, "_odds_of_name", lambda track, words, base: odds[words])
     assert low <= expit(recogniser.odds(None, "can", 0.0)) <= high
+
+
+@pytest.mark.parametrize(
+    ("words", "count"),
+    [
+        ("Put the Wood Blocks in the bin.", 1),
+        ("wood blocks", 1),
+        ('fetch the "wood blocks"', 1),
+        ("put all the wood blocks in the bin", None),
+        ("put two of the wood blocks in the bin", 2),
+        ("put the mugs in the bin", None),
+    ],
+)
+def test_a_part_that_was_taught_under_a_plural_is_one_object(words, count):
+    (goal,) = parse_goals(quoting_plurals(words, NAMES))
+    assert goal.count == count
