@@ -1,19 +1,21 @@
 """`tote`: 6 to 12 objects are dropped in a pile into a tote, and one of them is wanted, wherever it has come to lie.
 
-The target is drawn evenly from the objects that the robot could take at all; `within_reach.py` says which those are.
+The target is drawn evenly from the pile, whatever its place. A scan is never the target if its name fits another scan
+there, or if the gripper could not hold it in any pose.
 """
 
 import numpy as np
 
+from surehand.robot.poses import GRAVITY, lengths, unit
 from surehand.robot.profile import Bin, Vec3, load_profile
 from surehand.sim_envs.mujoco.drop import drop
 from surehand.sim_envs.scenes.object_set import ObjectSet
-from surehand.sim_envs.scenes.scene import Lighting, Scene, SceneObject, stand
+from surehand.sim_envs.scenes.scene import Lighting, Scene, SceneObject
 from surehand.sim_envs.scenes.shapes import COLORS
 from surehand.sim_envs.tasks.compose import NoTable
 from surehand.sim_envs.tasks.layout import PICKABLE_KINDS, SIZE_RANGES, TABLE_COLORS
 from surehand.sim_envs.tasks.stock import answers_to, poses_of, words_for
-from surehand.sim_envs.tasks.within_reach import can_be_taken
+from surehand.sim_envs.tasks.surface import surface_of
 
 # The inside measures 30 x 20 x 10 cm. The tote stands off centre, which leaves table on which to set things aside.
 TOTE = Bin(low=(0.40, -0.24, 0.0), high=(0.60, 0.06, 0.10), wall=0.005)
@@ -22,6 +24,7 @@ MAX_DROPS = 10  # attempts to get a pile that stays in the tote and holds a poss
 # Metres (one sigma) by which the drop points scatter. With less, the gently dropped objects build towers, not piles.
 SCATTER_RANGE = (0.05, 0.1)
 FRICTION_RANGE = (0.6, 1.0)
+CONTACT_POINTS = 400  # points on a scan among which a pair for the fingers is sought
 MAX_FILL = 0.8  # the share of the tote's volume that the bounding boxes of the scans may have together
 
 
@@ -35,7 +38,7 @@ def tote(rng: np.random.Generator, objects: ObjectSet | None = None) -> Scene:
         if len(items) < MIN_OBJECTS or len(pile := drop(items, spots, workspace, rng, TOTE)) < MIN_OBJECTS:
             continue
         for target in (pile[index] for index in rng.permutation(len(pile))):
-            if target.name in words and can_be_taken(stand(target), TOTE, load_profile()):
+            if target.name in words:
                 return Scene(
                     instruction=f"put the {words[target.name]} in the bin",
                     objects=tuple(pile),
@@ -61,7 +64,7 @@ def plain_shapes(rng: np.random.Generator, count: int) -> list[SceneObject]:
 
 
 def _scans(rng: np.random.Generator, count: int, objects: ObjectSet) -> tuple[list[SceneObject], dict[str, str]]:
-    """Return scans that fit into the tote together, and the words for each that no other of them answers to."""
+    """Return scans that fit into the tote together, and the words for each that may be the target."""
     fitting = [scan for scan in objects.scans if np.linalg.norm(poses_of(scan)[0].item.own_size) < TOTE.size[:2].min()]
     if not fitting:
         raise NoTable
@@ -73,9 +76,19 @@ def _scans(rng: np.random.Generator, count: int, objects: ObjectSet) -> tuple[li
         item, said = poses_of(scan)[0].item, words_for(scan)
         fields = {"name": f"{item.name}_{number}", "orientation": None, "friction": rng.uniform(*FRICTION_RANGE)}
         items.append(item.model_copy(update=fields))
-        if said and sum(answers_to(other, said) for other in drawn) == 1:
+        if said and sum(answers_to(other, said) for other in drawn) == 1 and _can_be_held(items[-1]):
             words[items[-1].name] = said
     return items, words
+
+
+def _can_be_held(item: SceneObject) -> bool:
+    """Whether the fingers can bear a scan's weight, and span two points of it at which friction would hold."""
+    gripper, surface = load_profile().gripper, surface_of(item)
+    points, normals = surface.points[:CONTACT_POINTS], surface.normals[:CONTACT_POINTS]
+    chords = points - points[:, None]
+    square = np.abs(np.einsum("abk,ak->ab", unit(chords), normals)) > np.cos(np.arctan(item.friction))
+    spanned = (square & square.T & (lengths(chords) < gripper.max_width)).any()
+    return bool(spanned) and 2 * item.friction * gripper.max_force > item.kilograms * GRAVITY
 
 
 def _light(rng: np.random.Generator) -> Lighting:
