@@ -346,8 +346,8 @@ def test_plans_go_round_a_keep_out_box_and_under_the_speed_limits():
         return ARM.hand_skin[:, :3] @ T[:, :3, :3].mT + T[:, None, :3, 3]
 
     usual, usual_force = sent_on(PROFILE)
-    carry = max(usual[1:], key=lambda path: np.ptp(path.positions[:, 0]))
-    box = cube(ARM.tool_pose(carry.positions[50])[:3, 3] + (0, 0, 0.03), 0.03)
+    carry = ARM.poses_along(np.concatenate([path.positions for path in usual]))[1][:, :3, 3]
+    box = cube(carry[np.abs(carry[:, 1] + 0.15).argmin()] + (0, 0, 0.06), 0.03)  # between the can and the bin
     envelope = Box(low=(-0.6, -0.8, 0), high=(0.85, 0.5, 1.1))
     paths, force = sent_on(limited(keep_out=[box], envelope=envelope, joint_speed=0.5, tool_speed=0.2, max_force=25))
     assert box.contains(hand(usual)).any()

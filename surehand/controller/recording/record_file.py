@@ -208,8 +208,10 @@ def _check_version(path: Path, line: bytes) -> None:
         raise InputError(
             f"{path} does not begin as a record does: it is empty, damaged or something else. {RESTORE_HINT}"
         )
-    if first.get("version") not in (FORMAT, EXTENDED_FORMAT):
+    profile = first.get("profile")
+    extended = first.get("memory") is not None or (isinstance(profile, dict) and "cameras" in profile)
+    if first.get("version") != (EXTENDED_FORMAT if extended else FORMAT):
         raise InputError(
-            f"{path} has format {first.get('version')!r}, and this Surehand reads formats {FORMAT} and "
-            f"{EXTENDED_FORMAT}. Use the Surehand that wrote it."
+            f"{path} has format {first.get('version')!r}, and this Surehand reads format {FORMAT}, or "
+            f"{EXTENDED_FORMAT} for a run with fixed cameras or a memory. Use the Surehand that wrote it."
         )
