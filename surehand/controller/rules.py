@@ -54,7 +54,7 @@ class Rules:
         now = self.assessment
         if (now.unreachable is None and now.obstacle is None) or self._why_unsure() is not None:
             return None
-        return now.obstacle or endings.unreachable(now, self.situation)
+        return now.obstacle if now.unreachable is None else endings.unreachable(now, self.situation)
 
     def why_not_finish(self) -> str | None:
         """Why the plan's next step may not be taken now, or None if it may."""
