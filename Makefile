@@ -28,12 +28,14 @@ bench: $(READY)
 # made again only when the code or the weights change. Some need outside data, and are left out without it:
 # REAL=FOLDER of labelled RGB-D frames, MOSD=FOLDER of mOSD's learn split, and HELD_OUT=FOLDER of scans that no fit saw.
 LOOKED := clear,occluded,absent,lookalike
+ORDERED := kit,stack,spatial,clear-all
 EVAL := $(BIN)/surehand eval --overwrite
 TESTED := --seeds 2000000:2000200
 measure.gates = $(EVAL) --gates threshold,learned,lazy,never,always,scripted,fixed-1,fixed-2,fixed-K $(TESTED) \
 	--audit --out runs/gates
 measure.info-gain = $(EVAL) --gates threshold,info-gain --tasks $(LOOKED) $(TESTED) --out runs/info-gain
 measure.camera = $(EVAL) --gates threshold --profile examples/panda_640.toml --out runs/camera
+measure.orders = $(EVAL) --gates threshold,lazy --tasks $(ORDERED),tote --out runs/orders
 measure.mixed = $(EVAL) --gates threshold --tasks mixed --out runs/mixed
 measure.pybullet = $(EVAL) --gates threshold --engine pybullet --out runs/pybullet
 measure.ablation = $(BIN)/python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
@@ -48,11 +50,13 @@ measure.real_frames = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREAD
 measure.real_queries = $(BIN)/python benchmarks/real_queries.py --data $(MOSD)
 measure.image_checks = $(BIN)/python benchmarks/image_checks.py --data $(MOSD)
 measure.scans = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT)
+measure.scan_orders = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT) --tasks $(ORDERED) --ways taught \
+	--out runs/scan-orders
 measure.opengl = $(BIN)/python benchmarks/opengl.py --objects $(HELD_OUT) --without Ask
 measure.speed = $(MAKE) --silent bench
 RESULTS := gates camera info-gain mixed pybullet ablation maps ten rewards shift delegation hand_eye xarm6 bridge \
-	wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
-	$(if $(HELD_OUT),scans opengl) cost speed scaling soak
+	orders memory fixed_camera planner wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
+	$(if $(HELD_OUT),scans scan_orders opengl) cost speed scaling soak
 
 results: $(RESULTS:%=runs/results/%.txt)
 

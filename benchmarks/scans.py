@@ -1,6 +1,6 @@
 """Measures success on scanned objects with no operator, recognised by name alone and taught from their meshes.
 
-    python benchmarks/scans.py --objects FOLDER [--seeds 2000000:2000100] [--out runs/scans]
+    python benchmarks/scans.py --objects FOLDER [--seeds 2000000:2000100] [--ways names,taught] [--out runs/scans]
 
 Both controllers play each scene in the same process, so the pictures that they share are embedded once.
 `surehand eval --objects FOLDER --without Ask [--taught FOLDER]` plays the same episodes.
@@ -25,10 +25,11 @@ from surehand.training.parts import from_mesh
 Episode = dict[str, Any]
 
 
-def play(job: tuple[ObjectSet, str, int, Path]) -> list[Episode]:
-    objects, task, seed, taught = job
+def play(job: tuple[ObjectSet, str, int, Path, list[str]]) -> list[Episode]:
+    objects, task, seed, taught, ways = job
     episodes = []
-    for way, lessons in (("names", None), ("taught", taught)):
+    for way in ways:
+        lessons = {"names": None, "taught": taught}[way]
         robot = sh.sim(task, seed, objects=objects)
         result = sh.Controller(robot, grounder="pretrained", taught=lessons, without=["Ask"]).run(
             robot.scene.instruction
@@ -52,6 +53,7 @@ def main(
     objects: Path,
     tasks: str = "clear,occluded,absent",
     seeds: str = "2000000:2000100",
+    ways: str = "names,taught",
     out: Path = Path("runs/scans"),
     workers: int | None = None,
 ) -> None:
@@ -59,14 +61,14 @@ def main(
     scans, taught = read_objects(objects), out / "taught"
     for scan in scans.scans:
         save_part(from_mesh(scan.names[0], scan.mesh, scan.scale), taught)
-    jobs = [(scans, task, seed, taught) for seed in seed_range(seeds) for task in names(tasks)]
+    jobs = [(scans, task, seed, taught, names(ways)) for seed in seed_range(seeds) for task in names(tasks)]
     episodes: list[Episode] = []
     with (out / "episodes.jsonl").open("w", buffering=1) as file:
         for pair in in_parallel(play, jobs, workers, "Playing"):
             episodes += pair
             file.writelines(json.dumps(episode) + "\n" for episode in pair)
     print("| Recognised by, task | Episodes | Success | Wrong | Extra calls |")
-    for way in ("names", "taught"):
+    for way in names(ways):
         own = [episode for episode in episodes if episode["way"] == way]
         for task in names(tasks):
             print(row(f"{way}, {task}", [episode for episode in own if episode["task"] == task]))
