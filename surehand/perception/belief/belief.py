@@ -13,7 +13,8 @@ from surehand.perception.belief.memory import Memory, Recall, memory_of
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track, Tracks
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Voxels, grid_for
-from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.geometry.cloud import TOUCH_DISTANCE, Cloud
+from surehand.perception.geometry.piles import in_container, leans_over
 from surehand.perception.segmentation.splits import MIN_RAISED_HEIGHT
 from surehand.perception.view import View
 from surehand.robot.poses import Array, unit
@@ -53,6 +54,7 @@ class Belief:
         self.revision = 0
         """A number that rises with every change, so that caches can be keyed on it."""
         self._tracks = Tracks()
+        self._stirred = False  # whether the robot has touched a pile, in which any object may then have slipped
         self._space: tuple[int, Space] | None = None
 
     @property
@@ -76,7 +78,8 @@ class Belief:
     def saw(self, view: View, is_cover: Callable[[Track], bool] | None = None) -> None:
         """Add a view. `is_cover` says whether an object that is large enough looks like a hollow cover."""
         for gone in self._tracks.update(view):
-            if len(gone.cloud.points) >= MIN_OBJECT_POINTS and not gone.disturbed:
+            explained = gone.disturbed or (self._stirred and in_container(gone.cloud, self.profile))
+            if len(gone.cloud.points) >= MIN_OBJECT_POINTS and not explained:
                 self.vanished(gone)
             self.voxels.forget(self.voxels.grid.marked(gone.cloud.points))
         self.voxels.fuse(view)
@@ -87,6 +90,10 @@ class Belief:
         for track in self.tracks.values():
             large = track.cloud.diameter > MIN_COVER_SIZE * self.profile.smallest_object
             track.hollow = large and is_cover is not None and is_cover(track)
+        piled = [track for track in self.tracks.values() if in_container(track.cloud, self.profile)]
+        for track in piled:
+            if any(leans_over(other.cloud, track.cloud) for other in piled):
+                track.covered.update(track.sightings)
 
     def saw_into(self, container: str, heights: HeightMap) -> None:
         """Record what a container holds now."""
@@ -137,6 +144,10 @@ class Belief:
             volume = box_volume(held.shape, held.base)
             track.density, track.density_error = mass / volume, mass_error / volume
         del self._tracks.by_id[track.id]
+        if in_container(track.cloud, self.profile):  # a pile shifts when an object is drawn out of it
+            for other in self.tracks.values():
+                other.disturbed |= other.cloud.share_near(track.cloud, TOUCH_DISTANCE) > 0
+            self._stirred, track.disturbed = True, not track.cloud.flat_topped  # it will settle in another pose
         self.held = held
         if held.covering:
             self.current_views = ()
@@ -172,6 +183,7 @@ class Belief:
     def disturbed(self, track: Track) -> None:
         """Record that the robot touched an object without holding it. The space around the object is unseen again."""
         track.disturbed, self.current_views = True, ()
+        self._stirred |= in_container(track.cloud, self.profile)
         self._tracks.by_id[track.id] = track
         self.revision += 1
         region = self.space().prism(track.cloud, KNOCK_DISTANCE, 0.0, above=VOXEL)

@@ -15,6 +15,8 @@ from surehand.perception.belief.visibility import Sight
 from surehand.perception.belief.voxels import FREE, OCCUPIED, UNSEEN, VOXEL, Grid, Voxels
 from surehand.perception.geometry.cloud import APPENDAGE_WIDTH, Cloud, bounds
 from surehand.perception.geometry.outline import depth_inside, hull
+from surehand.perception.geometry.piles import in_container, underside_of
+from surehand.perception.segmentation.splits import MIN_RAISED_HEIGHT
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
@@ -144,7 +146,9 @@ class Space:
                 ),
                 default=0.0,
             )
-            if base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, the object rests on something unseen
+            if base == 0 and self._may_be_toppled(cloud):
+                base = underside_of(cloud) if underside_of(cloud) > MIN_RAISED_HEIGHT else 0.0
+            elif base == 0 and cloud.bottom > 2.5 * VOXEL:  # with air beneath it, the object rests on something unseen
                 box, beneath = self._prism(cloud, -0.004, 0.0)
                 beneath &= self.grid.axes[2] < cloud.bottom - VOXEL
                 air_beneath = track.hanging or (beneath & (self.state[box] == FREE)).sum() > 0.12 * beneath.sum()
@@ -166,6 +170,10 @@ class Space:
         """Whether the fingers can span the object. A wider object may be furniture, with empty space inside."""
         return cloud.breadth < self.profile.gripper.max_width - SPARE_OPENING
 
+    def _may_be_toppled(self, cloud: Cloud) -> bool:
+        """Whether an object lies in a container and has no level top, so that it may be in any pose."""
+        return in_container(cloud, self.profile) and not cloud.flat_topped
+
     def _is_raised(self, track: Track) -> bool:
         """Whether the smallest object would fit beneath the lowest seen point of this object."""
         cloud = track.cloud
@@ -178,7 +186,7 @@ class Space:
         Mirrored points in space that was seen to be empty are dropped. The guess does not mark voxels as solid, because
         another object may stand there.
         """
-        if cloud.diameter > math.sqrt(2) * self.profile.gripper.max_width:
+        if self._may_be_toppled(cloud) or cloud.diameter > math.sqrt(2) * self.profile.gripper.max_width:
             return cloud
         return _with_far_side(cloud, (self.state.take(self.grid.cells(cloud.mirrored)) != FREE).tobytes())
 
