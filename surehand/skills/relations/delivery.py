@@ -28,7 +28,7 @@ from surehand.skills.tool import ToolResult
 MAX_SURVEYS = 3  # poses from which the camera looks for a free spot while the object is held
 MAX_DESCENTS = 3  # spots that are tried, if something unseen stops the descent to one
 INWARD_AIM = 0.04  # metres by which the first look is aimed from the spot towards the middle of a container
-UNSEEN_CONTENTS = 0.15  # metres of height that are allowed for whatever a container holds, until it is seen
+UNSEEN_CONTENTS = 0.13  # metres of height that are allowed for whatever a container holds, until it is seen
 MIN_UNMOVED_SHARE = 0.8  # an object stands where it was put if this share of what is seen of it lies there
 
 
@@ -134,7 +134,7 @@ class Delivery(Carry):
     def _release(self, way: route.Route, touched: bool) -> ToolResult:
         """Let go at the end of the descent, leave, and check the site."""
         spot, fell = way.spot, self.lost_it
-        if not (touched or fell):
+        if not (touched or fell or way.exact):
             depth = min(self.site.touch_depth, spot.hand_room + route.RELEASE_HEIGHT)
             self.touch_down(route.near_planner(self.situation, self.situation.gripper_width), depth)
         T_base_tool = self.arm.tool_pose(self._joints())

@@ -1,7 +1,5 @@
 """`Fit`: the height at which a load would come to rest over each cell of a height map, and how firmly."""
 
-from functools import cached_property
-
 import cv2
 import numpy as np
 from numba import njit
@@ -11,6 +9,7 @@ from surehand.robot.poses import Array
 from surehand.skills.relations.load import Load
 
 LEVEL_TOLERANCE = 0.004  # metres by which the measured heights of one level surface may differ
+DROP_WEIGHT = 4.0  # the cost of a metre of fall
 _DIRECTIONS = np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(8) * np.pi / 4])
 
 
@@ -47,29 +46,34 @@ class Fit:
             firm &= cv2.dilate(self.tops, side.view(np.uint8)) > self.rest - LEVEL_TOLERANCE
         return firm
 
-    def hand_room(self, wanted: Array) -> Array:
-        """Return how much lower than `rest` the open hand could go, where `wanted`. Negative means a drop."""
-        if self.load.grip is None:
-            return np.zeros(self.tops.shape)
-        lowest = self._hand_lowest
-        _fill_lowest(lowest, self.tops, np.argwhere(wanted & np.isnan(lowest)), *self.load.underside)
-        return self.rest - lowest
+    def cheapest(self, cells: Array, costs: Array, max_drop: float) -> tuple[int, float, float]:
+        """Choose among `cells` (K, 2) with rising `costs`, allowing for any drop that the hand's size forces.
 
-    @cached_property
-    def _hand_lowest(self) -> Array:
-        return np.full(self.tops.shape, np.nan, np.float32)
+        Return the index, its cost with the drop, and how much lower than `rest` the open hand could go there, which is
+        negative for a drop. The cost is infinite if no cell will do.
+        """
+        if self.load.grip is None:
+            return 0, float(costs[0]), 0.0
+        return _cheapest(self.tops, self.rest, cells, costs, *self.load.underside, max_drop)
 
 
 @njit(cache=True)
-def _fill_lowest(lowest: Array, tops: Array, spots: Array, cells: Array, heights: Array) -> None:
-    """At each of `spots` (K, 2), write the lowest height of the load at which the hand's underside clears `tops`."""
-    highest = tops.max()
+def _cheapest(
+    tops: Array, rest: Array, spots: Array, costs: Array, cells: Array, heights: Array, max_drop: float
+) -> tuple[int, float, float]:
+    """See `Fit.cheapest`. `cells` and `heights` are the hand's underside."""
+    best, best_cost, best_room = 0, np.inf, 0.0
     for k in range(len(spots)):
-        needed = -np.inf
+        if costs[k] >= best_cost:
+            break
+        x, y, room = spots[k, 0], spots[k, 1], np.inf
+        least = -min(max_drop, (best_cost - costs[k]) / DROP_WEIGHT)
         for n in range(len(cells)):
-            if highest - heights[n] <= needed:  # the rest of the hand is higher still
-                break
-            i, j = spots[k, 0] + cells[n, 0], spots[k, 1] + cells[n, 1]
+            i, j = x + cells[n, 0], y + cells[n, 1]
             if 0 <= i < tops.shape[0] and 0 <= j < tops.shape[1]:
-                needed = max(needed, tops[i, j] - heights[n])
-        lowest[spots[k, 0], spots[k, 1]] = needed
+                room = min(room, rest[x, y] + heights[n] - tops[i, j])
+                if room < least:
+                    break
+        if room >= least:
+            best, best_cost, best_room = k, costs[k] + DROP_WEIGHT * max(-room, 0.0), room
+    return best, best_cost, best_room

@@ -20,7 +20,7 @@ from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.cameras import Camera
 from surehand.robot.frame import pixel_rays
-from surehand.robot.poses import UP, Array, from_rotation, invert, shifted, transform, unit, yawed
+from surehand.robot.poses import UP, Array, from_rotation, invert, lengths, shifted, transform, unit, yawed
 from surehand.robot.profile import Profile
 from surehand.robot.values import Box
 from surehand.skills.motion.planner import Leg, Planner
@@ -31,7 +31,16 @@ from surehand.skills.situation import Situation
 
 MAX_SPOTS_TRIED = 24  # a motion is planned for at most this many spots
 RELEASE_HEIGHT = 0.002  # metres above its measured support at which the object's descent ends
-HOVER_HEIGHTS = (0.04, 0.07, 0.1, 0.13, 0.17, 0.22)  # metres of straight descent, tried in turn until its top is clear
+CLOSE_BY = 0.3  # metres between the tool and the release pose
+HOVER_HEIGHTS = (
+    0.04,
+    0.06,
+    0.08,
+    0.1,
+    0.13,
+    0.17,
+    0.22,
+)  # metres of straight descent, tried in turn until its top is clear
 MIN_HOVER_GAP = 0.008  # metres of clearance at the top of the descent
 RETREAT_HEIGHTS = (0.15, 0.0)  # metres that the empty hand rises if it can; it always rises as far as it descended
 # Metres by which the hand may overlap voxels near the spot. The height map is finer, and has shown that it is clear.
@@ -50,6 +59,8 @@ class Route(SharedOnFork):
     descent: Leg
     outward: tuple[Leg, ...]
     """The legs on which the open hand leaves."""
+    exact: bool
+    """Whether the descent ends with the object at rest. Otherwise it ends a little above a measured support."""
 
 
 def carrier(situation: Situation, site: Site, heights: HeightMap, also: Sequence[Box] = ()) -> Planner:
@@ -77,10 +88,17 @@ def first_route(situation: Situation, planner: Planner, start: Array, spots: Ite
 
 
 def _route(situation: Situation, planner: Planner, start: Array, spot: Spot) -> Route | None:
-    arm, grip = planner.arm, spot.load.grip
-    assert grip is not None
-    T_release = shifted(spot.T_base_tool, RELEASE_HEIGHT * UP)
-    if (at_release := arm.solve(T_release, arm.profile.home)) is None:
+    arm, grip, held = planner.arm, spot.load.grip, situation.belief.held
+    assert grip is not None and held is not None
+    # From the table to a floor that the profile gives, no height comes from the camera.
+    floors = (0.0, *(box.low[2] for box in arm.profile.containers.values()))
+    exact = held.base == 0 and bool(np.isclose(floors, spot.position[2]).any())
+    margin = 0.0 if exact else RELEASE_HEIGHT
+    T_release = shifted(spot.T_base_tool, margin * UP)
+    # From close by, the present posture gives the shortest motion. Otherwise the home posture is the safest start.
+    close = lengths(arm.tool_pose(start)[:3, 3] - T_release[:3, 3]) < CLOSE_BY
+    solutions = (arm.solve(T_release, seed) for seed in (*([start] if close else []), arm.profile.home))
+    if (at_release := next((joints for joints in solutions if joints is not None), None)) is None:
         return None
     near = near_planner(situation, grip.opening)
     for height in HOVER_HEIGHTS:
@@ -101,7 +119,7 @@ def _route(situation: Situation, planner: Planner, start: Array, spot: Spot) -> 
     if leave is None or not all(map(solids.is_clear, (rise, *legs))):
         return None
     carry = planner.transit(start, rise.end)
-    return None if carry is None else Route(spot, carry, rise.reversed(), legs)
+    return None if carry is None else Route(spot, carry, rise.reversed(), legs, exact)
 
 
 def unseen_in_arms_way(situation: Situation, spot: Spot) -> Array | None:

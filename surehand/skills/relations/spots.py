@@ -10,12 +10,11 @@ from surehand.perception.belief.height_map import HeightMap
 from surehand.robot.poses import UP, Array, lengths, shifted, yawed
 from surehand.skills.relations.fit import Fit
 from surehand.skills.relations.load import Grip, Load
-from surehand.skills.relations.site import SHORT_DROP, Site
+from surehand.skills.relations.site import SHORT_DROP, Site, Terms
 
 # The angles in degrees between the fingers and the site's sides. A group is tried if the one before has no spot left.
 TURNS = ((0, 90, 180, 270), (45, 135, 225, 315), tuple(angle for angle in range(0, 360, 15) if angle % 45))
 TURN_COST = 0.012  # the cost, in metres, of turning the wrist by one radian
-DROP_WEIGHT = 4.0  # the cost of a metre of fall
 SPOTS_PER_TURN = 2  # the spots offered for each way of turning the object, in case the arm cannot reach the best
 SPOT_SPACING = 0.05  # metres between those spots
 AVOIDED_RADIUS = 0.015  # metres around a spot where something was in the way
@@ -57,25 +56,35 @@ def spots(
                 key, turn = (angle, terms.tipped), site.heading + np.radians(angle) - facing
                 if key not in fits:
                     fits[key] = Fit(Load.of(body, _rotation(turn, grip if terms.tipped else None), grip), tops, centers)
-                fit = fits[key]
-                costs = site.costs(fit, terms)
-                if not (allowed := np.isfinite(costs)).any():
-                    continue
-                room = fit.hand_room(allowed)
-                cells = np.argwhere(allowed & (room >= -terms.drop))
-                own, at = taken.setdefault(key, []), tuple(cells.T)
-                costs = costs[at] + DROP_WEIGHT * np.maximum(-room[at], 0) + TURN_COST * _wrist_turn(turn, site, grip)
-                for places, radius in ((avoided, AVOIDED_RADIUS), (own, SPOT_SPACING)):
-                    for place in places:
-                        costs[lengths(centers[at] - place[:2]) < radius] = np.inf
-                for _ in range(SPOTS_PER_TURN):
-                    if not np.isfinite(costs).any():
-                        break
-                    cell = tuple(cells[costs.argmin()])
-                    own.append(np.append(centers[cell], fit.rest[cell]))
-                    found.append((costs.min(), Spot(fit.load, own[-1], float(room[cell]))))
-                    costs[lengths(centers[at] - centers[cell]) < SPOT_SPACING] = np.inf
+                for cost, spot in _best_of(fits[key], site, terms, avoided, taken.setdefault(key, [])):
+                    found.append((cost + TURN_COST * _wrist_turn(turn, site, grip), spot))
             yield from (spot for _, spot in sorted(found, key=lambda pair: pair[0]))
+
+
+def _best_of(
+    fit: Fit, site: Site, terms: Terms, avoided: Sequence[Array], taken: list[Array]
+) -> Iterator[tuple[float, Spot]]:
+    """Yield the best spots for one load with their costs, and add their positions to `taken`, which they keep from."""
+    costs = site.costs(fit, terms)
+    allowed = np.isfinite(costs)
+    order = np.argsort(costs[allowed], kind="stable")
+    cells, costs, centers = (
+        np.argwhere(allowed)[order],
+        costs[allowed][order].astype(float),
+        fit.centers[allowed][order],
+    )
+    for _ in range(SPOTS_PER_TURN):
+        free = np.ones(len(cells), bool)
+        for places, radius in ((avoided, AVOIDED_RADIUS), (taken, SPOT_SPACING)):
+            for place in places:
+                free &= lengths(centers - place[:2]) >= radius
+        if not free.any():
+            return
+        index, cost, room = fit.cheapest(cells[free], costs[free], terms.drop)
+        if not np.isfinite(cost):
+            return
+        taken.append(np.append(centers[free][index], fit.rest[tuple(cells[free][index])]))
+        yield cost, Spot(fit.load, taken[-1], room)
 
 
 def _facing(body: Array, grip: Grip | None) -> float:
