@@ -21,6 +21,8 @@ MIN_AREA_SHARE = 0.15  # the least share of the object's area, seen from above, 
 MIN_COLOR_SHARE = 0.3  # the least share of a new surface that must be in the colours of a plain object
 MOVED_SHARE = 0.35  # an object has been knocked away if this share of its top is gone
 VOLUME_ERROR = 0.35  # the share by which the object's measured volume may be wrong
+KNOCK_RADIUS = 0.13  # metres from a spot within which the hand could have touched something
+MAX_OVERLOOKED_CELLS = 25  # fewer cells than this are the edge of something, rather than its top
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -69,6 +71,17 @@ def judge(
     short = lost - max(gained, 0.0) > max(lost / 2, VOLUME_ERROR * tops.sum())
     outside = any(track.handled and not site.holds(track.cloud) for track in moved)
     return Arrival(after, cloud, reached, outside or (lost > 0 and (short or spilled)))
+
+
+def overlooks_neighbours(site: Site, spot: Array, before: HeightMap, frames: Sequence[Sighted]) -> bool:
+    """Whether the frames miss the top of something in a container that the release at `spot` could have knocked."""
+    if site.container is None:
+        return False
+    cells = (depth_inside(site.outline, before.centers) > 2 * CELL) & (before.least > site.floor + SAME_HEIGHT)
+    cells &= lengths(before.centers - spot[:2]) < KNOCK_RADIUS
+    tops = np.column_stack([before.centers[cells], before.least[cells]])
+    shown = np.any([frame.shows(tops) for frame in frames], axis=0)
+    return bool(np.count_nonzero(~shown) > max(MAX_OVERLOOKED_CELLS, len(tops) / 2))
 
 
 def _own_tops(held: Held) -> Array:

@@ -14,7 +14,7 @@ from surehand.robot.values import Box
 from surehand.skills.cameras import clear_the_view
 from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 from surehand.skills.relations import route
-from surehand.skills.relations.arrival import Arrival, judge
+from surehand.skills.relations.arrival import Arrival, judge, overlooks_neighbours
 from surehand.skills.relations.carrying import BLOCKED, DROPPED, TOUCHDOWN_TOLERANCE, Carry
 from surehand.skills.relations.in_container import outline_of
 from surehand.skills.relations.load import as_held
@@ -174,7 +174,8 @@ class Delivery(Carry):
         first = route.into_view(planner, self._joints(), expected, self._highest())
         frames = self._frames_after(first or self._into_range(planner, expected))
         arrival = self._judge(spot, frames)
-        if not arrival.confirmed:  # something may have rolled out of view, or behind a neighbour or the arm
+        # Something may have rolled out of view, or may be hidden by a neighbour or the arm.
+        if not arrival.confirmed or overlooks_neighbours(self.site, spot.position, self.heights, frames):
             middle = np.append(self.site.middle if self.site.relation == "in" else spot.position[:2], spot.position[2])
             planner = planner if arrival.cloud is None else self._around(planner, arrival)
             frames += self._frames_after(
@@ -191,7 +192,7 @@ class Delivery(Carry):
         if self.held.track.id in self.belief.tracks:
             self.note("missed")
             return ToolResult("missed", f"released it, but it did not stay {where}", facts)
-        if not any(frame.shows(expected.points) for frame in frames):
+        if not any(frame.shows(expected.points).mean() > 0.5 for frame in frames):
             if self.arm.profile.camera is None and self.site.container is not None and lowered:
                 self._remember(arrival.heights.with_solids([box]))
                 return ToolResult("delivered", f"lowered it {where} and let go; no camera sees it there", facts)

@@ -29,7 +29,8 @@ from surehand.skills.relations.site import Site
 from surehand.skills.relations.spots import Spot
 from surehand.skills.situation import Situation
 
-MAX_SPOTS_TRIED = 24  # a motion is planned for at most this many spots
+MAX_SPOTS_TRIED = 80  # the descent is planned for at most this many spots
+MAX_CARRIES_TRIED = 6  # the carry, which may need a long search, is planned for at most this many
 RELEASE_HEIGHT = 0.002  # metres above its measured support at which the object's descent ends
 CLOSE_BY = 0.3  # metres between the tool and the release pose
 HOVER_HEIGHTS = (
@@ -83,11 +84,17 @@ def filled(container: Box, top: float) -> Box:
 
 def first_route(situation: Situation, planner: Planner, start: Array, spots: Iterable[Spot]) -> Route | None:
     """Return a route from `start` to the first of the spots that the arm can serve, or None."""
-    routes = (_route(situation, planner, start, spot) for spot in itertools.islice(spots, MAX_SPOTS_TRIED))
-    return next(filter(None, routes), None)
+    at_spots = (_at_spot(situation, planner, start, spot) for spot in itertools.islice(spots, MAX_SPOTS_TRIED))
+    for spot, descent, outward, exact in itertools.islice(filter(None, at_spots), MAX_CARRIES_TRIED):
+        if carry := planner.transit(start, descent.waypoints[0]):
+            return Route(spot, carry, descent, outward, exact)
+    return None
 
 
-def _route(situation: Situation, planner: Planner, start: Array, spot: Spot) -> Route | None:
+def _at_spot(
+    situation: Situation, planner: Planner, start: Array, spot: Spot
+) -> tuple[Spot, Leg, tuple[Leg, ...], bool] | None:
+    """Return the fields of a `Route` other than the carry, or None if the motions at the spot are not clear."""
     arm, grip, held = planner.arm, spot.load.grip, situation.belief.held
     assert grip is not None and held is not None
     # From the table to a floor that the profile gives, no height comes from the camera.
@@ -118,8 +125,7 @@ def _route(situation: Situation, planner: Planner, start: Array, spot: Spot) -> 
     solids = near.using(clearance=_bare_cell(arm.profile), slack=SOLID_SLACK)
     if leave is None or not all(map(solids.is_clear, (rise, *legs))):
         return None
-    carry = planner.transit(start, rise.end)
-    return None if carry is None else Route(spot, carry, rise.reversed(), legs, exact)
+    return spot, rise.reversed(), legs, exact
 
 
 def unseen_in_arms_way(situation: Situation, spot: Spot) -> Array | None:

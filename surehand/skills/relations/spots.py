@@ -1,5 +1,6 @@
 """Chooses where, and turned which way, an object should stand at a site."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,13 +11,12 @@ from surehand.perception.belief.height_map import HeightMap
 from surehand.robot.poses import UP, Array, lengths, shifted, yawed
 from surehand.skills.relations.fit import Fit
 from surehand.skills.relations.load import Grip, Load
-from surehand.skills.relations.site import SHORT_DROP, Site, Terms
+from surehand.skills.relations.site import SHORT_DROP, Site
 
 # The angles in degrees between the fingers and the site's sides. A group is tried if the one before has no spot left.
 TURNS = ((0, 90, 180, 270), (45, 135, 225, 315), tuple(angle for angle in range(0, 360, 15) if angle % 45))
 TURN_COST = 0.012  # the cost, in metres, of turning the wrist by one radian
-SPOTS_PER_TURN = 2  # the spots offered for each way of turning the object, in case the arm cannot reach the best
-SPOT_SPACING = 0.05  # metres between those spots
+SPOT_SPACING = 0.06  # metres between the spots of one round of the search and those of the next
 AVOIDED_RADIUS = 0.015  # metres around a spot where something was in the way
 WARY_GAP = 0.012  # metres of further gap that are preferred after that, since the object may be wider than it looked
 
@@ -42,49 +42,55 @@ def spots(
 
     `avoided` are the positions to which a descent has failed.
     """
-    tops, centers = heights.least if hopeful else heights.most, heights.centers
+    tops, facing = heights.least if hopeful else heights.most, _facing(body, grip)
     fits: dict[tuple[int, bool], Fit] = {}
-    taken: dict[tuple[int, bool], list[Array]] = {}
-    facing = _facing(body, grip)
+    offered: dict[tuple[tuple[int, ...], bool], list[Array]] = {}
     wary = [terms._replace(gap=terms.gap + WARY_GAP) for terms in site.terms if avoided and terms.drop <= SHORT_DROP]
-    for terms in (*wary, *site.terms):
+    for terms, angles in itertools.product((*wary, *site.terms), TURNS):
         if terms.tipped and not (grip and grip.leans):
             continue
-        for angles in TURNS:
-            found = []
-            for angle in angles if grip else angles[: len(angles) // 2]:
-                key, turn = (angle, terms.tipped), site.heading + np.radians(angle) - facing
-                if key not in fits:
-                    fits[key] = Fit(Load.of(body, _rotation(turn, grip if terms.tipped else None), grip), tops, centers)
-                for cost, spot in _best_of(fits[key], site, terms, avoided, taken.setdefault(key, [])):
-                    found.append((cost + TURN_COST * _wrist_turn(turn, site, grip), spot))
-            yield from (spot for _, spot in sorted(found, key=lambda pair: pair[0]))
+        choices = []
+        for angle in angles if grip else angles[: len(angles) // 2]:
+            key, turn = (angle, terms.tipped), site.heading + np.radians(angle) - facing
+            if key not in fits:
+                load = Load.of(body, _rotation(turn, grip if terms.tipped else None), grip)
+                fits[key] = Fit(load, tops, heights.centers)
+            choice = _Choice(fits[key], site.costs(fits[key], terms) + TURN_COST * _wrist_turn(turn, site, grip))
+            choice.rule_out(avoided, AVOIDED_RADIUS)
+            choices.append(choice)
+        # A caller that asks for more could not use what it got, so each round moves on to another part of the site.
+        earlier = offered.setdefault((angles, terms.tipped), [])
+        while True:
+            for choice in choices:
+                choice.rule_out(earlier, SPOT_SPACING)
+            found = sorted(filter(None, (choice.best(terms.drop) for choice in choices)), key=lambda pair: pair[0])
+            if not found:
+                break
+            earlier += [spot.position for _, spot in found]
+            yield from (spot for _, spot in found)
 
 
-def _best_of(
-    fit: Fit, site: Site, terms: Terms, avoided: Sequence[Array], taken: list[Array]
-) -> Iterator[tuple[float, Spot]]:
-    """Yield the best spots for one load with their costs, and add their positions to `taken`, which they keep from."""
-    costs = site.costs(fit, terms)
-    allowed = np.isfinite(costs)
-    order = np.argsort(costs[allowed], kind="stable")
-    cells, costs, centers = (
-        np.argwhere(allowed)[order],
-        costs[allowed][order].astype(float),
-        fit.centers[allowed][order],
-    )
-    for _ in range(SPOTS_PER_TURN):
-        free = np.ones(len(cells), bool)
-        for places, radius in ((avoided, AVOIDED_RADIUS), (taken, SPOT_SPACING)):
-            for place in places:
-                free &= lengths(centers - place[:2]) >= radius
-        if not free.any():
-            return
-        index, cost, room = fit.cheapest(cells[free], costs[free], terms.drop)
-        if not np.isfinite(cost):
-            return
-        taken.append(np.append(centers[free][index], fit.rest[tuple(cells[free][index])]))
-        yield cost, Spot(fit.load, taken[-1], room)
+class _Choice:
+    """The cells that are left for one load, cheapest first."""
+
+    def __init__(self, fit: Fit, costs: Array) -> None:
+        allowed = np.isfinite(costs)
+        order = np.argsort(costs[allowed], kind="stable")
+        self._fit, self._cells, self._costs = fit, np.argwhere(allowed)[order], costs[allowed][order].astype(float)
+
+    def rule_out(self, places: Sequence[Array], radius: float) -> None:
+        for place in places:
+            far = lengths(self._fit.centers[tuple(self._cells.T)] - place[:2]) >= radius
+            self._cells, self._costs = self._cells[far], self._costs[far]
+
+    def best(self, max_drop: float) -> tuple[float, Spot] | None:
+        """Return the best spot with its cost, or None if the hand has room at none."""
+        if not len(self._cells):
+            return None
+        index, cost, room = self._fit.cheapest(self._cells, self._costs, max_drop)
+        cell = tuple(self._cells[index])
+        spot = Spot(self._fit.load, np.append(self._fit.centers[cell], self._fit.rest[cell]), room)
+        return (cost, spot) if np.isfinite(cost) else None
 
 
 def _facing(body: Array, grip: Grip | None) -> float:

@@ -155,10 +155,10 @@ class Sighted:
         most[cells] = np.where(wide, most[cells], heights.least[cells])
         return replace(heights, most=most)
 
-    def shows(self, points: Array) -> bool:
-        """Whether most of the points (N, 3) are in view, with nothing in front of them."""
+    def shows(self, points: Array) -> Array:
+        """Return which of the points (N, 3) are in view, with nothing in front of them."""
         pixels, depth, shown = nearest_pixels(points, self.glance.frame)
-        return bool(np.mean(shown & (self.glance.frame.depth.take(pixels) > depth - SHAPE_ERROR)) > 0.5)
+        return shown & (self.glance.frame.depth.take(pixels) > depth - SHAPE_ERROR)
 
     def cloud(self, kept: Array) -> Cloud:
         """Return the readings where the mask `kept` (N,) is true, with their colours."""
