@@ -15,7 +15,7 @@ from surehand.training.fit import train_solvability
 from surehand.training.novelty import SCENES, fit_novelty
 
 # Scene generators that the estimator is fitted on besides the built-in tasks.
-EXTRA_TASKS = tuple(f"surehand.training.varied:{name}" for name in ("varied", "particular", "heaped"))
+EXTRA_TASKS = (*(f"surehand.training.varied:{name}" for name in ("varied", "particular", "heaped")), "tote")
 
 
 def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, workers: int | None = None) -> None:

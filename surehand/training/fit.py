@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
@@ -21,6 +22,7 @@ from surehand.controller.estimator.solvability import (
     closed_share,
 )
 from surehand.evaluation.parallel import Workers, in_parallel
+from surehand.robot.profile import Profile, load_profile
 from surehand.skills.tool import DOUBTS
 from surehand.training.labels import Bench, State, blank_model, label_episode
 
@@ -37,6 +39,7 @@ INTERNAL_REVEALS = {"search", "rivals", "cause"}  # the keys of `reveals` that t
 # Cumulative shares of the seeds. Each round explores with the model that was fitted to the earlier rounds.
 ROUND_SHARES = (0.12, 0.4, 1.0)
 SCAN_TASKS = ("clear", "occluded", "absent", "cramped", "covered")
+FIXED_CAMERA_TASKS = ("clear", "occluded", "absent")
 Heads = dict[str, Head]
 
 
@@ -45,13 +48,17 @@ def train_solvability(
 ) -> dict[str, float]:
     """Label seeds 0 to `seeds` - 1 of each task, fit the model, and write it to `path`.
 
-    If `objects` names a folder of scans, every second seed of `SCAN_TASKS` is also labelled with those objects.
+    Every second seed of `FIXED_CAMERA_TASKS` is also labelled with a fixed camera. If `objects` names a folder of
+    scans, every second seed of `SCAN_TASKS` is also labelled with those objects.
     """
     episodes: list[list[State]] = []
     model = blank_model()
     for start, stop in itertools.pairwise([0, *(math.ceil(share * seeds) for share in ROUND_SHARES)]):
         bench = Bench(model.to_bytes())
         jobs = [(task, seed, bench) for seed in range(start, stop) for task in tasks]
+        for seed in range(start + 1, stop, 2):
+            watched = Bench(bench.estimator, settings={"profile": _with_fixed_camera(seed)})
+            jobs += [(task, seed, watched) for task in FIXED_CAMERA_TASKS]
         if objects is not None:
             scans = Bench(bench.estimator, settings={"objects": objects}, true_grounder=True)
             jobs += [(task, seed, scans) for seed in range(start, stop, 2) for task in SCAN_TASKS]
@@ -61,6 +68,14 @@ def train_solvability(
     model.save(path)
     states = list(itertools.chain(*episodes))
     return {"episodes": len(episodes), "states": len(states), "forks": sum(bool(state.passed) for state in states)}
+
+
+def _with_fixed_camera(seed: int) -> Profile:
+    """Return the default profile with a fixed camera somewhere across the table."""
+    profile, rng = load_profile(), np.random.default_rng(seed)
+    position = rng.uniform((0.95, -0.5, 0.55), (1.2, 0.5, 1.0)).tolist()
+    camera = {"position": position, "look_at": [*profile.workspace.center[:2].tolist(), 0.0]}
+    return Profile.model_validate(profile.model_dump() | {"cameras": {"across": camera}})
 
 
 def fit(episodes: Sequence[Sequence[State]], start: Solvability | None = None) -> Solvability:
