@@ -169,12 +169,17 @@ def test_an_object_that_falls_off_is_tried_again():
     assert verdict.success
 
 
-def test_an_anchor_that_has_left_gets_nothing_dropped_in_its_place():
-    robot = cell(RED_BOX, BLUE_BOX)
-    episode = holding(robot, "put the red box on the blue box")
-    teleport(robot, "blue", (0.68, -0.25, 0))
-    assert use(episode, "Place", where="goal").status == "moved"
-    assert episode.belief.held is not None
+def test_an_anchor_that_moves_during_the_pick_is_found_again():
+    robot, moves = cell(RED_BOX, BLUE_BOX), [(0.6, -0.22, 0)]
+
+    def grip(width, force):
+        robot.grip(width, force)
+        if width == 0 and moves:
+            teleport(robot, "blue", moves.pop())
+
+    result, _ = ordered(robot, "put the red box on the blue box", Wrapper(robot, grip=grip))
+    assert [call.result.status for call in result.calls if call.tool == "Place"] == ["moved", "placed", "delivered"]
+    assert position(robot, "red") == pytest.approx((0.6, -0.22, 0.04), abs=0.012)
 
 
 def test_the_bin_is_refused_for_another_destination_and_nothing_is_set_aside_there():

@@ -12,12 +12,12 @@ from surehand.robot.poses import Array, invert, lengths, transform
 from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.values import Box
 from surehand.skills.cameras import clear_the_view
-from surehand.skills.motion.planner import Leg, Planner, back_out, follow
+from surehand.skills.motion.planner import Leg, Planner, back_out, follow, payload_of
 from surehand.skills.relations import route
 from surehand.skills.relations.arrival import Arrival, judge, overlooks_neighbours
 from surehand.skills.relations.carrying import BLOCKED, DROPPED, TOUCHDOWN_TOLERANCE, Carry
 from surehand.skills.relations.in_container import outline_of
-from surehand.skills.relations.load import as_held
+from surehand.skills.relations.load import as_held, with_seen_parts
 from surehand.skills.relations.prospect import why_no_room
 from surehand.skills.relations.site import SHORT_DROP, Site
 from surehand.skills.relations.spots import Spot, spots
@@ -113,12 +113,17 @@ class Delivery(Carry):
         """Take a frame with each camera, and update the heights. Return a failure if the anchor is gone."""
         payload, anchor = self.situation.planner.payload, self.site.anchor
         assert payload is not None
-        carried = transform(self.arm.tool_pose(self._joints()), payload[:, :3])
+        T_base_tool = self.arm.tool_pose(self._joints())
+        carried = transform(T_base_tool, payload[:, :3])
         for seen in sighted(self.robot, self.situation, self.site, carried):
             if anchor is not None and has_left(anchor.cloud, seen.glance):
                 self.belief.vanished(anchor)
                 return ToolResult("moved", f"the {self.site.name} is not where it was seen; still holds the object")
             self.heights = seen.into(self.heights)
+            if self.site.container is not None and self.arm.profile.camera is not None:
+                own = seen.in_hand[seen.in_hand[:, 2] > max(carried[:, 2].min(), self._highest() + 2 * CELL)]
+                own = transform(self.held.T_base_grasp @ invert(T_base_tool), own)
+                self.body, self.grip = with_seen_parts(self.body, self.grip, own)
         self._remember(self.heights)
         return None
 
@@ -259,7 +264,11 @@ class Delivery(Carry):
             self.belief.saw_into(self.site.container, heights)
 
     def _planner(self, also: list[Box] | None = None) -> Planner:
-        return route.carrier(self.situation, self.site, self.heights, also or ())
+        planner = route.carrier(self.situation, self.site, self.heights, also or ())
+        if not self.grip.doubtful:
+            return planner
+        wider = planner.using(payload=payload_of(Cloud(self.body), self.held.base, self.held.T_base_grasp))
+        return wider if wider.gaps(self._joints()[None])[0] > 0 else planner
 
     def _highest(self) -> float:
         """Return the height of the tallest known thing at the site, its walls included."""

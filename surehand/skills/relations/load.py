@@ -1,6 +1,6 @@
 """`Load`: an object and the hand that holds it, turned as they would be when the object is set down."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -11,11 +11,13 @@ from surehand.perception.belief.height_map import CELL
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.outline import depth_inside, hull
 from surehand.robot.arm import Arm
-from surehand.robot.poses import UP, Array, from_rotation, invert, transform
+from surehand.robot.poses import UP, Array, from_rotation, invert, transform, unit
 from surehand.robot.skin import moved
 
 RELEASE_GAP = 0.012  # metres by which the fingers open beyond the object's width
+WIDTH_ERROR = 0.008  # metres by which a well seen outline may be narrower than the object
 UPRIGHT_COSINE = np.cos(np.radians(15))  # a hand that leans by less leaves straight up
+MIN_PART_POINTS = 50  # fewer readings outside the outline are noise
 BACK_OFF = 0.05  # metres that a leaning hand withdraws along its own axis, before it rises
 FINGER_MARGIN, PALM_MARGIN = 1, 2  # cells by which the hand's parts are widened
 
@@ -27,6 +29,8 @@ class Grip:
     arm: Arm
     T_base_grasp: Array
     opening: float
+    doubtful: bool = False
+    """Whether the object's outline was badly seen, so that it should get more room."""
 
     @property
     def leans(self) -> bool:
@@ -111,11 +115,24 @@ def as_held(held: Held, arm: Arm, width: float) -> tuple[Array, Grip]:
     """
     body, pad = body_of(held.shape, held.base), arm.profile.gripper.pad_size[0]
     touched = transform(held.T_base_grasp, np.array([(0, side * width / 2, 0) for side in (-1, 1)]))
+    across = np.cross(held.T_base_grasp[:3, 1], UP)
+    # Fingers close across an object's narrow side, so an outline that is narrower still shows only a part of it.
+    spans = (np.ptp(body @ direction) for direction in (held.T_base_grasp[:3, 1], unit(across)))
+    if doubtful := min(spans) < width - WIDTH_ERROR:
+        touched = np.concatenate([touched, touched.mean(axis=0) + np.outer((-1, 1), unit(across) * width / 2)])
     touched[:, 2] = np.clip(touched[:, 2], body[:, 2].min(), body[:, 2].max())
     x, y, z = transform(invert(held.T_base_grasp), held.shape.points).T
     passed = np.abs(y[(np.abs(x) < pad) & (z < arm.profile.gripper.tip)]).max(initial=width / 2)
     opening = min(held.opening, 2 * float(passed) + RELEASE_GAP)
-    return np.concatenate([body, touched]), Grip(arm, held.T_base_grasp, opening)
+    return np.concatenate([body, touched]), Grip(arm, held.T_base_grasp, opening, bool(doubtful))
+
+
+def with_seen_parts(body: Array, grip: Grip, points: Array) -> tuple[Array, Grip]:
+    """Widen a body by the points (N, 3) that the camera saw of it in the hand, such as a handle that had faced away."""
+    beyond = points[depth_inside(hull(body), points[:, :2]) < -WIDTH_ERROR]
+    if len(beyond) < MIN_PART_POINTS:
+        return body, grip
+    return np.concatenate([body, np.insert(hull(beyond), 2, body[:, 2].max(), axis=1)]), replace(grip, doubtful=True)
 
 
 def centroid(polygon: Array) -> Array:

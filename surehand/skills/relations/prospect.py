@@ -95,6 +95,10 @@ def _to_see(situation: Situation, site: Site, heights: HeightMap, body: Array, s
     unseen = np.concatenate([_unseen_at(heights, spot), by_arm])
     if not len(unseen := unseen[situation.profile.workspace.contains(unseen)]):
         return unseen
+    # No look covers a container outside the workspace. `Place` looks into it while carrying.
+    most, workspace = heights.least.copy(), heights.under(situation.profile.workspace)
+    most[workspace] = heights.most[workspace]
+    heights = replace(heights, most=most)
     for known in itertools.islice(spots(site, heights, body, spot.load.grip, hopeful=False), MAX_SPOTS_TRIED):
         if (more := unseen_in_arms_way(situation, known)) is not None and not len(more):
             return unseen[:0]

@@ -18,7 +18,7 @@ TURNS = ((0, 90, 180, 270), (45, 135, 225, 315), tuple(angle for angle in range(
 TURN_COST = 0.012  # the cost, in metres, of turning the wrist by one radian
 SPOT_SPACING = 0.06  # metres between the spots of one round of the search and those of the next
 AVOIDED_RADIUS = 0.015  # metres around a spot where something was in the way
-WARY_GAP = 0.012  # metres of further gap that are preferred after that, since the object may be wider than it looked
+WARY_GAP = 0.012  # metres of further gap that are preferred after that, or if the outline was badly seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,8 @@ def spots(
     tops, facing = heights.least if hopeful else heights.most, _facing(body, grip)
     fits: dict[tuple[int, bool], Fit] = {}
     offered: dict[tuple[tuple[int, ...], bool], list[Array]] = {}
-    wary = [terms._replace(gap=terms.gap + WARY_GAP) for terms in site.terms if avoided and terms.drop <= SHORT_DROP]
+    unsure = bool(avoided) or (grip is not None and grip.doubtful and site.container is not None)
+    wary = [terms._replace(gap=terms.gap + WARY_GAP) for terms in site.terms if unsure and terms.drop <= SHORT_DROP]
     for terms, angles in itertools.product((*wary, *site.terms), TURNS):
         if terms.tipped and not (grip and grip.leans):
             continue

@@ -122,9 +122,12 @@ class Sighted:
             np.append(site.outline.max(axis=0) + HAND_REACH, 1),
         )
         kept = surface.reliable & (cv2.inRange(surface.points, low, high) > 0)
+        self.in_hand = np.empty((0, 3))
+        """The readings that were left out as the held object."""
         if carried is not None:
             low, high = carried.min(axis=0) - SHAPE_ERROR * np.array([1, 1, 0.5]), carried.max(axis=0) + SHAPE_ERROR
-            kept &= cv2.inRange(surface.points, low, high) == 0
+            held = kept & (cv2.inRange(surface.points, low, high) > 0)
+            self.in_hand, kept = pixels_of(surface.points, held).astype(float), kept & ~held
         for wall in () if site.container is None else profile.containers[site.container].walls()[:4]:
             kept &= (
                 cv2.inRange(
