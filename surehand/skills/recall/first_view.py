@@ -31,7 +31,17 @@ MIN_HIDING_SIDE = 2  # voxels; one less than the usual smallest object, since re
 FEW_PLACES = 6.0  # with this many hiding places predicted, a further look is as likely to be needed as not
 SEARCHED_DISCOUNT = 0.7  # a place where nothing stood counts this much less in a search than one that was never seen
 # The room for a pick, as rings around an object's top: (metres beyond its radius, metres above its top).
-ROOM_RINGS = ((0.02, -0.01), (0.02, 0.03), (0.05, 0.03), (0.08, 0.05), (0.05, 0.1), (0.08, 0.15))
+# The lowest rings show a handle on the far side.
+ROOM_RINGS = (
+    (0.015, -0.04),
+    (0.015, -0.025),
+    (0.02, -0.01),
+    (0.02, 0.03),
+    (0.05, 0.03),
+    (0.08, 0.05),
+    (0.05, 0.1),
+    (0.08, 0.15),
+)
 ROOM_TURNS = np.arange(12) * np.pi / 6
 ROOM_WEIGHT = 1.5  # a view loses this multiple of the share of that room which it does not show
 OVERVIEW_WEIGHT = 0.5  # the weight of seeing the whole table, which the path needs even when the target is in view
@@ -89,14 +99,19 @@ def _scores(recall: Recall, situation: Situation, goals: Sequence[Goal], poses: 
 
 
 def _shown(lead: Lead, recall: Recall, poses: Array) -> Array:
-    """Return how well, in [0, 1], each pose (V,) would show a lead and the room that the hand needs around it."""
+    """Return how well, in [0, 1], each pose (V,) would show a lead and the room that the hand needs around it.
+
+    The first pose is home. An object that is further away than the table is from there shows in less detail.
+    """
     space = recall.space
     shape, ring = space.shapes[lead.old.id], np.column_stack([np.cos(ROOM_TURNS), np.sin(ROOM_TURNS), 0 * ROOM_TURNS])
     rings = [(shape.diameter / 2 + out) * ring + (*shape.center[:2], shape.top + up) for out, up in ROOM_RINGS]
     room = np.concatenate(rings)
     room = room[space.profile.workspace.contains(room) & (space.owner.take(space.grid.cells(room)) == 0)]
     unseen = (space.sight.depths(room, poses) == 0).sum(axis=1) / max(len(room), 1)
-    return lead.shown(space.sight, poses) * np.maximum(1 - ROOM_WEIGHT * unseen, 0.1)
+    distances = lengths(poses[:, :3, 3] - shape.center)
+    detail = np.minimum(1, lengths(poses[0, :3, 3] - space.profile.workspace.center * (1, 1, 0)) / distances)
+    return detail * lead.shown(space.sight, poses) * np.maximum(1 - ROOM_WEIGHT * unseen, 0.1)
 
 
 def _table_shown(recall: Recall, poses: Array) -> tuple[Array, Array]:
