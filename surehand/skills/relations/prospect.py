@@ -92,13 +92,13 @@ def _prospect(situation: Situation, track: Track) -> Prospect:
 
 def _to_see(situation: Situation, site: Site, heights: HeightMap, body: Array, spot: Spot, by_arm: Array) -> Array:
     """Return the points (N, 3) that must be seen for the best spot, or none if another is already known to serve."""
+    workspace = situation.profile.workspace
+    # The frame that `Place` takes while carrying is enough for a container outside the workspace, and for a fringe.
+    if site.container is not None and not situation.profile.containers[site.container].overlaps_from_above(workspace):
+        return np.empty((0, 3))
     unseen = np.concatenate([_unseen_at(heights, spot), by_arm])
-    if not len(unseen := unseen[situation.profile.workspace.contains(unseen)]):
-        return unseen
-    # No look covers a container outside the workspace. `Place` looks into it while carrying.
-    most, workspace = heights.least.copy(), heights.under(situation.profile.workspace)
-    most[workspace] = heights.most[workspace]
-    heights = replace(heights, most=most)
+    if len(unseen := unseen[workspace.contains(unseen)]) < SHADOW_FRINGE**2 and not len(by_arm):
+        return unseen[:0]
     for known in itertools.islice(spots(site, heights, body, spot.load.grip, hopeful=False), MAX_SPOTS_TRIED):
         if (more := unseen_in_arms_way(situation, known)) is not None and not len(more):
             return unseen[:0]

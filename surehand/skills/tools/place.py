@@ -16,6 +16,7 @@ from surehand.skills.tools.pick_up import SET_DOWN_SECONDS
 ON_TABLE = {"free": table.aside, "back": table.back}
 NO_PATH = "No path to that destination is known to be clear."
 MAX_BLOCKED_CARRIES = 2  # after this many carries have ended in a contact, the object may only be put back
+FREE_TO_LOOK_GAIN = 0.5  # the rise in `p_int` that is expected from being able to look for a lost destination
 POOR_FIT = 0.5  # `Place` offers to set down a held target whose `Match.fit` is no higher
 DECISIVE_WEIGHT_ODDS = 2.0  # a weighing with lower log-odds is borderline, so other candidates are worth weighing
 # The call with which the controller empties the gripper before it gives up.
@@ -46,9 +47,18 @@ class Place(Tool[PlaceArguments]):
     arguments = PlaceArguments
 
     def options(self, situation: Situation) -> Iterator[Option]:
-        """Offer to set down a held object that is not the target, or that may not be the best match."""
+        """Offer to set down a held object that is not the target, or that may not be the best match.
+
+        The target is put back too while its destination is unknown, since no look is possible with a full hand.
+        """
         held = situation.belief.held
-        if held is None or (held.track is situation.target and not _another_may_fit_better(situation)):
+        if held is None:
+            return
+        if held.track is situation.target and site_of(situation) is None:
+            purpose = f"put it back, and look for the {situation.goal.anchor}"
+            yield Option(self.name, {"where": "back"}, SET_DOWN_SECONDS, purpose, {"hands": 1.0}, FREE_TO_LOOK_GAIN, 0)
+            return
+        if held.track is situation.target and not _another_may_fit_better(situation):
             return
         where = "free" if held.covering and _table_plan(situation, "free") else "back"
         purpose = "set it out of the way" if where == "free" else "put it back, and free the gripper"
