@@ -46,6 +46,11 @@ class Surroundings:
     loose: bool
     """Whether the objects would give way to a touch, as those in a container do. Others may be fixed."""
 
+    @property
+    def usual_fit(self) -> tuple[float, int, float]:
+        """The tightest of `FITS` that seldom ends in a contact."""
+        return FITS[2 if self.loose else 1]
+
 
 def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> Surroundings:
     """Return the seen points of the `others`, and the centres of the voxels that may be solid and have no points."""
@@ -64,7 +69,7 @@ def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> S
 def within_walls(grasps: GraspSet, cloud: Cloud, arm: Arm) -> GraspSet:
     """Return the grasps that would fit if the object were alone with the table and the known solids."""
     grasps = grasps.only(_clears_walls(grasps, FITS[-1][0], arm))
-    return grasps.only(_clears_object(grasps, FITS[-1][0], cloud, arm))
+    return grasps.only(clears_object(grasps, cloud, arm))
 
 
 def snug_candidates(batches: Iterable[GraspSet], near: Surroundings, coarse: Clearance, arm: Arm) -> list[Candidate]:
@@ -104,12 +109,20 @@ def _fitting(grasps: GraspSet, near: Surroundings, coarse: Clearance, arm: Arm) 
     ]
 
 
+def fits(grasps: GraspSet, near: Surroundings, arm: Arm) -> Array:
+    """Return, for each grasp, whether the hand gets there past the known solids and the surroundings."""
+    gap, widening, _ = near.usual_fit
+    clear = _clears_walls(grasps, gap, arm)
+    clear[clear] = _misses(grasps.poses[clear], _openings(grasps.only(clear), gap, arm), near.points, widening, arm)
+    return clear
+
+
 def blockers(grasps: GraspSet, near: Surroundings, arm: Arm) -> list[tuple[float, frozenset[int]]]:
     """Return the score of each of the best grasps, and the owners of the points in its way."""
     stride = 1 + len(grasps.scores) // MAX_BLOCKED_GRASPS
     grasps, (ids, owners) = grasps.only(np.s_[::stride]), np.unique(near.owners, return_inverse=True)
     hit = np.zeros((len(grasps.scores), len(ids)), bool)
-    gap, widening, _ = FITS[2 if near.loose else 1]
+    gap, widening, _ = near.usual_fit
     _mark_hits(hit, grasps.poses.copy(), _openings(grasps, gap, arm), near.points, owners, *_reliefs(arm, widening))
     return [(float(score), frozenset(ids[row].tolist())) for score, row in zip(grasps.scores, hit, strict=True)]
 
@@ -127,10 +140,11 @@ def _clears_walls(grasps: GraspSet, gap: float, arm: Arm) -> Array:
     return clear
 
 
-def _clears_object(grasps: GraspSet, gap: float, cloud: Cloud, arm: Arm) -> Array:
-    """The collision spheres stand out from the pads, so the fingers are opened by that much for this check."""
+def clears_object(grasps: GraspSet, cloud: Cloud, arm: Arm) -> Array:
+    """Return, for each grasp, whether the hand gets there without hitting the object itself."""
     points = solid_of(cloud)[:: 1 + len(cloud.points) // 400]
-    wider = _openings(grasps, gap, arm) + 2 * arm.finger_skin(0.0)[:, 3].max()
+    # The collision spheres stand out from the pads, so the fingers are opened by that much for this check.
+    wider = _openings(grasps, FITS[-1][0], arm) + 2 * arm.finger_skin(0.0)[:, 3].max()
     return _misses(grasps.poses, wider, np.ascontiguousarray(points), 0, arm)
 
 

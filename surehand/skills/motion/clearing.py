@@ -7,7 +7,7 @@ import numpy as np
 from surehand.perception.analysis.hull_grasps import GraspSet
 from surehand.perception.analysis.snug_fit import UNKNOWN, blockers
 from surehand.perception.belief.tracks import Track
-from surehand.perception.geometry.piles import leans_over
+from surehand.perception.geometry.piles import in_container, leans_over
 from surehand.skills.motion.grasp_search import GraspSearch
 
 SETS_CONSIDERED = 4  # of the different sets of objects whose removal would free a grasp
@@ -15,6 +15,8 @@ MAX_DEPTH = 2  # an object in the way may itself be blocked, and so on, this man
 SCORE_WORTH = 1.5  # a perfect grasp is worth this many more removals than a worthless one
 UNKNOWN_COST = 0.2  # unseen space in a grasp's way counts as this share of a removal
 MIN_MOVABLE_POINTS = 60  # a track with fewer points is too little of an object to be grasped
+MAX_MOVABLE_DIAMETER = 0.16  # metres; outside a container, a longer object is taken to be a wall or a shelf
+MAX_FAILURES = 2
 MIN_VIEWS = 2  # with fewer current views, a grasp that only unseen space blocks calls for a look
 
 
@@ -56,8 +58,16 @@ def _in_the_way(track: Track, search: GraspSearch) -> Iterator[Track]:
         for other in sorted((tracks[number] for number in owners), key=_highest_first)
     ]
     for other in dict.fromkeys([*found, *lying_over(track, search)]):
-        if len(other.cloud.points) >= MIN_MOVABLE_POINTS:
+        if _seems_movable(other, search):
             yield other
+
+
+def _seems_movable(track: Track, search: GraspSearch) -> bool:
+    """Whether a track is neither a scrap, nor furniture, nor an object that has twice defied a grasp."""
+    cloud = track.cloud
+    small = cloud.diameter < MAX_MOVABLE_DIAMETER or in_container(cloud, search.arm.profile)
+    failures = sum(attempt.was_on(cloud) for attempt in search.notes.attempts)
+    return small and len(cloud.points) >= MIN_MOVABLE_POINTS and failures < MAX_FAILURES
 
 
 def _highest_first(track: Track) -> float:

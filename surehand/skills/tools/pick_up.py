@@ -33,6 +33,7 @@ MAX_INTRUDING_POINTS = 15  # more intrusions than this among the sampled points 
 MIN_GAP_AFTER_CHANGE = 0.015  # metres; with less room around the gripper after the scene has changed, the arm retreats
 GRIP_PER_WEIGHT = 14.0  # newtons of grip for each newton of weight, enough for a fast carry at a friction of 0.1
 MAX_UNCOVERINGS = 4  # a pick is planned for only this many of the objects that are worth moving aside
+SNUG_PACE = 0.6  # the share of the approach speed for a snug grasp, at which the hand may brush something
 SET_DOWN_SECONDS = 5.0  # the expected time to set an object down again
 TOUCHED_ON_THE_WAY = ToolResult("contact", "touched something on the way in, and backed out")
 SLIPPED = ToolResult("slipped", "the object slipped out of the fingers")
@@ -214,7 +215,7 @@ class _Pick:
             if failure := self._go(leg):
                 return failure
         self.unloaded = self._downward_force()
-        return self._go(self.plan.approach)
+        return self._go(self.plan.approach, SNUG_PACE if self.plan.candidate.snug else 1.0)
 
     def _lift(self) -> ToolResult | None:
         for index, leg in enumerate(self.plan.lift):
@@ -225,8 +226,8 @@ class _Pick:
                 return ToolResult("contact", "the object caught on something, and was put down again")
         return None
 
-    def _go(self, leg: Leg) -> ToolResult | None:
-        if follow(self.robot, self.arm, [leg]):
+    def _go(self, leg: Leg, pace: float = 1.0) -> ToolResult | None:
+        if follow(self.robot, self.arm, [leg], pace=pace):
             return None
         self.situation.touched(self.robot.state())
         back_out(self.robot, self.arm, leg)
