@@ -69,7 +69,7 @@ def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> S
 def within_walls(grasps: GraspSet, cloud: Cloud, arm: Arm) -> GraspSet:
     """Return the grasps that would fit if the object were alone with the table and the known solids."""
     grasps = grasps.only(_clears_walls(grasps, FITS[-1][0], arm))
-    return grasps.only(clears_object(grasps, cloud, arm))
+    return grasps.only(_clears_object(grasps, cloud, arm))
 
 
 def snug_candidates(batches: Iterable[GraspSet], near: Surroundings, coarse: Clearance, arm: Arm) -> list[Candidate]:
@@ -109,14 +109,6 @@ def _fitting(grasps: GraspSet, near: Surroundings, coarse: Clearance, arm: Arm) 
     ]
 
 
-def fits(grasps: GraspSet, near: Surroundings, arm: Arm) -> Array:
-    """Return, for each grasp, whether the hand gets there past the known solids and the surroundings."""
-    gap, widening, _ = near.usual_fit
-    clear = _clears_walls(grasps, gap, arm)
-    clear[clear] = _misses(grasps.poses[clear], _openings(grasps.only(clear), gap, arm), near.points, widening, arm)
-    return clear
-
-
 def blockers(grasps: GraspSet, near: Surroundings, arm: Arm) -> list[tuple[float, frozenset[int]]]:
     """Return the score of each of the best grasps, and the owners of the points in its way."""
     stride = 1 + len(grasps.scores) // MAX_BLOCKED_GRASPS
@@ -140,7 +132,7 @@ def _clears_walls(grasps: GraspSet, gap: float, arm: Arm) -> Array:
     return clear
 
 
-def clears_object(grasps: GraspSet, cloud: Cloud, arm: Arm) -> Array:
+def _clears_object(grasps: GraspSet, cloud: Cloud, arm: Arm) -> Array:
     """Return, for each grasp, whether the hand gets there without hitting the object itself."""
     points = solid_of(cloud)[:: 1 + len(cloud.points) // 400]
     # The collision spheres stand out from the pads, so the fingers are opened by that much for this check.

@@ -32,15 +32,15 @@ def snug_legs(
 ) -> tuple[Leg, tuple[Leg, ...]] | None:
     """Return the approach, planned backwards as a retreat, and the lift. `near` allows contact with the object."""
     T, free = candidate.grasp.T_base_tool, near.using(clearance=space.clearance)
-    for at_grasp in postures(near.arm, T):
-        retreats = (fitted_line(near, at_grasp, -(standoff + extra) * T[:3, 2]) for extra in EXTRA_STANDOFFS)
+    for at_grasp in _postures(near.arm, T):
+        retreats = (_fitted_line(near, at_grasp, -(standoff + extra) * T[:3, 2]) for extra in EXTRA_STANDOFFS)
         retreat = next((leg for leg in retreats if not leg or free.gaps(leg.end[None])[0] > MIN_FREE_CLEARANCE), None)
         if retreat and (lift := _lift(at_grasp, T, track, space, near)):
             return retreat, lift
     return None
 
 
-def postures(arm: Arm, T_base_tool: Array) -> Iterator[Array]:
+def _postures(arm: Arm, T_base_tool: Array) -> Iterator[Array]:
     """Yield joint angles for a pose. A steeply tilted hand may need a wrist that is turned far from its home."""
     turns = np.zeros((5, len(arm.profile.joints)))
     turns[1:, [-3, -1]] = np.array([(1, -1), (-1, 1), (1, 1), (-1, -1)]) * np.pi / 2
@@ -53,7 +53,7 @@ def postures(arm: Arm, T_base_tool: Array) -> Iterator[Array]:
             yield joints
 
 
-def fitted_line(near: Planner, start: Array, offset: Array) -> Leg | None:
+def _fitted_line(near: Planner, start: Array, offset: Array) -> Leg | None:
     """Return a straight leg on which the gripper is checked against the known solids alone."""
     leg = near.using(slack=CHECKED_SLACK).line(start, offset)
     walls = near.using(clearance=fixed_clearance(near.arm.profile), slack=SKIN_SLACK)
@@ -71,7 +71,7 @@ def _lift(at_grasp: Array, T: Array, track: Track, space: Space, near: Planner) 
     )
     least = walls.of(body, T[None])[0] - MAX_WALL_OVERLAP
     upward = FIRST_LIFT * (UP + WALL_SLOPE * _away_from_walls(solid, near.arm))
-    for way in (lifting.line(at_grasp, upward), fitted_line(near, at_grasp, -STANDOFF * T[:3, 2] + 0.01 * UP)):
+    for way in (lifting.line(at_grasp, upward), _fitted_line(near, at_grasp, -STANDOFF * T[:3, 2] + 0.01 * UP)):
         if way is None or walls.of(body, near.arm.poses_along(way.waypoints)[1]).min() < min(least, 0):
             continue
         if carrying.gaps(way.end[None])[0] > MIN_FREE_CLEARANCE:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Annotated
 
 import cv2
@@ -13,12 +12,9 @@ from surehand.perception.analysis.grasp_ranking import STANDOFF, candidates
 from surehand.perception.analysis.grasps import Grasp
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import bounds
-from surehand.perception.geometry.piles import in_container
 from surehand.robot.poses import UP, Array, from_rotation, from_rotations, grasp_rotation, shifted
 from surehand.robot.protocol import Robot
-from surehand.skills.motion import off_wall
 from surehand.skills.motion.grasp_search import built_in_grasps
-from surehand.skills.motion.off_wall import heading_of
 from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
 from surehand.skills.relations.carrying import LOADED_FORCE_FACTOR
 from surehand.skills.situation import Situation
@@ -31,7 +27,6 @@ PUSH_RISE = 0.02  # metres that the fingers rise during the push, so that their 
 # Metres by which the fingers may overlap neighbours' voxels, which are larger than the real surfaces.
 FINGER_SLACK = 0.006
 SLIDE_SHRINK = 0.014  # metres by which the object is shrunk, so that it can slide past neighbours that it touches
-RETREAT_SECONDS = 4.0  # for the retreat and the look that follow a push
 MAX_ASPECT_RATIO = 1.5  # an object with a higher ratio of height to length would topple
 
 
@@ -56,30 +51,11 @@ class Push(Tool[PushArguments]):
         track = situation.stuck
         if track is None or track.disturbed or any(not each.snug for each in situation.candidates(track)):
             return
-        yield from list(self._slides(situation, track)) or islice(self._off_the_wall(situation, track), 1)
-
-    def _off_the_wall(self, situation: Situation, track: Track) -> Iterator[Option]:
-        """Yield pushes with a tilted hand. They are the last resort, after the widest search and after clearing."""
-        searched = in_container(track.cloud, situation.profile) or track.id in situation.notes.imagined
-        if not searched or any("burden" in each.reveals for each in situation.uncoverings):
-            return
-        near = situation.grasp_search.surroundings(track)
-        for direction, gain in off_wall.useful_directions(track, situation.space, near, situation.arm):
-            arguments = PushArguments(object=track.id, direction=round(direction, 3), distance=off_wall.DISTANCE)
-            if plan := _route(situation, arguments):
-                yield self._option(situation, arguments, plan, gain)
-
-    def _option(self, situation: Situation, arguments: PushArguments, plan: PushPlan, gain: float) -> Option:
-        cost, purpose = seconds(situation.arm, plan.legs) + RETREAT_SECONDS, "slide it to where it can be grasped"
-        return Option(self.name, arguments.model_dump(), cost, purpose, {"room": gain}, calls=2)
-
-    def _slides(self, situation: Situation, track: Track) -> Iterator[Option]:
-        """Yield pushes along the object's own axes, with an upright hand."""
         shape, belief, space = situation.space.shapes[track.id], situation.belief, situation.space
         aligned = np.radians(cv2.minAreaRect(shape.footprint.astype(np.float32))[2])
         for direction in aligned + np.arange(4) * np.pi / 2:
             for distance in PUSH_DISTANCES:
-                offset = distance * heading_of(direction)
+                offset = distance * _heading(direction)
                 if not _can_slide(situation, track, offset):
                     continue
                 here = built_in_grasps(shape, belief.profile.gripper, 0.0, False)
@@ -87,7 +63,15 @@ class Push(Tool[PushArguments]):
                 after = candidates(grasps, shape.points + offset, space.clearance_around(track), situation.arm)
                 arguments = PushArguments(object=track.id, direction=round(float(direction), 3), distance=distance)
                 if after and after[0].quality > 0.5 and (plan := _route(situation, arguments)):
-                    yield self._option(situation, arguments, plan, after[0].quality)
+                    cost = seconds(situation.arm, plan.legs) + 4  # 4 s for the retreat and the look that follow
+                    yield Option(
+                        self.name,
+                        arguments.model_dump(),
+                        cost,
+                        "slide it to where it can be grasped",
+                        {"room": after[0].quality},
+                        calls=2,
+                    )
                     break
 
     def obstacle(self, situation: Situation, arguments: PushArguments) -> str | None:
@@ -113,10 +97,14 @@ class Push(Tool[PushArguments]):
         back_out(robot, arm, along)
         back_out(robot, arm, down)
         moved = max(0.0, float(travel) - RUN_UP)
-        belief.shifted(track, moved * heading_of(arguments.direction))
+        belief.shifted(track, moved * _heading(arguments.direction))
         return ToolResult(
             "pushed" if arrived else "contact", f"slid it about {moved * 100:.0f} cm", {"distance": round(moved, 3)}
         )
+
+
+def _heading(direction: float) -> Array:
+    return np.array([np.cos(direction), np.sin(direction), 0.0])
 
 
 def _can_slide(situation: Situation, track: Track, offset: Array) -> bool:
@@ -137,7 +125,7 @@ def _can_slide(situation: Situation, track: Track, offset: Array) -> bool:
 def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:
     def plan() -> PushPlan | None:
         space, arm, track = situation.space, situation.arm, situation.belief.tracks[arguments.object]
-        shape, heading = space.shapes[track.id], heading_of(arguments.direction)
+        shape, heading = space.shapes[track.id], _heading(arguments.direction)
         if not _can_slide(situation, track, arguments.distance * heading):
             return None
         height = max(0.02, shape.top - arm.profile.gripper.finger_reach + 0.012)
@@ -161,10 +149,4 @@ def _route(situation: Situation, arguments: PushArguments) -> PushPlan | None:
                 return PushPlan((transit, up.reversed(), along))
         return None
 
-    def tilted() -> PushPlan | None:
-        track, offset = situation.belief.tracks[arguments.object], arguments.distance * heading_of(arguments.direction)
-        near, run_up = situation.grasp_search.surroundings(track), RUN_UP * heading_of(arguments.direction)
-        legs = off_wall.plan_push(track, offset + run_up, situation.space, near, situation.planner, situation.joints)
-        return None if legs is None else PushPlan(legs)
-
-    return situation.once(arguments, lambda: plan() or tilted())
+    return situation.once(arguments, plan)
