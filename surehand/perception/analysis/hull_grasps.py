@@ -36,6 +36,7 @@ LEVER_SCALE = 0.07  # metres from the object's centre at which a pinch's score f
 # count less, since a side usually continues beneath its seen edge.
 NEAR_PAD_SCALE, FAR_PAD_SCALE, SQUASH = 0.007, 0.018, np.array([1, 1, 0.3])
 BATCH = 2000  # grasps that are checked together; a search stops after the first batch that has enough
+SLIVER_WIDTH = 0.025  # metres; a narrower pinch scores less, since it is often all that shows of something larger
 MIN_POINTS = 40  # of the completed solid; fewer do not show a shape
 TILT_PENALTY = 0.25  # the share of its score that a grasp loses for each radian between its approach and the vertical
 # The hull is that of the outermost points in these directions, which has few faces and still follows a curved side.
@@ -80,6 +81,7 @@ def hull_grasps(cloud: Cloud, gripper: Gripper) -> list[GraspSet]:
     doubt = np.square(unseen.min(axis=1) / NEAR_PAD_SCALE) + np.square(unseen.max(axis=1) / FAR_PAD_SCALE)
     lever = lengths(np.cross(positions - centre, frames[:, :, 1])[:, 2:])
     scores = found[:, 4] * np.exp(-doubt - np.square(lever / LEVER_SCALE))
+    scores *= np.minimum(1.0, 0.3 + widths / SLIVER_WIDTH * 0.7)
     scores *= np.minimum(1.0, 0.6 + (gripper.max_width - widths) / 0.04)
     sines, cosines = np.sin(APPROACH_TILTS), np.cos(APPROACH_TILTS)
     turns = np.array([[[c, 0, s], [0, 1, 0], [-s, 0, c]] for s, c in zip(sines, cosines, strict=True)])

@@ -7,6 +7,7 @@ along its approach: a point is in the way if it lies behind the relief. The chec
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -22,18 +23,33 @@ from surehand.perception.belief.sphere_tree import SphereTree
 from surehand.perception.belief.tracks import Track
 from surehand.perception.belief.voxels import UNSEEN
 from surehand.perception.geometry.cloud import Cloud
+from surehand.perception.geometry.outline import depth_inside
 from surehand.perception.geometry.piles import in_container, solid_of
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths
 
 PIXEL = 0.002  # metres; the resolution of the relief, and the step between finger openings
-# Each fit has the metres between an open finger and the object, the pixels by which the hand's collision spheres are
-# widened, and a factor on the grasp's quality. In the last two the hand may brush loose neighbours and nudge them.
-FITS = ((0.011, 1, 1.0), (0.007, 0, 0.85), (0.0045, -1, 0.65), (0.004, -3, 0.3))
 WALL_GAP = 0.002  # metres between the hand's surface and a known solid or the table
 STEP, ENOUGH_CANDIDATES = 150, 100  # grasps that are fitted at a time, until this many fit
 MAX_BLOCKED_GRASPS = 400  # the number of grasps for which it is worked out what blocks them
 UNKNOWN = 0  # the owner of a point that belongs to no known object
+
+UNSEEN_FACTOR = 0.55  # on the quality of a grasp whose fingers pass where an unseen part of the object could be
+OWN_MARGIN = 0.006  # metres around the object's outline within which unseen space is taken to be the object
+
+
+class Fit(NamedTuple):
+    """One degree of tightness."""
+
+    gap: float
+    """Metres between each open finger and the object."""
+    widening: int
+    """Pixels by which the hand's collision spheres are widened. If negative, the hand may brush its neighbours."""
+    factor: float
+    """The factor on the grasp's quality."""
+
+
+FITS = (Fit(0.017, 1, 1.0), Fit(0.011, 1, 0.92), Fit(0.007, 0, 0.78), Fit(0.0045, -1, 0.55), Fit(0.004, -3, 0.25))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +61,12 @@ class Surroundings:
     """(N,) the track id of each point, or `UNKNOWN`."""
     loose: bool
     """Whether the objects would give way to a touch, as those in a container do. Others may be fixed."""
+    fringe: Array
+    """(M, 3) unseen space just outside the object. It is too thin to hide another object, but may be part of this."""
 
     @property
-    def usual_fit(self) -> tuple[float, int, float]:
-        """The tightest of `FITS` that seldom ends in a contact."""
-        return FITS[2 if self.loose else 1]
+    def fits(self) -> list[Fit]:
+        return [fit for fit in FITS if self.loose or fit.widening >= 0]
 
 
 def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> Surroundings:
@@ -62,13 +79,16 @@ def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> S
     owners = [space.owner[cells].clip(UNKNOWN), *(np.full(len(other.cloud.points), other.id) for other in others)]
     away = lengths(points - track.cloud.center)
     order = np.argsort(away, kind="stable")[: np.count_nonzero(away < track.cloud.diameter / 2 + _hand_size(arm))]
-    return Surroundings(points[order], np.concatenate(owners)[order], in_container(track.cloud, space.profile))
+    fringe = space.grid.centers[(space.state == UNSEEN) & space.blocked & ~blocked]
+    fringe = fringe[depth_inside(track.cloud.footprint, fringe[:, :2]) < -OWN_MARGIN]
+    fringe = fringe[lengths(fringe - track.cloud.center) < track.cloud.diameter / 2 + arm.profile.gripper.max_width / 2]
+    return Surroundings(points[order], np.concatenate(owners)[order], in_container(track.cloud, space.profile), fringe)
 
 
 @lru_cache(maxsize=96)
 def within_walls(grasps: GraspSet, cloud: Cloud, arm: Arm) -> GraspSet:
     """Return the grasps that would fit if the object were alone with the table and the known solids."""
-    grasps = grasps.only(_clears_walls(grasps, FITS[-1][0], arm))
+    grasps = grasps.only(_clears_walls(grasps, FITS[-1].gap, arm))
     return grasps.only(_clears_object(grasps, cloud, arm))
 
 
@@ -78,7 +98,7 @@ def snug_candidates(batches: Iterable[GraspSet], near: Surroundings, coarse: Cle
     for grasps in (
         batch.only(np.s_[first : first + STEP]) for batch in batches for first in range(0, len(batch.scores), STEP)
     ):
-        if len(found) >= ENOUGH_CANDIDATES and found[0].quality > FITS[1][2] * grasps.scores[0]:
+        if len(found) >= ENOUGH_CANDIDATES and found[0].quality > FITS[2].factor * grasps.scores[0]:
             break
         found = sorted([*found, *_fitting(grasps, near, coarse, arm)], key=lambda candidate: -candidate.quality)
     return found
@@ -90,11 +110,12 @@ def _fitting(grasps: GraspSet, near: Surroundings, coarse: Clearance, arm: Arm) 
         np.zeros(len(grasps.scores)),
         np.arange(len(grasps.scores)),
     )
-    for gap, widening, factor in (FITS if near.loose else FITS[:2])[::-1]:
+    for gap, widening, factor in near.fits[::-1]:
         tried = tried[_misses(grasps.poses[tried], _openings(grasps.only(tried), gap, arm), near.points, widening, arm)]
-        if gap != FITS[-1][0]:
+        if gap != FITS[-1].gap:
             tried = tried[_clears_walls(grasps.only(tried), gap, arm)]
         openings[tried], qualities[tried] = _openings(grasps.only(tried), gap, arm), factor * grasps.scores[tried]
+    qualities *= np.where(_misses(grasps.poses, openings, near.fringe, -1, arm), 1, UNSEEN_FACTOR)
     facing_home = grasps.poses[:, :3, 1] @ arm.tool_pose(arm.profile.home)[:3, 1]
     qualities *= 1 - WRIST_TURN_PENALTY * (1 - facing_home)
     return [
@@ -114,7 +135,7 @@ def blockers(grasps: GraspSet, near: Surroundings, arm: Arm) -> list[tuple[float
     stride = 1 + len(grasps.scores) // MAX_BLOCKED_GRASPS
     grasps, (ids, owners) = grasps.only(np.s_[::stride]), np.unique(near.owners, return_inverse=True)
     hit = np.zeros((len(grasps.scores), len(ids)), bool)
-    gap, widening, _ = near.usual_fit
+    gap, widening, _ = near.fits[-2 if near.loose else -1]
     _mark_hits(hit, grasps.poses.copy(), _openings(grasps, gap, arm), near.points, owners, *_reliefs(arm, widening))
     return [(float(score), frozenset(ids[row].tolist())) for score, row in zip(grasps.scores, hit, strict=True)]
 
@@ -136,7 +157,7 @@ def _clears_object(grasps: GraspSet, cloud: Cloud, arm: Arm) -> Array:
     """Return, for each grasp, whether the hand gets there without hitting the object itself."""
     points = solid_of(cloud)[:: 1 + len(cloud.points) // 400]
     # The collision spheres stand out from the pads, so the fingers are opened by that much for this check.
-    wider = _openings(grasps, FITS[-1][0], arm) + 2 * arm.finger_skin(0.0)[:, 3].max()
+    wider = _openings(grasps, FITS[-1].gap, arm) + 2 * arm.finger_skin(0.0)[:, 3].max()
     return _misses(grasps.poses, wider, np.ascontiguousarray(points), 0, arm)
 
 

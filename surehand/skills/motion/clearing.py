@@ -12,26 +12,33 @@ from surehand.skills.motion.grasp_search import GraspSearch
 
 SETS_CONSIDERED = 4  # of the different sets of objects whose removal would free a grasp
 MAX_DEPTH = 2  # an object in the way may itself be blocked, and so on, this many times
+GOOD_QUALITY = 0.33  # a grasp of this quality seldom fails
 SCORE_WORTH = 1.5  # a perfect grasp is worth this many more removals than a worthless one
 UNKNOWN_COST = 0.2  # unseen space in a grasp's way counts as this share of a removal
-MIN_MOVABLE_POINTS = 60  # a track with fewer points is too little of an object to be grasped
+MIN_MOVABLE_POINTS = 80  # a track with fewer points is too little of an object to be grasped
 MAX_MOVABLE_DIAMETER = 0.16  # metres; outside a container, a longer object is taken to be a wall or a shelf
 MAX_FAILURES = 2
 MIN_VIEWS = 2  # with fewer current views, a grasp that only unseen space blocks calls for a look
 
 
-def first_to_move(target: Track, search: GraspSearch, can_pick: Callable[[Track], bool]) -> Track | None:
-    """Return the object whose removal is the first step to a grasp on `target`, or None if none can be taken."""
-    level, met = [target], {target}
+def first_to_move(target: Track, search: GraspSearch, quality: Callable[[Track], float]) -> Track | None:
+    """Return the object whose removal is the first step to a grasp on `target`, or None if none can be taken.
+
+    `quality` is that of an object's planned pick, or 0. A poor pick is chosen only if there is no good one.
+    """
+    level = [target]
+    met: dict[Track, float] = {target: 0.0}
     for _ in range(MAX_DEPTH + 1):
         following = []
         for track in (other for blocked in level for other in _in_the_way(blocked, search) if other not in met):
-            if can_pick(track):
+            met[track] = quality(track)
+            if met[track] >= GOOD_QUALITY:
                 return track
-            met.add(track)
             following.append(track)
+        if max(met.values()) >= GOOD_QUALITY / 2:
+            break
         level = following[:2]
-    return None
+    return max(met, key=met.__getitem__) if any(met.values()) else None
 
 
 def lying_over(target: Track, search: GraspSearch) -> list[Track]:

@@ -25,7 +25,8 @@ from surehand.skills.notes import Attempt, GoalNotes
 # The tilts and the number of closing directions to search. The default search comes from straight above, and `Imagine`
 # enables the wide search.
 DEFAULT_SEARCH, WIDE_SEARCH = (np.zeros(1), 12), (np.radians([0, 15, -15, 30, -30, 50, -50, 70, -70]), 16)
-MIN_SNUG_QUALITY = 0.25  # outside a container, a push is a better remedy than a poorer grasp
+SNUG_CONTACT_DISTANCE = 0.02  # metres; what stopped a snug grasp says little about places further from it
+MIN_SNUG_QUALITY = 0.2  # outside a container, a push is a better remedy than a poorer grasp
 POSITION_TOLERANCE, ANGLE_TOLERANCE = 0.012, 0.35  # metres and radians within which two grasps count as the same
 
 
@@ -58,7 +59,7 @@ class GraspSearch:
         """Yield batches of the grasps in any orientation that the known solids allow, and that have not failed."""
         for batch in hull_grasps(track.cloud, self.arm.profile.gripper):
             grasps = within_walls(batch, track.cloud, self.arm)
-            yield grasps.only(self._untried(grasps.poses))
+            yield grasps.only(self._untried(grasps.poses, SNUG_CONTACT_DISTANCE))
 
     def surroundings(self, track: Track) -> Surroundings:
         others = [other for other in self.belief.tracks.values() if other is not track]
@@ -81,12 +82,12 @@ class GraspSearch:
         coarse = self.belief.space().clearance_around(track)
         return snug_candidates(self.possible(track), self.surroundings(track), coarse, self.arm)
 
-    def _untried(self, poses: Array) -> Array:
+    def _untried(self, poses: Array, contact_distance: float = np.inf) -> Array:
         """Return, for each pose, whether no failed attempt rules it out."""
         force, untried = self.notes.force or self.arm.profile.gripper.grip_force, np.ones(len(poses), bool)
         for attempt in self.notes.attempts:
             if _still_applies(attempt, force):
-                untried &= ~_repeats(poses, attempt)
+                untried &= ~_repeats(poses, attempt, contact_distance)
         return untried
 
     def _roomy(self, track: Track) -> list[Candidate]:
@@ -118,10 +119,10 @@ def _still_applies(attempt: Attempt, force: float) -> bool:
     return attempt.failure in ("contact", "empty")
 
 
-def _repeats(poses: Array, attempt: Attempt) -> Array:
-    # The approach direction is at fault, so every grasp from that direction is ruled out.
+def _repeats(poses: Array, attempt: Attempt, contact_distance: float) -> Array:
+    # The approach direction is at fault, so every grasp from that direction within that distance is ruled out.
     if attempt.diagnosed and attempt.failure == "contact":
-        return _near(poses, attempt.T_base_tool, np.inf, 2 * ANGLE_TOLERANCE)
+        return _near(poses, attempt.T_base_tool, contact_distance, 2 * ANGLE_TOLERANCE)
     return _near(poses, attempt.T_base_tool)
 
 

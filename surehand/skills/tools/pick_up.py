@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,6 +34,7 @@ MAX_INTRUDING_POINTS = 15  # more intrusions than this among the sampled points 
 MIN_GAP_AFTER_CHANGE = 0.015  # metres; with less room around the gripper after the scene has changed, the arm retreats
 GRIP_PER_WEIGHT = 14.0  # newtons of grip for each newton of weight, enough for a fast carry at a friction of 0.1
 MAX_UNCOVERINGS = 4  # a pick is planned for only this many of the objects that are worth moving aside
+MAX_SHORTFALL_SHARE = 0.55  # share of a pad's length by which the hand may stop short of a snug grasp
 SNUG_PACE = 0.6  # the share of the approach speed for a snug grasp, at which the hand may brush something
 SET_DOWN_SECONDS = 5.0  # the expected time to set an object down again
 TOUCHED_ON_THE_WAY = ToolResult("contact", "touched something on the way in, and backed out")
@@ -78,7 +80,8 @@ class PickUp(Tool[ObjectArguments]):
         plan, force = situation.pick(track), situation.grip_force
         assert plan is not None
         T_base_grasp, carefully = plan.candidate.grasp.T_base_tool, self.weighs and bool(situation.query.weight)
-        outcome = _Pick(robot, situation, track, plan, carefully).run()
+        pick = _Pick(robot, situation, track, plan, carefully)
+        outcome, plan = pick.run(), pick.plan
         if isinstance(outcome, ToolResult):
             if outcome.status == "moved":
                 situation.notes.attempts.append(Attempt(T_base_grasp, force, "moved", track is situation.target))
@@ -215,7 +218,20 @@ class _Pick:
             if failure := self._go(leg):
                 return failure
         self.unloaded = self._downward_force()
-        return self._go(self.plan.approach, SNUG_PACE if self.plan.candidate.snug else 1.0)
+        return self._edge_in() if self.plan.candidate.snug else self._go(self.plan.approach)
+
+    def _edge_in(self) -> ToolResult | None:
+        """Approach a snug grasp slowly. If a touch stops the hand with the pads at the object, grasp from there."""
+        if follow(self.robot, self.arm, [self.plan.approach], pace=SNUG_PACE):
+            return None
+        joints, (first, *others) = self.robot.state().joints, self.plan.lift
+        short = lengths((self.arm.tool_pose(joints) - self.plan.candidate.grasp.T_base_tool)[:3, 3])
+        if short > MAX_SHORTFALL_SHARE * self.arm.profile.gripper.pad_size[1]:
+            return self._touched(self.plan.approach)
+        approach, lift = self.plan.approach.waypoints.copy(), first.waypoints.copy()
+        approach[-1] = lift[0] = joints
+        self.plan = replace(self.plan, approach=Leg(approach, True), lift=(Leg(lift, True), *others))
+        return None
 
     def _lift(self) -> ToolResult | None:
         for index, leg in enumerate(self.plan.lift):
@@ -226,9 +242,10 @@ class _Pick:
                 return ToolResult("contact", "the object caught on something, and was put down again")
         return None
 
-    def _go(self, leg: Leg, pace: float = 1.0) -> ToolResult | None:
-        if follow(self.robot, self.arm, [leg], pace=pace):
-            return None
+    def _go(self, leg: Leg) -> ToolResult | None:
+        return None if follow(self.robot, self.arm, [leg]) else self._touched(leg)
+
+    def _touched(self, leg: Leg) -> ToolResult:
         self.situation.touched(self.robot.state())
         back_out(self.robot, self.arm, leg)
         return TOUCHED_ON_THE_WAY
@@ -249,5 +266,7 @@ def _scene_changed(seen: Glance, situation: Situation, track: Track) -> bool:
     reliable = (depth > 0) & (seen.clear_until[::5, ::5] > depth - 0.01)
     points = transform(frame.T_base_camera, pixels_of(rays, reliable) * depth[reliable, None])
     near = points[(lengths(points[:, :2] - track.cloud.center[:2]) < HAND_ROOM) & (points[:, 2] > 0.03)]
+    for container in situation.profile.containers.values():  # a pile settles when an object is drawn out of it
+        near = near[~container.contains(near)]
     gaps = situation.space.clearance.of(spheres(near, 0.0)[:, None]) if len(near) else np.empty(0)
     return has_left(track.cloud, seen) or int((gaps > INTRUSION_DEPTH).sum()) > MAX_INTRUDING_POINTS
