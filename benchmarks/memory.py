@@ -3,6 +3,8 @@
     python benchmarks/memory.py [--seeds 2000000:2000100] [--objects FOLDER --taught FOLDER] [--out runs/memory]
 
 An order's first frame is no extra call, wherever it is taken. Robot seconds include the move to that frame.
+A control without memory has its home above the table, to show how much a better first view gives by itself.
+
 The second table tests the claim that context widens the internal task set: the set of orders that need no extra call.
 The orders of one shift share a table, so the intervals of means treat each shift as one sample. Those of success and
 of wrong orders are Wilson's, over the orders.
@@ -22,17 +24,26 @@ from surehand.evaluation.intervals import mean, rate, rate_difference, saving
 from surehand.evaluation.parallel import in_parallel
 from surehand.evaluation.tables import Column, Estimate
 from surehand.robot.arm import arm_for
+from surehand.robot.profile import Profile
+from surehand.skills.recall.first_view import overviews
 
 Order = dict[str, Any]
-WAYS = {"Without memory": False, "With memory": True}
+WAYS = ("Without memory", "With memory", "Without memory, home overhead")
+
+
+def with_home_overhead(profile: Profile) -> Profile:
+    """Return the profile with its home at the steepest of the views from which memory may take a first frame."""
+    joints = min(overviews(arm_for(profile)), key=lambda view: view.T_base_camera[2, 2]).joints.tolist()
+    moved = (joint.model_copy(update={"home": angle}) for joint, angle in zip(profile.joints, joints, strict=True))
+    return profile.model_copy(update={"joints": tuple(moved)})
 
 
 def play(job: tuple[int, SharedOptions]) -> list[list[Order]]:
     """Return the orders of one shift, for each of `WAYS`."""
     seed, options = job
-    shifts = []
-    for memory in WAYS.values():
-        robot = sh.sim("shift", seed, objects=options.objects)
+    shifts, usual = [], sh.load_profile()
+    for way, memory, profile in zip(WAYS, (False, True, False), (usual, usual, with_home_overhead(usual)), strict=True):
+        robot = sh.sim("shift", seed, profile=profile, objects=options.objects)
         controller, orders = sh.Controller(robot, memory=memory, **options.controller_arguments()), []
         home = arm_for(robot.profile).camera_pose(robot.profile.home)
         for position, instruction in enumerate(robot.orders(), 1):
@@ -40,7 +51,7 @@ def play(job: tuple[int, SharedOptions]) -> list[list[Order]]:
             verdict = sh.score(robot, result)
             first = next((call.assessment for call in result.calls if call.kind == "external"), result.assessment)
             orders.append(
-                {"seed": seed, "memory": memory, "position": position, "first_p_int": first.p_int if first else 0.0}
+                {"seed": seed, "way": way, "position": position, "first_p_int": first.p_int if first else 0.0}
                 | {"success": verdict.success, "wrong": verdict.wrong}
                 | {"away": first is not None and not first.view.repeats(home)}
                 | {"internal": verdict.success and result.extra_calls == 0}
@@ -69,13 +80,19 @@ def totals(table: Callable[[str], np.ndarray]) -> None:
         means = shown(mean(calls[way]), ".2f"), shown(mean(seconds[way]), ".1f")
         row(title, success.shape[1], *rates, *means, f"{table('away')[way].mean():.0%}")
     changes = (shown(rate_difference(each[1], each[0]), "+.1%") for each in (success, wrong))
-    row("Change", "", *changes, *(f"{shown(saving(each[1], each[0]), '.0%')} fewer" for each in (calls, seconds)), "")
+    row(
+        "Change with memory",
+        "",
+        *changes,
+        *(f"{shown(saving(each[1], each[0]), '.0%')} fewer" for each in (calls, seconds)),
+        "",
+    )
 
 
 def by_position(table: Callable[[str], np.ndarray]) -> None:
     """Print the share of orders that succeeded with no extra call, and the mean `p_int` before any external call."""
-    internal, p_int = table("internal"), table("first_p_int")
-    row("Order", *(f"{what}, {way.lower()}" for what in ("No extra call", "First `p_int`") for way in WAYS))
+    internal, p_int = table("internal")[:2], table("first_p_int")[:2]
+    row("Order", *(f"{what}, {way.lower()}" for what in ("No extra call", "First `p_int`") for way in WAYS[:2]))
     row(*["---"] * 5)
     for position in range(internal.shape[2]):
         shares = (shown(rate(each[:, position]), ".0%") for each in internal)
