@@ -14,8 +14,9 @@ from surehand.skills.relations.in_container import outline_of
 from surehand.skills.relations.site import Site, Terms, only
 
 BEST_GAP = 0.025  # metres between the object and the anchor: clearly beside it, with room for a finger
-GAPS = (0.012, 0.045)  # metres; the least and the most that are planned
-MAX_GAP = 0.06  # metres; an object that ends up further away is not next to the anchor
+WIDE_GAP = 0.05  # metres, for a hand that has no room closer in
+GAPS = (0.012, 0.06)  # metres; the least and the most that are planned
+MAX_GAP = 0.075  # metres; an object that ends up further away is not next to the anchor
 CROWDING = 0.07  # metres; a spot that is nearer to some other thing costs more
 EDGE_COST = 0.1  # the cost, in metres, of overhanging the workspace's edge
 REACH_WEIGHT = 0.05  # the cost of a metre from the middle of the workspace, relative to a metre of gap
@@ -25,7 +26,7 @@ class NextTo(Site):
     """Chooses bare table a few centimetres from the anchor, and as far as possible from everything else."""
 
     relation = "next to"
-    terms = (Terms(BEST_GAP - CELL), Terms(GAPS[0] - CELL))
+    terms = (Terms(BEST_GAP - CELL), Terms(GAPS[0] - CELL), Terms(WIDE_GAP))
 
     def __init__(self, name: str, beside: Array, anchor: Track | None, size: float, profile: Profile) -> None:
         """`beside` (M, 2) is the outline to stand next to, and `size` the diameter of the object to set down."""
@@ -38,11 +39,13 @@ class NextTo(Site):
         box, centers = self._profile.workspace, fit.centers
         from_anchor, inside = -depth_inside(self._beside, centers), depth_inside(outline_of(box), centers)
         gap = _least_under(fit, _distances(from_anchor < 0))
-        allowed = (gap >= GAPS[0]) & (gap <= GAPS[1]) & (inside > CELL) & (fit.highest(terms.gap) < LEVEL_TOLERANCE)
+        allowed = (gap >= max(terms.gap, GAPS[0])) & (gap <= GAPS[1]) & (inside > CELL)
+        allowed &= fit.highest(min(terms.gap, BEST_GAP)) < LEVEL_TOLERANCE
         for container in self._profile.containers.values():
             allowed &= depth_inside(outline_of(container), centers) < 0
         others = _least_under(fit, _distances((fit.tops > LEVEL_TOLERANCE) & (from_anchor > GAPS[0])))
-        costs = np.abs(gap - BEST_GAP) + np.maximum(CROWDING - others, 0) + EDGE_COST * fit.covers(inside < 0)
+        wanted = BEST_GAP if terms.gap < WIDE_GAP else GAPS[1]
+        costs = np.abs(gap - wanted) + np.maximum(CROWDING - others, 0) + EDGE_COST * fit.covers(inside < 0)
         return only(allowed, costs + REACH_WEIGHT * lengths(centers - box.center[:2]))
 
     def holds(self, cloud: Cloud) -> bool:

@@ -29,7 +29,7 @@ from surehand.skills.relations.site import Site
 from surehand.skills.relations.spots import Spot
 from surehand.skills.situation import Situation
 
-MAX_SPOTS_TRIED = 80  # the descent is planned for at most this many spots
+MAX_SPOTS_TRIED = 150  # the descent is planned for at most this many spots
 MAX_CARRIES_TRIED = 6  # the carry, which may need a long search, is planned for at most this many
 RELEASE_HEIGHT = 0.002  # metres above its measured support at which the object's descent ends
 CLOSE_BY = 0.3  # metres between the tool and the release pose

@@ -44,7 +44,7 @@ def spots(
     """
     tops, facing = heights.least if hopeful else heights.most, _facing(body, grip)
     fits: dict[tuple[int, bool], Fit] = {}
-    offered: dict[tuple[tuple[int, ...], bool], list[Array]] = {}
+    offered: dict[tuple[tuple[int, ...], bool, float], list[Array]] = {}
     unsure = bool(avoided) or (grip is not None and grip.doubtful and site.container is not None)
     wary = [terms._replace(gap=terms.gap + WARY_GAP) for terms in site.terms if unsure and terms.drop <= SHORT_DROP]
     for terms, angles in itertools.product((*wary, *site.terms), TURNS):
@@ -60,7 +60,7 @@ def spots(
             choice.rule_out(avoided, AVOIDED_RADIUS)
             choices.append(choice)
         # A caller that asks for more could not use what it got, so each round moves on to another part of the site.
-        earlier = offered.setdefault((angles, terms.tipped), [])
+        earlier = offered.setdefault((angles, terms.tipped, terms.gap), [])
         while True:
             for choice in choices:
                 choice.rule_out(earlier, SPOT_SPACING)
