@@ -32,6 +32,7 @@ from surehand.skills.target_reading import TargetReading
 MIN_FIT_TO_UNCOVER = PLAUSIBLE_SCORE / 3  # a target with a higher fit is worth lifting another object off
 MIN_HIDING_ROOM = 1.5  # an object is worth lifting if more voxels of the occlusion map than this lie beneath it
 VIEWS_BEFORE_CLEARING = 4  # of a target outside any container, before its neighbours are moved
+POOR_GRASP_QUALITY = 0.15  # in a pile, making room is a better use of calls than a grasp that is no better
 SURE_FIT = 0.8  # a half-hidden object with a lower fit is worth uncovering, to see what it is
 CLEARING_CALLS = 2  # the extra calls for moving aside an object that is only in the hand's way
 UNCOVERING_CALLS = 3  # the extra calls budgeted for moving an object aside and seeing what it covered
@@ -180,17 +181,19 @@ class BeliefReading(TargetReading):
         Outside a container a neighbour may be fixed, so `Imagine`, further views and a push come first.
         """
 
-        def can_pick(track: Track) -> bool:
-            return not self.is_delivered(track) and self.pick(track) is not None
+        def quality(track: Track) -> float:
+            plan = None if self.is_delivered(track) else self.pick(track)
+            return 0.0 if plan is None else plan.candidate.quality
 
         piled = in_container(target.cloud, self.profile)
         last_resort = target.id in self.notes.imagined and len(target.sightings) >= VIEWS_BEFORE_CLEARING
         if self.belief.held is not None or self.grasp_source or not (piled or last_resort):
             return None
-        if self.pick(target) is None:
-            return first_to_move(target, self.grasp_search, can_pick)
+        if quality(target) <= POOR_GRASP_QUALITY * piled:
+            return first_to_move(target, self.grasp_search, quality)
         doubted = piled and self.matches[0].fit < SURE_FIT
-        return next(filter(can_pick, lying_over(target, self.grasp_search)), None) if doubted else None
+        over = lying_over(target, self.grasp_search) if doubted else []
+        return next((track for track in over if quality(track) > POOR_GRASP_QUALITY), None)
 
     def _may_hide_target(self, track: Track) -> bool:
         """Whether the target could be under an object. A pile is searched only while no object is likely to be it."""

@@ -23,7 +23,7 @@ def clip(out: Path = WEIGHTS / "clip", scenes: int = 2200, epochs: int = 16, wor
     print(json.dumps(train_clip(out, scenes, epochs, workers)))
 
 
-def heaps(folder: Path = WEIGHTS / "clip", scenes: int = 700, epochs: int = 5, workers: int | None = None) -> None:
+def heaps(folder: Path = WEIGHTS / "clip", scenes: int = 500, epochs: int = 14, workers: int | None = None) -> None:
     """Fine-tune the embedded CLIP on heaps of objects under varied light. Refit the solvability model afterwards."""
     print(json.dumps(train_clip(folder, scenes, epochs, workers, heaps=True)))
 

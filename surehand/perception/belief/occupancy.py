@@ -159,7 +159,13 @@ class Space:
     def object_on_top_of(self, track: Track) -> Track | None:
         """Return the object that lies on top of `track`, if any."""
         shape = self.shapes.get(track.id, track.cloud)
-        return next((t for t in self._tracks if t.cloud.lies_loose_on(shape)), None)
+        return next((t for t in self._tracks if t.cloud.lies_loose_on(shape) and not self._hangs_over(t, shape)), None)
+
+    def _hangs_over(self, upper: Track, lower: Cloud) -> bool:
+        """Whether a whole layer of empty space was seen between two objects, as under a shelf's board."""
+        between = self.prism(lower, 0.0, lower.top, above=np.inf) & self.prism(upper.cloud, 0.0, 0.0)
+        between &= self.grid.axes[2] < upper.cloud.bottom
+        return bool((between.any(axis=(0, 1)) & ~(between & (self.state != FREE)).any(axis=(0, 1))).any())
 
     def own(self, track: Track) -> Array:
         """Return the voxels that lifting the object would empty."""

@@ -9,6 +9,7 @@ from surehand.perception.belief.contact import Held
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import UP, Array, shifted
 from surehand.robot.protocol import Robot
+from surehand.robot.skin import moved
 from surehand.skills.motion.planner import Leg, Planner, back_out, payload_of
 from surehand.skills.relations.carrying import TOUCHDOWN_TOLERANCE, Carry
 from surehand.skills.relations.in_container import outline_of
@@ -22,6 +23,7 @@ SPOT_MARGIN = 0.008  # metres between the object and the workspace's edge
 SPOTS_TRIED = 12  # the number of spots for which a motion is planned
 SHADOW_SLACK = 0.03  # metres by which a returning object may enter unseen space, since its own shadow is unseen
 RELEASE_HEIGHT = 0.002  # metres above the table at which an object is released
+HAND_HEIGHT = 0.004  # metres that the hand keeps above the table then
 DESCENT_HEIGHT = 0.15  # metres above the release pose from which the tool descends in a straight line
 
 
@@ -55,9 +57,10 @@ def aside(situation: Situation, held: Held) -> PlacePlan | None:
     space, box = situation.space, situation.belief.profile.workspace
     reach = np.abs(held.shape.footprint - held.shape.center[:2]).max(axis=0) + SPOT_MARGIN
     xs, ys = (np.arange(box.low[axis] + reach[axis], box.high[axis] - reach[axis], SPOT_SPACING) for axis in (0, 1))
-    offsets = np.array(
-        [(*(np.array([x, y]) - held.shape.center[:2]), RELEASE_HEIGHT - held.base) for x in xs for y in ys]
-    ).reshape(-1, 3)
+    # A hand that took the object from a pile may reach lower than the object does, and must stay above the table.
+    hand = moved(held.T_base_grasp, situation.arm.gripper_skin(held.opening))
+    rise = RELEASE_HEIGHT - min(held.base, max(float((hand[:, 2] - hand[:, 3]).min()) - HAND_HEIGHT, 0.0))
+    offsets = np.array([(*(np.array([x, y]) - held.shape.center[:2]), rise) for x in xs for y in ys]).reshape(-1, 3)
     offsets = offsets[np.linalg.norm(offsets[:, :2], axis=1) > MIN_ASIDE_DISTANCE]
     offsets = offsets[~_reserved(situation, held.shape.footprint + offsets[:, None, :2])]
     body = _without_underside(held)
