@@ -44,6 +44,9 @@ ROOM_RINGS = (
 )
 ROOM_TURNS = np.arange(12) * np.pi / 6
 ROOM_WEIGHT = 1.5  # a view loses this multiple of the share of that room which it does not show
+# From straight above, an object shows no side, and a mug's rim is too thin to measure. Such a view has this worth,
+# which rises to 1 at this angle from the vertical.
+OVERHEAD_WORTH, MIN_SLANT = 0.4, np.radians(25)
 OVERVIEW_WEIGHT = 0.5  # the weight of seeing the whole table, which the path needs even when the target is in view
 MIN_ADVANTAGE = 0.08  # home, for which the cell was laid out, is left only for a view that scores this much higher
 MAX_VIEWS_TRIED = 6  # a path is sought to only this many of the best views
@@ -111,6 +114,8 @@ def _shown(lead: Lead, recall: Recall, poses: Array) -> Array:
     unseen = (space.sight.depths(room, poses) == 0).sum(axis=1) / max(len(room), 1)
     distances = lengths(poses[:, :3, 3] - shape.center)
     detail = np.minimum(1, lengths(poses[0, :3, 3] - space.profile.workspace.center * (1, 1, 0)) / distances)
+    slant = lengths(poses[:, :2, 3] - shape.center[:2]) / distances
+    detail *= np.interp(slant, (0.0, np.sin(MIN_SLANT)), (OVERHEAD_WORTH, 1.0))
     return detail * lead.shown(space.sight, poses) * np.maximum(1 - ROOM_WEIGHT * unseen, 0.1)
 
 
