@@ -30,6 +30,8 @@ from surehand.goal import Goal, instruction_of, parse_goals
 from surehand.instruction.spelling import quoting_plurals
 from surehand.perception.analysis.matching import Matcher, names_anything, needs_pretrained
 from surehand.perception.belief.belief import Belief
+from surehand.perception.belief.contact import Held
+from surehand.perception.geometry.piles import in_container
 from surehand.perception.grounding.loading import SWITCHED_FOR_PICTURES
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
@@ -282,12 +284,10 @@ class Episode:
             return self.refuse(name, arguments, f"The {phase} phase allows no {effect} call.")
         situation = self.situation if phase in ("prepare", "commit") else self.focus
         before, time, result = self.assessment, self.ledger.seconds, ToolResult("fault", "the call did not end")
+        held = self.belief.held
         try:
             try:
                 result = registry.call(name, arguments, self.robot, situation)
-                self._notes.pick_path = situation.notes.pick_path
-                if (name, result.status) == ("Look", "contact"):
-                    self._notes.blocked_looks.append(arguments)
             except BaseException as error:
                 withheld = isinstance(error, DryRun)
                 result = (
@@ -297,10 +297,20 @@ class Episode:
             finally:
                 kind = registry[name].kind if result.ran else "internal"
                 self.ledger.calls.append(Call(name, kind, phase, arguments, time, before, contract, result))
+            self._take_note(self.ledger.calls[-1], situation, held)
             self._after_release(result) if phase == "commit" else self.observe()
         except RobotError as error:
             self._fault(error)
         return result
+
+    def _take_note(self, call: Call, situation: Situation, held: Held | None) -> None:
+        """Keep what later calls need to know of a call. It was made in `situation`, while the gripper had `held`."""
+        self._notes.pick_path = situation.notes.pick_path
+        if (call.tool, call.result.status) == ("Look", "contact"):
+            self._notes.blocked_looks.append(call.arguments)
+        set_aside = (call.tool, call.arguments.get("where"), call.result.status) == ("Place", "free", "placed")
+        if set_aside and held is not None and in_container(held.shape, self.belief.profile):
+            self.ledger.renew()  # the pile is one object smaller, so this cannot go on for ever
 
     def _after_release(self, release: ToolResult) -> None:
         """Go on to the next goal, or end. A goal is reached only if the tool confirmed that the object arrived."""

@@ -98,10 +98,14 @@ class Ledger:
         if self.p_commit is None:
             self.p_commit, self.extra_at_commit = p_int, self.extra_calls - holding
 
+    def renew(self) -> None:
+        """Start a new budget."""
+        self.renewed_at = self.extra_calls
+
     def renew_after(self, goal: Goal) -> None:
         """Start a new budget for the next object. Steps that each put one object in the bin share a single budget."""
         if (goal.relation, goal.anchor, goal.count) != ("in", "bin", 1):
-            self.renewed_at = self.extra_calls
+            self.renew()
 
     def close(self, goal: Goal, status: Status, message: str, p_absent: float | None = None) -> None:
         """Record how the current goal ended."""

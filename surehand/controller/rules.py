@@ -17,7 +17,6 @@ from surehand.goal import Goal
 from surehand.instruction import Query
 from surehand.robot.profile import Profile
 from surehand.skills.registry import BUILT_IN, Registry
-from surehand.skills.selection import overlap
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, ToolResult
 
@@ -115,7 +114,7 @@ def check_goals(goals: Sequence[Goal], profile: Profile, registry: Registry) -> 
             raise InputError(reason)
         for selector in (each.selector for each in (goal.object, goal.anchor) if isinstance(each, Query)):
             name = selector.reference if selector is not None and selector.kind == "in" else None
-            if isinstance(name, str) and not overlap(profile.containers[name], profile.workspace):
+            if isinstance(name, str) and not profile.containers[name].overlaps_from_above(profile.workspace):
                 raise InputError(
                     f"Cannot {goal}: the {name} is outside the workspace, where nothing is looked for or picked. "
                     "Move it, or widen `workspace` in the profile."

@@ -118,11 +118,12 @@ class BeliefReading(TargetReading):
             shares["identity"] = settled_share(self.space, self.doubts, self.belief.current_views, poses, robots)
         return shares
 
-    def reveals(self, T_base_camera: Array, robot: Silhouette | None = None) -> dict[str, float]:
-        """Return the share of each map that a camera at this pose would newly show, for use as `Option.reveals`.
+    def reveals(self, T_base_camera: Array) -> dict[str, float]:
+        """Return the share of each map that a camera at this pose would newly show, for use as `Option.reveals`."""
+        return self.reveals_past(None, T_base_camera)
 
-        For a fixed camera, `robot` is the robot that stands in its picture.
-        """
+    def reveals_past(self, robot: Silhouette | None, T_base_camera: Array) -> dict[str, float]:
+        """Return `reveals` for a camera in whose picture `robot` stands, as it does in a fixed camera's."""
         if robot is None and any(view.repeats(T_base_camera) for view in self.belief.current_views):
             return {}
         shares = self.shown_from(np.array([T_base_camera], dtype=float), [robot])

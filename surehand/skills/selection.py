@@ -43,11 +43,6 @@ def outline_of(box: Box) -> Cloud:
     return Cloud(np.array([(x, y, box.low[2]) for x in xs for y in ys]))
 
 
-def overlap(a: Box, b: Box) -> bool:
-    """Whether two boxes overlap when seen from above."""
-    return all(a.low[axis] < b.high[axis] and b.low[axis] < a.high[axis] for axis in (0, 1))
-
-
 def eligibility(kind: str, reference: Cloud | None, bodies: Sequence[Body], space: Space) -> Array:
     """Return, for each body, the probability that the selector admits it.
 

@@ -255,7 +255,7 @@ class TargetReading:
             return None
         if isinstance(self.goal.anchor, str):
             box = self.profile.containers[self.goal.anchor]
-            return selection.outline_of(box) if selection.overlap(box, self.profile.workspace) else None
+            return selection.outline_of(box) if box.overlaps_from_above(self.profile.workspace) else None
         anchor = self.destination and self.destination.likely
         return self.space.shapes[anchor.id] if anchor and self.query.any else None
 

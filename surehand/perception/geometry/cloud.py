@@ -182,10 +182,10 @@ class Cloud(SharedOnFork):
 
     def rests_on(self, other: "Cloud") -> bool:
         """Whether this cloud is stacked on `other`: it lies over `other`, and starts at or above the top of `other`."""
-        # The minimum thickness in metres. A thinner slab of the same colour is just the top of `other`.
-        least = 0.016 if self.same_color(other) else 0.006
         sunk = min(TOUCH_DISTANCE, other.top / 3)
-        if not (other.top < self.top - least and self.bottom > other.top - sunk and self.may_be_near(other)):
+        if not (other.top < self.top - 0.006 and self.bottom > other.top - sunk and self.may_be_near(other)):
+            return False
+        if other.top >= self.top - 0.016 and self.same_color(other):  # so thin a slab is just the top of `other`
             return False
         return bool(
             depth_inside(self.footprint, other.center[:2]) > -0.012

@@ -84,7 +84,7 @@ class Look(Tool[LookArguments]):
     def appraise(self, situation: Situation, arguments: LookArguments) -> Option:
         if (view := _viewpoint(situation, arguments)) is None:
             return super().appraise(situation, arguments)
-        shown = situation.reveals(view.T_base_camera, view.robot)
+        shown = situation.reveals_past(view.robot, view.T_base_camera)
         return self._option(situation, view, _durations(situation, [view])[0], shown)
 
     def obstacle(self, situation: Situation, arguments: LookArguments) -> str | None:
