@@ -99,7 +99,7 @@ def _fit(
     for _ in track(range(steps), "Training CLIP"):
         rows = rng.choice(len(crops), BATCH, p=weights / weights.sum())
         batch, turned = crops[rows], toppled[rows] & (rng.random(BATCH) < 0.5)
-        batch[turned] = np.rot90(batch[turned], rng.integers(1, 4), axes=(1, 2))
+        batch[turned] = np.rot90(batch[turned], int(rng.integers(1, 4)), axes=(1, 2))
         body, label = _logits(model, tokens, _augment(as_batch(batch)))
         loss = cross_entropy(body, classes[rows, 0]) + 0.5 * cross_entropy(label, classes[rows, 1])
         optimizer.zero_grad()

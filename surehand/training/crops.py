@@ -57,7 +57,7 @@ def arranged(rng: np.random.Generator) -> Scene:
             ("mug", (width, width, u(0.05, 0.09)), MUG_WALL, 0.0),
             ("box", (u(0.012, 0.04), u(0.1, 0.15), u(0.1, 0.2)), 0.0, 0.1),
         )[rng.integers(3)]
-        color = str(rng.choice(list(COLORS)))
+        color = COLORS[rng.choice(list(COLORS))]
         objects.append(SceneObject(name=str(number), kind=kind, color=color, size=size, position=(x, y), yaw=u(-3, 3)))
         if rng.random() < 0.6:
             objects.append(item.model_copy(update={"position": (x + aside, y), "height": height, "yaw": u(-3, 3)}))

@@ -57,7 +57,7 @@ class GraspSet:
         fields = [(np.empty((0, 4, 4)), np.empty(0), np.empty(0)), *((s.poses, s.widths, s.scores) for s in sets)]
         return GraspSet(*map(np.concatenate, zip(*fields, strict=True)))
 
-    def only(self, kept: Array) -> "GraspSet":
+    def only(self, kept: Array | slice) -> "GraspSet":
         return GraspSet(self.poses[kept], self.widths[kept], self.scores[kept])
 
 

@@ -96,7 +96,7 @@ def snug_candidates(batches: Iterable[GraspSet], near: Surroundings, coarse: Cle
     """Return the best of the grasps `within_walls` that fit among the surroundings, best first."""
     found: list[Candidate] = []
     for grasps in (
-        batch.only(np.s_[first : first + STEP]) for batch in batches for first in range(0, len(batch.scores), STEP)
+        batch.only(slice(first, first + STEP)) for batch in batches for first in range(0, len(batch.scores), STEP)
     ):
         if len(found) >= ENOUGH_CANDIDATES and found[0].quality > FITS[2].factor * grasps.scores[0]:
             break
@@ -133,7 +133,7 @@ def _fitting(grasps: GraspSet, near: Surroundings, coarse: Clearance, arm: Arm) 
 def blockers(grasps: GraspSet, near: Surroundings, arm: Arm) -> list[tuple[float, frozenset[int]]]:
     """Return the score of each of the best grasps, and the owners of the points in its way."""
     stride = 1 + len(grasps.scores) // MAX_BLOCKED_GRASPS
-    grasps, (ids, owners) = grasps.only(np.s_[::stride]), np.unique(near.owners, return_inverse=True)
+    grasps, (ids, owners) = grasps.only(slice(None, None, stride)), np.unique(near.owners, return_inverse=True)
     hit = np.zeros((len(grasps.scores), len(ids)), bool)
     gap, widening, _ = near.fits[-2 if near.loose else -1]
     _mark_hits(hit, grasps.poses.copy(), _openings(grasps, gap, arm), near.points, owners, *_reliefs(arm, widening))

@@ -75,7 +75,7 @@ class HeightMap(SharedOnFork):
         spans = (
             (centers[mask].min(axis=0) - CELL, centers[mask].max(axis=0) + CELL, tops[mask].max()) for mask in masks
         )
-        return [Box(low=(x, y, container.low[2]), high=(*high, float(top))) for (x, y), high, top in spans]
+        return [Box(low=(x, y, container.low[2]), high=(u, v, float(top))) for (x, y), (u, v), top in spans]
 
     def with_solids(self, boxes: Iterable[Box]) -> "HeightMap":
         """Return the map with boxes that are known to be there. Each takes every cell that it touches."""

@@ -139,7 +139,7 @@ class Planner(SharedOnFork):
         at_ends = np.maximum(self.gaps(ends) - CLEARANCE_TOLERANCE / 2, 0)
 
         def is_free(corners: Array) -> bool:
-            path = rrt.resampled(corners, step) if len(corners) > 2 else _between(*corners, step)
+            path = rrt.resampled(corners, step) if len(corners) > 2 else _between(corners[0], corners[1], step)
             away = np.abs(path[:, None] - ends).max(axis=2)
             needed = np.minimum((at_ends + MARGIN_PER_RADIAN * away).min(axis=1), SEARCH_MARGIN)
             clear = (self.gaps(path, enough=SEARCH_MARGIN + CLEARANCE_TOLERANCE) > needed).all()

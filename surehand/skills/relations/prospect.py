@@ -75,8 +75,8 @@ def _prospect(situation: Situation, track: Track) -> Prospect:
         return Prospect(None if fits else why_no_room(situation, site, heights, body, grip))
     heights, body = known_heights(situation.belief, site, track), body_of(space.shapes[track.id], space.base_of(track))
     grips, roomy = _grips(situation, track), False
-    for grip in grips or [None]:
-        for spot in itertools.islice(spots(site, heights, body, grip, hopeful=True), MAX_SPOTS_TRIED):
+    for planned in (*grips,) or (None,):
+        for spot in itertools.islice(spots(site, heights, body, planned, hopeful=True), MAX_SPOTS_TRIED):
             roomy = True
             if (unseen := unseen_in_arms_way(situation, spot)) is not None:
                 return Prospect(None, _to_see(situation, site, heights, body, spot, unseen))
@@ -85,8 +85,8 @@ def _prospect(situation: Situation, track: Track) -> Prospect:
             f"The arm cannot set the {situation.query} down {site.relation} the {site.name}: it is out of reach, or "
             "something stands in the way. Move it, and run again."
         )
-    if site.anchor is not None and site.relation != "next to" and len(unseen := _unseen_top(heights, site.anchor)):
-        return Prospect(None, unseen)
+    if site.anchor is not None and site.relation != "next to" and len(top := _unseen_top(heights, site.anchor)):
+        return Prospect(None, top)
     return Prospect(why_no_room(situation, site, heights, body, grips[0] if grips else None))
 
 
