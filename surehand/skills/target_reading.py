@@ -251,7 +251,8 @@ class TargetReading:
     @cached_property
     def _destination_outline(self) -> Cloud | None:
         """The outline within which an object is already at the goal's destination, if such objects do not count."""
-        if self.sought is not None or self.goal.relation == "next to":
+        # The bin is never in a robot's workspace. Where `perceive` surveys a table with no robot, it means nothing.
+        if self.sought is not None or self.goal.relation == "next to" or self.goal.anchor == "bin":
             return None
         if isinstance(self.goal.anchor, str):
             box = self.profile.containers[self.goal.anchor]

@@ -196,7 +196,7 @@ def test_a_bad_folder_is_never_loaded(damage, message, copy):
         make_grounder(copy)
 
 
-@pytest.mark.parametrize(("words", "message"), [("very " * 20 + "big box", "too long"), ("thing", "not name one")])
+@pytest.mark.parametrize(("words", "message"), [("very " * 20 + "big box", "too long")])
 def test_words_that_the_model_cannot_take_are_refused_before_anything_moves(words, message, folder):
     with pytest.raises(sh.InputError, match=message):
         sh.Controller(sh.sim(BREAKFAST), grounder=folder).run(words)

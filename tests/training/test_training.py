@@ -9,7 +9,7 @@ from surehand.files import WEIGHTS
 from surehand.perception.grounding.embedded import ClipGrounder, as_batch
 from surehand.perception.grounding.tiny_clip import TinyClip
 from surehand.training.clip import train_clip
-from surehand.training.fit import HIDING_FEATURES, fit, train_solvability
+from surehand.training.fit import FIXED_CAMERA_TASKS, HIDING_FEATURES, fit, train_solvability
 from surehand.training.labels import State
 
 ROOM = dict.fromkeys((*HIDING_FEATURES, "weight_reading"), 0.0) | {"meant": 1.0}
@@ -32,7 +32,7 @@ def test_the_fit_recovers_known_probabilities():
 
 def test_the_solvability_recipe_runs_from_nothing(tmp_path):
     counts = train_solvability(tmp_path / "model.safetensors", ["clear", "occluded"], seeds=4, workers=1)
-    assert counts["states"] >= counts["episodes"] == 8
+    assert counts["states"] >= counts["episodes"] == 8 + len(FIXED_CAMERA_TASKS)
     assert solvability.load(tmp_path / "model.safetensors").search.inputs == solvability.shipped().search.inputs
 
 

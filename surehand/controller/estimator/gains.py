@@ -41,6 +41,7 @@ MAX_VAIN_VIEWS = 4
 SEARCH_TOOLS = (Look, MoveTo, PickUp, Push)
 MIN_SEARCH_GAIN = 0.01
 MAX_OPTIONS_CHECKED = 12  # only this many of a tool's best options are checked for feasibility
+SURFACE_MAPS = ("identity", "depth", "grasp")
 GRASP_TOOLS = (Imagine, MoveTo, Push, Reflect)  # these only help a pick, so they are not offered for a landmark
 
 
@@ -61,6 +62,8 @@ def with_gains(options: list[Option], model: "Solvability", evidence: Evidence, 
     fitted = [
         option.reveals if where is None else reveals_for_gain_head(option.reveals, where, p_int) for option in options
     ]
+    if where is None and not evidence.has_target:  # nothing in view fits at all, so only a search can help
+        fitted = [{name: share for name, share in each.items() if name not in SURFACE_MAPS} for each in fitted]
     look_discount = (TWINS_LOOK_DISCOUNT if features["twins"] else 1.0) * FAILED_LOOK_DISCOUNT ** features["vain_views"]
     look_discount *= FAILED_LOOK_DISCOUNT ** min(evidence.vain_views, MAX_VAIN_VIEWS)
     filled, beaten = [], hidden_winner(evidence, model)

@@ -19,6 +19,7 @@ Where = dict[str, float]
 MAX_EXTRA_LOG_ODDS = 1.0  # how far the `search` head's log-odds may exceed those of the appearance match
 MAX_HIDDEN_PROBABILITY = 0.9  # a cap on the probability of `hidden`, so that a clear match in view is always believed
 OPERATOR_RELIABILITY = 0.98  # the least probability that the object which the operator points out is the target
+TWIN_FIT = 0.8  # a separate object with a higher fit may be the one that was meant, however well the best one fits
 GAIN_PER_DOUBT = 0.8  # the share of a doubt that is expected to become `p_int` once a call resolves the doubt
 LIKELY_TARGET_PROBABILITY = 0.8  # calls that only improve a grasp need this probability that the object is the target
 LIKELY_PICK_PROBABILITY = 0.7  # if a pick is at least this likely to work, trying it is cheaper than checking first
@@ -109,7 +110,10 @@ def _capped_by_match(where: Where, search: Features) -> Where:
         return {name: p * rest for name, p in where.items()} | {"this": max(where["this"], OPERATOR_RELIABILITY)}
     appearance_decides = not any(search[name] for name in ("contradicted", "is_eliminated", "label_unknown"))
     nowhere = expit(MAX_EXTRA_LOG_ODDS - search["odds"]) if appearance_decides else 1.0
-    return _capped(where, float(expit(search["odds"] + MAX_EXTRA_LOG_ODDS)), float(nowhere))
+    this = float(expit(search["odds"] + MAX_EXTRA_LOG_ODDS))
+    if search["rival_fit"] > TWIN_FIT and not search["rival_is_near"]:  # a twin is as likely to be meant
+        this = min(this, 1 - search["rival_fit"] / 2)
+    return _capped(where, this, float(nowhere))
 
 
 def _capped(where: Where, this: float, nowhere: float) -> Where:
