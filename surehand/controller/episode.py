@@ -306,6 +306,8 @@ class Episode:
     def _take_note(self, call: Call, situation: Situation, held: Held | None) -> None:
         """Keep what later calls need to know of a call. It was made in `situation`, while the gripper had `held`."""
         self._notes.pick_path = situation.notes.pick_path
+        if call.tool == "PickUp":
+            self._notes.held_mass = call.result.facts.get("mass", 0.0)
         if (call.tool, call.result.status) == ("Look", "contact"):
             self._notes.blocked_looks.append(call.arguments)
         set_aside = (call.tool, call.arguments.get("where"), call.result.status) == ("Place", "free", "placed")

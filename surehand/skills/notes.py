@@ -52,6 +52,8 @@ class GoalNotes:
     force: float | None = None
     """The grip force that the diagnosis of a slip calls for."""
     pick_path: PickPath | None = None
+    held_mass: float = 0.0
+    """The kilograms that the last pick measured, however roughly. It is 0 if the pick measured nothing."""
     imagined: set[int] = field(default_factory=set)
     """The objects to which the wide grasp search of `Imagine` applies."""
     no_room_at: dict[int, int | None] = field(default_factory=dict)

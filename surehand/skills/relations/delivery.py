@@ -27,7 +27,7 @@ from surehand.skills.tool import ToolResult
 
 MAX_SURVEYS = 3  # poses from which the camera looks for a free spot while the object is held
 MAX_DESCENTS = 3  # spots that are tried, if something unseen stops the descent to one
-INWARD_AIM = 0.04  # metres by which the first look is aimed from the spot towards the middle of a container
+INWARD_AIM = 0.09  # metres by which the first look is aimed from the spot towards the middle of a container
 UNSEEN_CONTENTS = 0.13  # metres of height that are allowed for whatever a container holds, until it is seen
 MIN_UNMOVED_SHARE = 0.8  # an object stands where it was put if this share of what is seen of it lies there
 
@@ -61,7 +61,9 @@ class Delivery(Carry):
                 return self._after_fall(way.spot) if self.belief.held is None else failure
             left = self.lower(way.descent)
             # An object that seemed to lie on another may really reach lower, by up to `held.base`, and so land sooner.
-            if left < TOUCHDOWN_TOLERANCE + self.held.base or self.lost_it:
+            # One that slides in the fingers may hang lower by up to its own height.
+            sooner = self.held.shape.top if self.has_slipped and self.site.container else self.held.base
+            if left < TOUCHDOWN_TOLERANCE + sooner or self.lost_it:
                 return self._release(way, touched=left > 0)
             self.avoided.append(way.spot.position)
             back_out(self.robot, self.arm, way.descent)
@@ -210,6 +212,12 @@ class Delivery(Carry):
         if self.site.container is None:
             return DROPPED
         frames = self._frames_after(None)
+        if self._is_over(self.belief.profile.containers[self.site.container]):
+            planner = self._planner().using(payload=None)
+            middle = np.append(self.site.middle, spot.position[2])
+            frames += self._frames_after(route.to_overview(planner, self._joints(), middle, self._highest()))
+            # It fell over the container, so a surface of its size and colours that nothing earlier explains is it.
+            self.heights = replace(self.heights, most=self.heights.least)
         arrival = self._judge(spot, frames)
         self._remember(arrival.heights)
         if not arrival.confirmed or arrival.cloud is None:
@@ -217,6 +225,9 @@ class Delivery(Carry):
         self._record(arrival, arrival.cloud, frames)
         message = f"it fell from the fingers over the {self.site.name}, and was seen there"
         return ToolResult("delivered", message, {"object": self.held.track.id})
+
+    def _is_over(self, box: Box) -> bool:
+        return bool(depth_inside(outline_of(box), self.arm.tool_pose(self._joints())[:2, 3]) > 0)
 
     def _record(self, arrival: Arrival, expected: Cloud, frames: list[Sighted]) -> None:
         """Put the released object and the frames into the belief, if they concern the workspace."""
