@@ -185,6 +185,7 @@ class Episode:
         for frame in frames:
             self.refresh_situation()
             self.situation.add_frame(frame)
+        self._notes.drop_lost_choices({*self.belief.tracks, *([self.belief.held.track.id] if self.belief.held else [])})
         self.refresh_situation()
         if self.ledger.calls and self.situation.stands_in_blocked_space:  # the belief forgot the arm's surroundings
             self.situation.free_own_space(self.robot.state())

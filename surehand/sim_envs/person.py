@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from surehand.robot.arm import arm_for
-from surehand.robot.operator import Question
+from surehand.robot.operator import NONE_OF_THEM, Question
 from surehand.sim_envs.judging.meaning import meaning
 from surehand.sim_envs.judging.moment import Moment
 from surehand.sim_envs.scenes.overlap import overlap
@@ -18,7 +18,7 @@ OVERLAP_TOLERANCE = 0.001  # metres; a spot where an object would overlap anothe
 
 
 def answer(truth: Moment, question: Question) -> int | None:
-    """Return the number of the candidate that the question's words mean, or None.
+    """Return the number of the candidate that the question's words mean, `NONE_OF_THEM`, or None.
 
     The words may be those of a target, a destination or a reference. The person answers only if several objects really
     fit their description, or if the robot says that it is unsure.
@@ -29,13 +29,15 @@ def answer(truth: Moment, question: Question) -> int | None:
     fitting = meaning(query, truth).allowed
     intended = {name for name in truth.scene.meant(query, truth.profile.containers) if name in truth.shapes}
     right = set(filter(truth.in_reach, intended)) & fitting if any(map(truth.in_reach, intended)) else fitting
+    may_deny = question.unsure and truth.knows(query)
     for placed in truth.placed():
         if placed.item.name in right:
             gaps = {number: _distance(placed, point) for number, point in question.candidates.items()}
             nearest = min(gaps, key=gaps.__getitem__)
             if gaps[nearest] < MAX_POINTING_DISTANCE:
                 return nearest
-    return None
+            may_deny &= gaps[nearest] > 2 * MAX_POINTING_DISTANCE  # its picture would show a part of the right object
+    return NONE_OF_THEM if may_deny else None
 
 
 def _distance(placed: Placed, point: tuple[float, float, float]) -> float:

@@ -1,6 +1,6 @@
 """`GoalNotes`: what the controller has tried and concluded while it works on one goal."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -66,6 +66,12 @@ class GoalNotes:
     unbeaten: float | None = None
     """The probability, when the winner of a superlative was picked, that no hidden object beats it."""
     landmarks: dict[Query, "GoalNotes"] = field(default_factory=dict)
+
+    def drop_lost_choices(self, known: Collection[int]) -> None:
+        """Forget the operator's choice of an object that is no longer among the `known` ids, so as to ask again."""
+        for notes in (self, *self.landmarks.values()):
+            if notes.meant is not None and notes.meant not in known:
+                notes.meant, notes.asked = None, False
 
     def of_landmark(self, landmark: Query) -> "GoalNotes":
         """Return the notes about another object that the goal names, such as its anchor."""

@@ -197,8 +197,7 @@ def test_a_cover_that_was_set_on_an_empty_spot_hides_nothing():
 
 
 def test_twins_are_asked_about_before_any_look():
-    robot = sh.sim("ambiguous", 512)
-    assert tools(sh.Controller(robot).run(robot.scene.instruction))[0] == "Ask"
+    assert tools(played(TWINS)[0])[0] == "Ask"
 
 
 @pytest.mark.parametrize(

@@ -132,3 +132,26 @@ def test_several_objects_go_side_by_side_on_a_wide_top():
     board = thing("board", "yellow box", (0.55, 0.15), size=(0.12, 0.18, 0.04))
     result, verdict, _ = ordered("put two red cans on the yellow box", (*cans, board))
     assert verdict.success and statuses(result) == [("done", 2)]
+
+
+def test_the_operator_is_asked_again_when_the_chosen_object_is_lost():
+    twins = sh.Scene(instruction="the tallest can", objects=(RED, thing("twin", "red can", (0.45, -0.1))))
+    _, episode = started(twins)
+    assert episode.call("Ask", {}).status == "answered"
+    episode.belief.vanished(episode.situation.target)
+    episode.observe()
+    assert episode.situation.notes.meant is None and not episode.situation.notes.asked
+
+
+def test_an_object_that_the_operator_denies_no_longer_counts():
+    def unsure_of_red(frame, masks, words):
+        return np.full(len(masks), 0.5 if words == "red can" else 0.001)
+
+    result, _, _ = ordered("the red can", (TALL,), grounder=unsure_of_red)
+    assert result.outcome == "absent" and "none of them" in next(c for c in result.calls if c.tool == "Ask").narrate()
+
+
+def test_a_heavy_slippery_object_is_carried_gently_enough_to_arrive():
+    for seed in (1900000, 1900008, 1900018):  # a false contact, a fall into the bin, and a slide in the fingers
+        robot = sh.sim("slippery", seed)
+        assert sh.score(robot, sh.Controller(robot).run(robot.scene.instruction)).success

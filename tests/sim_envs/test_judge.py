@@ -155,10 +155,11 @@ def test_a_pile_counts_as_on_its_base():
 
 def test_the_operator_knows_destinations_and_selectors():
     world = moment()
-    points = {number: tuple(world.shapes[name].center) for number, name in enumerate(("far", "near", "bowl"))}
-    assert answer(world, Question(can("nearest", "box").object, points)) == 1
-    assert answer(world, Question(Query("bowl"), points, unsure=True)) == 2
-    assert answer(world, Question(Query("plate"), points, unsure=True)) is None
+    points = {number: tuple(world.shapes[name].center) for number, name in enumerate(("far", "near", "bowl"), 1)}
+    assert answer(world, Question(can("nearest", "box").object, points)) == 2
+    assert answer(world, Question(Query("bowl"), points, unsure=True)) == 3
+    assert answer(world, Question(Query("plate"), points, unsure=True)) == 0
+    assert answer(world, Question(Query("flurb"), points, unsure=True)) is None
 
 
 @pytest.mark.parametrize("engine", ["mujoco", "pybullet"])

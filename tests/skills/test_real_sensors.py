@@ -103,7 +103,7 @@ def test_an_object_that_was_moved_is_noticed_before_the_fingers_reach_for_it(tmp
     [
         ("[safety]\nkeep_out = [{ low = [0.4, 0.05, 0], high = [0.7, 0.3, 0.2] }]", (0.52, 0.15), "keep-out box 1"),
         ("[safety]\nenvelope = { low = [-1, -1, 0], high = [0.55, 1, 2] }", (0.62, 0.0), "envelope (x > 0.55)"),
-        ("[workspace]\nlow = [0.29, -0.32, 0]\nhigh = [1.08, 0.32, 0.28]", (1.02, 0.1), "out of the arm's reach"),
+        ("[workspace]\nlow = [0.29, -0.32, 0]\nhigh = [0.98, 0.4, 0.28]", (0.92, 0.35), "out of the arm's reach"),
     ],
     ids=["keep-out", "envelope", "reach"],
 )

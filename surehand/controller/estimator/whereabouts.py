@@ -32,6 +32,8 @@ SEARCH_KEYS, IDENTITY_KEYS = ("occlusion", "beneath"), ("identity", "intent")
 def whereabouts(evidence: Evidence, model: "Solvability") -> Where:
     """Return the probabilities of the target's four possible whereabouts."""
     where = _from_model(evidence, model)
+    if evidence.vain_views:  # an object that stays in doubt from every side may be two that touch
+        where = _capped(where, 1.0, float(expit(-evidence.search["odds"])))
     admitted = where["this"] * evidence.selected
     where |= {"this": admitted, "other": where["other"] + where["this"] - admitted}
     if evidence.contested:

@@ -13,8 +13,8 @@ LOADED_FORCE_FACTOR = 2.5  # the contact limit is this many times higher while a
 TOUCHDOWN_TOLERANCE = 0.02  # metres above the planned release within which a contact means that the object has landed
 TOUCH_FORCE_SHARE = 0.35  # share of the profile's contact force at which a slowly lowered object counts as resting
 TOUCH_PACE = 0.25  # share of the approach speed at which the object is lowered onto its support
-# An object that has slipped, or has more kilograms than this, is carried so many times slower. At full speed its inertia
-# pulls it from the fingers, or feels like a contact.
+# An object that has slipped, or has more kilograms than this, is carried so many times slower. At full speed, its
+# inertia pulls it from the fingers, or feels like a contact.
 HEAVY_MASS, GENTLE_SLOWDOWN = 0.25, 1.7
 DROPPED = ToolResult("dropped", "the object fell out of the fingers on the way")
 BLOCKED = ToolResult("contact", "touched something on the way, and still holds the object")
