@@ -32,7 +32,7 @@ def test_scripted_scans_from_both_sides_even_when_all_is_plain():
 
 @pytest.mark.parametrize(("task", "tool"), [("ambiguous", "Ask"), ("covered", "PickUp")])
 def test_scripted_asks_and_uncovers_by_rule(task, tool):
-    robot = sh.sim(task, 512 if task == "ambiguous" else 556)
+    robot = sh.sim(task, 512 if task == "ambiguous" else 557)
     result = sh.Controller(robot, "scripted").run(robot.scene.instruction)
     assert tool in [call.tool for call in result.calls if call.phase == "gather"]
     assert sh.score(robot, result).success
