@@ -13,7 +13,7 @@ from surehand.robot.poses import Array
 IsFree = Callable[[Array], bool]
 """`is_free(corners)` says whether the arm can follow the straight segments between configurations (M, n)."""
 
-MAX_ITERATIONS = 2500  # random samples, after which a search fails
+MAX_ITERATIONS = 12_000  # random samples, after which a search fails; they take a few seconds
 MAX_EXTENSION = 0.8  # radians by which a tree grows in one step
 MIN_EXTENSION = 0.05  # radians; a tree whose steps keep colliding shortens them to this, to get out of a tight spot
 EXTENSION_DECAY = 0.8  # the factor on a tree's step after a collision
