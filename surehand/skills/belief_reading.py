@@ -26,8 +26,7 @@ from surehand.skills.motion.close_looks import settled_share
 from surehand.skills.motion.grasp_search import GraspSearch
 from surehand.skills.motion.pick_plan import PickPlan, plan_pick
 from surehand.skills.motion.planner import Planner, payload_of
-from surehand.skills.target_reading import PLAUSIBLE_SCORE as PLAUSIBLE_SCORE
-from surehand.skills.target_reading import TargetReading
+from surehand.skills.target_reading import PLAUSIBLE_SCORE, TargetReading
 
 MIN_FIT_TO_UNCOVER = PLAUSIBLE_SCORE / 3  # a target with a higher fit is worth lifting another object off
 MIN_HIDING_ROOM = 1.5  # an object is worth lifting if more voxels of the occlusion map than this lie beneath it

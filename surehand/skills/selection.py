@@ -11,7 +11,7 @@ from surehand.perception.belief.contact import box_volume
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.voxels import VOXEL
 from surehand.perception.geometry.cloud import Cloud
-from surehand.perception.geometry.outline import depth_inside, hull
+from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import Array, lengths
 from surehand.robot.values import Box
 
@@ -94,7 +94,7 @@ def _measured(kind: str, reference: Cloud | None, body: Body, space: Space) -> t
     if reference is None:
         return (float(shape.center[1]),), POSITION_ERROR
     if kind == "in":
-        return (float(depth_inside(hull(reference.points), shape.center[None, :2])[0]),), POSITION_ERROR
+        return (float(depth_inside(reference.footprint, shape.center[None, :2])[0]),), POSITION_ERROR
     if kind in FILTERS:
         return (float(shape.center[1] - reference.center[1]),), POSITION_ERROR
     # People judge nearness by the centres or by the gap. Where the two disagree, the words do not settle it.

@@ -7,7 +7,6 @@ from surehand.controller.estimator.features import Evidence, prospect_of
 from surehand.controller.estimator.gains import best_options, gain_per_second
 from surehand.controller.estimator.guesses import Guess, guesses_in
 from surehand.controller.estimator.judgement import PICK_FACTORS, Finding, Judgement, finding_in
-from surehand.controller.estimator.judgement import judge as judge
 from surehand.forking import SharedOnFork
 from surehand.instruction import Query
 from surehand.perception.analysis.maps import Maps

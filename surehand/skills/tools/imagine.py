@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from surehand.perception.geometry.piles import in_container
 from surehand.robot.protocol import Robot
-from surehand.skills.belief_reading import PLAUSIBLE_SCORE
 from surehand.skills.situation import Situation
+from surehand.skills.target_reading import PLAUSIBLE_SCORE
 from surehand.skills.tool import INTERNAL_CALL_SECONDS, Option, Tool, ToolResult
 from surehand.skills.tools.pick_up import ObjectArguments
 
