@@ -20,6 +20,10 @@ class RobotError(SurehandError):
     """The robot could not carry out a command. The episode stops the arm and ends as `error`."""
 
 
+class LinkLost(RobotError):
+    """The robot can no longer be reached. Its last command ends at rest, so the other arms of a team may go on."""
+
+
 def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
     """Build the `InputError` for a `name` that is not in `valid`. The message lists the valid names.
 

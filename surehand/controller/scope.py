@@ -116,8 +116,8 @@ def _without_scene_places(robot: Robot) -> Profile:
 
 @cache
 def _profile_digest(profile: Profile) -> str:
-    """Hash the profile and the URDF's text. The URDF's path and the network settings do not affect decisions."""
-    return _digest(profile.model_dump_json(exclude={"urdf", "ros", "remote"}), read_text(profile.urdf_path()))
+    """Hash the profile and the URDF's text. The URDF's path, `base` and the network do not affect an arm's choices."""
+    return _digest(profile.model_dump_json(exclude={"urdf", "base", "ros", "remote"}), read_text(profile.urdf_path()))
 
 
 def _describe_part(part: Any) -> str:

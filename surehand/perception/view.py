@@ -31,7 +31,7 @@ from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame, pixel_rays
 from surehand.robot.poses import Array
 from surehand.robot.safety.zones import solids_in_workspace
-from surehand.robot.values import Box
+from surehand.robot.values import CACHED_ARMS, Box
 
 MIN_SEGMENT_POINTS = 6  # a segment with fewer reliable points is dropped
 GRIPPER_MASK_MARGIN = 0.015  # metres; depth readings this close to the gripper are taken to be the gripper
@@ -227,7 +227,7 @@ def _without_gripper(frame: Frame, arm: Arm) -> Frame:
     return replace(frame, depth=depth)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _gripper_depths(arm: Arm, K: bytes, height: int, width: int) -> Array:
     """(boxes, 2, H, W): the depths at which each pixel's ray enters and leaves each box around the gripper."""
     T, spans = arm.T_tool_camera, []

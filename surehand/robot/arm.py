@@ -13,6 +13,7 @@ from surehand.robot.model import TOOL_SITE, robot_model
 from surehand.robot.poses import Array, from_rotation, invert, yawed
 from surehand.robot.profile import Profile
 from surehand.robot.skin import body_skin, moved
+from surehand.robot.values import CACHED_ARMS
 
 # Skin spacing in metres: fine where the robot works close to objects, coarse where it only passes them.
 FINGER_SPACING, HAND_SPACING, LINK_SPACING = 0.007, 0.012, 0.03
@@ -162,6 +163,6 @@ def with_roll_of(T_now: Array, T_target: Array) -> Array:
     return T_target @ yawed((0.0, 0.0, 0.0), roll)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def arm_for(profile: Profile) -> Arm:
     return Arm(profile)

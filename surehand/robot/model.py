@@ -14,6 +14,7 @@ from surehand.robot.poses import Array, from_rotation
 from surehand.robot.profile import Profile
 from surehand.robot.skin import body_skin, moved
 from surehand.robot.urdf import robot_tree
+from surehand.robot.values import CACHED_ARMS
 
 TOOL_SITE = "tool"
 
@@ -33,7 +34,7 @@ def robot_model(profile: Profile) -> mujoco.MjModel:
         raise InputError(f"Cannot build a robot from {profile.urdf_path()}: {reason}. {advice}") from None
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def base_skin(profile: Profile, spacing: float) -> Array:
     """Return the spheres (N, 4) of the links that never move, in the base frame."""
     model = robot_model(profile)
@@ -51,7 +52,7 @@ def placement(T: Array) -> dict[str, Array]:
     return {"pos": T[:3, 3], "quat": wxyz}
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _parse(profile: Profile) -> mujoco.MjSpec:
     path, urdf = profile.urdf_path(), tostring(robot_tree(profile), encoding="unicode")
     try:

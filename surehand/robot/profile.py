@@ -22,6 +22,7 @@ from pydantic import (
 from surehand.errors import InputError, describe, pick
 from surehand.instruction import place_name_problem
 from surehand.robot import calibrated
+from surehand.robot.base_pose import BasePose
 from surehand.robot.cameras import AnyCamera, Camera, FixedCamera
 from surehand.robot.formats.urdf_file import PACKAGE_SCHEME
 from surehand.robot.limits import Limits
@@ -224,6 +225,8 @@ class Profile(Record):
     places: tuple[tuple[str, Bin], ...] | None = IF_GIVEN
     """Further open containers, each with the name that instructions use for it. Read them through `containers`."""
     fixtures: tuple[Box, ...] = ()
+    base: BasePose | None = IF_GIVEN
+    """Where the arm stands, if it belongs to a team. Every other key stays in the arm's own base frame."""
     safety: Limits | None = IF_GIVEN
     ros: RosSettings | None = IF_GIVEN
     remote: RemoteSettings | None = IF_GIVEN

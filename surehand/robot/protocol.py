@@ -50,7 +50,7 @@ class Robot(Protocol):
 
 
 PROTOCOL = ("profile", "state", "capture", "follow", "grip", "stop")
-OPTIONAL_MEMBERS = ("identity", "operator", "senses_force", "simulated")
+OPTIONAL_MEMBERS = ("identity", "operator", "senses_force", "simulated", "timeline")
 """The optional members of a robot. A wrapper must pass them on."""
 CAPTURE_FROM_ADVICE = (
     "The profile has fixed cameras: add a method capture_from(name) that returns a Frame from one, or remove them"

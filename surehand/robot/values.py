@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 # An optional key is left out of the dump when unset. Certificates hash the dump, so a new key must not change it.
 IF_GIVEN = Field(default=None, exclude_if=lambda value: value is None)
+CACHED_ARMS = 16  # the size of caches that are keyed on an arm or its profile; a suite of teams alternates among many
 FLOOR_SAMPLES = 9  # points along each side of a box's floor, for tests of what a camera has in view
 
 

@@ -16,7 +16,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from surehand.bridges.remote import robot_server as wire
-from surehand.errors import InputError, RobotError
+from surehand.errors import InputError, LinkLost, RobotError
 from surehand.files import read_text
 from surehand.robot.remote_settings import RemoteSettings
 
@@ -24,7 +24,7 @@ LOG = logging.getLogger(__name__)
 Message = dict[str, Any]
 
 
-class Unanswered(RobotError):
+class Unanswered(LinkLost):
     """A request got no reply in its time."""
 
 
@@ -93,7 +93,7 @@ class Link:
 
     def _require_link(self) -> None:
         if self.lost:
-            raise RobotError(f"The link to the robot at {self.url} is lost: {self.lost}.")
+            raise LinkLost(f"The link to the robot at {self.url} is lost: {self.lost}.")
 
     def _patience(self) -> float:
         """Silence counts only during a motion. A large frame may hold up the heartbeats, and has its own deadline."""

@@ -14,6 +14,7 @@ from surehand.robot.model import TOOL_SITE, robot_model
 from surehand.robot.poses import Array, pose
 from surehand.robot.profile import Profile
 from surehand.robot.ros_settings import RosCamera, RosGripper, RosSettings
+from surehand.robot.values import CACHED_ARMS
 
 
 def settings_of(profile: Profile) -> RosSettings:
@@ -95,6 +96,6 @@ class ForceAxes:
             return self._axes.reshape(3, 3) @ self._mount
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def force_axes(profile: Profile) -> ForceAxes:
     return ForceAxes(profile)

@@ -17,7 +17,7 @@ from typing import Any
 from roslibpy.comm import select_factory
 
 from surehand.bridges.ros.messages import CANCEL_SERVICE, Message, cancel_request
-from surehand.errors import RobotError
+from surehand.errors import LinkLost, RobotError
 from surehand.robot.ros_settings import RosTimeouts
 
 _STARTING = threading.Lock()
@@ -72,7 +72,7 @@ class Link:
     def check(self) -> None:
         """Raise `RobotError` if the link is lost."""
         if self.lost:
-            raise RobotError(f"The link to rosbridge at {self.url} is lost: {self.lost}. Connect again.")
+            raise LinkLost(f"The link to rosbridge at {self.url} is lost: {self.lost}. Connect again.")
 
     def send(self, **operation: Any) -> None:
         """Send one rosbridge operation. On a lost link the operation is dropped, not queued."""

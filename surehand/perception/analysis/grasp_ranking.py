@@ -15,6 +15,7 @@ from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.sphere_tree import SphereTree
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
+from surehand.robot.values import CACHED_ARMS
 
 STANDOFF = 0.10  # metres from which a grasp is approached in a straight line
 FINGER_GAPS = (0.012, 0.006)  # metres between each open finger and the object; the wider gap is tried first
@@ -90,7 +91,7 @@ def affordance(points: Array, found: Sequence[Candidate]) -> Array:
     return (nearness * [candidate.quality for candidate in best]).max(axis=1)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _finger(arm: Arm) -> tuple[float, float, float]:
     """Return a fingertip's half width, its thickness, and the z of its end in the tool frame."""
     skin = arm.finger_skin(0.0)
@@ -98,7 +99,7 @@ def _finger(arm: Arm) -> tuple[float, float, float]:
     return *(np.abs(tip[:, :2]).max(axis=0) + PALM_GAP / 2), tip[:, 2].max()
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _palm(arm: Arm) -> tuple[float, float, float]:
     """Return the palm's half sizes along the tool's x and y, and the z of its face, each with a margin."""
     reach = arm.profile.gripper.finger_reach

@@ -13,6 +13,7 @@ from surehand.perception.analysis.finger_travel import overshoot
 from surehand.perception.analysis.grasp_ranking import STANDOFF
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
+from surehand.robot.values import CACHED_ARMS
 
 PIXEL = 0.002  # metres; the resolution of the relief, and the step between finger openings
 TIP_MIDDLE = 0.004  # metres behind its pad at which a fingertip reaches furthest
@@ -70,7 +71,7 @@ def _widened(relief: Array) -> Array:
     return cv2.dilate(np.pad(relief, reach, constant_values=-1.0), disc) + BLOCK_RADIUS
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _bare_reliefs(arm: Arm) -> list[Array]:
     fingers = arm.finger_skin(arm.profile.gripper.max_width)
     finger = fingers[fingers[:, 1] > 0] - (0, arm.profile.gripper.max_width / 2, 0, 0)

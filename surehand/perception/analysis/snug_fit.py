@@ -26,6 +26,7 @@ from surehand.perception.geometry.outline import depth_inside
 from surehand.perception.geometry.piles import in_container, solid_of
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths
+from surehand.robot.values import CACHED_ARMS
 
 WALL_GAP = 0.002  # metres between the hand's surface and a known solid or the table
 STEP, ENOUGH_CANDIDATES = 150, 100  # grasps that are fitted at a time, until this many fit
@@ -178,7 +179,7 @@ def _thin_skin(arm: Arm, opening: float | None) -> SphereTree:
     return SphereTree(skin)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _hand_size(arm: Arm) -> float:
     """Return the metres from a grasp within which the hand passes on its approach."""
     return float(lengths(arm.hand_skin[:, :3] - (0, 0, STANDOFF)).max())

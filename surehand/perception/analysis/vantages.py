@@ -9,6 +9,7 @@ from surehand.perception.analysis.viewpoints import Viewpoint
 from surehand.perception.geometry.silhouette import Silhouette
 from surehand.robot.arm import LIMIT_MARGIN, Arm
 from surehand.robot.poses import Array
+from surehand.robot.values import CACHED_ARMS
 
 Aside = Literal["home", "left", "right"]
 ASIDE_TURN = np.radians(70)  # of the first joint from home; enough to swing the arm clear of a workspace in front
@@ -29,7 +30,7 @@ def fixed_views(robot: Silhouette) -> list[Viewpoint]:
     return [fixed_view(robot, name, aside) for name in robot.arm.profile.cameras for aside in (None, *moves)]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def aside_poses(arm: Arm) -> dict[Aside, Array]:
     """Return the joints at home, and with the first joint turned from there to the robot's left and right."""
     home, (low, high) = arm.profile.home, arm.profile.joints[0].range

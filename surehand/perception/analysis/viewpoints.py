@@ -16,6 +16,7 @@ from surehand.perception.geometry.silhouette import Silhouette
 from surehand.perception.view import SAME_VIEW_COSINE, View
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, look_at
+from surehand.robot.values import CACHED_ARMS
 
 # Each ring of viewpoints is (elevation in degrees, distance from the aim point in metres, number of azimuths).
 RINGS = ((28, 0.36, 8), (48, 0.38, 10), (68, 0.42, 6))
@@ -62,7 +63,7 @@ def _reach_view(arm: Arm, eye: tuple[float, ...], target: tuple[float, ...]) -> 
     return Viewpoint(np.array(eye), np.array(target), joints, arm.camera_pose(joints))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def viewpoints(arm: Arm) -> list[Viewpoint]:
     """Return the arm's standard viewpoints: the reachable poses on rings around the workspace's centre and ends."""
     if arm.profile.camera is None:

@@ -11,6 +11,7 @@ from surehand.perception.belief.sphere_tree import SphereTree, lower_gaps, tree_
 from surehand.perception.belief.voxels import VOXEL, Grid, grid_for
 from surehand.robot.poses import Array, from_rotations
 from surehand.robot.profile import Profile
+from surehand.robot.values import CACHED_ARMS
 
 MAX_CLEARANCE = 0.08  # metres; larger clearances are reported as this value
 SOLID_NOISE = 0.002  # metres by which a reading of a known solid may lie outside it
@@ -60,14 +61,14 @@ class Clearance(SharedOnFork):
         return gaps
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def fixed_clearance(profile: Profile) -> Clearance:
     """Return the distance field of the table and the profile's obstacles alone."""
     grid = grid_for(profile.workspace)
     return Clearance(np.zeros(grid.shape, bool), grid, profile)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _off_solids(grid: Grid, profile: Profile) -> Array:
     """Return the voxels that hold no part of a known solid, nor a noisy reading of one."""
     off = np.ones(grid.shape, bool)

@@ -11,6 +11,7 @@ from surehand.perception.geometry.depth import empty_until, pixels_of
 from surehand.perception.view import View
 from surehand.robot.poses import Array, invert
 from surehand.robot.profile import Box
+from surehand.robot.values import CACHED_ARMS
 
 VOXEL = 0.01  # metres
 UNSEEN, FREE, OCCUPIED = 0, 1, 2
@@ -62,7 +63,7 @@ def _find_cells(cells: Array, points: Array, origin: Array, nx: int, ny: int, nz
     return count
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def grid_for(workspace: Box) -> Grid:
     x, y, z = np.ceil(workspace.size / VOXEL - 1e-6).astype(int).tolist()
     return Grid(np.array(workspace.low), (x, y, z))

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from surehand.errors import RobotError
+from surehand.errors import LinkLost, RobotError
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Question
 from surehand.robot.profile import Profile
@@ -56,7 +56,7 @@ class Guard:
         self._robot, self._dry_run, self._vetting = robot, bool(dry_run), Vetting(robot.profile)
         self._profile, self._simulated = for_planning(robot.profile), is_simulated(robot)
         self._latch = Latch(None if self._simulated else _address(robot.profile))
-        self._armed, self._closed = False, False
+        self._armed, self._closed, self._lost = False, False, False
         self._command: _Command | None = None
         self._moved_at = -math.inf
         self._lock = threading.RLock()  # held only briefly; re-entrant, so that a signal handler may stop
@@ -104,6 +104,11 @@ class Guard:
         """When and why the robot was stopped; None if it was not, or has been armed since."""
         return self._latch.reason
 
+    @property
+    def lost(self) -> bool:
+        """Whether the robot was stopped only because its link was lost."""
+        return self._lost
+
     def arm(self) -> None:
         """Allow motion, and clear a stop. Call it only when a person has said so. A dry run stays disarmed."""
         with self._lock:
@@ -111,7 +116,7 @@ class Guard:
                 raise RobotError("The robot was closed. Connect again.")
             if not self._dry_run:
                 self._latch.clear()
-                self._armed = True
+                self._armed, self._lost = True, False
 
     def state(self) -> RobotState:
         with self._stopping_on_error():
@@ -221,6 +226,7 @@ class Guard:
             raise RobotError(f"The robot was stopped during a command: {command.stopped}.")
 
     def _halt_after(self, error: BaseException) -> None:
+        self._lost = self._lost or (isinstance(error, LinkLost) and self._latch.reason is None)
         with suppress(Exception):  # the first fault is the one to report
             self._halt(signals.cause_of(error), by_fault=True)
 

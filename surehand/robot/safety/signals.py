@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 TERMINATING_SIGNALS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name))
 FORCE_QUIT_COUNT = 5  # this many signals interrupt even the clean-up, in case the clean-up hangs
@@ -40,20 +40,38 @@ def raising(once: bool = False) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def deferred() -> Iterator[None]:
-    """Hold back these signals until the block ends, so that a second Ctrl-C cannot interrupt a stop."""
-    arrived: list[int] = []
+class _Deferral:
+    """The blocks of `deferred` that are open on the main thread. Those of a team's arms may end in any order."""
 
-    def keep(number: int, frame: object) -> None:
-        arrived.append(number)
-        if len(arrived) >= FORCE_QUIT_COUNT:
+    def __init__(self) -> None:
+        self.blocks, self.handlers = 0, ExitStack()
+        self.arrived: list[int] = []
+
+    def keep(self, number: int, frame: object) -> None:
+        self.arrived.append(number)
+        if len(self.arrived) >= FORCE_QUIT_COUNT:
             raise KeyboardInterrupt
 
-    with _handling(keep, callable):
+
+_MAIN_DEFERRAL = _Deferral()
+
+
+@contextmanager
+def deferred() -> Iterator[None]:
+    """Hold back these signals until the last such block ends, so that a second Ctrl-C cannot interrupt a stop."""
+    deferral = _MAIN_DEFERRAL if threading.current_thread() is threading.main_thread() else _Deferral()
+    if not deferral.blocks:
+        deferral.arrived.clear()
+        deferral.handlers.enter_context(_handling(deferral.keep, callable))
+    deferral.blocks += 1
+    try:
         yield
-    for number in arrived[:1]:
-        signal.raise_signal(number)
+    finally:
+        deferral.blocks -= 1
+        if not deferral.blocks:
+            deferral.handlers.close()
+    if not deferral.blocks and deferral.arrived:
+        signal.raise_signal(deferral.arrived[0])
 
 
 @contextmanager

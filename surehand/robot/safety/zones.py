@@ -9,7 +9,7 @@ import numpy as np
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
-from surehand.robot.values import Box
+from surehand.robot.values import CACHED_ARMS, Box
 
 PLANNED_SPEED_SHARE = 0.9  # plans stay below each speed limit, since peak speeds are estimated from few samples
 PLANNED_GAP = 0.01  # metres that plans keep from a zone, since the planner checks fewer poses and allows light contact
@@ -68,7 +68,7 @@ def first_breach(arm: Arm, poses: tuple[Array, Array], width: float, zones: list
     return min(found, key=lambda breach: breach[0], default=None)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def for_planning(profile: Profile) -> Profile:
     """Return the profile with its speeds lowered to its `[safety]` limits, and its zones added to the fixtures."""
     if (limits := profile.safety) is None:
@@ -86,7 +86,7 @@ def for_planning(profile: Profile) -> Profile:
     return profile.model_copy(update={"motion": motion, "joints": joints, "fixtures": tuple(fixtures)})
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def solids_in_workspace(profile: Profile) -> list[Box]:
     """Return the walls and fixtures that stand in the workspace, without the zones that `for_planning` adds."""
     zones = [_padded(zone.box) for zone in _forbidden(profile)]

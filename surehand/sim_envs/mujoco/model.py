@@ -12,6 +12,7 @@ from surehand.robot.model import TOOL_SITE, placement, robot_spec
 from surehand.robot.poses import from_rotation, invert, shifted
 from surehand.robot.profile import Box, Profile
 from surehand.robot.skin import encloses
+from surehand.robot.values import CACHED_ARMS
 from surehand.sim_envs.cell import (
     BIN_COLOR,
     FINGER_COLOR,
@@ -71,7 +72,7 @@ def set_options(spec: mujoco.MjSpec) -> None:
     option.sleep_tolerance = 2e-3
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _driven_robot(profile: Profile) -> mujoco.MjSpec:
     arm_for(profile)  # raises InputError for any fault in the URDF
     spec = robot_spec(profile)

@@ -20,6 +20,7 @@ from surehand.perception.geometry.piles import in_container
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
 from surehand.robot.profile import Gripper
+from surehand.robot.values import CACHED_ARMS
 from surehand.skills.motion.pick_plan import can_approach
 from surehand.skills.notes import Attempt, GoalNotes
 
@@ -41,7 +42,7 @@ def built_in_grasps(
     return tuple(antipodal(shape.points, gripper, base, tilts, turns, least_height))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _least_height(arm: Arm) -> float:
     """Return the lowest grasp from above whose collision spheres clear the table. They stand out from the fingers."""
     skin = arm.finger_skin(0.0)

@@ -7,6 +7,7 @@ from surehand.perception.belief.clearance import Clearance
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot
+from surehand.robot.values import CACHED_ARMS
 from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.planner import Planner
 
@@ -20,7 +21,7 @@ def leave_workspace(robot: Robot, planner: Planner, joints: Array) -> None:
         go_home(robot, planner, joints)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _unseen(profile: Profile) -> Clearance:
     """Return the clearance of a cell of which nothing has been seen."""
     return Belief(profile).space().clearance

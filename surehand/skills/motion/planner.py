@@ -18,6 +18,7 @@ from surehand.robot.poses import UP, Array, invert, shifted, transform, yawed
 from surehand.robot.protocol import Robot
 from surehand.robot.skin import spheres
 from surehand.robot.trajectory import PEAK_TO_MEAN, Trajectory, curve, time_scaled
+from surehand.robot.values import CACHED_ARMS
 from surehand.skills.motion import rrt
 from surehand.skills.motion.postures import MIN_SAVING, move_seconds
 
@@ -228,7 +229,7 @@ def _between(start: Array, end: Array, step: float) -> Array:
     return curve(np.array([start, end]), np.linspace(0, 1, int(np.abs(end - start).max() / step) + 2))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _ranges(arm: Arm) -> Array:
     """Return the least and the greatest angle (2, n) that a leg may give each joint."""
     return (arm.profile.per_joint("range") + np.array([RANGE_MARGIN, -RANGE_MARGIN])).T

@@ -12,6 +12,7 @@ import numpy as np
 from surehand.robot.arm import Arm
 from surehand.robot.poses import Array
 from surehand.robot.trajectory import PEAK_TO_MEAN
+from surehand.robot.values import CACHED_ARMS
 
 PEAK_ACCELERATION = 5.77  # of a minimum-jerk motion that covers a unit distance in a unit time
 POSE_FREEDOMS = 6  # an arm with more joints than this can move while its hand stays still
@@ -64,7 +65,7 @@ def _tool_seconds(arm: Arm, start: Array, T_end: Array) -> float:
     return PEAK_TO_MEAN * distance / arm.profile.motion.tool_speed
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def _paces(arm: Arm) -> tuple[Array, Array]:
     velocity, acceleration = (
         arm.profile.per_joint(key) * arm.profile.motion.speed_fraction for key in ("velocity", "acceleration")

@@ -20,6 +20,7 @@ from surehand.robot.arm import Arm
 from surehand.robot.poses import Array, lengths
 from surehand.robot.protocol import Robot
 from surehand.robot.safety.guard import DryRun
+from surehand.robot.values import CACHED_ARMS
 from surehand.skills.motion.planner import back_out, follow
 from surehand.skills.recall.leads import Lead, leads_for, queries_in
 from surehand.skills.situation import Situation
@@ -72,7 +73,7 @@ def go_to_first_view(robot: Robot, situation: Situation, goals: Sequence[Goal]) 
     return True
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=CACHED_ARMS)
 def overviews(arm: Arm) -> list[Viewpoint]:
     """Return the reachable views of the whole workspace from all round, each about as far away as home is."""
     target, found = np.append(arm.profile.workspace.center[:2], AIM_HEIGHT).round(3), list[Viewpoint]()

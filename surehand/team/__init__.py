@@ -1,0 +1,1 @@
+"""Teams: several arms at one table, which consult each other, delegate and share the space."""
