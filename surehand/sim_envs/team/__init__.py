@@ -1,0 +1,1 @@
+"""Two or three simulated arms at one table."""
