@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from surehand.goal import Goal
 from surehand.sim_envs.judging.meaning import Meaning, meaning
 from surehand.sim_envs.judging.moment import Moment
-from surehand.sim_envs.judging.relations import Shape, holds
+from surehand.sim_envs.judging.relations import holds
 from surehand.sim_envs.world import MAX_REST_SPEED
 
 MIN_MOVE = 0.02  # metres; an object that ends nearer to where it began was at most nudged
@@ -45,7 +45,8 @@ def judge(
     `reported` is how many objects the controller says that it delivered in each step. A claim of `absent` applies to
     the first step that is not complete.
     """
-    return _Run(list(past) or [Moment.at_start(end.scene, end.profile)], end, goals).verdict(outcome, reported)
+    past = past or [replace(Moment.at_start(end.scene, end.profile), peers=end.peers)]
+    return _Run(list(past), end, goals).verdict(outcome, reported)
 
 
 @dataclass
@@ -131,7 +132,7 @@ class _Run:
             marks = [self.start.shapes[name] for name in anchors.allowed]
             shapes = self.start.shapes
             taken |= {name for name, each in shapes.items() if any(holds(each, goal.relation, mark) for mark in marks)}
-        intended = self.start.scene.meant(goal.object, self.start.profile.containers) if goal.count == 1 else set()
+        intended = self.start.scene.meant(goal.object, self.start.containers) if goal.count == 1 else set()
         # Once an earlier run has taken the object that the scene means, the same words can mean another.
         if intended := {name for name in intended if name in self.start.shapes and self.start.in_reach(name)}:
             return Meaning(intended - taken, intended - taken)
@@ -156,8 +157,8 @@ class _Run:
         if _is_into_container(goal):
             return f"in the {goal.anchor}" if end.container_of(name) == goal.anchor else None
         if isinstance(goal.anchor, str):
-            mark = Shape.of_box(end.profile.containers[goal.anchor])
-            return goal.destination if end.container_of(name) is None and holds(shape, "next to", mark) else None
+            beside = any(holds(shape, "next to", mark) for mark in end.containers[goal.anchor])
+            return goal.destination if end.container_of(name) is None and beside else None
         for anchor in sorted(anchors.allowed & end.shapes.keys() - {name}):
             worlds = [end]
             # The order itself may go on to take the anchor away.

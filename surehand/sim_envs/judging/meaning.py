@@ -67,7 +67,7 @@ def _selected(selector: Selector, pool: Meaning, world: Moment) -> Meaning:
         inside = {name for name in pool.allowed if world.container_of(name) == reference}
         return Meaning(inside, inside)
     if isinstance(reference, str):
-        marks = [Shape.of_box(world.profile.containers[reference])]
+        marks = world.containers[reference]
     else:
         assert reference is not None
         found = meaning(reference, world)

@@ -7,6 +7,7 @@ import numpy as np
 
 from surehand.goal import Goal
 from surehand.instruction import ANY_KIND, SYNONYMS, Query
+from surehand.robot.poses import Array, invert, transform
 from surehand.robot.profile import Profile
 from surehand.sim_envs.judging.relations import Shape
 from surehand.sim_envs.scenes.scene import UNNAMED_KIND, Placed, Scene
@@ -27,6 +28,8 @@ class Moment:
     time: float = 0.0
     crushed: tuple[tuple[str, float], ...] = ()
     """The name of each object that has been crushed, with the hardest squeeze that it has had, in newtons."""
+    peers: tuple[tuple[Profile, Array], ...] = ()
+    """The profile and the true base pose of each other arm at the table, in the frame of `bodies`."""
 
     @classmethod
     def at_start(cls, scene: Scene, profile: Profile) -> "Moment":
@@ -55,23 +58,38 @@ class Moment:
         return [Shape(item, body.T_base_object) for item, body in zip(self.scene.objects, self.bodies, strict=True)]
 
     def container_of(self, name: str) -> str | None:
-        """The container that holds an object. One that the robot holds above the rim is not in it."""
+        """The name of the container, of any arm, that holds an object. One held above the rim is not in it."""
         if (shape := self.shapes.get(name)) is None:
             return None
-        for place, box in self.profile.containers.items():
-            over = np.all((shape.center[:2] > box.low[:2]) & (shape.center[:2] < box.high[:2]))
-            if over and not (self.body(name).touched and shape.bottom > box.high[2]):
-                return place
+        for profile, spot in self._from_each_base(shape):
+            for place, box in profile.containers.items():
+                if box.is_over(spot) and not (self.body(name).touched and shape.bottom > box.high[2]):
+                    return place
         return None
+
+    def _from_each_base(self, shape: Shape) -> list[tuple[Profile, Array]]:
+        """Each arm's profile, with the object's (x, y) in that arm's base frame."""
+        peers = [(profile, transform(invert(T), shape.center)[:2]) for profile, T in self.peers]
+        return [(self.profile, shape.center[:2]), *peers]
+
+    @cached_property
+    def containers(self) -> dict[str, list[Shape]]:
+        """The containers of all arms, by name. Those that share a name are the same destination."""
+        found: dict[str, list[Shape]] = {}
+        for profile, T in ((self.profile, np.eye(4)), *self.peers):
+            for place, box in profile.containers.items():
+                own = Shape.of_box(box)
+                found.setdefault(place, []).append(Shape(own.item, T @ own.T_base_object))
+        return found
 
     def contents(self, place: str) -> tuple[str, ...]:
         """The names of the objects that have been released in a container."""
         return tuple(name for name in self.shapes if self.container_of(name) == place and not self.body(name).touched)
 
     def in_reach(self, name: str) -> bool:
-        """Whether the robot is expected to find an object: it is in the workspace, or where the scene stood it."""
-        shape, workspace = self.shapes[name], self.profile.workspace
-        if workspace.contains(np.append(shape.center[:2], workspace.low[2])):
+        """Whether the robot is expected to find an object: it is in a workspace, or where the scene stood it."""
+        shape = self.shapes[name]
+        if any(profile.workspace.contains(np.append(spot, 0.0)) for profile, spot in self._from_each_base(shape)):
             return True
         stood = shape.item.position and np.allclose(shape.item.position, shape.center[:2], atol=0.01)
         return bool(stood) and self.container_of(name) is None
@@ -81,7 +99,7 @@ class Moment:
 
     def knows(self, query: Query) -> bool:
         """Whether the simulator can tell which objects, if any, the words refer to."""
-        scene, places = self.scene, self.profile.containers
+        scene, places = self.scene, self.containers
         if scene.meant(query, places) or (scene.answer == () and query == scene.goals(places)[0].object):
             return True
         reference = query.selector and query.selector.reference

@@ -40,14 +40,19 @@ class Difficulty:
 
 
 def compose(
-    rng: np.random.Generator, *difficulties: Difficulty, tables: int = 5000, objects: ObjectSet | None = None
+    rng: np.random.Generator,
+    *difficulties: Difficulty,
+    tables: int = 5000,
+    objects: ObjectSet | None = None,
+    blank: Callable[..., Layout] = Layout,
 ) -> Layout:
     """Try random layouts until one accepts every difficulty and passes their checks.
 
     The layouts use plain shapes, up to `tables` times, or the scans in `objects`. Raises `NoTable` if none passes.
+    `blank` makes each empty layout of plain shapes.
     """
     kinds = tuple(kind for kind in PICKABLE_KINDS if all(kind in difficulty.kinds for difficulty in difficulties))
-    plain = (Layout(rng, kinds=kinds) for _ in range(tables))
+    plain = (blank(rng, kinds=kinds) for _ in range(tables))
     for layout in plain if objects is None else _scan_layouts(rng, objects, difficulties):
         if not all(difficulty.apply(layout) for difficulty in difficulties if not difficulty.after_filling):
             continue

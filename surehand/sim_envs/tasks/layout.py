@@ -162,14 +162,20 @@ class Layout:
                 make()
 
     def add_target(
-        self, spot: Callable[[], Array], shows: tuple[float, float], on: Placed | None = None, checked: bool = True
+        self,
+        spot: Callable[[], Array],
+        shows: tuple[float, float],
+        on: Placed | None = None,
+        checked: bool = True,
+        tries: int = PLACEMENT_TRIES,
+        **fields: Any,
     ) -> bool:
         """Place the target at a `spot()` where it can be picked, and its visible fraction is in the range `shows`.
 
         If `checked`, both conditions must still hold once every object has been added.
         """
-        for _ in range(PLACEMENT_TRIES):
-            placed = stand(self._target_item(position=tuple(spot()), on=on and on.item.name), on)
+        for _ in range(tries):
+            placed = stand(self._target_item(position=tuple(spot()), on=on and on.item.name, **fields), on)
             if self.fits(placed, self.others) and self.solvable(placed, self.others, shows):
                 self.target = placed
                 self.checks += [lambda: self.solvable(self.the_target, self.others, shows)] * checked
@@ -185,7 +191,7 @@ class Layout:
         def make() -> SceneObject:
             place = {
                 "name": str(len(self.others)),
-                "position": self._spot(),
+                "position": tuple(self.anywhere().tolist()),
                 "on": None,
                 "yaw": self.rng.uniform(-np.pi, np.pi),
             }

@@ -46,9 +46,14 @@ def visible_share(target: Placed, others: Sequence[Placed], eye: Array) -> float
 
 def can_pick(target: Placed, others: Sequence[Placed], profile: Profile, tilts: Array = GRASP_TILTS) -> bool:
     """Whether some grasp is reachable with the whole robot clear of the table and of the other objects."""
+    return next(picks(target, others, profile, tilts), None) is not None
+
+
+def picks(target: Placed, others: Sequence[Placed], profile: Profile, tilts: Array = GRASP_TILTS) -> Iterator[Array]:
+    """Yield the joint angles of each grasp that `can_pick` accepts."""
     arm, grasps = arm_for(profile), list(_grasps(target, profile, tilts))
     if not grasps:
-        return False
+        return
     # A few points of the palm, tried for all grasps at once, reject most of the bad ones cheaply.
     poses = np.array([T for T, _ in grasps])
     palm = arm.hand_skin[::16, :3] @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
@@ -73,8 +78,7 @@ def can_pick(target: Placed, others: Sequence[Placed], profile: Profile, tilts: 
             continue
         links = arm.sweep(joints[None])[0][0]
         if _clear(links, others) and (links[:, 2] > links[:, 3]).all() and not arm.touches_itself(joints):
-            return True
-    return False
+            yield joints
 
 
 def can_push(target: Placed, others: Sequence[Placed], profile: Profile, distance: float) -> bool:
