@@ -31,7 +31,7 @@ from surehand.evaluation.suite import Suite
 from surehand.evaluation.tables import Column, Table
 from surehand.robot.poses import Array, unit
 from surehand.robot.profile import Profile
-from surehand.sim_envs.cell import GLASS_OPACITY, GLASS_TINT, TABLE
+from surehand.sim_envs.cell import GLASS_OPACITY, GLASS_TINT, TABLE, Cell
 from surehand.sim_envs.meshes.mesh import Mesh
 from surehand.sim_envs.meshes.texture import Texture
 from surehand.sim_envs.mujoco.model import GLASS_GROUP, HIDDEN_GROUP, OPAQUE_GROUP, build_spec, object_body
@@ -48,7 +48,7 @@ class Painter:
     """Renders a second MuJoCo model of the scene, in which the scans have their full meshes and textures."""
 
     def __init__(self, scene: Scene, profile: Profile) -> None:
-        spec, light = build_spec(profile, scene), scene.lighting
+        spec, light = build_spec(Cell.of(profile), scene), scene.lighting
         for number, item in enumerate(scene.objects):
             if item.mesh:
                 (part,) = item.parts()

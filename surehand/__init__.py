@@ -39,6 +39,7 @@ _MODULE_OF = {
     "SceneObject": "sim_envs.scenes.scene",
     "SensorNoise": "sim_envs.sensors",
     "Situation": "skills.situation",
+    "TeamScene": "sim_envs.team.scene",
     "Tool": "skills.tool",
     "ToolResult": "skills.tool",
     "Trajectory": "robot.trajectory",
@@ -51,15 +52,51 @@ _MODULE_OF = {
     "save_scene": "sim_envs.scenes.scene_file",
     "score": "sim_envs.scoring",
     "sim": "sim_envs.factory",
+    "sim_team": "sim_envs.team.factory",
     "terminal_operator": "robot.operator",
 }
 __all__ = [
-    "OBSERVATION", "OPTION_FEATURES", "STATE_FEATURES",
-    "Action", "Arguments", "Assessment", "Board", "Controller", "Frame", "Goal", "Grasp", "Gripper",
-    "Guard", "InputError", "Learner", "OpenClipGrounder", "Option", "Question", "Result", "Robot", "RobotError",
-    "RobotState", "Scene", "SceneObject", "SensorNoise", "Situation", "Tool", "ToolResult", "Trajectory",
-    "calibrate_hand_eye", "check_robot", "connect", "load_profile", "load_scene", "replay",
-    "save_scene", "score", "sim", "terminal_operator",
+    "OBSERVATION",
+    "OPTION_FEATURES",
+    "STATE_FEATURES",
+    "Action",
+    "Arguments",
+    "Assessment",
+    "Board",
+    "Controller",
+    "Frame",
+    "Goal",
+    "Grasp",
+    "Gripper",
+    "Guard",
+    "InputError",
+    "Learner",
+    "OpenClipGrounder",
+    "Option",
+    "Question",
+    "Result",
+    "Robot",
+    "RobotError",
+    "RobotState",
+    "Scene",
+    "SceneObject",
+    "SensorNoise",
+    "Situation",
+    "TeamScene",
+    "Tool",
+    "ToolResult",
+    "Trajectory",
+    "calibrate_hand_eye",
+    "check_robot",
+    "connect",
+    "load_profile",
+    "load_scene",
+    "replay",
+    "save_scene",
+    "score",
+    "sim",
+    "sim_team",
+    "terminal_operator",
 ]  # fmt: skip
 
 if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
@@ -88,6 +125,8 @@ if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.sim_envs.scenes.scene_file import load_scene, save_scene
     from surehand.sim_envs.scoring import score
     from surehand.sim_envs.sensors import SensorNoise
+    from surehand.sim_envs.team.factory import sim_team
+    from surehand.sim_envs.team.scene import TeamScene
     from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
     from surehand.skills.situation import Situation
     from surehand.skills.tool import Arguments, Option, Tool, ToolResult

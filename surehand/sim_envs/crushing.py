@@ -6,7 +6,7 @@ The engines' bodies are rigid. An object's give shows only in the gap that the g
 import numpy as np
 
 from surehand.sim_envs.scenes.scene import Scene
-from surehand.sim_envs.world import World
+from surehand.sim_envs.world import Limb
 
 COLLAPSE_SHARE = 0.4  # the share of its width that an object loses between the fingers once it is crushed
 SQUEEZE_SMOOTHING = 0.5  # the weight of each tick in the low-pass filter that removes the chatter of rigid contacts
@@ -28,17 +28,22 @@ class Crushing:
         peaks = zip(self._items.values(), self._peaks.tolist(), self._limits, strict=True)
         return tuple((item.name, round(peak, 1)) for item, peak, limit in peaks if peak > limit)
 
-    def update(self, world: World, drive_force: float) -> None:
+    def update(self, arm: Limb, drive_force: float) -> None:
         """Take the squeeze on each object after one tick, in which each finger pushed with at most `drive_force`."""
         if not self._items:
             return
-        loads = np.maximum(world.finger_loads(), 0.0)
+        loads = np.maximum(arm.finger_loads(), 0.0)
         # One finger alone only pushes. Two objects that are pinched side by side each touch one finger, and each bear
         # the whole squeeze. What exceeds the drive's force is the impact of rigid bodies, which real pads absorb.
         pinch = min(loads.sum(axis=0).min(), drive_force)
         now = np.minimum(loads[list(self._items)].max(axis=1), pinch)
         self._squeezes = self._squeezes + SQUEEZE_SMOOTHING * (now - self._squeezes)
         self._peaks = np.maximum(self._peaks, self._squeezes)
+
+    def share_damage(self, other: "Crushing") -> None:
+        """Take account of what another arm at the same table has done to the objects."""
+        if self._items:
+            self._peaks = other._peaks = np.maximum(self._peaks, other._peaks)
 
     def gap(self, rigid_gap: float) -> float:
         """Return the gap between the fingers, in metres, given the gap that the engine's rigid bodies leave."""

@@ -6,6 +6,7 @@ import zlib
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from surehand.sim_envs.tasks.compose import NoTable
 from surehand.sim_envs.tasks.layout import PLACEMENT_AREA
 
 ENGINES = {"mujoco": "mujoco.world:MujocoWorld", "pybullet": "bullet.world:BulletWorld"}  # imported when chosen
+TEAM_PREFIX = "team-"  # how the name of every built-in task for several arms begins
 MAX_CELL_ATTEMPTS = 50  # scenes drawn in search of one that fits a profile's workspace, bin and fixtures
 MAX_CASE_ATTEMPTS = 12  # variants of a task drawn in search of one that a set of scanned objects can supply
 
@@ -48,8 +50,7 @@ def sim(
     `mount` is the camera's true `T_tool_camera`, for simulating a calibration error: the robot still reports the mount
     in its profile. `objects` is a folder of scans, which a built-in task then uses instead of plain shapes.
     """
-    if not isinstance(seed, numbers.Integral) or seed < 0:
-        raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
+    check_seed(seed)
     profile = profile if isinstance(profile, Profile) else load_profile(profile)
     if mount is not None and not is_rigid(np.asarray(mount)):
         raise InputError("mount must be a 4x4 rigid transform: the camera's optical frame in the tool frame.")
@@ -67,9 +68,27 @@ def sim(
     if mount is not None:
         built = profile.model_copy(update={"camera": profile.wrist_camera().at(np.asarray(mount))})
     engine = pick("engine", engine, ENGINES)
-    module, _, kind = ENGINES[engine].partition(":")
-    world = getattr(importlib.import_module(f"surehand.sim_envs.{module}"), kind)(scene, built)
+    world = engine_class(ENGINES[engine])(scene, built)
     return SimRobot(engine, world, scene, profile, noise, sensor_seed, built.camera, name, scans, added)
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, numbers.Integral) or seed < 0:
+        raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
+
+
+def engine_class(path: str) -> Any:
+    """Import and return the class `module:name` of this package."""
+    module, _, kind = path.partition(":")
+    return getattr(importlib.import_module(f"surehand.sim_envs.{module}"), kind)
+
+
+def random_streams(name: str, seed: int, attempt: int = 0) -> tuple[np.random.Generator, int]:
+    """Return the generator from which a task draws its scene for this seed, and a seed for the sensor noise."""
+    # The task's name is mixed into the seed, so that one seed gives unrelated scenes in different tasks.
+    salt = zlib.crc32(name.encode())
+    for_scene, for_sensors = np.random.default_rng([seed, salt, attempt] if attempt else [seed, salt]).spawn(2)
+    return for_scene, int(for_sensors.integers(2**32))
 
 
 def _resolve_task(task: str | Path | Task | Scene, profile: Profile) -> tuple[str, Task | Scene]:
@@ -77,6 +96,8 @@ def _resolve_task(task: str | Path | Task | Scene, profile: Profile) -> tuple[st
     if isinstance(task, Path) or (isinstance(task, str) and is_scene_path(task)):
         file = task if isinstance(task, SceneFile) else SceneFile.read(task, profile.containers)
         return file.certified_name, _checked(file, profile)
+    if isinstance(task, str) and task.strip().lower().startswith(TEAM_PREFIX) and ":" not in task:
+        raise InputError(f"{task!r} needs several arms. Build them with sh.sim_team, and run them with sh.Team.")
     source = resolve("task", task, GENERATORS) if isinstance(task, str) else task
     if not callable(source):
         name = "a scene of your own"
@@ -88,13 +109,11 @@ def _resolve_task(task: str | Path | Task | Scene, profile: Profile) -> tuple[st
 
 def _draw(source: Task | Scene, seed: int, attempt: int = 0, name: str | None = None) -> tuple[Scene, int]:
     """Return the scene for this seed, and a seed for the sensor noise."""
-    # The task's name is mixed into the seed, so that one seed gives unrelated scenes in different tasks.
-    salt = zlib.crc32((name or str(getattr(source, "__name__", ""))).encode())
-    for_scene, for_sensors = np.random.default_rng([seed, salt, attempt] if attempt else [seed, salt]).spawn(2)
+    for_scene, sensor_seed = random_streams(name or str(getattr(source, "__name__", "")), seed, attempt)
     scene = source(for_scene) if callable(source) else source
     if not isinstance(scene, Scene):
         raise InputError(f"A task is a function fn(rng) that returns a surehand.Scene; got {type(scene).__name__}.")
-    return scene, int(for_sensors.integers(2**32))
+    return scene, sensor_seed
 
 
 @lru_cache(maxsize=64)

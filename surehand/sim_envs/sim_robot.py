@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
@@ -13,21 +14,21 @@ from surehand.robot.cameras import AnyCamera
 from surehand.robot.frame import Frame
 from surehand.robot.identity import OBJECT_SET_PREFIX, Identity
 from surehand.robot.operator import Question
-from surehand.robot.poses import Array, angle_between, invert, look_at, shifted
+from surehand.robot.poses import Array, angle_between, invert, look_at
 from surehand.robot.profile import Camera, Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
+from surehand.sim_envs.chronicle import Chronicle
 from surehand.sim_envs.crushing import Crushing
-from surehand.sim_envs.film import FILM_PERIOD, Film
 from surehand.sim_envs.force_offset import ForceOffset
 from surehand.sim_envs.judging.history import History
 from surehand.sim_envs.person import answer, make_changes
 from surehand.sim_envs.rendering.poster import Poster
 from surehand.sim_envs.scenes.object_set import ObjectSet
 from surehand.sim_envs.scenes.scene import Scene
-from surehand.sim_envs.sensors import SensorNoise, to_bytes
+from surehand.sim_envs.sensors import SensorNoise
 from surehand.sim_envs.truth import Truth
-from surehand.sim_envs.world import TICK, World
+from surehand.sim_envs.world import TICK, Command, World
 
 SETTLE_SECONDS = 0.06  # the wait at the end of each motion
 # The weight of each tick's reading in the low-pass filter on the contact force. It gives a time constant of about
@@ -44,11 +45,9 @@ MIN_SQUEEZE_DEPTH = 0.003  # metres; fingers that have stopped further from thei
 NOISE_WITH_SCANS = SensorNoise(blur=0.6, chroma=0.01)  # the default noise in scenes of scanned objects
 REST_CHECK_SECONDS, MAX_REST_CHECKS = 0.3, 10  # how often and how many times `settle` checks that objects are at rest
 SECONDS_BETWEEN_ORDERS = 10.0  # the time that a person takes to change the table and give the next order
-# The camera of `film`, which watches from across the table: its pose, its image's (height, width), and its intrinsics.
+# The camera of `film`, which watches from across the table.
 FILM_POSE = look_at((1.36, 0.5, 0.8), (0.33, -0.1, 0.28))
 WIDE_FILM_POSE = look_at((1.6, 0.2, 1.0), (0.33, 0.0, 0.2))  # for a cell with further places
-FILM_SHAPE = (300, 400)
-FILM_K = np.array([[390.0, 0.0, 200.0], [0.0, 390.0, 150.0], [0.0, 0.0, 1.0]])
 
 
 class SimRobot:
@@ -58,6 +57,7 @@ class SimRobot:
     """
 
     simulated = True
+    _KIND = "simulation"  # what `identity` calls it
 
     def __init__(
         self,
@@ -84,34 +84,34 @@ class SimRobot:
         self._T_believed_true = None
         if camera is not None and camera != profile.camera:
             self._T_believed_true = invert(profile.wrist_camera().T_tool_camera) @ camera.T_tool_camera
-        self.engine, self.scene, self.profile, self.noise = engine, scene, profile, noise
+        self.engine, self.profile, self.noise = engine, profile, noise
         self._world, self._seed, self._rng = world, seed, np.random.default_rng(seed)
         self._force_bias = self._rng.normal(0, noise.force_bias, 3)
         drift_rng = np.random.default_rng([seed, 0, 1])  # a separate stream, so that drift changes no other noise
         self._drift = ForceOffset(noise.force_drift, profile.home, drift_rng) if noise.force_drift else None
         self._setpoint, self._still = profile.home, np.zeros(len(profile.joints))
         self._fingers = (profile.gripper.max_width, profile.gripper.grip_force, profile.gripper.speed)
-        for _ in range(round(BRAKING_SECONDS / TICK)):  # let the objects settle before the clock starts
-            world.step(self._setpoint, self._still, *self._fingers)
-        self._ticks, self._crushing = 0, Crushing(scene)
-        self._events = sorted(scene.events, key=lambda event: event.at_seconds)
-        self._film, self.history = Film(world.snapshot()), History(self.truth())
+        self._crushing = Crushing(scene)
+        self._chronicle = self._begin(scene)
 
-    def __deepcopy__(self, memo: dict[int, object]) -> "SimRobot":
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         """Return a fork with its own copy of the world and of the random state."""
-        fork = copy.copy(self)
-        fork._world, fork._rng = copy.deepcopy(self._world), copy.deepcopy(self._rng)
-        fork._events, fork._drift = self._events[:], copy.deepcopy(self._drift)
-        fork._film, fork.history = copy.copy(self._film), copy.copy(self.history)
-        fork._crushing = copy.copy(self._crushing)
-        return fork
+        return self._fork(copy.deepcopy(self._world), copy.copy(self._chronicle))
+
+    @property
+    def scene(self) -> Scene:
+        return self._chronicle.scene
+
+    @property
+    def history(self) -> History:
+        return self._chronicle.history
 
     @property
     def identity(self) -> str:
         """The robot's name in certificates. It names any set of scanned objects, and nothing else about the scene."""
         usual = vars(self._default_noise)
         changed = [f"{key}={value}" for key, value in vars(self.noise).items() if value != usual[key]]
-        name = f"the {self.engine} simulation" + (f" with sensor noise {', '.join(changed)}" if changed else "")
+        name = f"the {self.engine} {self._KIND}" + (f" with sensor noise {', '.join(changed)}" if changed else "")
         if (T := self._T_believed_true) is not None:
             off = f"{1000 * np.linalg.norm(T[:3, 3]):.1f} mm and {np.degrees(angle_between(T, np.eye(4))):.2f} degrees"
             name += f", its camera {off} from the profile's"
@@ -122,9 +122,9 @@ class SimRobot:
 
     def state(self) -> RobotState:
         # The noise is seeded by the clock, so that reading the state does not change what happens next.
-        jitter = np.random.default_rng([self._seed, self._ticks]).normal(0, self.noise.force, 3)
+        jitter = np.random.default_rng([self._seed, self._chronicle.ticks]).normal(0, self.noise.force, 3)
         force = self._force() + self._force_bias + jitter
-        return RobotState(self._world.joints(), self._gap(), force, self._ticks * TICK)
+        return RobotState(self._world.joints(), self._gap(), force, self._chronicle.time)
 
     def capture(self) -> Frame:
         self.wait(CAPTURE_SECONDS)
@@ -139,7 +139,7 @@ class SimRobot:
         check_limits(trajectory, self.profile)
         if np.abs(trajectory.positions[0] - self._world.joints()).max() > START_TOLERANCE:
             raise RobotError("The trajectory does not start where the arm is.")
-        self.history.add(self.truth(), acting=True)
+        self._remember(acting=True)
         spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
         times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE_SECONDS, TICK), trajectory.duration)
         errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._force()
@@ -157,7 +157,7 @@ class SimRobot:
         gripper = self.profile.gripper
         if refusal := gripper.refusal(width, force):
             raise RobotError(refusal)
-        self.history.add(self.truth(), acting=True)
+        self._remember(acting=True)
         self._command_fingers(width, force, gripper.speed)
         for tick in range(round(GRIP_TIMEOUT / TICK)):
             before = self._world.width()
@@ -177,7 +177,7 @@ class SimRobot:
         return answer(self.truth(), question)
 
     def wait(self, seconds: float) -> None:
-        self.history.add(self.truth(), acting=False)
+        self._remember(acting=False)
         for _ in range(round(seconds / TICK)):
             self._tick(self._still)
 
@@ -196,9 +196,9 @@ class SimRobot:
         if not self.scene.orders:
             return None
         self.settle()
-        self.history.add(self.truth(), acting=True)
+        self._remember(acting=True)
         make_changes(self.scene.orders[0].changes, self.truth(), self._world)
-        self.scene = self.scene.at_next_order()
+        self._chronicle.scene = self.scene.at_next_order()
         self.wait(SECONDS_BETWEEN_ORDERS)
         return self.scene.instruction
 
@@ -219,18 +219,29 @@ class SimRobot:
         colors = clean.rgb if self.poster is None else self.poster.over(clean, T_true, camera.K)
         depth = self.noise.on_depth(clean.depth, clean.facing, camera.min_range, rng)
         rgb, T_reported = self.noise.on_color(colors, rng), self.noise.on_pose(T_base_camera, rng)
-        return Frame(rgb, depth, camera.K, T_reported, self._ticks * TICK), clean.index
+        return Frame(rgb, depth, camera.K, T_reported, self._chronicle.time), clean.index
 
     def truth(self) -> Truth:
-        return Truth(self.scene, self.profile, self._world.bodies(), self._ticks * TICK, self._crushing.crushed)
+        return Truth(self.scene, self.profile, self._world.bodies(), self._chronicle.time, self._crushing.crushed)
 
     def film(self, most: int, since: float = 0.0) -> Iterator[tuple[float, Array]]:
         """Yield up to `most` (time, uint8 image) pairs that span the time from `since` and end with the present."""
-        shots = [*self._film.since(since), (self._ticks * TICK, None)]
-        T_base_camera = WIDE_FILM_POSE if self.profile.places else FILM_POSE
-        for index in np.unique(np.linspace(len(shots) - 1, 0, most).round().astype(int)):
-            time, snapshot = shots[index]
-            yield time, to_bytes(self._world.render(T_base_camera, FILM_K, FILM_SHAPE, snapshot).rgb)
+        return self._chronicle.images(self._world, WIDE_FILM_POSE if self.profile.places else FILM_POSE, most, since)
+
+    def _begin(self, scene: Scene) -> Chronicle:
+        """Let the objects settle, and start the clock."""
+        for _ in range(round(BRAKING_SECONDS / TICK)):
+            self._world.step(self._setpoint, self._still, *self._fingers)
+        return Chronicle(self._world, Truth(scene, self.profile, self._world.bodies()))
+
+    def _fork(self, world: World, chronicle: Chronicle) -> Self:
+        fork = copy.copy(self)
+        fork._world, fork._chronicle, fork._crushing = world, chronicle, copy.copy(self._crushing)
+        fork._rng, fork._drift = copy.deepcopy(self._rng), copy.deepcopy(self._drift)
+        return fork
+
+    def _remember(self, acting: bool) -> None:
+        self.history.add(self.truth(), acting)
 
     def _command_fingers(self, gap: float, force: float, speed: float) -> None:
         """Give the fingers a new goal. Fingers that are squeezing do not ease off on the way to a new force."""
@@ -249,18 +260,18 @@ class SimRobot:
 
     def _tick(self, velocity: Array) -> None:
         """Apply the scene's events that are due, and advance the world by one `TICK` at this joint velocity."""
-        while self._events and self._events[0].at_seconds <= self._ticks * TICK:
-            event = self._events.pop(0)
-            index = [item.name for item in self.scene.objects].index(event.object)
-            if not self._world.bodies()[index].touched:  # an event never moves an object that the robot is touching
-                T = self.scene.placed()[index].T_base_object
-                self._world.put(index, shifted(T, np.append(event.position, 0.0) - T[:3, 3]))
+        self._chronicle.apply_events(self._world)
+        self._world.step(*self._command(velocity))
+        self._sense()
+        self._chronicle.count_tick(self._world)
+
+    def _command(self, velocity: Array) -> Command:
         gap, force, speed = self._fingers
         force = max(force, self.profile.gripper.min_force or 0.0)  # a gripper that is asked for less gives its least
-        self._world.step(self._setpoint, velocity, gap, force, speed)
-        self._crushing.update(self._world, force)
-        self._ticks += 1
+        return self._setpoint, velocity, gap, force, speed
+
+    def _sense(self) -> None:
+        """Bring the squeeze on each object and the force's offset up to date, after a tick."""
+        self._crushing.update(self._world, self._command(self._still)[3])
         if self._drift is not None:
             self._drift.move(self._world.joints())
-        if self._ticks % FILM_PERIOD == 0:
-            self._film.add(self._ticks * TICK, self._world.snapshot())

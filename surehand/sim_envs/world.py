@@ -1,7 +1,8 @@
 """`World`: the interface that a physics engine must provide to simulate a robot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from surehand.robot.poses import Array
 
@@ -40,15 +41,12 @@ class Body:
         return self.speed < MAX_REST_SPEED / 3
 
 
-class World(Protocol):
-    """A simulation. `World(scene, profile)` starts with the arm at home and the gripper open. Deep copies are forks."""
+Command = tuple[Array, Array, float, float, float]
+"""What drives one arm for one tick: the arguments of `World.step`."""
 
-    def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
-        """Advance one `TICK`.
 
-        The arm servos to the set-point. The fingers drive towards a gap of `gap` metres. The gap changes by at most
-        `speed` metres per second, and each finger pushes with at most `force` newtons.
-        """
+class Limb(Protocol):
+    """What can be read of one simulated arm."""
 
     def joints(self) -> Array: ...
 
@@ -61,6 +59,10 @@ class World(Protocol):
     def finger_loads(self) -> Array:
         """Return the newtons (objects, 2) with which each object presses each finger outwards, along its slide."""
 
+
+class Scenery(Protocol):
+    """The objects of a simulation, and its pictures."""
+
     def bodies(self) -> list[Body]:
         """Return the state of each object, in the scene's order."""
 
@@ -72,3 +74,41 @@ class World(Protocol):
 
     def render(self, T_base_camera: Array, K: Array, shape: tuple[int, int], snapshot: Any = None) -> Rendering:
         """Render the world now, or as it was at `snapshot`, without changing its state. `shape` is (height, width)."""
+
+
+class World(Limb, Scenery, Protocol):
+    """A simulation. `World(scene, profile)` starts with the arm at home and the gripper open. Deep copies are forks."""
+
+    def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
+        """Advance one `TICK`.
+
+        The arm servos to the set-point. The fingers drive towards a gap of `gap` metres. The gap changes by at most
+        `speed` metres per second, and each finger pushes with at most `force` newtons.
+        """
+
+
+class Piece(NamedTuple):
+    """A part of a simulation that can touch another. A number that does not apply is -1, as all are for the table."""
+
+    arm: int = -1
+    finger: int = -1
+    """0 or 1, for a finger of that arm or its pad."""
+    item: int = -1
+    """An object's index in the scene."""
+
+
+Touches = frozenset[tuple[Piece, Piece]]
+
+
+class SharedWorld(Scenery, Protocol):
+    """A simulation of several arms, in the table's frame. It is made from a scene and a `Cell`, and can be forked."""
+
+    @property
+    def arms(self) -> Sequence[Limb]:
+        """Each arm's readings, with its force in the table's frame."""
+
+    def step(self, commands: Sequence[Command], idle: Sequence[bool]) -> None:
+        """Advance one `TICK`. The command of an `idle` arm has long been the same, so the engine may let it sleep."""
+
+    def touches(self) -> Touches:
+        """Return the pairs of pieces that touched in the last tick. Pairs that have come to rest may be left out."""

@@ -111,7 +111,7 @@ def test_the_past_is_remembered_only_so_far(monkeypatch):
     result = sh.Controller(robot).run("the red can")
     with pytest.raises(sh.InputError, match="too long ago"):
         sh.score(robot, result)
-    assert len(robot._film.since(0)) <= 20 and robot._film.since(0)[0][0] == 0
+    assert len(robot._chronicle.film.since(0)) <= 20 and robot._chronicle.film.since(0)[0][0] == 0
 
 
 def test_the_environment_runs_through_the_orders_and_can_go_back():

@@ -10,14 +10,12 @@ import numpy as np
 from surehand.robot.arm import arm_for
 from surehand.robot.model import TOOL_SITE, placement, robot_spec
 from surehand.robot.poses import from_rotation, invert, shifted
-from surehand.robot.profile import Box, Profile
+from surehand.robot.profile import Profile
 from surehand.robot.skin import encloses
 from surehand.robot.values import CACHED_ARMS
 from surehand.sim_envs.cell import (
-    BIN_COLOR,
     FINGER_COLOR,
     FINGER_SETBACK,
-    FIXTURE_COLOR,
     FLOOR_COLOR,
     FLOOR_Z,
     HOUSING_COLOR,
@@ -26,7 +24,8 @@ from surehand.sim_envs.cell import (
     PAD_THICKNESS,
     ROLL_FRICTION,
     SPIN_FRICTION,
-    TABLE,
+    Block,
+    Cell,
 )
 from surehand.sim_envs.scenes.mesh_file import collision_pieces
 from surehand.sim_envs.scenes.scene import Placed, Scene, SceneObject
@@ -53,10 +52,18 @@ def object_body(index: int) -> str:
     return f"object/{index}"
 
 
-def build_spec(profile: Profile, scene: Scene) -> mujoco.MjSpec:
-    """Build the robot, the cell and the scene. The actuators are the profile's joints in order, then the fingers."""
-    spec = _driven_robot(profile).copy()
-    _add_cell(spec, profile, scene)
+def arm_prefix(arm: int) -> str:
+    """Return what precedes the names of an arm's links and joints, so that two arms can be of the same model."""
+    return f"arm/{arm}/" if arm else ""
+
+
+def build_spec(cell: Cell, scene: Scene) -> mujoco.MjSpec:
+    """Build the cell and the scene. Arm by arm, the actuators are the profile's joints in order, then the fingers."""
+    spec = _driven_robots(cell.profiles).copy()
+    for arm, T_table_base in enumerate(cell.bases[1:], 1):
+        stand, where = spec.frame(arm_prefix(arm)), placement(T_table_base)
+        stand.pos, stand.quat = where["pos"], where["quat"]
+    _add_cell(spec, cell, scene)
     for index, placed in enumerate(scene.placed()):
         add_object(spec, object_body(index), placed)
     return spec
@@ -70,6 +77,19 @@ def set_options(spec: mujoco.MjSpec) -> None:
     option.impratio = 20  # with a lower ratio, a held object creeps out of the fingers
     option.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP
     option.sleep_tolerance = 2e-3
+
+
+@lru_cache(maxsize=CACHED_ARMS)
+def _driven_robots(profiles: tuple[Profile, ...]) -> mujoco.MjSpec:
+    """Return the first arm's spec, with each further arm attached to a frame that is named by the arm's prefix."""
+    if len(profiles) == 1:
+        return _driven_robot(profiles[0])
+    spec, *others = (_driven_robot(profile).copy() for profile in profiles)
+    for each, profile in zip((spec, *others), profiles, strict=True):
+        each.joint(profile.joints[0].name).parent.sleep = mujoco.mjtSleepPolicy.mjSLEEP_ALLOWED
+    for arm, other in enumerate(others, 1):
+        spec.attach(other, prefix=arm_prefix(arm), frame=spec.worldbody.add_frame(name=arm_prefix(arm)))
+    return spec
 
 
 @lru_cache(maxsize=CACHED_ARMS)
@@ -150,21 +170,18 @@ def _hide_shapes_around_lens(spec: mujoco.MjSpec, profile: Profile) -> None:
             geom.group = HIDDEN_GROUP
 
 
-def _add_cell(spec: mujoco.MjSpec, profile: Profile, scene: Scene) -> None:
-    def add(box: Box, rgb: tuple[float, float, float], name: str = "") -> None:
+def _add_cell(spec: mujoco.MjSpec, cell: Cell, scene: Scene) -> None:
+    def add(block: Block, name: str = "") -> None:
         # All boxes share one body, whose bounding-volume tree spares most links an exact test against the table.
-        spec.worldbody.add_geom(
-            name=name, type=_BOX, size=box.size / 2, pos=box.center, rgba=(*rgb, 1), friction=NO_FRICTION
-        )
+        where, half = placement(block.T_table_block), block.box.size / 2
+        spec.worldbody.add_geom(name=name, type=_BOX, size=half, rgba=(*block.color, 1), friction=NO_FRICTION, **where)
 
     spec.worldbody.add_geom(
         type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), pos=(0, 0, FLOOR_Z), rgba=(*FLOOR_COLOR, 1)
     )
-    add(TABLE, scene.lighting.table, "table")
-    for wall in profile.walls:
-        add(wall, BIN_COLOR)
-    for fixture in profile.fixtures:
-        add(fixture, FIXTURE_COLOR)
+    add(Block(cell.table, scene.lighting.table, np.eye(4)), "table")
+    for block in cell.blocks:
+        add(block)
 
 
 def add_object(spec: mujoco.MjSpec, name: str, placed: Placed) -> None:

@@ -1,7 +1,9 @@
-"""The `World` in MuJoCo."""
+"""The `World` and the `SharedWorld` in MuJoCo."""
 
 import copy
+from collections.abc import Sequence
 from functools import cache, partial
+from typing import Self
 
 import mujoco
 import numpy as np
@@ -9,75 +11,34 @@ import numpy as np
 from surehand.robot.model import placement
 from surehand.robot.poses import Array, from_rotation
 from surehand.robot.profile import Profile
+from surehand.sim_envs.cell import Cell
 from surehand.sim_envs.mujoco.camera import Camera
-from surehand.sim_envs.mujoco.model import FINGER_DAMPING, SERVO_LAG, TIMESTEP, build_spec, object_body
+from surehand.sim_envs.mujoco.limb import MujocoLimb
+from surehand.sim_envs.mujoco.model import TIMESTEP, arm_prefix, build_spec, object_body
 from surehand.sim_envs.rendering.strips import render_in_strips
 from surehand.sim_envs.scenes.scene import Scene
-from surehand.sim_envs.world import TICK, Body, Rendering
+from surehand.sim_envs.world import TICK, Body, Command, Piece, Rendering, Touches
 
-FINGER_STIFFNESS = 20_000.0  # N/m
 STEPS_PER_TICK = round(TICK / TIMESTEP)
 
 
-class MujocoWorld:
-    def __init__(self, scene: Scene, profile: Profile) -> None:
-        self._model = model = build_spec(profile, scene).compile()
+class MujocoScenery:
+    def __init__(self, scene: Scene, cell: Cell) -> None:
+        self._model = model = build_spec(cell, scene).compile()
         self._camera = cache(lambda: Camera(model, scene))  # built on first use, and shared by forks
-        self._use_data(mujoco.MjData(model))
-        self._arm = np.array([model.joint(joint.name).qposadr[0] for joint in profile.joints])
-        self._fingers = [int(model.joint(name).qposadr[0]) for name in profile.gripper.slides]
-        links = np.flatnonzero(model.body_rootid == model.body(profile.gripper.link).rootid[0])[1:]
-        self._is_link, self._on_links = np.isin(range(model.nbody), links) * 1.0, np.isin(model.geom_bodyid, links)
+        self._data = mujoco.MjData(model)
         self._objects = [model.body(object_body(index)).id for index in range(len(scene.objects))]
-        self._slides = [model.joint(name).id for name in profile.gripper.slides]
-        self._finger_dofs = model.jnt_dofadr[self._slides]
-        self._cruising_force = FINGER_DAMPING * profile.gripper.speed / 2
-        self._data.qpos[self._arm] = profile.home
-        self._data.qpos[self._fingers] = profile.gripper.max_width / 2
+        self.arms = [
+            MujocoLimb(model, self._data, profile, arm_prefix(arm), self._objects)
+            for arm, profile in enumerate(cell.profiles)
+        ]
+        self._on_links = np.isin(model.geom_bodyid, np.concatenate([arm.links[1:] for arm in self.arms]))
 
-    def __deepcopy__(self, memo: object) -> "MujocoWorld":
+    def __deepcopy__(self, memo: object) -> Self:
         fork = copy.copy(self)  # the model is never written to, so forks share it
-        fork._use_data(copy.copy(self._data))
+        fork._data = copy.copy(self._data)
+        fork.arms = [arm.on(fork._data) for arm in self.arms]
         return fork
-
-    def _use_data(self, data: mujoco.MjData) -> None:
-        """Store `data` and views of the arrays that every tick uses, since fetching a view from MuJoCo is slow."""
-        self._data, self._qpos, self._contact_forces = data, data.qpos, data.cfrc_ext[:, 3:]
-        self._servos, self._drives = data.ctrl[:-2], data.ctrl[-2:]
-
-    def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
-        np.add(positions, SERVO_LAG * velocities, self._servos)  # velocity feed-forward
-        # The fingers are damped, so limiting the drive force also limits their speed.
-        if force < self._cruising_force:  # a gentle grip closes as fast as any, so it is given what the damping takes
-            moving = abs(self._data.qvel[self._finger_dofs].mean())
-            force = min(force + FINGER_DAMPING * moving, self._cruising_force)
-        drive = min(force, FINGER_DAMPING * speed / 2)
-        self._drives.fill(max(-drive, min(drive, FINGER_STIFFNESS * (gap - self.width()) / 2)))
-        mujoco.mj_step(self._model, self._data, STEPS_PER_TICK)
-
-    def joints(self) -> Array:
-        return self._qpos[self._arm]
-
-    def width(self) -> float:
-        return self._qpos.item(self._fingers[0]) + self._qpos.item(self._fingers[1])
-
-    def force(self) -> Array:
-        if not self._data.ncon:  # most ticks have no contact
-            return np.zeros(3)
-        mujoco.mj_rnePostConstraint(self._model, self._data)
-        return self._is_link.dot(self._contact_forces)
-
-    def finger_loads(self) -> Array:
-        model, data = self._model, self._data
-        loads, wrench = np.zeros((len(self._objects), 2)), np.zeros(6)
-        pairs = model.geom_bodyid[data.contact.geom]
-        for finger, slide in enumerate(self._slides):
-            for contact, side in np.argwhere(pairs == model.jnt_bodyid[slide]).tolist():
-                if (other := pairs[contact, 1 - side]) in self._objects:
-                    mujoco.mj_contactForce(model, data, contact, wrench)
-                    on_second = wrench[:3] @ data.contact.frame[contact].reshape(3, 3)
-                    loads[self._objects.index(other), finger] += (2 * side - 1) * on_second @ data.xaxis[slide]
-        return loads
 
     def bodies(self) -> list[Body]:
         data = self._data
@@ -97,5 +58,51 @@ class MujocoWorld:
     def render(
         self, T_base_camera: Array, K: Array, shape: tuple[int, int], snapshot: Array | None = None
     ) -> Rendering:
-        qpos = self._qpos if snapshot is None else snapshot
+        qpos = self._data.qpos if snapshot is None else snapshot
         return render_in_strips(partial(self._camera().render, qpos, T_base_camera), K, shape)
+
+
+class MujocoWorld(MujocoScenery):
+    def __init__(self, scene: Scene, profile: Profile) -> None:
+        super().__init__(scene, Cell.of(profile))
+
+    def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
+        self.arms[0].drive(positions, velocities, gap, force, speed)
+        mujoco.mj_step(self._model, self._data, STEPS_PER_TICK)
+
+    def joints(self) -> Array:
+        return self.arms[0].joints()
+
+    def width(self) -> float:
+        return self.arms[0].width()
+
+    def force(self) -> Array:
+        return self.arms[0].force()
+
+    def finger_loads(self) -> Array:
+        return self.arms[0].finger_loads()
+
+
+class SharedMujocoWorld(MujocoScenery):
+    def __init__(self, scene: Scene, cell: Cell) -> None:
+        super().__init__(scene, cell)
+        pieces = {body: Piece(item=index) for index, body in enumerate(self._objects)}
+        for number, arm in enumerate(self.arms):
+            pieces |= dict.fromkeys(arm.links.tolist(), Piece(number))
+            pieces |= {body: Piece(number, finger) for finger, body in enumerate(arm.finger_links.tolist())}
+        self._pieces = [pieces.get(body, Piece()) for body in self._model.geom_bodyid.tolist()]
+        self._geom_pairs, self._touches, self._touching = b"", Touches(), set[int]()
+
+    def step(self, commands: Sequence[Command], idle: Sequence[bool]) -> None:
+        for number, arm in enumerate(self.arms):
+            arm.drive(*commands[number])
+            arm.keep_awake(not idle[number] or number in self._touching)  # a sleeping arm would feel no contact
+        mujoco.mj_step(self._model, self._data, STEPS_PER_TICK)
+        pairs = self._data.contact.geom
+        if (packed := pairs.tobytes()) != self._geom_pairs:  # in most ticks, the contacts are those of the tick before
+            self._geom_pairs = packed
+            self._touches = frozenset((self._pieces[a], self._pieces[b]) for a, b in pairs.tolist())
+            self._touching = {piece.arm for pair in self._touches for piece in pair}
+
+    def touches(self) -> Touches:
+        return self._touches

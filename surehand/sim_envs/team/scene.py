@@ -28,6 +28,8 @@ class TeamScene:
     bases: tuple[Array, ...]
     """The true `T_table_base` of each arm. A profile's `base` is only where the arm believes that it stands."""
     senses_force: tuple[bool, ...]
+    case: str
+    """The name of the task's variant, by which results are grouped. The controller never sees it."""
 
     def __init__(
         self,
@@ -35,6 +37,7 @@ class TeamScene:
         profiles: Sequence[str | Path | Profile],
         bases: Sequence[Array] | None = None,
         senses_force: Sequence[bool] | None = None,
+        case: str = "",
     ) -> None:
         """By default, each arm stands exactly where its profile says, and has a force sensor."""
         if not isinstance(scene, Scene):
@@ -49,7 +52,7 @@ class TeamScene:
         sensing = _one_each("senses_force", senses_force, [True] * len(loaded))
         if not all(isinstance(each, bool | np.bool_) for each in sensing):
             raise InputError(f"senses_force takes True or False for each arm, not {senses_force!r}.")
-        vars(self).update(scene=scene, profiles=loaded, bases=true, senses_force=tuple(map(bool, sensing)))
+        vars(self).update(scene=scene, profiles=loaded, bases=true, senses_force=tuple(map(bool, sensing)), case=case)
 
     def __deepcopy__(self, memo: object) -> "TeamScene":
         return self
