@@ -12,8 +12,8 @@ from surehand.sim_envs.tasks.layout import Layout
 from surehand.sim_envs.team.tasks.cell import Station
 
 # Ranges in metres. The width leaves room for a hand whose fingers close across the opening.
-DEPTHS, WIDTHS, ROOFED_HEIGHTS, OPEN_HEIGHTS = (0.11, 0.14), (0.24, 0.28), (0.17, 0.22), (0.21, 0.26)
-FRONT_AREA = np.array([[0.68, -0.14], [0.715, 0.14]])  # the low and high (x, y) of the middle of the opening
+DEPTHS, WIDTHS, HEIGHTS = (0.11, 0.14), (0.24, 0.28), (0.19, 0.25)
+FRONT_AREA = np.array([[0.695, -0.16], [0.72, 0.16]])  # the low and high (x, y) of the middle of the opening
 MAX_TURN = 0.15  # radians by which the opening is turned from the peer
 HIDING_MARGIN = 0.003  # metres around a hidden object that are hidden too, since a camera's pose has an error
 WELL_SEEN = 0.7  # the share of an object's bounding box that a view must show
@@ -38,18 +38,20 @@ class Alcove:
         return not station.sees(_around(placed), self.boards).any()
 
 
-def add_alcove(layout: Layout, roofed: bool) -> Alcove | None:
-    """Add a back and two sides, with a roof or else taller."""
+def add_alcove(layout: Layout) -> Alcove | None:
+    """Add a shelf, which is a back and a roof, with a board on each side."""
     u, board = layout.rng.uniform, SHELF_BOARD_THICKNESS
-    depth, width, height = u(*DEPTHS), u(*WIDTHS), u(*(ROOFED_HEIGHTS if roofed else OPEN_HEIGHTS))
+    depth, width, height = u(*DEPTHS), u(*WIDTHS), u(*HEIGHTS)
     yaw = u(-MAX_TURN, MAX_TURN)
     T = yawed((*u(*FRONT_AREA), 0.0), yaw) @ yawed((-depth / 2, 0.0, 0.0), 0.0)
-    back = ("shelf", (depth, width, height), 0.0) if roofed else ("box", (board, width, height), (board - depth) / 2)
     aside = (width + board) / 2 + layout.TOUCH_GAP
-    pieces = [(*back, 0.0), *(("box", (depth, board, height), 0.0, side * aside) for side in (-1, 1))]
+    pieces = [
+        ("shelf", (depth, width, height), 0.0),
+        *(("box", (depth, board, height), side * aside) for side in (-1, 1)),
+    ]
     boards = []
-    for kind, size, x, y in pieces:
-        position = tuple(transform(T, np.array([x, y, 0.0]))[:2].tolist())
+    for kind, size, y in pieces:
+        position = tuple(transform(T, np.array([0.0, y, 0.0]))[:2].tolist())
         if (placed := layout.add_fixed(kind, size=size, position=position, yaw=yaw, label=None)) is None:
             return None
         boards.append(placed)

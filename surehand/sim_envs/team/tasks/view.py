@@ -32,14 +32,13 @@ def team_view(rng: np.random.Generator) -> TeamScene:
     case, first = one_of(rng, CASE_PROBABILITIES), posts.PANDA if rng.random() < 0.5 else posts.XARM
     facing = one_of(rng, LABEL_PEER_PROBABILITIES if case == "label" else PEER_PROBABILITIES)
     cell, peer = draw_cell(rng, first, facing, posts.SIDE_PANDA)
-    roofed = first is posts.PANDA or rng.random() < 0.5  # a Panda's camera reaches over a screen
     if case == "label":
         layout = compose_for(rng, cell, [cell.first], _labels(rng, cell.first, peer), area=LABELLED_AREA)
     elif case == "easy-decoy":
-        layout = compose_for(rng, cell, [cell.first], _decoy(roofed))
+        layout = compose_for(rng, cell, [cell.first], Difficulty(_decoy))
     else:
         passing = [handover(rng, cell, peer)] * (peer.profile.bin is None)
-        layout = compose_for(rng, cell, [peer], _hidden(cell.first, peer, roofed), *passing)
+        layout = compose_for(rng, cell, [peer], _hidden(cell.first, peer), *passing)
     if case == "absent":
         if rng.random() < 0.5:
             layout.swap_target()
@@ -52,10 +51,10 @@ def _add_props(layout: Layout) -> None:
     layout.add_props(wall=0.3, shelf=0.1, others=0.08)
 
 
-def _hidden(first: Station, peer: Station, roofed: bool) -> Difficulty:
+def _hidden(first: Station, peer: Station) -> Difficulty:
     def apply(layout: Layout) -> bool:
         layout.count = max(layout.count, MIN_OBJECTS)
-        if (alcove := add_alcove(layout, roofed)) is None:
+        if (alcove := add_alcove(layout)) is None:
             return False
         if not (
             layout.add_target(lambda: alcove.inside(layout.rng), ANYHOW, tries=3)
@@ -69,15 +68,12 @@ def _hidden(first: Station, peer: Station, roofed: bool) -> Difficulty:
     return Difficulty(apply)
 
 
-def _decoy(roofed: bool) -> Difficulty:
-    def apply(layout: Layout) -> bool:
-        layout.count = max(layout.count, MIN_OBJECTS)
-        if add_alcove(layout, roofed) is None:
-            return False
-        _add_props(layout)
-        return layout.add_target(layout.anywhere, IN_VIEW)
-
-    return Difficulty(apply)
+def _decoy(layout: Layout) -> bool:
+    layout.count = max(layout.count, MIN_OBJECTS)
+    if add_alcove(layout) is None:
+        return False
+    _add_props(layout)
+    return layout.add_target(layout.anywhere, IN_VIEW)
 
 
 def _labels(rng: np.random.Generator, first: Station, peer: Station) -> Difficulty:
