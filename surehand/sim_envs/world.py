@@ -87,6 +87,24 @@ class World(Limb, Scenery, Protocol):
         """
 
 
+class OneArm:
+    """Gives a world with only one arm that arm's readings."""
+
+    arms: Sequence[Limb]
+
+    def joints(self) -> Array:
+        return self.arms[0].joints()
+
+    def width(self) -> float:
+        return self.arms[0].width()
+
+    def force(self) -> Array:
+        return self.arms[0].force()
+
+    def finger_loads(self) -> Array:
+        return self.arms[0].finger_loads()
+
+
 class Piece(NamedTuple):
     """A part of a simulation that can touch another. A number that does not apply is -1, as all are for the table."""
 
@@ -111,4 +129,4 @@ class SharedWorld(Scenery, Protocol):
         """Advance one `TICK`. The command of an `idle` arm has long been the same, so the engine may let it sleep."""
 
     def touches(self) -> Touches:
-        """Return the pairs of pieces that touched in the last tick. Pairs that have come to rest may be left out."""
+        """Return the pairs of pieces that touched in the last tick. Pairs far from every arm may be left out."""

@@ -7,16 +7,14 @@ import pybullet
 
 from surehand.robot.frame import pixel_rays
 from surehand.robot.poses import Array, invert, quaternion_of, transform, unit
-from surehand.robot.profile import Box, Profile
+from surehand.robot.profile import Box
 from surehand.sim_envs.bullet.client import Client, Write, scratch_files
 from surehand.sim_envs.bullet.meshes import surface_obj
-from surehand.sim_envs.bullet.model import FLOOR, load_robot
+from surehand.sim_envs.bullet.model import FLOOR, load_robots
 from surehand.sim_envs.bullet.urdf import HOUSING, PADS
 from surehand.sim_envs.cell import (
     BACKDROP_COLOR,
-    BIN_COLOR,
     FINGER_COLOR,
-    FIXTURE_COLOR,
     FLOOR_COLOR,
     GLASS_OPACITY,
     GLASS_TINT,
@@ -25,7 +23,8 @@ from surehand.sim_envs.cell import (
     HOUSING_COLOR,
     LINK_COLOR,
     PAD_COLOR,
-    TABLE,
+    Block,
+    Cell,
 )
 from surehand.sim_envs.rendering.mesh_drawing import draw_meshes
 from surehand.sim_envs.rendering.table_texture import table_colors
@@ -44,7 +43,7 @@ _OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # from the optical frame to one with 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     joints: Array
-    """The arm's joint angles in radians, then the two fingers' positions in metres."""
+    """Arm by arm: the joint angles in radians, then the two fingers' positions in metres."""
     T_base_objects: list[Array]
 
 
@@ -55,29 +54,28 @@ class Camera:
     a mesh file are drawn by `draw_meshes`, which filters their textures and is many times faster.
     """
 
-    def __init__(self, scene: Scene, profile: Profile) -> None:
+    def __init__(self, scene: Scene, cell: Cell) -> None:
         self._scene, self._client = scene, Client()
-        cell = [
-            *((wall, BIN_COLOR) for wall in profile.walls),
-            *((fixture, FIXTURE_COLOR) for fixture in profile.fixtures),
-            (TABLE, scene.lighting.table),
-            (FLOOR, FLOOR_COLOR),
-        ]
+        ground = Block(cell.table, scene.lighting.table, np.eye(4)), Block(FLOOR, FLOOR_COLOR, np.eye(4))
+        blocks = [*cell.blocks, *ground]
         with scratch_files() as write:  # near bodies first: the renderer does not shade what is already hidden
-            self._robot = robot = load_robot(self._client, profile, "visual", write)
+            robots = load_robots(self._client, cell, "visual", write)
             self._objects = [self._add([] if item.mesh else item.parts(), write) for item in scene.objects]
-            self._cell = fixed = [self._add([_as_part(box)], write) for box, _ in cell]
-        for link in (-1, *robot.links.values()):
-            self._client.changeVisualShape(robot.body, link, rgbaColor=WHITE)
+            self._cell = fixed = [self._add([_as_part(block.box)], write) for block in blocks]
+        self._cell_poses = [(block.T_table_base[:3, 3], quaternion_of(block.T_table_base)) for block in blocks]
+        self._joints = [(robot.body, joint) for robot in robots for joint in robot.arm + robot.fingers]
 
         # `_colors` is indexed by body and link + 1, and `_indices` by body. Body -1, the last row, is the backdrop.
-        self._colors = np.empty((fixed[-1] + 2, len(robot.links) + 1, 3), np.float32)
-        self._colors[robot.body] = LINK_COLOR
-        self._colors[robot.body, np.add(robot.fingers, 1)] = FINGER_COLOR
-        self._colors[robot.body, [robot.links[pad] + 1 for pad in PADS]] = PAD_COLOR
-        if HOUSING in robot.links:
-            self._colors[robot.body, robot.links[HOUSING] + 1] = HOUSING_COLOR
-        colors = [*(item.plain_color for item in scene.objects), *(color for _, color in cell), BACKDROP_COLOR]
+        self._colors = np.empty((fixed[-1] + 2, max(len(robot.links) for robot in robots) + 1, 3), np.float32)
+        for robot in robots:
+            for link in (-1, *robot.links.values()):
+                self._client.changeVisualShape(robot.body, link, rgbaColor=WHITE)
+            self._colors[robot.body] = LINK_COLOR
+            self._colors[robot.body, np.add(robot.fingers, 1)] = FINGER_COLOR
+            self._colors[robot.body, [robot.links[pad] + 1 for pad in PADS]] = PAD_COLOR
+            if HOUSING in robot.links:
+                self._colors[robot.body, robot.links[HOUSING] + 1] = HOUSING_COLOR
+        colors = [*(item.plain_color for item in scene.objects), *(block.color for block in blocks), BACKDROP_COLOR]
         self._colors[[*self._objects, *fixed, -1]] = np.array(colors)[:, None]
         self._colors[:-1] *= scene.lighting.tint
         self._indices = np.full(len(self._colors), -1)
@@ -85,9 +83,9 @@ class Camera:
 
     def render(self, snapshot: Snapshot, T_base_camera: Array, K: Array, shape: tuple[int, int]) -> Rendering:
         """Render the world as it was at `snapshot`. `shape` is (height, width)."""
-        scene, light, robot = self._scene, self._scene.lighting, self._robot
-        for joint, value in zip(robot.arm + robot.fingers, snapshot.joints, strict=True):
-            self._client.resetJointState(robot.body, joint, value)
+        scene, light = self._scene, self._scene.lighting
+        for joint, value in zip(self._joints, snapshot.joints, strict=True):
+            self._client.resetJointState(*joint, value)
         self._arrange(snapshot, T_base_camera, glass=False)
         shade, depth, labels = self._draw(T_base_camera, K, shape, light)
         missed = labels < 0
@@ -137,8 +135,8 @@ class Camera:
         for item, body, T in zip(self._scene.objects, self._objects, snapshot.T_base_objects, strict=True):
             shown = (T[:3, 3], quaternion_of(T)) if item.transparent == glass else (out_of_sight, NO_ROTATION)
             self._client.resetBasePositionAndOrientation(body, *shown)
-        for body in self._cell:
-            self._client.resetBasePositionAndOrientation(body, out_of_sight if glass else (0, 0, 0), NO_ROTATION)
+        for body, pose in zip(self._cell, self._cell_poses, strict=True):
+            self._client.resetBasePositionAndOrientation(body, *((out_of_sight, NO_ROTATION) if glass else pose))
 
     def _draw(
         self, T_base_camera: Array, K: Array, shape: tuple[int, int], light: Lighting

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pybullet
 
 from surehand.robot.poses import GRAVITY, Array, quaternion_of, transform
 from surehand.robot.profile import Box, Profile
 from surehand.sim_envs.bullet.client import Client, Write, scratch_files
 from surehand.sim_envs.bullet.urdf import PADS, center_of_mass, object_urdf, robot_urdf
-from surehand.sim_envs.cell import FLOOR_Z, ROLL_FRICTION, SPIN_FRICTION, TABLE
+from surehand.sim_envs.cell import FLOOR_Z, ROLL_FRICTION, SPIN_FRICTION, Cell
 from surehand.sim_envs.scenes.scene import Placed, Scene
 
 TIMESTEP = 0.004  # seconds
@@ -38,33 +39,41 @@ class Robot:
 @dataclass(frozen=True)
 class Model:
     client: Client
-    robot: Robot
+    robots: list[Robot]
     objects: list[int]
     """The objects' body ids, in the scene's order."""
 
 
-def build_model(profile: Profile, scene: Scene) -> Model:
-    """Build the physics simulation, which has no visual shapes, with the arm at home and the gripper open."""
+def build_model(cell: Cell, scene: Scene) -> Model:
+    """Build the physics simulation, which has no visual shapes, with the arms at home and the grippers open."""
     client = Client()
     client.setGravity(0, 0, -GRAVITY)
     client.setPhysicsEngineParameter(
         fixedTimeStep=TIMESTEP, numSolverIterations=SOLVER_ITERATIONS, deterministicOverlappingPairs=1
     )
     with scratch_files() as write:
-        robot = load_robot(client, profile, "collision", write)
+        robots = load_robots(client, cell, "collision", write)
         objects = [_add_object(client, placed, write) for placed in scene.placed()]
-    _make_dynamic(client, robot, profile)
-    for box in (FLOOR, TABLE, *profile.solids):
+    for robot, profile in zip(robots, cell.profiles, strict=True):
+        _make_dynamic(client, robot, profile)
+    solids = [(FLOOR, np.eye(4)), (cell.table, np.eye(4)), *((block.box, block.T_table_base) for block in cell.blocks)]
+    for box, T_table_base in solids:
         shape = client.createCollisionShape(pybullet.GEOM_BOX, halfExtents=box.size / 2)
-        body = client.createMultiBody(0, shape, basePosition=box.center, useMaximalCoordinates=True)
+        position, quaternion = placement(T_table_base, box.center)
+        body = client.createMultiBody(0, shape, -1, position, quaternion, useMaximalCoordinates=True)
         client.changeDynamics(body, -1, lateralFriction=NEUTRAL_FRICTION, **CELL_CONTACT)
-    return Model(client, robot, objects)
+    return Model(client, robots, objects)
 
 
-def load_robot(client: Client, profile: Profile, role: str, write: Write) -> Robot:
-    """Load the robot. Inertias come from each link's mass and shape, since a URDF's are often placeholders."""
+def load_robots(client: Client, cell: Cell, role: str, write: Write) -> list[Robot]:
+    """Load the robots. Inertias come from each link's mass and shape, since a URDF's are often placeholders."""
+    return [_load_robot(client, *arm, role, write) for arm in zip(cell.profiles, cell.bases, strict=True)]
+
+
+def _load_robot(client: Client, profile: Profile, T_table_base: Array, role: str, write: Write) -> Robot:
     flags = pybullet.URDF_USE_IMPLICIT_CYLINDER | (pybullet.URDF_IGNORE_VISUAL_SHAPES if role == "collision" else 0)
-    body = client.loadURDF(write(".urdf", robot_urdf(profile, role, write)), useFixedBase=True, flags=flags)
+    path = write(".urdf", robot_urdf(profile, role, write))
+    body = client.loadURDF(path, T_table_base[:3, 3], quaternion_of(T_table_base), useFixedBase=True, flags=flags)
     infos = [client.getJointInfo(body, number) for number in range(client.getNumJoints(body))]
     joints, links = ({info[column].decode(): info[0] for info in infos} for column in (1, 12))
     fingers = [joints[name] for name in profile.gripper.slides]

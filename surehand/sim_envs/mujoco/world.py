@@ -17,7 +17,7 @@ from surehand.sim_envs.mujoco.limb import MujocoLimb
 from surehand.sim_envs.mujoco.model import TIMESTEP, arm_prefix, build_spec, object_body
 from surehand.sim_envs.rendering.strips import render_in_strips
 from surehand.sim_envs.scenes.scene import Scene
-from surehand.sim_envs.world import TICK, Body, Command, Piece, Rendering, Touches
+from surehand.sim_envs.world import TICK, Body, Command, OneArm, Piece, Rendering, Touches
 
 STEPS_PER_TICK = round(TICK / TIMESTEP)
 
@@ -62,25 +62,13 @@ class MujocoScenery:
         return render_in_strips(partial(self._camera().render, qpos, T_base_camera), K, shape)
 
 
-class MujocoWorld(MujocoScenery):
+class MujocoWorld(MujocoScenery, OneArm):
     def __init__(self, scene: Scene, profile: Profile) -> None:
         super().__init__(scene, Cell.of(profile))
 
     def step(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
         self.arms[0].drive(positions, velocities, gap, force, speed)
         mujoco.mj_step(self._model, self._data, STEPS_PER_TICK)
-
-    def joints(self) -> Array:
-        return self.arms[0].joints()
-
-    def width(self) -> float:
-        return self.arms[0].width()
-
-    def force(self) -> Array:
-        return self.arms[0].force()
-
-    def finger_loads(self) -> Array:
-        return self.arms[0].finger_loads()
 
 
 class SharedMujocoWorld(MujocoScenery):
