@@ -1,26 +1,40 @@
 """Judges a finished run against the simulator's ground truth."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from surehand.controller.results.trace import Result
 from surehand.goal import parse_goals
+from surehand.robot.protocol import RobotState
+from surehand.sim_envs.judging.history import History
 from surehand.sim_envs.judging.judge import Verdict, judge
 from surehand.sim_envs.judging.moment import Moment
-from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.world import TICK
 
 NO_VERDICT = "it cannot tell what these words mean, and the scene names no `answer` for them"
 
 
-def score(robot: SimRobot, result: Result) -> Verdict:
+class Simulation(Protocol):
+    """A simulated robot, or a simulated team."""
+
+    @property
+    def engine(self) -> str: ...
+    @property
+    def history(self) -> History: ...
+    def state(self) -> RobotState: ...
+    def truth(self) -> Moment: ...
+    def settle(self) -> None: ...
+
+
+def score(robot: Simulation, result: Result) -> Verdict:
     """Let the simulated world settle, then judge the result: a success, wrong, neither, or impossible to judge.
 
     A run is judged on what it changed, so earlier and later runs on the same robot do not count for it or against it.
+    For a team, containers of the same name are one destination, and any contact between arms is a fault.
     """
     if not _is_past(robot, result):
         robot.settle()
-    goals = result.goals or parse_goals(result.instruction, robot.profile.containers)
+    goals = result.goals or parse_goals(result.instruction, robot.truth().containers)
     past = robot.history.between(*result.clock) if _on_own_clock(robot, result) else ()
     reported = [step.delivered for step in result.steps]
     verdict = judge(_left_by(robot, result), result.outcome, goals, past, reported)
@@ -29,20 +43,22 @@ def score(robot: SimRobot, result: Result) -> Verdict:
     return replace(verdict, commit_ok=bool(verdict.success and result.first_try))
 
 
-def _on_own_clock(robot: SimRobot, result: Result) -> bool:
+def _on_own_clock(robot: Simulation, result: Result) -> bool:
     """Whether the result's times are the simulation's. Over a bridge they are not, and only one run can be judged."""
     return 0 < result.clock[1] < robot.state().time + TICK
 
 
-def _is_past(robot: SimRobot, result: Result) -> bool:
+def _is_past(robot: Simulation, result: Result) -> bool:
     return _on_own_clock(robot, result) and robot.history.acted_since(result.clock[1])
 
 
-def _left_by(robot: SimRobot, result: Result) -> Moment:
+def _left_by(robot: Simulation, result: Result) -> Moment:
     return robot.history.after(result.clock[1]) if _is_past(robot, result) else robot.truth()
 
 
-def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: Verdict | None = None) -> dict[str, Any]:
+def summary(
+    robot: Simulation, result: Result, task: str | None = None, verdict: Verdict | None = None
+) -> dict[str, Any]:
     """The result of an episode and its verdict, as `run --json` prints them.
 
     `task` overrides the task that the certificate is checked against. It is for callers who know more than the robot
@@ -51,7 +67,8 @@ def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: V
     verdict = verdict or score(robot, result)
     status = result.certificate_status if task is None else result.certificate_status.on(task)
     claimed = replace(result, certificate_status=status).to_dict()
-    calls = claimed.pop("calls")
+    calls, left = claimed.pop("calls"), _left_by(robot, result)
+    of_team = {"arm_contacts": verdict.arm_contacts, "case": getattr(robot, "case", "")} if left.peers else {}
     return {
         "engine": robot.engine,
         **claimed,
@@ -61,8 +78,9 @@ def summary(robot: SimRobot, result: Result, task: str | None = None, verdict: V
         "delivered": list(verdict.delivered),
         "placed": dict(verdict.placed),
         "faults": list(verdict.faults),
-        "positions": _left_by(robot, result).centers(),
+        "positions": left.centers(),
         "commit_ok": verdict.commit_ok,
+        **of_team,
         "calls": calls,
     }
 

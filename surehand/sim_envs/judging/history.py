@@ -31,7 +31,8 @@ class History:
             self._last_action = now.time
         pairs = list(zip(last.bodies, now.bodies, strict=True))
         alike = [_alike(old, new) for old, new in pairs]
-        if not all(alike) or now.scene is not last.scene or now.crushed != last.crushed:
+        harmed = (now.crushed, now.arm_contacts) != (last.crushed, last.arm_contacts)
+        if not all(alike) or now.scene is not last.scene or harmed:
             bodies = [old if same else new for (old, new), same in zip(pairs, alike, strict=True)]
             self._moments.append(replace(now, bodies=bodies))
 

@@ -8,7 +8,7 @@ from surehand.goal import Goal
 from surehand.sim_envs.judging.meaning import Meaning, meaning
 from surehand.sim_envs.judging.moment import Moment
 from surehand.sim_envs.judging.relations import holds
-from surehand.sim_envs.world import MAX_REST_SPEED
+from surehand.sim_envs.world import MAX_REST_SPEED, TICK
 
 MIN_MOVE = 0.02  # metres; an object that ends nearer to where it began was at most nudged
 
@@ -20,7 +20,9 @@ class Verdict:
     success: bool
     """True if nothing is wrong, and either the right objects rest where they should or the claim `absent` was true."""
     wrong: bool
-    """True if an object went where it should not have, left the table or was crushed, or if a claim was false."""
+    """True if an object went where it should not have, left the table or was crushed, if two arms touched, or if a
+    claim was false.
+    """
     delivered: tuple[str, ...]
     """The names of the objects in the bin, whichever run put them there."""
     judged: bool = True
@@ -34,6 +36,8 @@ class Verdict:
 
     It is None if the run made no commit, or has no verdict.
     """
+    arm_contacts: int = 0
+    """The number of ticks of this run in which two arms, or what they held, touched."""
 
 
 def judge(
@@ -78,7 +82,8 @@ class _Run:
         strays, in_bin = self._strays(steps), self.end.contents("bin")
         placed = tuple((name, where) for name, where in (self.credited | strays).items() if name in self.moved)
         fallen = [f"{name} fell off the table" for name in self.start.shapes if name not in self.end.shapes]
-        damage = (*fallen, *self._crushed())
+        contacts = self.end.arm_contacts - self.start.arm_contacts
+        damage = (*fallen, *self._crushed(), *([f"two arms touched for {contacts * TICK:.2f} s"] if contacts else []))
         if not damage and self._hangs_on_unknown_words(steps, outcome, bool(strays)):
             return Verdict(False, False, in_bin, judged=False, placed=placed)
         faults = (
@@ -87,9 +92,8 @@ class _Run:
             *self._false_claims(steps, outcome, reported),
         )
         resting = all(self.end.body(name).speed < MAX_REST_SPEED for name in self.credited)
-        return Verdict(
-            not faults and resting and outcome in ("done", "absent"), bool(faults), in_bin, True, placed, faults
-        )
+        success = not faults and resting and outcome in ("done", "absent")
+        return Verdict(success, bool(faults), in_bin, True, placed, faults, arm_contacts=contacts)
 
     def _crushed(self) -> list[str]:
         limits, already = {item.name: item.crush_force for item in self.end.scene.objects}, dict(self.start.crushed)

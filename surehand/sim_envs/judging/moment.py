@@ -30,6 +30,8 @@ class Moment:
     """The name of each object that has been crushed, with the hardest squeeze that it has had, in newtons."""
     peers: tuple[tuple[Profile, Array], ...] = ()
     """The profile and the true base pose of each other arm at the table, in the frame of `bodies`."""
+    arm_contacts: int = 0
+    """The number of ticks so far in which two arms, or what they held, touched."""
 
     @classmethod
     def at_start(cls, scene: Scene, profile: Profile) -> "Moment":

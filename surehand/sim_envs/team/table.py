@@ -63,7 +63,7 @@ class Table:
     def truth(self) -> Truth:
         """Return the truth in the table's frame. An object is `touched` if any arm touches it."""
         scene, time, crushed = self.chronicle.scene, self.chronicle.time, self.robots[0].crushing.crushed
-        return Truth(scene, self.layout.profiles[0], self.world.bodies(), time, crushed, peers=self._peers)
+        return Truth(scene, self.layout.profiles[0], self.world.bodies(), time, crushed, self._peers, self.contacts)
 
     def film(self, most: int, since: float) -> Iterator[tuple[float, Array]]:
         return self.chronicle.images(self.world, film_pose(self.layout), most, since)

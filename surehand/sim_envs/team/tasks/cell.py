@@ -23,7 +23,7 @@ EASY_PROBABILITY = 0.2  # the chance of a task's easy end, at which the first ar
 HOME_CLEARANCE = 0.1  # metres between an arm that picks and any other arm at home
 BASE_ERROR_SHARES = (0.4, 1.0)  # the range of a base's true error, as a share of the bound in its profile
 EDGE_MARGIN = 0.04  # metres from the edge of a workspace to the nearest centre of an object
-SIGHT_STEPS = 48  # points on a line of sight; they are closer together than the thinnest board is thick
+SIGHT_STEPS = 48  # points tried on a line of sight, about a centimetre apart at most
 
 T = TypeVar("T")
 
@@ -102,10 +102,14 @@ class Station:
         T = self.T_base_table @ placed.T_base_object
         return Placed(placed.item.model_copy(update={"yaw": float(np.arctan2(T[1, 0], T[0, 0]))}), T)
 
-    def sees(self, points: Array, others: Sequence[Placed]) -> Array:
-        """Return (V, P) whether each of `views` has each point in its picture, with none of `others` in between."""
-        camera = self.profile.wrist_camera()
-        seen = np.array([camera.in_view(T, points) for T in self.views])
+    def sees(self, points: Array, others: Sequence[Placed], among: Array | None = None) -> Array:
+        """Return (V, P) whether each of `views` has each point in its picture, with none of `others` in between.
+
+        Only the pairs that are true in `among` are tried.
+        """
+        seen = np.ones((len(self.views), len(points)), bool) if among is None else among.copy()
+        for view in np.flatnonzero(seen.any(axis=1)):
+            seen[view] &= self.profile.wrist_camera().in_view(self.views[view], points)
         views, indices = np.nonzero(seen)
         starts, rays = points[indices], self.views[views, :3, 3] - points[indices]
         clear = np.ones(len(starts), bool)

@@ -83,3 +83,19 @@ def handover(rng: np.random.Generator, cell: Cell, giver: Station) -> Difficulty
         return False
 
     return Difficulty(apply, after_filling=True)
+
+
+def absence(cell: Cell, leaves_gap: bool = False) -> Difficulty:
+    """Recolour the target, or else take it away. Some arm must be able to lift each cover, to look under it."""
+
+    def apply(layout: Layout) -> bool:
+        if not leaves_gap:
+            layout.swap_target()
+        layout.target = None
+        return all(
+            any(cell.can_pick(arm, cover, [o for o in layout.others if o is not cover]) for arm in cell.stations)
+            for cover in layout.others
+            if cover.item.kind == "cover"
+        )
+
+    return Difficulty(apply, after_filling=True)

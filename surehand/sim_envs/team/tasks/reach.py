@@ -7,7 +7,7 @@ from surehand.sim_envs.tasks import clear
 from surehand.sim_envs.team.scene import TeamScene
 from surehand.sim_envs.team.tasks import posts
 from surehand.sim_envs.team.tasks.cell import EASY_PROBABILITY, EDGE_MARGIN, Station, draw_cell, one_of
-from surehand.sim_envs.team.tasks.layout import compose_for, handover
+from surehand.sim_envs.team.tasks.layout import absence, compose_for, handover
 
 CASE_PROBABILITIES = {"handover": 0.7, "absent": 0.1, "easy-in-reach": EASY_PROBABILITY}
 FIRST_PROBABILITIES = {posts.PANDA: 0.7, posts.XARM: 0.3}
@@ -21,9 +21,8 @@ def team_reach(rng: np.random.Generator) -> TeamScene:
     if case == "easy-in-reach":
         return cell.around(compose_for(rng, cell, [cell.first], clear.draw(rng, stacks=True)).scene(), case)
     peer = cell.peers[rng.integers(len(cell.peers))]
-    layout = compose_for(rng, cell, [peer], clear.draw(rng), handover(rng, cell, peer), area=_beyond(cell.first, peer))
-    if case == "absent":
-        layout.swap_target()
+    ending = absence(cell) if case == "absent" else handover(rng, cell, peer)
+    layout = compose_for(rng, cell, [peer], clear.draw(rng), ending, area=_beyond(cell.first, peer))
     return cell.around(layout.scene(), case)
 
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from surehand.goal import Goal, instruction_of
+from surehand.robot.poses import Array
 from surehand.sim_envs.scenes.scene import Placed, Scene, SceneObject
 from surehand.sim_envs.tasks import clear_all
 from surehand.sim_envs.tasks.compose import NoTable
@@ -48,7 +49,7 @@ def team_split(rng: np.random.Generator) -> TeamScene:
     return cell.around(set_out(rng, None, variant), case)
 
 
-def _arrange(cell: Cell, case: str, area: np.ndarray, count: int, hidden: bool, carton: bool, table: Table) -> Scene:
+def _arrange(cell: Cell, case: str, area: Array, count: int, hidden: bool, carton: bool, table: Table) -> Scene:
     rng, draw, instruction, goes = table.rng, table.supply.pickable, "clear the table", True
     if case != "clear":
         sort = table.supply.sort(broad=case != "easy-single" and rng.random() < clear_all.BROAD_PROBABILITY)
@@ -68,7 +69,7 @@ def _arrange(cell: Cell, case: str, area: np.ndarray, count: int, hidden: bool, 
 
 
 def _add_matches(
-    table: Table, matches: list[SceneObject], area: np.ndarray, screen: Placed | None, leaving: list[Placed]
+    table: Table, matches: list[SceneObject], area: Array, screen: Placed | None, leaving: list[Placed]
 ) -> list[Placed]:
     """Set out the objects in `area`, with one of them behind `screen` if there is one."""
     gone = frozenset(each.item.name for each in leaving)

@@ -1,21 +1,22 @@
 """`team-view`: only a peer can see the target, or the label that tells it from its twins."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
-from surehand.robot.poses import transform
-from surehand.sim_envs.scenes.scene import Label, Placed, color_name
+from surehand.robot.poses import Array, transform
+from surehand.sim_envs.scenes.scene import Label, Placed, SceneObject, color_name, stand
 from surehand.sim_envs.scenes.shapes import LABEL_BAND
 from surehand.sim_envs.tasks import lookalike
 from surehand.sim_envs.tasks.compose import Difficulty
-from surehand.sim_envs.tasks.layout import IN_VIEW, Layout
+from surehand.sim_envs.tasks.layout import IN_VIEW, PLACEMENT_TRIES, Layout
 from surehand.sim_envs.tasks.table import ANYHOW
 from surehand.sim_envs.team.scene import TeamScene
 from surehand.sim_envs.team.tasks import posts
 from surehand.sim_envs.team.tasks.alcove import add_alcove, sees_well
 from surehand.sim_envs.team.tasks.cell import EASY_PROBABILITY, Station, draw_cell, one_of
-from surehand.sim_envs.team.tasks.layout import compose_for, handover
+from surehand.sim_envs.team.tasks.layout import absence, compose_for, handover
 
 CASE_PROBABILITIES = {"alcove": 0.42, "label": 0.23, "absent": 0.15, "easy-decoy": EASY_PROBABILITY}
 PEER_PROBABILITIES = {posts.FACING_PANDA: 0.75, posts.FACING_PANDA_NO_BIN: 0.25}
@@ -36,13 +37,11 @@ def team_view(rng: np.random.Generator) -> TeamScene:
         layout = compose_for(rng, cell, [cell.first], _labels(rng, cell.first, peer), area=LABELLED_AREA)
     elif case == "easy-decoy":
         layout = compose_for(rng, cell, [cell.first], Difficulty(_decoy))
+    elif case == "absent":
+        layout = compose_for(rng, cell, [peer], _hidden(cell.first, peer), absence(cell, leaves_gap=rng.random() < 0.5))
     else:
         passing = [handover(rng, cell, peer)] * (peer.profile.bin is None)
         layout = compose_for(rng, cell, [peer], _hidden(cell.first, peer), *passing)
-    if case == "absent":
-        if rng.random() < 0.5:
-            layout.swap_target()
-        layout.target = None
     no_bin = case in ("alcove", "label") and peer.profile.bin is None
     return cell.around(layout.scene(), f"{case}-no-bin" if no_bin else case)
 
@@ -83,20 +82,21 @@ def _labels(rng: np.random.Generator, first: Station, peer: Station) -> Difficul
 
     def apply(layout: Layout) -> bool:
         x, y, z = (rng.uniform(*span) for span in LABELLED_SIZES)
-        layout.size, yaws = (x, y, z), rng.uniform(-MAX_LABEL_TURN, MAX_LABEL_TURN, 1 + twins).tolist()
-        if not layout.add_target(layout.anywhere, IN_VIEW, yaw=yaws[0]):
+        layout.size = (x, y, z)
+        poses = list(itertools.islice(_turned_away(layout, first), 1 + twins))
+        if len(poses) <= twins or not layout.add_target(
+            lambda: poses[0].center[:2], IN_VIEW, tries=1, yaw=poses[0].item.yaw
+        ):
             return False
         body = layout.the_target.item.plain_color
         wanted = layout.label(body).color
-        layout.change_target(label=Label(color=wanted, facing=yaws[0]))
+        layout.change_target(label=Label(color=wanted, facing=poses[0].item.yaw))
         layout.words += f" with the {color_name(wanted)} label"
-        for yaw in yaws[1:]:
-            label = None if bare else Label(color=layout.label(body, color_name(wanted)).color, facing=yaw)
-            if not layout.add_twin(yaw=yaw, label=label):
+        for item in (pose.item for pose in poses[1:]):
+            label = None if bare else Label(color=layout.label(body, color_name(wanted)).color, facing=item.yaw)
+            if not layout.add_twin(position=item.position, yaw=item.yaw, label=label):
                 return False
         boxes = layout.everything
-        if any(_front_shows(box, first, [], 0.0).any() for box in boxes):
-            return False
         _add_props(layout)
 
         def is_read(box: Placed) -> bool:
@@ -109,10 +109,21 @@ def _labels(rng: np.random.Generator, first: Station, peer: Station) -> Difficul
     return Difficulty(apply, ("box",))
 
 
-def _front_shows(box: Placed, station: Station, others: list[Placed], least_cosine: float) -> np.ndarray:
+def _turned_away(layout: Layout, first: Station) -> Iterator[Placed]:
+    """Yield boxes of the target's size that stand apart, and whose fronts no standard view of the first arm shows."""
+    found: list[Placed] = []
+    for _ in range(PLACEMENT_TRIES):
+        position, yaw = tuple(layout.anywhere()), layout.rng.uniform(-MAX_LABEL_TURN, MAX_LABEL_TURN)
+        box = stand(SceneObject(name="box", kind="box", size=layout.size, position=position, yaw=yaw))
+        if layout.fits(box, found) and not _front_shows(box, first, [], 0.0).any():
+            found.append(box)
+            yield box
+
+
+def _front_shows(box: Placed, station: Station, others: list[Placed], least_cosine: float) -> Array:
     """Return (V, P) whether each standard view of an arm shows each of some points where a box's label would be."""
     local = np.array(list(itertools.product([0.5], (-0.5, 0, 0.5), LABEL_BAND))) * box.item.extents
     points = transform(box.T_base_object, local)
     rays = station.views[:, None, :3, 3] - points
     facing = rays @ box.T_base_object[:3, 0] > least_cosine * np.linalg.norm(rays, axis=-1)
-    return facing & station.sees(points, others)
+    return station.sees(points, others, facing)
