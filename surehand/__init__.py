@@ -40,6 +40,10 @@ _MODULE_OF = {
     "SensorNoise": "sim_envs.sensors",
     "Situation": "skills.situation",
     "TeamScene": "sim_envs.team.scene",
+    "LinkFaults": "team.link",
+    "Team": "team.team",
+    "TeamAction": "team.actions",
+    "TEAM_OBSERVATION": "team.actions",
     "Tool": "skills.tool",
     "ToolResult": "skills.tool",
     "Trajectory": "robot.trajectory",
@@ -59,6 +63,7 @@ __all__ = [
     "OBSERVATION",
     "OPTION_FEATURES",
     "STATE_FEATURES",
+    "TEAM_OBSERVATION",
     "Action",
     "Arguments",
     "Assessment",
@@ -71,6 +76,7 @@ __all__ = [
     "Guard",
     "InputError",
     "Learner",
+    "LinkFaults",
     "OpenClipGrounder",
     "Option",
     "Question",
@@ -82,6 +88,8 @@ __all__ = [
     "SceneObject",
     "SensorNoise",
     "Situation",
+    "Team",
+    "TeamAction",
     "TeamScene",
     "Tool",
     "ToolResult",
@@ -130,6 +138,9 @@ if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
     from surehand.skills.situation import Situation
     from surehand.skills.tool import Arguments, Option, Tool, ToolResult
+    from surehand.team.actions import TEAM_OBSERVATION, TeamAction
+    from surehand.team.link import LinkFaults
+    from surehand.team.team import Team
 
 
 def __getattr__(name: str) -> Any:

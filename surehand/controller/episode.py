@@ -83,8 +83,7 @@ class Episode:
             if not unweighable and not go_to_first_view(self.robot, self.situation, self.goals):
                 self.ledger.stranded = not go_home(self.robot, self.situation.planner, self.situation.joints)
             self.observe(capture_all(self.robot))
-            if self.setup.may_switch and needs_pretrained(self.assessment.view, self.situation.matches):
-                self._use(self.setup.switched(SWITCHED_FOR_PICTURES).understanding(self.goals))
+            if self._switched_grounder():
                 self.observe(capture_all(self.robot))  # loading the model may have taken minutes
         except RobotError as error:
             self._fault(error)
@@ -218,6 +217,12 @@ class Episode:
             read_state=self.robot.state,
         )  # fmt: skip
 
+    def _switched_grounder(self) -> bool:
+        """Switch to the pretrained grounder if that is allowed and the pictures need it, and say whether it was."""
+        if needed := self.setup.may_switch and needs_pretrained(self.assessment.view, self.situation.matches):
+            self._use(self.setup.switched(SWITCHED_FOR_PICTURES).understanding(self.goals))
+        return needed
+
     def _follow_plan(self) -> None:
         """Take the plan's next step: declare the target absent, release the held target, or pick the target."""
         now, holding = self.assessment, self.belief.held is not None
@@ -343,11 +348,15 @@ class Episode:
             return self._hand_over(release.message)
         if release.status != "delivered":
             return self.observe()
-        goal, ledger = self.situation.goal, self.ledger
         self.belief.released()  # a user's own Place may not have reported the release
         if (track := self.belief.tracks.get(release.facts.get("object", -1))) is not None:
             self._notes.delivered[track.id] = track.cloud.center
-        ledger.deliveries += 1
+        return self._count_deliveries(1)
+
+    def _count_deliveries(self, count: int) -> None:
+        """Go on to the goal's next object, or to the next goal."""
+        goal, ledger = self.situation.goal, self.ledger
+        ledger.deliveries += count
         ledger.renew_after(goal)
         if ledger.delivered == goal.count:
             ledger.close(goal, "done", endings.step_done(goal, ledger.delivered))
@@ -363,7 +372,7 @@ class Episode:
             return None
         if outcome != "error" and self.belief.held is None and self.ledger.has_moved:
             try:
-                leave_workspace(self.robot, self.situation.planner, self.situation.joints)
+                self._park()
                 self.ledger.now = self.robot.state().time
             except RobotError as error:
                 return self.abort(error)
@@ -374,6 +383,9 @@ class Episode:
         for listener in self._listeners:
             listener.ended(self.result)
         return None
+
+    def _park(self) -> None:
+        leave_workspace(self.robot, self.situation.planner, self.situation.joints)
 
     def _take_goals(self, goals: str | Goal | Sequence[Goal]) -> None:
         said = quoting_plurals(goals, self.setup.taught_names) if isinstance(goals, str) else goals

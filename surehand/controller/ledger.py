@@ -19,6 +19,8 @@ class Ledger:
     max_refusals: int | None
     calls: list[Call] = field(default_factory=list)
     deliveries: int = 0
+    by_peers: int = 0
+    """How many of the deliveries were made by other arms of a team."""
     steps: list[Step] = field(default_factory=list)
     """The goals that are behind it."""
     renewed_at: int = 0
@@ -36,7 +38,7 @@ class Ledger:
     def extra_calls(self) -> int:
         """The number of external calls, not counting one pick and one place for each delivery."""
         made = sum(call.kind == "external" and call.result.status != "dry_run" for call in self.calls)
-        return made - 2 * self.deliveries
+        return made - 2 * (self.deliveries - self.by_peers)
 
     @property
     def has_moved(self) -> bool:

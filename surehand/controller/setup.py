@@ -55,6 +55,8 @@ class Setup(SharedOnFork):
     """The force, in newtons, of each goal's first pick, as learnt at a site. None means the profile's own."""
     drift_warning: str | None = None
     """A learner's warning that the site has drifted from the gate's certificate."""
+    borrows_scale: bool = False
+    """Whether another arm of a team may weigh for this one."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "operator_cost", checked_operator_cost(self.operator_cost))
@@ -87,9 +89,9 @@ class Setup(SharedOnFork):
 
     def unweighable(self, goals: Sequence[Goal]) -> Query | None:
         """Return the first description that asks about weight, if the robot senses no force."""
-        return (
-            None if self.registry.senses_force else next((each for each in _described_in(goals) if each.weight), None)
-        )
+        if self.registry.senses_force or self.borrows_scale:
+            return None
+        return next((each for each in _described_in(goals) if each.weight), None)
 
     @property
     def taught_names(self) -> list[str]:

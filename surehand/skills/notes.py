@@ -1,9 +1,10 @@
 """`GoalNotes`: what the controller has tried and concluded while it works on one goal."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from surehand.forking import SharedOnFork
 from surehand.instruction import Query
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.poses import Array, lengths
@@ -46,6 +47,24 @@ class PickPath:
     lift: tuple[Array, ...]
 
 
+Region = Callable[[Array], Array]
+"""Says which of the table's spots (..., 2), in the base frame, belong to a region."""
+
+
+@dataclass(frozen=True, eq=False)
+class Brief(SharedOnFork):
+    """What an arm's team adds to one goal. It stays out of the belief, so the arm never moves on another's word."""
+
+    objects: Region
+    """Where an object must stand to be this arm's business."""
+    search: Region
+    """Where a hidden object is still to be looked for."""
+    told: Mapping[int, Mapping[str, float]]
+    """For an object, the log-odds of its `label` and its `weight`, as far as other arms have read them."""
+    set_down: Region | None = None
+    """Where to set the target down for another arm."""
+
+
 @dataclass
 class GoalNotes:
     """Tools write these notes. Objects are named by their ids in the belief."""
@@ -78,6 +97,7 @@ class GoalNotes:
     unbeaten: float | None = None
     """The probability, when the winner of a superlative was picked, that no hidden object beats it."""
     landmarks: dict[Query, "GoalNotes"] = field(default_factory=dict)
+    brief: Brief | None = None
 
     def drop_lost_choices(self, known: Collection[int]) -> None:
         """Forget the operator's choice of an object that is no longer among the `known` ids, so as to ask again."""
@@ -95,5 +115,5 @@ class GoalNotes:
 
     def for_next_object(self) -> "GoalNotes":
         """Return the notes for a further object of the same goal. They keep what was learnt about the others."""
-        kept = {name: getattr(self, name) for name in ("eliminated", "denied", "passed_over", "landmarks")}
+        kept = {name: getattr(self, name) for name in ("eliminated", "denied", "passed_over", "landmarks", "brief")}
         return replace(self.for_next_goal(), **kept)

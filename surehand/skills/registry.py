@@ -71,10 +71,15 @@ class Registry:
         ask = self._tools.get(Ask.name)
         if not isinstance(ask, Ask) or ask.operator_cost == operator_cost:
             return self
-        priced, ask = copy.copy(self), copy.copy(ask)
+        ask = copy.copy(ask)
         ask.operator_cost = operator_cost
-        priced._tools = self._tools | {Ask.name: ask}
-        return priced
+        return self.adding(ask)
+
+    def adding(self, *tools: Tool[Any]) -> "Registry":
+        """Return these tools and further ones, which replace any of the same name."""
+        more = copy.copy(self)
+        more._tools = self._tools | {tool.name: tool for tool in tools}
+        return more
 
     @property
     def notice(self) -> str | None:

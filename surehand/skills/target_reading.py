@@ -251,6 +251,8 @@ class TargetReading:
             hiding = hiding * selection.region(*self._selects, leader, self.space)
         if (inside := self._destination_outline) is not None:
             hiding = hiding * (depth_inside(inside.footprint, self.space.grid.centers[:, :, :1, :2]) <= 0)
+        if self.notes.brief is not None:
+            hiding = hiding * self.notes.brief.search(self.space.grid.centers[:, :, :1, :2])
         return hiding
 
     @property
@@ -309,6 +311,8 @@ class TargetReading:
         ]
         if self.sought is not None:
             return tracks
+        if self.notes.brief is not None:
+            tracks = [track for track in tracks if self.notes.brief.objects(track.cloud.center[:2])]
         held = [self.belief.held.track] if self.belief.held else []
         return [*held, *(track for track in tracks if not self.is_delivered(track) and not self._has_arrived(track))]
 
@@ -319,8 +323,8 @@ class TargetReading:
         if self.sought is not None or self.goal.relation == "next to" or self.goal.anchor == "bin":
             return None
         if isinstance(self.goal.anchor, str):
-            box = self.profile.containers[self.goal.anchor]
-            return selection.outline_of(box) if box.overlaps_from_above(self.profile.workspace) else None
+            box = self.profile.containers.get(self.goal.anchor)
+            return selection.outline_of(box) if box and box.overlaps_from_above(self.profile.workspace) else None
         anchor = self.destination and self.destination.likely
         return self.space.shapes[anchor.id] if anchor and self.query.any else None
 
@@ -353,7 +357,8 @@ class TargetReading:
         return bool(selection.eligibility(*self._selects, pair, self.space)[0] > MIN_ELIGIBILITY)
 
     def _match(self, track: Track) -> Match:
-        return self.matcher.match(track, self.query, self.space, track.id in self.notes.eliminated, self.belief.held)
+        own = self.matcher.match(track, self.query, self.space, track.id in self.notes.eliminated, self.belief.held)
+        return own if self.notes.brief is None else own.completed(self.notes.brief.told.get(track.id, {}))
 
     def _body(self, match: Match) -> selection.Body:
         track, held, fits = match.track, self.belief.held, float(expit(self._target_odds(match)))

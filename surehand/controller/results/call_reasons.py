@@ -13,8 +13,12 @@ PHASES: dict[str, tuple[Effect, ...]] = {
     "prepare": ("read", "reversible"),
     "commit": ("read", "reversible", "irreversible"),
     "irreversible": ("irreversible",),
+    "peer": ("read", "reversible", "irreversible"),
 }
-"""The effects that each phase allows. `commit` and `irreversible` require a `p_right` of at least `alpha_final`."""
+"""The effects that each phase allows. `commit` and `irreversible` require a `p_right` of at least `alpha_final`.
+
+`peer` is for calls to another arm of a team, whose own `commit` must meet that requirement.
+"""
 
 
 @dataclass(frozen=True)

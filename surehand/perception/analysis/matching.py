@@ -5,8 +5,8 @@ weight, such as "red can".
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -81,6 +81,15 @@ class Match:
     eliminated: bool
     novelty: float = 0.0
     """In [0, 1]: how unfamiliar the grounder finds the object's appearance."""
+
+    def completed(self, told: Mapping[str, float]) -> "Match":
+        """Return the match with another arm's log-odds for a `label` or a `weight` that this arm has not read."""
+        match = self
+        if self.query.label and self.label is None and "label" in told:
+            match = replace(match, label=told["label"], unseen_sides=NO_SIDES)
+        if self.query.weight and self.weight is None and "weight" in told:
+            match = replace(match, weight=told["weight"])
+        return match
 
     @cached_property
     def odds(self) -> float:

@@ -17,7 +17,7 @@ from surehand.perception.geometry.cloud import TOUCH_DISTANCE, Cloud
 from surehand.perception.geometry.piles import in_container, leans_over
 from surehand.perception.segmentation.splits import MIN_RAISED_HEIGHT
 from surehand.perception.view import View
-from surehand.robot.poses import Array, unit
+from surehand.robot.poses import Array, lengths, unit
 from surehand.robot.profile import Profile
 from surehand.robot.values import Box
 
@@ -49,6 +49,8 @@ class Belief:
         """What was last seen in and around each container, by name. It matters for those outside the workspace."""
         self.heaps: Mapping[str, tuple[Box, ...]] = {} if memory is None else memory.heaps
         """Boxes around what was last seen to stick out of each container that the voxels do not cover."""
+        self.surroundings: tuple[Box, ...] = ()
+        """In a team, boxes around the other arms, and around what may stand in their workspaces outside this one."""
         self.changes = 0
         """How many times someone else was found to have changed the scene."""
         self.revision = 0
@@ -66,8 +68,8 @@ class Belief:
         """Return a snapshot of what is solid, what may be solid, and where an object could hide."""
         if self._space is None or self._space[0] != self.revision:
             cell = self.profile
-            if heaps := [box for boxes in self.heaps.values() for box in boxes]:
-                cell = cell.model_copy(update={"fixtures": (*cell.fixtures, *heaps)})
+            if more := [box for boxes in (*self.heaps.values(), self.surroundings) for box in boxes]:
+                cell = cell.model_copy(update={"fixtures": (*cell.fixtures, *more)})
             self._space = self.revision, Space(self.voxels, self.tracks.values(), cell)
         return self._space[1]
 
@@ -78,7 +80,7 @@ class Belief:
     def saw(self, view: View, is_cover: Callable[[Track], bool] | None = None) -> None:
         """Add a view. `is_cover` says whether an object that is large enough looks like a hollow cover."""
         for gone in self._tracks.update(view):
-            explained = gone.disturbed or (self._stirred and in_container(gone.cloud, self.profile))
+            explained = gone.disturbed or gone.spoken_for or (self._stirred and in_container(gone.cloud, self.profile))
             if len(gone.cloud.points) >= MIN_OBJECT_POINTS and not explained:
                 self.vanished(gone)
             self.voxels.forget(self.voxels.grid.marked(gone.cloud.points))
@@ -134,16 +136,11 @@ class Belief:
 
     def lifted(self, held: Held, mass: float | None = None, mass_error: float = 0.0) -> None:
         """Record a lift. The space that the object was seen to fill is empty, and what it hid is still unseen."""
-        space, track = self.space(), held.track
-        own = space.own(track)
-        if track.hollow:
-            self.voxels.state[own] = UNSEEN
-        else:
-            self.voxels.state[(space.owner == track.id) | (own & (space.state == OCCUPIED))] = FREE
+        track = held.track
+        self._vacate(track)
         if mass is not None:
             volume = box_volume(held.shape, held.base)
             track.density, track.density_error = mass / volume, mass_error / volume
-        del self._tracks.by_id[track.id]
         if in_container(track.cloud, self.profile):  # a pile shifts when an object is drawn out of it
             for other in self.tracks.values():
                 other.disturbed |= other.cloud.share_near(track.cloud, TOUCH_DISTANCE) > 0
@@ -197,6 +194,27 @@ class Belief:
         self.lost(track.cloud.top)
         self.changes += 1
 
+    def surrounded_by(self, boxes: tuple[Box, ...]) -> None:
+        """Record the obstacles that a team adds to the cell, so that plans avoid them."""
+        self.surroundings = boxes
+        self.revision += 1
+
+    def spoken_for(self, track: Track) -> None:
+        """Record that another arm may take an object, so that its going will not mean that the scene has changed."""
+        track.spoken_for = True
+
+    def taken(self, track: Track) -> None:
+        """Record that another arm has lifted an object away."""
+        self._vacate(track)
+        self.current_views = ()
+        self.revision += 1
+
+    def put_at(self, center: Array, radius: float, top: float) -> None:
+        """Record that another arm has left an object within `radius` of `center` (2,). That space is unseen again."""
+        centers = self.voxels.grid.centers
+        self._forget((lengths(centers[..., :2] - center) < radius) & (centers[..., 2] < top + VOXEL))
+        self.current_views = ()
+
     def lost(self, height: float) -> None:
         """Record that an object of this height may be anywhere, so that no space below it is known to be empty."""
         self._forget((self.voxels.grid.centers[..., 2] < height) & (self.voxels.state == FREE))
@@ -206,6 +224,16 @@ class Belief:
         """Record that nothing else can be near the robot's own surface points (N, 3), nor straight above them."""
         near = binary_dilation(self.voxels.grid.marked(points), iterations=4)
         self.swept(self.voxels.grid.centers[np.logical_or.accumulate(near, axis=2)])
+
+    def _vacate(self, track: Track) -> None:
+        """Drop a track, and free the space that the object was seen to fill."""
+        space = self.space()
+        own = space.own(track)
+        if track.hollow:
+            self.voxels.state[own] = UNSEEN
+        else:
+            self.voxels.state[(space.owner == track.id) | (own & (space.state == OCCUPIED))] = FREE
+        del self._tracks.by_id[track.id]
 
     def _move(self, track: Track, offset: Array) -> None:
         """Shift a track's points by `offset`, and update the voxels at its new place."""

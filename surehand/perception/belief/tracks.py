@@ -66,6 +66,8 @@ class Track:
     seen_at: float = 0.0
     disturbed: bool = False
     """Whether the robot has touched the object since it was last seen."""
+    spoken_for: bool = False
+    """Whether another arm of the team may take the object away."""
     hollow: bool = False
     """Whether the object looks like a hollow cover."""
     hanging: bool = False

@@ -37,7 +37,7 @@ class Prospect:
 
 
 def site_of(situation: Situation) -> Site | None:
-    """Return the goal's destination, or None while its anchor has not been seen."""
+    """Return the goal's destination, or None if its anchor has not been seen or is another arm's container."""
     return situation.once("site", lambda: _site(situation))
 
 
@@ -45,6 +45,8 @@ def _site(situation: Situation) -> Site | None:
     goal, profile, held = situation.goal, situation.profile, situation.belief.held
     name, relation = str(goal.anchor), goal.relation
     if isinstance(goal.anchor, str):
+        if name not in profile.containers:
+            return None
         if relation != "next to":
             return InContainer(name, profile)
         anchor, beside = None, outline_of(profile.containers[name], profile.containers[name].wall)

@@ -1,0 +1,52 @@
+"""`Colleague`: what the first arm knows of one peer, all of it from that peer's messages."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from surehand.robot.poses import Array
+from surehand.team.messages import Candidate, Job, Knowledge, Report, Request
+from surehand.team.table import Seat
+from surehand.team.trust import Trust
+
+
+@dataclass(eq=False)
+class Colleague:
+    seat: Seat
+    trust: Trust
+    request: Request | None = None
+    """The request that it has yet to report on."""
+    last_request: int = 0
+    last_report: Report | None = None
+    """The report on its last request, or None if that timed out."""
+    promised: int = 0
+    """How many objects it is to deliver in the job under way."""
+    stated: float = 0.0
+    """The solvability that it stated for the job under way."""
+    silent: bool = False
+    """Whether a request has timed out. It is then asked nothing more in this run."""
+    # The remaining fields are about the current goal.
+    knowledge: Knowledge | None = None
+    serial: int = 0
+    """That of the message which brought `knowledge`. An older message does not replace it."""
+    changes_known: int = 0
+    """How many changes of the table were known then."""
+    searched: Array | None = None
+    """The mask that it was last asked to search."""
+    tried: Counter[Job | None] = field(default_factory=Counter)
+    """How often it was given each job, or a question, since an object was last delivered."""
+    failed: set[Job] = field(default_factory=set)
+    checked: set[object] = field(default_factory=set)
+    """Its claims that have entered its record."""
+    refuted: list[Candidate] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.seat.name
+
+    @property
+    def is_free(self) -> bool:
+        return self.request is None and not self.silent
+
+    def forget_goal(self) -> None:
+        self.knowledge, self.searched, self.refuted = None, None, []
+        self.tried, self.failed, self.checked = Counter(), set(), set()

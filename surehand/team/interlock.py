@@ -1,0 +1,167 @@
+"""`Interlock`: the book of which arm may be where. It does not use the link, so no lost message can endanger an arm.
+
+Each arm always holds a volume: its body at rest, or the whole of the motion under way. No two held volumes come within
+`SEPARATION`. One arm at a time also has the turn in a workspace, so that no other moves things there or stands in its
+pictures. An arm that dies keeps its volume.
+"""
+
+import itertools
+from dataclasses import dataclass
+from functools import lru_cache
+
+from surehand.errors import InputError, RobotError
+from surehand.robot.arm import arm_for
+from surehand.robot.profile import Profile
+from surehand.robot.timeline import Timeline
+from surehand.robot.values import CACHED_ARMS, Box
+from surehand.team.table import Seat, Table
+from surehand.team.volume import SEPARATION, Volume, swept
+
+
+class Obstructed(RobotError):
+    """A motion was not started, because another arm is in its way and will not move."""
+
+
+@dataclass(eq=False)
+class Holding:
+    """What one arm holds and waits for."""
+
+    seat: Seat
+    volume: Volume
+    busy_until: float = 0.0
+    """When its last motion should end, or else when it last showed that it is alive."""
+    ready: bool = False
+    """Whether it has gone home, as far as it could, for the run's first frames."""
+    has_turn: bool = False
+    leaving: bool = False
+    """Whether it gives up the turn as soon as it is out of the other workspaces."""
+    wants_turn: bool = False
+    wanted: Volume | None = None
+    """The motion that it waits to make."""
+    way_back: Volume | None = None
+    """While it waits: the motion that would undo its last one, if that can be undone."""
+    backed_up: bool = False
+    """Whether it has undone a motion for another arm, whose wish then comes first."""
+    immobile: bool = False
+    """Whether it was asked to make way, and could not."""
+    retired: bool = False
+    """Whether it was given up for dead. Its volume is then an obstacle, until it shows a sign of life."""
+
+
+class Interlock:
+    def __init__(self, table: Table, timeline: Timeline) -> None:
+        self._table, self._timeline, self.distance = table, timeline, SEPARATION + table.error
+        self._homes = {name: _home(seat.profile) for name, seat in table.seats.items()}
+        self.arms = {name: Holding(seat, self._homes[name], timeline.now) for name, seat in table.seats.items()}
+        self.revision = 0
+        """Rises whenever an arm's holding changes, so that those who wait need to look only then."""
+        self._facts: dict[tuple[object, object], bool] = {}
+
+    def changed(self, arm: Holding, **values: object) -> None:
+        vars(arm).update(values)
+        self.revision += 1
+
+    def lives(self, arm: Holding) -> None:
+        """Record a sign of life."""
+        arm.busy_until = self._timeline.now
+        if arm.retired:
+            self.changed(arm, retired=False)
+
+    def retire(self, arm: Holding) -> None:
+        self.changed(arm, retired=True, has_turn=False)
+
+    def holds(self, arm: Holding, volume: Volume, seconds: float = 0.0) -> None:
+        """Record the volume of a granted motion that takes `seconds`, or of an arm that has come to rest."""
+        self._facts = {key: fact for key, fact in self._facts.items() if arm.volume not in key}
+        self.changed(arm, volume=volume, busy_until=self._timeline.now + seconds, immobile=False)
+        if arm.leaving and not seconds and not any(self._intrudes(volume, other) for other in self._others(arm)):
+            self.changed(arm, has_turn=False, leaving=False)
+
+    def in_way_of_turn(self, arm: Holding) -> list[Holding]:
+        """Return the arms that keep this one from having the turn in its workspace."""
+        workspaces = self._table.workspaces
+        return [
+            other
+            for other in self._others(arm)
+            if not other.retired
+            and (
+                (other.has_turn and (workspaces[arm.seat.name] & workspaces[other.seat.name]).any())
+                or (not other.immobile and self._intrudes(other.volume, arm))
+            )
+        ]
+
+    def in_way_of(self, arm: Holding, motion: Volume) -> list[Holding]:
+        """Return the arms that keep this one from making a motion."""
+        return [other for other in self._others(arm) if self._blocks(other, arm, motion)]
+
+    def is_in_the_way(self, arm: Holding) -> bool:
+        """Whether another arm waits for this one to move."""
+        return any(
+            (other.wanted is not None and self._nears(other.wanted, arm.volume))
+            or (other.wants_turn and self._intrudes(arm.volume, other))
+            for other in self._others(arm)
+            if not other.retired
+        )
+
+    def circle(self, arm: Holding) -> list[Holding]:
+        """Return the arms that wait for each other's space in a circle with this one, in the team's order."""
+        return [other for other in self._awaited(arm) if arm in self._awaited(other)]
+
+    def can_back_up(self, arm: Holding) -> bool:
+        way_back = arm.way_back
+        return way_back is not None and not any(self._nears(way_back, other.volume) for other in self._others(arm))
+
+    def obstacles(self, arm: Holding, all_bodies: bool = False) -> tuple[Box, ...]:
+        """Return boxes around the others' homes, and around those that will not move or, on request, all of them."""
+        others = self._others(arm)
+        volumes = [self._homes[other.seat.name] for other in others if not other.retired]
+        volumes += [other.volume for other in others if all_bodies or other.retired or other.immobile]
+        return tuple(dict.fromkeys(box for volume in volumes for box in volume.boxes(arm.seat, self.distance)))
+
+    def _awaited(self, arm: Holding) -> list[Holding]:
+        """Return the arms for which this one waits, directly or through others."""
+        found, frontier = set[Holding](), [arm]
+        while frontier:
+            if (waiter := frontier.pop()).wanted is not None and not waiter.retired:
+                frontier += (new := set(self.in_way_of(waiter, waiter.wanted)) - found)
+                found |= new
+        return [other for other in self.arms.values() if other in found]
+
+    def _blocks(self, other: Holding, arm: Holding, motion: Volume) -> bool:
+        if self._nears(motion, other.volume):
+            return True
+        if other.retired:
+            return False
+        if other.wanted is not None:  # its turn does not count while it waits, or the two could wait for each other
+            return arm.backed_up and not other.backed_up and self._nears(motion, other.wanted)
+        return other.has_turn and self._intrudes(motion, other) and not self._intrudes(arm.volume, other)
+
+    def _others(self, arm: Holding) -> list[Holding]:
+        return [other for other in self.arms.values() if other is not arm]
+
+    def _nears(self, a: Volume, b: Volume) -> bool:
+        if (a, b) not in self._facts:
+            self._facts[a, b] = a.nears(b, self.distance)
+        return self._facts[a, b]
+
+    def _intrudes(self, volume: Volume, host: Holding) -> bool:
+        if (volume, host) not in self._facts:
+            self._facts[volume, host] = volume.intrudes(host.seat)
+        return self._facts[volume, host]
+
+
+def check_homes(table: Table) -> None:
+    """Raise `InputError` unless an arm at home is out of everyone's way, since going home is how an arm makes way."""
+    for seat, other in itertools.permutations(table.seats.values(), 2):
+        if _home(seat.profile).nears(_home(other.profile), distance := SEPARATION + table.error):
+            problem = f"comes within {100 * distance:.0f} cm of {other.name} at its home"
+        elif _home(seat.profile).intrudes(other):
+            problem = f"is in or over the workspace of {other.name}"
+        else:
+            continue
+        raise InputError(f"At home, {seat.name} {problem}. Correct its [base], its joints' home or the workspace.")
+
+
+@lru_cache(maxsize=CACHED_ARMS)
+def _home(profile: Profile) -> Volume:
+    return swept(Seat("", profile), arm_for(profile), profile.home[None])

@@ -1,0 +1,112 @@
+"""Turns a member's belief into what it tells its team, and finds in its belief the objects that others speak of."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from surehand.controller.episode import Episode
+from surehand.controller.estimator.judgement import PICK_FACTORS
+from surehand.perception.analysis.matching import Match
+from surehand.perception.belief.tracks import Track
+from surehand.perception.geometry.cloud import Cloud, bounds
+from surehand.robot.poses import lengths
+from surehand.skills.situation import Situation
+from surehand.skills.target_reading import MIN_DOUBT, PLAUSIBLE_SCORE
+from surehand.skills.tool import Option
+from surehand.team.messages import Area, Candidate, Job, Knowledge, Reading, Spot
+from surehand.team.table import Seat, Table
+
+MAX_CANDIDATES = 12
+MIN_MATCH_DISTANCE = 0.025  # metres; two arms see opposite sides of an object, so their centres differ by this much
+OPEN_PICK_CHANCE = 0.75  # the least chance of picking an object in the end, while a call could still improve its grasp
+FINDING = ("occlusion", "identity", "label", "beneath")  # the doubts whose removal finds or identifies an object
+
+Told = Mapping[int, Mapping[str, Reading]]
+"""For an object's id, the readings of its `label` and its `weight` that other arms have made."""
+
+
+def spot_of(seat: Seat, cloud: Cloud) -> Spot:
+    center = np.mean(bounds(cloud.footprint), axis=0)
+    x, y = seat.to_table(center).tolist()
+    return Spot(center=(x, y), radius=float(lengths(cloud.footprint - center).max()), top=cloud.top)
+
+
+def same_object(a: Spot, b: Spot, error: float) -> bool:
+    return math.dist(a.center, b.center) < max(min(a.radius, b.radius), MIN_MATCH_DISTANCE) + error
+
+
+def track_at(table: Table, seat: Seat, tracks: Iterable[Track], spot: Spot) -> Track | None:
+    """Return the known object that another arm means by a spot. Heights tell the objects of a stack apart."""
+    near = {track: own for track in tracks if same_object(own := spot_of(seat, track.cloud), spot, table.error)}
+    return min(near, key=lambda t: math.dist((*near[t].center, near[t].top), (*spot.center, spot.top)), default=None)
+
+
+def candidates_in(situation: Situation, seat: Seat, told: Told) -> tuple[Candidate, ...]:
+    """Return the objects that look like the target. A reading that another arm made keeps that arm's name."""
+    alike = [match for match in situation.matches if match.score > PLAUSIBLE_SCORE][:MAX_CANDIDATES]
+    return tuple(
+        Candidate(
+            spot=spot_of(seat, situation.space.shapes.get(match.track.id, match.track.cloud)),
+            score=match.score,
+            readings=_readings(match, seat.name, told.get(match.track.id, {})),
+            fit=match.score * match.details,
+        )
+        for match in alike
+    )
+
+
+def knowledge_of(episode: Episode, table: Table, seat: Seat, told: Told, delivers: bool) -> Knowledge:
+    """Return what a member knows of its episode's goal. `delivers` says whether it has the goal's destination."""
+    now, situation = episode.assessment, episode.situation
+    space, finding = situation.space, _best_for_finding(now.options)
+    # The belief's own occlusion map is used, so that nothing which another arm has cleared comes back as news.
+    hiding = space.grid.centers[:, :, 0, :2][(space.hiding + situation.hiding).any(axis=2)]
+    doubted = (match for match in situation.matches if match.score > MIN_DOUBT and not match.contradicted)
+    spots = (spot_of(seat, match.track.cloud) for match in doubted)
+    unsettled = table.widened(table.marked(seat, hiding)) | table.discs((each.center, each.radius) for each in spots)
+    absent = now.plan.kind == "absent" and now.missing is None and not now.unfamiliar
+    return Knowledge(
+        p_int=now.p_int,
+        p_right=now.p_right,
+        factors=now.factors,
+        p_absent=now.p_right if absent else 0.0,
+        candidates=candidates_in(situation, seat, told),
+        cleared=Area.of(table.covered[seat.name] & ~unsettled & (not (now.unfamiliar or now.unmarked))),
+        room=float(situation.hiding.sum()),
+        gain=0.0 if finding is None else min(max(finding.gain or 0.0, 0.0), 1.0),
+        seconds=0.0 if finding is None else finding.seconds,
+        solvability=solvability_of(episode, delivers),
+    )
+
+
+def solvability_of(episode: Episode, delivers: bool) -> dict[Job, float]:
+    """Return the probability with which a member expects to complete each job, making further calls as needed."""
+    now, situation = episode.assessment, episode.situation
+    open_ = [match for match in situation.plausible_matches if not match.contradicted]
+    seen = 0.0 if now.unfamiliar else 1 - math.prod(1 - match.score for match in open_)
+    pick = math.prod(now.factors[name] for name in PICK_FACTORS) if now.plan.kind == "deliver" else 0.0
+    pick = 0.0 if now.unreachable else max(pick, OPEN_PICK_CHANCE * bool(now.options))
+    unweighed = bool(situation.query.weight) and any(match.weight is None for match in open_)
+    weighs = episode.setup.registry.senses_force and getattr(episode.setup.registry["PickUp"], "weighs", False)
+    identifies = weighs or not (situation.query.weight and all(match.weight is None for match in open_))
+    has_site = delivers and not now.obstacle and (situation.destination is None or situation.destination.likely)
+    return {
+        "look": float(_best_for_finding(now.options) is not None),
+        "weigh": seen * pick * (weighs and unweighed),
+        "bring": seen * pick,
+        "finish": seen * pick * bool(has_site and identifies),
+    }
+
+
+def _best_for_finding(options: Iterable[Option]) -> Option | None:
+    return next((each for each in options if any(each.reveals.get(name) for name in FINDING)), None)
+
+
+def _readings(match: Match, name: str, told: Mapping[str, Reading]) -> dict[str, Reading]:
+    """Return a match's readings. One that equals what the arm was told is not its own."""
+    known = {kind: odds for kind in ("label", "weight") if (odds := getattr(match, kind)) is not None}
+    return {
+        kind: told[kind] if kind in told and told[kind].odds == odds else Reading(odds=odds, origin=name)
+        for kind, odds in known.items()
+    }

@@ -1,0 +1,252 @@
+"""`Run`: one order of a team, from the first frames until every arm is at rest."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from functools import partial
+
+from greenlet import GreenletExit
+
+from surehand.controller.listener import Listener
+from surehand.controller.results.trace import Call, Result, wall_clock
+from surehand.controller.setup import Setup
+from surehand.errors import InputError, RobotError
+from surehand.goal import Goal
+from surehand.robot.safety.guard import Guard
+from surehand.robot.safety.signals import cause_of
+from surehand.robot.timeline import Task, Timeline
+from surehand.team.actions import TeamAction, TeamDecision
+from surehand.team.interlock import Interlock
+from surehand.team.leader import Leader
+from surehand.team.link import Link, LinkFaults
+from surehand.team.mailbox import Mailbox, Signal
+from surehand.team.member import Member, Post
+from surehand.team.peer import Peer
+from surehand.team.reserving import Reserving
+from surehand.team.result import TeamResult
+from surehand.team.station import LiveStation
+from surehand.team.table import Table
+from surehand.team.trust import Trust
+from surehand.team.waiting import PATIENCE_TIMEOUTS, Waiting
+
+WATCH_SECONDS = 0.02  # in real time, how often the guards are checked for a stop
+STOP_SECONDS = 10.0  # how long the arms are given to confirm a stop
+
+
+@dataclass(frozen=True, eq=False)
+class Crew:
+    """What all runs of a team share."""
+
+    table: Table
+    guards: Sequence[Guard]
+    setups: Sequence[Setup]
+    timeline: Timeline
+    trust: Mapping[str, Trust]
+    timeout: float
+    faults: LinkFaults
+
+
+@dataclass(frozen=True)
+class _Calls(Listener):
+    on_call: Callable[[Call], None]
+
+    def called(self, call: Call) -> None:
+        self.on_call(call)
+
+
+class Run:
+    def __init__(
+        self,
+        crew: Crew,
+        goals: tuple[Goal, ...],
+        choose: Callable[[TeamDecision], int],
+        broadcasts: bool = False,
+        on_call: Callable[[str, Call], None] | None = None,
+        adapt: Callable[[Post], Post] = lambda post: post,
+    ) -> None:
+        """Prepare without moving. `choose` may wait on the timeline. `adapt` may wrap what a member is given."""
+        self._crew, self._timeline = crew, crew.timeline
+        self._stop: str | None = None  # why all arms were stopped
+        if self._timeline.in_use:
+            raise InputError("These arms are carrying out another order. Wait until it has ended.")
+        self.link, self.interlock = Link(self._timeline, crew.faults), Interlock(crew.table, self._timeline)
+        self._guards = dict(zip(crew.table.seats, crew.guards, strict=True))
+        self._mailboxes = {name: Mailbox(name, self.link, self._timeline, crew.timeout) for name in self._guards}
+        self._robots: dict[str, Reserving] = {}
+        self.members: dict[str, Member] = {}
+        waiting = Waiting(self.interlock, self._timeline, crew.timeout)
+        for (name, seat), setup in zip(crew.table.seats.items(), crew.setups, strict=True):
+            held = self.interlock.arms[name]
+            robot = self._robots[name] = Reserving(self._guards[name], held, self.interlock, self._timeline, waiting)
+            station = LiveStation(self._mailboxes[name], robot, held, self.interlock, waiting)
+            listeners = () if on_call is None else (_Calls(partial(on_call, name)),)
+            post = adapt(Post(crew.table, seat, robot, setup, station, _checked(choose), broadcasts, listeners))
+            member = Leader(post, goals, crew.trust, crew.timeout) if seat is crew.table.first else Peer(post)
+            self.members[name], robot.load_at = member, member.load_at
+        leader, *peers = self.members.values()
+        assert isinstance(leader, Leader)
+        self.leader, self._peers = leader, [peer for peer in peers if isinstance(peer, Peer)]
+        self._tasks: dict[str, Task] = {}
+        self._postmen: dict[str, Task] = {}
+        self._over = threading.Event()
+        self._started_at, self._ended = wall_clock(), 0.0
+
+    def start(self) -> None:
+        """Add the run's tasks to the timeline. The caller drives it until `is_over`, and then calls `close`."""
+        timeline = self._timeline
+        try:
+            for name, guard in self._guards.items():  # an arm whose place is unknown makes every motion unsafe
+                if guard.stopped is not None:
+                    raise RobotError(f"It was stopped {guard.stopped}. It stays disarmed until a person arms it again.")
+                self._robots[name].settle()
+        except RobotError as error:
+            self.leader.episode.abort(RobotError(f"{name.capitalize()} is not ready. {error}"))
+            return self._over.set()
+        for name, member in self.members.items():
+            self._tasks[name] = timeline.start(partial(self._work, member))
+            self._postmen[name] = timeline.start(self._mailboxes[name].serve)
+        for name, seconds in self._crew.faults.killed.items():
+            timeline.start(partial(self._kill, name, seconds))
+        timeline.start(self._supervise)
+        if not timeline.simulated:  # a thread, so that a stop spreads even while a member is computing
+            threading.Thread(target=self._watch, daemon=True).start()
+        return None
+
+    def is_over(self) -> bool:
+        return self._over.is_set()
+
+    def stop(self, reason: str) -> None:
+        """Stop every arm. Any thread may call this."""
+        first, self._stop = self._stop is None, self._stop or reason
+        if first and not self._timeline.simulated:  # a simulated arm is stopped by its own task, at the next tick
+            for guard in self._guards.values():
+                threading.Thread(target=_stop_quietly, args=(guard, reason), daemon=True).start()
+
+    def close(self) -> None:
+        """End all tasks. An arm that is still at work is stopped."""
+        for name, task in self._tasks.items():
+            member = self.members[name]
+            if not (task.done or (isinstance(member, Peer) and member.idle and member.belief.held is None)):
+                stop = partial(_stop_quietly, self._guards[name], "its team's run ended while it was at work")
+                stop() if self._timeline.simulated else threading.Thread(target=stop, daemon=True).start()
+        self._over.set()
+        self._timeline.clear()
+
+    @property
+    def error(self) -> BaseException | None:
+        """The first exception, other than a robot's fault, that ended a member or a mailbox."""
+        return next((task.error for task in (*self._tasks.values(), *self._postmen.values()) if task.error), None)
+
+    def result(self, instruction: str, gate: str) -> TeamResult:
+        """Return the result of a run that is over."""
+        own = self.leader.episode.result
+        assert own is not None
+        calls = {self.leader.name: own.calls} | {peer.name: peer.calls for peer in self._peers}
+        ledgers = [episode.ledger for peer in self._peers for episode in peer.episodes]
+        lingered = max(0.0, self.link.now - self._ended) if self._ended else 0.0
+        result = TeamResult(
+            **{each.name: getattr(own, each.name) for each in fields(Result)},
+            members=calls,
+            exchanges=tuple(self.link.log),
+            trust={name: trust.value for name, trust in self._crew.trust.items()},
+            p_absent=tuple(self.leader.p_absent),
+        )
+        if self._stop is not None and own.outcome != "error":
+            result = replace(result, outcome="error", message=f"{self._stop} Before that: {own.message}")
+        return replace(
+            result,
+            instruction=instruction,
+            gate=gate,
+            extra_calls=own.extra_calls + sum(ledger.extra_calls for ledger in ledgers),
+            robot_seconds=own.robot_seconds + lingered,
+            clock=(own.clock[0], own.clock[1] + lingered),
+            notes=tuple(note for note in own.notes if note != self.leader.episode.setup.registry.notice),
+            started_at=self._started_at,
+        )
+
+    def _work(self, member: Member) -> None:
+        try:
+            member.run()
+        except GreenletExit:
+            raise
+        except BaseException as error:  # neither Ctrl-C nor a bug in a user's part may leave an arm moving
+            if not self._guards[member.name].lost:
+                self.stop(_stopped_by(member.name, cause_of(error)))
+            if member is self.leader:
+                self.leader.episode.abort(error)
+            else:
+                _stop_quietly(self._guards[member.name], cause_of(error))
+            if not isinstance(error, RobotError):
+                raise
+        finally:
+            self.interlock.retire(self.interlock.arms[member.name])
+            if member is not self.leader:  # its requests then time out
+                self._postmen[member.name].paused_until = float("inf")
+
+    def _supervise(self) -> None:
+        """Wait for the order to end, and then for the peers to put things down. Pass any stop on to all members."""
+        timeline, own = self._timeline, self._tasks[self.leader.name]
+        timeline.wait(until=lambda: own.done or self._is_stopped())
+        self._ended = self.link.now
+        for peer in self._peers:
+            self._mailboxes[peer.name].events.append(Signal(kind="over"))
+        timeline.wait(until=lambda: self._is_stopped() or all(map(self._has_ended, self._peers)))
+        if self._stop is not None:
+            for task in self._tasks.values():
+                task.interrupt(RobotError(self._stop))
+            living = [task for task in self._tasks.values() if task.paused_until <= timeline.now]
+            timeline.wait(STOP_SECONDS, until=lambda: all(task.done for task in living))
+            if self.leader.episode.result is None:
+                self.leader.episode.abort(RobotError(self._stop))
+        self._over.set()
+
+    def _has_ended(self, peer: Peer) -> bool:
+        held = self.interlock.arms[peer.name]
+        if self._tasks[peer.name].done or held.retired or (peer.idle and not peer.calls):
+            return True
+        return self._timeline.now > held.busy_until + PATIENCE_TIMEOUTS * self._crew.timeout
+
+    def _is_stopped(self) -> bool:
+        if self._timeline.simulated:
+            self._check_guards()
+        if self._stop is None and self.error is not None:
+            self.stop(f"All arms were stopped: {cause_of(self.error)}.")
+        return self._stop is not None
+
+    def _check_guards(self) -> None:
+        for name, guard in self._guards.items():
+            if self._stop is None and (reason := guard.stopped) is not None and not guard.lost:
+                self.stop(_stopped_by(name, f"stopped {reason}"))
+
+    def _watch(self) -> None:
+        while not self._over.wait(WATCH_SECONDS):
+            self._check_guards()
+
+    def _kill(self, name: str, seconds: float) -> None:
+        self._timeline.wait(seconds)
+        for task in (self._tasks[name], self._postmen[name]):
+            task.paused_until = self._timeline.now + self._crew.faults.pause
+
+
+def _checked(choose: Callable[[TeamDecision], int]) -> Callable[[TeamDecision], int]:
+    def checked(decision: TeamDecision) -> int:
+        if not decision.allows(action := choose(decision)):
+            allowed = ", ".join(f"{each.value} ({each.name})" for each in TeamAction if decision.mask[each])
+            raise InputError(f"The team's gate chose {action!r} for {decision.member}; the mask allows {allowed}.")
+        return action
+
+    return checked
+
+
+def _stopped_by(name: str, cause: str) -> str:
+    return f"All arms were stopped, because of {name}: {cause.rstrip('.')}."
+
+
+def _stop_quietly(guard: Guard, reason: str) -> None:
+    """Stop an arm. A guard takes the exception that is being handled for the reason."""
+    with suppress(Exception):
+        try:
+            raise RobotError(reason)
+        except RobotError:
+            guard.stop()

@@ -1,0 +1,170 @@
+"""`Team` joins two or three arms at one table, and runs orders with them."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from surehand.controller.controller import Controller, Order, quietly, setup_of
+from surehand.controller.gates.base import Policy
+from surehand.controller.results.certificate import uncertified
+from surehand.controller.results.trace import Call
+from surehand.controller.rules import check_goals
+from surehand.controller.setup import Setup
+from surehand.controller.standstill import Standstill
+from surehand.errors import InputError, pick
+from surehand.goal import Goal, instruction_of, parse_goals
+from surehand.instruction.spelling import quoting_plurals
+from surehand.robot.protocol import Robot, is_simulated
+from surehand.robot.safety.guard import Guard
+from surehand.robot.safety.signals import cause_of
+from surehand.robot.timeline import Timeline
+from surehand.team.gates import TeamGate, make_team_gate
+from surehand.team.interlock import check_homes
+from surehand.team.link import LinkFaults
+from surehand.team.result import TeamResult
+from surehand.team.run import Crew, Run
+from surehand.team.table import Table
+from surehand.team.trust import Trust
+
+DEFAULT_TIMEOUT = 10.0  # seconds without an answer after which a peer counts as silent
+
+
+class Team:
+    """Carries out instructions with several arms, of which the first gets the order. docs/teams.md has the details."""
+
+    def __init__(
+        self,
+        members: Iterable[Robot | Controller],
+        gate: str | Path | Policy | TeamGate = "threshold",
+        *,
+        alpha: float | None = None,
+        alpha_final: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        faults: LinkFaults | None = None,
+    ) -> None:
+        """A member is a robot, or a `Controller` that gives a robot its own gate, grounder and tools."""
+        if not isinstance(members, Iterable):
+            raise InputError("A Team takes a list of robots, such as Team([robot_a, robot_b]).")
+        if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real) or not 1 <= timeout < math.inf:
+            raise InputError(f"timeout is a number of seconds from 1 up, not {timeout!r}.")
+        with quietly():
+            controllers = [each if isinstance(each, Controller) else Controller(each) for each in members]
+        robots = [_robot_of(each) for each in controllers]
+        guards = [each if isinstance(each, Guard) else Guard(each, armed=True) for each in robots]
+        table = Table([guard.profile for guard in guards])
+        check_homes(table)
+        self._gate = make_team_gate(gate)
+        self._run: Run | None = None
+        self._crew = Crew(
+            table,
+            guards,
+            [_with_thresholds(setup_of(each), alpha, alpha_final) for each in controllers],
+            _timeline_of(guards),
+            {seat.name: Trust() for seat in table.peers},
+            float(timeout),
+            _checked_faults(faults or LinkFaults(), table),
+        )
+
+    @property
+    def trust(self) -> dict[str, float]:
+        """For each peer, the factor in (0, 1] by which its record so far scales the probabilities that it states."""
+        return {name: trust.value for name, trust in self._crew.trust.items()}
+
+    def run(self, instruction: Order, on_call: Callable[[str, Call], None] | None = None) -> TeamResult:
+        """Carry out an instruction. `on_call` gets an arm's name and each of its calls, as soon as that returns."""
+        crew, gate, goals = self._crew, self._gate, goals_of(self, instruction)
+        for setup in crew.setups:
+            setup.load()
+        run = Run(crew, goals, lambda asked: gate.policy(asked.observation, asked.mask), gate.broadcasts, on_call)
+        self._run = run
+        try:
+            play(run, crew.timeline)
+        finally:
+            self._run = None
+        result = run.result(instruction if isinstance(instruction, str) else instruction_of(goals), gate.name)
+        return replace(result, certificate_status=uncertified(f"the team gate {gate.name} has no certificate"))
+
+    def stop(self) -> None:
+        """Halt every arm, keep the grips, and refuse every order until `arm()`. Any thread may call it."""
+        if (run := self._run) is not None:
+            return run.stop("All arms were stopped, because a stop was asked for.")
+        for guard in self._crew.guards:
+            guard.stop()
+        return None
+
+    def arm(self) -> None:
+        """Allow every arm to move, and clear its stop. Call it only when a person has said so."""
+        for guard in self._crew.guards:
+            guard.arm()
+
+
+def goals_of(team: Team, instruction: Order) -> tuple[Goal, ...]:
+    """Return an order's goals, or raise `InputError` for words that cannot be read or that no member could serve."""
+    table, setups = team._crew.table, team._crew.setups
+    said = quoting_plurals(instruction, setups[0].taught_names) if isinstance(instruction, str) else instruction
+    goals, first = parse_goals(said, table.places), table.first.profile
+    for goal in goals:
+        holders = zip(table.seats.values(), setups, strict=True)
+        seat, setup = next((each for each in holders if goal.anchor in each[0].profile.containers), (None, setups[0]))
+        _check_selectors(goal, first.containers)
+        if seat is None or seat is table.first:
+            check_goals([goal], first, setup.registry)
+        else:
+            check_goals([Goal("thing", goal.relation, goal.anchor)], seat.profile, setup.registry)
+    return goals
+
+
+def play(run: Run, timeline: Timeline) -> None:
+    """Drive a run to its end. If this raises, all arms have been stopped."""
+    try:
+        run.start()
+        timeline.drive(run.is_over)
+    except BaseException as error:
+        run.stop(f"All arms were stopped: {cause_of(error)}.")
+        timeline.drive(run.is_over)
+        raise
+    finally:
+        run.close()
+    if run.error is not None:
+        raise run.error
+
+
+def _check_selectors(goal: Goal, containers: Iterable[str]) -> None:
+    """Refuse words such as "from the tote" about a container that the first arm, which applies them, does not have."""
+    for query in (goal.object, goal.anchor):
+        name = None if isinstance(query, str) or query.selector is None else query.selector.reference
+        if isinstance(name, str) and name not in containers:
+            raise InputError(f"Cannot {goal}: the first arm has no {name}. Put the arm that has it first in the team.")
+
+
+def _robot_of(controller: Controller) -> Robot:
+    if isinstance(controller.robot, Standstill):
+        raise InputError("A team's members are robots, and not profiles. Use surehand.connect or surehand.sim_team.")
+    if controller._learner is not None or controller._keeper is not None:
+        raise InputError("A member of a team can have neither a learner nor memory. Leave them out of its Controller.")
+    return controller.robot
+
+
+def _with_thresholds(setup: Setup, alpha: float | None, alpha_final: float | None) -> Setup:
+    return replace(setup, gate=replace(setup.gate, thresholds=setup.gate.thresholds.but(alpha, alpha_final)))
+
+
+def _timeline_of(guards: list[Guard]) -> Timeline:
+    """Return the clock of the simulation that the arms share, or else the real one."""
+    if not any(map(is_simulated, guards)):
+        return Timeline()
+    first, *others = (getattr(guard, "timeline", None) for guard in guards)
+    if first is None or any(each is not first for each in others):
+        raise InputError(
+            "Simulated arms form a team only if they stand at one table. Take them all from one surehand.sim_team(...)."
+        )
+    return first
+
+
+def _checked_faults(faults: LinkFaults, table: Table) -> LinkFaults:
+    if not isinstance(faults, LinkFaults):
+        raise InputError(f"faults must be a surehand.LinkFaults, not {faults!r}.")
+    peers = [seat.name for seat in table.peers]
+    return replace(faults, killed={pick("peer", name, peers): time for name, time in faults.killed.items()})
