@@ -231,10 +231,10 @@ class Profile(Record):
     ros: RosSettings | None = IF_GIVEN
     remote: RemoteSettings | None = IF_GIVEN
 
-    @field_validator("camera", "bin", mode="before")
+    @field_validator("camera", "bin", "base", mode="before")
     @classmethod
     def _switched_off(cls, table: object) -> object:
-        """Read `camera = false` or `bin = false` as none. TOML has no null with which to remove an inherited table."""
+        """Read a key such as `bin = false` as none. TOML has no null with which to remove an inherited table."""
         return None if table is False else table
 
     @field_validator("places", mode="before")

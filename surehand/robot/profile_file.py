@@ -14,7 +14,13 @@ from surehand.robot.values import plain_name
 
 BUILT_IN = Path(__file__).parent / "profiles"
 NAMED_TABLES = ("places", "cameras")  # the user chooses the keys of these tables
-_REMOVABLE = ("camera", "bin", "ros", "remote")  # `KEY = false` above the first table removes the inherited table
+_REMOVABLE = (
+    "camera",
+    "bin",
+    "base",
+    "ros",
+    "remote",
+)  # `KEY = false` above the first table removes the inherited table
 # Settings that can be given in two ways: one key, and the keys that are the alternative to that key.
 _CAMERA_ALTERNATIVES = (*calibrated.REPLACED.items(), ("look_at", ("quaternion",)))
 _GRIPPER_ALTERNATIVES = (("finger_joints", ("finger_boxes", "palm_boxes")),)

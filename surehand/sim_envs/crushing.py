@@ -42,8 +42,7 @@ class Crushing:
 
     def share_damage(self, other: "Crushing") -> None:
         """Take account of what another arm at the same table has done to the objects."""
-        if self._items:
-            self._peaks = other._peaks = np.maximum(self._peaks, other._peaks)
+        self._peaks = other._peaks = np.maximum(self._peaks, other._peaks)
 
     def gap(self, rigid_gap: float) -> float:
         """Return the gap between the fingers, in metres, given the gap that the engine's rigid bodies leave."""

@@ -112,7 +112,10 @@ def _draw(source: Task | Scene, seed: int, attempt: int = 0, name: str | None = 
     for_scene, sensor_seed = random_streams(name or str(getattr(source, "__name__", "")), seed, attempt)
     scene = source(for_scene) if callable(source) else source
     if not isinstance(scene, Scene):
-        raise InputError(f"A task is a function fn(rng) that returns a surehand.Scene; got {type(scene).__name__}.")
+        advice = " For several arms, use sh.sim_team." if hasattr(scene, "profiles") else ""
+        raise InputError(
+            f"A task is a function fn(rng) that returns a surehand.Scene; got {type(scene).__name__}.{advice}"
+        )
     return scene, sensor_seed
 
 

@@ -91,7 +91,7 @@ class SimRobot:
         self._drift = ForceOffset(noise.force_drift, profile.home, drift_rng) if noise.force_drift else None
         self._setpoint, self._still = profile.home, np.zeros(len(profile.joints))
         self._fingers = (profile.gripper.max_width, profile.gripper.grip_force, profile.gripper.speed)
-        self._crushing = Crushing(scene)
+        self._least_force, self._crushing = profile.gripper.min_force or 0.0, Crushing(scene)
         self._chronicle = self._begin(scene)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
@@ -266,12 +266,14 @@ class SimRobot:
         self._chronicle.count_tick(self._world)
 
     def _command(self, velocity: Array) -> Command:
-        gap, force, speed = self._fingers
-        force = max(force, self.profile.gripper.min_force or 0.0)  # a gripper that is asked for less gives its least
-        return self._setpoint, velocity, gap, force, speed
+        return self._setpoint, velocity, self._fingers[0], self._finger_force(), self._fingers[2]
+
+    def _finger_force(self) -> float:
+        """A gripper that is asked for less than its least force gives its least."""
+        return max(self._fingers[1], self._least_force)
 
     def _sense(self) -> None:
         """Bring the squeeze on each object and the force's offset up to date, after a tick."""
-        self._crushing.update(self._world, self._command(self._still)[3])
+        self._crushing.update(self._world, self._finger_force())
         if self._drift is not None:
             self._drift.move(self._world.joints())

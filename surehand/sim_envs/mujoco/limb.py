@@ -23,6 +23,7 @@ class MujocoLimb:
         self._slides = [model.joint(prefix + name).id for name in profile.gripper.slides]
         self._arm, self._fingers = model.jnt_qposadr[joints], model.jnt_qposadr[self._slides].tolist()
         self._finger_dofs, self._first_dof = model.jnt_dofadr[self._slides], int(model.jnt_dofadr[joints[0]])
+        self._tree = int(model.dof_treeid[self._first_dof])
         first = model.actuator_trnid[:, 0].tolist().index(joints[0])
         self._actuators = slice(first, first + len(joints) + 2)
         self.links = np.flatnonzero(model.body_rootid == model.body(prefix + profile.gripper.link).rootid[0])
@@ -43,7 +44,7 @@ class MujocoLimb:
         """Store `data` and views of the arrays that every tick uses, since fetching a view from MuJoCo is slow."""
         self._data, self._qpos, self._contact_forces = data, data.qpos, data.cfrc_ext[:, 3:]
         self._servos, self._drives = data.ctrl[self._actuators][:-2], data.ctrl[self._actuators][-2:]
-        self._applied = data.qfrc_applied
+        self._applied, self._sleep_states = data.qfrc_applied, data.tree_asleep
 
     def drive(self, positions: Array, velocities: Array, gap: float, force: float, speed: float) -> None:
         np.add(positions, SERVO_LAG * velocities, self._servos)  # velocity feed-forward
@@ -53,6 +54,10 @@ class MujocoLimb:
             force = min(force + FINGER_DAMPING * moving, self._cruising_force)
         drive = min(force, FINGER_DAMPING * speed / 2)
         self._drives.fill(max(-drive, min(drive, FINGER_STIFFNESS * (gap - self.width()) / 2)))
+
+    @property
+    def asleep(self) -> bool:
+        return bool(self._sleep_states.item(self._tree) >= 0)
 
     def keep_awake(self, awake: bool) -> None:
         """MuJoCo wakes a body for any applied force whose bits are not all zero, and a new set-point wakes none."""

@@ -83,8 +83,10 @@ class SharedMujocoWorld(MujocoScenery):
 
     def step(self, commands: Sequence[Command], idle: Sequence[bool]) -> None:
         for number, arm in enumerate(self.arms):
-            arm.drive(*commands[number])
-            arm.keep_awake(not idle[number] or number in self._touching)  # a sleeping arm would feel no contact
+            awake = not idle[number] or number in self._touching  # a sleeping arm would feel no contact
+            if awake or not arm.asleep:
+                arm.drive(*commands[number])
+                arm.keep_awake(awake)
         mujoco.mj_step(self._model, self._data, STEPS_PER_TICK)
         pairs = self._data.contact.geom
         if (packed := pairs.tobytes()) != self._geom_pairs:  # in most ticks, the contacts are those of the tick before

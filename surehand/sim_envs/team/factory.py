@@ -8,7 +8,7 @@ import numpy as np
 from surehand.errors import InputError, pick
 from surehand.plugins import resolve
 from surehand.robot.scene_identity import scene_task
-from surehand.sim_envs.factory import check_seed, engine_class, random_streams
+from surehand.sim_envs.factory import TEAM_PREFIX, check_seed, engine_class, random_streams
 from surehand.sim_envs.scene_tasks import digest_of
 from surehand.sim_envs.sensors import SensorNoise
 from surehand.sim_envs.tasks import GENERATORS
@@ -40,6 +40,14 @@ def sim_team(
     members = [SimMember(table, arm, engine, noise, own_seed, name) for arm, own_seed in enumerate(seeds)]
     table.robots += members
     return SimTeam(members)
+
+
+def is_team_task(task: str) -> bool:
+    """Whether a task's name calls for `sim_team` rather than `sim`. A user's task is drawn once, to find out."""
+    if ":" not in task:
+        return task.strip().lower().startswith(TEAM_PREFIX)
+    source = resolve("task", task, {})
+    return isinstance(source(np.random.default_rng(0)) if callable(source) else source, TeamScene)
 
 
 def _resolve_task(task: str | TeamTask | TeamScene) -> tuple[str, TeamTask | TeamScene]:

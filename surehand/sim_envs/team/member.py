@@ -39,7 +39,7 @@ class SimMember(SimRobot):
         view = ArmView(table.world, arm, layout.bases[arm])
         added = tuple(name for name, _ in layout.scene.places) if arm == 0 else ()
         super().__init__(engine, view, layout.scene, layout.profiles[arm], noise, seed, None, task, None, added)
-        self._velocity, self._stopped = self._still, False
+        self._velocity, self._following, self._stopped = self._still, False, False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Fork the whole table, once for all the members that are copied together."""
@@ -65,12 +65,17 @@ class SimMember(SimRobot):
         return super().state() if self.senses_force else replace(super().state(), force=np.zeros(3))
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
-        self._stopped = False
-        return super().follow(trajectory, max_force if self.senses_force else math.inf)
+        if self._following:
+            raise RobotError("The robot is still carrying out another command.")
+        self._following = True
+        try:
+            return super().follow(trajectory, max_force if self.senses_force else math.inf)
+        finally:
+            self._following = self._stopped = False
 
     def stop(self) -> None:
         """Halt the arm. If another task or thread is in `follow`, that call raises `RobotError`."""
-        self._stopped, self._velocity = True, self._still
+        self._stopped, self._velocity = self._following, self._still
         super().stop()
 
     def operator(self, question: Question) -> int | None:
@@ -123,7 +128,7 @@ class SimMember(SimRobot):
             self.timeline.wait(TICK)
         finally:
             self._velocity = self._still
-        if self._stopped and velocity is not self._still:
+        if self._stopped:
             raise RobotError("The arm was stopped during a motion.")
         if self._chronicle.ticks == before:  # to go on would make the set-point jump to the motion's end
             raise RobotError("The arm cannot move: its team's run is ending, or is going on in another thread.")

@@ -7,6 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from surehand.errors import InputError
 from surehand.robot.poses import Array
 from surehand.robot.timeline import Timeline
 from surehand.sim_envs.chronicle import Chronicle
@@ -48,8 +49,11 @@ class Table:
         ]
         for _ in range(round(BRAKING_SECONDS / TICK)):  # let the objects settle before the clock starts
             world.step(self._commands, [False] * len(self._commands))
+            if arms_touch(world.touches()):
+                raise InputError("Two arms touch in their home poses. Stand them further apart, or change a `home`.")
         self._changed_at = [0] * len(self._commands)  # the tick at which each arm's command last changed
         self._stirred_at, self._last_poses, self._resting = 0, np.empty(0), False
+        self._fragile = any(item.crush_force is not None for item in layout.scene.objects)
         self._peers = tuple(zip(layout.profiles, layout.bases, strict=True))[1:]
         self.chronicle = Chronicle(world, Truth(layout.scene, layout.profiles[0], world.bodies(), peers=self._peers))
 
@@ -74,8 +78,9 @@ class Table:
 
     def _step(self) -> None:
         now, commands = self.chronicle.ticks, [robot.take_command() for robot in self.robots]
-        for arm, (new, old) in enumerate(zip(commands, self._commands, strict=True)):
-            if _differ(new, old):
+        for arm, new in enumerate(commands):
+            old = self._commands[arm]  # no array is changed in place, so identities will do, and compare much faster
+            if new[0] is not old[0] or new[1] is not old[1] or new[2:] != old[2:]:
                 self._changed_at[arm] = now
         self._commands = commands
         if self.chronicle.apply_events(self.world) or now in self._changed_at:
@@ -84,7 +89,7 @@ class Table:
             self.world.step(commands, [now - tick > IDLE_TICKS for tick in self._changed_at])
             for robot in self.robots:
                 robot.after_tick()
-            for first, second in itertools.combinations(self.robots, 2):
+            for first, second in itertools.combinations(self.robots, 2) if self._fragile else ():
                 first.crushing.share_damage(second.crushing)
             if now > self._stirred_at and (now - self._stirred_at) % IDLE_TICKS == 0:
                 self._check_rest()
@@ -96,8 +101,3 @@ class Table:
         poses = np.concatenate([*arms, *(body.T_base_object.ravel() for body in self.world.bodies())])
         self._resting = bool(len(self._last_poses) and np.abs(poses - self._last_poses).max() < MAX_REST_CHANGE)
         self._last_poses = poses
-
-
-def _differ(new: Command, old: Command) -> bool:
-    """A robot never changes an array in place, so comparing identities is enough, and is much faster."""
-    return new[0] is not old[0] or new[1] is not old[1] or new[2:] != old[2:]
