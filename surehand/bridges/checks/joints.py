@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surehand.errors import RobotError
+from surehand.errors import LinkLost, RobotError
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 
@@ -63,3 +63,9 @@ def resample_path(positions: Array, spacing: float) -> Array:
 def distance_to_path(path: Array, joints: Array) -> float:
     """Return the largest joint error, in radians, at the nearest point of a resampled path."""
     return float(np.abs(path - joints).max(axis=1).min())
+
+
+def with_stop_unconfirmed(error: RobotError) -> RobotError:
+    """Return the error with a warning added. A lost link stays a `LinkLost`, and no other fault becomes one."""
+    kind = LinkLost if isinstance(error, LinkLost) else RobotError
+    return kind(f"{str(error).rstrip('.')}. {STOP_UNCONFIRMED}")

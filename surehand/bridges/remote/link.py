@@ -7,6 +7,7 @@ import socket
 import ssl
 import struct
 import threading
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,13 @@ LOG = logging.getLogger(__name__)
 Message = dict[str, Any]
 
 
-class Unanswered(LinkLost):
+class Unanswered(RobotError):
     """A request got no reply in its time."""
+
+    def __init__(self, message: str, silent: bool) -> None:
+        super().__init__(message)
+        self.kind = LinkLost if silent else RobotError
+        """What to report. If the heartbeats still come, the link stands, and it is the driver that hangs."""
 
 
 class Link:
@@ -39,7 +45,7 @@ class Link:
         self._waiting: dict[int, str] = {}
         """The operation of each request that a thread is waiting for."""
         self._replies: dict[int, Message] = {}
-        self._last_id, self._heard = 0, 0.0
+        self._last_id, self._heard, self._heard_at = 0, 0.0, time.monotonic()
         self._opened = ExitStack()
         self._connection = self._open(settings)
         self.channel = wire.Channel(self._connection, settings.timeouts.silence)
@@ -67,7 +73,8 @@ class Link:
                 op, reply = self._waiting.pop(number), self._replies.pop(number, None)
             if reply is None:
                 self._require_link()
-                raise Unanswered(f"The robot at {self.url} has not answered `{op}` in {timeout:.3g} s")
+                silent = time.monotonic() - self._heard_at > self.channel.silence
+                raise Unanswered(f"The robot at {self.url} has not answered `{op}` in {timeout:.3g} s", silent)
         if "error" in reply:
             raise RobotError("".join(c if c.isprintable() else " " for c in str(reply["error"])[:2000]))
         if not isinstance(result := reply.get("result"), dict):
@@ -105,7 +112,7 @@ class Link:
         try:
             for message in self.channel.messages(self._patience):
                 with self.changed:
-                    self._heard = wire.number_in(message, "clock")
+                    self._heard, self._heard_at = wire.number_in(message, "clock"), time.monotonic()
                     if isinstance(number := message.get("id"), int) and number in self._waiting:
                         self._replies.setdefault(number, message)
                         self.changed.notify_all()

@@ -142,10 +142,10 @@ class RemoteRobot:
             if self._closed or (link.lost and not self._may_move):
                 return
         try:
-            link.call("stop", self._timeouts.answer)
+            self._call("stop", "answer")
         except RobotError as error:
             link.drop("a stop was not confirmed")
-            raise RobotError(f"{str(error).rstrip('.')}. {checks.STOP_UNCONFIRMED}") from None
+            raise checks.with_stop_unconfirmed(error) from None
         self._may_move = False
 
     def close(self) -> None:
@@ -211,7 +211,7 @@ class RemoteRobot:
         try:
             return self._link.call(op, getattr(self._timeouts, limit), **fields)
         except Unanswered as error:
-            raise RobotError(f"{error} (remote.timeouts.{limit}).") from None
+            raise error.kind(f"{error} (remote.timeouts.{limit}).") from None
 
     def _command(self, op: str, stops: int, timeout: float, advice: str, **fields: Any) -> Message:
         """Send a motion and wait for its end. Whatever goes wrong, the arm is told to stop."""
@@ -225,7 +225,7 @@ class RemoteRobot:
             try:
                 reply = link.result(number, timeout)
             except Unanswered as error:
-                raise RobotError(f"{error}. {advice}") from None
+                raise error.kind(f"{error}. {advice}") from None
         self._may_move = False
         return reply
 
@@ -239,7 +239,7 @@ class RemoteRobot:
                     self.stop()
             except RobotError:
                 if isinstance(error, RobotError):
-                    raise RobotError(f"{error} {checks.STOP_UNCONFIRMED}") from None
+                    raise checks.with_stop_unconfirmed(error) from None
             raise
 
     def _require_arrival(self, goal: Array, start: RobotState) -> None:

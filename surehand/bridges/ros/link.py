@@ -70,7 +70,7 @@ class Link:
             raise
 
     def check(self) -> None:
-        """Raise `RobotError` if the link is lost."""
+        """Raise `LinkLost` if the link is lost."""
         if self.lost:
             raise LinkLost(f"The link to rosbridge at {self.url} is lost: {self.lost}. Connect again.")
 

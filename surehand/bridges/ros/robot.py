@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 import numpy as np
 
 from surehand.bridges.checks.depth import ScaleCheck
-from surehand.bridges.checks.joints import STOP_UNCONFIRMED, resample_path
+from surehand.bridges.checks.joints import STOP_UNCONFIRMED, resample_path, with_stop_unconfirmed
 from surehand.bridges.ros import messages
 from surehand.bridges.ros.actions import Action, Goal
 from surehand.bridges.ros.camera import RESUBSCRIBE_AFTER, RosCamera
@@ -19,7 +19,7 @@ from surehand.bridges.ros.link import Link, Reply, action_is_served
 from surehand.bridges.ros.messages import Message
 from surehand.bridges.ros.motion import MotionMonitor
 from surehand.bridges.ros.readings import Readings
-from surehand.errors import RobotError
+from surehand.errors import LinkLost, RobotError
 from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -74,6 +74,7 @@ class RosRobot:
             self._catch_up()
             readings = self._readings
             if not self._wait(lambda: not readings.problem(), self._timeouts.silence):
+                self._catch_up()  # a link that has fallen silent meanwhile is the cause to report
                 raise RobotError(readings.problem())
             assert readings.gap.value is not None
             force = np.zeros(3) if readings.force is None else np.array(readings.force.value)
@@ -132,7 +133,7 @@ class RosRobot:
             self._stops += 1
             self._changed.notify_all()
             if not self._closed and self._arm.pending and not self._halt():
-                raise RobotError(STOP_UNCONFIRMED)
+                raise (LinkLost if self._states.lost else RobotError)(STOP_UNCONFIRMED)
 
     def close(self) -> None:
         """Stop the arm if it is moving, keep the grip, and close the connections."""
@@ -198,7 +199,7 @@ class RosRobot:
                     raise RobotError(monitor.fault)
             except BaseException as error:
                 if not self._halt() and isinstance(error, RobotError):
-                    raise RobotError(f"{error} {STOP_UNCONFIRMED}") from None
+                    raise with_stop_unconfirmed(error) from None
                 raise
             finally:
                 self._monitor = None
@@ -273,6 +274,8 @@ class RosRobot:
             self._wait(lambda: reply.done or goal.link.lost or self._stops != stops, self._timeouts.grip)
             self._require_no_stop(stops)
             goal.link.check()
+            if not reply.done:
+                self._catch_up()
         if reply.done and reply.ok and reply.status in (messages.SUCCEEDED, messages.ABORTED):
             return reply
         if reply.done:
@@ -352,6 +355,7 @@ class RosRobot:
 
     def _await_stamp(self, stamp: float) -> None:
         if not self._wait(lambda: self._readings.joints.stamp >= stamp, self._timeouts.answer):
+            self._catch_up()
             raise RobotError(self._readings.problem() or "The robot's clock has stopped, or runs very slowly.")
 
     def _first_readings(self) -> None:
@@ -366,7 +370,7 @@ class RosRobot:
     def _catch_up(self) -> None:
         if not self._states.catch_up(self._timeouts.silence):
             self._states.check()
-            raise RobotError(f"rosbridge at {self._url} has not answered for {self._timeouts.silence:g} s.")
+            raise LinkLost(f"rosbridge at {self._url} has not answered for {self._timeouts.silence:g} s.")
 
     def _wait(self, condition: Callable[[], object], timeout: float) -> bool:
         """Wait for the condition, and return whether it came true in time. Call it with the lock held."""
