@@ -1,5 +1,6 @@
 """`Drive`: steps a `SimRobot` one tick at a time, so that a simulated server can interrupt a motion."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -7,10 +8,13 @@ import numpy as np
 from surehand.robot.arm import Arm
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
+from surehand.robot.values import CACHED_ARMS
 from surehand.sim_envs.sim_robot import SimRobot
+from surehand.sim_envs.team.member import SimMember
+from surehand.sim_envs.truth import Truth
 
 HOUSING_GAP = 0.0007  # metres; a camera a millimetre further back would see only the inside of its own housing
-_own_arm = lru_cache(maxsize=2)(Arm)  # a client on another thread may be using `arm_for`'s cached Arm
+_own_arm = lru_cache(maxsize=CACHED_ARMS)(Arm)  # a client on another thread may be using `arm_for`'s cached Arm
 
 
 class Drive:
@@ -44,8 +48,20 @@ class Drive:
     def fingers(self, gap: float, force: float, speed: float) -> None:
         self.robot._command_fingers(gap, force, speed)
 
-    def tick(self) -> None:
+    def begin_motion(self) -> None:
+        """Tell the simulation's history that the robot is about to act."""
+        self.robot._remember(acting=True)
+
+    def tick(self, beside: Sequence["Drive"] = ()) -> None:
+        """Advance one tick. The arms `beside` this one stand at the same table, and move in the same tick."""
+        for other in beside:
+            assert isinstance(other.robot, SimMember)
+            other.robot._velocity = other._velocity
         self.robot._tick(self._velocity)
+
+    def table_truth(self) -> Truth:
+        """Return the truth about the whole table, with the containers of all its arms."""
+        return self.robot.table.truth() if isinstance(self.robot, SimMember) else self.robot.truth()
 
     def photograph(self, name: str | None = None) -> Frame:
         """Render the frame of the fixed camera `name`, or of the wrist camera.

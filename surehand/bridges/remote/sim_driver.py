@@ -8,7 +8,7 @@ import numpy as np
 from surehand.bridges.drive import Drive
 from surehand.bridges.remote import robot_server
 from surehand.errors import RobotError
-from surehand.robot.protocol import RobotState
+from surehand.robot.protocol import RobotState, senses_force
 from surehand.robot.trajectory import Trajectory, check_limits
 from surehand.sim_envs.sim_robot import CAPTURE_SECONDS, FORCE_SMOOTHING, SETTLE_SECONDS, START_TOLERANCE, SimRobot
 from surehand.sim_envs.world import TICK
@@ -23,6 +23,7 @@ class SimDriver:
     def __init__(self, robot: SimRobot, fast: bool = False) -> None:
         self.robot, self.drive, self.fast = robot, Drive(robot), fast
         self.joint_names = [joint.name for joint in robot.profile.joints]
+        self.senses_force = senses_force(robot)
         # A rehearsal often has the real robot's address, and a certificate must not confuse the two.
         self.identity = f"a simulated {robot.profile.name} behind robot_server.py"
         for name in robot.profile.camera_names:
@@ -48,7 +49,8 @@ class SimDriver:
         check_limits(Trajectory(trajectory.times, trajectory.positions, trajectory.velocities), drive.profile)
         if np.abs(trajectory.positions[0] - drive.joints).max() > START_TOLERANCE:
             raise RobotError("The trajectory does not start where the arm is.")
-        self.robot.history.add(self.robot.truth(), acting=True)
+        drive.begin_motion()
+        max_force = max_force if self.senses_force else np.inf
         resting, change, arrived, began = drive.force(), np.zeros(3), False, time.monotonic()
         try:
             for seconds in np.arange(TICK / 2, trajectory.duration + SETTLE_SECONDS, TICK):

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import socket
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
 
 import numpy as np
 from websockets.asyncio.server import ServerConnection, broadcast, serve
@@ -44,7 +44,7 @@ class Server:
             self.bridge.drive.photograph(name)  # the first image takes seconds, and clients would time out
         self.connections: dict[Client, ServerConnection] = {}
         self._pongs: dict[Client, asyncio.Future[None]] = {}
-        self._commanded = False
+        self._commanded, self._frame_due, self._resting_force = False, 0.0, np.zeros(3)
         if not 0 <= port <= 0xFFFF:
             raise InputError(f"A port is from 1 to 65535, or 0 for any free one; got {port}.")
         try:
@@ -55,10 +55,7 @@ class Server:
 
     async def run(self) -> None:
         """Serve until cancelled."""
-        quiet = logging.Logger("surehand.serve_ros", logging.CRITICAL)  # do not log clients that disconnect
-        options = {"compression": None, "max_size": MAX_MESSAGE_BYTES, "ping_interval": None, "close_timeout": 0.5}
-        async with serve(self._serve_client, sock=self._socket, logger=quiet, **options):  # type: ignore[arg-type]
-            await self._run_clock()
+        await run_together([self])
 
     async def _serve_client(self, connection: ServerConnection) -> None:
         def write(frame: str | bytes, droppable: bool) -> None:
@@ -79,37 +76,32 @@ class Server:
             self._pongs.pop(client, None)
             if self._commanded and not self.connections:
                 self._commanded = False
-                held = self.bridge.drive.robot.truth().judge("gave_up", ()).delivered
+                held = self.bridge.drive.table_truth().judge("gave_up", ()).delivered
                 self._tell(f"The last client left. The bin holds {', '.join(held) or 'nothing'}.")
 
-    async def _run_clock(self) -> None:
-        bridge, sensors = self.bridge, self.bridge.sensors
-        bridge.now = time.time()
-        due, frame_due, awake_until, resting, ticks = time.monotonic(), 0.0, 0.0, np.zeros(3), 0
-        while True:
-            bridge.now, ticks = bridge.now + TICK, ticks + 1
-            if busy := bridge.arm.active or bridge.gripper.active or bridge.gripper.moving:
-                awake_until, self._commanded = bridge.now + (FAST_RUN_ON_TIME if self.fast else RUN_ON_TIME), True
-            bridge.arm.update(bridge.now)
-            bridge.gripper.update(bridge.now)
-            if awake := bridge.now <= awake_until:
-                bridge.drive.tick()
-            force = bridge.drive.force()
-            resting = resting if busy else force
-            published = [*sensors.joints(bridge.now, bridge.wanted)] if ticks % 2 else []
-            published += sensors.wrench(bridge.now, bridge.wanted, force)
-            for topic, message in published:
-                bridge.publish(topic, message)
-            if (started := time.monotonic()) >= frame_due:
-                for name in sensors.cameras:
-                    for topic, message in sensors.camera(name, bridge.now, bridge.wanted):
-                        bridge.publish(topic, message)
-                frame_due = max(started + FRAME_PERIOD, time.monotonic() + TICK)  # a slow engine lowers the rate
-            wall = time.monotonic()
-            due = wall if (self.fast and awake) or wall - due > MAX_DELAY else due + TICK
-            if due <= wall and (ticks % MAX_TICKS_AHEAD == 0 or np.linalg.norm(force - resting) > CONTACT_FORCE):
-                await self._let_clients_catch_up()
-            await asyncio.sleep(due - time.monotonic())
+    def _update_controllers(self, now: float) -> bool:
+        """Give the arm and the gripper their set-points. Return whether either was busy."""
+        bridge = self.bridge
+        bridge.now, busy = now, bool(bridge.arm.active or bridge.gripper.active or bridge.gripper.moving)
+        self._commanded |= busy
+        bridge.arm.update(now)
+        bridge.gripper.update(now)
+        return busy
+
+    def _publish(self, ticks: int, busy: bool) -> bool:
+        """Publish the readings that are due. Return whether the arm has touched something since its goal began."""
+        bridge, sensors, force = self.bridge, self.bridge.sensors, self.bridge.drive.force()
+        self._resting_force = self._resting_force if busy else force
+        published = [*sensors.joints(bridge.now, bridge.wanted)] if ticks % 2 else []
+        published += sensors.wrench(bridge.now, bridge.wanted, force)
+        for topic, message in published:
+            bridge.publish(topic, message)
+        if (started := time.monotonic()) >= self._frame_due:
+            for name in sensors.cameras:
+                for topic, message in sensors.camera(name, bridge.now, bridge.wanted):
+                    bridge.publish(topic, message)
+            self._frame_due = max(started + FRAME_PERIOD, time.monotonic() + TICK)  # a slow engine lowers the rate
+        return bool(np.linalg.norm(force - self._resting_force) > CONTACT_FORCE)
 
     async def _let_clients_catch_up(self) -> None:
         """Ping the clients and wait. A client that missed a ping is skipped until it has answered."""
@@ -121,6 +113,35 @@ class Server:
                 pongs.append(self._pongs[client])
         if pongs:
             await asyncio.wait(pongs, timeout=MAX_DELAY)
+
+
+async def run_together(servers: Sequence[Server]) -> None:
+    """Serve the arms of one table, or a single arm, on one clock until cancelled."""
+    quiet = logging.Logger("surehand.serve_ros", logging.CRITICAL)  # do not log clients that disconnect
+    options = {"compression": None, "max_size": MAX_MESSAGE_BYTES, "ping_interval": None, "close_timeout": 0.5}
+    async with AsyncExitStack() as opened:
+        for each in servers:
+            listening = serve(each._serve_client, sock=each._socket, logger=quiet, **options)  # type: ignore[arg-type]
+            await opened.enter_async_context(listening)
+        await _run_clock(servers)
+
+
+async def _run_clock(servers: Sequence[Server]) -> None:
+    fast, (first, *others) = servers[0].fast, [server.bridge.drive for server in servers]
+    now, due, awake_until, ticks = time.time(), time.monotonic(), 0.0, 0
+    while True:
+        now, ticks = now + TICK, ticks + 1
+        if any(busy := [server._update_controllers(now) for server in servers]):
+            awake_until = now + (FAST_RUN_ON_TIME if fast else RUN_ON_TIME)
+        if awake := now <= awake_until:
+            first.tick(others)
+        touching = [server._publish(ticks, each) for server, each in zip(servers, busy, strict=True)]
+        wall = time.monotonic()
+        due = wall if (fast and awake) or wall - due > MAX_DELAY else due + TICK
+        if due <= wall and (ticks % MAX_TICKS_AHEAD == 0 or any(touching)):
+            for server in servers:
+                await server._let_clients_catch_up()
+        await asyncio.sleep(due - time.monotonic())
 
 
 async def _await_pong(ping: Callable[[], Awaitable[Awaitable[float]]]) -> None:
