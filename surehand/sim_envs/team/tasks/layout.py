@@ -34,7 +34,7 @@ class TeamLayout(Layout):
         self._far_areas = [peer.area for peer, within in zip(cell.peers, inside, strict=True) if not within]
 
     def anywhere(self) -> Array:
-        return self.rng.uniform(*self.area)
+        return self.rng.uniform(self.area[0], self.area[1])
 
     def solvable(self, placed: Placed, rest: list[Placed], shows: tuple[float, float]) -> bool:
         in_view = shows[0] <= oracle.visible_share(placed, rest, self.eye) <= shows[1]
@@ -47,7 +47,8 @@ class TeamLayout(Layout):
 
     def _spot(self, far: float | None = None) -> tuple[float, float]:
         if far is None and self._far_areas and self.rng.random() < FAR_SHARE:
-            x, y = self.rng.uniform(*self._far_areas[self.rng.integers(len(self._far_areas))]).tolist()
+            low, high = self._far_areas[self.rng.integers(len(self._far_areas))]
+            x, y = self.rng.uniform(low, high).tolist()
             return x, y
         return super()._spot() if far is None else super()._spot(far)
 
@@ -72,7 +73,8 @@ def handover(rng: np.random.Generator, cell: Cell, giver: Station) -> Difficulty
     """Require a spot at which `giver` can set the target down, and the first arm can see it and pick it."""
 
     def apply(layout: Layout) -> bool:
-        for spot in rng.uniform(*shared_area(giver), (HANDOVER_TRIES, 2)).tolist():
+        low, high = shared_area(giver)
+        for spot in rng.uniform(low, high, (HANDOVER_TRIES, 2)).tolist():
             there = stand(layout.the_target.item.model_copy(update={"position": tuple(spot), "on": None}))
             if (
                 all(there.gap(other, beyond=HANDOVER_GAP) > HANDOVER_GAP for other in layout.others)

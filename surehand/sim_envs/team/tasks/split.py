@@ -75,7 +75,8 @@ def _add_matches(
     gone = frozenset(each.item.name for each in leaving)
     behind = [table.hide(matches[0], screen, picked=True, despite=gone)] if screen else []
     return behind + [
-        table.add(item, spot=lambda: table.rng.uniform(*area), picked=True) for item in matches[len(behind) :]
+        table.add(item, spot=lambda: table.rng.uniform(area[0], area[1]), picked=True)
+        for item in matches[len(behind) :]
     ]
 
 
