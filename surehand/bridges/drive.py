@@ -1,6 +1,5 @@
 """`Drive`: steps a `SimRobot` one tick at a time, so that a simulated server can interrupt a motion."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -52,12 +51,13 @@ class Drive:
         """Tell the simulation's history that the robot is about to act."""
         self.robot._remember(acting=True)
 
-    def tick(self, beside: Sequence["Drive"] = ()) -> None:
-        """Advance one tick. The arms `beside` this one stand at the same table, and move in the same tick."""
-        for other in beside:
-            assert isinstance(other.robot, SimMember)
-            other.robot._velocity = other._velocity
+    def tick(self) -> None:
         self.robot._tick(self._velocity)
+
+    def join_next_tick(self) -> None:
+        """Move in the next `tick` of another arm at the same table."""
+        assert isinstance(self.robot, SimMember)
+        self.robot._velocity = self._velocity
 
     def table_truth(self) -> Truth:
         """Return the truth about the whole table, with the containers of all its arms."""

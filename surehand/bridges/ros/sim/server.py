@@ -134,7 +134,9 @@ async def _run_clock(servers: Sequence[Server]) -> None:
         if any(busy := [server._update_controllers(now) for server in servers]):
             awake_until = now + (FAST_RUN_ON_TIME if fast else RUN_ON_TIME)
         if awake := now <= awake_until:
-            first.tick(others)
+            for other in others:
+                other.join_next_tick()
+            first.tick()
         touching = [server._publish(ticks, each) for server, each in zip(servers, busy, strict=True)]
         wall = time.monotonic()
         due = wall if (fast and awake) or wall - due > MAX_DELAY else due + TICK
