@@ -16,6 +16,8 @@ class Identity(str):
 
     scene_places: tuple[str, ...] = ()
     """The containers that the scene added to the profile. They belong to the task, and not to the robot."""
+    cell: tuple[tuple[object, bool], ...] = ()
+    """For a team's member, each arm that the task set up, in order: its profile, and whether it senses force."""
     _task: str
     _instruction: str
 

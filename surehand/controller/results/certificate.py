@@ -18,6 +18,7 @@ from surehand.robot.values import IF_GIVEN, Record
 
 FORMAT = 1
 EXTENDED_FORMAT = 2  # only for a certificate that has `gate` or `operator_cost`
+TEAM_FORMAT = 3  # only for a team's certificate
 SHIPPED = WEIGHTS / "certificate.json"
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -32,6 +33,8 @@ class Scope(Record):
     """The tools, and any segmenter, grounder, grasp source or operator of the user's own."""
     budget: int
     surehand: str
+    timeout: float | None = IF_GIVEN
+    """Only for a team: the seconds after which a peer counts as silent. `team/scope.py` describes a team's hashes."""
 
 
 class Trial(Record):
@@ -82,11 +85,14 @@ class Certificate(Record):
         write_atomically(path, self.model_dump_json(indent=2) + "\n")
 
 
-def read_certificate(path: Path) -> Certificate:
-    fix = "Make one with `surehand calibrate gate --risk 0.02`."
-    stored = read_versioned(path, "a gate's certificate", EXTENDED_FORMAT, fix)
+def read_certificate(path: Path, team: bool = False) -> Certificate:
+    """Read the certificate of one arm's gate, or with `team` that of a team's gate. The other kind is refused."""
+    fix = f"Make one with `surehand calibrate gate --risk 0.02{' --tasks teams' * team}`."
+    stored = read_versioned(path, "a gate's certificate", TEAM_FORMAT, fix)
     if "trials" not in stored:
         raise InputError(f"{path} is not a gate's certificate. {fix}")
+    if (stored["version"] == TEAM_FORMAT) != team:
+        raise InputError(f"{path} certifies {'one arm, not a team' if team else 'a team, not one arm'}. {fix}")
     try:
         return Certificate(**stored)
     except ValidationError as error:
