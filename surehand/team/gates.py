@@ -1,14 +1,22 @@
 """A team's gates. Each is one policy, which every member applies to its own observation."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from safetensors import SafetensorError
+
+from surehand.controller.gates import GATES as ARM_GATES
 from surehand.controller.gates.base import Policy
+from surehand.controller.gates.stored import CERTIFICATE, LEARNED, POLICY, RESTORE_HINT
 from surehand.controller.gates.threshold import MIN_GAIN
-from surehand.errors import InputError, pick
+from surehand.controller.results.certificate import Certificate, read_certificate
+from surehand.errors import InputError
 from surehand.plugins import resolve
 from surehand.robot.poses import Array
-from surehand.team.actions import CALLS_SCALE, PEER_ACTIONS, PRICED_ACTIONS, TeamAction, named
+from surehand.team.actions import CALLS_SCALE, PEER_ACTIONS, PRICED_ACTIONS, TeamAction, TeamDecision, named
+from surehand.team.residual import ResidualPolicy
+from surehand.team.stored import read_weights, team_gate_folder
 
 OWN_TRIES = 3  # an arm that sees a plausible target makes this many calls of its own before it turns to a peer
 MIN_SOLVABILITY = 0.1  # a peer declines a job that it is less likely to complete
@@ -20,6 +28,14 @@ class TeamGate:
     policy: Policy
     broadcasts: bool = False
     """Whether each member tells what it knows after every call, unasked."""
+    rule: str | None = None
+    """The built-in name or `module:name` that the gate was made from."""
+    digest: str | None = None
+    """The SHA-256 of a trained policy's weights."""
+    certificate: Certificate | None = None
+
+    def choose(self, decision: TeamDecision) -> int:
+        return self.policy(decision.observation, decision.mask)
 
 
 def threshold_policy(observation: Array, mask: Array) -> int:
@@ -51,27 +67,63 @@ def solo_policy(observation: Array, mask: Array) -> int:
 
 
 RULES = {
-    gate.name: gate
+    gate.name: replace(gate, rule=gate.name)
     for gate in (
         TeamGate("threshold", threshold_policy),
         TeamGate("solo", solo_policy),
         TeamGate("broadcast", threshold_policy, broadcasts=True),
     )
 }
+GATES = (*RULES, LEARNED)
 
 
 def make_team_gate(gate: str | Path | Policy | TeamGate) -> TeamGate:
-    """Return the gate for a built-in name, or for a user's policy (itself, or `module:name`)."""
+    """Return the gate for a built-in name, the path of a stored gate, or a user's policy (itself, or `module:name`).
+
+    A built-in name takes precedence over a folder of the same name.
+    """
     if isinstance(gate, TeamGate):
         return gate
-    if isinstance(gate, str) and ":" not in gate:
-        return RULES[pick("team gate", gate, RULES)]
-    policy = resolve("team gate", gate, dict.fromkeys(RULES)) if isinstance(gate, str) else gate
+    if not isinstance(gate, str | Path):
+        return _own(gate, getattr(gate, "__name__", type(gate).__name__))
+    text = str(gate).strip()
+    if isinstance(gate, str) and text.lower() in RULES:
+        return RULES[text.lower()]
+    if (folder := team_gate_folder(gate)) is not None:
+        return _in_folder(folder, LEARNED if text.lower() == LEARNED else text)
+    if text.lower().endswith(".json"):
+        certificate = read_certificate(Path(text).expanduser(), team=True)
+        if certificate.gate is None:
+            raise InputError(f"{text} certifies a trained gate but does not contain it. Give that gate's folder.")
+        return replace(make_team_gate(certificate.gate), name=text, certificate=certificate)
+    if text.lower().partition("@")[0] in {*ARM_GATES} - {*GATES}:
+        raise InputError(
+            f"{text} is a gate for one arm. Give it to a member, as Controller(robot, gate), or choose a team's gate: "
+            f"{', '.join(GATES)}."
+        )
+    return replace(_own(resolve("team gate", text, dict.fromkeys(GATES)), text), rule=text)
+
+
+def trained_gate(name: str, weights: bytes, certificate: Certificate | None = None) -> TeamGate:
+    policy = ResidualPolicy.from_bytes(threshold_policy, weights)
+    return TeamGate(name, policy, digest=hashlib.sha256(weights).hexdigest(), certificate=certificate)
+
+
+def _in_folder(folder: Path, name: str) -> TeamGate:
+    weights = read_weights(folder)
+    certificate = read_certificate(folder / CERTIFICATE, team=True) if (folder / CERTIFICATE).exists() else None
+    try:
+        return trained_gate(name, weights, certificate)
+    except (ValueError, KeyError, SafetensorError) as error:
+        raise InputError(f"{folder / POLICY} is not a gate's policy: {error}. {RESTORE_HINT}") from None
+
+
+def _own(policy: object, name: str) -> TeamGate:
     if not callable(policy):
         raise InputError(
-            f"A team gate is policy(observation, mask) -> int, or one of: {', '.join(RULES)}. Got {gate!r}."
+            f"A team gate is policy(observation, mask) -> int, or one of: {', '.join(GATES)}. Got {policy!r}."
         )
-    return TeamGate(gate if isinstance(gate, str) else getattr(gate, "__name__", type(gate).__name__), policy)
+    return TeamGate(name, policy)
 
 
 def _first(mask: Array, *actions: TeamAction) -> TeamAction:

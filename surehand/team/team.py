@@ -77,7 +77,7 @@ class Team:
         crew, gate, goals = self._crew, self._gate, goals_of(self, instruction)
         for setup in crew.setups:
             setup.load()
-        run = Run(crew, goals, lambda asked: gate.policy(asked.observation, asked.mask), gate.broadcasts, on_call)
+        run = Run(crew, goals, gate.choose, gate.broadcasts, on_call)
         self._run = run
         try:
             play(run, crew.timeline)

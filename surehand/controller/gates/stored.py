@@ -122,19 +122,22 @@ def _open_folder(folder: Path, name: str) -> StoredGate:
     if not (folder / MANIFEST).exists():
         unfinished = f"If its training was interrupted, run `surehand train --resume --out {folder}`."
         raise InputError(f"{folder} holds no gate: it lacks {MANIFEST}. {unfinished}")
+    stored = read_versioned(folder / MANIFEST, "a gate's manifest", FORMAT, RESTORE_HINT)
+    if stored.get("kind") == "team":
+        raise InputError(f"{folder} holds a gate for a team, not for one arm. Give it to a Team, or to a team's task.")
     try:
-        manifest = Manifest(**read_versioned(folder / MANIFEST, "a gate's manifest", FORMAT, RESTORE_HINT))
+        manifest = Manifest(**stored)
     except ValidationError as error:
         raise InputError(f"{folder / MANIFEST} is damaged or was edited: {describe(error)}. {RESTORE_HINT}") from None
     if not _has_known_inputs(manifest):
         raise InputError(f"The gate {folder} was trained on other observations or actions. Train it again.")
-    policy = _read_verified(folder / POLICY, manifest.policy)
+    policy = read_verified(folder / POLICY, manifest.policy)
     features = None if manifest.options is None else (manifest.observation, manifest.options)
     try:
         _rule(policy, features)
     except (ValueError, KeyError, SafetensorError) as error:
         raise InputError(f"{folder / POLICY} is not a gate's policy: {error}. {RESTORE_HINT}") from None
-    estimator = None if manifest.estimator is None else _read_verified(folder / ESTIMATOR, manifest.estimator)
+    estimator = None if manifest.estimator is None else read_verified(folder / ESTIMATOR, manifest.estimator)
     certificate = read_certificate(folder / CERTIFICATE) if (folder / CERTIFICATE).exists() else None
     thresholds = Thresholds().but((certificate or manifest).alpha, (certificate or manifest).alpha_final)
     return StoredGate(name, thresholds, policy, estimator, certificate, manifest.alpha_final, features)
@@ -151,7 +154,7 @@ def _rule(policy: bytes, features: tuple[tuple[str, ...], tuple[str, ...]] | Non
     return PolicyRule(Network.from_bytes(policy)) if features is None else Ranker.from_bytes(policy, *features)
 
 
-def _read_verified(path: Path, digest: str) -> bytes:
+def read_verified(path: Path, digest: str) -> bytes:
     content = read_bytes(path, MAX_BYTES)
     if _sha256(content) != digest:
         raise InputError(
