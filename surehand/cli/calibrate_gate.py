@@ -7,7 +7,7 @@ from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli.calibrate_log import certify_log
-from surehand.cli.options import SharedOptions, WorkerOptions, names, refuse_idle, seed_range
+from surehand.cli.options import NOT_FOR_TEAMS, SharedOptions, WorkerOptions, names, refuse_idle, seed_range
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 from surehand.files import prepare_folder
@@ -38,8 +38,10 @@ class CalibrateGate(WorkerOptions, SharedOptions):
     gate: str = "threshold"
     """The gate to certify: a built-in name such as lazy or learned, a folder that `train` wrote, or module:name."""
     tasks: str = "all"
-    """The tasks, mixed evenly, that the certificate covers: all, or names separated by commas. Give your own as a scene
-    file, a folder of them or module:name."""
+    """The tasks, mixed evenly, that the certificate covers: all, teams, or names separated by commas. Give your own as
+    a scene file, a folder of them or module:name."""
+    alpha_final: float | None = None
+    """Test only this value, in place of four. Choose it before you have seen any outcome on these seeds."""
     seeds: str = "1100000:1100100"
     """A:B plays seeds A to B-1 of each task.
 
@@ -64,18 +66,29 @@ class CalibrateGate(WorkerOptions, SharedOptions):
 
     def _simulate(self) -> dict[str, Any]:
         seeds, settings = seed_range(self.seeds), self.suite_settings()
-        folder = self._folder()
-        out = self.out or (folder or Path()) / "certificate.json"
-        if folder is not None and self.out is not None:
-            raise InputError("A learned gate's certificate goes into its own folder. Leave out --out.")
-        if out.suffix.lower() != ".json" or out.is_dir():
-            raise InputError(f"--out must name a .json file, such as {out / 'certificate.json'}.")
+        if self.out is not None and (self.out.suffix.lower() != ".json" or self.out.is_dir()):
+            raise InputError(f"--out must name a .json file, such as {self.out / 'certificate.json'}.")
         from surehand.controller.scope import statement_of
         from surehand.evaluation.certification import Certification
         from surehand.evaluation.parallel import Pool
+        from surehand.evaluation.team_suite import are_team_tasks
+        from surehand.team.gates import RULES
+        from surehand.team.stored import team_gate_folder
 
-        tasks, gate = names(self.tasks), self._gate()
-        job = Certification.checked(self.risk, self.confidence, tasks, seeds, self.engine, settings, gate)
+        of_teams = are_team_tasks(tasks := names(self.tasks), seeds[0])
+        if of_teams:
+            folder = None if self.gate.strip().lower() in RULES else team_gate_folder(self.gate)
+        else:
+            folder = self._folder()
+        if folder is not None and self.out is not None:
+            raise InputError("A learned gate's certificate goes into its own folder. Leave out --out.")
+        out = self.out or (folder or Path()) / "certificate.json"
+        tested = settings | ({} if self.alpha_final is None else {"alpha_final": self.alpha_final})
+        if of_teams:
+            refuse_idle(self, NOT_FOR_TEAMS, "a team's tasks")
+            job = Certification.of_team(self.risk, self.confidence, tasks, seeds, self.engine, tested, self.gate)
+        else:
+            job = Certification.checked(self.risk, self.confidence, tasks, seeds, self.engine, tested, self._gate())
         with Pool(self.workers, self.ray) as pool:
             prepare_folder(out.parent, [out.name], self.overwrite)
             journal = job.suite.journal(out.with_suffix(".progress.jsonl"), self.overwrite)

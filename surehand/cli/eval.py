@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surehand.cli.options import ControllerOptions, WorkerOptions, names, seed_range
+from surehand.cli.options import NOT_FOR_TEAMS, ControllerOptions, WorkerOptions, names, refuse_idle, seed_range
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 from surehand.files import prepare_folder
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from surehand.evaluation.suite import Row, Suite
 
 PROGRESS_FILE = "progress.jsonl"
+DEFAULT_GATES, DEFAULT_TEAM_GATES = "threshold,never", "threshold,solo,broadcast"
 
 
 @dataclass(kw_only=True)
@@ -27,10 +28,12 @@ class Eval(WorkerOptions, ControllerOptions):
     """A folder for episodes.jsonl and report.html."""
     tasks: str = "all"
     """Task names separated by commas, or all (eleven; nine with --objects). Give your own as a scene file, a folder of
-    them or module:name. These are not in all: mixed, wild, fragile, kit, stack, spatial, clear-all, tote and shift."""
-    gates: str = "threshold,never"
+    them or module:name. These are not in all: mixed, wild, fragile, kit, stack, spatial, clear-all, tote and shift.
+    For several arms, give teams, or any of team-clear, team-view, team-reach, team-scale and team-split."""
+    gates: str | None = None
     """all, or names separated by commas, as `run --gate` takes them: threshold, learned, never, always, fixed-K,
-    scripted, lazy, info-gain, a folder or module:name. Each gate is compared with the first."""
+    scripted, lazy, info-gain, a folder or module:name. Each gate is compared with the first. The default is
+    threshold,never, and for teams threshold,solo,broadcast."""
     sweep: bool = False
     """Add the threshold gate at five other values of alpha, and fixed-0 to fixed-5. The report draws them as curves."""
     audit: bool = False
@@ -44,25 +47,38 @@ class Eval(WorkerOptions, ControllerOptions):
 
     def execute(self) -> int:
         seeds = seed_range(self.seeds)
+        from surehand.evaluation import summary, team_tables
         from surehand.evaluation.parallel import Pool
-        from surehand.evaluation.suite import SWEEP_GATES, Suite
-        from surehand.evaluation.summary import compare, summarise
+        from surehand.evaluation.team_suite import are_team_tasks
 
         with narration(self.json):
-            gates, settings = [*names(self.gates), *(SWEEP_GATES if self.sweep else ())], self.suite_settings()
-            settings |= {"memory": True} if self.memory else {}
-            suite = Suite.checked(names(self.tasks), gates, seeds, self.engine, settings, self.audit)
-            if self.memory and not any(suite.robot(task, seeds[0]).scene.orders for task in suite.tasks):
-                raise InputError(
-                    "--memory does nothing in tasks that have one order. Drop it, or add shift to --tasks."
-                )
+            of_teams = are_team_tasks(names(self.tasks), seeds[0])
+            suite = self._team_suite(seeds) if of_teams else self._suite(seeds)
             with Pool(self.workers, self.ray) as pool:
                 episodes = self._evaluate(suite, pool)
             print(f"Report: {self.out / 'report.html'}")
         if self.json:
-            found = {"summary": summarise(episodes), "paired": compare(episodes, suite.gates[0])}
+            kind = team_tables if of_teams else summary
+            found = {"summary": kind.summarise(episodes), "paired": kind.compare(episodes, suite.gates[0])}
             print_json({"episodes": len(episodes), "out": str(self.out), **found})
         return 0
+
+    def _suite(self, seeds: range) -> "Suite":
+        from surehand.evaluation.suite import SWEEP_GATES, Suite
+
+        gates = [*names(DEFAULT_GATES if self.gates is None else self.gates), *(SWEEP_GATES if self.sweep else ())]
+        settings = self.suite_settings() | ({"memory": True} if self.memory else {})
+        suite = Suite.checked(names(self.tasks), gates, seeds, self.engine, settings, self.audit)
+        if self.memory and not any(suite.robot(task, seeds[0]).scene.orders for task in suite.tasks):
+            raise InputError("--memory does nothing in tasks that have one order. Drop it, or add shift to --tasks.")
+        return suite
+
+    def _team_suite(self, seeds: range) -> "Suite":
+        from surehand.evaluation.team_suite import TeamSuite
+
+        refuse_idle(self, NOT_FOR_TEAMS, "a team's tasks")
+        gates = names(DEFAULT_TEAM_GATES if self.gates is None else self.gates)
+        return TeamSuite.of(names(self.tasks), gates, seeds, self.engine, self.suite_settings())
 
     def _evaluate(self, suite: "Suite", pool: "Pool") -> "list[Row]":
         from rich.console import Console

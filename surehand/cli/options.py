@@ -10,6 +10,7 @@ from surehand.errors import InputError
 
 MAX_SEEDS = 100_000  # in one range; a longer range is far more often a typing error than weeks of intended work
 SIMULATION_OPTIONS = ("task", "scene", "seed", "engine", "profile", "objects")
+NOT_FOR_TEAMS = ("profile", "objects", "audit", "sweep", "memory")
 
 
 @dataclass(kw_only=True)

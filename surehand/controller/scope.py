@@ -32,22 +32,31 @@ FROM_MEMORY = uncertified("the run started from memory, and a certificate covers
 
 def status_after(setup: Setup, robot: Robot, goals: Sequence[Goal]) -> CertificateStatus:
     """Return a finished run's status. A certificate covers only its own tasks, each with the task's own instruction."""
+    return certificate_status(setup, robot).on(task_of(robot, goals))
+
+
+def task_of(robot: Robot, goals: Sequence[Goal]) -> str:
     identity = identity_of(robot)
-    task = identity.task_of(goals, robot.profile.containers) if isinstance(identity, Identity) else UNKNOWN_TASK
-    return certificate_status(setup, robot).on(task)
+    return identity.task_of(goals, robot.profile.containers) if isinstance(identity, Identity) else UNKNOWN_TASK
 
 
 def certificate_status(setup: Setup, robot: Robot) -> CertificateStatus:
     """Whether the gate's certificate covers this setup and robot, whatever the task."""
-    certificate, thresholds = setup.gate.certificate, setup.gate.thresholds
-    cell, _, objects = identity_of(robot).partition(OBJECT_SET_PREFIX)
-    if certificate is None:
+    if (certificate := setup.gate.certificate) is None:
         return uncertified(f"the gate {setup.gate.name} has no certificate")
-    then, now = certificate.scope, scope_of(setup, robot)
+    if reasons := differences(certificate, setup, robot):
+        return uncertified("; ".join(reasons))
+    return CertificateStatus(True, statement_of(certificate), certificate.tasks)
+
+
+def differences(certificate: Certificate, setup: Setup, robot: Robot) -> list[str]:
+    """Return, in words, each way in which this setup and robot differ from those that were certified."""
+    cell, _, objects = identity_of(robot).partition(OBJECT_SET_PREFIX)
+    then, now, thresholds = certificate.scope, scope_of(setup, robot), setup.gate.thresholds
     certified_cell, _, certified_objects = then.robot.partition(OBJECT_SET_PREFIX)
     cost = certificate.operator_cost or 0.0
     parts = now.parts if cost == setup.operator_cost else scope_of(replace(setup, operator_cost=cost), robot).parts
-    differences = {
+    checks = {
         "the site has drifted from the certificate": setup.drift_warning is not None,
         _other_objects(certified_objects, objects): objects != certified_objects,
         _other_policy(certificate): setup.gate.policy != certificate.policy,
@@ -61,9 +70,7 @@ def certificate_status(setup: Setup, robot: Robot) -> CertificateStatus:
         f"it was certified at alpha {certificate.alpha:g}": thresholds.alpha != certificate.alpha,
         f"alpha_final {thresholds.alpha_final:g} was not certified": thresholds.alpha_final not in certificate.passed,
     }
-    if reasons := [reason for reason, differs in differences.items() if differs]:
-        return uncertified("; ".join(reasons))
-    return CertificateStatus(True, statement_of(certificate), certificate.tasks)
+    return [reason for reason, differs in checks.items() if differs]
 
 
 def statement_of(certificate: Certificate) -> str:
@@ -99,7 +106,7 @@ def scope_of(setup: Setup, robot: Robot) -> Scope:
     settings = {"operator_cost": setup.operator_cost, "grip_force": setup.grip_force}
     return Scope(
         model=_digest(setup.model.digest, clip or repr(maps_of(setup.grounder))),
-        profile=_profile_digest(_without_scene_places(robot)),
+        profile=profile_digest(robot),
         robot=identity_of(robot),
         parts=_digest(*map(_describe_part, parts), *(f"{key}={value}" for key, value in settings.items() if value)),
         budget=setup.budget,
@@ -107,11 +114,11 @@ def scope_of(setup: Setup, robot: Robot) -> Scope:
     )
 
 
-def _without_scene_places(robot: Robot) -> Profile:
-    """Return the robot's profile without a simulated scene's own trays, which are a part of its task."""
+def profile_digest(robot: Robot) -> str:
+    """Hash the robot's profile without a simulated scene's own trays, which are a part of its task."""
     added = getattr(identity_of(robot), "scene_places", ())
     own = tuple(place for place in robot.profile.places or () if place[0] not in added)
-    return robot.profile.model_copy(update={"places": own or None}) if added else robot.profile
+    return _profile_digest(robot.profile.model_copy(update={"places": own or None}) if added else robot.profile)
 
 
 @cache

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from surehand.evaluation import eval_tables
+from surehand.evaluation import eval_tables, team_tables
 from surehand.evaluation.pages import REPORT, embedded_svg, write_page
 from surehand.evaluation.suite import Row, Suite
 from surehand.evaluation.summary import Calibration, Field, fields, grouped, in_words, scene_of
 from surehand.evaluation.tables import Cell, Estimate, Table
+from surehand.evaluation.team_suite import TeamSuite
 from surehand.files import write_atomically
 from surehand.overwriting import Backup, backup_name
 
@@ -53,20 +54,14 @@ def _write_report(
     gates, shared = grouped(episodes, "gate"), fields(episodes)
     calibrated = {gate: Calibration.of(own) for gate, own in gates.items()}
     tables = [
-        eval_tables.gates(episodes),
+        *(_team_results if isinstance(suite, TeamSuite) else _results)(episodes),
         eval_tables.certificates(episodes),
-        eval_tables.tasks(episodes),
         eval_tables.calibration(calibrated),
         eval_tables.reliability(calibrated),
         eval_tables.failures(episodes, suite.settings),
         eval_tables.setup(episodes, suite.settings),
         *audit,
     ]
-    if len(gates) > 1:
-        tables += [eval_tables.paired(episodes), eval_tables.savings(episodes)]
-    if len(grouped(episodes, "task")) > 1:
-        tables += [eval_tables.grid(episodes, key) for key in ("success", "wrong", "extra_calls", "robot_seconds")]
-        tables += [eval_tables.paired_by_task(episodes)] if len(gates) > 1 else []
     if any(field.scores[gate].episodes != len(gates[gate]) for field in shared for gate in field.scores):
         tables.append(eval_tables.charted(shared))
     named = {table.name: table for table in tables}
@@ -95,9 +90,33 @@ def _write_report(
     )
 
 
+def _results(episodes: Sequence[Row]) -> list[Table]:
+    tables, several_gates = [eval_tables.gates(episodes), eval_tables.tasks(episodes)], _several(episodes, "gate")
+    if several_gates:
+        tables += [eval_tables.paired(episodes), eval_tables.savings(episodes)]
+    if _several(episodes, "task"):
+        tables += [eval_tables.grid(episodes, key) for key in ("success", "wrong", "extra_calls", "robot_seconds")]
+        tables += [eval_tables.paired_by_task(episodes)] if several_gates else []
+    return tables
+
+
+def _team_results(episodes: Sequence[Row]) -> list[Table]:
+    tables = [team_tables.tasks(episodes), team_tables.gates(episodes)]
+    if _several(episodes, "gate"):
+        tables += [team_tables.paired_by_task(episodes)] if _several(episodes, "task") else []
+        tables.append(team_tables.paired(episodes))
+    return tables + ([team_tables.cases(episodes)] if any(episode["case"] for episode in episodes) else [])
+
+
+def _several(episodes: Sequence[Row], key: str) -> bool:
+    return len(grouped(episodes, key)) > 1
+
+
 def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
     """Return the report's main tables, shortened to fit a terminal. Print each table's `rich()`."""
     episodes = _ordered(suite, episodes)
+    if isinstance(suite, TeamSuite):
+        return _team_terminal_tables(episodes)
     gates, several_tasks = grouped(episodes, "gate"), len(grouped(episodes, "task")) > 1
     totals = replace(eval_tables.gates(episodes), note=eval_tables.caveats(episodes))
     least_needed = "episodes" if suite.settings.get("operator_cost") else "questions"
@@ -114,6 +133,15 @@ def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
         tables.insert(0, eval_tables.worst_task(episodes))
     calibration = eval_tables.calibration({gate: Calibration.of(own) for gate, own in gates.items()})
     return [*tables, _brief(replace(calibration, note=""), intervals=set(), without=set())]
+
+
+def _team_terminal_tables(episodes: Sequence[Row]) -> list[Table]:
+    tables = {table.name: replace(table, note="") for table in _team_results(episodes)}
+    tables["gates"] = replace(tables["gates"], note=eval_tables.caveats(episodes))
+    details = {"episodes", "extra calls", "wrong, points", "both solved"}
+    without = {"tasks": details | {"contacts"}, "gates": details, "paired_by_task": details | {"bytes"}}
+    shown = ["tasks"] * _several(episodes, "task") + ["gates", "paired_by_task", "paired"]
+    return [_brief(tables[name], set(), without.get(name, details)) for name in shown if name in tables]
 
 
 def _ordered(suite: Suite, episodes: Sequence[Row]) -> list[Row]:

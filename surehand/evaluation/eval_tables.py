@@ -217,6 +217,10 @@ def caveats(episodes: Sequence[Row]) -> str:
     return " ".join(said)
 
 
+def in_points(share: Estimate) -> Estimate:
+    return Estimate(100 * share.value, 100 * share.low, 100 * share.high)
+
+
 def _scores(episodes: Sequence[Row]) -> list[Cell]:
     scores = Scores.of(episodes)
     return [scores.episodes, *(getattr(scores, key) for key in SCORE_COLUMNS)]
@@ -225,7 +229,7 @@ def _scores(episodes: Sequence[Row]) -> list[Cell]:
 def _differences(found: Difference | None) -> list[Cell]:
     if found is None:
         return [0, *[None] * len(DIFFERENCE_COLUMNS)]
-    points = [Estimate(100 * each.value, 100 * each.low, 100 * each.high) for each in (found.success, found.wrong)]
+    points = map(in_points, (found.success, found.wrong))
     return [found.episodes, *points, found.extra_calls, found.robot_seconds, found.time_change]
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -79,11 +79,7 @@ class Suite:
             robot = sim(task, seeds[0], engine=engine, profile=profile, objects=objects)
         stored = {gate.name: gate for gate in map(load_if_stored, gates) if isinstance(gate, StoredGate)}
         names = _expanded("gate", [gate.strip() if isinstance(gate, str) else gate.name for gate in gates], [*GATES])
-        if (episodes := len(seeds) * len(tasks) * len(names)) > MAX_EPISODES:
-            raise InputError(
-                f"{len(seeds):,} seeds of {len(tasks)} tasks under {len(names)} gates make {episodes:,} episodes, and "
-                f"the limit is {MAX_EPISODES:,}. Give fewer --seeds or --tasks."
-            )
+        check_size(len(seeds), len(tasks), len(names))
         suite = Suite(tasks, names, seeds, robot.engine, settings, audit, stored)
         return replace(suite, gates=tuple(dict.fromkeys(setup.gate.name for setup in suite.setups(robot))))
 
@@ -134,13 +130,25 @@ class Suite:
             object.__setattr__(suite, "tasks", (task,))
         return [(task, seed, suite) for seed in self.seeds for task, suite in suites.items()]
 
+    def work(self) -> Callable[[Job], list[Row]]:
+        """Return the function that plays one of `jobs`."""
+        return play
+
     def run(self, workers: Workers = None, journal: Journal | None = None) -> list[Row]:
         """Play every episode that the journal lacks. The rows are ordered by task, seed, gate and order."""
         if journal is None:
-            scenes = list(in_parallel(play, self.jobs(), workers, "Episodes"))
+            scenes = list(in_parallel(self.work(), self.jobs(), workers, "Episodes"))
         else:
-            scenes = journal.run("Episodes", play, self.jobs(), workers)
+            scenes = journal.run("Episodes", self.work(), self.jobs(), workers)
         return sorted((row for rows in scenes for row in rows), key=lambda row: self.tasks.index(row["task"]))
+
+
+def check_size(seeds: int, tasks: int, gates: int) -> None:
+    if (episodes := seeds * tasks * gates) > MAX_EPISODES:
+        raise InputError(
+            f"{seeds:,} seeds of {tasks} tasks under {gates} gates make {episodes:,} episodes, and "
+            f"the limit is {MAX_EPISODES:,}. Give fewer --seeds or --tasks."
+        )
 
 
 def unjudged(task: str) -> InputError:
@@ -171,9 +179,14 @@ def play(job: Job) -> list[Row]:
     return rows
 
 
+def row_of(summary: Row) -> Row:
+    """Return a `scoring.summary` with only the names of its calls."""
+    tools = [call["tool"] for call in summary["calls"]]
+    return {key: value for key, value in summary.items() if key != "calls"} | {"tools": tools}
+
+
 def _row(played: Played, audit: bool) -> Row:
-    row = scoring.summary(played.robot, played.result, verdict=played.verdict)
-    row["tools"] = [call["tool"] for call in row.pop("calls")]
+    row = row_of(scoring.summary(played.robot, played.result, verdict=played.verdict))
     return row | ({"audit": effort.judged(played.result, played.flagged)} if audit else {})
 
 

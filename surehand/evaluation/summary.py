@@ -140,7 +140,7 @@ def fields(episodes: Sequence[Row]) -> list[Field]:
 def summarise(episodes: Sequence[Row]) -> list[Row]:
     """Return a JSON row for each task and gate. With several tasks, each gate also gets a row for `OVERALL`."""
     rows = []
-    for task, played in _with_overall(episodes).items():
+    for task, played in with_overall(episodes).items():
         for gate, own in grouped(played, "gate").items():
             row: Row = {"task": task, "gate": gate, **vars(Scores.of(own))}
             row["unjudged"] = sum(not is_judged(episode) for episode in own)
@@ -152,21 +152,25 @@ def summarise(episodes: Sequence[Row]) -> list[Row]:
 def compare(episodes: Sequence[Row], first: str) -> list[Row]:
     """Return a JSON row of paired differences from the gate `first`, for each other gate and each task."""
     rows = []
-    for task, played in _with_overall(episodes).items():
+    for task, played in with_overall(episodes).items():
         gates = grouped(played, "gate")
         reference = gates.pop(first, [])
         for gate, own in gates.items():
             if (found := Difference.of(own, reference)) is not None:
                 row: Row = {"task": task, "gate": gate, "reference": first, "episodes": found.episodes}
                 for key in COMPARED_KEYS:
-                    each = getattr(found, key)
-                    row[key] = None if each is None else each.value
-                    row[f"{key}_interval"] = None if each is None or np.isnan(each.low) else [each.low, each.high]
+                    row |= with_interval(key, getattr(found, key))
                 rows.append(row)
     return rows
 
 
-def _with_overall(episodes: Sequence[Row]) -> dict[str, list[Row]]:
+def with_interval(key: str, estimate: Estimate | None) -> Row:
+    """Return an estimate as two JSON values."""
+    interval = None if estimate is None or np.isnan(estimate.low) else [estimate.low, estimate.high]
+    return {key: None if estimate is None else estimate.value, f"{key}_interval": interval}
+
+
+def with_overall(episodes: Sequence[Row]) -> dict[str, list[Row]]:
     """Group episodes by task. With several tasks, add the group `OVERALL`."""
     tasks = grouped(episodes, "task")
     return tasks | ({OVERALL: list(episodes)} if len(tasks) > 1 else {})

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from surehand.controller.controller import Controller, Order, quietly, setup_of
 from surehand.controller.gates.base import Policy
-from surehand.controller.results.certificate import uncertified
+from surehand.controller.results.certificate import Certificate, CertificateStatus
+from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call
 from surehand.controller.rules import check_goals
 from surehand.controller.setup import Setup
@@ -25,6 +26,7 @@ from surehand.team.interlock import check_homes
 from surehand.team.link import LinkFaults
 from surehand.team.result import TeamResult
 from surehand.team.run import Crew, Run
+from surehand.team.scope import team_status
 from surehand.team.table import Table
 from surehand.team.trust import Trust
 
@@ -60,7 +62,7 @@ class Team:
         self._crew = Crew(
             table,
             guards,
-            [_with_thresholds(setup_of(each), alpha, alpha_final) for each in controllers],
+            [_with_thresholds(setup_of(each), self._gate.certificate, alpha, alpha_final) for each in controllers],
             _timeline_of(guards),
             {seat.name: Trust() for seat in table.peers},
             float(timeout),
@@ -77,6 +79,7 @@ class Team:
         crew, gate, goals = self._crew, self._gate, goals_of(self, instruction)
         for setup in crew.setups:
             setup.load()
+        status = team_status(crew, gate, goals)  # before the run changes the trust
         run = Run(crew, goals, gate.choose, gate.broadcasts, on_call)
         self._run = run
         try:
@@ -84,7 +87,7 @@ class Team:
         finally:
             self._run = None
         result = run.result(instruction if isinstance(instruction, str) else instruction_of(goals), gate.name)
-        return replace(result, certificate_status=uncertified(f"the team gate {gate.name} has no certificate"))
+        return replace(result, certificate_status=status)
 
     def stop(self) -> None:
         """Halt every arm, keep the grips, and refuse every order until `arm()`. Any thread may call it."""
@@ -114,6 +117,11 @@ def goals_of(team: Team, instruction: Order) -> tuple[Goal, ...]:
         else:
             check_goals([Goal("thing", goal.relation, goal.anchor)], seat.profile, setup.registry)
     return goals
+
+
+def status_of(team: Team, instruction: Order) -> CertificateStatus:
+    """Return whether a certificate would cover the team's next run, with this order."""
+    return team_status(team._crew, team._gate, goals_of(team, instruction))
 
 
 def play(run: Run, timeline: Timeline) -> None:
@@ -147,8 +155,12 @@ def _robot_of(controller: Controller) -> Robot:
     return controller.robot
 
 
-def _with_thresholds(setup: Setup, alpha: float | None, alpha_final: float | None) -> Setup:
-    return replace(setup, gate=replace(setup.gate, thresholds=setup.gate.thresholds.but(alpha, alpha_final)))
+def _with_thresholds(setup: Setup, claim: Certificate | None, alpha: float | None, alpha_final: float | None) -> Setup:
+    """The team's own values come first, then a member's, and then those that the team's gate was certified with."""
+    own = setup.gate.thresholds
+    if claim is not None and own == Thresholds():
+        own = Thresholds(claim.alpha, claim.alpha_final)
+    return replace(setup, gate=replace(setup.gate, thresholds=own.but(alpha, alpha_final)))
 
 
 def _timeline_of(guards: list[Guard]) -> Timeline:

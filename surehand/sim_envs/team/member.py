@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from surehand.errors import RobotError
+from surehand.robot.identity import Identity
 from surehand.robot.operator import Question
 from surehand.robot.poses import Array, transform
 from surehand.robot.protocol import RobotState
@@ -52,6 +53,12 @@ class SimMember(SimRobot):
     def members(self) -> list[Self]:
         """All robots at the table, this one included."""
         return cast("list[Self]", self.table.robots)
+
+    @property
+    def identity(self) -> str:
+        identity, layout = cast("Identity", super().identity), self.table.layout
+        identity.cell = tuple(zip(layout.profiles, layout.senses_force, strict=True))
+        return identity
 
     @property
     def timeline(self) -> Timeline:
