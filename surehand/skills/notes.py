@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from surehand.forking import SharedOnFork
 from surehand.instruction import Query
@@ -51,6 +51,15 @@ Region = Callable[[Array], Array]
 """Says which of the table's spots (..., 2), in the base frame, belong to a region."""
 
 
+class CommonGround(NamedTuple):
+    """Where an object can pass to another arm."""
+
+    reached: Region
+    """Where both arms reach."""
+    seen_free: Region
+    """Where the other arm has seen the table to be bare."""
+
+
 @dataclass(frozen=True, eq=False)
 class Brief(SharedOnFork):
     """What an arm's team adds to one goal. It stays out of the belief, so the arm never moves on another's word."""
@@ -61,8 +70,8 @@ class Brief(SharedOnFork):
     """Where a hidden object is still to be looked for."""
     told: Mapping[int, Mapping[str, float]]
     """For an object, the log-odds of its `label` and its `weight`, as far as other arms have read them."""
-    set_down: Region | None = None
-    """Where to set the target down for another arm."""
+    handover: CommonGround | None = None
+    """Where the target goes, if the goal's container is not one of this arm's."""
 
 
 @dataclass

@@ -14,6 +14,8 @@ from surehand.perception.belief.belief import Belief
 from surehand.robot.frame import Frame
 from surehand.robot.protocol import Robot
 from surehand.skills.notes import Brief
+from surehand.skills.relations.handover import Handover
+from surehand.skills.relations.prospect import site_of
 from surehand.skills.tool import Option, ToolResult
 from surehand.team.interlock import Obstructed
 from surehand.team.surroundings import Surroundings
@@ -33,6 +35,8 @@ class MemberEpisode(Episode):
     ) -> None:
         super().__init__(robot, goals, setup, belief, listeners)
         self._surroundings = surroundings
+        self.handed_over = 0
+        """How many objects it has set down for another arm."""
 
     def refresh_situation(self) -> None:
         self._surroundings.update()
@@ -81,6 +85,13 @@ class MemberEpisode(Episode):
         """Leave the workspace, if no other arm obstructs that."""
         with suppress(Obstructed):
             super()._park()
+
+    def _after_release(self, release: ToolResult) -> None:
+        """An object that was left for another arm is not delivered yet."""
+        if release.status != "delivered" or not isinstance(site_of(self.situation), Handover):
+            return super()._after_release(release)
+        self.handed_over += 1
+        return self.observe()
 
     def _take_goals(self, goals: str | Goal | Sequence[Goal]) -> None:
         assert isinstance(goals, tuple)

@@ -9,7 +9,7 @@ from surehand.controller.episode import Episode
 from surehand.controller.estimator.judgement import PICK_FACTORS
 from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.tracks import Track
-from surehand.perception.geometry.cloud import Cloud, bounds
+from surehand.perception.geometry.cloud import MAX_TOP_DIFFERENCE, Cloud, bounds
 from surehand.robot.poses import lengths
 from surehand.skills.situation import Situation
 from surehand.skills.target_reading import MIN_DOUBT, PLAUSIBLE_SCORE
@@ -33,11 +33,12 @@ def spot_of(seat: Seat, cloud: Cloud) -> Spot:
 
 
 def same_object(a: Spot, b: Spot, error: float) -> bool:
-    return math.dist(a.center, b.center) < max(min(a.radius, b.radius), MIN_MATCH_DISTANCE) + error
+    near = math.dist(a.center, b.center) < max(min(a.radius, b.radius), MIN_MATCH_DISTANCE) + error
+    return near and abs(a.top - b.top) < MAX_TOP_DIFFERENCE
 
 
 def track_at(table: Table, seat: Seat, tracks: Iterable[Track], spot: Spot) -> Track | None:
-    """Return the known object that another arm means by a spot. Heights tell the objects of a stack apart."""
+    """Return the known object that another arm means by a spot."""
     near = {track: own for track in tracks if same_object(own := spot_of(seat, track.cloud), spot, table.error)}
     return min(near, key=lambda t: math.dist((*near[t].center, near[t].top), (*spot.center, spot.top)), default=None)
 

@@ -19,7 +19,7 @@ from surehand.team.knowledge import candidates_in, knowledge_of
 from surehand.team.mailbox import Event, Signal
 from surehand.team.member import Member, Post, Steps, commits
 from surehand.team.messages import Area, Notice, Order, Question, Report, Request, Update
-from surehand.team.offers import Offer, common_ground, offers_in, question_for, shareable
+from surehand.team.offers import Offer, offers_in, question_for, shareable
 from surehand.team.picture import Picture
 from surehand.team.tools import Consult, Delegate
 from surehand.team.trust import Trust
@@ -93,7 +93,7 @@ class Leader(Member):
         if order.job != "look" and status != "declined":
             kept = status == "done" or bool(report and report.delivered)
             colleague.trust.record(colleague.stated, kept or (status == "absent" and order.job == "weigh"))
-        if status in ("declined", "unsettled") or (status != "done" and order.job != "look"):
+        if status in ("declined", "unsettled") or (status == "failed" and order.job != "look"):
             colleague.failed.add(order.job)
         if status == "unsettled" or (status == "silent" and order.job != "look"):
             colleague.silent, colleague.knowledge = True, None
@@ -123,10 +123,10 @@ class Leader(Member):
             if each.knowledge is not None and picture.believed(each):
                 self.note_readings(candidate for candidate in each.knowledge.candidates if candidate.readings)
         self.leave_to_others(picture.given_away)
-        masks = (~picture.given_away, picture.unsearched, self._handover_ground(picture))
-        brief = self.brief(*masks)
-        plain = masks[0].all() and masks[1].all() and masks[2] is None and not brief.told
-        briefed = None if plain else (self._progress[0], [Area.of(m) for m in masks if m is not None], brief.told)
+        objects, search, ground = ~picture.given_away, picture.unsearched, self._handover_ground()
+        brief = self.brief(objects, search, None if ground is None else (ground, ground))
+        plain = objects.all() and search.all() and ground is None and not brief.told
+        briefed = None if plain else (self._progress[0], Area.of(objects), Area.of(search), brief.told)
         if briefed != self._briefed:
             self._briefed = briefed
             self.episode.set_brief(brief)
@@ -154,8 +154,6 @@ class Leader(Member):
             return self._give_up(picture)
         if self.post.broadcasts:
             self._share(picture)
-        if self._must_pass_on(picture):
-            return self._pass_on()
         absent, left = episode.assessment.plan.kind == "absent", self._left(goal)
         steps = self.own_steps(decision, self._may_commit(picture)) if left != 0 or self.belief.held else {}
         offers = {} if self._unknown_count else offers_in(picture, left, self._delivers)
@@ -195,9 +193,11 @@ class Leader(Member):
         """Whether the team's knowledge allows the plan's next step, on top of the arm's own rules."""
         if self.episode.assessment.plan.kind == "absent":
             return picture.p_right >= picture.alpha_final and not (self._at_work or self._unsettled)
-        if not self._delivers and (ground := self._handover_ground(picture)) is not None:
-            target = self.episode.situation.target  # an object is carried only if no peer can reach it
-            if target is None or not ground.any() or self.table.holds(ground, picture.spot(target).center):
+        situation = self.episode.situation
+        if (ground := self._handover_ground()) is not None and situation.target and situation.held is None:
+            # An object is carried only if no peer reaches it, and the words would still tell it afterwards.
+            within_reach = self.table.holds(self.table.widened(ground), picture.spot(situation.target).center)
+            if within_reach or not ground.any() or situation.query.selector is not None:
                 return False
         return (picture.share == 1 or picture.p_right >= picture.alpha_final) and not self.lacks_weight
 
@@ -205,6 +205,8 @@ class Leader(Member):
         """Return an own call, which gains nothing if all that is in doubt lies with the peers."""
         now = self.episode.assessment
         own_doubt = 1 - now.p_int if now.plan.kind == "absent" else 1.0
+        if picture.sure_elsewhere:  # only a look at that place could help
+            own_doubt = min(own_doubt, option.reveals.get("occlusion", 0.0))
         gain = 0.0 if self.lacks_weight and picture.open_matches else min(option.gain or 0.0, own_doubt)
         return replace(option, gain=gain)
 
@@ -228,26 +230,15 @@ class Leader(Member):
         anchor = self.episode.situation.goal.anchor
         return not isinstance(anchor, str) or anchor in self.belief.profile.containers
 
-    def _handover_ground(self, picture: Picture) -> Array | None:
+    def _handover_ground(self) -> Array | None:
         """Return the mask in which a peer that has the goal's container could take the object over, if one must."""
         if self._delivers:
             return None
         anchor = self.episode.situation.goal.anchor
         able = [each for each in self.colleagues.values() if anchor in each.seat.profile.containers and not each.silent]
-        return np.any([np.zeros(self.table.shape, bool), *(common_ground(picture, each) for each in able)], axis=0)
-
-    def _must_pass_on(self, picture: Picture) -> bool:
-        held, situation = self.belief.held, self.episode.situation
-        return not self._delivers and held is not None and held.track is situation.target
-
-    def _pass_on(self) -> None:
-        words = self.episode.situation.query
-        placed = self.set_down("free", f"bring the {words} within the reach of an arm that can deliver it")
-        if placed is not None and not placed.ran:
-            self.episode.hand_over(f"No free spot is known at which another arm could take the {words} over.")
-        elif placed is not None:
-            for each in self.colleagues.values():
-                each.forget_goal()
+        return np.any(
+            [np.zeros(self.table.shape, bool), *(self.table.common_ground(each.name) for each in able)], axis=0
+        )
 
     # Calling on a peer.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -23,9 +23,10 @@ from surehand.robot.protocol import Robot
 from surehand.robot.values import Box
 from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.planner import Planner, payload_of
-from surehand.skills.notes import MAX_GRASP_DISTANCE, Brief
+from surehand.skills.notes import MAX_GRASP_DISTANCE, Brief, CommonGround
 from surehand.skills.tool import Option, ToolResult
 from surehand.skills.tools.ask import Ask
+from surehand.skills.tools.place import PUT_BACK
 from surehand.team.actions import CALLS_SCALE, TeamAction, TeamDecision
 from surehand.team.episode import MemberEpisode
 from surehand.team.interlock import Obstructed
@@ -157,11 +158,11 @@ class Member:
                 self.belief.put_at(center, radius, now.top)
                 self.surroundings.put_at(center, radius, now.top)
 
-    def brief(self, objects: Array, search: Array, set_down: Array | None = None) -> Brief:
+    def brief(self, objects: Array, search: Array, handover: tuple[Array, Array] | None = None) -> Brief:
         """Return the brief for these masks of the table, with the readings that other arms have made."""
         told = {id: {kind: each.odds for kind, each in readings.items()} for id, readings in self.told.items()}
         region = partial(self.table.region, self.seat)
-        return Brief(region(objects), region(search), told, None if set_down is None else region(set_down))
+        return Brief(region(objects), region(search), told, handover and CommonGround(*map(region, handover)))
 
     def leave_to_others(self, mask: Array) -> None:
         """Note that other arms may take the known objects in a mask of the table."""
@@ -229,9 +230,9 @@ class Member:
         delivering = commits(choice) and self.belief.held is not None
         return self._in_turn(option, delivering, lambda: episode.step(choice, by_gate=True))
 
-    def set_down(self, where: str, purpose: str) -> ToolResult | None:
-        """Put the held object `back` or on a `free` spot. Return None if the step must be decided again instead."""
-        option, results = Option("Place", {"where": where}, 0.0, purpose, calls=0), list[ToolResult]()
+    def put_back(self, purpose: str) -> ToolResult | None:
+        """Put the held object where it was. Return None if the step must be decided again instead."""
+        option, results = replace(PUT_BACK, purpose=purpose), list[ToolResult]()
         contract = Contract(purpose, self.episode.assessment.doubt, "the gripper is empty", "the object is released")
         self._in_turn(option, False, lambda: results.append(self.episode.perform("prepare", option, contract)))
         return results[0] if results else None

@@ -140,8 +140,8 @@ class Order(Request):
     job: Job
     alpha_final: Share
     """The least `p_right` at which the recipient may deliver, or report the target as absent."""
-    set_down: Area | None = None
-    """For `bring`, where the sender could take the object over."""
+    seen_free: Area | None = None
+    """For `bring`, where the sender has seen the table to be bare."""
     alongside: bool = False
     """Whether the sender goes on working meanwhile."""
     lease: Number

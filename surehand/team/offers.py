@@ -26,7 +26,6 @@ MAX_SHRINKAGE = 0.8  # a peer may be asked again once the places to search have 
 MAX_TRIES: dict[Job | None, int] = {None: 3, "look": 3, "weigh": 2, "bring": 3, "finish": 2}  # for one object
 MAX_CERTAINTY = 0.99  # no peer is asked to be surer than this
 MIN_GAIN = 0.02  # a job that promises less is not offered
-EDGE_MARGIN = 0.02  # metres that an object which changes hands keeps from the edges of the common workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +72,6 @@ def shareable(picture: Picture, left: int | None) -> list[Spot]:
     for each in () if selector else theirs:
         own += [] if picture.table.holds(picture.discs(own), each.spot.center) else [each.spot]
     return own if len(own) > 1 else []
-
-
-def common_ground(picture: Picture, colleague: Colleague) -> Array:
-    """Return the mask in which an object can pass between the first arm and a peer."""
-    table = picture.table
-    common = table.workspaces[table.first.name] & table.workspaces[colleague.name]
-    return ~table.widened(~common, EDGE_MARGIN)
 
 
 @dataclass(frozen=True)
@@ -130,6 +122,8 @@ class _Offers:
         assert known is not None
         if not known.solvability["look"] or picture.assessment.missing is not None or picture.pointed is not None:
             return None
+        if picture.offered(peer) and known.p_right >= picture.alpha_final and not known.p_absent:  # it has found it
+            return None
         own_room, has_own_part = float(picture.situation.hiding.sum()), picture.table.beyond_first(peer.name).any()
         total = own_room + known.room if has_own_part else max(own_room, known.room)
         weight = 1.0 if picture.offered(peer) or not total else known.room / total
@@ -156,16 +150,14 @@ class _Offers:
         own = [picture.own_match(each.spot) for each in picture.offered(self.colleague)]
         if not self.delivers or all(match is not None and situation.pick(match.track) for match in own):
             return None
-        if situation.query.selector is not None and picture.pointed is None:
+        if situation.query.selector is not None or picture.pointed is not None:  # once moved, it would not be told
             return None
         table, space = picture.table, situation.space
         taken = table.marked(table.first, space.grid.centers[:, :, 0, :2][space.blocked.any(axis=2)])
-        common = common_ground(picture, self.colleague)
-        in_view = common & ~table.widened(taken)
         purpose = f"have {self.colleague.name} bring the {situation.query} within reach"
         gain = self._solvability("bring") * (1 - self._p_alone)
-        terms = {"set_down": Area.of(in_view)}
-        return self._job("bring", purpose, gain, HANDOVER_SECONDS + CARRY_SECONDS, **terms) if in_view.any() else None
+        free = Area.of(table.common_ground(self.colleague.name) & ~table.widened(taken))
+        return self._job("bring", purpose, gain, HANDOVER_SECONDS + CARRY_SECONDS, seen_free=free)
 
     def _finish(self) -> Offer | None:
         picture, situation = self.picture, self.picture.situation

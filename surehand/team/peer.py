@@ -20,7 +20,7 @@ from surehand.team.mailbox import Event, Signal
 from surehand.team.member import Member, Post, commits
 from surehand.team.messages import Knowledge, Notice, Order, Report, Request, Update
 
-NO_DESTINATION = "first arm's reach"  # the anchor of a goal whose object this arm does not deliver
+NO_DESTINATION = "common workspace"  # the anchor of a goal whose object this arm does not deliver
 MAX_LOOKS = 3  # after this many calls a `look` job reports, so that the first arm can choose who searches next
 Ending = tuple[Literal["done", "absent", "failed", "declined"], str]
 """How a job ended: a status, and a note for people."""
@@ -121,8 +121,9 @@ class Peer(Member):
         self._setup = replace(self.episode.setup, gate=self._setup.gate)
 
     def _brief(self, request: Request) -> Brief:
-        set_down = request.set_down if isinstance(request, Order) else None
-        return self.brief(request.objects.mask(), request.search.mask(), set_down and set_down.mask())
+        free = request.seen_free if isinstance(request, Order) else None
+        handover = free and (self.table.common_ground(self.name), free.mask())
+        return self.brief(request.objects.mask(), request.search.mask(), handover)
 
     def _refresh(self, request: Request) -> None:
         told = {id: dict(readings) for id, readings in self.told.items()}
@@ -149,8 +150,12 @@ class Peer(Member):
                 return "done", f"it has found the {situation.query}"
             if sum(call.kind == "external" for call in episode.ledger.calls) >= MAX_LOOKS:
                 return "failed", "it has not settled it yet"
-        if order.job != "finish" and situation.held is not None and situation.target is self.belief.held.track:
-            return self._with_target_in_hand(order, sure)
+        if episode.handed_over:
+            return "done", f"it has set the {situation.query} down at {self.changes[-1].now}"
+        if order.job in ("look", "weigh") and self.belief.held and situation.target is self.belief.held.track:
+            if (placed := self.put_back("put it back")) is not None and not placed.ran:
+                return "failed", placed.message
+            return ("done", f"it has weighed the {situation.query}") if sure and placed is not None else None
         return self._decide(order)
 
     def _decide(self, order: Order) -> Ending | None:
@@ -171,26 +176,12 @@ class Peer(Member):
         self.take_step(choice, decision)
         return None
 
-    def _with_target_in_hand(self, order: Order, sure: bool) -> Ending | None:
-        """Set the likely target down: for the first arm if that is the job, and otherwise where it was."""
-        words = self.episode.situation.query
-        if sure and order.job == "bring":
-            placed = self.set_down("free", f"bring the {words} within the reach of {order.sender}")
-            if placed is not None and not placed.ran:
-                return "failed", "it knows of no free spot that both arms reach"
-            done = f"it has set the {words} down at {self.changes[-1].now}" if self.changes else "it is there already"
-        else:
-            placed, done = self.set_down("back", "put it back"), f"it has weighed the {words}"
-            if placed is not None and not placed.ran:
-                return "failed", placed.message
-        return ("done", done) if sure and placed is not None and placed.status == "placed" else None
-
     def _empty_gripper(self) -> None:
         """Put back whatever is held, with one try."""
         while self.belief.held is not None and self.episode.result is None:
             self.stale = False
             self.episode.observe()
-            if self.set_down("back", "put it back before handing the job back") is not None:
+            if self.put_back("put it back before handing the job back") is not None:
                 break
 
     def _knowledge(self) -> Knowledge:

@@ -18,7 +18,7 @@ from surehand.perception.belief.tracks import Track
 from surehand.robot.poses import Array
 from surehand.skills import selection
 from surehand.skills.situation import Situation
-from surehand.skills.target_reading import CLEAR_FIT, LIKELY_FIT, MIN_DOUBT
+from surehand.skills.target_reading import CLEAR_FIT, LIKELY_FIT, MIN_DOUBT, PLAUSIBLE_SCORE
 from surehand.team.colleague import Colleague
 from surehand.team.knowledge import same_object, spot_of, track_at
 from surehand.team.messages import Candidate, Change, Order, Spot
@@ -69,7 +69,8 @@ class Picture:
         counting = {match.track for match in situation.matches if not (match.contradicted or match.eliminated)}
         if situation.query.selector is not None:  # only an object that the first arm does not know could be news
             counting = set()
-        others = (self.spot(track) for track in situation.belief.tracks.values() if track not in counting)
+        alike = (match.track for match in situation.all_matches if match.score > PLAUSIBLE_SCORE)
+        others = (self.spot(track) for track in alike if track not in counting)
         cores = self.table.discs((spot.center, spot.radius / 2) for spot in others)
         return ~(cores & ~self.discs(self.spot(track) for track in counting)) & ~self.given_away
 
@@ -115,11 +116,19 @@ class Picture:
     @cached_property
     def unsearched(self) -> Array:
         """The mask in which the first arm should still look: where a peer is sure of the target, or where none saw."""
-        believed = [each for each in self.colleagues if self.believed(each)]
-        sure = [each.spot for peer in believed for each in self.offered(peer) if each.fit > CLEAR_FIT]
-        if sure and self.situation.goal.count == 1 and self.situation.query.selector is None:
-            return self.table.widened(self.discs(sure), HIDING_MARGIN)
-        return ~np.any([np.zeros(self.table.shape, bool), *map(self.cleared_by, believed)], axis=0)
+        if self.sure_elsewhere:
+            return self.table.widened(self.discs(self.sure_elsewhere), HIDING_MARGIN)
+        cleared = (self.cleared_by(each) for each in self.colleagues if self.believed(each))
+        return ~np.any([np.zeros(self.table.shape, bool), *cleared], axis=0)
+
+    @cached_property
+    def sure_elsewhere(self) -> list[Spot]:
+        """Where peers are sure of the one target, while the first arm sees none."""
+        situation = self.situation
+        if situation.goal.count != 1 or situation.query.selector is not None or situation.likely is not None:
+            return []
+        believed = filter(self.believed, self.colleagues)
+        return [each.spot for peer in believed for each in self.offered(peer) if each.fit > CLEAR_FIT]
 
     def p_none_with(self, colleague: Colleague) -> float:
         """Return the probability that a peer has no target, either among what it has seen or in its own part."""
@@ -191,7 +200,8 @@ class Picture:
     def _verdict_on(self, candidate: Candidate) -> bool | None:
         """Whether an object that looks right stands where a peer says, or None if the first arm cannot tell."""
         if (own := self.own_match(candidate.spot)) is not None:
-            wrong = own.score < MIN_DOUBT and len(own.readings) >= MIN_VIEWS_TO_REFUTE
+            same_size = abs(self.spot(own.track).radius - candidate.spot.radius) < candidate.spot.radius / 2
+            wrong = same_size and own.score < MIN_DOUBT and len(own.readings) >= MIN_VIEWS_TO_REFUTE
             return True if own.score > LIKELY_FIT else False if wrong else None
         table, space = self.table, self.situation.space
         filled = table.marked(table.first, space.grid.centers[:, :, 0, :2][space.blocked[:, :, :2].any(axis=2)])

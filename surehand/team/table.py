@@ -77,6 +77,10 @@ class Table:
         """Return the mask of a peer's workspace outside that of the first arm."""
         return self.workspaces[name] & ~self.widened(self.workspaces[self.first.name])
 
+    def common_ground(self, name: str) -> Array:
+        """Return the mask in which an object can pass between the first arm and a peer."""
+        return ~self.widened(~(self.workspaces[self.first.name] & self.workspaces[name]))
+
     def widened(self, mask: Array, metres: float = 0.0) -> Array:
         """Return a mask grown by `metres`, and by the error of the bases and of the grid."""
         cells = int(np.ceil((metres + self.error + CELL / 2) / CELL - 1e-6))

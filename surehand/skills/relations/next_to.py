@@ -39,12 +39,12 @@ class NextTo(Site):
     def costs(self, fit: Fit, terms: Terms) -> Array:
         box, centers = self._profile.workspace, fit.centers
         from_anchor, inside = -depth_inside(self._beside, centers), depth_inside(outline_of(box), centers)
-        gap = _least_under(fit, _distances(from_anchor < 0))
+        gap = gaps_to(fit, from_anchor < 0)
         allowed = (gap >= max(terms.gap, GAPS[0])) & (gap <= GAPS[1]) & (inside > CELL)
         allowed &= fit.highest(min(terms.gap, BEST_GAP)) < LEVEL_TOLERANCE
         for container in self._profile.containers.values():
             allowed &= depth_inside(outline_of(container), centers) < 0
-        others = _least_under(fit, _distances((fit.tops > LEVEL_TOLERANCE) & (from_anchor > GAPS[0])))
+        others = gaps_to(fit, (fit.tops > LEVEL_TOLERANCE) & (from_anchor > GAPS[0]))
         wanted = BEST_GAP if terms.gap < WIDE_GAP else GAPS[1]
         costs = np.abs(gap - wanted) + np.maximum(CROWDING - others, 0) + EDGE_COST * fit.covers(inside < 0)
         return only(allowed, costs + REACH_WEIGHT * lengths(centers - box.center[:2]))
@@ -61,10 +61,7 @@ class NextTo(Site):
         return f"There is no free spot for the {thing} next to the {self.name}. Clear some room, and run again."
 
 
-def _distances(cells: Array) -> Array:
-    """Return the distance in metres from each cell to the nearest cell of the mask."""
-    return cv2.distanceTransform((~cells).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * CELL
-
-
-def _least_under(fit: Fit, values: Array) -> Array:
-    return cv2.erode(values, fit.load.footprint(-CELL / 2)[0].view(np.uint8))
+def gaps_to(fit: Fit, cells: Array) -> Array:
+    """Return, for the load on each cell, the distance in metres from its outline to the nearest cell of the mask."""
+    distances = cv2.distanceTransform((~cells).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * CELL
+    return cv2.erode(distances, fit.load.footprint(-CELL / 2)[0].view(np.uint8))

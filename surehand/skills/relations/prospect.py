@@ -12,6 +12,7 @@ from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.outline import depth_inside
 from surehand.robot.poses import Array, from_rotation, grasp_rotation
 from surehand.skills.motion.pick_plan import PickPlan
+from surehand.skills.relations.handover import Handover
 from surehand.skills.relations.in_container import InContainer, outline_of
 from surehand.skills.relations.in_object import InObject
 from surehand.skills.relations.load import Grip, as_held, body_of
@@ -37,7 +38,7 @@ class Prospect:
 
 
 def site_of(situation: Situation) -> Site | None:
-    """Return the goal's destination, or None if its anchor has not been seen or is another arm's container."""
+    """Return the goal's destination, or None while its anchor has not been seen."""
     return situation.once("site", lambda: _site(situation))
 
 
@@ -46,7 +47,7 @@ def _site(situation: Situation) -> Site | None:
     name, relation = str(goal.anchor), goal.relation
     if isinstance(goal.anchor, str):
         if name not in profile.containers:
-            return None
+            return _handover(situation)
         if relation != "next to":
             return InContainer(name, profile)
         anchor, beside = None, outline_of(profile.containers[name], profile.containers[name].wall)
@@ -60,6 +61,17 @@ def _site(situation: Situation) -> Site | None:
         beside = situation.space.shapes[anchor.id].footprint
     thing = held.track if held and held.track is situation.target else situation.target
     return NextTo(name, beside, anchor, thing.cloud.diameter if thing else profile.smallest_object, profile)
+
+
+def _handover(situation: Situation) -> Site | None:
+    """Return where to leave the target for another arm, if the arm's team has said so."""
+    ground, centers = (
+        situation.notes.brief and situation.notes.brief.handover,
+        situation.space.grid.centers[:, :, 0, :2],
+    )
+    if ground is None or not (reached := ground.reached(centers)).any():
+        return None
+    return Handover(ground, centers[reached], situation.profile)
 
 
 def prospect(situation: Situation, track: Track) -> Prospect:

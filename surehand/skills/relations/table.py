@@ -65,11 +65,7 @@ def aside(situation: Situation, held: Held) -> PlacePlan | None:
     hand = moved(held.T_base_grasp, skin)
     rise = RELEASE_HEIGHT - min(held.base, max(float((hand[:, 2] - hand[:, 3]).min()) - HAND_HEIGHT, 0.0))
     offsets = np.array([(*(np.array([x, y]) - held.shape.center[:2]), rise) for x in xs for y in ys]).reshape(-1, 3)
-    brief = situation.notes.brief
-    if brief is not None and brief.set_down is not None and held.track is situation.target:
-        offsets = offsets[brief.set_down(held.shape.footprint + offsets[:, None, :2]).all(axis=1)]
-    else:
-        offsets = offsets[np.linalg.norm(offsets[:, :2], axis=1) > MIN_ASIDE_DISTANCE]
+    offsets = offsets[np.linalg.norm(offsets[:, :2], axis=1) > MIN_ASIDE_DISTANCE]
     offsets = offsets[~_reserved(situation, held.shape.footprint + offsets[:, None, :2])]
     body = _without_underside(held)
     planner = situation.planner.using(opening=held.opening, payload=body)
