@@ -52,7 +52,7 @@ _MODULE_OF = {
     "connect": "bridges.connect",
     "load_profile": "robot.profile",
     "load_scene": "sim_envs.scenes.scene_file",
-    "replay": "controller.replay",
+    "replay": "team.replay",
     "save_scene": "sim_envs.scenes.scene_file",
     "score": "sim_envs.scoring",
     "sim": "sim_envs.factory",
@@ -115,7 +115,6 @@ if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.controller.gates.actions import OBSERVATION, Action
     from surehand.controller.gates.padded import OPTION_FEATURES, STATE_FEATURES
     from surehand.controller.learning.learner import Learner
-    from surehand.controller.replay import replay
     from surehand.controller.results.trace import Result
     from surehand.errors import InputError, RobotError
     from surehand.goal import Goal
@@ -140,6 +139,7 @@ if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.skills.tool import Arguments, Option, Tool, ToolResult
     from surehand.team.actions import TEAM_OBSERVATION, TeamAction
     from surehand.team.link import LinkFaults
+    from surehand.team.replay import replay
     from surehand.team.team import Team
 
 

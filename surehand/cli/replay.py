@@ -36,8 +36,9 @@ class Replay:
     """Print one JSON object, and narrate on stderr."""
 
     def execute(self) -> int:
-        from surehand.controller.replay import replay
+        from surehand.team.replay import TeamReplayed, is_of_team, replay
 
+        of_team = is_of_team(self.folder)  # its calls are printed afterwards, each with its arm
         with narration(self.json):
             replayed = replay(
                 self.folder,
@@ -49,8 +50,10 @@ class Replay:
                 grounder=self.grounder,
                 taught=self.taught,
                 tools=names(self.tools),
-                on_call=lambda call: print(call.narrate(), flush=True),
+                on_call=None if of_team else lambda call: print(call.narrate(), flush=True),
             )
+            for line in replayed.narration() if isinstance(replayed, TeamReplayed) else ():
+                print(line)
             print(f'"{replayed.instruction}": {replayed.outcome or "no outcome"} under the gate {replayed.gate}.')
             print("\n".join([replayed.message, *replayed.notes]))
         if self.json:

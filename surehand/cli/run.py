@@ -27,7 +27,7 @@ MAX_LINES_REPORTED = 10  # of a file's lines that cannot be read
 
 @dataclass(kw_only=True)
 class Run(RunOptions):
-    """Carry out one instruction or many orders, in simulation or on a robot, narrating each decision."""
+    """Carry out one instruction or many orders, with one arm or a team, simulated or real, narrating each decision."""
 
     def execute(self) -> int:
         from surehand.robot.safety import signals
@@ -36,9 +36,10 @@ class Run(RunOptions):
         listed = [] if self.orders in (None, STANDARD_INPUT) else orders.from_file(Path(str(self.orders)))
         with signals.raising(once=True), ExitStack() as connection:
             with narration(self.json):
-                from surehand.cli.run_session import Session
+                from surehand.cli.run_session import ArmSession
+                from surehand.cli.run_team import TeamSession
 
-                session = Session(self, connection)
+                session = (TeamSession if self.is_for_team() else ArmSession)(self, connection)
             return self._run_several(session, listed) if session.several else self._run_one(session)
 
     def _run_one(self, session: "Session") -> int:

@@ -3,6 +3,9 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+import tyro
 
 from surehand.cli import arming
 from surehand.cli.options import SIMULATION_OPTIONS, ControllerOptions, SceneOptions, refuse_idle
@@ -14,6 +17,8 @@ from surehand.errors import InputError
 class RunOptions(ControllerOptions, SceneOptions):
     robot: str | None = None
     """The profile of a robot to connect to, instead of a simulation."""
+    peer: Annotated[tuple[str, ...], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="FILE")] = ()
+    """The profile of a further connected arm, which forms a team with --robot. Give it once or twice."""
     arm: bool = False
     """Let the connected robot move without asking at the terminal. This does not clear an earlier stop."""
     dry_run: bool = False
@@ -28,7 +33,7 @@ class RunOptions(ControllerOptions, SceneOptions):
     """The gate, which chooses each step.
 
     One of threshold, learned, never, always, fixed-K, scripted, lazy, info-gain, a certificate, a folder or
-    module:name.
+    module:name. A team has threshold, learned, solo, broadcast, a folder or module:name.
     """
     ask_me: bool = False
     """Ask you the robot's questions at the terminal, instead of the simulated operator.
@@ -58,6 +63,11 @@ class RunOptions(ControllerOptions, SceneOptions):
         """Return the name that the user gave to an order, if any."""
         return self.order_id if None in (self.order_id, order.number) else f"{self.order_id}-{order.number}"
 
+    def is_for_team(self) -> bool:
+        from surehand.sim_envs.team.factory import is_team_task
+
+        return bool(self.peer) or (self.robot is None and isinstance(task := self.source(), str) and is_team_task(task))
+
     def check(self) -> None:
         """Raise `InputError` for flags that contradict each other."""
         from surehand.controller.results.trace_file import check_order_id
@@ -68,6 +78,8 @@ class RunOptions(ControllerOptions, SceneOptions):
         if self.orders == STANDARD_INPUT and self.ask_me and not (sys.stdin and sys.stdin.isatty()):
             raise InputError("--ask-me would read orders from the pipe as answers. Give the orders in a file.")
         if self.robot is None:
+            if self.peer:
+                raise InputError("--peer needs --robot FILE for the first arm. To simulate, give --task team-view.")
             if self.arm:
                 raise InputError("--arm is for --robot FILE. A simulated robot needs no arming.")
             return

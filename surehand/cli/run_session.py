@@ -1,7 +1,8 @@
-"""The robot and the controller of one `surehand run`, which carry out its orders one at a time."""
+"""The robots and the controller of one `surehand run`, which carry out its orders one at a time."""
 
 import sys
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,16 +13,17 @@ from surehand.cli import arming
 from surehand.cli.orders import STANDARD_INPUT, Order
 from surehand.cli.run_options import RunOptions
 from surehand.controller.controller import Controller, episode_of, learn_from, play, quietly
-from surehand.controller.episode import Episode
 from surehand.controller.learning.learner import Learner
 from surehand.controller.recording.trace_writer import TraceWriter
 from surehand.controller.results.trace import Call, Result
 from surehand.evaluation import run_report
+from surehand.goal import Goal
 from surehand.robot.operator import terminal_operator
 from surehand.robot.protocol import Robot
 from surehand.robot.safety import signals
 from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
+from surehand.sim_envs.team.sim_team import SimTeam
 
 # The keys of the summary that only a simulator can fill in.
 UNJUDGED = (
@@ -48,59 +50,111 @@ class Ending:
     """Whether a fault or an object left in the gripper rules out a further order."""
 
 
-class Session:
-    def __init__(self, options: RunOptions, connection: ExitStack) -> None:
-        """Connect or simulate, without arming. `connection` closes the robot."""
-        self.options, self._shown_notes = options, set[str]()
-        self.robot, self.simulation = _open_robot(options, connection)
-        has_shift = self.simulation is not None and bool(self.simulation.scene.orders)
+@dataclass(frozen=True)
+class Understood:
+    goals: Sequence[Goal]
+    notes: Sequence[str]
+
+
+class Session(ABC):
+    """What a run of one arm and a run of a team have in common."""
+
+    def __init__(
+        self, options: RunOptions, simulation: SimRobot | SimTeam | None, connected: Mapping[str, Guard]
+    ) -> None:
+        """`connected` are the real robots, by the names under which a person is asked to arm them."""
+        self.options, self.simulation, self._connected, self._shown_notes = options, simulation, connected, set[str]()
+        has_shift = simulation is not None and bool(simulation.scene.orders)
         self.several = options.orders is not None or (has_shift and options.instruction is None)
         """Whether the command has a sequence of orders, rather than one instruction."""
         at_terminal = sys.stdin is not None and sys.stdin.isatty()
-        asks = options.ask_me or (self.simulation is None and at_terminal)
-        self._learner = None if options.learn is None else Learner(options.learn)
-        with quietly():
-            self._controller = Controller(
-                self.robot,
-                options.gate,
-                operator=terminal_operator if asks else None,
-                learner=self._learner,
-                memory=self.several and not options.no_memory,
-                **options.controller_arguments(),
-            )
+        self._operator = terminal_operator if options.ask_me or (simulation is None and at_terminal) else None
 
-    def understand(self, text: str) -> Episode:
-        """Return an episode that is never started, or raise `InputError` for words that cannot be read."""
-        episode = episode_of(self._controller, text)
-        episode.setup.load()  # before arming, so that the arm starts as soon as a person confirms
-        return episode
+    @abstractmethod
+    def understand(self, text: str) -> Understood:
+        """Load the models, so that the arm starts as soon as a person confirms. Unknown words raise `InputError`."""
 
-    def announce(self, order: Order, understood: Episode) -> None:
+    @abstractmethod
+    def carry_out(self, order: Order, out: Path | None) -> Ending:
+        """Run one order. However the order ends, the arms are stopped and the files in `out` are written."""
+
+    def announce(self, order: Order, understood: Understood) -> None:
         """Print an order with its steps, and any notice that has not been printed yet."""
         options = self.options
-        where = options.robot or f"{options.source()}, seed {options.seed}"
+        where = " and ".join(filter(None, [options.robot, *options.peer])) or f"{options.source()}, seed {options.seed}"
         lines = [f'{where}{"" if order.number is None else f", order {order.number}"}: "{_printable(order.text)}"']
         if (name := options.id_of(order)) is not None:
             lines.append(f"Order {name!r}")  # repr keeps control characters away from the terminal
         lines += ["Understood:", *(f"  {number}. {goal}" for number, goal in enumerate(understood.goals, 1))]
-        print("\n".join([*lines, *self._new_notes(understood.setup.notes)]), flush=True)
+        print("\n".join([*lines, *self._new_notes(understood.notes)]), flush=True)
 
     @property
     def needs_arming(self) -> bool:
         return self.simulation is None and not self.options.dry_run
 
     def arm(self, orders: list[Order]) -> None:
-        """Arm a connected robot for these orders, or for those to come on standard input."""
-        if not (self.needs_arming and isinstance(self.robot, Guard)):
+        """Arm the connected robots for these orders, or for those to come on standard input."""
+        if not self.needs_arming:
             return
         if self.options.orders == STANDARD_INPUT:
             purpose = "carry out each order that arrives on standard input"
         else:
             purpose = f"carry out these {len(orders)} orders" if orders[1:] else f'carry out "{orders[0].text}"'
-        arming.arm(self.robot, self.options.arm, purpose)
+        arming.arm_all(self._connected, self.options.arm, purpose)
+
+    def _new_notes(self, notes: Iterable[str]) -> list[str]:
+        new = [note for note in notes if note not in self._shown_notes]
+        self._shown_notes.update(new)
+        return new
+
+    def _summary(self, result: Result) -> dict[str, Any]:
+        if self.simulation is None:
+            name = " and ".join(str(guard.identity) for guard in self._connected.values())
+            return {"robot": name, **dict.fromkeys(UNJUDGED), **result.to_dict()}
+        source = str(self.options.source())
+        task = source if self.options.scene or ":" in source else source.strip().lower()
+        return {"task": task, "seed": self.options.seed, **scoring.summary(self.simulation, result)}
+
+    def _closing_lines(self, result: Result, summary: dict[str, Any]) -> list[str]:
+        lines, dry_run = [result.narrate()], self.options.dry_run
+        if result.goals[1:] or result.goals[0].count != 1:
+            lines += [
+                f"  {number}. {step['status']}, {step['delivered']} delivered: {step['goal']}"
+                for number, step in enumerate(summary["steps"], 1)
+            ]
+        if dry_run and (seen := result.assessment) is not None:
+            lines.append(f"The best plan from this view is to {seen.plan.describe(seen.words)}.")
+            if (T := seen.plan.T_base_grasp) is not None:
+                lines[-1] += f" Its grasp is at ({', '.join(f'{x:.3f}' for x in T[:3, 3])})."
+        elif self.needs_arming and result.outcome == "error":
+            stays = "The arms stay" if self.options.peer else "The robot stays"
+            lines.append(f"{stays} disarmed until a person arms {'them' if self.options.peer else 'it'} again.")
+        return lines if dry_run else [*lines, summary["certificate"], run_report.verdict_of(summary)]
+
+
+class ArmSession(Session):
+    def __init__(self, options: RunOptions, connection: ExitStack) -> None:
+        """Connect or simulate, without arming. `connection` closes the robot."""
+        robot, self._world = _open_robot(options, connection)
+        connected = {robot.profile.name: robot} if self._world is None and isinstance(robot, Guard) else {}
+        super().__init__(options, self._world, connected)
+        self._learner = None if options.learn is None else Learner(options.learn)
+        with quietly():
+            self._controller = Controller(
+                robot,
+                options.gate,
+                operator=self._operator,
+                learner=self._learner,
+                memory=self.several and not options.no_memory,
+                **options.controller_arguments(),
+            )
+
+    def understand(self, text: str) -> Understood:
+        episode = episode_of(self._controller, text)
+        episode.setup.load()
+        return Understood(episode.goals, episode.setup.notes)
 
     def carry_out(self, order: Order, out: Path | None) -> Ending:
-        """Run one order. The arm is stopped and the files in `out` are written however the order ends."""
         options, failure, told = self.options, None, list[Call]()
         trace = None if out is None else TraceWriter(out, options.id_of(order))
         episode = episode_of(self._controller, order.text, None if options.no_record else out, trace)
@@ -130,37 +184,9 @@ class Session:
                 for warning in self._new_notes(filter(None, [self._learner.status()["warning"]])):
                     print(warning, flush=True)
         if out is not None:
-            run_report.write_report(out, self.simulation, result, summary)
+            run_report.write_report(out, self._world, result, summary)
             print(f"Report: {out / 'report.html'}", flush=True)
         return Ending(summary, failure, result.outcome == "error" or episode.belief.held is not None)
-
-    def _new_notes(self, notes: Iterable[str]) -> list[str]:
-        new = [note for note in notes if note not in self._shown_notes]
-        self._shown_notes.update(new)
-        return new
-
-    def _summary(self, result: Result) -> dict[str, Any]:
-        if self.simulation is None:
-            name = str(getattr(self.robot, "identity", self.robot.profile.name))
-            return {"robot": name, **dict.fromkeys(UNJUDGED), **result.to_dict()}
-        source = str(self.options.source())
-        task = source if self.options.scene or ":" in source else source.strip().lower()
-        return {"task": task, "seed": self.options.seed, **scoring.summary(self.simulation, result)}
-
-    def _closing_lines(self, result: Result, summary: dict[str, Any]) -> list[str]:
-        lines, dry_run = [result.narrate()], self.options.dry_run
-        if result.goals[1:] or result.goals[0].count != 1:
-            lines += [
-                f"  {number}. {step['status']}, {step['delivered']} delivered: {step['goal']}"
-                for number, step in enumerate(summary["steps"], 1)
-            ]
-        if dry_run and (seen := result.assessment) is not None:
-            lines.append(f"The best plan from this view is to {seen.plan.describe(seen.words)}.")
-            if (T := seen.plan.T_base_grasp) is not None:
-                lines[-1] += f" Its grasp is at ({', '.join(f'{x:.3f}' for x in T[:3, 3])})."
-        elif self.needs_arming and result.outcome == "error":
-            lines.append("The robot stays disarmed until a person arms it again.")
-        return lines if dry_run else [*lines, summary["certificate"], run_report.verdict_of(summary)]
 
 
 def _open_robot(options: RunOptions, connection: ExitStack) -> tuple[Robot, SimRobot | None]:

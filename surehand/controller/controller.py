@@ -18,7 +18,7 @@ from surehand.controller.gates.stored import StoredGate
 from surehand.controller.keeper import Keeper, Keeping
 from surehand.controller.learning.learner import Learner
 from surehand.controller.listener import Listener
-from surehand.controller.recording.recorder import Recording
+from surehand.controller.recording.recorder import Recording, new_record
 from surehand.controller.recording.trace_writer import TraceWriter
 from surehand.controller.results import trace_file
 from surehand.controller.results.trace import Call, Result, wall_clock
@@ -111,11 +111,12 @@ class Controller:
         trace = None if record is None else TraceWriter(Path(record), order_id)
         episode = episode_of(self, instruction, record, trace)
         episode.setup.load()
-        if record is None or trace is None:
+        if trace is None:
             started_at = wall_clock()
             result = replace(play(episode, on_call), order_id=order_id, started_at=started_at)
         else:
-            result = _play_traced(episode, on_call, Path(record), trace)
+            with trace.completing(lambda: episode.result):
+                result = trace.stamped(play(episode, on_call))
         learn_from(self, result)
         return result
 
@@ -194,26 +195,11 @@ def episode_of(
     memory = None if keeper is None else keeper.aged(robot)
     belief = Belief(for_planning(robot.profile), memory)
     if record is not None:
-        recording = Recording(robot, Path(record), controller._gate, memory)
+        recording = Recording(robot, new_record(Path(record)), controller._gate, memory)
         robot, listeners = recording.robot, [*listeners, recording]
     if keeper is not None:
         listeners.append(Keeping(keeper, belief))
     return Episode(robot, instruction, setup, belief, listeners)
-
-
-def _play_traced(episode: Episode, on_call: Callable[[Call], None] | None, folder: Path, trace: TraceWriter) -> Result:
-    """Play an episode whose listener is `trace`, and complete the trace however the episode ends."""
-    with trace_file.reserved(folder) as path:
-        if path.exists():
-            raise trace_file.occupied(folder)
-        try:
-            return trace.stamped(play(episode, on_call))
-        finally:
-            try:
-                if episode.result is not None:
-                    trace.finish(episode.result, trace.stamped(episode.result).to_dict())
-            except OSError as error:  # the robot has acted, so the caller must still get the result
-                warnings.warn(f"The trace {path} lacks its end: {error}", RuntimeWarning, stacklevel=3)
 
 
 def learn_from(controller: Controller, result: Result) -> None:

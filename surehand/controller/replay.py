@@ -1,6 +1,6 @@
 """`replay` repeats a recorded run's decisions without a robot, until a command differs from the recorded command."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 from surehand.calibration.drift import Correction
 from surehand.controller.controller import Controller, quietly, setup_of
 from surehand.controller.episode import Episode
+from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.gates import make_gate
-from surehand.controller.gates.base import Policy
+from surehand.controller.gates.base import Gate, Policy
 from surehand.controller.gates.decision import Commit
 from surehand.controller.recording import memory_file, record_file, record_parts
 from surehand.controller.recording.playback import Playback, Unrecorded
 from surehand.controller.recording.record_file import Called, Chosen, Ended, Entry, Reply, Start
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call, Outcome
+from surehand.controller.setup import Setup
 from surehand.errors import InputError
 from surehand.perception.analysis.grasps import GraspSource
 from surehand.perception.belief.belief import Belief
@@ -77,40 +79,104 @@ def replay(
     on_call: Callable[[Call], None] | None = None,
     taught: str | Path | None = None,
 ) -> Replayed:
-    """Perceive, assess and choose again from a run's record, with the recorded gate or another. See docs/commands.md.
-
-    A record holds no code, so pass again any parts of your own that the run used.
-    """
+    """Replay the record of a single arm. `surehand.replay` calls this, and describes it."""
     home = record_file.locate(Path(folder))
     start, entries = record_file.read_log(home)
     parts: dict[str, Any] = {"grasps": grasps, "segmenter": segmenter, "tools": tools or None}
-    parts |= {"taught": taught, "grounder": "pretrained" if start.pretrained and grounder is None else grounder}
-    parts = {key: part for key, part in parts.items() if part is not None}
-    if lacking := [key for key in start.own if key not in parts]:
-        raise InputError(
-            f"The run used its own {lacking[0]} ({', '.join(map(ascii, start.own[lacking[0]]))}), and a record never "
-            f"loads code or models. If you trust it, name it again with --{lacking[0]}, or {lacking[0]}= in Python."
-        )
-    for entry in entries:  # report a damaged frame before reporting any decision
-        if isinstance(entry, Reply) and entry.checksum is not None:
-            record_file.read_frame(home, entry)
+    parts = checked_parts(start, parts | {"taught": taught, "grounder": grounder})
+    check_frames(home, entries)
     robot = Playback(home, record_parts.unpack_profile(home, start), entries, start.senses_force)
     chosen = record_parts.unpack_gate(home, start) if gate is None else make_gate(gate)
-    operator = robot.answer if start.has_operator else None
-    with quietly():
-        setup = setup_of(Controller(robot, budget=start.budget, operator=operator, without=start.without, **parts))
-    settings: dict[str, Any] = {"grip_force": start.grip_force, "operator_cost": start.operator_cost or 0.0}
-    setup = replace(setup, may_switch=setup.may_switch and start.may_switch, **settings)
-    used = chosen or replace(setup.gate, name=start.gate)
-    thresholds = Thresholds(start.alpha, start.alpha_final) if used.name == start.gate else used.thresholds
-    setup = replace(setup, gate=replace(used, thresholds=thresholds.but(alpha, alpha_final)))
-    if record_parts.estimator_of(used) == start.estimator:
-        setup = replace(setup, solvability=_as_learnt(setup.model, start))
+    setup = recorded_setup(start, robot, parts, chosen, alpha, alpha_final)
     memory = None if start.memory is None else memory_file.read(home, start.memory, robot.profile)
     episode = Episode(robot, start.instruction, setup, Belief(for_planning(robot.profile), memory))
     session = _Session(robot, start, entries, episode, on_call)
     session.run(own_choices=gate is not None, has_gate=chosen is not None)
     return session.verdict()
+
+
+def checked_parts(start: Start, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `Controller`'s arguments for the user's parts, or raise `InputError` if the run had others."""
+    parts = {"grounder": "pretrained"} if start.pretrained else {}
+    parts |= {key: part for key, part in given.items() if part is not None}
+    if lacking := [key for key in start.own if key not in parts]:
+        raise InputError(
+            f"{(start.arm or 'the run').capitalize()} used its own {lacking[0]} "
+            f"({', '.join(map(ascii, start.own[lacking[0]]))}), and a record never loads code or models. If you trust "
+            f"it, name it again with --{lacking[0]}, or {lacking[0]}= in Python."
+        )
+    return parts
+
+
+def check_frames(home: Path, entries: Iterable[Entry]) -> None:
+    """Raise `InputError` for a damaged frame, before any decision is reported."""
+    for entry in entries:
+        if isinstance(entry, Reply) and entry.checksum is not None:
+            record_file.read_frame(home, entry)
+
+
+def recorded_setup(
+    start: Start,
+    robot: Playback,
+    parts: Mapping[str, Any],
+    gate: Gate | None,
+    alpha: float | None,
+    alpha_final: float | None,
+) -> Setup:
+    """Return the run's setup. Without a `gate`, the setup's gate has only the name and thresholds of the run's."""
+    operator = robot.answer if start.has_operator else None
+    with quietly():
+        setup = setup_of(Controller(robot, budget=start.budget, operator=operator, without=start.without, **parts))
+    settings: dict[str, Any] = {"grip_force": start.grip_force, "operator_cost": start.operator_cost or 0.0}
+    setup = replace(setup, may_switch=setup.may_switch and start.may_switch, **settings)
+    used = gate or replace(setup.gate, name=start.gate)
+    thresholds = Thresholds(start.alpha, start.alpha_final) if used.name == start.gate else used.thresholds
+    setup = replace(setup, gate=replace(used, thresholds=thresholds.but(alpha, alpha_final)))
+    if record_parts.estimator_of(used) == start.estimator:
+        setup = replace(setup, solvability=_as_learnt(setup.model, start))
+    return setup
+
+
+def notes_on(start: Start, setup: Setup, calls: Iterable[Call], entries: Iterable[Entry]) -> list[str]:
+    """Return how a replay with this setup and these calls differs from the run, other than in its commands."""
+    notes = []
+    if start.surehand != __version__:
+        notes.append(f"Surehand {start.surehand} made the record, and this is {__version__}.")
+    if start.model != setup.model.digest:
+        notes.append("The run's probabilities came from a different estimator than the replay's.")
+    pairs = zip((call for call in calls if call.kind == "external"), external_calls(entries), strict=False)
+    if (drift := max((abs(now.p_int - then.p_int) for now, then in pairs), default=0.0)) > P_INT_TOLERANCE:
+        notes.append(f"Before the same external call, p_int differs from the run's by up to {drift:.2f}.")
+    return notes
+
+
+def external_calls(entries: Iterable[Entry]) -> list[Called]:
+    return [entry for entry in entries if isinstance(entry, Called) and entry.kind == "external"]
+
+
+def marking_unrecorded(calls: Iterable[Call]) -> list[Call]:
+    """Return the calls of a replay that ran out of replies. If the last one failed, its status is `unrecorded`."""
+    calls = list(calls)
+    if calls and calls[-1].result.status == "fault":
+        calls[-1] = replace(calls[-1], result=replace(calls[-1].result, status="unrecorded"))
+    return calls
+
+
+def message_for(parted: str | None, ending: Ended | None) -> str:
+    """Return a replay's verdict. `parted` says where and why it parted from the run, if it did."""
+    if parted is not None:
+        return f"The replay parted from the run at {parted}"
+    if ending is not None and not ending.cut_short:
+        return "The replay sent the same commands as the run, and reached the same outcome."
+    why = f"was cut short ({ending.message.rstrip('.')})" if ending else "was killed, or is still going"
+    return f"The replay matched the run as far as the record goes. The run {why}."
+
+
+def how_sure(seen: Assessment, limits: Thresholds) -> str:
+    return (
+        f"At p_int {seen.p_int:.2f} (alpha {limits.alpha:.2f}, weakest factor: {seen.weakest}) and p_right "
+        f"{seen.p_right:.3f} (alpha_final {limits.alpha_final:.3f})"
+    )
 
 
 def _as_learnt(model: "Solvability", start: Start) -> "Solvability":
@@ -132,7 +198,7 @@ class _Session:
     ) -> None:
         self._robot, self._start, self._on_call, self._reported = robot, start, on_call, 0
         self._choices = [(index, entry) for index, entry in enumerate(entries) if isinstance(entry, Chosen)]
-        self._recorded_calls = [entry for entry in entries if isinstance(entry, Called) and entry.kind == "external"]
+        self._recorded_calls = external_calls(entries)
         self._ending = next((entry for entry in entries if isinstance(entry, Ended)), None)
         self._episode = episode
         self._unanswered: Unrecorded | None = None
@@ -162,27 +228,14 @@ class _Session:
     def verdict(self) -> Replayed:
         episode, start, ending, result = self._episode, self._start, self._ending, self._episode.result
         parted = self._parting()
-        if parted is not None:
-            message = f"The replay parted from the run at call {parted.call}. {parted.why}"
-        elif self._run_completed:
-            message = "The replay sent the same commands as the run, and reached the same outcome."
-        else:
-            why = f"was cut short ({ending.message.rstrip('.')})" if ending else "was killed, or is still going"
-            message = f"The replay matched the run as far as the record goes. The run {why}."
-        if start.surehand != __version__:
-            self._notes.append(f"Surehand {start.surehand} made the record, and this is {__version__}.")
-        if start.model != episode.setup.model.digest:
-            self._notes.append("The run's probabilities came from a different estimator than the replay's.")
-        pairs = zip(self._external(), self._recorded_calls, strict=False)
-        if (drift := max((abs(now.p_int - then.p_int) for now, then in pairs), default=0.0)) > P_INT_TOLERANCE:
-            self._notes.append(f"Before the same external call, p_int differs from the run's by up to {drift:.2f}.")
+        self._notes += notes_on(start, episode.setup, self._calls, self._recorded_calls)
         return Replayed(
             instruction=episode.instruction,
             gate=episode.setup.gate.name,
             recorded_gate=start.gate,
             outcome=result.outcome if result else None,
             recorded_outcome=ending.outcome if ending else None,
-            message=message,
+            message=message_for(parted and f"call {parted.call}. {parted.why}", ending),
             parted=parted,
             calls=tuple(self._calls),
             extra_calls=episode.ledger.extra_calls,
@@ -192,10 +245,8 @@ class _Session:
     @property
     def _calls(self) -> list[Call]:
         """The episode's calls. A call that failed for lack of a recorded reply has the status `unrecorded`."""
-        calls = list(self._episode.ledger.calls)
-        if self._unanswered is not None and calls and calls[-1].result.status == "fault":
-            calls[-1] = replace(calls[-1], result=replace(calls[-1].result, status="unrecorded"))
-        return calls
+        calls = self._episode.ledger.calls
+        return list(calls) if self._unanswered is None else marking_unrecorded(calls)
 
     @property
     def _run_completed(self) -> bool:
@@ -224,11 +275,7 @@ class _Session:
         if seen is None:
             return Parting(1, "take its first frame", "move otherwise", "The way to the first frame differs.")
         who = "the replay" if self._repeats else f"the gate {episode.setup.gate.name}"
-        limits = episode.setup.gate.thresholds
-        why = (
-            f"At p_int {seen.p_int:.2f} (alpha {limits.alpha:.2f}, weakest factor: {seen.weakest}) and p_right "
-            f"{seen.p_right:.3f} (alpha_final {limits.alpha_final:.3f}), {who} would {replayed}, "
-        )
+        why = f"{how_sure(seen, episode.setup.gate.thresholds)}, {who} would {replayed}, "
         if call and then and (call.tool, call.to_dict()["arguments"]) == (then.tool, then.arguments):
             why += "as the run did, but by another motion or grip."
         else:

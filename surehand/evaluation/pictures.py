@@ -11,6 +11,7 @@ from surehand.perception.view import View
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, transform
 from surehand.sim_envs.sim_robot import SimRobot
+from surehand.sim_envs.team.sim_team import SimTeam
 
 ZOOM = 2  # how much the camera's view is enlarged
 OBJECT_PICTURE_SIDE = 256  # pixels
@@ -112,7 +113,7 @@ def agent_views(assessment: Assessment, marks: Mapping[int, Array]) -> dict[str,
 
 
 def film(
-    robot: SimRobot, captions: list[tuple[float, str]], most: int = MAX_FILM_FRAMES, since: float = 0.0
+    robot: SimRobot | SimTeam, captions: list[tuple[float, str]], most: int = MAX_FILM_FRAMES, since: float = 0.0
 ) -> tuple[list[Array], list[float]]:
     """Return images of the episode from across the table, and the seconds for which each image shows.
 

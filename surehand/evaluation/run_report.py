@@ -1,5 +1,6 @@
 """Prepares the folder of `surehand run`, and writes its `report.html`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
 
 FILES = (TRACE, REPORT, record_file.FOLDER)
+_WITHOUT_NEW_MAPS = ("Place", "Consult", "Delegate")  # for these, the pictures of an unchanged view say nothing new
 
 
 def prepare(folder: Path, overwrite: bool) -> Backup:
@@ -39,21 +41,30 @@ def verdict_of(summary: dict[str, Any]) -> str:
 
 def write_report(folder: Path, robot: SimRobot | None, result: Result, summary: dict[str, Any]) -> None:
     """Write the report. A connected robot has no film, so the report shows its first wrist view instead."""
-    steps = [_step(call.tool, call.time, call.assessment, call) for call in result.calls]
-    cut_off = bool(result.calls) and result.calls[-1].result.status in ("fault", "dry_run")
-    if result.outcome != "done" and result.assessment is not None and not cut_off:  # the last decision made no call
-        steps.append(_step(result.outcome, result.robot_seconds, result.assessment, None))
-    for step, before in zip(steps, [None, *steps], strict=False):
-        assessment = step["assessment"]
-        unchanged = before is not None and before["assessment"].view is assessment.view and step["tool"] == "Place"
-        step["pictures"] = {} if unchanged else _pictures(assessment)
+    steps = steps_of(result.calls, result)
     captions = [(step["time"], f"{step['tool']}   p_int {step['assessment'].p_int:.2f}") for step in steps]
     captions.append((result.robot_seconds, result.outcome))
     film = robot and embedded_film(*pictures.film(robot, captions, since=result.clock[0]))
     first = None if robot or not steps else embedded(steps[0]["assessment"].view.frame.rgb)
     shown = {"verdict": verdict_of(summary), "steps": steps, "film": film, "first_frame": first}
-    guesses = [(guess.describe(), embedded(pictures.enlarged(guess.picture))) for guess in result.candidates]
-    write_page(folder, "run.html", result=result, summary=summary, guesses=guesses, **shown)
+    write_page(folder, "run.html", result=result, summary=summary, guesses=guesses_of(result), **shown)
+
+
+def steps_of(calls: Sequence[Call], result: Result | None) -> list[dict[str, Any]]:
+    """Return one arm's decisions with their pictures: its calls, and then the `result`'s own decision, if any."""
+    steps = [_step(call.tool, call.time, call.assessment, call) for call in calls]
+    cut_off = bool(calls) and calls[-1].result.status in ("fault", "dry_run")
+    if result is not None and result.outcome != "done" and result.assessment is not None and not cut_off:
+        steps.append(_step(result.outcome, result.robot_seconds, result.assessment, None))
+    for step, before in zip(steps, [None, *steps], strict=False):
+        assessment = step["assessment"]
+        unchanged = before is not None and before["assessment"].view is assessment.view
+        step["pictures"] = {} if unchanged and step["tool"] in _WITHOUT_NEW_MAPS else _pictures(assessment)
+    return steps
+
+
+def guesses_of(result: Result) -> list[tuple[str, str]]:
+    return [(guess.describe(), embedded(pictures.enlarged(guess.picture))) for guess in result.candidates]
 
 
 def _step(tool: str, time: float, assessment: Assessment, call: Call | None) -> dict[str, Any]:

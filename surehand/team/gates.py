@@ -1,7 +1,7 @@
 """A team's gates. Each is one policy, which every member applies to its own observation."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -33,6 +33,8 @@ class TeamGate:
     digest: str | None = None
     """The SHA-256 of a trained policy's weights."""
     certificate: Certificate | None = None
+    weights: bytes | None = field(default=None, repr=False)
+    """A trained policy's file, of which a record keeps a copy."""
 
     def choose(self, decision: TeamDecision) -> int:
         return self.policy(decision.observation, decision.mask)
@@ -106,7 +108,7 @@ def make_team_gate(gate: str | Path | Policy | TeamGate) -> TeamGate:
 
 def trained_gate(name: str, weights: bytes, certificate: Certificate | None = None) -> TeamGate:
     policy = ResidualPolicy.from_bytes(threshold_policy, weights)
-    return TeamGate(name, policy, digest=hashlib.sha256(weights).hexdigest(), certificate=certificate)
+    return TeamGate(name, policy, digest=hashlib.sha256(weights).hexdigest(), certificate=certificate, weights=weights)
 
 
 def _in_folder(folder: Path, name: str) -> TeamGate:

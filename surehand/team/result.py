@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from surehand.controller.results import trace_file
-from surehand.controller.results.trace import Call, Result
+from surehand.controller.results.trace import Call, Result, questions_in, start_line, trace_line
+from surehand.team.events import Returned, Sent, TeamEvent
 from surehand.team.link import Exchange
 from surehand.team.tools import Delegate
 
 
 @dataclass(frozen=True, eq=False)
 class TeamResult(Result):
-    """`calls` are those of the first arm. `extra_calls` counts those of all arms, and those to peers."""
+    """`calls` are those of the first arm. The counts of calls cover all arms, and the calls to peers."""
 
     members: Mapping[str, tuple[Call, ...]] = field(default_factory=dict, repr=False)
     """Each arm's calls, by its name. Their times count from the start of the run."""
@@ -22,6 +23,39 @@ class TeamResult(Result):
     """The trust in each peer at the end of the run."""
     p_absent: tuple[float, ...] = field(default=(), repr=False)
     """The team's `p_right` at each claim that no object, or no further one, is there."""
+    events: tuple[TeamEvent, ...] = field(default=(), repr=False)
+    """The calls and messages that were noted as they happened. `history` completes them."""
+
+    @property
+    def history(self) -> tuple[TeamEvent, ...]:
+        """Every call and every message, in the order of the times at which they returned or were sent."""
+        noted = {id(event.call if isinstance(event, Returned) else event.exchange) for event in self.events}
+        first = {(each.message.sender, each.message.serial): each for each in reversed(self.exchanges)}
+        end = max([self.robot_seconds, *(each.sent for each in self.exchanges), *(each.time for each in self.events)])
+        messages = (
+            Sent(each, first[each.message.sender, each.message.serial] is not each, wall_time=self.ended_at)
+            for each in self.exchanges
+            if id(each) not in noted
+        )
+        cut_off = (  # such as the last call of a peer that was killed
+            Returned(arm, call, min(call.time, end), end)
+            for arm, calls in self.members.items()
+            for call in calls
+            if id(call) not in noted
+        )
+        return (*self.events, *messages, *cut_off)
+
+    @property
+    def all_calls(self) -> list[Call]:
+        return [call for calls in self.members.values() for call in calls]
+
+    @property
+    def internal_calls(self) -> int:
+        return sum(call.kind == "internal" and call.result.ran for call in self.all_calls)
+
+    @property
+    def questions(self) -> int:
+        return questions_in(self.all_calls)
 
     @property
     def messages(self) -> int:
@@ -37,10 +71,18 @@ class TeamResult(Result):
 
     @property
     def p_final(self) -> float | None:
-        calls = (call for each in self.members.values() for call in each)
-        final = (c for c in calls if trace_file.is_irreversible(c.phase, c.result.status, c.result.ran))
+        """The lowest `p_right` at any arm's irreversible decision. `Delegate` is none, but a peer's release is."""
+        final = (c for c in self.all_calls if trace_file.is_irreversible(c.phase, c.result.status, c.result.ran))
         return min([*(call.assessment.p_right for call in final), *self.p_absent], default=None)
 
     def to_dict(self) -> dict[str, Any]:
         counts = {"messages": self.messages, "bytes": self.bytes, "delegations": self.delegations}
-        return super().to_dict() | counts | {"trust": dict(self.trust)}
+        external = sum(call.kind == "external" for call in self.all_calls)
+        return super().to_dict() | counts | {"external_calls": external, "trust": dict(self.trust)}
+
+    def trace_lines(self, summary: Mapping[str, Any]) -> list[str]:
+        start = start_line(
+            self.instruction, self.gate, self.thresholds, self.order_id, self.started_at, [*self.members]
+        )
+        rest = {key: value for key, value in summary.items() if key not in ("calls", "history")}
+        return [start, *(event.trace_line() for event in self.history), trace_line("result", rest, self.ended_at)]

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from surehand.controller.controller import Controller, Order, quietly, setup_of
 from surehand.controller.gates.base import Policy
+from surehand.controller.recording.trace_writer import TraceWriter
 from surehand.controller.results.certificate import Certificate, CertificateStatus
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call
+from surehand.controller.results.trace_file import check_order_id
 from surehand.controller.rules import check_goals
 from surehand.controller.setup import Setup
 from surehand.controller.standstill import Standstill
@@ -19,11 +21,13 @@ from surehand.goal import Goal, instruction_of, parse_goals
 from surehand.instruction.spelling import quoting_plurals
 from surehand.robot.protocol import Robot, is_simulated
 from surehand.robot.safety.guard import Guard
-from surehand.robot.safety.signals import cause_of
 from surehand.robot.timeline import Timeline
+from surehand.team.events import Returned, TeamEvent
 from surehand.team.gates import TeamGate, make_team_gate
 from surehand.team.interlock import check_homes
 from surehand.team.link import LinkFaults
+from surehand.team.mission import Mission
+from surehand.team.recording import TeamRecording
 from surehand.team.result import TeamResult
 from surehand.team.run import Crew, Run
 from surehand.team.scope import team_status
@@ -57,7 +61,9 @@ class Team:
         guards = [each if isinstance(each, Guard) else Guard(each, armed=True) for each in robots]
         table = Table([guard.profile for guard in guards])
         check_homes(table)
-        self._gate = make_team_gate(gate)
+        if len({guard.dry_run for guard in guards}) > 1:
+            raise InputError("A team's dry run needs every arm's guard to be a dry run, or some arms would move.")
+        self._gate, self._own_gates = make_team_gate(gate), [each._gate for each in controllers]
         self._run: Run | None = None
         self._crew = Crew(
             table,
@@ -74,20 +80,31 @@ class Team:
         """For each peer, the factor in (0, 1] by which its record so far scales the probabilities that it states."""
         return {name: trust.value for name, trust in self._crew.trust.items()}
 
-    def run(self, instruction: Order, on_call: Callable[[str, Call], None] | None = None) -> TeamResult:
-        """Carry out an instruction. `on_call` gets an arm's name and each of its calls, as soon as that returns."""
-        crew, gate, goals = self._crew, self._gate, goals_of(self, instruction)
-        for setup in crew.setups:
-            setup.load()
-        status = team_status(crew, gate, goals)  # before the run changes the trust
-        run = Run(crew, goals, gate.choose, gate.broadcasts, on_call)
-        self._run = run
-        try:
-            play(run, crew.timeline)
-        finally:
-            self._run = None
-        result = run.result(instruction if isinstance(instruction, str) else instruction_of(goals), gate.name)
-        return replace(result, certificate_status=status)
+    def run(
+        self,
+        instruction: Order,
+        on_call: Callable[[str, Call], None] | None = None,
+        *,
+        record: str | Path | None = None,
+        order_id: str | None = None,
+    ) -> TeamResult:
+        """Carry out an instruction. `on_call` gets an arm's name and each of its calls, as soon as that returns.
+
+        `record` is a new folder for this run's trace and record, and `order_id` is your own name for the job.
+        """
+        check_order_id(order_id)
+        folder = None if record is None else Path(record)
+        trace = None if folder is None else TraceWriter(folder, order_id)
+
+        def tell(event: TeamEvent) -> None:
+            if on_call is not None and isinstance(event, Returned):
+                on_call(event.arm, event.call)
+
+        mission = mission_of(self, instruction, tell, trace, folder)
+        if trace is None:
+            return replace(carry_out(self, mission), order_id=order_id)
+        with trace.completing(lambda: mission.result):
+            return trace.stamped(carry_out(self, mission))
 
     def stop(self) -> None:
         """Halt every arm, keep the grips, and refuse every order until `arm()`. Any thread may call it."""
@@ -101,6 +118,31 @@ class Team:
         """Allow every arm to move, and clear its stop. Call it only when a person has said so."""
         for guard in self._crew.guards:
             guard.arm()
+
+
+def mission_of(
+    team: Team,
+    instruction: Order,
+    on_event: Callable[[TeamEvent], None] = lambda event: None,
+    trace: TraceWriter | None = None,
+    record: Path | None = None,
+) -> Mission:
+    """Return an order that is ready to be carried out, with its models loaded, or raise `InputError`."""
+    crew, gate, goals = team._crew, team._gate, goals_of(team, instruction)
+    for setup in crew.setups:
+        setup.load()
+    words = instruction if isinstance(instruction, str) else instruction_of(goals)
+    recording = None if record is None else TeamRecording(record, crew, gate, team._own_gates)
+    return Mission(crew, gate, words, goals, on_event, trace, recording)
+
+
+def carry_out(team: Team, mission: Mission) -> TeamResult:
+    """Carry out a mission, so that the team's `stop` ends it."""
+    team._run = mission.run
+    try:
+        return mission.carry_out()
+    finally:
+        team._run = None
 
 
 def goals_of(team: Team, instruction: Order) -> tuple[Goal, ...]:
@@ -122,21 +164,6 @@ def goals_of(team: Team, instruction: Order) -> tuple[Goal, ...]:
 def status_of(team: Team, instruction: Order) -> CertificateStatus:
     """Return whether a certificate would cover the team's next run, with this order."""
     return team_status(team._crew, team._gate, goals_of(team, instruction))
-
-
-def play(run: Run, timeline: Timeline) -> None:
-    """Drive a run to its end. If this raises, all arms have been stopped."""
-    try:
-        run.start()
-        timeline.drive(run.is_over)
-    except BaseException as error:
-        run.stop(f"All arms were stopped: {cause_of(error)}.")
-        timeline.drive(run.is_over)
-        raise
-    finally:
-        run.close()
-    if run.error is not None:
-        raise run.error
 
 
 def _check_selectors(goal: Goal, containers: Iterable[str]) -> None:

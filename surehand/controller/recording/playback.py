@@ -1,7 +1,8 @@
 """A `Robot` that returns a record's replies for as long as it receives the recorded commands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -39,6 +40,9 @@ class Unrecorded(Exception):
 
 
 class Playback:
+    faults: ClassVar[Mapping[str, type[RobotError]]] = {"dry_run": DryRun}
+    """The errors that the record tells from a plain `RobotError`, by their names in it."""
+
     def __init__(self, folder: Path, profile: Profile, entries: Sequence[Entry], senses_force: bool) -> None:
         self.profile, self.senses_force = profile, senses_force
         self._folder, self._entries, self._next = folder, entries, 0
@@ -100,19 +104,26 @@ class Playback:
         self, what: str, command: Sequence[float], tolerances: Sequence[float], camera: str | None = None
     ) -> Reply:
         """Return the reply to the next recorded command, or raise `Unrecorded` if the commands differ."""
+
+        def is_same(request: Request) -> bool:
+            same_kind = (request.type, request.camera) == (what, camera) and len(request.numbers) == len(command)
+            return same_kind and bool((np.abs(np.subtract(request.numbers, command)) <= tolerances).all())
+
+        return self._reply_if(is_same)
+
+    def _reply_if(self, is_same: Callable[[Request], bool]) -> Reply:
         if (found := self._find(Request)) is None:
             raise Unrecorded(at_end=True)
         request = self._entries[found]
         assert isinstance(request, Request)
-        same_kind = (request.type, request.camera) == (what, camera) and len(request.numbers) == len(command)
-        if not (same_kind and (np.abs(np.subtract(request.numbers, command)) <= tolerances).all()):
+        if not is_same(request):
             raise Unrecorded(at_end=False)
         self._next, self._state = found + 1, None
         if (found := self._find(Reply, Fault, Request)) is None or isinstance(reply := self._entries[found], Request):
             raise Unrecorded(at_end=True)
         self._next = found + 1
         if isinstance(reply, Fault):
-            raise (DryRun if reply.type == "dry_run" else RobotError)(reply.message)
+            raise self.faults.get(reply.type, RobotError)(reply.message)
         assert isinstance(reply, Reply)
         return reply
 

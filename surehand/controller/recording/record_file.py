@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, TypeAdapter, ValidationError
@@ -22,10 +22,12 @@ from surehand.robot.values import IF_GIVEN
 FORMAT = 1
 EXTENDED_FORMAT = 2  # adds the command `capture_from` and a memory; a record with neither keeps format 1
 SETTINGS_FORMAT = 3  # adds the keys in `SETTINGS`; a record with none of them keeps its lower format
+TEAM_FORMAT = 4  # a team's log, and those of its members
 SETTINGS = ("site", "grip_force", "operator_cost")
 FOLDER, LOG = "record", "log.jsonl"
 PATH_POINTS = 11  # points stored for each trajectory, which are enough to tell trajectories apart
 RESTORE_HINT = "Restore the folder from a copy."
+T = TypeVar("T")
 
 
 class Start(BaseModel):
@@ -61,6 +63,8 @@ class Start(BaseModel):
     """Whether the run was allowed to switch from the embedded grounder to the pretrained grounder."""
     memory: int | None = None
     """The CRC-32 of the file that holds the memory from which the run started, if it had one."""
+    arm: str | None = IF_GIVEN
+    """For a member of a team, its name."""
 
 
 class State(BaseModel):
@@ -74,10 +78,12 @@ class State(BaseModel):
 class Request(BaseModel):
     """A command. It is logged before it is sent, so the log of a killed run shows which command was under way."""
 
-    type: Literal["capture", "capture_from", "follow", "grip", "ask"]
+    type: Literal["capture", "capture_from", "follow", "grip", "ask", "send", "next"]
     numbers: list[float]
     camera: str | None = None
     """For `capture_from`, the fixed camera's name."""
+    detail: Any = None
+    """For a member of a team, the message that it `send`s, or what it awaits as its `next` event."""
 
 
 class Reply(BaseModel):
@@ -86,12 +92,14 @@ class Reply(BaseModel):
     """For `follow`, whether the arm arrived. For `ask`, the operator's answer. For a capture, the frame's number."""
     checksum: int | None = None
     """The CRC-32 of the frame's file."""
+    event: dict[str, Any] | None = None
+    """For `next`, the message or the signal."""
 
 
 class Fault(BaseModel):
     """An error that the robot raised instead of returning a reply or a state."""
 
-    type: Literal["fault", "dry_run"]
+    type: Literal["fault", "dry_run", "obstructed"]
     message: str
 
 
@@ -105,6 +113,13 @@ class Chosen(BaseModel):
     tool: str | None = None
     arguments: dict[str, Any] = {}
     is_step: bool = True
+
+
+class Decided(BaseModel):
+    """The action that a team's gate chose for a member."""
+
+    type: Literal["decision"]
+    action: int
 
 
 class Called(BaseModel):
@@ -126,7 +141,7 @@ class Ended(BaseModel):
     """Whether an interruption or a bug ended the run. A replay cannot reproduce either."""
 
 
-Entry = Start | State | Request | Reply | Fault | Chosen | Called | Ended
+Entry = Start | State | Request | Reply | Fault | Chosen | Decided | Called | Ended
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
@@ -170,10 +185,23 @@ def locate(given: Path) -> Path:
 
 
 def read_log(folder: Path) -> tuple[Start, list[Entry]]:
-    """Return the log's first entry and the remaining entries. An unfinished last line, left by a kill, is ignored."""
+    """Return the first entry of one arm's log, and the remaining entries."""
+    start, *entries = read_entries(folder, _ENTRY)
+    assert isinstance(start, Start)
+    return start, entries
+
+
+def first_line(folder: Path) -> dict[str, Any]:
+    """Return the start line of a log whose format can be read, without checking the rest."""
+    lines = read_bytes(folder / LOG).split(b"\n", 1)
+    return _checked_start(folder / LOG, lines[0] if lines[1:] else b"")
+
+
+def read_entries(folder: Path, kinds: TypeAdapter[T]) -> list[T]:
+    """Return a log's entries. An unfinished last line, left by a kill, is ignored."""
     path, entries, checksum = folder / LOG, [], 0
     lines = read_bytes(path).replace(b"\r\n", b"\n").split(b"\n")[:-1]
-    _check_version(path, lines[0] if lines else b"")
+    _checked_start(path, lines[0] if lines else b"")
     for number, line in enumerate(lines, 1):
         text, _, stored = line.rpartition(b', "crc": "')
         checksum = zlib.crc32(text + b"}", checksum)
@@ -183,12 +211,11 @@ def read_log(folder: Path) -> tuple[Start, list[Entry]]:
                 f"Or delete the lines from {number} on, to replay what came before."
             )
         try:
-            entries.append(_ENTRY.validate_python(json.loads(line)))
+            entries.append(kinds.validate_python(json.loads(line)))
         except (ValueError, RecursionError) as error:
             problem = describe(error) if isinstance(error, ValidationError) else "it is not JSON"
             raise InputError(f"{path} is damaged at line {number}: {problem}. {RESTORE_HINT}") from None
-    assert isinstance(entries[0], Start)
-    return entries[0], entries[1:]
+    return entries
 
 
 def read_frame(folder: Path, reply: Reply) -> Frame:
@@ -208,7 +235,7 @@ def read_frame(folder: Path, reply: Reply) -> Frame:
         raise InputError(f"The frame {path} is damaged: {str(error).rstrip('.')}. {RESTORE_HINT}") from None
 
 
-def _check_version(path: Path, line: bytes) -> None:
+def _checked_start(path: Path, line: bytes) -> dict[str, Any]:
     try:
         first = json.loads(line)
     except (ValueError, RecursionError):
@@ -222,10 +249,13 @@ def _check_version(path: Path, line: bytes) -> None:
             f"{path} has format {first.get('version')!r}, and this Surehand reads such a run in format "
             f"{format_of(first)}. Use the Surehand that wrote it."
         )
+    return first
 
 
 def format_of(first: Mapping[str, Any]) -> int:
     """Return the lowest format that holds a record with this first line. A run starts with every camera."""
+    if "arms" in first or "arm" in first:
+        return TEAM_FORMAT
     if any(first.get(key) is not None for key in SETTINGS):
         return SETTINGS_FORMAT
     profile = first.get("profile")

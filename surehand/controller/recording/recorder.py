@@ -24,11 +24,15 @@ from surehand.robot.protocol import OPTIONAL_MEMBERS, Robot, RobotState, capture
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
 
+Faults = Mapping[str, type[RobotError]]
+
 
 class Recorder:
     """A `Robot` that forwards every call, and logs the call and its reply. It must be outside the `Guard`."""
 
-    def __init__(self, robot: Robot, writer: record_file.Writer) -> None:
+    def __init__(self, robot: Robot, writer: record_file.Writer, faults: Faults | None = None) -> None:
+        """`faults` names further kinds of `RobotError` that the record must tell apart."""
+        self._faults = {"dry_run": DryRun, **(faults or {})}
         self._robot, self._writer, self._broken = robot, writer, False
         self.ends_in_fault = False
         self.identity = identity_of(robot)
@@ -50,26 +54,26 @@ class Recorder:
         return state
 
     def capture(self) -> Frame:
-        with self._request("capture", ()):
+        with self.request("capture", ()):
             frame = self._robot.capture()
         self._write(partial(self._writer.add_frame, frame))
         return frame
 
     def capture_from(self, name: str) -> Frame:
         name = self.profile.camera_name(name)
-        with self._request("capture_from", (), camera=name):
+        with self.request("capture_from", (), camera=name):
             frame = capture_with(self._robot, name)
         self._write(partial(self._writer.add_frame, frame))
         return frame
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
-        with self._request("follow", record_file.motion_summary(trajectory, max_force)):
+        with self.request("follow", record_file.motion_summary(trajectory, max_force)):
             arrived = self._robot.follow(trajectory, max_force)
         self.note("reply", value=bool(arrived))
         return arrived
 
     def grip(self, width: float, force: float) -> None:
-        with self._request("grip", (width, force)):
+        with self.request("grip", (width, force)):
             self._robot.grip(width, force)
         self.note("reply", value=None)
 
@@ -81,7 +85,7 @@ class Recorder:
         self._robot.stop()
 
     def ask(self, operator: Operator, question: Question) -> int | None:
-        with self._request("ask", sorted(question.candidates)):
+        with self.request("ask", sorted(question.candidates)):
             answer = operator(question)
         self.note("reply", value=next((int(number) for number in question.candidates if number == answer), None))
         return answer
@@ -95,7 +99,8 @@ class Recorder:
         self._broken = True
 
     @contextmanager
-    def _request(self, what: str, values: Sequence[float], **named: str) -> Iterator[None]:
+    def request(self, what: str, values: Sequence[float], **named: Any) -> Iterator[None]:
+        """Log a command before the block sends it, and any fault of the block. The caller notes the reply."""
         self.note(what, numbers=list(values), **named)
         with self._noting_faults():
             yield
@@ -105,7 +110,8 @@ class Recorder:
         try:
             yield
         except RobotError as error:
-            self.note("dry_run" if isinstance(error, DryRun) else "fault", message=str(error))
+            kind = next((name for name, each in self._faults.items() if isinstance(error, each)), "fault")
+            self.note(kind, message=str(error))
             raise
 
     def _write(self, write: Callable[[], None]) -> None:
@@ -123,19 +129,22 @@ class Recorder:
 class Recording(Listener):
     """Writes an episode's choices, calls and result into its record. Nothing is written until the episode starts."""
 
-    def __init__(self, robot: Robot, folder: Path, given_gate: object, memory: Memory | None = None) -> None:
-        """Record into `folder/record`. `given_gate` is the name, stored gate or policy that the gate was made from."""
-        self._folder, self._given_gate, self._cut_short = folder / record_file.FOLDER, given_gate, False
-        self._memory = memory
-        self.robot = Recorder(robot, record_file.Writer(self._folder))
+    def __init__(
+        self, robot: Robot, folder: Path, given_gate: object, memory: Memory | None = None, faults: Faults | None = None
+    ) -> None:
+        """Record into a new folder. `given_gate` is the name, stored gate or policy that the gate was made from."""
+        self._folder, self._given_gate, self._memory, self._cut_short = folder, given_gate, memory, False
+        self.robot = Recorder(robot, record_file.Writer(folder), faults)
         """The robot that the episode must use."""
-        if self._folder.exists():
-            raise InputError(f"{folder} already holds a record. Give each run a folder of its own.")
 
     def starting(self, instruction: str, setup: Setup) -> None:
+        self.begin(instruction, setup)
+
+    def begin(self, instruction: str, setup: Setup, **further: str) -> None:
+        """Make the folder and write the start line, with any `further` keys."""
         try:
             self._folder.mkdir(parents=True)
-            first = record_parts.pack(self._folder, self.robot, instruction, setup, self._given_gate)
+            first = record_parts.pack(self._folder, self.robot, instruction, setup, self._given_gate) | further
             if self._memory is not None:
                 first["memory"] = memory_file.write(self._folder, self._memory)
             first["version"] = record_file.format_of(first)
@@ -158,3 +167,10 @@ class Recording(Listener):
 
     def ended(self, result: Result) -> None:
         self.robot.note("result", outcome=result.outcome, message=result.message, cut_short=self._cut_short)
+
+
+def new_record(folder: Path) -> Path:
+    """Return where the record in a run's folder goes, or raise `InputError` if there is one already."""
+    if (record := folder / record_file.FOLDER).exists():
+        raise InputError(f"{folder} already holds a record. Give each run a folder of its own.")
+    return record

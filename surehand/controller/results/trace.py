@@ -1,7 +1,7 @@
 """An episode's calls and its result, with their narration for people and their lines for `trace.jsonl`."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -66,7 +66,7 @@ class Call(SharedOnFork):
     def narrate(self) -> str:
         """Return one line that says how sure the controller was, what it called and why, and what the result was."""
         why = f" to {self.contract.objective}" if self.contract else ""
-        return f"{_line_prefix(self.time, self.assessment)}{self.tool}{why} -> {self.result.message}"
+        return f"{line_prefix(self.time, self.assessment)}{self.tool}{why} -> {self.result.message}"
 
 
 def questions_in(calls: Iterable[Call]) -> int:
@@ -78,9 +78,9 @@ def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(dict(values), default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))
 
 
-def _line_prefix(time: float, assessment: Assessment) -> str:
+def line_prefix(time: float, assessment: Assessment, arm: str = "") -> str:
     weak = f"[{assessment.weakest}?]" if assessment.factors[assessment.weakest] < WEAK_FACTOR else ""
-    return f"{time:5.1f} s  p_int {assessment.p_int:.2f}  {weak:12} "
+    return f"{time:5.1f} s  {arm and f'{arm}  '}p_int {assessment.p_int:.2f}  {weak:12} "
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +177,7 @@ class Result:
     def narrate(self) -> str:
         decided = self.assessment is not None and self.outcome in ("absent", "gave_up")
         start = (
-            _line_prefix(self.robot_seconds, self.assessment)
+            line_prefix(self.robot_seconds, self.assessment)
             if self.assessment and decided
             else f"{self.robot_seconds:5.1f} s  "
         )
@@ -209,6 +209,15 @@ def trace_line(kind: str, values: Mapping[str, Any], wall_time: str | None) -> s
     return json.dumps({"type": kind, trace_file.WALL_TIME: wall_time, **values}) + "\n"
 
 
-def start_line(instruction: str, gate: str, thresholds: Thresholds, order_id: str | None, wall_time: str | None) -> str:
+def start_line(
+    instruction: str,
+    gate: str,
+    thresholds: Thresholds,
+    order_id: str | None,
+    wall_time: str | None,
+    arms: Sequence[str] = (),
+) -> str:
+    """`arms` are the names of a team's members."""
     head = {"version": trace_file.FORMAT, "instruction": instruction, "gate": gate, "order_id": order_id}
-    return trace_line("start", head | asdict(thresholds), wall_time)
+    of_team = {"version": trace_file.TEAM_FORMAT, "arms": list(arms)} if arms else {}
+    return trace_line("start", head | asdict(thresholds) | of_team, wall_time)

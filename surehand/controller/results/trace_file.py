@@ -13,6 +13,7 @@ from surehand.errors import InputError
 from surehand.files import locked, read_text, write_atomically
 
 FORMAT = 1
+TEAM_FORMAT = 2  # the start line names the `arms`; the calls are those of all arms, and messages have lines too
 TRACE = "trace.jsonl"
 WALL_TIME = "wall_time"
 MAX_ORDER_ID_CHARACTERS = 500
@@ -124,8 +125,8 @@ def _parse(text: str, path: Path) -> Trace:
 
 
 def _is_half_written(line: str) -> bool:
-    """Return whether a line is only the beginning of a start, call or result line."""
-    heads = (f'{{"type": "{kind}"' for kind in ("start", "call", "result"))
+    """Return whether a line is only the beginning of a start, call, message or result line."""
+    heads = (f'{{"type": "{kind}"' for kind in ("start", "call", "message", "result"))
     return any(head.startswith(line[: len(head)]) for head in heads) and _loaded(line) is None
 
 
@@ -156,9 +157,9 @@ def _entry(line: str, where: str) -> dict[str, Any]:
     entry = _loaded(line)
     if not isinstance(entry, dict) or not isinstance(entry.get("type"), str):
         raise InputError(f'{where}: {line[:60]!r} is not a JSON object with a "type". Mend it, or move the file away.')
-    if entry["type"] == "start" and entry.get("version") != FORMAT:
+    if entry["type"] == "start" and entry.get("version") != (known := TEAM_FORMAT if "arms" in entry else FORMAT):
         raise InputError(
-            f"{where}: the trace has format {entry.get('version')!r}, and this Surehand reads format {FORMAT}. "
+            f"{where}: the trace has format {entry.get('version')!r}, and this Surehand reads format {known}. "
             "Use the Surehand that wrote it."
         )
     if entry["type"] == "label" and not isinstance(entry.get("success"), bool):

@@ -1,0 +1,52 @@
+"""`TopView` gives the shapes of a team's table, seen from above, for an SVG. x runs to the right, and y upwards."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from surehand.robot.poses import Array
+from surehand.robot.values import Box
+from surehand.team.table import CELL, Seat, Table
+
+SCALE = 400  # units of the drawing in a metre
+MARGIN = 0.14  # metres around the bases, workspaces and containers
+
+
+class TopView:
+    def __init__(self, table: Table) -> None:
+        self.seats, self._table = list(table.seats.values()), table
+        boxes = [
+            (seat, box) for seat in self.seats for box in (seat.profile.workspace, *seat.profile.containers.values())
+        ]
+        points = np.concatenate([[seat.base.position for seat in self.seats], *(_corners(*each) for each in boxes)])
+        low, high = points.min(axis=0) - MARGIN, points.max(axis=0) + MARGIN
+        self._corner = np.array([low[0], high[1]])
+        self.width, self.height = np.round(SCALE * (high - low)).tolist()
+
+    def at(self, spot: Array | Sequence[float]) -> list[float]:
+        """Return where a spot of the table's frame is in the drawing."""
+        return np.round(SCALE * (np.asarray(spot)[:2] - self._corner) * (1, -1), 1).tolist()
+
+    def length(self, metres: float) -> float:
+        return round(SCALE * metres, 1)
+
+    def outline(self, seat: Seat, box: Box) -> str:
+        """Return the points of a polygon around a box of an arm's base frame."""
+        return " ".join("{},{}".format(*self.at(corner)) for corner in _corners(seat, box))
+
+    def middle(self, seat: Seat, box: Box) -> list[float]:
+        return self.at(seat.to_table(box.center[:2]))
+
+    def area(self, mask: Array) -> str:
+        """Return a path that fills a mask of the table, with a rectangle for each run of cells along y."""
+        edges = np.diff(np.pad(mask, ((0, 0), (1, 1))).astype(int), axis=1)
+        side, runs = self.length(CELL), []
+        for (row, first), (_, end) in zip(np.argwhere(edges > 0), np.argwhere(edges < 0), strict=True):
+            x, y = self.at(self._table.centers[row, first] - CELL / 2)
+            runs.append(f"M{x} {y}h{side}v{-side * (end - first)}h{-side}z")
+        return "".join(runs)
+
+
+def _corners(seat: Seat, box: Box) -> Array:
+    (x0, y0, _), (x1, y1, _) = box.low, box.high
+    return seat.to_table(np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]]))
