@@ -57,6 +57,7 @@ _MODULE_OF = {
     "score": "sim_envs.scoring",
     "sim": "sim_envs.factory",
     "sim_team": "sim_envs.team.factory",
+    "team_env": "sim_envs.team.env",
     "terminal_operator": "robot.operator",
 }
 __all__ = [
@@ -104,6 +105,7 @@ __all__ = [
     "score",
     "sim",
     "sim_team",
+    "team_env",
     "terminal_operator",
 ]  # fmt: skip
 
@@ -132,6 +134,7 @@ if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.sim_envs.scenes.scene_file import load_scene, save_scene
     from surehand.sim_envs.scoring import score
     from surehand.sim_envs.sensors import SensorNoise
+    from surehand.sim_envs.team.env import team_env
     from surehand.sim_envs.team.factory import sim_team
     from surehand.sim_envs.team.scene import TeamScene
     from surehand.skills.hand_eye.board_survey import calibrate_hand_eye

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surehand.cli.options import MAX_SEEDS, SharedOptions, WorkerOptions, names
+from surehand.cli.options import MAX_SEEDS, NOT_FOR_TEAMS, SharedOptions, WorkerOptions, names, refuse_idle
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError, describe
 from surehand.files import prepare_folder
@@ -31,7 +31,7 @@ class Train(WorkerOptions, SharedOptions):
     out: Path
     """The gate's folder, which `run --gate` then loads."""
     tasks: str = "all"
-    """Task names separated by commas, or all (eleven; nine with --objects).
+    """Task names separated by commas, or all (eleven; nine with --objects), or teams (five), for a team's gate.
 
     Your own task is a scene file, a folder of them, or module:name.
     """
@@ -57,7 +57,7 @@ class Train(WorkerOptions, SharedOptions):
     refit: bool = False
     """First refit the shipped estimator of p_int and p_right to simulated outcomes on these tasks."""
     traces: int = 132
-    """The number of scenes for the warm start, if time allows."""
+    """The number of scenes for the warm start, if time allows. For a team, the number that select an update."""
     scenes: int = 44
     """The number of scenes for each update and checkpoint. Raise it for a large cluster."""
     updates: int | None = None
@@ -120,20 +120,24 @@ class Train(WorkerOptions, SharedOptions):
         from pydantic import ValidationError
 
         from surehand.calibration.risk import check_levels
-        from surehand.training.recipe import Recipe
+        from surehand.evaluation.team_suite import are_team_tasks
+        from surehand.training.recipe import SEEDS, Recipe
         from surehand.training.rewards import reward_name
 
         check_levels(self.risk, self.confidence)
+        if team := are_team_tasks(names(self.tasks), SEEDS[0]):
+            refuse_idle(self, ("wide", "refit", *NOT_FOR_TEAMS), "a team's tasks")
         try:
             return Recipe(
                 **{
                     key: getattr(self, key)
-                    for key in Recipe.model_fields.keys() - {"tasks", "settings", "reward", "risk"}
+                    for key in Recipe.model_fields.keys() - {"tasks", "settings", "reward", "risk", "team"}
                 },
                 tasks=names(self.tasks),
                 settings=self.suite_settings(),
                 reward=reward_name(self.reward),
                 risk=None if self.uncertified else self.risk,
+                team=team or None,
             )
         except ValidationError as error:
             raise InputError(f"--{describe(error).replace('_', '-').replace('; ', '; --')}.") from None
@@ -144,7 +148,7 @@ class Train(WorkerOptions, SharedOptions):
 
         default, plain = Train(out=self.out)._recipe().model_dump(), normalised(given).model_dump()
         for key, then in stored.model_dump().items():
-            if getattr(given, key) != default[key] and plain[key] != then:
+            if key != "team" and getattr(given, key) != default[key] and plain[key] != then:
                 raise InputError(
                     f"The run in {self.out} has {key} {then!r}, not {plain[key]!r}. With --resume, leave that out."
                 )
@@ -166,4 +170,4 @@ class Train(WorkerOptions, SharedOptions):
             "minutes": progress.seconds / 60,
             "scenes": sum(batch["scenes"] for batch in progress.batches),
             "means": found.get("means"),
-        }
+        } | ({"selection": progress.notes.get("selection")} if progress.recipe.team else {})

@@ -21,13 +21,12 @@ from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.team.factory import sim_team
 from surehand.sim_envs.team.scene import TeamScene
 from surehand.sim_envs.team.sim_team import SimTeam
-from surehand.sim_envs.team.tasks import TEAM_TASKS
+from surehand.sim_envs.team.tasks import ALL_TEAM_TASKS, TEAM_TASKS
 from surehand.skills.registry import Registry
 from surehand.team.gates import GATES, TeamGate, make_team_gate
 from surehand.team.scope import cell_digest, policy_of
 from surehand.team.team import DEFAULT_TIMEOUT, Team, status_of
 
-ALL_TEAM_TASKS = "teams"
 THRESHOLDS = ("alpha", "alpha_final")
 
 

@@ -14,6 +14,7 @@ from surehand.sim_envs.truth import Verdict
 # A wrong outcome must cost more than giving up, or the best policy always guesses.
 SUCCESS_REWARD, WRONG_REWARD, EXTRA_CALL_REWARD, REFUSED_REWARD = 1.0, -3.0, -0.02, -0.05
 SUCCESS_SECONDS = 150.0  # the robot time that a success is worth by default; it is far more than a hard scene takes
+MESSAGE_SECONDS = 0.1  # the robot time that a team's message is charged as; it breaks ties in favour of silence
 
 
 class SurehandEnv(EpisodeEnv):

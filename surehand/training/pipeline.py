@@ -1,57 +1,35 @@
-"""Runs the stages that turn tasks into a certified gate, with a checkpoint after every batch."""
+"""The stages that train one arm's gate. docs/training.md describes each."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from surehand.controller.estimator import solvability
-from surehand.controller.gates.stored import CERTIFICATE, ESTIMATOR, LEARNED, StoredGate
+from surehand.controller.gates.stored import ESTIMATOR, LEARNED, StoredGate
 from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError
 from surehand.evaluation.certification import Certification
-from surehand.evaluation.parallel import OutOfTime, Pool
 from surehand.evaluation.suite import objects_of
-from surehand.training import committee, refit, schedule
+from surehand.training import committee, refit
 from surehand.training.calibrate import commits_in
 from surehand.training.cells import without_scans
-from surehand.training.checkpoint import Checkpoint, Progress
 from surehand.training.experience import OUTCOMES, Experience
 from surehand.training.labels import Bench, label_episode
-from surehand.training.monitor import Monitor
 from surehand.training.rollouts import Player, roll_out
-from surehand.training.schedule import RL, STAGES, WARM_START, Schedule
-from surehand.version import __version__
+from surehand.training.schedule import RL, WARM_START
+from surehand.training.stages import Stages
 
-FIRST_CALIBRATION_SEED = 1_200_000
 UNSCALED_FILE = "refitted.safetensors"  # the refitted estimator, before its Platt scaling
 
 
-class Training:
-    def __init__(
-        self, out: Path, progress: Progress, pool: Pool, monitor: Monitor, device: str, started: float
-    ) -> None:
-        """`started` is the `time.monotonic` value at which the run would have started if it had never been paused."""
-        self.out, self.progress, self.pool, self.monitor, self._device = out, progress, pool, monitor, device
-        self.recipe, self.checkpoint, self._started = progress.recipe, Checkpoint(out), started
-        self.schedule = Schedule(self.recipe, 60 * progress.minutes, progress.batches)
+class Training(Stages):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         objects = objects_of(self.recipe.settings)  # read once, so that every worker plays the same set
         self._settings = self.recipe.settings | ({} if objects is None else {"objects": objects})
         self._fitted: tuple[int, bytes | None] = (-1, None)  # a number of batches, and the policy fitted to them
-        pool.track = monitor.track
 
-    def run(self) -> None:
-        """Run the remaining stages. If the time budget runs out during certification, save and return."""
-        stages = (self._label, self._scale, self._warm_start, self._reinforce, self._certify)
-        self._save()
-        while self.progress.stage < len(STAGES):
-            try:
-                stages[self.progress.stage]()
-            except OutOfTime:
-                return self._save()
-            self.progress.stage += 1
-            self._save()
+    def _learning_stages(self) -> tuple[Callable[[], None], ...]:
+        return self._label, self._scale, self._warm_start, self._reinforce
 
     def _label(self) -> None:
         if self.recipe.refit:
@@ -98,51 +76,16 @@ class Training:
             metrics |= dict(zip(OUTCOMES, experience.played.mean(axis=0).tolist(), strict=True))
             metrics["plays"] = len(experience.played) + int(experience.goes_on.sum()) - len(experience.state)
 
-    def _certify(self) -> None:
-        recipe, notes, gate = self.recipe, self.progress.notes, self._gate(self._policy())
-        updates = sum(batch["stage"] == RL for batch in self.progress.batches)
-        # A gate is passed on to others, so it names its folders without their paths.
-        folders = {key: Path(recipe.settings[key]).name for key in ("objects", "taught") if key in recipe.settings}
-        described = recipe.model_dump() | {"settings": recipe.settings | folders, "updates": updates}
-        gate.save(self.out, {"surehand": __version__, **described})
-        if recipe.risk is None:
-            return
-        if "plan" not in notes:
-            notes["plan"] = self.schedule.certification(self._now())
-            self._save()
-        count, compared = notes["plan"]
-        seeds = range(FIRST_CALIBRATION_SEED, FIRST_CALIBRATION_SEED + count)
+    def _write_gate(self, training: dict[str, Any]) -> None:
+        self._gate(self._policy()).save(self.out, training)
+
+    def _certification(self, risk: float, seeds: range, compared: bool) -> Certification:
+        recipe, gate = self.recipe, self._gate(self._policy())
         rivals = [StoredGate("threshold", estimator=gate.estimator)] if compared else []
         settings = self._in_own_cell(recipe.settings)
-        job = Certification.checked(
-            recipe.risk, recipe.confidence, recipe.tasks, seeds, recipe.engine, settings, gate, rivals
+        return Certification.checked(
+            risk, recipe.confidence, recipe.tasks, seeds, recipe.engine, settings, gate, rivals
         )
-        self.pool.deadline = self._started + self.schedule.last_moment
-        episodes = job.suite.run(self.pool, job.suite.journal(self.checkpoint.folder / "certification.jsonl", False))
-        trials = job.trials(episodes)
-        if (certificate := job.certificate(trials)) is not None:
-            certificate.save(self.out / CERTIFICATE)
-        notes["certification"] = job.findings(episodes)
-
-    def _batches(
-        self, work: Callable[[Any], Any], shared: Callable[[], Any]
-    ) -> Iterator[tuple[list[Any], dict[str, Any]]]:
-        """Yield each batch's results and a dictionary to which the caller adds metrics. Then save a checkpoint."""
-        stage, batches = self._stage, self.progress.batches
-        while count := self.schedule.next_batch(stage, began := self._now()):
-            own, common = sum(batch["stage"] == stage for batch in batches), shared()
-            jobs = [(*scene, common) for scene in self.recipe.draw(self.progress.stage, own, count)]
-            self.pool.deadline = self._started + self.schedule.end_of(RL) - schedule.FITTING_SECONDS
-            done: list[Any] = []
-            with suppress(OutOfTime):
-                done.extend(self.pool.map(work, jobs, stage))
-            if not done:
-                return
-            metrics = {"stage": stage, "scenes": len(done)}
-            yield done, metrics
-            batches.append(metrics | {"seconds": self._now() - began})
-            self._save()
-            self.monitor.batch(batches[-1])
 
     def _experience(self) -> Experience:
         return Experience.joined(list(map(Experience.from_bytes, [*self._stored(WARM_START), *self._stored(RL)])))
@@ -165,24 +108,3 @@ class Training:
 
     def _estimator(self) -> bytes | None:
         return self.checkpoint.get(ESTIMATOR) if self.recipe.refit else None
-
-    def _stored(self, stage: str) -> list[bytes]:
-        """Return the stored batches of one stage."""
-        numbers = [number for number, batch in enumerate(self.progress.batches) if batch["stage"] == stage]
-        return [self.checkpoint.get(self._file(number)) for number in numbers]
-
-    def _file(self, number: int) -> str:
-        batches = self.progress.batches
-        stage = batches[number]["stage"] if number < len(batches) else self._stage
-        return f"batch-{number:04d}.{'json' if stage in (schedule.LABELS, schedule.SCALING) else 'safetensors'}"
-
-    def _save(self) -> None:
-        self.progress.seconds = self._now()
-        self.checkpoint.save(self.progress)
-
-    def _now(self) -> float:
-        return time.monotonic() - self._started
-
-    @property
-    def _stage(self) -> str:
-        return STAGES[self.progress.stage]

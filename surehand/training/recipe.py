@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from surehand.robot.values import Record
+from surehand.robot.values import IF_GIVEN, Record
 from surehand.training.rewards import Reward
 
 SEEDS = (1_000, 900_000)  # training seeds that the shipped estimator was not fitted to
@@ -31,6 +31,8 @@ class Recipe(Record):
     updates: int | None = Field(ge=0)
     risk: float | None
     confidence: float
+    team: bool | None = IF_GIVEN
+    """True if the tasks are for teams."""
 
     @property
     def rewarding(self) -> Reward:

@@ -11,15 +11,16 @@ from surehand.evaluation.certification import trials_table
 from surehand.evaluation.pages import embedded_svg, write_page
 from surehand.evaluation.tables import Cell, Column, Table
 from surehand.training.checkpoint import Progress
-from surehand.training.schedule import STAGES
+from surehand.training.schedule import stages_of
 
 CURVES = {"reward": ".3f", "success": ".1%", "wrong": ".1%", "extra_calls": ".2f", "robot_seconds": ".1f"}
 
 
 def verdict(out: Path, progress: Progress) -> str:
     recipe, found = progress.recipe, progress.notes.get("certification")
-    command = f"`surehand calibrate gate --gate {out} --risk {recipe.risk or 0.02:g}`"
-    if progress.stage < len(STAGES):
+    tasks = f" --tasks {','.join(recipe.tasks)}" if recipe.team else ""
+    command = f"`surehand calibrate gate --gate {out}{tasks} --risk {recipe.risk or 0.02:g}`"
+    if progress.stage < len(stages_of(recipe)):
         return (
             "The gate is trained, but uncertified: the budget ran out. To finish, repeat the command with --resume and "
             "more --budget-minutes."
@@ -37,11 +38,12 @@ def verdict(out: Path, progress: Progress) -> str:
 
 
 def results(progress: Progress) -> list[Table]:
-    """Return the table of certification trials, and a comparison with `threshold` if that gate also played."""
+    """Return the table of certification trials, and any comparison with `threshold`."""
+    tables = [_selection(progress.notes["selection"])] if "selection" in progress.notes else []
     if (found := progress.notes.get("certification")) is None:
-        return []
+        return tables
     trials = [Trial(**trial) for trial in found["trials"]]
-    tables = [trials_table(trials, found["episodes"], progress.recipe.confidence, found["passed"])]
+    tables.append(trials_table(trials, found["episodes"], progress.recipe.confidence, found["passed"]))
     if len(found["means"]) > 1:
         keys = list(CURVES)[1:]
         rows: list[list[Cell]] = [[gate, *(means[key] for key in keys)] for gate, means in found["means"].items()]
@@ -72,9 +74,19 @@ def write_report(out: Path, progress: Progress) -> None:
     )
 
 
+def _selection(found: dict[str, Any]) -> Table:
+    rows: list[list[Cell]] = [
+        [name, *(means[key] for key in CURVES), name == f"update {found['update']}"]
+        for name, means in found["means"].items()
+    ]
+    note = "These scenes chose the update to keep. For figures on new scenes, with intervals, use `surehand eval`."
+    title = f"On {found['scenes']} scenes that training did not play"
+    return Table("selection", title, ["policy", *_columns(list(CURVES)), "kept"], rows, note)
+
+
 def _stages(progress: Progress) -> Table:
     rows: list[list[Cell]] = []
-    for stage in STAGES:
+    for stage in stages_of(progress.recipe):
         if batches := [batch for batch in progress.batches if batch["stage"] == stage]:
             scenes = [batch["scenes"] for batch in batches]
             means = [
@@ -84,10 +96,10 @@ def _stages(progress: Progress) -> Table:
             plays, minutes = sum(b.get("plays", 0) for b in batches), sum(b["seconds"] for b in batches) / 60
             rows.append([stage, sum(scenes), plays or None, minutes, *means])
     columns: list[Column | str] = ["stage", "scenes", "plays", Column("minutes", ".1f"), *_columns(list(CURVES))]
-    note = (
-        "The warm start's figures are those of threshold. Plays count the forks too. The stages play different scenes, "
-        "so compare gates with `surehand eval`."
-    )
+    note = "The warm start's figures are those of threshold. Plays count the forks too."
+    if progress.recipe.team:
+        note = "The figures are those of the policy's likeliest actions. Plays count the branches too."
+    note += " The stages play different scenes, so compare gates with `surehand eval`."
     return Table("stages", "Stages", columns, rows, note)
 
 

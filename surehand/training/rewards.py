@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from surehand.controller.results.trace import Result
 from surehand.errors import InputError, pick
 from surehand.plugins import own_part
-from surehand.sim_envs.gym_env import SUCCESS_REWARD, SUCCESS_SECONDS, WRONG_REWARD
+from surehand.sim_envs.gym_env import MESSAGE_SECONDS, SUCCESS_REWARD, SUCCESS_SECONDS, WRONG_REWARD
 from surehand.sim_envs.truth import Verdict
+from surehand.team.result import TeamResult
 
 REWARDS = ("time", "otc", "outcome")
 
@@ -29,7 +30,9 @@ class Reward:
             return _checked(self.name, _own(self.name)(result, verdict))
         success, penalty, calls = SUCCESS_REWARD * verdict.success, WRONG_REWARD * verdict.wrong, result.extra_calls
         if self.name == "time":
-            return success + penalty - (result.robot_seconds + operator_cost * result.questions) / self.success_seconds
+            seconds = result.robot_seconds + operator_cost * result.questions
+            talk = MESSAGE_SECONDS * result.messages if isinstance(result, TeamResult) else 0.0
+            return success + penalty - (seconds + talk) / self.success_seconds
         if self.name == "otc":  # the penalty for a wrong outcome is not scaled, because more calls would then reduce it
             return success * math.cos(calls * math.pi / (2 * calls + self.otc_c)) + penalty - self.toll * calls
         return success + penalty

@@ -9,8 +9,9 @@ from surehand.calibration.risk import rows_needed
 from surehand.training.recipe import Recipe
 
 LABELS, SCALING, WARM_START, RL, _ = STAGES = ("Fork labels", "Scaling", "Warm start", "RL", "Certification")
+_, SELECTION, _ = TEAM_STAGES = (RL, "Selection", STAGES[-1])
 # Each stage's relative share of the time for learning.
-TIME_SHARES = {LABELS: 35, SCALING: 15, WARM_START: 25, RL: 75}
+TIME_SHARES = {LABELS: 35, SCALING: 15, WARM_START: 25, RL: 75, SELECTION: 13}
 CLOSING_SECONDS = 12.0  # reserved for writing the files and the report
 FITTING_SECONDS = 10.0  # reserved for the fit that follows a batch
 FULL_CERTIFICATION_EPISODES = 1100  # episodes in a full certification at a risk of 0.02
@@ -18,6 +19,10 @@ MAX_CERTIFYING_SHARE = 0.35  # the largest share of the budget that is reserved 
 # The assumed cost of certifying one scene, in plays of the gate: for the gate alone, and with `threshold` for
 # comparison. Both include a margin, because an unfinished certification certifies nothing.
 COST_ALONE, COST_COMPARED = 1.6, 2.6
+
+
+def stages_of(recipe: Recipe) -> tuple[str, ...]:
+    return TEAM_STAGES if recipe.team else STAGES
 
 
 @dataclass(frozen=True)
@@ -31,13 +36,16 @@ class Schedule:
     def last_moment(self) -> float:
         return self.budget - CLOSING_SECONDS
 
+    @property
+    def end_of_learning(self) -> float:
+        return self.last_moment - self._certifying_seconds()
+
     def end_of(self, stage: str) -> float:
         """Return the time by which the stage must end. Time that one stage leaves unused goes to the next."""
-        shares = {
-            name: share for name, share in TIME_SHARES.items() if self.recipe.refit or name not in (LABELS, SCALING)
-        }
-        until = sum(share for name, share in shares.items() if STAGES.index(name) <= STAGES.index(stage))
-        return (self.last_moment - self._certifying_seconds()) * until / sum(shares.values())
+        stages = stages_of(self.recipe)
+        shares = {name: TIME_SHARES[name] for name in stages[:-1] if self.recipe.refit or name not in (LABELS, SCALING)}
+        until = sum(share for name, share in shares.items() if stages.index(name) <= stages.index(stage))
+        return self.end_of_learning * until / sum(shares.values())
 
     def wanted(self, stage: str) -> float:
         """Return how many scenes the stage plays if time allows."""
@@ -49,8 +57,8 @@ class Schedule:
         """Return how many scenes the stage plays next, or 0 if the stage is over."""
         own = [batch for batch in self.batches if batch["stage"] == stage]
         count = int(min(self.recipe.scenes, self.wanted(stage) - sum(batch["scenes"] for batch in own)))
-        if not own and stage == WARM_START:
-            return count  # the first batch always runs, since the gate needs a warm start
+        if not own and stage == (RL if self.recipe.team else WARM_START):
+            return count  # the first batch always runs, since the gate needs something to learn from
         alike = own or [batch for batch in self.batches if batch["stage"] == WARM_START]
         return count if now + count * _seconds_per(alike, "scenes") / 2 < self.end_of(stage) else 0
 

@@ -12,6 +12,7 @@ from surehand.errors import InputError
 from surehand.evaluation.pages import REPORT
 from surehand.evaluation.parallel import Pool
 from surehand.evaluation.suite import Suite, objects_of
+from surehand.evaluation.team_suite import TeamSuite
 from surehand.files import prepare_folder
 from surehand.training.cells import without_scans
 from surehand.training.checkpoint import FOLDER, Checkpoint, Progress
@@ -20,6 +21,7 @@ from surehand.training.pipeline import Training
 from surehand.training.recipe import SEEDS, Recipe
 from surehand.training.report import write_report
 from surehand.training.rewards import reward_name
+from surehand.training.team.pipeline import TeamTraining
 
 FILES = (*stored.FILES, REPORT)
 
@@ -58,7 +60,7 @@ def train(out: Path, progress: Progress, pool: Pool, device: str, started: float
     try:
         started -= progress.seconds
         with Monitor(out, started, progress.minutes, progress.batches) as monitor:
-            Training(out, progress, pool, monitor, device, started).run()
+            (TeamTraining if progress.recipe.team else Training)(out, progress, pool, monitor, device, started).run()
     finally:
         torch.set_num_threads(threads)
     pool.close()
@@ -67,7 +69,8 @@ def train(out: Path, progress: Progress, pool: Pool, device: str, started: float
 
 def _suite(recipe: Recipe) -> Suite:
     settings = without_scans(recipe.settings) if recipe.wide else recipe.settings
-    return Suite.checked(recipe.tasks, ["threshold"], range(SEEDS[0], SEEDS[0] + 1), recipe.engine, settings)
+    checked = TeamSuite.of if recipe.team else Suite.checked
+    return checked(recipe.tasks, ["threshold"], range(SEEDS[0], SEEDS[0] + 1), recipe.engine, settings)
 
 
 def _scope(recipe: Recipe) -> str:

@@ -33,7 +33,7 @@ def sim_team(
     """
     check_seed(seed)
     engine = pick("engine", engine, ENGINES)
-    name, source = _resolve_task(task)
+    name, source = resolve_task(task)
     layout, sensor_seed = _draw_built_in(name, seed) if name in TEAM_TASKS else _draw(source, seed)
     table = Table(layout, engine_class(ENGINES[engine])(layout.scene, furnish(layout)))
     seeds = np.random.SeedSequence(sensor_seed).generate_state(len(layout.profiles)).tolist()
@@ -50,7 +50,7 @@ def is_team_task(task: str) -> bool:
     return isinstance(source(np.random.default_rng(0)) if callable(source) else source, TeamScene)
 
 
-def _resolve_task(task: str | TeamTask | TeamScene) -> tuple[str, TeamTask | TeamScene]:
+def resolve_task(task: str | TeamTask | TeamScene) -> tuple[str, TeamTask | TeamScene]:
     """Return the task's name for certificates, and its generator or scene."""
     if isinstance(task, str) and task.strip().lower() in GENERATORS:
         raise InputError(f"{task!r} is a task for one arm. Use sh.sim, or choose one of: {', '.join(TEAM_TASKS)}.")

@@ -14,3 +14,5 @@ TEAM_TASKS: dict[str, Callable[[np.random.Generator], TeamScene]] = {
     "team-scale": scale.team_scale,
     "team-split": split.team_split,
 }
+ALL_TEAM_TASKS = "teams"
+"""The name that stands for all of them."""
