@@ -34,7 +34,8 @@ class Colleague:
     """The mask that it was last asked to search."""
     tried: Counter[Job | None] = field(default_factory=Counter)
     """How often it was given each job, or a question, since an object was last delivered."""
-    failed: set[Job] = field(default_factory=set)
+    spent: set[Job] = field(default_factory=set)
+    """The jobs that are not worth giving it again."""
     checked: set[object] = field(default_factory=set)
     """Its claims that have entered its record."""
     refuted: list[Candidate] = field(default_factory=list)
@@ -49,4 +50,4 @@ class Colleague:
 
     def forget_goal(self) -> None:
         self.knowledge, self.searched, self.refuted = None, None, []
-        self.tried, self.failed, self.checked = Counter(), set(), set()
+        self.tried, self.spent, self.checked = Counter(), set(), set()

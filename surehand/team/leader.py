@@ -32,8 +32,6 @@ class Leader(Member):
         """Prepare without moving. Words that the arm's grounder does not know raise `InputError`."""
         super().__init__(post)
         self.colleagues = {seat.name: Colleague(seat, trust[seat.name]) for seat in self.table.peers}
-        self.p_absent: list[float] = []
-        """The team's `p_right` at each claim that no object, or no further one, is there."""
         registry = post.setup.registry.adding(Consult(self._exchange), Delegate(self._exchange))
         self.episode = self.new_episode(goals, replace(post.setup, registry=registry))
         self._lease, self._requests = LEASE_TIMEOUTS * timeout, 0
@@ -93,8 +91,8 @@ class Leader(Member):
         if order.job != "look" and status != "declined":
             kept = status == "done" or bool(report and report.delivered)
             colleague.trust.record(colleague.stated, kept or (status == "absent" and order.job == "weigh"))
-        if status in ("declined", "unsettled") or (status == "failed" and order.job != "look"):
-            colleague.failed.add(order.job)
+        if status in ("declined", "unsettled") or status == ("done" if order.job == "look" else "failed"):
+            colleague.spent.add(order.job)
         if status == "unsettled" or (status == "silent" and order.job != "look"):
             colleague.silent, colleague.knowledge = True, None
             self._unsettled.append(wording.unsettled(order, report))
@@ -109,8 +107,8 @@ class Leader(Member):
 
     def _picture(self) -> Picture:
         episode, colleagues = self.episode, list(self.colleagues.values())
-        alpha_final = episode.setup.gate.thresholds.alpha_final
-        return Picture(self.table, episode.situation, episode.assessment, colleagues, self.changes, alpha_final)
+        alpha_final, able = episode.setup.gate.thresholds.alpha_final, self._delivers and not self.lacks_weight
+        return Picture(self.table, episode.situation, episode.assessment, colleagues, self.changes, alpha_final, able)
 
     def _refreshed(self) -> Picture:
         """Bring the assessment up to date with what peers have said, and return the whole picture."""
@@ -154,7 +152,7 @@ class Leader(Member):
             return self._give_up(picture)
         if self.post.broadcasts:
             self._share(picture)
-        absent, left = episode.assessment.plan.kind == "absent", self._left(goal)
+        left = self._left(goal)
         steps = self.own_steps(decision, self._may_commit(picture)) if left != 0 or self.belief.held else {}
         offers = {} if self._unknown_count else offers_in(picture, left, self._delivers)
         allowed: dict[TeamAction, Option | None] = dict.fromkeys(steps)
@@ -167,7 +165,8 @@ class Leader(Member):
         if action in offers:
             self._call(offers[action], picture)
         elif action in steps:
-            self.p_absent += [picture.p_right] if absent and commits(steps[action]) else []
+            if commits(steps[action]) and picture.share < 1:
+                episode.scale_probabilities(picture.share)
             self.take_step(steps[action], decision)
         elif action is TeamAction.WAIT:
             while not self.stale:

@@ -8,7 +8,7 @@ from typing import Any
 from surehand.controller.estimator.gains import gain_per_second
 from surehand.goal import Goal
 from surehand.robot.poses import Array
-from surehand.skills.target_reading import LIKELY_FIT
+from surehand.skills.target_reading import CLEAR_FIT, LIKELY_FIT
 from surehand.skills.tool import Option
 from surehand.team.actions import TeamAction
 from surehand.team.colleague import Colleague
@@ -88,25 +88,20 @@ class _Offers:
         peer, picture = self.colleague, self.picture
         if peer.tried[None] < MAX_TRIES[None]:
             if peer.knowledge is None:
-                yield self.question(ANSWER_CHANCE * (1.0 if shareable(picture, self.left) else 1 - self._p_alone))
+                yield self.question(ANSWER_CHANCE * (1.0 if shareable(picture, self.left) else 1 - self.picture.p_int))
             elif self._has_news:
                 yield self.question(REPEAT_GAIN)
         if peer.knowledge is None:
             return
         for offer in (self._look(), self._weigh(), self._bring(), self._share() or self._finish()):
             job = offer and offer.job
-            if offer and job and job not in peer.failed and peer.tried[job] < MAX_TRIES[job]:
+            if offer and job and job not in peer.spent and peer.tried[job] < MAX_TRIES[job]:
                 yield from [offer] if (offer.option.gain or 0.0) >= MIN_GAIN else []
 
     def question(self, gain: float) -> Offer:
         purpose = f"learn what {self.colleague.name} knows of the {self.picture.situation.query}"
         option = Option(Consult.name, {"peer": self.colleague.name}, CONSULT_SECONDS, purpose, gain=gain, calls=0)
         return Offer(self.colleague, None, option, self._goal(1), self.picture.objects, self.picture.search, {})
-
-    @property
-    def _p_alone(self) -> float:
-        """The first arm's `p_int`, which is 0 for a delivery to a container that it lacks."""
-        return self.picture.p_int * (self.delivers or self.picture.assessment.plan.kind == "absent")
 
     @property
     def _has_news(self) -> bool:
@@ -122,7 +117,8 @@ class _Offers:
         assert known is not None
         if not known.solvability["look"] or picture.assessment.missing is not None or picture.pointed is not None:
             return None
-        if picture.offered(peer) and known.p_right >= picture.alpha_final and not known.p_absent:  # it has found it
+        found = any(each.score > CLEAR_FIT for each in picture.offered(peer))
+        if found and (known.p_right >= picture.alpha_final or not picture.situation.query.label):
             return None
         own_room, has_own_part = float(picture.situation.hiding.sum()), picture.table.beyond_first(peer.name).any()
         total = own_room + known.room if has_own_part else max(own_room, known.room)
@@ -141,7 +137,7 @@ class _Offers:
         if not any(picture.own_match(each.spot) for each in unweighed):
             return None
         purpose = f"have {self.colleague.name} find the {picture.situation.query} by weighing"
-        gain = self._solvability("weigh") * (1 - self._p_alone)
+        gain = self._solvability("weigh") * (1 - self.picture.p_int)
         return self._job("weigh", purpose, gain, HANDOVER_SECONDS + CARRY_SECONDS * len(unweighed) ** 0.5)
 
     def _bring(self) -> Offer | None:
@@ -155,7 +151,7 @@ class _Offers:
         table, space = picture.table, situation.space
         taken = table.marked(table.first, space.grid.centers[:, :, 0, :2][space.blocked.any(axis=2)])
         purpose = f"have {self.colleague.name} bring the {situation.query} within reach"
-        gain = self._solvability("bring") * (1 - self._p_alone)
+        gain = self._solvability("bring") * (1 - self.picture.p_int)
         free = Area.of(table.common_ground(self.colleague.name) & ~table.widened(taken))
         return self._job("bring", purpose, gain, HANDOVER_SECONDS + CARRY_SECONDS, seen_free=free)
 
@@ -166,7 +162,7 @@ class _Offers:
             return None
         own = picture.p_no_twin([each.spot for each in candidates]) if picture.pointed is None else picture.p_right
         purpose = f"have {self.colleague.name} {self._goal(1)}"
-        gain = self._solvability("finish") * (1 - self._p_alone)
+        gain = self._solvability("finish") * (1 - self.picture.p_int)
         certainty = picture.alpha_final / max(own * self.colleague.trust.value, 1e-6)
         if certainty > MAX_CERTAINTY:
             return None

@@ -37,6 +37,8 @@ class Picture:
     colleagues: Sequence[Colleague]
     changes: Sequence[Change]
     alpha_final: float
+    can_finish: bool
+    """False if the first arm lacks the goal's container, or a weight that it cannot measure."""
 
     def spot(self, track: Track) -> Spot:
         return spot_of(self.table.first, self.situation.space.shapes.get(track.id, track.cloud))
@@ -171,7 +173,7 @@ class Picture:
 
     @property
     def p_int(self) -> float:
-        return self.assessment.p_int * self.share
+        return self.assessment.p_int * self.share * (self.can_finish or self.assessment.plan.kind == "absent")
 
     @property
     def p_right(self) -> float:

@@ -21,8 +21,6 @@ class TeamResult(Result):
     """Every sending of a message, in order."""
     trust: Mapping[str, float] = field(default_factory=dict)
     """The trust in each peer at the end of the run."""
-    p_absent: tuple[float, ...] = field(default=(), repr=False)
-    """The team's `p_right` at each claim that no object, or no further one, is there."""
     events: tuple[TeamEvent, ...] = field(default=(), repr=False)
     """The calls and messages that were noted as they happened. `history` completes them."""
 
@@ -73,7 +71,8 @@ class TeamResult(Result):
     def p_final(self) -> float | None:
         """The lowest `p_right` at any arm's irreversible decision. `Delegate` is none, but a peer's release is."""
         final = (c for c in self.all_calls if trace_file.is_irreversible(c.phase, c.result.status, c.result.ran))
-        return min([*(call.assessment.p_right for call in final), *self.p_absent], default=None)
+        claims = (step.p_absent for step in self.steps if step.p_absent is not None)
+        return min([*(call.assessment.p_right for call in final), *claims], default=None)
 
     def to_dict(self) -> dict[str, Any]:
         counts = {"messages": self.messages, "bytes": self.bytes, "delegations": self.delegations}

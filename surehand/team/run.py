@@ -150,7 +150,6 @@ class Run:
             members=calls,
             exchanges=tuple(self.link.log),
             trust={name: trust.value for name, trust in self._crew.trust.items()},
-            p_absent=tuple(self.leader.p_absent),
         )
         if self._stop is not None and own.outcome != "error":
             result = replace(result, outcome="error", message=f"{self._stop} Before that: {own.message}")
