@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 from contextlib import ExitStack, closing, suppress
 from functools import cache
@@ -61,6 +62,11 @@ def vertical(robot, *heights):
     for z in heights:
         path.append(ARM.solve(from_rotation(grasp_rotation(-np.pi / 2, 0.0), (0.5, 0.0, z)), path[-1]))
     return robot.follow(time_scaled(np.array(path), PROFILE, 0.8), PROFILE.motion.contact_force)
+
+
+def advised_scale(advice, camera):
+    """The depth scale that the doctor advises. Its second digit depends on the noise of the frame that it got."""
+    return float(re.search(rf"{re.escape(camera)}\.depth_scale to about (\d+\.\d+)", advice)[1])
 
 
 def later(message, seconds):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import PLAIN
-from ros_cell import PROFILE, ROS, Cell, later, profile_with
+from ros_cell import PROFILE, ROS, Cell, advised_scale, later, profile_with
 
 import surehand as sh
 from surehand.bridges.checks.depth import ScaleCheck, near_limit
@@ -29,7 +29,7 @@ def test_the_doctor_names_mistakes_in_the_profile():
         found = failures(cell, profile_with(**wrong, timeouts={"connect": 1.5}))
     assert set(found) == {"fingers", "depth scale", "arm action"}
     assert "which names grip. Correct ros.gripper.states or ros.gripper.joint" in found["fingers"]
-    assert "ros.camera.depth_scale to about 0.001" in found["depth scale"]
+    assert advised_scale(found["depth scale"], "ros.camera") == pytest.approx(0.001, rel=0.05)
     assert ROS.arm.action in found["arm action"]
 
 
@@ -76,7 +76,7 @@ def test_the_doctor_notices_depth_that_is_too_near_noisy_force_and_a_gripper_as_
         cell.sim.noise = replace(cell.sim.noise, force=4.0)
         found = failures(cell, wrong)
     assert set(found) == {"depth scale", "arm action", "force drift"}
-    assert "ros.camera.depth_scale to about 0.001" in found["depth scale"]
+    assert advised_scale(found["depth scale"], "ros.camera") == pytest.approx(0.001, rel=0.05)
     assert "is a franka_msgs/action/Move" in found["arm action"] and "motion.contact_force" in found["force drift"]
 
 

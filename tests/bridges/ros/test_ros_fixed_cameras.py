@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import HIDDEN, tools
-from ros_cell import EXAMPLES, ROS, Cell, impatient, later
+from ros_cell import EXAMPLES, ROS, Cell, advised_scale, impatient, later
 
 import surehand as sh
 from surehand.bridges.ros import checkup
@@ -67,7 +67,7 @@ def test_the_doctor_checks_each_camera():
             name: (ok, said) for name, ok, said in checkup.examine_robot(cell_profile(depth_scale=0.004), cell.url)
         }
     assert {name for name, (ok, _) in found.items() if not ok} == {"across: depth scale", "across: near limit"}
-    assert "ros.cameras.across.depth_scale to about 0.001" in found["across: depth scale"][1]
+    assert advised_scale(found["across: depth scale"][1], "ros.cameras.across") == pytest.approx(0.001, rel=0.05)
     assert found["depth scale"][0] and found["across: alignment"][0]
 
 
