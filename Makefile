@@ -10,7 +10,8 @@ demo: $(READY)
 	$(BIN)/surehand run --task occluded --seed 0 --out runs/demo --overwrite
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m compileall -q surehand
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 check: $(READY)
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+from collections import Counter
 
 import cv2
 import pytest
@@ -15,6 +17,27 @@ cv2.setNumThreads(1)
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
     os.environ.setdefault(name, "1")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with Ctrl-C ignored
+gc.set_threshold(50_000)  # allocations between two collections; at the default, 700, collecting slows the parser most
+
+# The order in which the workers take files. The rest follow, those with the most tests first.
+FIRST = (
+    # One worker compiles numba's functions while the other runs files that need none, and then finds them cached.
+    *("test_bullet", "test_instruction", "test_goal", "test_hand_eye", "test_camera_file"),
+    # Long files with few tests, which would otherwise run last and leave a worker idle.
+    *("test_pretrained", "test_cluster", "test_examples", "test_mcp_stdio", "test_training", "test_options_env"),
+    *("test_audit", "test_eval_report", "test_board_survey", "test_mesh_collision", "test_properties"),
+    *("test_packaging", "test_ros_faults", "test_ros_fixed_cameras", "test_hunted", "test_wild"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    rank, sizes = {name: place for place, name in enumerate(FIRST)}, Counter(item.path for item in items)
+    items.sort(key=lambda item: (rank.get(item.path.stem, len(FIRST)), -sizes[item.path], item.path))
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # the imported libraries live to the end, so no later collection need walk through them
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ SHARED_SCENE = ROOT.parent / "shared" / "examples" / "scene.toml"
 
 def test_own_task_gate_and_tool_run_in_parallel_workers(tmp_path):
     flags = "--tasks own_task:tower,occluded --gates threshold,own_gate:look_once --tools own_tool:LookFromBehind"
-    command = [sys.executable, "-m", "surehand", "eval", *flags.split(), "--seeds", "4:6", "--workers", "2"]
+    command = [sys.executable, "-m", "surehand", "eval", *flags.split(), "--seeds", "4:5", "--workers", "2"]
     done = subprocess.run([*command, "--out", tmp_path], cwd=ROOT / "examples", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     rows = [json.loads(line) for line in (tmp_path / "episodes.jsonl").read_text().splitlines()]

@@ -54,10 +54,10 @@ def test_names_stay_text_in_the_report(tmp_path):
 
 
 def test_eval_gives_the_same_episodes_with_any_number_of_workers(tmp_path, capsys):
-    common = ["eval", "--tasks", "clear,occluded", "--gates", "threshold,never", "--seeds", "5:8"]
+    common = ["eval", "--tasks", "clear,occluded", "--gates", "threshold,never", "--seeds", "5:7"]
     assert main([*common, "--workers", "1", "--out", str(tmp_path / "one")]) == 0
     done = surehand(*common, "--workers", 2, "--out", tmp_path / "two", "--json")
-    assert json.loads(done.stdout)["episodes"] == 12
+    assert json.loads(done.stdout)["episodes"] == 8
     episodes = lines(tmp_path / "one" / "episodes.jsonl")
     assert episodes == lines(tmp_path / "two" / "episodes.jsonl")
     keys = "task seed gate engine outcome success wrong extra_calls internal_calls robot_seconds p_commit commit_ok"

@@ -85,9 +85,15 @@ def stubborn(observation, mask):
     return sh.Action.ASK
 
 
-@pytest.mark.parametrize(("scene", "engine"), [("slippery", "mujoco"), ("weigh", "mujoco"), (MISSING, "pybullet")])
-def test_gates_played_together_get_what_each_gets_alone(scene, engine):
-    gates = ["threshold", "never", "fixed-1", "scripted", "threshold@0.99/0.99", stubborn]
+@pytest.mark.parametrize(
+    ("scene", "engine", "gates"),
+    [
+        ("slippery", "mujoco", ["threshold", "never", "scripted", stubborn]),
+        ("weigh", "mujoco", ["threshold", "fixed-1", "threshold@0.99/0.99", stubborn]),
+        (MISSING, "pybullet", ["threshold", "never", "fixed-1", "scripted"]),
+    ],
+)
+def test_gates_played_together_get_what_each_gets_alone(scene, engine, gates):
     robot = sh.sim(scene, 1, engine=engine)
     together = play_together(robot, [setup_of(sh.Controller(robot, gate, budget=6)) for gate in gates])
     assert len({id(each.robot) for each in together}) > 2

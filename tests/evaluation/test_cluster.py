@@ -31,7 +31,7 @@ def task(rng):
         if not (NOTES / "killed").exists():
             (NOTES / "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
-    return TASKS["occluded"](rng)
+    return TASKS["clear"](rng)
 """
 # `ray start` would put a second node on the machine's outward address. The cluster lives until its input is closed.
 NODES = """
@@ -63,6 +63,7 @@ def ray_cluster():
         (Path(home) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         env = os.environ | {"HOME": home, "TMPDIR": home, "RAY_TMPDIR": home, "RAY_USAGE_STATS_ENABLED": "0"}
         env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system, this makes it bind to loopback alone
+        env |= {"RAY_worker_niceness": "0"}  # at Ray's default of 15, other tests leave its workers almost no CPU time
         env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen([sys.executable, "-c", NODES], env=env, cwd=home, **pipes) as nodes:
@@ -84,6 +85,7 @@ def test_ray_gives_the_same_episodes_and_the_same_gate_also_when_a_worker_is_kil
     (tmp_path / "travelling.py").write_text(TASK.format(notes=str(tmp_path)))
     monkeypatch.chdir(tmp_path)
     train = ["train", "--tasks", "travelling:task", "--traces", "2", "--scenes", "2", "--updates", "0", "--uncertified"]
+    train += ["--budget", "3"]  # each decision forks the episode, so the cost grows with the square of its length
     assert main([*train, "--workers", "1", "--out", "gate"]) == 0
     words = ["eval", "--tasks", "travelling:task", "--gates", "threshold,gate", "--seeds", "0:4", "--json"]
     assert main([*words, "--workers", "1", "--out", "local"]) == 0

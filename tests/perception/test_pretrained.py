@@ -5,6 +5,7 @@ import json
 import pytest
 from folders import SHARED
 from helpers import thing
+from scans import kitchen
 from test_teach import bracket
 
 import surehand as sh
@@ -27,9 +28,8 @@ def table(*names, words):
     return sh.sim(scene, noise=sh.SensorNoise(blur=0.6))
 
 
-@needs_data
-def test_no_shipped_certificate_is_claimed_for_scans():
-    robot = sh.sim("clear", 0, objects=DATA / "ycb/fit")
+def test_no_shipped_certificate_is_claimed_for_scans(tmp_path):
+    robot = sh.sim("clear", 0, objects=kitchen(tmp_path))
     found = certificate_status(setup_of(sh.Controller(robot, grounder="pretrained")), robot)
     assert not found.certified and "on plain shapes" in found.statement
 

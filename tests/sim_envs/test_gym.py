@@ -3,7 +3,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import surehand as sh
 from surehand.controller.gates.threshold import threshold_policy
@@ -26,9 +26,21 @@ def test_every_task_has_an_id():
     assert tuple(GENERATORS) == TASK_NAMES
 
 
+def env_of(task):
+    return gym.make(f"Surehand/{task.title().replace('-', '')}-v0").unwrapped
+
+
+def test_check_env():
+    check_env(env_of("clear"))
+
+
 @pytest.mark.parametrize("task", TASK_NAMES)
-def test_check_env(task):
-    check_env(gym.make(f"Surehand/{task.title().replace('-', '')}-v0").unwrapped, skip_render_check=task != "clear")
+def test_a_seed_fixes_the_first_step_and_the_observations_lie_in_their_space(task):
+    """The part of `check_env` that depends on the task, in two resets where that takes a dozen."""
+    env = env_of(task)
+    first, second = ((env.reset(seed=123), env.step(sh.Action.LOOK)) for _ in range(2))
+    assert data_equivalence(first, second, exact=True)
+    assert all(observation in env.observation_space for observation, *_ in first)
 
 
 def test_the_environment_steps_the_same_episode_as_run():

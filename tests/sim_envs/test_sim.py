@@ -1,5 +1,6 @@
 import copy
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -68,9 +69,10 @@ def test_a_fork_has_the_same_future_and_leaves_the_original_alone():
 @pytest.mark.parametrize("task", [*TASKS, "mixed"])
 def test_scenes_are_seeded_and_stand_still(task):
     afresh = functools.wraps(GENERATORS[task])(lambda rng: GENERATORS[task](rng))  # not built in, so not remembered
-    for seed in range(4):
-        robot = sh.sim(task, seed)
-        assert robot.scene == sh.sim(afresh, seed).scene != sh.sim(task, seed + 10).scene
+    robots = [sh.sim(task, seed) for seed in range(4)]
+    assert all(first.scene != second.scene for first, second in itertools.combinations(robots, 2))
+    for seed, robot in enumerate(robots):
+        assert robot.scene == sh.sim(afresh, seed).scene
         assert 4 <= len(robot.scene.objects) <= 8
         robot.wait(0.25)
         for before, after in zip(robot.scene.placed(), robot.truth().placed(), strict=True):

@@ -30,7 +30,8 @@ def test_the_fit_recovers_known_probabilities():
     assert model.gains(state, 0.5, [{"depth": 0.5}, {}]) == pytest.approx([0, 0], abs=0.02)  # that option told nothing
 
 
-def test_the_solvability_recipe_runs_from_nothing(tmp_path):
+def test_the_solvability_recipe_runs_from_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("surehand.training.fit.STEPS", 50)  # how well a fit converges is tested above
     counts = train_solvability(tmp_path / "model.safetensors", ["clear", "occluded"], seeds=4, workers=1)
     assert counts["states"] >= counts["episodes"] == 8 + len(FIXED_CAMERA_TASKS)
     assert solvability.load(tmp_path / "model.safetensors").search.inputs == solvability.shipped().search.inputs
