@@ -31,21 +31,8 @@ class Task:
         """Before this time the task does not run, whatever it waits for. Infinity stands for a killed process."""
         self._work = work
         self._greenlet: Any = None
-        self._deadline: float = -math.inf
+        self._deadline: float = -math.inf  # infinite once it is done
         self._condition: Condition | None = None
-        self._interruption: BaseException | None = None
-        self._in_call = False
-
-    def interrupt(self, error: BaseException) -> None:
-        """Raise `error` where the task waits. If it waits for a real robot's call, that call ends first."""
-        self._interruption = error
-
-    def _is_ready(self, now: float) -> bool:
-        if self.done or now < self.paused_until:
-            return False
-        if now >= self._deadline - _EPSILON or (self._interruption is not None and not self._in_call):
-            return True
-        return self._condition is not None and bool(self._condition())
 
     def _run(self) -> None:
         try:
@@ -54,7 +41,7 @@ class Task:
             pass
         except BaseException as error:
             self.error = error
-        self.done = True
+        self.done, self._deadline, self._condition = True, math.inf, None
 
 
 class Timeline:
@@ -74,7 +61,7 @@ class Timeline:
     @property
     def now(self) -> float:
         """Seconds since the timeline was made."""
-        return self._steps * self.period if self.simulated else time.monotonic() - self._began
+        return time.monotonic() - self._began if self._step is None else self._steps * self.period
 
     @property
     def in_use(self) -> bool:
@@ -105,25 +92,23 @@ class Timeline:
     def wait(self, seconds: float = math.inf, until: Condition | None = None) -> bool:
         """Let the other tasks run until the condition holds or `seconds` are over. Return whether it holds.
 
-        Outside any task, only time passes. On a thread other than the tasks', the call returns at once.
+        The condition is checked at every step, so keep it cheap. Outside any task, only time passes.
+        On a thread other than the tasks', the call returns at once.
         """
         if self._clearing or (self._tasks and self._thread != threading.get_ident()):
             return False
-        deadline, task = self.now + seconds, self._current
-        while not (held := until is not None and bool(until())) and self.now < deadline - _EPSILON:
+        deadline, task = self.now + seconds - _EPSILON, self._current
+        while not (held := until is not None and bool(until())) and self.now < deadline:
             if task is None:
                 self._advance()
-                continue
-            task._deadline, task._condition = deadline, until
-            self._driver.switch()
-            if task._interruption is not None and not task._in_call:
-                error, task._interruption = task._interruption, None
-                raise error
+            else:
+                task._deadline, task._condition = deadline, until
+                self._driver.switch()
         return held
 
     def call(self, work: Callable[[], T]) -> T:
         """Return `work()`, which is a blocking call to a robot. The other tasks run meanwhile."""
-        if self.simulated or (task := self._current) is None:  # a simulated robot itself waits on the timeline
+        if self.simulated or self._current is None:  # a simulated robot itself waits on the timeline
             return work()
         ending: list[tuple[Any, BaseException | None]] = []
 
@@ -136,11 +121,7 @@ class Timeline:
 
         # A daemon thread, so that a driver that never returns cannot keep the program alive.
         threading.Thread(target=run, daemon=True).start()
-        task._in_call = True
-        try:
-            self.wait(until=lambda: ending)
-        finally:
-            task._in_call = False
+        self.wait(until=lambda: ending)
         value, error = ending[0] if ending else (None, GreenletExit())
         if error is not None:
             raise error
@@ -159,9 +140,9 @@ class Timeline:
 
     def _resume_ready(self) -> bool:
         """Run each task that is ready until it waits again, and return whether there was any."""
-        ran = False
+        ran, now = False, self.now
         for task in self._tasks:
-            if task._is_ready(self.now):
+            if now >= task.paused_until and (now >= task._deadline or (task._condition and task._condition())):
                 if task._greenlet is None:
                     task._greenlet = greenlet(task._run)
                 ran, self._current = True, task

@@ -17,6 +17,10 @@ from surehand.robot.values import CACHED_ARMS, Box
 from surehand.team.table import Seat, Table
 from surehand.team.volume import SEPARATION, Volume, swept
 
+# Metres taken off the separation for an arm that already stands within it. An arm never comes to rest exactly where it
+# was told to, and without this neither of the two could move again.
+ESCAPE_SLACK = 0.005
+
 
 class Obstructed(RobotError):
     """A motion was not started, because another arm is in its way and will not move."""
@@ -40,8 +44,10 @@ class Holding:
     """The motion that it waits to make."""
     way_back: Volume | None = None
     """While it waits: the motion that would undo its last one, if that can be undone."""
-    backed_up: bool = False
-    """Whether it has undone a motion for another arm, whose wish then comes first."""
+    ahead: tuple[Volume, ...] = ()
+    """The motion that it was told to make, and those that it has undone and must repeat first."""
+    backed_up: int = 0
+    """The `revision` at which it began to undo motions, or else 0. It lets each arm with a lower number pass."""
     immobile: bool = False
     """Whether it was asked to make way, and could not."""
     retired: bool = False
@@ -55,7 +61,16 @@ class Interlock:
         self.arms = {name: Holding(seat, self._homes[name], timeline.now) for name, seat in table.seats.items()}
         self.revision = 0
         """Rises whenever an arm's holding changes, so that those who wait need to look only then."""
+        self.begun = False
+        """Whether the arms have been given the turn for their first frames."""
+        self.halted: str | None = None
+        """Why no arm may be given another command."""
         self._facts: dict[tuple[object, object], bool] = {}
+
+    def check(self) -> None:
+        """Raise `RobotError` if the team has been stopped."""
+        if self.halted is not None:
+            raise RobotError(self.halted)
 
     def changed(self, arm: Holding, **values: object) -> None:
         vars(arm).update(values)
@@ -97,7 +112,7 @@ class Interlock:
     def is_in_the_way(self, arm: Holding) -> bool:
         """Whether another arm waits for this one to move."""
         return any(
-            (other.wanted is not None and self._nears(other.wanted, arm.volume))
+            (other.wanted is not None and self._endangers(other, other.wanted, arm))
             or (other.wants_turn and self._intrudes(arm.volume, other))
             for other in self._others(arm)
             if not other.retired
@@ -107,9 +122,9 @@ class Interlock:
         """Return the arms that wait for each other's space in a circle with this one, in the team's order."""
         return [other for other in self._awaited(arm) if arm in self._awaited(other)]
 
-    def can_back_up(self, arm: Holding) -> bool:
-        way_back = arm.way_back
-        return way_back is not None and not any(self._nears(way_back, other.volume) for other in self._others(arm))
+    def is_free(self, arm: Holding, volume: Volume | None) -> bool:
+        """Whether there is a volume, and the arm could hold it without coming near another."""
+        return volume is not None and not any(self._endangers(arm, volume, other) for other in self._others(arm))
 
     def obstacles(self, arm: Holding, all_bodies: bool = False) -> tuple[Box, ...]:
         """Return boxes around the others' homes, and around those that will not move or, on request, all of them."""
@@ -128,13 +143,20 @@ class Interlock:
         return [other for other in self.arms.values() if other in found]
 
     def _blocks(self, other: Holding, arm: Holding, motion: Volume) -> bool:
-        if self._nears(motion, other.volume):
+        if self._endangers(arm, motion, other):
             return True
         if other.retired:
             return False
-        if other.wanted is not None:  # its turn does not count while it waits, or the two could wait for each other
-            return arm.backed_up and not other.backed_up and self._nears(motion, other.wanted)
-        return other.has_turn and self._intrudes(motion, other) and not self._intrudes(arm.volume, other)
+        if arm.backed_up > other.backed_up and any(self._nears(motion, each) for each in other.ahead):
+            return True
+        # Its turn does not count while it waits, or the two could wait for each other.
+        at_work = other.has_turn and other.wanted is None
+        return at_work and self._intrudes(motion, other) and not self._intrudes(arm.volume, other)
+
+    def _endangers(self, arm: Holding, motion: Volume, other: Holding) -> bool:
+        if not self._nears(motion, other.volume):
+            return False
+        return not self._nears(arm.volume, other.volume) or motion.nears(other.volume, self.distance - ESCAPE_SLACK)
 
     def _others(self, arm: Holding) -> list[Holding]:
         return [other for other in self.arms.values() if other is not arm]

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -32,10 +33,18 @@ class LinkFaults:
 
     def __post_init__(self) -> None:
         for name in ("lost", "late", "repeated"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise InputError(f"{name} is a probability from 0 to 1, not {getattr(self, name)!r}.")
-        if not (0 <= self.delay < math.inf and self.pause >= 0 and all(time >= 0 for time in self.killed.values())):
+            if not (_is_amount(chance := getattr(self, name)) and chance <= 1):
+                raise InputError(f"{name} is a probability from 0 to 1, not {chance!r}.")
+        if not isinstance(self.killed, Mapping):
+            raise InputError(f'killed gives a second for each peer, such as {{"arm 2": 5.0}}, not {self.killed!r}.')
+        if not all(map(_is_amount, (self.delay, self.pause, *self.killed.values()))) or self.delay == math.inf:
             raise InputError("delay, pause and the times in killed are seconds from 0 up, and delay must be finite.")
+        if not (isinstance(self.seed, numbers.Integral) and self.seed >= 0):
+            raise InputError(f"seed is a whole number from 0 up, not {self.seed!r}.")
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, numbers.Real) and float(value) >= 0
 
 
 @dataclass(frozen=True)
@@ -72,10 +81,11 @@ class Link:
         for time in arrivals:
             heapq.heappush(self._queues.setdefault(message.recipient, []), (time, len(self.log), data))
 
-    def has_mail(self, recipient: str) -> bool:
+    def next_arrival(self, recipient: str) -> float:
+        """Return when the next message arrives, or infinity if none is on its way."""
         queue = self._queues.get(recipient)
-        return bool(queue and queue[0][0] <= self.now)
+        return queue[0][0] if queue else math.inf
 
     def take(self, recipient: str) -> bytes:
-        """Return the earliest message that has arrived. There must be one."""
+        """Return the message that arrives next. There must be one."""
         return heapq.heappop(self._queues[recipient])[2]

@@ -8,6 +8,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import ValidationError
+
 from surehand.robot.timeline import Timeline
 from surehand.robot.values import Box, Record
 from surehand.team.link import Link
@@ -16,6 +18,7 @@ from surehand.team.messages import Message, Order, Report, Request, Working, dec
 TRIES = 5  # a request is sent this many times within the time-out
 QUIET_TIMEOUTS = 2.0  # a peer that has a job is asked for a sign of life after this many time-outs without one
 GRACE_TIMEOUTS = 3.0  # after a lease, a peer has this many time-outs to end its call, put things back and report
+_ROUNDING = 1e-6  # seconds by which a timeline may wake a task early
 
 
 class Signal(Record):
@@ -70,13 +73,27 @@ class Mailbox:
 
     def serve(self) -> None:
         """Receive messages and watch the time-outs, for ever. This is a task of its own."""
+        link = self._link
         while True:
-            self._timeline.wait(until=lambda: self._link.has_mail(self._name) or self._link.now >= self._next_alarm())
-            while self._link.has_mail(self._name):
-                self._receive(decode(self._link.take(self._name)))
+            alarm = min(self._next_alarm(), link.next_arrival(self._name))
+            self._sleep_until(alarm)
+            if (overslept := link.now - alarm) > self._timeout:  # a long computation held up the peers too
+                for waiting in self._open.values():
+                    waiting.deadline += overslept
+            while link.next_arrival(self._name) <= link.now + _ROUNDING:
+                self._receive(link.take(self._name))
             self._check_time()
 
-    def _receive(self, message: Message) -> None:
+    def _sleep_until(self, alarm: float) -> None:
+        """Wake early if any message is sent, since only that can bring the alarm forward."""
+        log, sent = self._link.log, len(self._link.log)
+        self._timeline.wait(alarm - self._link.now, until=lambda: len(log) != sent)
+
+    def _receive(self, data: bytes) -> None:
+        try:
+            message = decode(data)
+        except ValidationError:  # damaged, or of another version: it counts as lost
+            return
         is_new = (message.sender, message.serial) not in self._seen
         self._seen.add((message.sender, message.serial))
         waiting = self._open.get(message.sender)
@@ -104,7 +121,7 @@ class Mailbox:
                 self.send(Working(recipient=request.sender, request=request.number))
 
     def _check_time(self) -> None:
-        now = self._link.now
+        now = self._link.now + _ROUNDING
         if now >= self._lease_end:
             self._lease_end = math.inf
             self.events.append(Signal(kind="lapsed"))
@@ -113,7 +130,7 @@ class Mailbox:
                 del self._open[peer]
                 self.events.append(Signal(kind="silent", peer=peer))
             elif now >= waiting.due:
-                waiting.unanswered, waiting.due = waiting.unanswered + 1, now + self._timeout / TRIES
+                waiting.unanswered, waiting.due = waiting.unanswered + 1, self._link.now + self._timeout / TRIES
                 self._link.send(waiting.request)
 
     def _next_alarm(self) -> float:

@@ -1,6 +1,8 @@
 """`Reserving`: a `Robot` that reserves the space of each motion in the interlock before it moves."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,32 +13,42 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import OPTIONAL_MEMBERS, RobotState
-from surehand.robot.safety.guard import Guard
+from surehand.robot.safety.guard import DryRun, Guard
 from surehand.robot.timeline import Timeline
 from surehand.robot.trajectory import Trajectory, check_limits
 from surehand.team.interlock import Holding, Interlock, Obstructed
+from surehand.team.load import Load
 from surehand.team.volume import Volume, swept
 from surehand.team.waiting import Waiting
 
 T = TypeVar("T")
 
 JOINT_STEP = 0.01  # radians of summed joint travel between the poses from which a motion's volume is sampled
-RELEASE_GAP = 0.004  # metres by which the fingers must open for their load to count as released
-Move = tuple[Trajectory, float]
-"""A trajectory, and the force at which it stops."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Move:
+    trajectory: Trajectory
+    max_force: float
+    volume: Volume
+
+    def reversed(self) -> "_Move":
+        way = self.trajectory
+        back = Trajectory(way.duration - way.times[::-1], way.positions[::-1], -way.velocities[::-1])
+        return replace(self, trajectory=back)
 
 
 class Reserving:
     """If arms wait for each other in a circle, one of them retraces its last motions, and repeats them afterwards."""
 
-    def __init__(self, guard: Guard, arm: Holding, interlock: Interlock, timeline: Timeline, waiting: Waiting) -> None:
+    def __init__(
+        self, guard: Guard, arm: Holding, interlock: Interlock, timeline: Timeline, waiting: Waiting, load: Load
+    ) -> None:
         self.load_at: Callable[[Array], Array | None] = lambda T_base_tool: None
         """Returns the points (N, 3), in the tool frame, of the object that the fingers would close on at a pose."""
         self._guard, self._held, self._interlock, self._timeline = guard, arm, interlock, timeline
-        self._waiting, self._arm = waiting, arm_for(guard.profile)
-        self._load: Array | None = None
-        self._loaded_gap = 0.0
-        self._trail: list[Move] = []  # the motions that could be undone: those since the last grip or contact
+        self._waiting, self._load, self._arm = waiting, load, arm_for(guard.profile)
+        self._trail: list[_Move] = []  # the motions that could be undone: those since the last grip or contact
 
     def __getattr__(self, name: str) -> Any:
         if name not in OPTIONAL_MEMBERS:
@@ -58,32 +70,38 @@ class Reserving:
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
         check_limits(trajectory, self.profile)  # a malformed trajectory has no volume
-        ahead = [(trajectory, max_force)]  # the motions to make, last first
-        while ahead:
-            volume = self._volume(ahead[-1][0])
-            if self._is_granted(volume, backed_up=len(ahead) > 1):
-                arrived = self._move(ahead[-1], volume)
-                self._trail += [ahead.pop()] if arrived else []
-            else:
-                ahead.append(self._trail.pop())
-                back = _reversed(ahead[-1][0])
-                arrived = self._move((back, ahead[-1][1]), self._volume(back))
-            if not arrived:
-                self._trail = []
-                if len(ahead) > 1:
-                    raise Obstructed("The arm touched something while it made way for another arm.")
-                return False
-        return True
+        ahead = [_Move(trajectory, max_force, self._volume(trajectory))]  # the motions to make, last first
+        try:
+            while ahead:
+                self._interlock.changed(self._held, ahead=tuple(move.volume for move in ahead))
+                if self._is_granted(ahead[-1].volume):
+                    if self._held.backed_up:  # an arm backs up only once, or two could do so by turns for ever
+                        self.forget_trail()
+                    else:
+                        self._trail.append(ahead[-1])
+                    move = ahead.pop()
+                else:
+                    self._held.backed_up = self._held.backed_up or self._interlock.revision
+                    ahead.append(self._trail.pop())
+                    move = ahead[-1].reversed()
+                if not self._make(move):
+                    if ahead:
+                        raise Obstructed("The arm touched something while it made way for another arm.")
+                    return False
+            return True
+        finally:
+            self._interlock.changed(self._held, ahead=(), backed_up=0)
 
     def grip(self, width: float, force: float) -> None:
-        before, self._trail = self.state(), []
+        self.forget_trail()
+        before, held = self.state(), self._load.points
         self._call(lambda: self._guard.grip(width, force))
-        gap = self.state().gripper_width
-        if self._load is None and width < before.gripper_width:
-            self._load, self._loaded_gap = self.load_at(self._arm.tool_pose(before.joints)), gap
-        elif gap > self._loaded_gap + RELEASE_GAP:
-            self._load = None
-        self._loaded_gap = min(self._loaded_gap, gap)
+        state = self.state()
+        shape = partial(self.load_at, self._arm.tool_pose(state.joints))
+        self._load.gripped(before.gripper_width, width, state.gripper_width, shape)
+        # If another arm is already near the object, it must be able to leave. This one waits before it lifts.
+        if self._load.points is not held and self._interlock.is_free(self._held, body := self._body(state)):
+            self._interlock.holds(self._held, body)
 
     def stop(self) -> None:
         self._guard.stop()
@@ -94,50 +112,59 @@ class Reserving:
 
     def settle(self) -> None:
         """Hold no more than the body at rest."""
-        self._interlock.holds(self._held, swept(self._held.seat, self._arm, self.state().joints[None], self._load))
+        state = self.state()
+        self._load.measured(state.gripper_width)
+        self._interlock.holds(self._held, self._body(state))
 
-    def _is_granted(self, volume: Volume, backed_up: bool) -> bool:
+    def _is_granted(self, volume: Volume) -> bool:
         """Wait until a motion may be made and return True, or return False if the last motion must be undone first."""
         arm, interlock = self._held, self._interlock
         try:
-            interlock.changed(arm, wanted=volume, backed_up=backed_up)
+            interlock.changed(arm, wanted=volume, way_back=self._trail[-1].volume if self._trail else None)
             while in_way := interlock.in_way_of(arm, volume):
-                if arm.way_back is None and self._trail:
-                    interlock.changed(arm, way_back=self._volume(self._trail[-1][0]))
+                interlock.check()
                 circle = interlock.circle(arm)
-                able = sorted(filter(interlock.can_back_up, circle), key=lambda each: each.backed_up)
-                if able and able[-1] is arm:
+                able = [each for each in circle if interlock.is_free(each, each.way_back)]
+                if able and max(reversed(able), key=lambda each: each.backed_up) is arm:
                     return False
                 stuck = [other for other in in_way if other.retired or other.immobile]
                 if stuck or (circle and not able and circle[-1] is arm):
-                    blocker = (stuck or in_way)[0]
+                    blocker = (stuck or [other for other in in_way if other in circle])[0]
                     interlock.changed(blocker, immobile=True)
                     raise Obstructed(f"{blocker.seat.name.capitalize()} is in the way, and cannot move.")
                 self._waiting.for_others(in_way)
+                interlock.lives(arm)
             return True
         finally:
-            interlock.changed(arm, wanted=None, way_back=None, backed_up=False)
+            interlock.changed(arm, wanted=None, way_back=None)
 
-    def _move(self, move: Move, volume: Volume) -> bool:
+    def _make(self, move: _Move) -> bool:
         """Make a granted motion. After a fault the arm may be anywhere on it, so its volume then stays reserved."""
-        self._interlock.holds(self._held, volume, move[0].duration)
-        arrived = self._call(lambda: self._guard.follow(*move))
+        had_turn = self._held.has_turn
+        self._interlock.holds(self._held, move.volume, move.trajectory.duration)
+        try:
+            arrived = self._call(lambda: self._guard.follow(move.trajectory, move.max_force))
+        except DryRun:
+            self.forget_trail()
+            self.settle()
+            raise
         self.settle()
+        if not arrived or had_turn > self._held.has_turn:
+            self.forget_trail()
         return arrived
+
+    def _body(self, state: RobotState) -> Volume:
+        return swept(self._held.seat, self._arm, state.joints[None], self._load.points)
 
     def _volume(self, trajectory: Trajectory) -> Volume:
         times = trajectory.times
         travel = np.append(0, np.abs(np.diff(trajectory.positions, axis=0)).sum(axis=1).cumsum())
         dense = np.union1d(times, np.interp(np.arange(0, travel[-1], JOINT_STEP), travel, times))
         path = CubicHermiteSpline(times, trajectory.positions, trajectory.velocities)(dense)
-        return swept(self._held.seat, self._arm, path, self._load)
+        return swept(self._held.seat, self._arm, path, self._load.points)
 
     def _call(self, work: Callable[[], T]) -> T:
+        self._interlock.check()
         result = self._timeline.call(work)
         self._interlock.lives(self._held)
         return result
-
-
-def _reversed(trajectory: Trajectory) -> Trajectory:
-    times = trajectory.duration - trajectory.times[::-1]
-    return Trajectory(times, trajectory.positions[::-1], -trajectory.velocities[::-1])

@@ -1,9 +1,10 @@
 """`Run`: one order of a team, from the first frames until every arm is at rest."""
 
+import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 
 from greenlet import GreenletExit
@@ -20,18 +21,19 @@ from surehand.team.actions import TeamAction, TeamDecision
 from surehand.team.interlock import Interlock
 from surehand.team.leader import Leader
 from surehand.team.link import Link, LinkFaults
+from surehand.team.load import Load
 from surehand.team.mailbox import Mailbox, Signal
 from surehand.team.member import Member, Post
 from surehand.team.peer import Peer
 from surehand.team.reserving import Reserving
 from surehand.team.result import TeamResult
 from surehand.team.station import LiveStation
+from surehand.team.stopping import STOP_SECONDS, stop_all, unconfirmed
 from surehand.team.table import Table
 from surehand.team.trust import Trust
-from surehand.team.waiting import PATIENCE_TIMEOUTS, Waiting
+from surehand.team.waiting import Waiting
 
 WATCH_SECONDS = 0.02  # in real time, how often the guards are checked for a stop
-STOP_SECONDS = 10.0  # how long the arms are given to confirm a stop
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Crew:
     trust: Mapping[str, Trust]
     timeout: float
     faults: LinkFaults
+    loads: Mapping[str, Load] = field(default_factory=lambda: defaultdict(Load))
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,6 @@ class Run:
     ) -> None:
         """Prepare without moving. `choose` may wait on the timeline. `adapt` may wrap what a member is given."""
         self._crew, self._timeline = crew, crew.timeline
-        self._stop: str | None = None  # why all arms were stopped
         if self._timeline.in_use:
             raise InputError("These arms are carrying out another order. Wait until it has ended.")
         self.link, self.interlock = Link(self._timeline, crew.faults), Interlock(crew.table, self._timeline)
@@ -75,10 +77,10 @@ class Run:
         self._mailboxes = {name: Mailbox(name, self.link, self._timeline, crew.timeout) for name in self._guards}
         self._robots: dict[str, Reserving] = {}
         self.members: dict[str, Member] = {}
-        waiting = Waiting(self.interlock, self._timeline, crew.timeout)
+        waiting = self._waiting = Waiting(self.interlock, self._timeline, crew.timeout)
         for (name, seat), setup in zip(crew.table.seats.items(), crew.setups, strict=True):
-            held = self.interlock.arms[name]
-            robot = self._robots[name] = Reserving(self._guards[name], held, self.interlock, self._timeline, waiting)
+            held, guard, load = self.interlock.arms[name], self._guards[name], crew.loads[name]
+            robot = self._robots[name] = Reserving(guard, held, self.interlock, self._timeline, waiting, load)
             station = LiveStation(self._mailboxes[name], robot, held, self.interlock, waiting)
             listeners = () if on_call is None else (_Calls(partial(on_call, name)),)
             post = adapt(Post(crew.table, seat, robot, setup, station, _checked(choose), broadcasts, listeners))
@@ -89,7 +91,10 @@ class Run:
         self.leader, self._peers = leader, [peer for peer in peers if isinstance(peer, Peer)]
         self._tasks: dict[str, Task] = {}
         self._postmen: dict[str, Task] = {}
-        self._over = threading.Event()
+        self._supervisor: Task | None = None
+        self._closed = threading.Event()
+        self._stop: str | None = None  # why all arms were stopped
+        self._unconfirmed: list[str] = []  # the arms that did not confirm a stop
         self._started_at, self._ended = wall_clock(), 0.0
 
     def start(self) -> None:
@@ -99,44 +104,50 @@ class Run:
             for name, guard in self._guards.items():  # an arm whose place is unknown makes every motion unsafe
                 if guard.stopped is not None:
                     raise RobotError(f"It was stopped {guard.stopped}. It stays disarmed until a person arms it again.")
+                if not (guard.armed or guard.dry_run):
+                    raise RobotError("It is disarmed. A person must arm it before the team moves.")
                 self._robots[name].settle()
         except RobotError as error:
-            self.leader.episode.abort(RobotError(f"{name.capitalize()} is not ready. {error}"))
-            return self._over.set()
+            return self.leader.episode.abort(RobotError(f"{name.capitalize()} is not ready. {error}"))
         for name, member in self.members.items():
             self._tasks[name] = timeline.start(partial(self._work, member))
-            self._postmen[name] = timeline.start(self._mailboxes[name].serve)
+            self._postmen[name] = timeline.start(partial(self._serve, name))
         for name, seconds in self._crew.faults.killed.items():
             timeline.start(partial(self._kill, name, seconds))
-        timeline.start(self._supervise)
+        self._supervisor = timeline.start(self._supervise)
         if not timeline.simulated:  # a thread, so that a stop spreads even while a member is computing
             threading.Thread(target=self._watch, daemon=True).start()
         return None
 
     def is_over(self) -> bool:
-        return self._over.is_set()
+        return self._supervisor is None or self._supervisor.done
 
     def stop(self, reason: str) -> None:
         """Stop every arm. Any thread may call this."""
-        first, self._stop = self._stop is None, self._stop or reason
-        if first and not self._timeline.simulated:  # a simulated arm is stopped by its own task, at the next tick
-            for guard in self._guards.values():
-                threading.Thread(target=_stop_quietly, args=(guard, reason), daemon=True).start()
+        if self._stop is None:
+            self._stop = self.interlock.halted = reason
+            # While a simulation runs, its arms are stopped by tasks, before the next tick.
+            if self._closed.is_set() or not self._timeline.simulated:
+                self._stop_arms(reason, *self._guards)
 
     def close(self) -> None:
         """End all tasks. An arm that is still at work is stopped."""
-        for name, task in self._tasks.items():
-            member = self.members[name]
-            if not (task.done or (isinstance(member, Peer) and member.idle and member.belief.held is None)):
-                stop = partial(_stop_quietly, self._guards[name], "its team's run ended while it was at work")
-                stop() if self._timeline.simulated else threading.Thread(target=stop, daemon=True).start()
-        self._over.set()
-        self._timeline.clear()
+        try:
+            self._check_guards()
+            self._closed.set()
+            if self._supervisor is not None and self._supervisor.error is not None:
+                self.stop(f"All arms were stopped: {cause_of(self._supervisor.error)}.")
+            self.interlock.halted = reason = self._stop or "its team's run ended while it was at work"
+            missed = [name for name, guard in self._guards.items() if self._stop and guard.stopped is None]
+            self._stop_arms(reason, *missed, *filter(self._is_at_work, self._tasks))
+        finally:
+            self._timeline.clear()
 
     @property
     def error(self) -> BaseException | None:
-        """The first exception, other than a robot's fault, that ended a member or a mailbox."""
-        return next((task.error for task in (*self._tasks.values(), *self._postmen.values()) if task.error), None)
+        """The first exception, other than a robot's fault, that ended a task."""
+        tasks = (*self._tasks.values(), *self._postmen.values(), self._supervisor)
+        return next((task.error for task in tasks if task and task.error), None)
 
     def result(self, instruction: str, gate: str) -> TeamResult:
         """Return the result of a run that is over."""
@@ -153,6 +164,8 @@ class Run:
         )
         if self._stop is not None and own.outcome != "error":
             result = replace(result, outcome="error", message=f"{self._stop} Before that: {own.message}")
+        if self._unconfirmed:
+            result = replace(result, message=f"{result.message} {unconfirmed(sorted(set(self._unconfirmed)))}")
         return replace(
             result,
             instruction=instruction,
@@ -170,62 +183,74 @@ class Run:
         except GreenletExit:
             raise
         except BaseException as error:  # neither Ctrl-C nor a bug in a user's part may leave an arm moving
-            if not self._guards[member.name].lost:
+            is_fault = isinstance(error, RobotError)
+            if not (is_fault and self._guards[member.name].lost):
                 self.stop(_stopped_by(member.name, cause_of(error)))
             if member is self.leader:
                 self.leader.episode.abort(error)
-            else:
-                _stop_quietly(self._guards[member.name], cause_of(error))
-            if not isinstance(error, RobotError):
+            if not is_fault:
                 raise
         finally:
             self.interlock.retire(self.interlock.arms[member.name])
             if member is not self.leader:  # its requests then time out
-                self._postmen[member.name].paused_until = float("inf")
+                self._postmen[member.name].paused_until = math.inf
+
+    def _serve(self, name: str) -> None:
+        try:
+            self._mailboxes[name].serve()
+        except GreenletExit:
+            raise
+        except BaseException as error:
+            self.stop(_stopped_by(name, cause_of(error)))
+            raise
 
     def _supervise(self) -> None:
         """Wait for the order to end, and then for the peers to put things down. Pass any stop on to all members."""
-        timeline, own = self._timeline, self._tasks[self.leader.name]
-        timeline.wait(until=lambda: own.done or self._is_stopped())
+        timeline, own, arms = self._timeline, self._tasks[self.leader.name], self.interlock.arms
+        timeline.wait(until=lambda: self._is_stopped() or own.done)
         self._ended = self.link.now
         for peer in self._peers:
             self._mailboxes[peer.name].events.append(Signal(kind="over"))
-        timeline.wait(until=lambda: self._is_stopped() or all(map(self._has_ended, self._peers)))
+        while not self._is_stopped() and (late := [arms[peer.name] for peer in self._peers if self._lingers(peer)]):
+            self._waiting.for_others(late, or_until=self._is_stopped)
         if self._stop is not None:
-            for task in self._tasks.values():
-                task.interrupt(RobotError(self._stop))
-            living = [task for task in self._tasks.values() if task.paused_until <= timeline.now]
-            timeline.wait(STOP_SECONDS, until=lambda: all(task.done for task in living))
+            tasks = [task for task in self._tasks.values() if task.paused_until <= timeline.now]
+            if timeline.simulated:
+                tasks += [timeline.start(partial(self._stop_arms, self._stop, name)) for name in self._guards]
+            timeline.wait(STOP_SECONDS, until=lambda: all(task.done for task in tasks))
             if self.leader.episode.result is None:
                 self.leader.episode.abort(RobotError(self._stop))
-        self._over.set()
 
-    def _has_ended(self, peer: Peer) -> bool:
-        held = self.interlock.arms[peer.name]
-        if self._tasks[peer.name].done or held.retired or (peer.idle and not peer.calls):
-            return True
-        return self._timeline.now > held.busy_until + PATIENCE_TIMEOUTS * self._crew.timeout
+    def _lingers(self, peer: Peer) -> bool:
+        """Whether a peer that is thought to be alive may still have to put something down, or to leave."""
+        return not self.interlock.arms[peer.name].retired and (bool(peer.calls) or self._is_at_work(peer.name))
+
+    def _is_at_work(self, name: str) -> bool:
+        member, arm = self.members[name], self.interlock.arms[name]
+        rests = isinstance(member, Peer) and member.idle and member.belief.held is None and not arm.ahead
+        return not (rests or self._tasks[name].done)
 
     def _is_stopped(self) -> bool:
         if self._timeline.simulated:
             self._check_guards()
-        if self._stop is None and self.error is not None:
-            self.stop(f"All arms were stopped: {cause_of(self.error)}.")
         return self._stop is not None
 
     def _check_guards(self) -> None:
-        for name, guard in self._guards.items():
-            if self._stop is None and (reason := guard.stopped) is not None and not guard.lost:
+        for name in self._tasks:
+            if (reason := (guard := self._guards[name]).stopped) is not None and not guard.lost:
                 self.stop(_stopped_by(name, f"stopped {reason}"))
 
     def _watch(self) -> None:
-        while not self._over.wait(WATCH_SECONDS):
+        while not self._closed.wait(WATCH_SECONDS):
             self._check_guards()
+
+    def _stop_arms(self, reason: str, *names: str) -> None:
+        self._unconfirmed.extend(stop_all({name: self._guards[name] for name in names}, reason))
 
     def _kill(self, name: str, seconds: float) -> None:
         self._timeline.wait(seconds)
         for task in (self._tasks[name], self._postmen[name]):
-            task.paused_until = self._timeline.now + self._crew.faults.pause
+            task.paused_until = max(task.paused_until, self._timeline.now + self._crew.faults.pause)
 
 
 def _checked(choose: Callable[[TeamDecision], int]) -> Callable[[TeamDecision], int]:
@@ -240,12 +265,3 @@ def _checked(choose: Callable[[TeamDecision], int]) -> Callable[[TeamDecision], 
 
 def _stopped_by(name: str, cause: str) -> str:
     return f"All arms were stopped, because of {name}: {cause.rstrip('.')}."
-
-
-def _stop_quietly(guard: Guard, reason: str) -> None:
-    """Stop an arm. A guard takes the exception that is being handled for the reason."""
-    with suppress(Exception):
-        try:
-            raise RobotError(reason)
-        except RobotError:
-            guard.stop()

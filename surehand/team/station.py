@@ -2,6 +2,7 @@
 
 from typing import Literal, Protocol
 
+from surehand.robot.timeline import Condition
 from surehand.team.interlock import Holding, Interlock
 from surehand.team.mailbox import Event, Mailbox, Signal
 from surehand.team.messages import Message
@@ -29,32 +30,35 @@ class LiveStation:
         self, mailbox: Mailbox, robot: Reserving, arm: Holding, interlock: Interlock, waiting: Waiting
     ) -> None:
         self._mailbox, self._robot, self._arm, self._interlock, self._waiting = mailbox, robot, arm, interlock, waiting
-        self._asked_at: object = None  # the volume that the arm held when it was last asked to make way
+        self._asked = False  # whether the arm has been asked to make way, and has been in the way ever since
 
     def send(self, message: Message) -> None:
         self._mailbox.send(message)
 
     def next(self, awaited: Awaited) -> Event | None:
         arm, interlock, events = self._arm, self._interlock, self._mailbox.events
+        interlock.check()
         self._robot.forget_trail()
         interlock.lives(arm)
         if awaited == "start":
             return self._start()
         if events or awaited == "nothing":
             return events.popleft() if events else None
-        interlock.changed(arm, has_turn=arm.has_turn and awaited == "turn", wants_turn=awaited == "turn")
+        wants_turn = awaited == "turn"
+        if wants_turn and not interlock.in_way_of_turn(arm):
+            return self._turn()
+        interlock.changed(arm, has_turn=False, wants_turn=wants_turn)
         try:
             while not events:
-                in_way = interlock.in_way_of_turn(arm) if awaited == "turn" else []
-                if awaited == "turn" and not in_way:
-                    interlock.changed(arm, has_turn=True, leaving=False)
-                    return Signal(kind="turn", obstacles=interlock.obstacles(arm))
-                if not arm.immobile and interlock.is_in_the_way(arm):
-                    if self._asked_at is not arm.volume:
-                        self._asked_at = arm.volume
+                in_way = interlock.in_way_of_turn(arm) if wants_turn else []
+                if wants_turn and not in_way:
+                    return self._turn()
+                asked, self._asked = self._asked, interlock.is_in_the_way(arm)
+                if self._asked and not arm.immobile:
+                    if not asked:
                         return Signal(kind="make way", obstacles=interlock.obstacles(arm, all_bodies=True))
-                    interlock.changed(arm, immobile=True)
-                self._waiting.for_others(in_way, or_until=lambda: events)
+                    interlock.changed(arm, immobile=True)  # a second try could only push against what stopped the first
+                self._wait(in_way, or_until=lambda: events)
             return events.popleft()
         finally:
             interlock.changed(arm, wants_turn=False)
@@ -62,9 +66,25 @@ class LiveStation:
     def release(self, when_out: bool = False) -> None:
         self._interlock.changed(self._arm, has_turn=self._arm.has_turn and when_out, leaving=when_out)
 
+    def _turn(self) -> Signal:
+        self._asked = False
+        self._interlock.changed(self._arm, has_turn=True, leaving=False, immobile=False)
+        return Signal(kind="turn", obstacles=self._interlock.obstacles(self._arm))
+
     def _start(self) -> Signal:
-        interlock = self._interlock
-        interlock.changed(self._arm, ready=True, has_turn=True)
-        while late := [arm for arm in interlock.arms.values() if not (arm.ready or arm.retired)]:
-            self._waiting.for_others(late)
-        return Signal(kind="turn", obstacles=interlock.obstacles(self._arm))
+        """Wait until all arms are as near home as they can get. Meanwhile, no arm may wait for this one to move."""
+        arm, interlock, arms = self._arm, self._interlock, self._interlock.arms.values()
+        interlock.changed(arm, ready=True, immobile=True)
+        while not interlock.begun and (late := [each for each in arms if not (each.ready or each.retired)]):
+            self._wait(late)
+        for each in () if interlock.begun else arms:
+            interlock.changed(each, has_turn=not each.retired, immobile=False)
+        interlock.begun = True
+        while not arm.has_turn and (in_way := [each for each in interlock.in_way_of_turn(arm) if each.has_turn]):
+            self._wait(in_way)  # the others had given this arm up, and have begun without it
+        return self._turn()
+
+    def _wait(self, others: list[Holding], or_until: Condition = lambda: False) -> None:
+        self._waiting.for_others(others, or_until)
+        self._interlock.check()
+        self._interlock.lives(self._arm)

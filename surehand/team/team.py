@@ -16,7 +16,7 @@ from surehand.controller.results.trace_file import check_order_id
 from surehand.controller.rules import check_goals
 from surehand.controller.setup import Setup
 from surehand.controller.standstill import Standstill
-from surehand.errors import InputError, pick
+from surehand.errors import InputError, RobotError, pick
 from surehand.goal import Goal, instruction_of, parse_goals
 from surehand.instruction.spelling import quoting_plurals
 from surehand.robot.protocol import Robot, is_simulated
@@ -31,6 +31,7 @@ from surehand.team.recording import TeamRecording
 from surehand.team.result import TeamResult
 from surehand.team.run import Crew, Run
 from surehand.team.scope import team_status
+from surehand.team.stopping import stop_all, unconfirmed
 from surehand.team.table import Table
 from surehand.team.trust import Trust
 
@@ -110,8 +111,10 @@ class Team:
         """Halt every arm, keep the grips, and refuse every order until `arm()`. Any thread may call it."""
         if (run := self._run) is not None:
             return run.stop("All arms were stopped, because a stop was asked for.")
-        for guard in self._crew.guards:
-            guard.stop()
+        if silent := stop_all(
+            dict(zip(self._crew.table.seats, self._crew.guards, strict=True)), "a stop was asked for"
+        ):
+            raise RobotError(unconfirmed(silent))
         return None
 
     def arm(self) -> None:

@@ -13,12 +13,13 @@ from surehand.robot.skin import thin
 from surehand.robot.values import CACHED_ARMS, Box
 from surehand.team.table import Seat
 
-POSE_SPACING = 0.03  # metres that a link's origin or the gripper moves between two sampled poses
-# Metres between the points of two volumes, on top of the error of their bases. The surface lies within 2 cm of a point
-# of its pose, and a pose within 1.5 cm of a sampled one; these errors are at right angles. That leaves 2 cm.
+POSE_SPACING = 0.03  # metres that any point of the arm or its load moves between two sampled poses
+# Metres between the points of two volumes, on top of the error of their bases. All that an arm sweeps lies within
+# `COVER` of a point of its volume. The rest is for errors in tracking a motion and in stopping it.
 SEPARATION = 0.07
+COVER = 0.03
 BOX_SPAN = 0.3  # metres; the boxes around a volume are cut at this spacing, so that they follow its shape
-HAND_RADIUS = 0.15  # metres from the tool frame within which the hand's rotation counts as motion
+_CORNERS = np.indices((2, 2, 2), bool).reshape(3, -1).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,9 @@ class Volume:
     def boxes(self, seat: Seat, margin: float) -> tuple[Box, ...]:
         """Return a few boxes, in an arm's base frame, that enclose the volume with `margin` to spare."""
         points = seat.to_base(self.points)
-        _, group = np.unique(np.floor((points - points.min(axis=0)) / BOX_SPAN), axis=0, return_inverse=True)
-        each = (_bounds(points[group == number]) for number in range(group.max() + 1))
+        cells = ((points - _bounds(points)[0]) / BOX_SPAN).astype(int).T
+        group = np.ravel_multi_index(tuple(cells), cells.max(axis=1) + 1)
+        each = (_bounds(points[group == number]) for number in np.unique(group))
         return tuple(
             Box(low=tuple((low - margin).round(3)), high=tuple((high + margin).round(3))) for low, high in each
         )
@@ -63,15 +65,25 @@ def swept(seat: Seat, arm: Arm, path: Array, load: Array | None = None) -> Volum
     `load` holds the points (N, 3) of a held object in the tool frame.
     """
     links, tool = arm.poses_along(path)
-    turned = HAND_RADIUS * lengths(np.diff(tool[:, :3, :3], axis=0).swapaxes(1, 2)).max(axis=1)
-    moved = lengths(np.diff(np.concatenate([links, tool[None]])[..., :3, 3], axis=1)).max(axis=0)
-    stretch = np.append(0, (moved + turned).cumsum()) // POSE_SPACING
-    kept = np.union1d(np.unique(stretch, return_index=True)[1], [len(path) - 1])
     hand = _hand(arm) if load is None else np.concatenate([_hand(arm), load])
+    bodies = [*zip(arm.link_skins, links, strict=True), (hand, tool)]
+    kept = _spaced(bodies) if len(path) > 1 else np.array([0])
     parts = [base_skin(arm.profile, LINK_SPACING)[:, :3]]
-    for skin, poses in (*zip(arm.link_skins, links[:, kept], strict=True), (hand, tool[kept])):
-        parts.append((skin[:, :3] @ poses[:, :3, :3].mT + poses[:, None, :3, 3]).reshape(-1, 3))
+    parts += [_placed(skin[:, :3], poses[kept]).reshape(-1, 3) for skin, poses in bodies]
     return Volume(seat.to_table(np.concatenate(parts)), seat.to_table(tool[kept, :3, 3]))
+
+
+def _spaced(bodies: list[tuple[Array, Array]]) -> Array:
+    """Return the indices of the poses to sample. No point of a body moves further than a corner of its box."""
+    corners = [_placed(np.where(_CORNERS, *_bounds(skin[:, :3])), poses) for skin, poses in bodies]
+    moved = lengths(np.diff(np.concatenate(corners, axis=1), axis=0)).max(axis=1)
+    stretch = np.append(0, moved.cumsum()) // POSE_SPACING
+    return np.union1d(np.unique(stretch, return_index=True)[1], [len(moved)])
+
+
+def _placed(points: Array, poses: Array) -> Array:
+    """Return points (N, 3) at each of the poses (K, 4, 4), as (K, N, 3)."""
+    return points @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
 
 
 @lru_cache(maxsize=CACHED_ARMS)

@@ -1,5 +1,6 @@
 """`Waiting`: how one arm waits for others in the interlock, without ever waiting for good."""
 
+import math
 from collections.abc import Sequence
 
 from surehand.robot.timeline import Condition, Timeline
@@ -14,18 +15,24 @@ class Waiting:
         self._first = next(iter(interlock.arms.values()))
 
     def for_others(self, others: Sequence[Holding], or_until: Condition = lambda: False) -> None:
-        """Wait until the interlock changes, and retire each of `others` that has shown no sign of life for too long.
+        """Wait until the interlock changes or is halted. Retire any of `others` that shows no sign of life meanwhile.
 
         The first arm is never retired: it may be waiting for the operator, and the run ends with it in any case.
         """
         interlock, timeline, revision = self._interlock, self._timeline, self._interlock.revision
         began, peers = timeline.now, [other for other in others if other is not self._first]
 
-        def overdue() -> list[Holding]:
-            if timeline.now < began + self._patience:
-                return []
-            return [peer for peer in peers if timeline.now > peer.busy_until + self._patience]
+        def news() -> object:
+            return interlock.revision != revision or interlock.halted or or_until()
 
-        timeline.wait(until=lambda: interlock.revision != revision or or_until() or overdue())
-        for peer in overdue() if interlock.revision == revision else ():
-            interlock.retire(peer)
+        def seconds_left(peer: Holding) -> float:
+            waits = peer.wanted is not None or peer.wants_turn  # then it may have to give up on a third arm first
+            return max(began, peer.busy_until) + self._patience * (1 + waits) - timeline.now
+
+        # The second wait lets the others show that they are alive, if a long computation has held them all up.
+        while not (
+            timeline.wait(min(map(seconds_left, peers), default=math.inf), news) or timeline.wait(timeline.period, news)
+        ):
+            for peer in peers:
+                if seconds_left(peer) <= 0:
+                    interlock.retire(peer)

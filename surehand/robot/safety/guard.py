@@ -163,6 +163,7 @@ class Guard:
     def stop(self) -> None:
         """Halt the arm, keep the grip, and refuse every command until `arm()`. Any thread may call it."""
         handled = sys.exception()  # if the caller is handling an exception, that exception is the reason to stop
+        self._lost &= handled is not None
         self._halt("a stop was asked for" if handled is None else signals.cause_of(handled))
 
     def close(self) -> None:

@@ -105,22 +105,20 @@ def test_arms_move_at_once_on_one_clock():
     assert not np.allclose(team[0].state().force, team[1].state().force, atol=0.01)
 
 
-@pytest.mark.parametrize("ending", ["killed", "interrupted", "stopped", "cleared"])
+@pytest.mark.parametrize("ending", ["killed", "stopped", "cleared"])
 def test_an_arm_whose_motion_is_cut_short_stays_where_it_was(ending):
     team = table()
     (task,) = together(team, partial(swing, team[1], 1.0), seconds=0.4)
     where = team[1].state().joints[0]
     if ending == "killed":
         task.paused_until = math.inf
-    elif ending == "interrupted":
-        task.interrupt(sh.RobotError("stop"))
     elif ending == "stopped":
         team[1].timeline.start(team[1].stop)
     else:
         team[1].timeline.clear()
     team[0].timeline.drive(lambda: False, 2.0)
     assert 0.05 < where < 0.9 and team[1].state().joints[0] == pytest.approx(where, abs=0.03)
-    assert isinstance(task.error, sh.RobotError) == (ending in ("interrupted", "stopped"))
+    assert isinstance(task.error, sh.RobotError) == (ending == "stopped")
 
 
 def test_a_motion_that_cannot_take_time_is_refused():
