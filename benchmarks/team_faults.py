@@ -189,7 +189,9 @@ def at_work(result: TeamResult, faults: sh.LinkFaults) -> bool:
     """Whether a peer was struck after a job had reached it, and before it had reported on every such job."""
     for name, moment in faults.killed.items():
         mail = [each for each in result.exchanges if name in (each.message.sender, each.message.recipient)]
-        jobs = {e.message.number for e in mail if e.message.type == "delegate" and min(e.arrivals, default=1e9) < moment}
+        jobs = {
+            e.message.number for e in mail if e.message.type == "delegate" and min(e.arrivals, default=1e9) < moment
+        }
         if jobs - {e.message.request for e in mail if e.message.type == "report" and e.sent < moment}:
             return True
     return False

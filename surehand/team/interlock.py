@@ -1,16 +1,18 @@
 """`Interlock`: the book of which arm may be where. It does not use the link, so no lost message can endanger an arm.
 
 Each arm always holds a volume: its body at rest, or the whole of the motion under way. No two held volumes come within
-`SEPARATION`. One arm at a time also has the turn in a workspace, so that no other moves things there or stands in its
-pictures. An arm that dies keeps its volume.
+`SEPARATION`. One arm at a time also has the turn in a workspace, so that no other moves things there. An arm that dies
+keeps its volume.
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
 from surehand.errors import InputError, RobotError
 from surehand.robot.arm import arm_for
+from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.timeline import Timeline
 from surehand.robot.values import CACHED_ARMS, Box
@@ -20,6 +22,9 @@ from surehand.team.volume import SEPARATION, Volume, swept
 # Metres taken off the separation for an arm that already stands within it. An arm never comes to rest exactly where it
 # was told to, and without this neither of the two could move again.
 ESCAPE_SLACK = 0.005
+
+View = Callable[[Array], Array]
+"""Returns which points (N, 3) of an arm's base frame a picture would show."""
 
 
 class Obstructed(RobotError):
@@ -38,8 +43,10 @@ class Holding:
     """Whether it has gone home, as far as it could, for the run's first frames."""
     has_turn: bool = False
     leaving: bool = False
-    """Whether it gives up the turn as soon as it is out of the other workspaces."""
+    """Whether it has given up the turn on its way out, so that another arm need not wait until it has gone."""
     wants_turn: bool = False
+    view: View | None = None
+    """The picture that it waits to take."""
     wanted: Volume | None = None
     """The motion that it waits to make."""
     way_back: Volume | None = None
@@ -53,6 +60,11 @@ class Holding:
     retired: bool = False
     """Whether it was given up for dead. Its volume is then an obstacle, until it shows a sign of life."""
 
+    @property
+    def waits(self) -> bool:
+        """Whether it waits for another arm."""
+        return self.wants_turn or self.wanted is not None or self.view is not None
+
 
 class Interlock:
     def __init__(self, table: Table, timeline: Timeline) -> None:
@@ -65,7 +77,7 @@ class Interlock:
         """Whether the arms have been given the turn for their first frames."""
         self.halted: str | None = None
         """Why no arm may be given another command."""
-        self._facts: dict[tuple[object, object], bool] = {}
+        self._facts: dict[tuple[Volume, Volume], bool] = {}
 
     def check(self) -> None:
         """Raise `RobotError` if the team has been stopped."""
@@ -89,8 +101,6 @@ class Interlock:
         """Record the volume of a granted motion that takes `seconds`, or of an arm that has come to rest."""
         self._facts = {key: fact for key, fact in self._facts.items() if arm.volume not in key}
         self.changed(arm, volume=volume, busy_until=self._timeline.now + seconds, immobile=False)
-        if arm.leaving and not seconds and not any(self._intrudes(volume, other) for other in self._others(arm)):
-            self.changed(arm, has_turn=False, leaving=False)
 
     def in_way_of_turn(self, arm: Holding) -> list[Holding]:
         """Return the arms that keep this one from having the turn in its workspace."""
@@ -101,8 +111,16 @@ class Interlock:
             if not other.retired
             and (
                 (other.has_turn and (workspaces[arm.seat.name] & workspaces[other.seat.name]).any())
-                or (not other.immobile and self._intrudes(other.volume, arm))
+                or (not (other.immobile or other.leaving) and other.volume.hovers(arm.seat))
             )
+        ]
+
+    def in_way_of_view(self, arm: Holding) -> list[Holding]:
+        """Return the arms that would show in this one's picture of its workspace, and that can be expected to leave."""
+        return [
+            other
+            for other in self._others(arm)
+            if not (other.retired or other.immobile or other.wanted or other.view) and _shows(other.volume, arm)
         ]
 
     def in_way_of(self, arm: Holding, motion: Volume) -> list[Holding]:
@@ -113,7 +131,8 @@ class Interlock:
         """Whether another arm waits for this one to move."""
         return any(
             (other.wanted is not None and self._endangers(other, other.wanted, arm))
-            or (other.wants_turn and self._intrudes(arm.volume, other))
+            or (other.wants_turn and arm.volume.hovers(other.seat))
+            or _shows(arm.volume, other)
             for other in self._others(arm)
             if not other.retired
         )
@@ -131,7 +150,7 @@ class Interlock:
         others = self._others(arm)
         volumes = [self._homes[other.seat.name] for other in others if not other.retired]
         volumes += [other.volume for other in others if all_bodies or other.retired or other.immobile]
-        return tuple(dict.fromkeys(box for volume in volumes for box in volume.boxes(arm.seat, self.distance)))
+        return tuple(dict.fromkeys(box for volume in volumes for box in _boxes(volume, arm.seat, self.distance)))
 
     def _awaited(self, arm: Holding) -> list[Holding]:
         """Return the arms for which this one waits, directly or through others."""
@@ -150,8 +169,8 @@ class Interlock:
         if arm.backed_up > other.backed_up and any(self._nears(motion, each) for each in other.ahead):
             return True
         # Its turn does not count while it waits, or the two could wait for each other.
-        at_work = other.has_turn and other.wanted is None
-        return at_work and self._intrudes(motion, other) and not self._intrudes(arm.volume, other)
+        at_work = other.has_turn and not other.waits
+        return at_work and motion.hovers(other.seat) and not arm.volume.hovers(other.seat)
 
     def _endangers(self, arm: Holding, motion: Volume, other: Holding) -> bool:
         if not self._nears(motion, other.volume):
@@ -166,10 +185,9 @@ class Interlock:
             self._facts[a, b] = a.nears(b, self.distance)
         return self._facts[a, b]
 
-    def _intrudes(self, volume: Volume, host: Holding) -> bool:
-        if (volume, host) not in self._facts:
-            self._facts[volume, host] = volume.intrudes(host.seat)
-        return self._facts[volume, host]
+
+def _shows(volume: Volume, viewer: Holding) -> bool:
+    return viewer.view is not None and bool(viewer.view(volume.inside(viewer.seat)).any())
 
 
 def check_homes(table: Table) -> None:
@@ -177,11 +195,14 @@ def check_homes(table: Table) -> None:
     for seat, other in itertools.permutations(table.seats.values(), 2):
         if _home(seat.profile).nears(_home(other.profile), distance := SEPARATION + table.error):
             problem = f"comes within {100 * distance:.0f} cm of {other.name} at its home"
-        elif _home(seat.profile).intrudes(other):
+        elif _home(seat.profile).hovers(other) or len(_home(seat.profile).inside(other)):
             problem = f"is in or over the workspace of {other.name}"
         else:
             continue
         raise InputError(f"At home, {seat.name} {problem}. Correct its [base], its joints' home or the workspace.")
+
+
+_boxes = lru_cache(maxsize=16)(Volume.boxes)  # those around the homes are asked for at every turn
 
 
 @lru_cache(maxsize=CACHED_ARMS)

@@ -63,9 +63,11 @@ class Reserving:
         return self._call(self._guard.state)
 
     def capture(self) -> Frame:
+        self._await_view(None)
         return self._call(self._guard.capture)
 
     def capture_from(self, name: str) -> Frame:
+        self._await_view(name)
         return self._call(lambda: self._guard.capture_from(name))
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
@@ -73,6 +75,7 @@ class Reserving:
         ahead = [_Move(trajectory, max_force, self._volume(trajectory))]  # the motions to make, last first
         try:
             while ahead:
+                self._interlock.check()
                 self._interlock.changed(self._held, ahead=tuple(move.volume for move in ahead))
                 if self._is_granted(ahead[-1].volume):
                     if self._held.backed_up:  # an arm backs up only once, or two could do so by turns for ever
@@ -116,13 +119,28 @@ class Reserving:
         self._load.measured(state.gripper_width)
         self._interlock.holds(self._held, self._body(state))
 
+    def _await_view(self, name: str | None) -> None:
+        """In the arm's turn, wait until no other arm would pass for an object in a camera's picture."""
+        arm, interlock, profile = self._held, self._interlock, self.profile
+        if not arm.has_turn:
+            return
+        if name is None:
+            view = partial(profile.wrist_camera().in_view, self._arm.camera_pose(self.state().joints))
+        else:
+            view = partial((camera := profile.cameras[profile.camera_name(name)]).in_view, camera.T_base_camera)
+        try:
+            interlock.changed(arm, view=view)
+            while in_way := interlock.in_way_of_view(arm):
+                self._waiting.for_arms(arm, in_way)
+        finally:
+            interlock.changed(arm, view=None)
+
     def _is_granted(self, volume: Volume) -> bool:
         """Wait until a motion may be made and return True, or return False if the last motion must be undone first."""
         arm, interlock = self._held, self._interlock
         try:
             interlock.changed(arm, wanted=volume, way_back=self._trail[-1].volume if self._trail else None)
             while in_way := interlock.in_way_of(arm, volume):
-                interlock.check()
                 circle = interlock.circle(arm)
                 able = [each for each in circle if interlock.is_free(each, each.way_back)]
                 if able and max(reversed(able), key=lambda each: each.backed_up) is arm:
@@ -132,15 +150,13 @@ class Reserving:
                     blocker = (stuck or [other for other in in_way if other in circle])[0]
                     interlock.changed(blocker, immobile=True)
                     raise Obstructed(f"{blocker.seat.name.capitalize()} is in the way, and cannot move.")
-                self._waiting.for_others(in_way)
-                interlock.lives(arm)
+                self._waiting.for_arms(arm, in_way)
             return True
         finally:
             interlock.changed(arm, wanted=None, way_back=None)
 
     def _make(self, move: _Move) -> bool:
         """Make a granted motion. After a fault the arm may be anywhere on it, so its volume then stays reserved."""
-        had_turn = self._held.has_turn
         self._interlock.holds(self._held, move.volume, move.trajectory.duration)
         try:
             arrived = self._call(lambda: self._guard.follow(move.trajectory, move.max_force))
@@ -149,7 +165,7 @@ class Reserving:
             self.settle()
             raise
         self.settle()
-        if not arrived or had_turn > self._held.has_turn:
+        if not arrived or self._held.leaving:
             self.forget_trail()
         return arrived
 

@@ -9,8 +9,7 @@ from functools import partial
 
 from greenlet import GreenletExit
 
-from surehand.controller.listener import Listener
-from surehand.controller.results.trace import Call, Result, wall_clock
+from surehand.controller.results.trace import Result, wall_clock
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, RobotError
 from surehand.goal import Goal
@@ -50,14 +49,6 @@ class Crew:
     loads: Mapping[str, Load] = field(default_factory=lambda: defaultdict(Load))
 
 
-@dataclass(frozen=True)
-class _Calls(Listener):
-    on_call: Callable[[Call], None]
-
-    def called(self, call: Call) -> None:
-        self.on_call(call)
-
-
 class Run:
     def __init__(
         self,
@@ -65,7 +56,6 @@ class Run:
         goals: tuple[Goal, ...],
         choose: Callable[[TeamDecision], int],
         broadcasts: bool = False,
-        on_call: Callable[[str, Call], None] | None = None,
         adapt: Callable[[Post], Post] = lambda post: post,
     ) -> None:
         """Prepare without moving. `choose` may wait on the timeline. `adapt` may wrap what a member is given."""
@@ -82,8 +72,7 @@ class Run:
             held, guard, load = self.interlock.arms[name], self._guards[name], crew.loads[name]
             robot = self._robots[name] = Reserving(guard, held, self.interlock, self._timeline, waiting, load)
             station = LiveStation(self._mailboxes[name], robot, held, self.interlock, waiting)
-            listeners = () if on_call is None else (_Calls(partial(on_call, name)),)
-            post = adapt(Post(crew.table, seat, robot, setup, station, _checked(choose), broadcasts, listeners))
+            post = adapt(Post(crew.table, seat, robot, setup, station, _checked(choose), broadcasts))
             member = Leader(post, goals, crew.trust, crew.timeout) if seat is crew.table.first else Peer(post)
             self.members[name], robot.load_at = member, member.load_at
         leader, *peers = self.members.values()
@@ -212,7 +201,7 @@ class Run:
         for peer in self._peers:
             self._mailboxes[peer.name].events.append(Signal(kind="over"))
         while not self._is_stopped() and (late := [arms[peer.name] for peer in self._peers if self._lingers(peer)]):
-            self._waiting.for_others(late, or_until=self._is_stopped)
+            self._waiting.for_change(late, or_until=self._is_stopped)
         if self._stop is not None:
             tasks = [task for task in self._tasks.values() if task.paused_until <= timeline.now]
             if timeline.simulated:

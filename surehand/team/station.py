@@ -2,7 +2,6 @@
 
 from typing import Literal, Protocol
 
-from surehand.robot.timeline import Condition
 from surehand.team.interlock import Holding, Interlock
 from surehand.team.mailbox import Event, Mailbox, Signal
 from surehand.team.messages import Message
@@ -22,7 +21,7 @@ class Station(Protocol):
         """
 
     def release(self, when_out: bool = False) -> None:
-        """Give up the turn, now or as soon as the arm has left the other arms' workspaces."""
+        """Give up the turn. `when_out` says that the arm is on its way out, so that another need not wait for it."""
 
 
 class LiveStation:
@@ -58,13 +57,13 @@ class LiveStation:
                     if not asked:
                         return Signal(kind="make way", obstacles=interlock.obstacles(arm, all_bodies=True))
                     interlock.changed(arm, immobile=True)  # a second try could only push against what stopped the first
-                self._wait(in_way, or_until=lambda: events)
+                self._waiting.for_arms(arm, in_way, or_until=lambda: events)
             return events.popleft()
         finally:
             interlock.changed(arm, wants_turn=False)
 
     def release(self, when_out: bool = False) -> None:
-        self._interlock.changed(self._arm, has_turn=self._arm.has_turn and when_out, leaving=when_out)
+        self._interlock.changed(self._arm, has_turn=False, leaving=when_out)
 
     def _turn(self) -> Signal:
         self._asked = False
@@ -76,15 +75,10 @@ class LiveStation:
         arm, interlock, arms = self._arm, self._interlock, self._interlock.arms.values()
         interlock.changed(arm, ready=True, immobile=True)
         while not interlock.begun and (late := [each for each in arms if not (each.ready or each.retired)]):
-            self._wait(late)
+            self._waiting.for_arms(arm, late)
         for each in () if interlock.begun else arms:
             interlock.changed(each, has_turn=not each.retired, immobile=False)
         interlock.begun = True
         while not arm.has_turn and (in_way := [each for each in interlock.in_way_of_turn(arm) if each.has_turn]):
-            self._wait(in_way)  # the others had given this arm up, and have begun without it
+            self._waiting.for_arms(arm, in_way)  # the others had given this arm up, and have begun without it
         return self._turn()
-
-    def _wait(self, others: list[Holding], or_until: Condition = lambda: False) -> None:
-        self._waiting.for_others(others, or_until)
-        self._interlock.check()
-        self._interlock.lives(self._arm)

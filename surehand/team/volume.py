@@ -38,11 +38,15 @@ class Volume:
         tree = KDTree(fewer, balanced_tree=False, compact_nodes=False)
         return bool(np.isfinite(tree.query(more, distance_upper_bound=distance)[0]).any())
 
-    def intrudes(self, seat: Seat) -> bool:
-        """Whether the volume reaches into an arm's workspace, or has the tool above it, where it would hide things."""
+    def hovers(self, seat: Seat) -> bool:
+        """Whether the tool is in or above an arm's workspace."""
+        return bool(seat.profile.workspace.is_over(seat.to_base(self.tool[:, :2])).any())
+
+    def inside(self, seat: Seat) -> Array:
+        """Return the points (N, 3) that lie in an arm's workspace, in that arm's base frame."""
         box = seat.profile.workspace
-        low = self.points[self.points[:, 2] < box.high[2]]
-        return bool(box.is_over(seat.to_base(np.concatenate([self.tool, low])[:, :2])).any())
+        low = seat.to_base(self.points[self.points[:, 2] < box.high[2]])
+        return low[box.is_over(low[:, :2])]
 
     def boxes(self, seat: Seat, margin: float) -> tuple[Box, ...]:
         """Return a few boxes, in an arm's base frame, that enclose the volume with `margin` to spare."""

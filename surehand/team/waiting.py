@@ -14,7 +14,14 @@ class Waiting:
         self._interlock, self._timeline, self._patience = interlock, timeline, PATIENCE_TIMEOUTS * timeout
         self._first = next(iter(interlock.arms.values()))
 
-    def for_others(self, others: Sequence[Holding], or_until: Condition = lambda: False) -> None:
+    def for_arms(self, arm: Holding, others: Sequence[Holding], or_until: Condition = lambda: False) -> None:
+        """Wait on behalf of an arm, which thereby shows that it is alive. Raises `RobotError` after a stop."""
+        self._interlock.check()
+        self.for_change(others, or_until)
+        self._interlock.check()
+        self._interlock.lives(arm)
+
+    def for_change(self, others: Sequence[Holding], or_until: Condition = lambda: False) -> None:
         """Wait until the interlock changes or is halted. Retire any of `others` that shows no sign of life meanwhile.
 
         The first arm is never retired: it may be waiting for the operator, and the run ends with it in any case.
@@ -26,8 +33,8 @@ class Waiting:
             return interlock.revision != revision or interlock.halted or or_until()
 
         def seconds_left(peer: Holding) -> float:
-            waits = peer.wanted is not None or peer.wants_turn  # then it may have to give up on a third arm first
-            return max(began, peer.busy_until) + self._patience * (1 + waits) - timeline.now
+            patience = self._patience * (1 + peer.waits)  # one that waits may have to give up on a third arm first
+            return max(began, peer.busy_until) + patience - timeline.now
 
         # The second wait lets the others show that they are alive, if a long computation has held them all up.
         while not (
