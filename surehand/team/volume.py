@@ -17,7 +17,7 @@ POSE_SPACING = 0.03  # metres that any point of the arm or its load moves betwee
 # Metres between the points of two volumes, on top of the error of their bases. All that an arm sweeps lies within
 # `COVER` of a point of its volume. The rest is for errors in tracking a motion and in stopping it.
 SEPARATION = 0.07
-COVER = 0.03
+COVER = 0.025
 BOX_SPAN = 0.3  # metres; the boxes around a volume are cut at this spacing, so that they follow its shape
 _CORNERS = np.indices((2, 2, 2), bool).reshape(3, -1).T
 

@@ -195,7 +195,6 @@ def test_a_volume_covers_all_that_the_arm_and_a_long_load_sweep(name, monkeypatc
         hand = np.concatenate([fine.gripper_skin(rng.uniform(0, profile.gripper.max_width))[:, :3], load])
         surface = np.concatenate([*links[..., :3], *(transform(T, hand) for T in tools)])
         worst = max(worst, tree.query(surface)[0].max())
-    print(worst)
     assert worst < COVER < SEPARATION / 2
 
 
