@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from surehand.robot.poses import Array
-from surehand.team.messages import Candidate, Job, Knowledge, Report, Request
+from surehand.team.messages import Candidate, Change, Job, Knowledge, Report, Request
 from surehand.team.table import Seat
 from surehand.team.trust import Trust
 
@@ -28,8 +28,10 @@ class Colleague:
     knowledge: Knowledge | None = None
     serial: int = 0
     """That of the message which brought `knowledge`. An older message does not replace it."""
-    changes_known: int = 0
-    """How many changes of the table were known then."""
+    changes: tuple[Change, ...] = ()
+    """The changes of the table that it knew of then."""
+    changes_asked: int = 0
+    """How many changes the first arm knew of when it last put a question."""
     searched: Array | None = None
     """The mask that it was last asked to search."""
     tried: Counter[Job | None] = field(default_factory=Counter)

@@ -10,7 +10,6 @@ from surehand.controller.gates.actions import Action
 from surehand.controller.results import call_reasons
 from surehand.goal import Goal
 from surehand.robot.poses import Array
-from surehand.robot.protocol import capture_all
 from surehand.skills.tool import Option, ToolResult
 from surehand.team import wording
 from surehand.team.actions import TeamAction, decision_of
@@ -38,7 +37,8 @@ class Leader(Member):
         self._offer: Offer | None = None  # the call to a peer that is being made
         self._unknown_count = False  # whether a peer may have delivered objects that it never reported
         self._credit = 0  # deliveries that peers have reported, and that the ledger has yet to count
-        self._unsettled: list[str] = []  # why the table may not be as anyone believes
+        self.unsettled: list[str] = []
+        """Sentences on why the table may not be as anyone believes."""
         self._progress = (-1, -1, 0)  # the goals closed, the deliveries, and the changes that people made
         self._since = self._first_request = self._broadcast = 0
         self._briefed: object = None
@@ -68,8 +68,7 @@ class Leader(Member):
         elif isinstance(event, Report | Update):
             colleague = self.colleagues[event.sender]
             if event.knowledge and event.request > self._first_request and event.serial > colleague.serial:
-                colleague.knowledge, colleague.serial = event.knowledge, event.serial
-                colleague.changes_known = len(self.changes)
+                colleague.knowledge, colleague.serial, colleague.changes = event.knowledge, event.serial, event.changes
             if isinstance(event, Report) and colleague.request and event.request == colleague.request.number:
                 self._close(colleague, event)
         else:
@@ -95,7 +94,7 @@ class Leader(Member):
             colleague.spent.add(order.job)
         if status == "unsettled" or (status == "silent" and order.job != "look"):
             colleague.silent, colleague.knowledge = True, None
-            self._unsettled.append(wording.unsettled(order, report))
+            self.unsettled.append(wording.unsettled(order, report))
             if order.job == "finish" and self.episode.situation.goal.count is not None:
                 self._unknown_count = True
 
@@ -134,8 +133,8 @@ class Leader(Member):
     def _note_progress(self) -> None:
         """Start afresh on whatever held only for the last goal or object, or for the table before a person's change."""
         ledger = self.episode.ledger
-        progress = (len(ledger.steps), ledger.deliveries, self.belief.changes)
-        if (progress[0], progress[2]) != (self._progress[0], self._progress[2]) and not self._at_work:
+        progress = (len(ledger.steps), ledger.deliveries, self._progress[2] if self._at_work else self.belief.changes)
+        if (progress[0], progress[2]) != (self._progress[0], self._progress[2]):
             self.told, self._first_request = {}, self._requests
             for each in self.colleagues.values():
                 each.forget_goal()
@@ -191,7 +190,7 @@ class Leader(Member):
     def _may_commit(self, picture: Picture) -> bool:
         """Whether the team's knowledge allows the plan's next step, on top of the arm's own rules."""
         if self.episode.assessment.plan.kind == "absent":
-            return picture.p_right >= picture.alpha_final and not (self._at_work or self._unsettled)
+            return picture.p_right >= picture.alpha_final and not (self._at_work or self.unsettled)
         situation = self.episode.situation
         if (ground := self._handover_ground()) is not None and situation.target and situation.held is None:
             # An object is carried only if no peer reaches it, and the words would still tell it afterwards.
@@ -220,7 +219,7 @@ class Leader(Member):
         if self.belief.held is not None and not self.take_turn():
             return
         own = episode.why_hopeless or endings.gave_up(episode.assessment, "no call is left that could settle it", False)
-        episode.hand_over(wording.gave_up(picture, own, self._unsettled, self.lacks_weight))
+        episode.hand_over(wording.gave_up(picture, own, self.unsettled, self.lacks_weight))
 
     # An object for a container that only a peer has.
 
@@ -253,7 +252,7 @@ class Leader(Member):
         fields = {"recipient": colleague.name, "number": self._requests, "goal": str(offer.goal), "candidates": read}
         fields |= {"objects": Area.of(offer.objects), "search": Area.of(offer.search)}
         if offer.job is None:
-            colleague.request = Question(**fields)
+            colleague.request, colleague.changes_asked = Question(**fields), len(self.changes)
         else:
             assert colleague.knowledge is not None
             colleague.promised = offer.goal.count or 0 if offer.job == "finish" else 0
@@ -276,19 +275,10 @@ class Leader(Member):
             self.attend("mail")
         report = colleague.last_report
         if offer.job == "bring" and report is not None and report.status == "done":
-            self._see_for_itself()
+            self.look_again()
+            self.episode.ledger.renew()
+            self._since = len(self.episode.ledger.calls)
         return wording.result_of(colleague.name, report)
-
-    def _see_for_itself(self) -> None:
-        """Take a frame from where the arm stands, to find the object that a peer has brought."""
-        while not (isinstance(event := self.attend("turn"), Signal) and event.kind == "turn"):
-            pass
-        self.episode.refresh_situation()
-        for frame in capture_all(self.post.robot):
-            self.episode.situation.add_frame(frame)
-        self.post.station.release()
-        self.episode.ledger.renew()
-        self._since = len(self.episode.ledger.calls)
 
     def _share(self, picture: Picture) -> None:
         """For the `broadcast` gate: tell every peer the goal, and then what is known after each of the arm's calls."""

@@ -19,7 +19,7 @@ from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.silhouette import held_spheres
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array, lengths
-from surehand.robot.protocol import Robot
+from surehand.robot.protocol import Robot, capture_all
 from surehand.robot.values import Box
 from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.planner import Planner, payload_of
@@ -70,6 +70,8 @@ class Member:
         """For each known object, the readings that other arms have made for the current goal."""
         self.stale = False
         """Whether anything has happened since the last assessment that could change it."""
+        self.has_news_to_see = False
+        """Whether another arm has set an object down in the workspace since `look_again`."""
         self._changes: dict[tuple[str, int], Change] = {}
         self._unapplied: list[Change] = []
         self._announced: int | None = None  # the held object, once the others have been told that it is gone
@@ -116,6 +118,16 @@ class Member:
                 break
         return not self.stale
 
+    def look_again(self) -> None:
+        """Take frames from where the arm stands, in its turn, to find an object that another arm has set down."""
+        while not (isinstance(event := self.attend("turn"), Signal) and event.kind == "turn"):
+            pass
+        self.episode.refresh_situation()
+        for frame in capture_all(self.post.robot):
+            self.episode.situation.add_frame(frame)
+        self.post.station.release()
+        self.stale, self.has_news_to_see = True, False
+
     def go_home(self, around: tuple[Box, ...] = ()) -> None:
         """Go home if a way is known, and by preference one that avoids the boxes `around`."""
         robot, held, usual = self.post.robot, self.belief.held, self.surroundings.arms
@@ -157,6 +169,7 @@ class Member:
                 center, radius = self.seat.to_base(np.array(now.center)), now.radius + SET_DOWN_ERROR + self.table.error
                 self.belief.put_at(center, radius, now.top)
                 self.surroundings.put_at(center, radius, now.top)
+                self.has_news_to_see |= bool(self.belief.profile.workspace.is_over(center))
 
     def brief(self, objects: Array, search: Array, handover: tuple[Array, Array] | None = None) -> Brief:
         """Return the brief for these masks of the table, with the readings that other arms have made."""

@@ -89,6 +89,8 @@ class _Offers:
         if peer.tried[None] < MAX_TRIES[None]:
             if peer.knowledge is None:
                 yield self.question(ANSWER_CHANCE * (1.0 if shareable(picture, self.left) else 1 - self.picture.p_int))
+            elif any(each.now and each.origin != peer.name for each in picture.changes[peer.changes_asked :]):
+                yield self.question(ANSWER_CHANCE * (1 - picture.p_int))
             elif self._has_news:
                 yield self.question(REPEAT_GAIN)
         if peer.knowledge is None:
@@ -110,7 +112,7 @@ class _Offers:
         within = picture.table.workspaces[peer.name]
         before = within if peer.searched is None else peer.searched & within
         shrunk = (picture.search & within).sum() < MAX_SHRINKAGE * before.sum()
-        return bool(shrunk) or len(picture.changes) > peer.changes_known
+        return bool(shrunk) or len(picture.changes) > peer.changes_asked
 
     def _look(self) -> Offer | None:
         picture, peer, known = self.picture, self.colleague, self.colleague.knowledge

@@ -117,6 +117,8 @@ class Peer(Member):
         self.episode.resume(earlier, self._started, self._brief(request), frames)
         self.stale = bool(frames and (self.changes or request.candidates))
         self.apply_changes()
+        if self.has_news_to_see and not isinstance(request, Order):
+            self.look_again()
         self._refresh(request)
         self._setup = replace(self.episode.setup, gate=self._setup.gate)
 

@@ -96,7 +96,7 @@ class Picture:
         """Return a peer's candidates that are still in their place, and that nothing known speaks against."""
         if colleague.knowledge is None:
             return []
-        gone = [change.was for change in self.changes[colleague.changes_known :] if change.was is not None]
+        gone = [change.was for change in self.changes if change.was and change not in colleague.changes]
         return [
             each
             for each in colleague.knowledge.candidates
@@ -112,8 +112,11 @@ class Picture:
 
     def cleared_by(self, colleague: Colleague) -> Array:
         assert colleague.knowledge is not None
-        put = (change.now for change in self.changes[colleague.changes_known :] if change.now is not None)
-        return colleague.knowledge.cleared.mask() & ~self.table.widened(self.discs(put))
+        return colleague.knowledge.cleared.mask() & ~self.table.widened(self._put_unknown_to(colleague))
+
+    def _put_unknown_to(self, colleague: Colleague) -> Array:
+        """Return the mask of the objects that have been set down without a peer's report allowing for them."""
+        return self.discs(change.now for change in self.changes if change.now and change not in colleague.changes)
 
     @cached_property
     def unsearched(self) -> Array:
@@ -139,8 +142,7 @@ class Picture:
             return UNASKED_CHANCE if has_own_part else 1.0
         unseen = math.prod(1 - each.fit for each in self.offered(colleague))
         if has_own_part:
-            put = (change.now for change in self.changes[colleague.changes_known :] if change.now is not None)
-            holds = not (self.discs(put) & self.table.beyond_first(colleague.name)).any()
+            holds = not (self._put_unknown_to(colleague) & self.table.beyond_first(colleague.name)).any()
             return min(unseen, colleague.knowledge.p_absent * trust if holds else UNASKED_CHANCE)
         return unseen * (trust if self.believed(colleague) else 1.0)
 
