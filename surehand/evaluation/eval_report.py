@@ -138,8 +138,8 @@ def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
 def _team_terminal_tables(episodes: Sequence[Row]) -> list[Table]:
     tables = {table.name: replace(table, note="") for table in _team_results(episodes)}
     tables["gates"] = replace(tables["gates"], note=eval_tables.caveats(episodes))
-    details = {"episodes", "extra calls", "wrong, points", "both solved"}
-    without = {"tasks": details | {"contacts"}, "gates": details, "paired_by_task": details | {"bytes"}}
+    details = {"episodes", "extra calls"}
+    without = {"tasks": details | {"contacts"}}  # the totals show contacts, and this table must fit 80 columns
     shown = ["tasks"] * _several(episodes, "task") + ["gates", "paired_by_task", "paired"]
     return [_brief(tables[name], set(), without.get(name, details)) for name in shown if name in tables]
 

@@ -9,20 +9,24 @@ from surehand.evaluation.summary import OVERALL, Difference, Scores, grouped, sc
 from surehand.evaluation.tables import Cell, Column, Estimate, Table
 
 BASELINES = ("solo", "broadcast")
-SCORES = {key: SCORE_COLUMNS[key] for key in ("success", "wrong", "extra_calls", "robot_seconds")}
-TRAFFIC = {key: Column(key, shown) for key, shown in (("messages", ".1f"), ("bytes", ".0f"), ("delegations", ".2f"))}
+SCORES = {key: SCORE_COLUMNS[key] for key in ("success", "wrong", "robot_seconds")}
+COUNTS = {
+    "extra_calls": SCORE_COLUMNS["extra_calls"],
+    "messages": Column("messages", ".1f"),
+    "bytes": Column("bytes", ".0f"),
+    "delegations": Column("delegations", ".2f"),
+}
 CHANGES = {
     "both_solved": Column("both solved"),
-    "time_change_both_solved": Column("robot time, both solved", "+.1%"),
+    "time_change_both_solved": Column("time, both solved", "+.1%"),
     "messages_change": Column("messages", "+.1%"),
-    "bytes_change": Column("bytes", "+.1%"),
 }
 SCORES_NOTE = (
     "Rates are shares of all episodes, contacts counts the episodes in which arms touched, and the rest are means per "
     f"episode. {INTERVALS_NOTE}"
 )
 PAIRED_NOTE = (
-    "The gate minus its reference, on the same scenes. Robot time, messages and bytes are shares of the reference's. "
+    "The gate minus its reference, on the same scenes. Robot time and messages are shares of the reference's. "
     "Giving up also saves time, so robot time is given again for the scenes that both solved. Brackets hold 95% "
     "intervals, not adjusted for the number of comparisons: Tango's for rates and Fieller's for shares."
 )
@@ -52,7 +56,7 @@ def summarise(episodes: Sequence[Row]) -> list[Row]:
     """Return the rows of `summary.summarise`, with the means of the team's counts."""
     groups = (own for played in with_overall(episodes).values() for own in grouped(played, "gate").values())
     return [
-        row | {key: _mean(own, key) for key in (*TRAFFIC, "arm_contacts")}
+        row | {key: _mean(own, key) for key in (*COUNTS, "arm_contacts")}
         for row, own in zip(summary.summarise(episodes), groups, strict=True)
     ]
 
@@ -78,7 +82,7 @@ def _pairs(episodes: Sequence[Row], first: str) -> Iterator[tuple[list[Row], lis
         yield (firsts, own) if gate in BASELINES and first not in BASELINES else (own, firsts)
 
 
-def _changes(own: Sequence[Row], reference: Sequence[Row]) -> tuple[int, *tuple[Estimate | None, ...]]:
+def _changes(own: Sequence[Row], reference: Sequence[Row]) -> tuple[int, Estimate | None, Estimate | None]:
     partners = {scene_of(episode): episode for episode in reference}
     pairs = [(episode, partners[scene_of(episode)]) for episode in own if scene_of(episode) in partners]
     solved = [pair for pair in pairs if pair[0]["success"] and pair[1]["success"]]
@@ -86,7 +90,7 @@ def _changes(own: Sequence[Row], reference: Sequence[Row]) -> tuple[int, *tuple[
     def change(key: str, among: Sequence[tuple[Row, Row]]) -> Estimate | None:
         return intervals.relative_change([a[key] for a, _ in among], [b[key] for _, b in among]) if among else None
 
-    return len(solved), change("robot_seconds", solved), change("messages", pairs), change("bytes", pairs)
+    return len(solved), change("robot_seconds", solved), change("messages", pairs)
 
 
 def _compared(name: str, title: str, by_task: dict[str, list[Row]]) -> Table:
@@ -94,10 +98,10 @@ def _compared(name: str, title: str, by_task: dict[str, list[Row]]) -> Table:
     for task, played in by_task.items():
         for own, reference in _pairs(played, played[0]["gate"]):
             if found := Difference.of(own, reference):
-                rows.append([task, own[0]["gate"], reference[0]["gate"], found.episodes, in_points(found.success)])
-                rows[-1] += [in_points(found.wrong), found.time_change, *_changes(own, reference)]
-    points = [Column("success, points", "+.1f"), Column("wrong, points", "+.1f"), Column("robot time", "+.1%")]
-    columns: list[Column | str] = ["task", "gate", "reference", "episodes", *points, *CHANGES.values()]
+                rows.append([task, own[0]["gate"], reference[0]["gate"], in_points(found.success)])
+                rows[-1] += [found.time_change, *_changes(own, reference)]
+    scores = [Column("success, points", "+.1f"), Column("robot time", "+.1%")]
+    columns: list[Column | str] = ["task", "gate", "reference", *scores, *CHANGES.values()]
     skipped = int(OVERALL in by_task)
     return Table(name, title, columns[skipped:], [row[skipped:] for row in rows], PAIRED_NOTE)
 
@@ -110,8 +114,8 @@ def _scored(name: str, title: str, episodes: Sequence[Row], keys: Sequence[str],
     for own in groups:
         scores = Scores.of(own)
         rows.append([*(own[0][key] for key in keys), len(own), *(getattr(scores, key) for key in SCORES)])
-        rows[-1] += [*(_mean(own, key) for key in TRAFFIC), sum(bool(each["arm_contacts"]) for each in own)]
-    return Table(name, title, [*keys, "episodes", *SCORES.values(), *TRAFFIC.values(), "contacts"], rows, note)
+        rows[-1] += [*(_mean(own, key) for key in COUNTS), sum(bool(each["arm_contacts"]) for each in own)]
+    return Table(name, title, [*keys, "episodes", *SCORES.values(), *COUNTS.values(), "contacts"], rows, note)
 
 
 def _mean(episodes: Sequence[Row], key: str) -> float:

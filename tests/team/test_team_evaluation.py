@@ -93,7 +93,7 @@ def test_the_first_gate_is_compared_against_baselines_and_others_against_it():
     assert (solo["time_change"], solo["time_change_both_solved"]) == pytest.approx((0.6, -0.5))
     assert (solo["messages_change"], broadcast["messages_change"]) == (None, -0.75)
     assert (learned["reference"], learned["time_change"]) == ("threshold", pytest.approx(-0.1))
-    assert "learned,threshold,2,0," in team_tables.paired(episodes).csv()
+    assert "learned,threshold,0," in team_tables.paired(episodes).csv()
 
 
 @pytest.mark.parametrize(
