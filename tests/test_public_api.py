@@ -20,8 +20,12 @@ from surehand.perception.analysis.maps import Maps
 from surehand.robot.cameras import FixedCamera
 from surehand.robot.lens import Lens
 from surehand.robot.profile import Bin, Box, Camera, Gripper, Joint, Profile
+from surehand.sim_envs.team.sim_team import SimTeam
 from surehand.sim_envs.truth import Verdict
 from surehand.skills.situation import PickMotion
+from surehand.team.member_replay import TeamParting
+from surehand.team.replay import TeamReplayed
+from surehand.team.result import TeamResult
 
 DOCS = Path(__file__).parent.parent / "docs"
 HANDED = (
@@ -44,7 +48,11 @@ HANDED = (
     Query,
     Replayed,
     Selector,
+    SimTeam,
     Step,
+    TeamParting,
+    TeamReplayed,
+    TeamResult,
     Thresholds,
     Verdict,
 )

@@ -78,7 +78,7 @@ class ControllerOptions(SharedOptions):
 @dataclass(kw_only=True)
 class SceneOptions:
     task: str | None = None
-    """A task such as clear, occluded (the default), weigh or mixed; or your own as module:name."""
+    """A task such as clear, occluded (the default), weigh, mixed or team-view; or your own as module:name."""
     scene: Path | None = None
     """A scene file, in place of a task."""
     seed: int = 0

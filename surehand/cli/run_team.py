@@ -38,12 +38,14 @@ class TeamSession(Session):
         self._guards = guards
         # In real time, a peer that waited at the terminal would be taken for dead.
         operators = [self._operator if guard is guards[0] or self._table else None for guard in guards]
+        arguments = options.controller_arguments()
+        alpha, alpha_final = arguments.pop("alpha", None), arguments.pop("alpha_final", None)
         with quietly():
             members = [
-                Controller(guard, operator=operator, **options.controller_arguments())
+                Controller(guard, operator=operator, **arguments)
                 for guard, operator in zip(guards, operators, strict=True)
             ]
-        self._team = Team(members, gate)
+        self._team = Team(members, gate, alpha=alpha, alpha_final=alpha_final)
 
     def understand(self, text: str) -> Understood:
         run = mission_of(self._team, text).run

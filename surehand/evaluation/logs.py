@@ -120,4 +120,4 @@ def _score(trace: Trace, path: Path) -> float | None:
 
 def _gate(trace: Trace) -> str:
     name, alpha, alpha_final = (trace.start.get(key) for key in ("gate", "alpha", "alpha_final"))
-    return f"{str(name).partition('@')[0]}@{alpha}/{alpha_final}"
+    return f"{'team ' * ('arms' in trace.start)}{str(name).partition('@')[0]}@{alpha}/{alpha_final}"

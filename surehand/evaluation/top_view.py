@@ -9,23 +9,22 @@ from surehand.robot.values import Box
 from surehand.team.table import CELL, Seat, Table
 
 SCALE = 400  # units of the drawing in a metre
-MARGIN = 0.14  # metres around the bases, workspaces and containers
+MARGIN = 0.09  # metres around the bases, workspaces and containers
 
 
 class TopView:
     def __init__(self, table: Table) -> None:
         self.seats, self._table = list(table.seats.values()), table
-        boxes = [
-            (seat, box) for seat in self.seats for box in (seat.profile.workspace, *seat.profile.containers.values())
-        ]
-        points = np.concatenate([[seat.base.position for seat in self.seats], *(_corners(*each) for each in boxes)])
-        low, high = points.min(axis=0) - MARGIN, points.max(axis=0) + MARGIN
-        self._corner = np.array([low[0], high[1]])
-        self.width, self.height = np.round(SCALE * (high - low)).tolist()
+        workspaces = [_corners(seat, seat.profile.workspace) for seat in self.seats]
+        containers = [_corners(seat, box) for seat in self.seats for box in seat.profile.containers.values()]
+        bases = np.array([seat.base.position for seat in self.seats])
+        self.workspaces = _view_box(np.concatenate(workspaces), CELL)
+        self.everything = _view_box(np.concatenate([*workspaces, *containers, bases]), MARGIN)
+        """`workspaces` and `everything` are values for `viewBox`."""
 
     def at(self, spot: Array | Sequence[float]) -> list[float]:
         """Return where a spot of the table's frame is in the drawing."""
-        return np.round(SCALE * (np.asarray(spot)[:2] - self._corner) * (1, -1), 1).tolist()
+        return np.round(SCALE * np.asarray(spot)[:2] * (1, -1), 1).tolist()
 
     def length(self, metres: float) -> float:
         return round(SCALE * metres, 1)
@@ -45,6 +44,11 @@ class TopView:
             x, y = self.at(self._table.centers[row, first] - CELL / 2)
             runs.append(f"M{x} {y}h{side}v{-side * (end - first)}h{-side}z")
         return "".join(runs)
+
+
+def _view_box(points: Array, margin: float) -> str:
+    low, high = SCALE * (points.min(axis=0) - margin), SCALE * (points.max(axis=0) + margin)
+    return f"{low[0]:.0f} {-high[1]:.0f} {high[0] - low[0]:.0f} {high[1] - low[1]:.0f}"
 
 
 def _corners(seat: Seat, box: Box) -> Array:

@@ -20,6 +20,10 @@ POLL_SECONDS = 0.005  # in real time, the longest pause between two checks of wh
 _EPSILON = 1e-9  # seconds; rounding must not cost a simulation one more step
 
 
+class _Cleared(GreenletExit):
+    """Ends a task where it waits. The message is shown as the cause of a call that it cuts off."""
+
+
 class Task:
     """A function that runs on a timeline."""
 
@@ -134,7 +138,7 @@ class Timeline:
             for task in self._tasks:
                 if task._greenlet:
                     task._greenlet.parent = getcurrent()
-                    task._greenlet.throw()
+                    task._greenlet.throw(_Cleared("the run ended before this call did"))
         finally:
             self._tasks, self._clearing = [], False
 

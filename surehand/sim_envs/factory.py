@@ -97,7 +97,9 @@ def _resolve_task(task: str | Path | Task | Scene, profile: Profile) -> tuple[st
         file = task if isinstance(task, SceneFile) else SceneFile.read(task, profile.containers)
         return file.certified_name, _checked(file, profile)
     if isinstance(task, str) and task.strip().lower().startswith(TEAM_PREFIX) and ":" not in task:
-        raise InputError(f"{task!r} needs several arms. Build them with sh.sim_team, and run them with sh.Team.")
+        raise InputError(
+            f"{task!r} needs several arms, and this works with one. For a team, use `surehand run`, or sh.sim_team."
+        )
     source = resolve("task", task, GENERATORS) if isinstance(task, str) else task
     if not callable(source):
         name = "a scene of your own"

@@ -6,7 +6,7 @@ from typing import Any
 from surehand.controller.results.trace import Call, line_prefix, trace_line, wall_clock
 from surehand.team import wording
 from surehand.team.link import Exchange
-from surehand.team.messages import Message, Order, Question, Report, Update, Working
+from surehand.team.messages import Message, Order, Question, Report, Request, Update, Working
 
 _JOBS = {"look": "look", "weigh": "weigh", "bring": "bring it within reach", "finish": "finish"}
 
@@ -61,7 +61,11 @@ class Sent:
 
     @property
     def gist(self) -> str:
-        return _gist_of(self.exchange.message)
+        message = self.exchange.message
+        if self.again and isinstance(message, Request):  # it asks for a sign of life, and starts no further work
+            about = f"the job {message.job}" if isinstance(message, Order) else "the question"
+            return f"there is no report yet on {about}"
+        return _gist_of(message)
 
     def to_dict(self) -> dict[str, Any]:
         exchange, message = self.exchange, self.exchange.message
@@ -82,7 +86,8 @@ class Sent:
 
     def narrate(self) -> str:
         message, sure = self.exchange.message, "" if self.p_int is None else f"p_int {self.p_int:.2f}"
-        what = f"{message.type.capitalize()} to {message.recipient}: {self.gist}"
+        kind = "Reminder" if self.again and isinstance(message, Request) else message.type.capitalize()
+        what = f"{kind} to {message.recipient}: {self.gist}"
         remarks = ", ".join([f"{self.exchange.size} bytes", *self.remarks])
         return f"{self.time:5.1f} s  {self.arm}  {sure:24} {what} ({remarks})"
 

@@ -8,7 +8,7 @@ from surehand.controller.listener import Listener
 from surehand.controller.results.trace import Call
 from surehand.team.actions import TeamDecision, named
 from surehand.team.events import Returned, Sent, TeamEvent
-from surehand.team.link import Link
+from surehand.team.link import Exchange, Link
 from surehand.team.mailbox import Event, Signal
 from surehand.team.member import Post
 from surehand.team.messages import Message, Request
@@ -16,12 +16,11 @@ from surehand.team.station import Awaited, Station
 
 
 class Journal:
-    link: Link
-    """The run's link. Set it before the run starts."""
+    _link: Link
 
     def __init__(self, readers: Iterable[Callable[[TeamEvent], None]] = ()) -> None:
         self.events: list[TeamEvent] = []
-        self._readers, self._messages = tuple(readers), 0
+        self._readers = tuple(readers)
         self._sent: set[tuple[str, int]] = set()
         self._decided: dict[str, float] = {}  # when each arm last asked the gate
         self._free: dict[str, float] = {}  # and since when nothing has kept it from its next call
@@ -37,30 +36,29 @@ class Journal:
             listeners=(*post.listeners, _Calls(partial(self._called, name))),
         )
 
-    def catch_up(self) -> None:
-        """Note the messages that have been sent since the last event. Mailboxes send some by themselves."""
-        while self._messages < len(self.link.log):
-            exchange, self._messages = self.link.log[self._messages], self._messages + 1
-            message = exchange.message
-            again = (message.sender, message.serial) in self._sent
-            self._sent.add((message.sender, message.serial))
-            chosen = isinstance(message, Request) and not again
-            self._add(Sent(exchange, again, self._p_int.get(message.sender) if chosen else None))
+    def watch(self, link: Link) -> None:
+        """Note every message on the run's link, and use its clock. Call this before the run starts."""
+        self._link, link.on_send = link, self._was_sent
+
+    def _was_sent(self, exchange: Exchange) -> None:
+        message = exchange.message
+        again = (message.sender, message.serial) in self._sent
+        self._sent.add((message.sender, message.serial))
+        chosen = isinstance(message, Request) and not again
+        self._add(Sent(exchange, again, self._p_int.get(message.sender) if chosen else None))
 
     def _choose(self, choose: Callable[[TeamDecision], int], decision: TeamDecision) -> int:
         action, name = choose(decision), decision.member
-        self._decided[name] = self._free[name] = self.link.now
+        self._decided[name] = self._free[name] = self._link.now
         self._p_int[name] = named(decision.observation)["p_int"]
         return action
 
     def _heard(self, name: str, event: Event | None) -> None:
         if isinstance(event, Signal) and event.kind == "turn":
-            self._free[name] = self.link.now
-        self.catch_up()
+            self._free[name] = self._link.now
 
     def _called(self, name: str, call: Call) -> None:
-        self.catch_up()
-        began, now = (self._decided if call.phase == "peer" else self._free).get(name, 0.0), self.link.now
+        began, now = (self._decided if call.phase == "peer" else self._free).get(name, 0.0), self._link.now
         self._free[name] = now
         self._add(Returned(name, call, began, now))
 
@@ -80,14 +78,13 @@ class _Calls(Listener):
 
 @dataclass(frozen=True)
 class _Overheard:
-    """A station that tells of each event that it gives, and calls `tell(None)` after each message that it sends."""
+    """A station that tells of each event that it gives."""
 
     station: Station
     tell: Callable[[Event | None], None]
 
     def send(self, message: Message) -> None:
         self.station.send(message)
-        self.tell(None)
 
     def next(self, awaited: Awaited) -> Event | None:
         self.tell(event := self.station.next(awaited))

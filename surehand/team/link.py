@@ -3,7 +3,7 @@
 import heapq
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -62,6 +62,7 @@ class Exchange:
 class Link:
     def __init__(self, timeline: Timeline, faults: LinkFaults) -> None:
         self.log: list[Exchange] = []
+        self.on_send: Callable[[Exchange], None] = lambda exchange: None
         self._timeline, self._began, self._faults = timeline, timeline.now, faults
         self._rng = np.random.default_rng(faults.seed)
         self._queues: dict[str, list[tuple[float, int, bytes]]] = {}
@@ -80,6 +81,7 @@ class Link:
         self.log.append(Exchange(message, len(data), self.now, arrivals))
         for time in arrivals:
             heapq.heappush(self._queues.setdefault(message.recipient, []), (time, len(self.log), data))
+        self.on_send(self.log[-1])
 
     def next_arrival(self, recipient: str) -> float:
         """Return when the next message arrives, or infinity if none is on its way."""

@@ -138,9 +138,10 @@ class MemberReplay:
             recorded = f"call {then.tool} to {then.objective}"
         else:
             recorded = f"end as {ending}" if ending and result else "send another command" if upcoming else "stop"
+        commands = upcoming is not None and upcoming.type not in ("send", "next")
         if unsent is not None and upcoming is not None and _type_of(upcoming) == unsent.type:
             instead = f"but its message differs from the run's in: {', '.join(differences(unsent, upcoming.detail))}"
-        elif call and then and (call.tool, call.to_dict()["arguments"]) == (then.tool, then.arguments):
+        elif commands and call and then and (call.tool, call.to_dict()["arguments"]) == (then.tool, then.arguments):
             instead = "as the run did, but by another motion or grip"
         else:
             instead = f"where the run went on to {recorded}"

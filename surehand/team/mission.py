@@ -43,7 +43,7 @@ class Mission:
         self._recording = recording
         self._rehearsal = Rehearsal(lambda reason: self.run.stop(reason))
         self.run: Run = Run(crew, goals, gate.choose, gate.broadcasts, adapt=self._adapt)
-        self._journal.link = self.run.link
+        self._journal.watch(self.run.link)
 
     def carry_out(self) -> TeamResult:
         """Run the order. If this raises, all arms have been stopped."""
