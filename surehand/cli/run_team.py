@@ -14,7 +14,7 @@ from surehand.errors import InputError, RobotError
 from surehand.evaluation import team_report
 from surehand.robot.profile import load_profile
 from surehand.robot.safety import signals
-from surehand.robot.safety.guard import Guard, _address
+from surehand.robot.safety.guard import Guard, address_of
 from surehand.sim_envs.team.factory import sim_team
 from surehand.team.events import TeamEvent
 from surehand.team.gates import make_team_gate
@@ -95,7 +95,7 @@ def _connect(files: list[str], dry_run: bool, connection: ExitStack) -> list[Gua
     from surehand.bridges.connect import connect
 
     profiles, guards = [load_profile(file) for file in files], list[Guard]()
-    addresses = [_address(profile) for profile in profiles]
+    addresses = [address_of(profile) for profile in profiles]
     if twice := [file for file, at in zip(files, addresses, strict=True) if at and addresses.count(at) > 1]:
         raise InputError(f"{' and '.join(twice)} name the same robot. Give each arm a profile with its own url.")
     for name, file, profile in zip(Table(profiles).seats, files, profiles, strict=True):

@@ -20,7 +20,7 @@ from surehand.team.leader import Leader
 from surehand.team.member import Member, Post
 from surehand.team.peer import Peer
 from surehand.team.playback import MemberPlayback, differences
-from surehand.team.run import _checked
+from surehand.team.run import checked_choice
 from surehand.team.table import Seat, Table
 
 _WAITS = {"nothing": "read its mail", "mail": "wait for a message", "turn": "wait for its turn", "start": "start"}
@@ -75,7 +75,7 @@ class MemberReplay:
                 raise Unrecorded(at_end=False)
             return action
 
-        return Post(table, seat, self.robot, setup, self.robot, _checked(choose), broadcasts)
+        return Post(table, seat, self.robot, setup, self.robot, checked_choice(choose), broadcasts)
 
     def run(self, member: Member) -> None:
         self._member = member

@@ -72,7 +72,7 @@ class Run:
             held, guard, load = self.interlock.arms[name], self._guards[name], crew.loads[name]
             robot = self._robots[name] = Reserving(guard, held, self.interlock, self._timeline, waiting, load)
             station = LiveStation(self._mailboxes[name], robot, held, self.interlock, waiting)
-            post = adapt(Post(crew.table, seat, robot, setup, station, _checked(choose), broadcasts))
+            post = adapt(Post(crew.table, seat, robot, setup, station, checked_choice(choose), broadcasts))
             member = Leader(post, goals, crew.trust, crew.timeout) if seat is crew.table.first else Peer(post)
             self.members[name], robot.load_at = member, member.load_at
         leader, *peers = self.members.values()
@@ -242,7 +242,7 @@ class Run:
             task.paused_until = max(task.paused_until, self._timeline.now + self._crew.faults.pause)
 
 
-def _checked(choose: Callable[[TeamDecision], int]) -> Callable[[TeamDecision], int]:
+def checked_choice(choose: Callable[[TeamDecision], int]) -> Callable[[TeamDecision], int]:
     def checked(decision: TeamDecision) -> int:
         if not decision.allows(action := choose(decision)):
             allowed = ", ".join(f"{each.value} ({each.name})" for each in TeamAction if decision.mask[each])

@@ -55,7 +55,7 @@ class Guard:
         check_members(robot)
         self._robot, self._dry_run, self._vetting = robot, bool(dry_run), Vetting(robot.profile)
         self._profile, self._simulated = for_planning(robot.profile), is_simulated(robot)
-        self._latch = Latch(None if self._simulated else _address(robot.profile))
+        self._latch = Latch(None if self._simulated else address_of(robot.profile))
         self._armed, self._closed, self._lost = False, False, False
         self._command: _Command | None = None
         self._moved_at = -math.inf
@@ -258,7 +258,7 @@ class Guard:
                 raise RobotError(f"The robot was told to stop, but its command has not ended after {STOP_TIMEOUT:g} s.")
 
 
-def _address(profile: Profile) -> str | None:
+def address_of(profile: Profile) -> str | None:
     """Return the address that identifies a connected robot across processes."""
     if (bridge := profile.ros or profile.remote) is None:
         return None
