@@ -10,7 +10,6 @@ from surehand.robot.poses import Array
 from surehand.robot.values import CACHED_ARMS
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.team.member import SimMember
-from surehand.sim_envs.truth import Truth
 
 HOUSING_GAP = 0.0007  # metres; a camera a millimetre further back would see only the inside of its own housing
 _own_arm = lru_cache(maxsize=CACHED_ARMS)(Arm)  # a client on another thread may be using `arm_for`'s cached Arm
@@ -58,10 +57,6 @@ class Drive:
         """Move in the next `tick` of another arm at the same table."""
         assert isinstance(self.robot, SimMember)
         self.robot._velocity = self._velocity
-
-    def table_truth(self) -> Truth:
-        """Return the truth about the whole table, with the containers of all its arms."""
-        return self.robot.table.truth() if isinstance(self.robot, SimMember) else self.robot.truth()
 
     def photograph(self, name: str | None = None) -> Frame:
         """Render the frame of the fixed camera `name`, or of the wrist camera.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from surehand.cli.options import SIMULATION_OPTIONS, SceneOptions, refuse_idle
 from surehand.cli.serve_team import announced, ports_from, progress, simulated_team
-from surehand.errors import InputError, RobotError
+from surehand.errors import InputError
 from surehand.files import read_bytes, write_atomically
 
 if TYPE_CHECKING:
@@ -79,14 +79,15 @@ class ServeRemote(SceneOptions):
 
         settings = [robot.profile.remote or RemoteSettings() for robot in team]
         ports = ports_from(settings[0].port if self.port is None else self.port, len(team))
-        table, profiles = SimTable(team, self.fast), []
+        table, servers, profiles = SimTable(team, self.fast), [], []
         with ExitStack() as opened, suppress(KeyboardInterrupt):
             for robot, driver, port, own in zip(team, table.drivers, ports, settings, strict=True):
-                server = opened.enter_context(_listen(driver, port, own))
+                servers.append(server := opened.enter_context(_listen(driver, port, own)))
                 remote = own.model_copy(update={"url": server.url, "ca_file": None})
                 profiles.append(robot.profile.model_copy(update={"remote": remote, "ros": None}))
-                threading.Thread(target=_attend, args=(server, table, team), daemon=True).start()
             with announced(team, profiles, self.out):
+                for server in servers:
+                    threading.Thread(target=_attend, args=(server, table, team), daemon=True).start()
                 table.run()
         return 0
 
@@ -103,7 +104,7 @@ def _listen(driver: object, port: int, settings: "RemoteSettings") -> "Server":
 
 def _attend(server: "Server", table: "SimTable", team: "SimTeam") -> None:
     """Serve one arm's clients, until the table's simulation has ended."""
-    with suppress(RobotError):
+    with suppress(SystemExit):
         while True:
             server.run(once=True)
             print(f"The client of {server.url} left. {table.call(lambda: progress(team))}", flush=True)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 from bridge_faults import LONG, until
-from remote_cell import PATIENT, Background, Bench, Served, swing
+from remote_cell import PATIENT, Background, Bench, Served
 
 import surehand as sh
 from surehand.bridges.remote.sim_table import SimTable
@@ -70,6 +70,28 @@ def test_served_arms_move_at_once_and_stop_singly(bridge, tmp_path, monkeypatch)
         assert robots[1].state().joints[0] == pytest.approx(PEER.home[0] + 0.1, abs=0.01)
 
 
+def test_a_stop_of_one_served_arm_stops_its_team(tmp_path, monkeypatch):
+    with served("remote", tmp_path, monkeypatch) as (robots, simulated, _):
+        for robot in robots:
+            robot.arm()
+        assert turn(robots[0], 0.2, 0.0)  # so that the run begins with a motion, back to home
+        moved = simulated[0]._setpoint
+        run = Background(sh.Team(robots).run, LAYOUT.scene.instruction)
+        until(lambda: simulated[0]._setpoint is not moved)
+        robots[1].stop()
+        assert run.outcome().outcome == "error" and "arm 2" in run.outcome().message
+        until(lambda: not robots[0].armed)
+
+
+def test_the_end_of_the_simulation_is_a_lost_link(tmp_path, monkeypatch):
+    with served("remote", tmp_path, monkeypatch) as (robots, simulated, end):
+        robots[0].arm()
+        motion = Background(turn, robots[0], 1.0, LONG)
+        until(lambda: simulated[0]._setpoint[0] > 0)
+        end()
+        assert isinstance(motion.outcome(), LinkLost)
+
+
 def test_options_that_a_team_cannot_use_are_refused(tmp_path, capsys):
     (tmp_path / "arm2.toml").write_text("mine")
     serve = ["serve", "remote", "--task", f"{__name__}:LAYOUT"]
@@ -81,15 +103,6 @@ def test_options_that_a_team_cannot_use_are_refused(tmp_path, capsys):
     ):
         assert main(words) == 2 and says in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
-
-
-def test_a_link_that_breaks_during_a_motion_is_lost():
-    with Served(Bench(endless=True)) as cell:
-        guard = sh.Guard(cell.through_relay().connect(), armed=True)
-        motion = Background(guard.follow, swing(), 10.0)
-        assert cell.driver.moving.wait(LONG)
-        cell.relay.close()
-        assert isinstance(motion.outcome(), LinkLost) and guard.lost
 
 
 def test_a_silent_server_is_a_lost_link_and_a_hung_driver_is_not():

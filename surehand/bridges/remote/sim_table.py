@@ -10,13 +10,11 @@ from typing import Any
 
 from surehand.bridges.remote.robot_server import POLL_PERIOD
 from surehand.bridges.remote.sim_driver import SimDriver
-from surehand.errors import RobotError
 from surehand.robot.timeline import Task
 from surehand.sim_envs.team.sim_team import SimTeam
 from surehand.sim_envs.world import TICK
 
 MAX_LAG = 0.5  # seconds; after a longer delay, the simulation does not hurry to catch up with the real clock
-ENDED = "The simulation has ended."
 _Request = tuple[Callable[[], Any], Future[Any]]
 
 
@@ -34,11 +32,14 @@ class SimTable:
         self.drivers = [_Relayed(SimDriver(robot, fast=True), self.call) for robot in team]
 
     def call(self, work: Callable[[], Any]) -> Any:
-        """Return `work()`, once `run` has run it. Any other thread may call this."""
+        """Return `work()`, once `run` has run it. Any other thread may call this.
+
+        Raises `SystemExit` once the simulation has ended, at which a server cuts its link.
+        """
         reply = Future[Any]()
         with self._lock:
             if self._closed:
-                raise RobotError(ENDED)
+                raise SystemExit
             self._requests.put((work, reply))
         return reply.result()
 
@@ -56,7 +57,7 @@ class SimTable:
             unanswered = [*self._running.values(), *(self._requests.get()[1] for _ in range(self._requests.qsize()))]
             for reply in unanswered:
                 if not reply.done():
-                    reply.set_exception(RobotError(ENDED))
+                    reply.set_exception(SystemExit())
             self._timeline.clear()
 
     def close(self) -> None:

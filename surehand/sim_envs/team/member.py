@@ -29,7 +29,7 @@ from surehand.sim_envs.world import TICK, Command
 class SimMember(SimRobot):
     """A `SimRobot` that lets time pass on the table's timeline. It senses and acts in its own true base frame.
 
-    `scene`, `history` and `film` are the table's, in the table's frame. `truth` is in the arm's own frame.
+    `scene`, `truth`, `history` and `film` are the whole table's, in the table's frame.
     """
 
     _KIND = "team simulation"
@@ -90,7 +90,7 @@ class SimMember(SimRobot):
         self.wait(ANSWER_SECONDS)
         T_table_base = self.table.layout.bases[self._arm]
         points = {number: tuple(transform(T_table_base, np.array(at))) for number, at in question.candidates.items()}
-        return answer(self.table.truth(), replace(question, candidates=points))
+        return answer(self.truth(), replace(question, candidates=points))
 
     def wait(self, seconds: float) -> None:
         self._remember(acting=False)
@@ -100,7 +100,7 @@ class SimMember(SimRobot):
         return self.members[0].next_order() if self._arm else super().next_order()
 
     def truth(self) -> Truth:
-        return super().truth() if self._arm else self.table.truth()
+        return self.table.truth()
 
     def film(self, most: int, since: float = 0.0) -> Iterator[tuple[float, Array]]:
         return self.table.film(most, since)
@@ -124,7 +124,7 @@ class SimMember(SimRobot):
     def _remember(self, acting: bool) -> None:
         if acting:  # a person who changes the table gives no command
             self.table.stir()
-        self.history.add(self.table.truth(), acting)
+        super()._remember(acting)
 
     def _force(self) -> Array:
         return super()._force() if self.senses_force else np.zeros(3)

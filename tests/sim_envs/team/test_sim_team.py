@@ -64,7 +64,6 @@ def test_each_arm_sees_the_table_from_where_it_truly_stands(engine):
         rays = np.column_stack([columns, rows, np.ones(len(rows))]) @ np.linalg.inv(frame.K).T
         points = transform(T_table_base @ frame.T_base_camera, rays * frame.depth[rows, columns, None])
         assert np.median(points[points[:, 2] > 0.055], axis=0)[:2] == pytest.approx((0.6, 0.1), abs=0.008)
-    assert team[1].truth().bodies[0].T_base_object == pytest.approx(invert(true) @ yawed((0.6, 0.1, 0), 0), abs=2e-3)
     assert f"{engine} team simulation" in team[1].identity
 
 

@@ -76,7 +76,7 @@ class Server:
             self._pongs.pop(client, None)
             if self._commanded and not self.connections:
                 self._commanded = False
-                held = self.bridge.drive.table_truth().judge("gave_up", ()).delivered
+                held = self.bridge.drive.robot.truth().judge("gave_up", ()).delivered
                 self._tell(f"The last client left. The bin holds {', '.join(held) or 'nothing'}.")
 
     def _update_controllers(self, now: float) -> bool:
