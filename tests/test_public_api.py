@@ -102,7 +102,7 @@ def test_each_has_the_listed_arguments_and_members(row):
 
 
 def test_the_objects_handed_out_have_the_listed_members():
-    owners = {kind.__name__: kind for kind in HANDED} | {"SimRobot": sh.sim()}
+    owners = {kind.__name__: kind for kind in HANDED} | {"SimRobot": sh.sim(), "SimTeam": sh.sim_team("team-clear")}
     for name, members, _ in table("api.md", "Objects that you are handed"):
         check_members(owners.pop(name.strip("`")), members)
     assert not owners

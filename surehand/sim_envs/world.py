@@ -90,7 +90,7 @@ class World(Limb, Scenery, Protocol):
 class OneArm:
     """Gives a world with only one arm that arm's readings."""
 
-    arms: Sequence[Limb]
+    arms: list[Any]  # each engine has its own kind of `Limb`
 
     def joints(self) -> Array:
         return self.arms[0].joints()
