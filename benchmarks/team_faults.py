@@ -30,15 +30,16 @@ from surehand.sim_envs.team.sim_team import SimTeam
 from surehand.team.result import TeamResult
 
 FIRST_SEED = 1_900_000
-# Each task's share of the episodes, and the seconds of a run without faults in which its peer is usually at work.
+# Each task's share of the episodes, and the seconds for which its peer usually works after getting its first job.
 TASKS = {
     "team-clear": (0.05, 5.0),
-    "team-view": (0.30, 6.0),
-    "team-reach": (0.25, 12.0),
-    "team-scale": (0.20, 12.0),
-    "team-split": (0.20, 20.0),
+    "team-view": (0.25, 5.0),
+    "team-reach": (0.30, 10.0),
+    "team-scale": (0.25, 10.0),
+    "team-split": (0.15, 16.0),
 }
 KINDS = {"lost": 0.12, "late": 0.12, "repeated": 0.06, "all three": 0.2, "killed": 0.2, "paused": 0.15, "all": 0.15}
+AFTER_JOB_SHARE = 0.85  # of kills and pauses; the others count from the start of the run
 MAX_RATE = 0.6  # of messages lost, and of those late; any share may be repeated
 MAX_DELAY, MAX_PAUSE = 45.0, 90.0  # seconds; both span the moment at which the team gives a peer up
 MAX_SIMULATED_SECONDS, MAX_WALL_SECONDS = 1500.0, 300  # an episode that takes longer counts as a hang
@@ -80,9 +81,10 @@ def draw_faults(task: str, seed: int, arms: int) -> tuple[str, sh.LinkFaults]:
     rates = dict(zip(("lost", "late", "repeated"), rng.uniform(0.1, (MAX_RATE, MAX_RATE, 1)).tolist(), strict=True))
     chosen: dict[str, Any] = {name: rate for name, rate in rates.items() if kind in (name, "all three", "all")}
     if kind in ("killed", "paused", "all"):
-        peers = [f"arm {number}" for number in rng.permutation(range(2, arms + 1))[: rng.integers(1, arms)]]
-        span = TASKS[task][1] * (2 if kind == "all" else 1)  # a faulty link makes the work begin later
-        chosen["killed"] = {name: rng.uniform(0, span) for name in peers}
+        peers = [f"arm {number}" for number in range(2, arms + 1)]
+        chosen["after_job"] = bool(rng.random() < AFTER_JOB_SHARE)
+        struck = peers if chosen["after_job"] else rng.permutation(peers)[: rng.integers(1, arms)].tolist()
+        chosen["killed"] = {name: rng.uniform(0, TASKS[task][1]) for name in struck}
         if kind == "paused" or (kind == "all" and rng.random() < 0.5):
             chosen["pause"] = rng.uniform(1, MAX_PAUSE)
     return kind, sh.LinkFaults(**chosen, delay=rng.uniform(1, MAX_DELAY), seed=seed)
@@ -91,16 +93,18 @@ def draw_faults(task: str, seed: int, arms: int) -> tuple[str, sh.LinkFaults]:
 class Watch:
     """Measures the simulated arms beside a run, and ends a run that takes too long."""
 
-    def __init__(self, robots: SimTeam, faults: sh.LinkFaults) -> None:
-        self.least, self.killed_moving = FAR, False
-        self._robots, self._killed, self._timeline = robots, faults.killed, robots[0].timeline
+    def __init__(self, robots: SimTeam) -> None:
+        self.least = FAR
+        self.moved: set[tuple[str, int]] = set()
+        """Each arm's name, with the number of each sample by which it had moved."""
+        self._robots, self._timeline = robots, robots[0].timeline
         self._joints = [np.full(1, np.nan)] * len(robots)
         self._skins: list[Any] = [None] * len(robots)
 
     def run(self) -> None:
-        while (now := self._timeline.now) < MAX_SIMULATED_SECONDS:
+        for sample in range(round(MAX_SIMULATED_SECONDS / SAMPLE_SECONDS)):
             moved = [number for number in range(len(self._robots)) if self._update(number)]
-            self.killed_moving |= any(0 < self._killed.get(f"arm {k + 1}", -1) - now <= SAMPLE_SECONDS for k in moved)
+            self.moved |= {(f"arm {number + 1}", sample) for number in moved if sample}
             for a, b in {(min(a, b), max(a, b)) for a in moved for b in range(len(self._robots)) if a != b}:
                 self.least = min(self.least, _gap(self._skins[a], self._skins[b], self.least))
             self._timeline.wait(SAMPLE_SECONDS)
@@ -150,7 +154,7 @@ def play(job: tuple[Any, ...], narrate: bool = False) -> Row:
     task, seed, engine = job
     began, robots = time.process_time(), sh.sim_team(task, seed, engine=engine)
     kind, faults = draw_faults(task, seed, len(robots))
-    watch = Watch(robots, faults)
+    watch = Watch(robots)
     row: Row = {"task": task, "seed": seed, "case": robots.case, "arms": len(robots), "kind": kind}
     row["faults"] = asdict(faults) | {"pause": None if faults.pause == math.inf else faults.pause}
     try:
@@ -158,13 +162,13 @@ def play(job: tuple[Any, ...], narrate: bool = False) -> Row:
             result = run(robots, faults, watch, narrate)
         verdict = sh.score(robots, result)
         row |= {"outcome": result.outcome, "message": result.message, "success": verdict.success}
-        row |= {"wrong": verdict.wrong, "why_wrong": list(verdict.faults), "killed_at_work": at_work(result, faults)}
+        row |= {"wrong": verdict.wrong, "why_wrong": list(verdict.faults), **strikes(result, faults, watch)}
         row |= {"seconds": result.robot_seconds, "messages": result.messages}
     except Hang as error:
         row |= {"outcome": "hang", "message": str(error)}
     except Exception:
         row |= {"outcome": "traceback", "message": traceback.format_exc()}
-    row |= {"contacts": robots.contacts, "least": watch.least, "killed_moving": watch.killed_moving}
+    row |= {"contacts": robots.contacts, "least": watch.least}
     return row | {"cpu_seconds": time.process_time() - began}
 
 
@@ -185,16 +189,19 @@ def run(robots: SimTeam, faults: sh.LinkFaults, watch: Watch, narrate: bool) -> 
     return team.run(robots.scene.instruction, (lambda name, call: print(name, call.narrate())) if narrate else None)
 
 
-def at_work(result: TeamResult, faults: sh.LinkFaults) -> bool:
-    """Whether a peer was struck after a job had reached it, and before it had reported on every such job."""
-    for name, moment in faults.killed.items():
+def strikes(result: TeamResult, faults: sh.LinkFaults, watch: Watch) -> dict[str, bool]:
+    """Return whether a peer was killed or paused before the run ended, while it had a job, and while it moved."""
+    found = dict.fromkeys(("struck", "struck_at_work", "struck_moving"), False)
+    for name, seconds in faults.killed.items():
         mail = [each for each in result.exchanges if name in (each.message.sender, each.message.recipient)]
-        jobs = {
-            e.message.number for e in mail if e.message.type == "delegate" and min(e.arrivals, default=1e9) < moment
-        }
-        if jobs - {e.message.request for e in mail if e.message.type == "report" and e.sent < moment}:
-            return True
-    return False
+        jobs = [(time, e.message.number) for e in mail if e.message.type == "delegate" for time in e.arrivals]
+        moment = seconds + (min(jobs, default=(math.inf,))[0] if faults.after_job else 0.0)
+        if moment < result.robot_seconds:
+            reported = {e.message.request for e in mail if e.message.type == "report" and e.sent < moment}
+            found["struck"] = True
+            found["struck_at_work"] |= any(time <= moment and number not in reported for time, number in jobs)
+            found["struck_moving"] |= (name, int(moment / SAMPLE_SECONDS)) in watch.moved
+    return found
 
 
 def report(rows: list[Row]) -> None:
@@ -208,9 +215,10 @@ def report(rows: list[Row]) -> None:
             counts = (len(group), touched, outcomes["hang"], outcomes["traceback"], outcomes["error"], wrong, success)
             least = f"{100 * min(row['least'] for row in group):.1f} cm"
             print("|", " | ".join(map(str, (name, *counts, outcomes["gave_up"], least))), "|")
-    struck = [row for row in rows if row["faults"]["killed"]]
-    working, moving = (sum(row.get(key, False) for row in struck) for key in ("killed_at_work", "killed_moving"))
-    print(f"Of {len(struck)} episodes with a peer killed or paused, it had a job in {working} and moved in {moving}.")
+    struck, working, moving = (
+        sum(row.get(key, False) for row in rows) for key in ("struck", "struck_at_work", "struck_moving")
+    )
+    print(f"A peer was killed or paused in {struck} episodes: with a job in {working}, and in mid-motion in {moving}.")
     longest, cpu = max(row.get("seconds", 0) for row in rows), np.mean([row["cpu_seconds"] for row in rows])
     print(f"The longest took {longest:.0f} simulated seconds. An episode took {cpu:.2f} CPU seconds on average.")
     for row in rows:

@@ -96,8 +96,8 @@ class Timeline:
     def wait(self, seconds: float = math.inf, until: Condition | None = None) -> bool:
         """Let the other tasks run until the condition holds or `seconds` are over. Return whether it holds.
 
-        The condition is checked at every step, so keep it cheap. Outside any task, only time passes.
-        On a thread other than the tasks', the call returns at once.
+        The condition is checked at every step, so keep it cheap. Outside any task, only time passes. On a thread other
+        than the tasks', the call returns at once.
         """
         if self._clearing or (self._tasks and self._thread != threading.get_ident()):
             return False

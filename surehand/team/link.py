@@ -27,6 +27,8 @@ class LinkFaults:
     """The most, in seconds, by which a late message or a repetition is delayed."""
     killed: Mapping[str, float] = field(default_factory=dict)
     """For a peer such as "arm 2", the second of the run at which its controller dies without a word."""
+    after_job: bool = False
+    """Whether those seconds count from the moment at which the peer gets its first job."""
     pause: float = math.inf
     """The seconds after which a killed peer carries on as if nothing had happened."""
     seed: int = 0

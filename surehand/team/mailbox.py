@@ -50,11 +50,13 @@ class Mailbox:
     def __init__(self, name: str, link: Link, timeline: Timeline, timeout: float) -> None:
         self.events: deque[Event] = deque()
         """What the member has yet to read. No message appears twice."""
+        self.has_had_job = False
         self._name, self._link, self._timeline, self._timeout = name, link, timeline, timeout
         self._serial = 0
         self._seen: set[tuple[str, int]] = set()
         self._open: dict[str, _Open] = {}
         self._reports: dict[int, Report] = {}
+        self._gone: set[str] = set()
         self._last_request = 0
         self._lease_end = math.inf
 
@@ -62,7 +64,9 @@ class Mailbox:
         self._serial += 1
         now, stamp = self._link.now, {"sender": self._name, "serial": self._serial}
         message = message.model_copy(update=stamp | ({"sent_at": now} if isinstance(message, Order) else {}))
-        if isinstance(message, Request):
+        if isinstance(message, Request) and message.recipient in self._gone:
+            self.events.append(Signal(kind="silent", peer=message.recipient))
+        elif isinstance(message, Request):
             lease = message.lease if isinstance(message, Order) else 0.0
             deadline = now + lease + GRACE_TIMEOUTS * self._timeout
             self._open[message.recipient] = _Open(message, now + self._quiet_for(message), deadline)
@@ -70,6 +74,12 @@ class Mailbox:
             self._reports[message.request] = message
             self._lease_end = math.inf if message.request == self._last_request else self._lease_end
         self._link.send(message)
+
+    def give_up(self, peer: str) -> None:
+        """Let requests to a peer that is known to be dead time out at once."""
+        self._gone.add(peer)
+        if self._open.pop(peer, None) is not None:
+            self.events.append(Signal(kind="silent", peer=peer))
 
     def serve(self) -> None:
         """Receive messages and watch the time-outs, for ever. This is a task of its own."""
@@ -114,7 +124,7 @@ class Mailbox:
         elif not is_new:
             self.send(Working(recipient=request.sender, request=request.number))
         else:
-            self._last_request = request.number
+            self._last_request, self.has_had_job = request.number, self.has_had_job or isinstance(request, Order)
             self._lease_end = request.sent_at + request.lease if isinstance(request, Order) else math.inf
             self.events.append(request)
             if self._link.now - getattr(request, "sent_at", math.inf) > self._timeout:  # the sender is asking already

@@ -113,11 +113,12 @@ class Reserving:
         """Never undo the motions made so far, since other arms may now put things in their way."""
         self._trail = []
 
-    def settle(self) -> None:
-        """Hold no more than the body at rest."""
+    def settle(self) -> RobotState:
+        """Hold no more than the body at rest, and return the state in which it rests."""
         state = self.state()
         self._load.measured(state.gripper_width)
         self._interlock.holds(self._held, self._body(state))
+        return state
 
     def _await_view(self, name: str | None) -> None:
         """In the arm's turn, wait until no other arm would pass for an object in a camera's picture."""

@@ -85,6 +85,7 @@ class Run:
         self._stop: str | None = None  # why all arms were stopped
         self._unconfirmed: list[str] = []  # the arms that did not confirm a stop
         self._started_at, self._ended = wall_clock(), 0.0
+        self._clock_zero = 0.0  # the start of the run on the first arm's clock
 
     def start(self) -> None:
         """Add the run's tasks to the timeline. The caller drives it until `is_over`, and then calls `close`."""
@@ -95,7 +96,9 @@ class Run:
                     raise RobotError(f"It was stopped {guard.stopped}. It stays disarmed until a person arms it again.")
                 if not (guard.armed or guard.dry_run):
                     raise RobotError("It is disarmed. A person must arm it before the team moves.")
-                self._robots[name].settle()
+                state = self._robots[name].settle()
+                if name == self.leader.name:
+                    self._clock_zero = state.time - self.link.now
         except RobotError as error:
             return self.leader.episode.abort(RobotError(f"{name.capitalize()} is not ready. {error}"))
         for name, member in self.members.items():
@@ -145,6 +148,8 @@ class Run:
         calls = {self.leader.name: own.calls} | {peer.name: peer.calls for peer in self._peers}
         ledgers = [episode.ledger for peer in self._peers for episode in peer.episodes]
         lingered = max(0.0, self.link.now - self._ended) if self._ended else 0.0
+        if own.outcome == "error" and own.clock[1]:  # its clock stands at the start of the call that was cut short
+            lingered = max(0.0, self._clock_zero + self.link.now - own.clock[1])
         result = TeamResult(
             **{each.name: getattr(own, each.name) for each in fields(Result)},
             members=calls,
@@ -155,6 +160,8 @@ class Run:
             result = replace(result, outcome="error", message=f"{self._stop} Before that: {own.message}")
         if self._unconfirmed:
             result = replace(result, message=f"{result.message} {unconfirmed(sorted(set(self._unconfirmed)))}")
+        notes = [note for note in own.notes if note != self.leader.episode.setup.registry.notice]
+        notes += [note for note in self.leader.unsettled if note not in result.message]
         return replace(
             result,
             instruction=instruction,
@@ -162,7 +169,7 @@ class Run:
             extra_calls=own.extra_calls + sum(ledger.extra_calls for ledger in ledgers),
             robot_seconds=own.robot_seconds + lingered,
             clock=(own.clock[0], own.clock[1] + lingered),
-            notes=tuple(note for note in own.notes if note != self.leader.episode.setup.registry.notice),
+            notes=tuple(notes),
             started_at=self._started_at,
         )
 
@@ -181,8 +188,9 @@ class Run:
                 raise
         finally:
             self.interlock.retire(self.interlock.arms[member.name])
-            if member is not self.leader:  # its requests then time out
+            if member is not self.leader:
                 self._postmen[member.name].paused_until = math.inf
+                self._mailboxes[self.leader.name].give_up(member.name)
 
     def _serve(self, name: str) -> None:
         try:
@@ -237,6 +245,7 @@ class Run:
         self._unconfirmed.extend(stop_all({name: self._guards[name] for name in names}, reason))
 
     def _kill(self, name: str, seconds: float) -> None:
+        self._timeline.wait(until=lambda: not self._crew.faults.after_job or self._mailboxes[name].has_had_job)
         self._timeline.wait(seconds)
         for task in (self._tasks[name], self._postmen[name]):
             task.paused_until = max(task.paused_until, self._timeline.now + self._crew.faults.pause)

@@ -37,7 +37,7 @@ def unconfirmed(names: list[str]) -> str:
 
 def _stopped(guard: Guard, reason: str) -> bool:
     try:
-        raise RobotError(reason)
+        raise RobotError(reason.rstrip("."))
     except RobotError:  # a guard takes the exception that is being handled for the reason
         try:
             guard.stop()

@@ -74,6 +74,15 @@ def test_a_dead_peer_times_out(order, timeouts):
     assert event == Signal(kind="silent", peer="arm 2") and seconds == pytest.approx(timeouts * TIMEOUT)
 
 
+def test_a_peer_that_is_known_to_be_dead_is_not_waited_for():
+    pair = Pair(seconds=math.inf)
+    pair.first.send(request(1))
+    pair.first.give_up("arm 2")
+    pair.first.send(request(2))
+    pair.timeline.drive(lambda: False, 2 * LEASE)
+    assert list(pair.first.events) == [Signal(kind="silent", peer="arm 2")] * 2
+
+
 def test_a_slow_peer_is_waited_for_until_its_lease_has_lapsed():
     assert Pair(seconds=100).ask(request(1))[0].status == "done"
     pair = Pair(seconds=math.inf)

@@ -94,6 +94,14 @@ def test_a_team_keeps_its_grip_in_a_stop_and_works_again_once_it_is_armed():
     assert team.run(ORDER).outcome == "done" and robots.contacts == 0
 
 
+def test_a_stopped_run_lasts_until_the_stop():
+    robots = simulated()
+    team = sh.Team(robots)
+    robots[0].after_tick = lambda: team.stop() if robots.state().time > 1 else None
+    result = team.run(ORDER)
+    assert result.outcome == "error" and result.clock[1] == pytest.approx(robots.state().time) and result.clock[1] > 1
+
+
 def test_an_exception_in_the_gate_stops_all_arms_and_is_raised():
     guards = [Guard(robot, armed=True) for robot in simulated()]
     with pytest.raises(ZeroDivisionError):
