@@ -63,6 +63,7 @@ class TeamSession(Session):
 
         trace = None if out is None else TraceWriter(out, options.id_of(order))
         mission = mission_of(self._team, order.text, tell, trace, None if options.no_record else out)
+        since = 0.0 if self._table is None else self._table.state().time
         try:
             carry_out(self._team, mission)
         except BaseException as error:
@@ -83,7 +84,7 @@ class TeamSession(Session):
             lines = [*self._new_notes(result.notes), f"{ending} {team_report.traffic_of(result)}", *rest]
             print("\n".join(lines), flush=True)
         if out is not None:
-            team_report.write_report(out, self._table, mission.run.leader.table, result, summary)
+            team_report.write_report(out, self._table, mission.run.leader.table, result, summary, since)
             print(f"Report: {out / 'report.html'}", flush=True)
         holds = any(member.belief.held is not None for member in mission.run.members.values())
         stopped = any(guard.stopped is not None for guard in self._guards) and not options.dry_run

@@ -28,6 +28,7 @@ from surehand.sim_envs.scenes.object_set import ObjectSet, read_objects
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import GENERATORS, TASKS, WITH_OBJECTS
 from surehand.sim_envs.tasks.stock import poses_of
+from surehand.sim_envs.team.tasks import TEAM_TASKS
 
 FORMAT = 1
 MAX_EPISODES = 500_000  # in one suite; each episode keeps a row of about 3 kB in memory until the report is written
@@ -199,6 +200,8 @@ def _shares_code(suite: Suite) -> bool:
 def _tasks_named(name: str, profile: Profile) -> Sequence[str]:
     """Return the tasks that one name stands for. A built-in name takes precedence over a folder of the same name."""
     known = [*GENERATORS, "all"]
+    if name.strip().lower() in TEAM_TASKS:
+        raise InputError(f"{name!r} needs several arms, and this works with one. Choose from: {', '.join(known)}.")
     if name.strip().lower() not in known and (files := scene_files(name, profile.containers)):
         return files
     if re.search(r"[/\\]", name):

@@ -23,8 +23,9 @@ def traffic_of(result: TeamResult) -> str:
 
 
 def write_report(
-    folder: Path, simulation: SimTeam | None, table: Table, result: TeamResult, summary: dict[str, Any]
+    folder: Path, simulation: SimTeam | None, table: Table, result: TeamResult, summary: dict[str, Any], since: float
 ) -> None:
+    """`since` is the simulation's clock at the start of the run, before any arm went home."""
     history = result.history
     calls = [event for event in history if isinstance(event, Returned)]
     messages = [event for event in history if isinstance(event, Sent)]
@@ -32,10 +33,10 @@ def write_report(
     for arm, own in result.members.items():
         steps[arm] = run_report.steps_of(own, result if arm == table.first.name else None)
         for step in steps[arm]:
-            step["time"] = began.get(step["call"], step["time"])
+            step["time"] = began.get(step["call"], result.duration)
     arrivals = [time for event in messages for time in event.exchange.arrivals[:1]]
-    end = max(1.0, result.robot_seconds, *(event.time for event in history), *arrivals)
-    film = simulation and pictures.film(simulation, _captions(calls, result), since=result.clock[0])
+    end = max(1.0, result.duration, *arrivals)
+    film = simulation and pictures.film(simulation, _captions(calls, result), since=since)
     write_page(
         folder,
         "team.html",
@@ -81,7 +82,7 @@ def _captions(calls: Sequence[Returned], result: TeamResult) -> list[tuple[float
     times = sorted({time for event in calls for time in (event.began, event.time)})
     doing = ([f"{each.arm}: {each.call.tool}" for each in calls if each.began <= time < each.time] for time in times)
     captions = [(time, "   ".join(sorted(each))) for time, each in zip(times, doing, strict=True)]
-    return [*captions, (result.robot_seconds, result.outcome)]
+    return [*captions, (result.duration, result.outcome)]
 
 
 def _ticks(end: float) -> list[int]:

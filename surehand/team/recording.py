@@ -85,6 +85,7 @@ class TeamRecording:
         """`cut_short` says that something which a replay cannot repeat, such as Ctrl-C, decided the outcome."""
         for member in self._members:
             member.robot.stop_recording()
+        cut_short = cut_short or self._members[0].cut_short
         try:
             self._writer.add(
                 {"type": "result", "outcome": result.outcome, "message": result.message, "cut_short": cut_short}
@@ -99,6 +100,10 @@ class _MemberRecording(Recording):
     def __init__(self, post: Post, folder: Path, given_gate: object) -> None:
         super().__init__(post.robot, folder, given_gate, faults=FAULTS)
         self.name, self.setup = post.seat.name, post.setup
+
+    @property
+    def cut_short(self) -> bool:
+        return self._cut_short
 
     def starting(self, instruction: str, setup: Setup) -> None:
         pass

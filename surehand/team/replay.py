@@ -131,12 +131,15 @@ def _replay_team(
     notes = [repeated_note(f"the team's gate {start.gate!a}")] * (gate is None)
     notes += [note for each, calls in zip(replays, members.values(), strict=True) for note in each.notes(len(calls))]
     result = leader.episode.result if parted is None or parted.arm == leader.name else None
+    outcome: Any = result and result.outcome
+    if result and parted is None and ending is not None:  # a stop of all arms overrules the first arm's outcome
+        outcome = ending.outcome
     external = sum(call.kind == "external" and call.result.status != "dry_run" for _, _, call in timed)
     return TeamReplayed(
         instruction=start.instruction,
         gate=start.gate if gate is None else gate.name,
         recorded_gate=start.gate,
-        outcome=result.outcome if result else None,
+        outcome=outcome,
         recorded_outcome=ending.outcome if ending else None,
         message=single.message_for(parted and f"call {parted.call} of {parted.arm}. {parted.why}", ending),
         parted=parted,

@@ -1,7 +1,7 @@
 """`TeamResult`: the first arm's `Result`, with every member's calls and every message."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from surehand.controller.results import trace_file
@@ -29,7 +29,7 @@ class TeamResult(Result):
         """Every call and every message, in the order of the times at which they returned or were sent."""
         noted = {id(event.call if isinstance(event, Returned) else event.exchange) for event in self.events}
         first = {(each.message.sender, each.message.serial): each for each in reversed(self.exchanges)}
-        end = max([self.robot_seconds, *(each.sent for each in self.exchanges), *(each.time for each in self.events)])
+        end = self.duration
         messages = (
             Sent(each, first[each.message.sender, each.message.serial] is not each, wall_time=self.ended_at)
             for each in self.exchanges
@@ -42,6 +42,11 @@ class TeamResult(Result):
             if id(call) not in noted
         )
         return (*self.events, *messages, *cut_off)
+
+    @property
+    def duration(self) -> float:
+        """The seconds on the team's clock, which in real time may run ahead of the first arm's `robot_seconds`."""
+        return max([self.robot_seconds, *(each.sent for each in self.exchanges), *(each.time for each in self.events)])
 
     @property
     def all_calls(self) -> list[Call]:
@@ -73,6 +78,9 @@ class TeamResult(Result):
         final = (c for c in self.all_calls if trace_file.is_irreversible(c.phase, c.result.status, c.result.ran))
         claims = (step.p_absent for step in self.steps if step.p_absent is not None)
         return min([*(call.assessment.p_right for call in final), *claims], default=None)
+
+    def narrate(self) -> str:
+        return Result.narrate(replace(self, robot_seconds=self.duration))
 
     def to_dict(self) -> dict[str, Any]:
         counts = {"messages": self.messages, "bytes": self.bytes, "delegations": self.delegations}

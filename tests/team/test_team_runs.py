@@ -19,6 +19,8 @@ from surehand.team.gates import threshold_policy
 from surehand.team.interlock import Obstructed
 from surehand.team.playback import MemberPlayback
 from surehand.team.recording import FAULTS
+from surehand.team.stored import write_weights
+from surehand.training.team import ppo
 
 TASK, SEED = "team-scale", 1900003  # only the peer can weigh, and it then delivers the object itself
 RUN = ["run", "--task", TASK, "--seed", str(SEED)]
@@ -151,11 +153,18 @@ def test_an_obstructed_motion_is_replayed_as_one(tmp_path):
         MemberPlayback(tmp_path, profile, entries, True).grip(0.05, 20.0)
 
 
-def test_a_dry_run_ends_at_the_first_command_of_any_arm(capsys):
-    assert main([*RUN, "--dry-run", "--exit-outcome", "--json"]) == 4
+def test_a_dry_run_ends_at_the_first_command_of_any_arm_and_its_record_keeps_a_trained_gate(capsys, tmp_path):
+    (gate := tmp_path / "gate").mkdir()
+    write_weights(gate, ppo.untrained(0), {})
+    assert (
+        main([*RUN, "--dry-run", "--exit-outcome", "--json", "--gate", str(gate), "--out", str(tmp_path / "out")]) == 4
+    )
     summary = json.loads(capsys.readouterr().out)
     assert summary["message"].startswith("This was a dry run, and nothing moved.")
     assert summary["message"].endswith("It would go to arm 2.")
+    shutil.rmtree(gate)
+    replayed = sh.replay(tmp_path / "out")
+    assert (replayed.parted, replayed.outcome, replayed.notes) == (None, "gave_up", ())
 
 
 def test_one_stopped_arm_keeps_the_flag_from_arming_any():
@@ -175,6 +184,7 @@ def test_one_stopped_arm_keeps_the_flag_from_arming_any():
         (["run", "--peer", CELL], "--peer needs --robot"),
         (["run", "--robot", CELL, "--peer", CELL, "--dry-run", "--instruction", "the can"], "name the same robot"),
         (["serve", "mcp", "--task", TASK], "needs several arms"),
+        (["hunt", "--tasks", TASK, "--out", "found"], "needs several arms"),
     ],
 )
 def test_what_cannot_apply_to_a_team_is_refused(words, cause, capsys, tmp_path, monkeypatch):
