@@ -235,7 +235,7 @@ class _Session:
             recorded_gate=start.gate,
             outcome=result.outcome if result else None,
             recorded_outcome=ending.outcome if ending else None,
-            message=message_for(parted and f"call {parted.call}. {parted.why}", ending),
+            message=message_for(f"call {parted.call}. {parted.why}" if parted else None, ending),
             parted=parted,
             calls=tuple(self._calls),
             extra_calls=episode.ledger.extra_calls,

@@ -141,7 +141,7 @@ def _replay_team(
         recorded_gate=start.gate,
         outcome=outcome,
         recorded_outcome=ending.outcome if ending else None,
-        message=single.message_for(parted and f"call {parted.call} of {parted.arm}. {parted.why}", ending),
+        message=single.message_for(f"call {parted.call} of {parted.arm}. {parted.why}" if parted else None, ending),
         parted=parted,
         calls=members[leader.name],
         extra_calls=external - 2 * sum(call.result.status == "delivered" for _, _, call in timed),

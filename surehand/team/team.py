@@ -64,9 +64,10 @@ class Team:
         check_homes(table)
         if len({guard.dry_run for guard in guards}) > 1:
             raise InputError("A team's dry run needs every arm's guard to be a dry run, or some arms would move.")
-        self._gate, self._own_gates = make_team_gate(gate), [each._gate for each in controllers]
+        self._gate: TeamGate = make_team_gate(gate)
+        self._own_gates: list[object] = [each._gate for each in controllers]
         self._run: Run | None = None
-        self._crew = Crew(
+        self._crew: Crew = Crew(
             table,
             guards,
             [_with_thresholds(setup_of(each), self._gate.certificate, alpha, alpha_final) for each in controllers],

@@ -32,7 +32,7 @@ class Recorder:
 
     def __init__(self, robot: Robot, writer: record_file.Writer, faults: Faults | None = None) -> None:
         """`faults` names further kinds of `RobotError` that the record must tell apart."""
-        self._faults = {"dry_run": DryRun, **(faults or {})}
+        self._faults: Faults = {"dry_run": DryRun, **(faults or {})}
         self._robot, self._writer, self._broken = robot, writer, False
         self.ends_in_fault = False
         self.identity = identity_of(robot)
