@@ -126,7 +126,9 @@ class Timeline:
         # A daemon thread, so that a driver that never returns cannot keep the program alive.
         threading.Thread(target=run, daemon=True).start()
         self.wait(until=lambda: ending)
-        value, error = ending[0] if ending else (None, GreenletExit())
+        if not ending:
+            raise GreenletExit
+        value, error = ending[0]
         if error is not None:
             raise error
         return value
