@@ -145,9 +145,8 @@ class TeamEnv(ParallelEnv):
             run.abandon()
 
     def _team_with(self, gate: TeamGate) -> Team:
-        thresholds = {key: self._controller.get(key) for key in ("alpha", "alpha_final")}
         with quietly():
-            return Team([Controller(robot, **self._controller) for robot in self._team], gate, **thresholds)
+            return Team([Controller(robot, **self._controller) for robot in self._team], gate)
 
     def _act(self, run: PausedRun, decision: TeamDecision, actions: Mapping[str, Any]) -> bool:
         """Take the action of the arm that is to decide, and return whether it was masked."""
@@ -169,7 +168,7 @@ class TeamEnv(ParallelEnv):
 
     @property
     def _decision(self) -> TeamDecision | None:
-        return self._run and self._run.decision
+        return None if self._run is None else self._run.decision
 
     @property
     def _seconds(self) -> float:

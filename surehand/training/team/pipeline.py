@@ -9,8 +9,7 @@ import numpy as np
 from surehand.controller.gates.stored import LEARNED
 from surehand.errors import InputError
 from surehand.evaluation.certification import Certification
-from surehand.team.gates import threshold_policy, trained_gate
-from surehand.team.residual import ResidualPolicy
+from surehand.team.gates import RULES, trained_gate
 from surehand.team.stored import write_weights
 from surehand.training.schedule import RL, SELECTION
 from surehand.training.stages import Stages
@@ -84,10 +83,9 @@ def compare(job: tuple[str, int, tuple[Conditions, list[bytes]]]) -> list[Outcom
     """Return one scene's outcome under `threshold` and under each policy. Policies that agree share one play."""
     task, seed, (conditions, candidates) = job
     plays: list[Play] = []
-    for policy in (threshold_policy, *(ResidualPolicy.from_bytes(threshold_policy, each) for each in candidates)):
-        plays.append(
-            next((play for play in plays if play.follows(policy)), None) or conditions.play(task, seed, policy)
-        )
+    for gate in (RULES["threshold"], *(trained_gate(LEARNED, weights) for weights in candidates)):
+        same = next((play for play in plays if play.follows(gate.policy)), None)
+        plays.append(same or conditions.play(task, seed, gate.policy))
     return [play.outcome for play in plays]
 
 

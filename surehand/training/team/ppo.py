@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from safetensors.numpy import load
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
 
 from surehand.robot.poses import Array
 from surehand.team.actions import TeamAction
@@ -23,19 +24,22 @@ STEPS, LEARNING_RATE = 10, 3e-3  # of a round, each on all samples
 CRITIC_STEPS, CRITIC_RATE, CRITIC_DECAY = 150, 3e-3, 1e-3
 # The weight of the KL divergence from the untrained policy, in units of `LINEAR_RANGE` of reward. With exact
 # advantages, an action overrules `threshold` once it gains `OTHER_LOGIT` times this, which is about 0.2 s.
-PRIOR_WEIGHT = 0.004
+PRIOR_WEIGHT = 0.02
+# The weight of the actor's squared distance from its first weights. It does not grow with the samples, so a pattern
+# needs several branches to outweigh it, and one lucky branch is not learnt by heart.
+WEIGHT_PENALTY = 0.05
 EXCLUDED_LOGIT = -1e4  # stands for -inf, whose gradients would be NaN
 
 
 def untrained(seed: int) -> bytes:
     """Return weights with which the policy's likeliest action is always that of `threshold`."""
-    actor = _network(INPUTS, len(TeamAction), seed)
-    return _to_bytes(actor)
+    return _to_bytes(_network(INPUTS, len(TeamAction), seed))
 
 
 def update(weights: bytes, samples: Samples, new_scenes: int, seed: int, device: str = "cpu") -> bytes:
     """Return the actor's weights after one update. The same arguments give the same weights."""
     actor = _network(INPUTS, len(TeamAction), seed)
+    origin = parameters_to_vector(actor.parameters()).detach().to(device)
     actor.load_state_dict({name: torch.tensor(each) for name, each in load(weights).items()})
     optimiser = torch.optim.Adam(actor.to(device).parameters(), LEARNING_RATE)
     inputs, prior, action, chance, first, advantage = (
@@ -59,7 +63,9 @@ def update(weights: bytes, samples: Samples, new_scenes: int, seed: int, device:
             ratio = (logs.gather(1, action)[:, 0] - before).exp()
             surrogate = torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage)
             divergence = (logs.exp() * (logs - at_first)).sum(dim=1)
-            _descend(optimiser, (PRIOR_WEIGHT * divergence[first].sum() - (weight * surrogate).sum()) / first.sum())
+            distance = (parameters_to_vector(actor.parameters()) - origin).square().sum()
+            penalty = PRIOR_WEIGHT * divergence[first].sum() + WEIGHT_PENALTY * distance
+            _descend(optimiser, penalty - (weight * surrogate).sum())
     return _to_bytes(actor)
 
 

@@ -11,17 +11,16 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from surehand.robot.poses import Array
-from surehand.sim_envs.gym_env import SUCCESS_SECONDS
 from surehand.team.gates import threshold_policy
 from surehand.team.residual import ResidualPolicy, inputs_and_prior
 from surehand.training.team.plays import Conditions, Play
 
 BRANCHES = 3.0  # for each scene, on average, if it has that many other actions
 MIN_CHANCE = 0.05  # a branch that would be drawn less often than this is left out, as its sample would weigh too much
-# Differences of reward above this (15 s by default) count by their logarithm. Otherwise one grasp that slips by chance
-# would drown the savings of fifty episodes.
-LINEAR_RANGE = 0.1
-LATENESS_SCALE = SUCCESS_SECONDS * LINEAR_RANGE  # seconds; the unit in which the critic is told the trunk's time left
+# Differences of reward above this (3 s by default) count by their logarithm. Otherwise one grasp that slips by chance
+# would drown the savings of fifty episodes. This understates failures, so the selection uses the reward itself.
+LINEAR_RANGE = 0.02
+LATENESS_SCALE = 15.0  # seconds; the unit in which the critic is told the trunk's time left
 
 
 @dataclass(frozen=True, eq=False)
