@@ -92,7 +92,7 @@ class Leader(Member):
             colleague.trust.record(colleague.stated, kept or (status == "absent" and order.job == "weigh"))
         if status in ("declined", "unsettled") or status == ("done" if order.job == "look" else "failed"):
             colleague.spent.add(order.job)
-        if status == "unsettled" or (status == "silent" and order.job != "look"):
+        if status in ("unsettled", "silent"):
             colleague.silent, colleague.knowledge = True, None
             self.unsettled.append(wording.unsettled(order, report))
             if order.job == "finish" and self.episode.situation.goal.count is not None:
