@@ -1,5 +1,6 @@
 """`MemberEpisode`: an `Episode` with the few further steps that a member of a team takes."""
 
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -60,11 +61,13 @@ class MemberEpisode(Episode):
         self._notes.brief = brief
         self.observe()
 
-    def scale_probabilities(self, share: float) -> None:
-        """Let the next call record the team's probabilities, which are `share` of the arm's own."""
+    def scale_probabilities(self, share: float, lacking: str | None = None) -> None:
+        """Let the next call record the team's probabilities: `share` of the arm's own, with a `lacking` factor of 0."""
         now = self.assessment
         factors = now.factors | {"found": now.factors["found"] * share}
-        self.assessment = replace(now, p_int=now.p_int * share, p_right=now.p_right * share, factors=factors)
+        if lacking is not None and now.plan.kind != "absent":
+            factors[lacking] = 0.0
+        self.assessment = replace(now, p_int=math.prod(factors.values()), p_right=now.p_right * share, factors=factors)
 
     def perform(self, phase: str, option: Option, contract: Contract) -> ToolResult:
         """Make a call that the team's rules allow. A call to a peer does not count against the arm's own budget."""

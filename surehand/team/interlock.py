@@ -1,8 +1,8 @@
 """`Interlock`: the book of which arm may be where. It does not use the link, so no lost message can endanger an arm.
 
 Each arm always holds a volume: its body at rest, or the whole of the motion under way. No two held volumes come within
-`SEPARATION`. One arm at a time also has the turn in a workspace, so that no other moves things there. An arm that dies
-keeps its volume.
+`SEPARATION`. One arm at a time also has the turn in a workspace, so that no other moves things there. Only planned
+picks that keep out of each other's way share a turn. An arm that dies keeps its volume.
 """
 
 import itertools
@@ -42,6 +42,8 @@ class Holding:
     ready: bool = False
     """Whether it has gone home, as far as it could, for the run's first frames."""
     has_turn: bool = False
+    pick: tuple[Volume, Volume] | None = None
+    """If it wants the turn only to fetch a known object: its volume at the object, and that of its way out."""
     leaving: bool = False
     """Whether it has given up the turn on its way out, so that another arm need not wait until it has gone."""
     wants_turn: bool = False
@@ -108,7 +110,7 @@ class Interlock:
         return [
             other
             for other in self._others(arm)
-            if not other.retired
+            if not (other.retired or self._may_join(arm, other))
             and (
                 (other.has_turn and (workspaces[arm.seat.name] & workspaces[other.seat.name]).any())
                 or (not (other.immobile or other.leaving) and other.volume.hovers(arm.seat))
@@ -152,6 +154,12 @@ class Interlock:
         volumes += [other.volume for other in others if all_bodies or other.retired or other.immobile]
         return tuple(dict.fromkeys(box for volume in volumes for box in _boxes(volume, arm.seat, self.distance)))
 
+    def _may_join(self, arm: Holding, other: Holding) -> bool:
+        """Whether an arm's pick leaves the arm that has the turn free to finish its own and to leave."""
+        if arm.pick is None or other.pick is None or not other.has_turn:
+            return False
+        return not any(self._nears(arm.pick[0], volume) for volume in other.pick)
+
     def _awaited(self, arm: Holding) -> list[Holding]:
         """Return the arms for which this one waits, directly or through others."""
         found, frontier = set[Holding](), [arm]
@@ -169,7 +177,7 @@ class Interlock:
         if arm.backed_up > other.backed_up and any(self._nears(motion, each) for each in other.ahead):
             return True
         # Its turn does not count while it waits, or the two could wait for each other.
-        at_work = other.has_turn and not other.waits
+        at_work = other.has_turn and not (other.waits or arm.has_turn)
         return at_work and motion.hovers(other.seat) and not arm.volume.hovers(other.seat)
 
     def _endangers(self, arm: Holding, motion: Volume, other: Holding) -> bool:

@@ -12,7 +12,7 @@ from surehand.team.link import Exchange, Link
 from surehand.team.mailbox import Event, Signal
 from surehand.team.member import Post
 from surehand.team.messages import Message, Request
-from surehand.team.station import Awaited, Station
+from surehand.team.station import Awaited, PickPaths, Station
 
 
 class Journal:
@@ -86,8 +86,8 @@ class _Overheard:
     def send(self, message: Message) -> None:
         self.station.send(message)
 
-    def next(self, awaited: Awaited) -> Event | None:
-        self.tell(event := self.station.next(awaited))
+    def next(self, awaited: Awaited, pick: PickPaths | None = None) -> Event | None:
+        self.tell(event := self.station.next(awaited, pick))
         return event
 
     def release(self, when_out: bool = False) -> None:

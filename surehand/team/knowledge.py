@@ -19,6 +19,7 @@ from surehand.team.table import Seat, Table
 
 MAX_CANDIDATES = 12
 MIN_MATCH_DISTANCE = 0.025  # metres; two arms see opposite sides of an object, so their centres differ by this much
+SLIVER_RADIUS = 0.015  # metres; a smaller track may be the edge of an object that stands mostly out of view
 OPEN_PICK_CHANCE = 0.75  # the least chance of picking an object in the end, while a call could still improve its grasp
 FINDING = ("occlusion", "identity", "label", "beneath")  # the doubts whose removal finds or identifies an object
 
@@ -33,7 +34,8 @@ def spot_of(seat: Seat, cloud: Cloud) -> Spot:
 
 
 def same_object(a: Spot, b: Spot, error: float) -> bool:
-    near = math.dist(a.center, b.center) < max(min(a.radius, b.radius), MIN_MATCH_DISTANCE) + error
+    small, large = sorted((a.radius, b.radius))
+    near = math.dist(a.center, b.center) < max(large if small < SLIVER_RADIUS else small, MIN_MATCH_DISTANCE) + error
     return near and abs(a.top - b.top) < MAX_TOP_DIFFERENCE
 
 

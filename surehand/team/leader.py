@@ -39,6 +39,8 @@ class Leader(Member):
         self._credit = 0  # deliveries that peers have reported, and that the ledger has yet to count
         self.unsettled: list[str] = []
         """Sentences on why the table may not be as anyone believes."""
+        # After a peer has dropped an object: the highest id known until then, and a sentence that says so.
+        self._missing: tuple[int, str] | None = None
         self._progress = (-1, -1, 0)  # the goals closed, the deliveries, and the changes that people made
         self._since = self._first_request = self._broadcast = 0
         self._briefed: object = None
@@ -92,6 +94,8 @@ class Leader(Member):
             colleague.trust.record(colleague.stated, kept or (status == "absent" and order.job == "weigh"))
         if status in ("declined", "unsettled") or status == ("done" if order.job == "look" else "failed"):
             colleague.spent.add(order.job)
+        if report is not None and status == "failed" and _ends_in_a_drop(report):
+            self._missing = max(self.belief.tracks, default=0), wording.dropped(colleague.name)
         if status in ("unsettled", "silent"):
             colleague.silent, colleague.knowledge = True, None
             self.unsettled.append(wording.unsettled(order, report))
@@ -112,6 +116,8 @@ class Leader(Member):
     def _refreshed(self) -> Picture:
         """Bring the assessment up to date with what peers have said, and return the whole picture."""
         self._note_progress()
+        if self._missing and self.belief.held and self.belief.held.track.id > self._missing[0]:
+            self._missing = None
         if self.stale:
             self.episode.observe()
         picture = self._picture()
@@ -190,7 +196,7 @@ class Leader(Member):
     def _may_commit(self, picture: Picture) -> bool:
         """Whether the team's knowledge allows the plan's next step, on top of the arm's own rules."""
         if self.episode.assessment.plan.kind == "absent":
-            return picture.p_right >= picture.alpha_final and not (self._at_work or self.unsettled)
+            return picture.p_right >= picture.alpha_final and not (self._at_work or self.unsettled or self._missing)
         situation = self.episode.situation
         if (ground := self._handover_ground()) is not None and situation.target and situation.held is None:
             # An object is carried only if no peer reaches it, and the words would still tell it afterwards.
@@ -219,7 +225,8 @@ class Leader(Member):
         if self.belief.held is not None and not self.take_turn():
             return
         own = episode.why_hopeless or endings.gave_up(episode.assessment, "no call is left that could settle it", False)
-        episode.hand_over(wording.gave_up(picture, own, self.unsettled, self.lacks_weight))
+        unsettled = [*self.unsettled, *(self._missing[1:] if self._missing else ())]
+        episode.hand_over(wording.gave_up(picture, own, unsettled, self.lacks_weight))
 
     # An object for a container that only a peer has.
 
@@ -243,7 +250,9 @@ class Leader(Member):
     def _call(self, offer: Offer, picture: Picture) -> None:
         episode, self._offer = self.episode, offer
         contract = call_reasons.for_gathering(episode.assessment, offer.option, episode.setup.gate.thresholds, 0)
-        episode.scale_probabilities(picture.share)
+        episode.scale_probabilities(
+            picture.share, "identity" if self.lacks_weight else None if self._delivers else "path"
+        )
         episode.perform("peer", offer.option, wording.contract_for(offer, picture, contract))
 
     def _ask(self, offer: Offer) -> Request:
@@ -290,3 +299,8 @@ class Leader(Member):
             elif news and not each.silent:
                 knowledge = knowledge_of(self.episode, self.table, self.seat, self.told, self._delivers)
                 self.send(Update(recipient=each.name, request=each.last_request, knowledge=knowledge))
+
+
+def _ends_in_a_drop(report: Report) -> bool:
+    """Whether a peer has dropped an object in the job on which it reports, and has not taken another since."""
+    return any(each.dropped for each in [each for each in report.changes if each.origin == report.sender][-1:])

@@ -24,16 +24,18 @@ from surehand.robot.values import Box
 from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.planner import Planner, payload_of
 from surehand.skills.notes import MAX_GRASP_DISTANCE, Brief, CommonGround
+from surehand.skills.relations.carrying import DROPPED
 from surehand.skills.tool import Option, ToolResult
 from surehand.skills.tools.ask import Ask
 from surehand.skills.tools.place import PUT_BACK
 from surehand.team.actions import CALLS_SCALE, TeamAction, TeamDecision
 from surehand.team.episode import MemberEpisode
+from surehand.team.fetching import container_outside, pick_paths
 from surehand.team.interlock import Obstructed
 from surehand.team.knowledge import spot_of, track_at
 from surehand.team.mailbox import Event, Signal
 from surehand.team.messages import Candidate, Change, Message, Reading, Spot
-from surehand.team.station import Awaited, Station
+from surehand.team.station import Awaited, PickPaths, Station
 from surehand.team.surroundings import Surroundings
 from surehand.team.table import Seat, Table
 
@@ -95,9 +97,9 @@ class Member:
     def send(self, message: Message) -> None:
         self.post.station.send(message.model_copy(update={"changes": tuple(self._changes.values())}))
 
-    def attend(self, awaited: Awaited) -> Event | None:
+    def attend(self, awaited: Awaited, pick: PickPaths | None = None) -> Event | None:
         """Wait for one event, deal with it, and return it."""
-        event = self.post.station.next(awaited)
+        event = self.post.station.next(awaited, pick)
         if isinstance(event, Signal) and event.kind == "turn":
             self._avoid(event.obstacles)
         elif isinstance(event, Signal) and event.kind == "make way":
@@ -111,10 +113,10 @@ class Member:
         while self.attend("nothing") is not None:
             pass
 
-    def take_turn(self) -> bool:
+    def take_turn(self, pick: PickPaths | None = None) -> bool:
         """Wait for the turn in the workspace. Return False if something came up that calls for a new decision."""
         while not self.stale:
-            if isinstance(event := self.attend("turn"), Signal) and event.kind == "turn":
+            if isinstance(event := self.attend("turn", pick), Signal) and event.kind == "turn":
                 break
         return not self.stale
 
@@ -163,7 +165,9 @@ class Member:
         """Put what the other arms have moved into the belief, once it has its first view."""
         while self._unapplied and self.belief.views:
             change = self._unapplied.pop(0)
-            if change.was is not None and (track := self.track_at(change.was)) is not None:
+            if change.was is not None and change.dropped:
+                self.belief.lost(change.was.top)
+            elif change.was is not None and (track := self.track_at(change.was)) is not None:
                 self.belief.taken(track)
             if (now := change.now) is not None:
                 center, radius = self.seat.to_base(np.array(now.center)), now.radius + SET_DOWN_ERROR + self.table.error
@@ -240,8 +244,7 @@ class Member:
         if option is None or episode.setup.registry[option.tool].kind == "internal" or option.tool == Ask.name:
             episode.step(choice, by_gate=True)
             return True
-        delivering = commits(choice) and self.belief.held is not None
-        return self._in_turn(option, delivering, lambda: episode.step(choice, by_gate=True))
+        return self._in_turn(option, commits(choice), lambda: episode.step(choice, by_gate=True))
 
     def put_back(self, purpose: str) -> ToolResult | None:
         """Put the held object where it was. Return None if the step must be decided again instead."""
@@ -250,32 +253,35 @@ class Member:
         self._in_turn(option, False, lambda: results.append(self.episode.perform("prepare", option, contract)))
         return results[0] if results else None
 
-    def _in_turn(self, option: Option, delivering: bool, call: Callable[[], None]) -> bool:
-        """Make an external call in the arm's turn, and note what the call moves."""
-        if not self.take_turn():
+    def _in_turn(self, option: Option, of_plan: bool, call: Callable[[], None]) -> bool:
+        """Make an external call in the arm's turn, and note what the call moves. `of_plan` marks a delivery's calls."""
+        situation, held = self.episode.situation, self.belief.held
+        outside = container_outside(situation) if of_plan else None
+        went_well = all(call.result.status != "fault" for call in self.episode.ledger.calls[-1:])
+        if held is not None and outside is not None and went_well:  # the arm only leaves, which needs no turn
+            self.post.station.release(when_out=True)
+        elif not self.take_turn(pick_paths(situation, outside) if outside and held is None else None):
             return False
-        held, anchor = self.belief.held, self.episode.situation.goal.anchor
         track = held.track if held else self.belief.tracks.get(option.arguments.get("object", -1))
         was = track and spot_of(self.seat, held.shape if held else track.cloud)
         before = track and track.cloud.center
-        if delivering and track is not None:
-            if self._announced != track.id:
-                self._note_change(was, None)
-                self._announced = track.id
-            box = self.belief.profile.containers.get(anchor) if isinstance(anchor, str) else None
-            if box is not None and not box.overlaps_from_above(self.belief.profile.workspace):
-                self.post.station.release(when_out=True)
+        if of_plan and held is not None and self._announced != held.track.id:
+            self._note_change(was, None)
+            self._announced = held.track.id
         call()
         if track is not None and before is not None and track.id in self.belief.tracks:
             gone, self._announced = self._announced == track.id, None
             if gone or math.dist(track.cloud.center[:2], before[:2]) > MIN_SHIFT:
                 self._note_change(None if gone else was, spot_of(self.seat, self.belief.space().shapes[track.id]))
                 self.changed_table()
+        elif held is not None and self.episode.ledger.calls[-1].result.status == DROPPED.status:
+            self._note_change(was, None, dropped=True)
+            self.changed_table()
         self.post.station.release()
         return True
 
-    def _note_change(self, was: Spot | None, now: Spot | None) -> None:
-        change = Change(origin=self.name, number=len(self._changes), was=was, now=now)
+    def _note_change(self, was: Spot | None, now: Spot | None, dropped: bool = False) -> None:
+        change = Change(origin=self.name, number=len(self._changes), was=was, now=now, dropped=dropped)
         self._changes[change.origin, change.number] = change
 
     def _learn(self, changes: Iterable[Change]) -> None:

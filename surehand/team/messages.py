@@ -93,6 +93,8 @@ class Change(Record):
     number: int
     was: Spot | None = None
     now: Spot | None = None
+    dropped: bool = False
+    """Whether the object that was lifted from `was` has fallen, and may lie anywhere."""
 
 
 class Message(Record):

@@ -116,7 +116,8 @@ class Picture:
 
     def _put_unknown_to(self, colleague: Colleague) -> Array:
         """Return the mask of the objects that have been set down without a peer's report allowing for them."""
-        return self.discs(change.now for change in self.changes if change.now and change not in colleague.changes)
+        unknown = [change for change in self.changes if change not in colleague.changes]
+        return self.discs(change.now for change in unknown if change.now) | any(change.dropped for change in unknown)
 
     @cached_property
     def unsearched(self) -> Array:

@@ -13,7 +13,7 @@ from surehand.errors import InputError, describe
 from surehand.team.mailbox import Event, Signal
 from surehand.team.messages import AnyMessage, Area, Message
 from surehand.team.recording import FAULTS
-from surehand.team.station import Awaited
+from surehand.team.station import Awaited, PickPaths
 
 NUMBER_TOLERANCE = 0.005  # by how much a probability, or a length in metres, may differ from the recorded message's
 AREA_TOLERANCE = 0.002  # the share of the table's cells in which an area may differ
@@ -41,7 +41,7 @@ class MemberPlayback(Playback):
         self._reply_if(lambda request: request.type == "send" and not differences(message, request.detail))
         self.unsent = None
 
-    def next(self, awaited: Awaited) -> Event | None:
+    def next(self, awaited: Awaited, pick: PickPaths | None = None) -> Event | None:
         def is_same(entry: object) -> bool:
             return isinstance(entry, Request) and (entry.type, entry.detail) == ("next", awaited)
 

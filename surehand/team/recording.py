@@ -24,7 +24,7 @@ from surehand.team.messages import Message
 from surehand.team.record_file import TeamStart, folder_of
 from surehand.team.result import TeamResult
 from surehand.team.run import Crew
-from surehand.team.station import Awaited, Station
+from surehand.team.station import Awaited, PickPaths, Station
 from surehand.team.stored import write_weights
 from surehand.version import __version__
 
@@ -122,11 +122,11 @@ class _RecordedStation:
             self.station.send(message)
         self.recorder.note("reply", value=None)
 
-    def next(self, awaited: Awaited) -> Event | None:
+    def next(self, awaited: Awaited, pick: PickPaths | None = None) -> Event | None:
         """A look into an empty mailbox is not recorded, so that another gate may look more or less often."""
         if awaited == "nothing":
             try:
-                if (event := self.station.next(awaited)) is None:
+                if (event := self.station.next(awaited, pick)) is None:
                     return None
             except RobotError:
                 with self.recorder.request("next", (), detail=awaited):  # notes the fault
@@ -134,7 +134,7 @@ class _RecordedStation:
             self.recorder.note("next", numbers=[], detail=awaited)
         else:
             with self.recorder.request("next", (), detail=awaited):
-                event = self.station.next(awaited)
+                event = self.station.next(awaited, pick)
         self.recorder.note("reply", value=None, event=event and event.model_dump(mode="json"))
         return event
 

@@ -1,23 +1,34 @@
 """`Station`: everything that a member learns of its team, as one stream of events. A replay stands in for it."""
 
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
+from surehand.robot.arm import arm_for
+from surehand.robot.poses import Array
 from surehand.team.interlock import Holding, Interlock
 from surehand.team.mailbox import Event, Mailbox, Signal
 from surehand.team.messages import Message
 from surehand.team.reserving import Reserving
+from surehand.team.volume import swept
 from surehand.team.waiting import Waiting
 
 Awaited = Literal["nothing", "mail", "turn", "start"]
 
 
+class PickPaths(NamedTuple):
+    """Joint paths (K, n) of a planned pick whose object goes to a container outside the workspace."""
+
+    at_object: Array
+    way_out: Array
+
+
 class Station(Protocol):
     def send(self, message: Message) -> None: ...
 
-    def next(self, awaited: Awaited) -> Event | None:
+    def next(self, awaited: Awaited, pick: PickPaths | None = None) -> Event | None:
         """Return the next event. Only when `nothing` is awaited may there be none.
 
         Waiting for `mail` gives up the turn. `start` waits until all arms are ready, and gives each the turn.
+        With `pick`, the turn may be shared with another arm.
         """
 
     def release(self, when_out: bool = False) -> None:
@@ -34,7 +45,7 @@ class LiveStation:
     def send(self, message: Message) -> None:
         self._mailbox.send(message)
 
-    def next(self, awaited: Awaited) -> Event | None:
+    def next(self, awaited: Awaited, pick: PickPaths | None = None) -> Event | None:
         arm, interlock, events = self._arm, self._interlock, self._mailbox.events
         interlock.check()
         self._robot.forget_trail()
@@ -43,7 +54,8 @@ class LiveStation:
             return self._start()
         if events or awaited == "nothing":
             return events.popleft() if events else None
-        wants_turn = awaited == "turn"
+        wants_turn, model = awaited == "turn", arm_for(arm.seat.profile)
+        arm.pick = pick and (swept(arm.seat, model, pick.at_object), swept(arm.seat, model, pick.way_out))
         if wants_turn and not interlock.in_way_of_turn(arm):
             return self._turn()
         interlock.changed(arm, has_turn=False, wants_turn=wants_turn)

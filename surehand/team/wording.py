@@ -53,6 +53,10 @@ def unsettled(order: Order, report: Report | None) -> str:
     return f"{name} {cause} while {_DOING[order.job]}. Check what it holds and what it has moved."
 
 
+def dropped(name: str) -> str:
+    return f"{name.capitalize()} dropped an object, which has not been found again. Look for it around the table."
+
+
 def gave_up(picture: Picture, own: str, unsettled: Sequence[str], lacks_weight: bool) -> str:
     """Return the message with which the team hands over. `own` is what the first arm would say alone."""
     if unsettled:
