@@ -47,6 +47,8 @@ class MemberEpisode(Episode):
         """Begin where the arm stands, with what it already believes. `started` is the run's start on its clock."""
         if earlier is not None and earlier.setup.grounder is self.setup.grounder:
             self._matcher = earlier._matcher  # it has scored the earlier views
+        if earlier is not None and earlier.result is None and earlier.goals[0].object == self.goals[0].object:
+            self._notes = earlier._notes  # it need not ask the operator again, or repeat a failed grasp
         self.ledger.started, self._notes.brief = started, brief
         self.observe(frames)
         if self._switched_grounder():

@@ -1,15 +1,15 @@
-"""Describes a delivery's pick to the interlock, which lets two such picks run at once if they are apart."""
+"""Outlines a delivery before it begins: for the interlock, which lets two run at once, and for sharing the labour."""
 
 import numpy as np
 
-from surehand.robot.poses import shifted
 from surehand.robot.trajectory import curve
 from surehand.robot.values import Box
+from surehand.skills.motion.planner import Leg
+from surehand.skills.relations.forecast import quickest_carry
 from surehand.skills.situation import Situation
 from surehand.team.station import PickPaths
 
-SAMPLES = np.linspace(0, 1, 8)  # along each leg of the pick
-CARRY_SAMPLES = 40
+PICK_SAMPLES, CARRY_SAMPLES = np.linspace(0, 1, 8), np.linspace(0, 1, 60)  # along each leg
 
 
 def container_outside(situation: Situation) -> Box | None:
@@ -19,17 +19,27 @@ def container_outside(situation: Situation) -> Box | None:
     return None if box is None or box.overlaps_from_above(profile.workspace) else box
 
 
-def pick_paths(situation: Situation, container: Box) -> PickPaths | None:
-    """Return the paths of the planned pick. The carry is not planned yet, so a direct one stands for it.
+def pick_paths(situation: Situation) -> PickPaths | None:
+    """Return the paths of the planned pick of one of several objects, if it goes to a container outside.
 
-    A poor guess only costs time, since each real motion is still reserved.
+    The real carry may differ. That only costs time, since each real motion is still reserved.
     """
-    if situation.query.weight or situation.target is None or (plan := situation.pick(situation.target)) is None:
+    carry = _carry(situation)
+    if carry is None or situation.target is None or (plan := situation.pick(situation.target)) is None:
         return None
-    at_object = np.concatenate([curve(leg.waypoints, SAMPLES) for leg in (plan.approach, *plan.lift)])
-    arm, lifted = situation.arm, at_object[-1]
-    x, y, _ = arm.tool_pose(lifted)[:3, 3]
-    swung = lifted + np.eye(len(lifted))[0] * (np.arctan2(*container.center[1::-1]) - np.arctan2(y, x))
-    T_swung = arm.tool_pose(swung)
-    above = arm.solve(shifted(T_swung, np.append(container.center[:2] - T_swung[:2, 3], 0.0)), swung)
-    return PickPaths(at_object, np.linspace(lifted, swung if above is None else above, CARRY_SAMPLES))
+    at_object = np.concatenate([curve(leg.waypoints, PICK_SAMPLES) for leg in (plan.approach, *plan.lift)])
+    return PickPaths(at_object, curve(carry.waypoints, CARRY_SAMPLES))
+
+
+def carry_seconds(situation: Situation) -> float | None:
+    """Return how long the carry after the pick of `pick_paths` would take."""
+    return None if (carry := _carry(situation)) is None else carry.seconds(situation.arm)
+
+
+def _carry(situation: Situation) -> Leg | None:
+    query, target = situation.query, situation.target
+    if not query.any or query.weight or target is None or situation.held is not None:
+        return None
+    if container_outside(situation) is None or (plan := situation.pick(target)) is None:
+        return None
+    return situation.once("quickest carry", lambda: quickest_carry(situation, target, plan))

@@ -47,7 +47,7 @@ def threshold_policy(observation: Array, mask: Array) -> int:
         declines = seen["solvability"] < MIN_SOLVABILITY and not (seen["calls_made"] or seen["holding"])
         return _first(mask, *([] if declines else [TeamAction.OWN]), TeamAction.GIVE_UP)
     if seen["to_share"] and (mask[TeamAction.FINISH] or seen["consult_gain"] > MIN_GAIN):
-        return _first(mask, TeamAction.FINISH, TeamAction.CONSULT)
+        return TeamAction.CONSULT if seen["consult_gain"] > MIN_GAIN else TeamAction.FINISH
     on_track = seen["has_candidate"] and seen["calls_made"] < OWN_TRIES / CALLS_SCALE
     if mask[TeamAction.OWN] and (seen["own_commits"] or seen["own_thinks"] or seen["holding"] or on_track):
         return TeamAction.OWN
@@ -55,7 +55,7 @@ def threshold_policy(observation: Array, mask: Array) -> int:
     useful = [action for action in gain if gain[action] >= MIN_GAIN]
     best = max(useful, key=lambda action: gain[action] / max(cost[action], 1e-3), default=None)
     if best is None:
-        return _first(mask, TeamAction.WAIT, TeamAction.CONSULT, TeamAction.OWN, TeamAction.GIVE_UP)
+        return _first(mask, TeamAction.WAIT, TeamAction.CONSULT, TeamAction.LOOK, TeamAction.OWN, TeamAction.GIVE_UP)
     return _first(mask, TeamAction.OWN, best) if best is TeamAction.GATHER else best
 
 

@@ -22,6 +22,7 @@ from surehand.team.volume import SEPARATION, Volume, swept
 # Metres taken off the separation for an arm that already stands within it. An arm never comes to rest exactly where it
 # was told to, and without this neither of the two could move again.
 ESCAPE_SLACK = 0.005
+JOIN_MARGIN = 0.02  # metres of further distance between picks that share a turn, since their carries are only foreseen
 
 View = Callable[[Array], Array]
 """Returns which points (N, 3) of an arm's base frame a picture would show."""
@@ -158,7 +159,7 @@ class Interlock:
         """Whether an arm's pick leaves the arm that has the turn free to finish its own and to leave."""
         if arm.pick is None or other.pick is None or not other.has_turn:
             return False
-        return not any(self._nears(arm.pick[0], volume) for volume in other.pick)
+        return not any(self._nears(arm.pick[0], volume, JOIN_MARGIN) for volume in other.pick)
 
     def _awaited(self, arm: Holding) -> list[Holding]:
         """Return the arms for which this one waits, directly or through others."""
@@ -177,8 +178,11 @@ class Interlock:
         if arm.backed_up > other.backed_up and any(self._nears(motion, each) for each in other.ahead):
             return True
         # Its turn does not count while it waits, or the two could wait for each other.
-        at_work = other.has_turn and not (other.waits or arm.has_turn)
-        return at_work and motion.hovers(other.seat) and not arm.volume.hovers(other.seat)
+        if not other.has_turn or other.waits:
+            return False
+        if other.pick and self._nears(motion, other.pick[0]) and not self._nears(arm.volume, other.pick[0]):
+            return True  # with its fingers closed on the object, it could neither lift nor back up
+        return not arm.has_turn and motion.hovers(other.seat) and not arm.volume.hovers(other.seat)
 
     def _endangers(self, arm: Holding, motion: Volume, other: Holding) -> bool:
         if not self._nears(motion, other.volume):
@@ -188,9 +192,10 @@ class Interlock:
     def _others(self, arm: Holding) -> list[Holding]:
         return [other for other in self.arms.values() if other is not arm]
 
-    def _nears(self, a: Volume, b: Volume) -> bool:
+    def _nears(self, a: Volume, b: Volume, margin: float = 0.0) -> bool:
+        """A pair of volumes is always tested with the same `margin`."""
         if (a, b) not in self._facts:
-            self._facts[a, b] = a.nears(b, self.distance)
+            self._facts[a, b] = a.nears(b, self.distance + margin)
         return self._facts[a, b]
 
 

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import get_args
 
 import numpy as np
 
 from surehand.controller.episode import Episode
 from surehand.controller.estimator.judgement import PICK_FACTORS
+from surehand.controller.estimator.whereabouts import whereabouts
+from surehand.instruction import COLORS
 from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import MAX_TOP_DIFFERENCE, Cloud, bounds
@@ -14,16 +17,23 @@ from surehand.robot.poses import lengths
 from surehand.skills.situation import Situation
 from surehand.skills.target_reading import MIN_DOUBT, PLAUSIBLE_SCORE
 from surehand.skills.tool import Option
-from surehand.team.messages import Area, Candidate, Job, Knowledge, Reading, Spot
+from surehand.team.fetching import carry_seconds
+from surehand.team.messages import Area, Candidate, Job, Knowledge, Reading, Readings, Spot, Trait
 from surehand.team.table import Seat, Table
 
 MAX_CANDIDATES = 12
 MIN_MATCH_DISTANCE = 0.025  # metres; two arms see opposite sides of an object, so their centres differ by this much
 SLIVER_RADIUS = 0.015  # metres; a smaller track may be the edge of an object that stands mostly out of view
 OPEN_PICK_CHANCE = 0.75  # the least chance of picking an object in the end, while a call could still improve its grasp
-FINDING = ("occlusion", "identity", "label", "beneath")  # the doubts whose removal finds or identifies an object
+FINDING = (
+    "occlusion",
+    "identity",
+    "label",
+    "beneath",
+    "intent",
+)  # the doubts whose removal finds or identifies an object
 
-Told = Mapping[int, Mapping[str, Reading]]
+Told = Mapping[int, Readings]
 """For an object's id, the readings of its `label` and its `weight` that other arms have made."""
 
 
@@ -65,9 +75,11 @@ def knowledge_of(episode: Episode, table: Table, seat: Seat, told: Told, deliver
     space, finding = situation.space, _best_for_finding(now.options)
     # The belief's own occlusion map is used, so that nothing which another arm has cleared comes back as news.
     hiding = space.grid.centers[:, :, 0, :2][(space.hiding + situation.hiding).any(axis=2)]
-    doubted = (match for match in situation.matches if match.score > MIN_DOUBT and not match.contradicted)
+    doubted = (match for match in situation.all_matches if _may_hold_target(situation, match))
     spots = (spot_of(seat, match.track.cloud) for match in doubted)
     unsettled = table.widened(table.marked(seat, hiding)) | table.discs((each.center, each.radius) for each in spots)
+    where = whereabouts(now.evidence, episode.setup.model)
+    any_open = any(not match.contradicted for match in situation.plausible_matches)
     absent = now.plan.kind == "absent" and now.missing is None and not now.unfamiliar
     return Knowledge(
         p_int=now.p_int,
@@ -75,10 +87,12 @@ def knowledge_of(episode: Episode, table: Table, seat: Seat, told: Told, deliver
         factors=now.factors,
         p_absent=now.p_right if absent else 0.0,
         candidates=candidates_in(situation, seat, told),
+        p_unlisted=0.0 if any_open else min(where["this"] + where["other"], 1.0),
         cleared=Area.of(table.covered[seat.name] & ~unsettled & (not (now.unfamiliar or now.unmarked))),
         room=float(situation.hiding.sum()),
         gain=0.0 if finding is None else min(max(finding.gain or 0.0, 0.0), 1.0),
         seconds=0.0 if finding is None else finding.seconds,
+        carry_seconds=carry_seconds(situation),
         solvability=solvability_of(episode, delivers),
     )
 
@@ -102,13 +116,21 @@ def solvability_of(episode: Episode, delivers: bool) -> dict[Job, float]:
     }
 
 
+def _may_hold_target(situation: Situation, match: Match) -> bool:
+    """Whether an object may be the target or, seen only once and in the right colour, may have been merged with it."""
+    if match.score > MIN_DOUBT or len(match.track.sightings) > 1:
+        return match.score > MIN_DOUBT and not match.contradicted
+    colours = (word for word in situation.query.body.split() if word in COLORS)
+    return any(situation.matcher.odds(match.track, f"{colour} thing") > 0 for colour in colours)
+
+
 def _best_for_finding(options: Iterable[Option]) -> Option | None:
     return next((each for each in options if any(each.reveals.get(name) for name in FINDING)), None)
 
 
-def _readings(match: Match, name: str, told: Mapping[str, Reading]) -> dict[str, Reading]:
+def _readings(match: Match, name: str, told: Readings) -> Readings:
     """Return a match's readings. One that equals what the arm was told is not its own."""
-    known = {kind: odds for kind in ("label", "weight") if (odds := getattr(match, kind)) is not None}
+    known = {kind: odds for kind in get_args(Trait) if (odds := getattr(match, kind)) is not None}
     return {
         kind: told[kind] if kind in told and told[kind].odds == odds else Reading(odds=odds, origin=name)
         for kind, odds in known.items()

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from surehand.controller import endings
-from surehand.controller.gates.actions import Action
 from surehand.controller.results import call_reasons
 from surehand.goal import Goal
 from surehand.robot.poses import Array
@@ -92,7 +92,7 @@ class Leader(Member):
         if order.job != "look" and status != "declined":
             kept = status == "done" or bool(report and report.delivered)
             colleague.trust.record(colleague.stated, kept or (status == "absent" and order.job == "weigh"))
-        if status in ("declined", "unsettled") or status == ("done" if order.job == "look" else "failed"):
+        if status == "declined" or (status in ("done", "absent") if order.job == "look" else status == "failed"):
             colleague.spent.add(order.job)
         if report is not None and status == "failed" and _ends_in_a_drop(report):
             self._missing = max(self.belief.tracks, default=0), wording.dropped(colleague.name)
@@ -101,6 +101,10 @@ class Leader(Member):
             self.unsettled.append(wording.unsettled(order, report))
             if order.job == "finish" and self.episode.situation.goal.count is not None:
                 self._unknown_count = True
+
+    @property
+    def has_company(self) -> bool:
+        return bool(self._at_work)
 
     @property
     def _at_work(self) -> list[Colleague]:
@@ -148,6 +152,7 @@ class Leader(Member):
             self._since = len(ledger.calls)
             for each in self.colleagues.values():
                 each.tried.clear()
+                each.spent.discard("look")
         self._progress = progress
 
     def _advance(self, picture: Picture) -> None:
@@ -160,10 +165,9 @@ class Leader(Member):
         left = self._left(goal)
         steps = self.own_steps(decision, self._may_commit(picture)) if left != 0 or self.belief.held else {}
         offers = {} if self._unknown_count else offers_in(picture, left, self._delivers)
-        allowed: dict[TeamAction, Option | None] = dict.fromkeys(steps)
-        allowed |= {action: offer.option for action, offer in offers.items()}
-        if TeamAction.GATHER in steps:
-            allowed[TeamAction.GATHER] = self._discounted(decision.offered[Action(steps[TeamAction.GATHER])], picture)
+        allowed = self.allowed(decision, steps) | {action: offer.option for action, offer in offers.items()}
+        if (gather := allowed.get(TeamAction.GATHER)) is not None:
+            allowed[TeamAction.GATHER] = self._discounted(gather, picture)
         awaited = any(each.request is not None for each in self.colleagues.values())
         allowed[TeamAction.WAIT if awaited else TeamAction.GIVE_UP] = None
         action = TeamAction(self.post.choose(decision_of(self.name, self._values(picture, steps, left), allowed)))
@@ -258,7 +262,12 @@ class Leader(Member):
     def _ask(self, offer: Offer) -> Request:
         colleague, self._requests = offer.colleague, self._requests + 1
         read = [each for each in candidates_in(self.episode.situation, self.seat, self.told) if each.readings]
-        fields = {"recipient": colleague.name, "number": self._requests, "goal": str(offer.goal), "candidates": read}
+        fields: dict[str, Any] = {
+            "recipient": colleague.name,
+            "number": self._requests,
+            "goal": str(offer.goal),
+            "candidates": read,
+        }
         fields |= {"objects": Area.of(offer.objects), "search": Area.of(offer.search)}
         if offer.job is None:
             colleague.request, colleague.changes_asked = Question(**fields), len(self.changes)

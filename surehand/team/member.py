@@ -34,7 +34,7 @@ from surehand.team.fetching import container_outside, pick_paths
 from surehand.team.interlock import Obstructed
 from surehand.team.knowledge import spot_of, track_at
 from surehand.team.mailbox import Event, Signal
-from surehand.team.messages import Candidate, Change, Message, Reading, Spot
+from surehand.team.messages import Candidate, Change, Message, Readings, Spot
 from surehand.team.station import Awaited, PickPaths, Station
 from surehand.team.surroundings import Surroundings
 from surehand.team.table import Seat, Table
@@ -68,7 +68,7 @@ class Member:
         self.post, self.table, self.seat, self.name = post, post.table, post.seat, post.seat.name
         self.belief = Belief(post.robot.profile)
         self.surroundings = Surroundings(self.table, self.seat, self.belief)
-        self.told: dict[int, dict[str, Reading]] = {}
+        self.told: dict[int, Readings] = {}
         """For each known object, the readings that other arms have made for the current goal."""
         self.stale = False
         """Whether anything has happened since the last assessment that could change it."""
@@ -89,6 +89,11 @@ class Member:
 
     def received(self, event: Event) -> None:
         """Take in a message, or a signal that is not about space."""
+        raise NotImplementedError
+
+    @property
+    def has_company(self) -> bool:
+        """Whether another arm is at work on the same goal."""
         raise NotImplementedError
 
     def changed_table(self) -> None:
@@ -133,7 +138,7 @@ class Member:
     def go_home(self, around: tuple[Box, ...] = ()) -> None:
         """Go home if a way is known, and by preference one that avoids the boxes `around`."""
         robot, held, usual = self.post.robot, self.belief.held, self.surroundings.arms
-        state, payload = robot.state(), held and payload_of(held.shape, held.base, held.T_base_grasp)
+        state, payload = robot.state(), payload_of(held.shape, held.base, held.T_base_grasp) if held else None
         for boxes in dict.fromkeys((around or usual, usual)):
             self.surroundings.arms = boxes
             self.surroundings.update()
@@ -177,7 +182,9 @@ class Member:
 
     def brief(self, objects: Array, search: Array, handover: tuple[Array, Array] | None = None) -> Brief:
         """Return the brief for these masks of the table, with the readings that other arms have made."""
-        told = {id: {kind: each.odds for kind, each in readings.items()} for id, readings in self.told.items()}
+        told: dict[int, dict[str, float]] = {
+            id: {kind: each.odds for kind, each in readings.items()} for id, readings in self.told.items()
+        }
         region = partial(self.table.region, self.seat)
         return Brief(region(objects), region(search), told, handover and CommonGround(*map(region, handover)))
 
@@ -208,6 +215,13 @@ class Member:
             TeamAction.OWN: None if own == Action.GIVE_UP or (commits(own) and not may_commit) else own,
         }
         return {action: choice for action, choice in steps.items() if choice is not None}
+
+    def allowed(self, decision: Decision, steps: Steps) -> dict[TeamAction, Option | None]:
+        """Return the actions of the arm's own steps, with the call that prices `GATHER`."""
+        gather = best_gathering(decision.observation, decision.mask)
+        return {
+            action: decision.offered[gather] if gather and action is TeamAction.GATHER else None for action in steps
+        }
 
     @property
     def is_hopeless(self) -> bool:
@@ -256,20 +270,28 @@ class Member:
     def _in_turn(self, option: Option, of_plan: bool, call: Callable[[], None]) -> bool:
         """Make an external call in the arm's turn, and note what the call moves. `of_plan` marks a delivery's calls."""
         situation, held = self.episode.situation, self.belief.held
-        outside = container_outside(situation) if of_plan else None
-        went_well = all(call.result.status != "fault" for call in self.episode.ledger.calls[-1:])
-        if held is not None and outside is not None and went_well:  # the arm only leaves, which needs no turn
-            self.post.station.release(when_out=True)
-        elif not self.take_turn(pick_paths(situation, outside) if outside and held is None else None):
+        went_well = all(each.result.status != "fault" for each in self.episode.ledger.calls[-1:])
+        if of_plan and held is not None and container_outside(situation) and went_well:
+            self.post.station.release(when_out=True)  # the arm only leaves, which needs no turn
+        elif not self.take_turn(pick_paths(situation) if of_plan and self.has_company else None):
             return False
         track = held.track if held else self.belief.tracks.get(option.arguments.get("object", -1))
-        was = track and spot_of(self.seat, held.shape if held else track.cloud)
-        before = track and track.cloud.center
-        if of_plan and held is not None and self._announced != held.track.id:
+        if track is None:
+            call()
+        else:
+            self._handling(track, of_plan and held is not None, call)
+        self.post.station.release()
+        return True
+
+    def _handling(self, track: Track, carries_off: bool, call: Callable[[], None]) -> None:
+        """Make a call that handles an object, and note for the other arms where the object goes."""
+        held, before = self.belief.held, track.cloud.center
+        was = spot_of(self.seat, held.shape if held else track.cloud)
+        if carries_off and self._announced != track.id:
             self._note_change(was, None)
-            self._announced = held.track.id
+            self._announced = track.id
         call()
-        if track is not None and before is not None and track.id in self.belief.tracks:
+        if track.id in self.belief.tracks:
             gone, self._announced = self._announced == track.id, None
             if gone or math.dist(track.cloud.center[:2], before[:2]) > MIN_SHIFT:
                 self._note_change(None if gone else was, spot_of(self.seat, self.belief.space().shapes[track.id]))
@@ -277,8 +299,6 @@ class Member:
         elif held is not None and self.episode.ledger.calls[-1].result.status == DROPPED.status:
             self._note_change(was, None, dropped=True)
             self.changed_table()
-        self.post.station.release()
-        return True
 
     def _note_change(self, was: Spot | None, now: Spot | None, dropped: bool = False) -> None:
         change = Change(origin=self.name, number=len(self._changes), was=was, now=now, dropped=dropped)

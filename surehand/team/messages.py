@@ -55,13 +55,17 @@ class Reading(Record):
     origin: str
 
 
+Trait = Literal["label", "weight"]
+Readings = dict[Trait, Reading]
+
+
 class Candidate(Record):
     """An object that looks like the one in the goal's words."""
 
     spot: Spot
     score: Share
     """The probability that its appearance fits, from the sender's own pictures."""
-    readings: dict[Literal["label", "weight"], Reading] = Field(default_factory=dict)
+    readings: Readings = Field(default_factory=dict)
     fit: Share
     """How well appearance, label and weight fit together."""
 
@@ -75,6 +79,8 @@ class Knowledge(Record):
     p_absent: Share
     """The probability that the target is in none of the places that the sender was asked about."""
     candidates: tuple[Candidate, ...]
+    p_unlisted: Share
+    """If no candidate is open, the probability that one of the other objects that it has seen is the target."""
     cleared: Area
     """Where the sender has seen for itself that the target is not."""
     room: Number
@@ -82,6 +88,8 @@ class Knowledge(Record):
     gain: Share
     seconds: Number
     """`gain` and `seconds` are those of its best call for finding or identifying the target."""
+    carry_seconds: Number | None = None
+    """How long it would take to carry its likeliest candidate to the destination, if any object will do."""
     solvability: dict[Job, Share]
     """For each job, the probability with which the sender expects to complete it."""
 

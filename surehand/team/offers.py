@@ -12,6 +12,7 @@ from surehand.skills.target_reading import CLEAR_FIT, LIKELY_FIT
 from surehand.skills.tool import Option
 from surehand.team.actions import TeamAction
 from surehand.team.colleague import Colleague
+from surehand.team.fetching import carry_seconds
 from surehand.team.messages import Area, Job, Spot
 from surehand.team.picture import Picture
 from surehand.team.tools import Consult, Delegate
@@ -25,7 +26,9 @@ REPEAT_GAIN = 0.005  # of asking again; it is a last resort
 MAX_SHRINKAGE = 0.8  # a peer may be asked again once the places to search have shrunk to this share
 MAX_TRIES: dict[Job | None, int] = {None: 3, "look": 3, "weigh": 2, "bring": 3, "finish": 2}  # for one object
 MAX_CERTAINTY = 0.99  # no peer is asked to be surer than this
-MIN_GAIN = 0.02  # a job that promises less is not offered
+MIN_LOOK_WEIGHT = 0.5  # even with little left to search, a peer may have to identify what only it sees
+MAX_DELAY = 2.5  # seconds; a peer whose carry is slower by this much keeps the others waiting more than it helps
+MIN_GAIN = 0.02  # a job that moves an object is not offered if it promises less
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,8 @@ def offers_in(picture: Picture, left: int | None, delivers: bool) -> dict[TeamAc
     if picture.situation.held is not None or left == 0:
         return {}
     free = [colleague for colleague in picture.colleagues if colleague.is_free]
-    found = [offer for each in free for offer in _Offers(picture, each, left, delivers, len(free)).all()]
+    helpers = [each for each in free if _would_help(picture, each, delivers)] if shareable(picture, left) else []
+    found = [offer for each in free for offer in _Offers(picture, each, left, delivers, helpers).all()]
     best: dict[TeamAction, Offer] = {}
     for offer in sorted(found, key=lambda offer: -gain_per_second(offer.option)):
         best.setdefault(TeamAction[(offer.job or "consult").upper()], offer)
@@ -58,7 +62,7 @@ def offers_in(picture: Picture, left: int | None, delivers: bool) -> dict[TeamAc
 
 
 def question_for(picture: Picture, colleague: Colleague) -> Offer:
-    return _Offers(picture, colleague, None, True, 1).question(ANSWER_CHANCE)
+    return _Offers(picture, colleague, None, True, []).question(ANSWER_CHANCE)
 
 
 def shareable(picture: Picture, left: int | None) -> list[Spot]:
@@ -74,6 +78,16 @@ def shareable(picture: Picture, left: int | None) -> list[Spot]:
     return own if len(own) > 1 else []
 
 
+def _would_help(picture: Picture, colleague: Colleague, delivers: bool) -> bool:
+    """Whether a peer has candidates, and says that it could deliver them without holding up the others."""
+    known = colleague.knowledge
+    if known is None or not known.solvability["finish"] or not picture.offered(colleague):
+        return False
+    if not delivers or known.carry_seconds is None or known.carry_seconds < MAX_DELAY:
+        return True
+    return known.carry_seconds < (carry_seconds(picture.situation) or math.inf) + MAX_DELAY
+
+
 @dataclass(frozen=True)
 class _Offers:
     """The offers for one peer that is free."""
@@ -82,7 +96,8 @@ class _Offers:
     colleague: Colleague
     left: int | None
     delivers: bool
-    free_peers: int
+    helpers: list[Colleague]
+    """The free peers that would speed up the delivery of several objects."""
 
     def all(self) -> Iterator[Offer]:
         peer, picture = self.colleague, self.picture
@@ -98,7 +113,7 @@ class _Offers:
         for offer in (self._look(), self._weigh(), self._bring(), self._share() or self._finish()):
             job = offer and offer.job
             if offer and job and job not in peer.spent and peer.tried[job] < MAX_TRIES[job]:
-                yield from [offer] if (offer.option.gain or 0.0) >= MIN_GAIN else []
+                yield from [offer] if (offer.option.gain or 0.0) > (0.0 if job == "look" else MIN_GAIN) else []
 
     def question(self, gain: float) -> Offer:
         purpose = f"learn what {self.colleague.name} knows of the {self.picture.situation.query}"
@@ -124,7 +139,7 @@ class _Offers:
             return None
         own_room, has_own_part = float(picture.situation.hiding.sum()), picture.table.beyond_first(peer.name).any()
         total = own_room + known.room if has_own_part else max(own_room, known.room)
-        weight = 1.0 if picture.offered(peer) or not total else known.room / total
+        weight = 1.0 if picture.offered(peer) or not total else max(known.room / total, MIN_LOOK_WEIGHT)
         doubt = 1 - picture.p_right
         gain = min(peer.trust.value * weight * known.gain, doubt)
         # A claim of "absent" needs both arms to be right, so the peer must make up what the first arm lacks.
@@ -160,6 +175,8 @@ class _Offers:
     def _finish(self) -> Offer | None:
         picture, situation = self.picture, self.picture.situation
         candidates = picture.offered(self.colleague)
+        if self.delivers and situation.likely and shareable(picture, self.left) and picture.p_int > 0:
+            return None  # the first arm would stand idle meanwhile
         if not candidates or (situation.query.selector is not None and picture.pointed is None):
             return None
         own = picture.p_no_twin([each.spot for each in candidates]) if picture.pointed is None else picture.p_right
@@ -173,6 +190,8 @@ class _Offers:
     def _share(self) -> Offer | None:
         """Offer the peer its part of several objects: those that only it knows, and then those nearest to it."""
         picture, peer, table = self.picture, self.colleague, self.picture.table
+        if peer not in self.helpers:
+            return None
         spots, certainty = shareable(picture, self.left), picture.alpha_final / peer.trust.value
         known = picture.discs(each.spot for each in picture.offered(peer) if each.fit > LIKELY_FIT)
         if not (able := [spot for spot in spots if table.holds(known, spot.center)]) or certainty > MAX_CERTAINTY:
@@ -183,7 +202,7 @@ class _Offers:
             return picture.own_match(spot) is not None, nearer
 
         total = len(spots) if self.left is None else min(self.left, len(spots))
-        count = min(max(total // (self.free_peers + 1), 1) if self.delivers else total, len(able))
+        count = min(max(total // (len(self.helpers) + 1), 1) if self.delivers else total, len(able))
         given = sorted(able, key=remoteness)[:count]
         objects = picture.discs(given) & ~table.discs((s.center, s.radius / 2) for s in spots if s not in given)
         beyond = table.beyond_first(peer.name) & (self.left is None and not picture.situation.query.selector)

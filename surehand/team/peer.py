@@ -3,9 +3,8 @@
 from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
-from surehand.controller.gates.actions import Action
 from surehand.controller.results.trace import Call
 from surehand.errors import InputError, RobotError
 from surehand.goal import Goal, parse_goals
@@ -69,13 +68,18 @@ class Peer(Member):
             self.note_readings(event.knowledge.candidates)
         self.stale |= not isinstance(event, Notice | Update)
 
+    @property
+    def has_company(self) -> bool:
+        return isinstance(self._request, Order) and self._request.alongside
+
     def changed_table(self) -> None:
-        if isinstance(self._request, Order) and self._request.alongside:
-            self.send(Notice(recipient=self._request.sender))
+        if self.has_company:
+            self.send(Notice(recipient=self.table.first.name))
 
     def _serve(self, request: Request) -> None:
         """Answer a question, or carry out a job and report."""
-        self._request, self._lapsed, reply = request, False, {"recipient": request.sender, "request": request.number}
+        self._request, self._lapsed = request, False
+        reply: dict[str, Any] = {"recipient": request.sender, "request": request.number}
         if self.episodes and (self.belief.held is not None or self._is_unsettled):
             return self.send(Report(**reply, status="declined", note="its gripper may hold an object"))
         try:
@@ -124,7 +128,7 @@ class Peer(Member):
 
     def _brief(self, request: Request) -> Brief:
         free = request.seen_free if isinstance(request, Order) else None
-        handover = free and (self.table.common_ground(self.name), free.mask())
+        handover = None if free is None else (self.table.common_ground(self.name), free.mask())
         return self.brief(request.objects.mask(), request.search.mask(), handover)
 
     def _refresh(self, request: Request) -> None:
@@ -164,11 +168,10 @@ class Peer(Member):
         episode, decision = self.episode, self.episode.decision()
         absent = episode.assessment.plan.kind == "absent"
         steps = self.own_steps(decision, may_commit=absent or not self.lacks_weight)
-        gather = decision.offered.get(Action(steps[TeamAction.GATHER])) if TeamAction.GATHER in steps else None
         values = self.observed(decision, steps) | {f"job_is_{order.job}": 1.0}
         values["solvability"] = solvability_of(episode, self._delivers)[order.job] if not absent else 1.0
         values["solvability"] = max(values["solvability"], float(order.alongside or episode.ledger.has_moved))
-        allowed = {**dict.fromkeys([*steps, TeamAction.GIVE_UP]), **({TeamAction.GATHER: gather} if gather else {})}
+        allowed = self.allowed(decision, steps) | {TeamAction.GIVE_UP: None}
         choice = steps.get(TeamAction(self.post.choose(decision_of(self.name, values, allowed))))
         if choice is None:
             note = episode.why_hopeless or f"it is still unknown: {episode.assessment.doubt}"

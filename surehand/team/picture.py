@@ -72,7 +72,9 @@ class Picture:
         if situation.query.selector is not None:  # only an object that the first arm does not know could be news
             counting = set()
         alike = (match.track for match in situation.all_matches if match.score > PLAUSIBLE_SCORE)
-        others = (self.spot(track) for track in alike if track not in counting)
+        # The mask has no height, so a shelf or a cover in it would also rule out what stands beneath.
+        solid = (track for track in alike if situation.space.fits_gripper(track.cloud) and not track.hanging)
+        others = (self.spot(track) for track in solid if track not in counting)
         cores = self.table.discs((spot.center, spot.radius / 2) for spot in others)
         return ~(cores & ~self.discs(self.spot(track) for track in counting)) & ~self.given_away
 
@@ -141,7 +143,7 @@ class Picture:
         trust, has_own_part = colleague.trust.value, self.table.beyond_first(colleague.name).any()
         if colleague.knowledge is None or self.assessment.missing is not None:
             return UNASKED_CHANCE if has_own_part else 1.0
-        unseen = math.prod(1 - each.fit for each in self.offered(colleague))
+        unseen = math.prod(1 - each.fit for each in self.offered(colleague)) * (1 - colleague.knowledge.p_unlisted)
         if has_own_part:
             holds = not (self._put_unknown_to(colleague) & self.table.beyond_first(colleague.name)).any()
             return min(unseen, colleague.knowledge.p_absent * trust if holds else UNASKED_CHANCE)
@@ -161,8 +163,8 @@ class Picture:
         """The factor by which what peers know, or have not been asked, lowers the first arm's own probabilities."""
         if self.assessment.plan.kind == "absent":
             return math.prod(map(self.p_none_with, self.colleagues))
-        target = self.situation.target
-        return (1 - self.p_elsewhere_wins) * self.p_no_twin([] if target is None else [self.spot(target)])
+        known = [self.spot(match.track) for match in self.open_matches]  # its own estimate allows for these
+        return (1 - self.p_elsewhere_wins) * self.p_no_twin(known)
 
     def p_no_twin(self, spots: Sequence[Spot]) -> float:
         """Return the probability that the words do not mean another clear match than those at `spots`."""

@@ -166,7 +166,7 @@ class Reserving:
             self.settle()
             raise
         self.settle()
-        if not arrived or self._held.leaving:
+        if not arrived or (self._held.leaving and move.volume.hovers(self._held.seat)):
             self.forget_trail()
         return arrived
 

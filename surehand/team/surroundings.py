@@ -40,7 +40,8 @@ class Surroundings:
     def put_at(self, center: Array, radius: float, top: float) -> None:
         """Record that another arm has left an object within `radius` of `center` (2,)."""
         if self._heights is not None:
-            self._set(self._heights.with_solids([Box(low=(*center - radius, 0.0), high=(*center + radius, top))]))
+            (x0, y0), (x1, y1) = center - radius, center + radius
+            self._set(self._heights.with_solids([Box(low=(x0, y0, 0.0), high=(x1, y1, top))]))
 
     def update(self) -> None:
         """Take in the belief's new views, and give the belief the obstacles if they have changed."""

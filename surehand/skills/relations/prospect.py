@@ -65,10 +65,8 @@ def _site(situation: Situation) -> Site | None:
 
 def _handover(situation: Situation) -> Site | None:
     """Return where to leave the target for another arm, if the arm's team has said so."""
-    ground, centers = (
-        situation.notes.brief and situation.notes.brief.handover,
-        situation.space.grid.centers[:, :, 0, :2],
-    )
+    brief, centers = situation.notes.brief, situation.space.grid.centers[:, :, 0, :2]
+    ground = None if brief is None else brief.handover
     if ground is None or not (reached := ground.reached(centers)).any():
         return None
     return Handover(ground, centers[reached], situation.profile)
