@@ -45,7 +45,7 @@ def test_ppo_starts_as_threshold_and_overrules_it_only_where_that_pays():
     weights, branches = ppo.untrained(0), []
     assert choices() == [TeamAction.OWN, TeamAction.OWN]
     for update in range(3):
-        branches += [b for k in range(6) for b in rollouts.roll_out(("", 6 * update + k, (Toy(), weights)))[1]]
+        branches += [b for k in range(24) for b in rollouts.roll_out(("", 24 * update + k, (Toy(), weights)))[1]]
         weights = ppo.update(weights, rollouts.Samples.joined(branches), 24, seed=0)
     assert choices() == [TeamAction.OWN, TeamAction.COMMIT]
 
