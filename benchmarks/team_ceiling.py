@@ -25,9 +25,9 @@ from surehand.evaluation.suite import Row
 from surehand.evaluation.summary import grouped
 from surehand.evaluation.tables import Cell, Column, Table
 from surehand.evaluation.team_suite import TeamSuite
-from surehand.team.actions import PEER_ACTIONS, TeamAction, named
 from surehand.team.gates import make_team_gate, threshold_policy
-from surehand.team.residual import alternatives
+from surehand.team.gates.actions import PEER_ACTIONS, TeamAction, named
+from surehand.team.gates.residual import alternatives
 from surehand.training.rewards import Reward
 from surehand.training.team.plays import Conditions, Play, Step
 

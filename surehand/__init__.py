@@ -40,10 +40,10 @@ _MODULE_OF = {
     "SensorNoise": "sim_envs.sensors",
     "Situation": "skills.situation",
     "TeamScene": "sim_envs.team.scene",
-    "LinkFaults": "team.link",
+    "LinkFaults": "team.mail.link",
     "Team": "team.team",
-    "TeamAction": "team.actions",
-    "TEAM_OBSERVATION": "team.actions",
+    "TeamAction": "team.gates.actions",
+    "TEAM_OBSERVATION": "team.gates.actions",
     "Tool": "skills.tool",
     "ToolResult": "skills.tool",
     "Trajectory": "robot.trajectory",
@@ -52,7 +52,7 @@ _MODULE_OF = {
     "connect": "bridges.connect",
     "load_profile": "robot.profile",
     "load_scene": "sim_envs.scenes.scene_file",
-    "replay": "team.replay",
+    "replay": "team.recording.replay",
     "save_scene": "sim_envs.scenes.scene_file",
     "score": "sim_envs.scoring",
     "sim": "sim_envs.factory",
@@ -140,9 +140,9 @@ if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
     from surehand.skills.situation import Situation
     from surehand.skills.tool import Arguments, Option, Tool, ToolResult
-    from surehand.team.actions import TEAM_OBSERVATION, TeamAction
-    from surehand.team.link import LinkFaults
-    from surehand.team.replay import replay
+    from surehand.team.gates.actions import TEAM_OBSERVATION, TeamAction
+    from surehand.team.mail.link import LinkFaults
+    from surehand.team.recording.replay import replay
     from surehand.team.team import Team
 
 

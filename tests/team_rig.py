@@ -14,14 +14,14 @@ from surehand.robot.protocol import RobotState
 from surehand.robot.safety.guard import Guard
 from surehand.robot.timeline import Timeline
 from surehand.robot.trajectory import time_scaled
-from surehand.team.interlock import Interlock
-from surehand.team.link import Link
-from surehand.team.load import Load
-from surehand.team.mailbox import Mailbox
-from surehand.team.reserving import Reserving
+from surehand.team.mail.link import Link
+from surehand.team.mail.mailbox import Mailbox
+from surehand.team.space.interlock import Interlock
+from surehand.team.space.load import Load
+from surehand.team.space.reserving import Reserving
+from surehand.team.space.table import Table
+from surehand.team.space.waiting import Waiting
 from surehand.team.station import LiveStation
-from surehand.team.table import Table
-from surehand.team.waiting import Waiting
 
 TIMEOUT = 10.0
 BLOCK = {"name": "block", "kind": "box", "color": "red", "size": (0.04, 0.04, 0.06), "position": (0.55, 0.15)}

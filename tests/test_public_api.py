@@ -23,8 +23,8 @@ from surehand.robot.profile import Bin, Box, Camera, Gripper, Joint, Profile
 from surehand.sim_envs.team.sim_team import SimTeam
 from surehand.sim_envs.truth import Verdict
 from surehand.skills.situation import PickMotion
-from surehand.team.member_replay import TeamParting
-from surehand.team.replay import TeamReplayed
+from surehand.team.recording.member_replay import TeamParting
+from surehand.team.recording.replay import TeamReplayed
 from surehand.team.result import TeamResult
 
 DOCS = Path(__file__).parent.parent / "docs"

@@ -73,7 +73,7 @@ class CalibrateGate(WorkerOptions, SharedOptions):
         from surehand.evaluation.parallel import Pool
         from surehand.evaluation.team_suite import are_team_tasks
         from surehand.team.gates import RULES
-        from surehand.team.stored import team_gate_folder
+        from surehand.team.gates.stored import team_gate_folder
 
         of_teams = are_team_tasks(tasks := names(self.tasks), seeds[0])
         if of_teams:

@@ -36,7 +36,7 @@ class Replay:
     """Print one JSON object, and narrate on stderr."""
 
     def execute(self) -> int:
-        from surehand.team.replay import TeamReplayed, is_of_team, replay
+        from surehand.team.recording.replay import TeamReplayed, is_of_team, replay
 
         of_team = is_of_team(self.folder)  # its calls are printed afterwards, each with its arm
         with narration(self.json):

@@ -18,7 +18,7 @@ from surehand.robot.safety.guard import Guard, address_of
 from surehand.sim_envs.team.factory import sim_team
 from surehand.team.events import TeamEvent
 from surehand.team.gates import make_team_gate
-from surehand.team.table import Table
+from surehand.team.space.table import Table
 from surehand.team.team import Team, carry_out, mission_of
 
 

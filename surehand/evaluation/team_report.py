@@ -10,9 +10,9 @@ from surehand.evaluation.pages import embedded_film, write_page
 from surehand.evaluation.top_view import TopView
 from surehand.sim_envs.team.sim_team import SimTeam
 from surehand.team.events import Returned, Sent, TeamEvent
-from surehand.team.messages import Request
+from surehand.team.mail.messages import Request
 from surehand.team.result import TeamResult
-from surehand.team.table import Table
+from surehand.team.space.table import Table
 
 MAX_TICKS = 12  # on the axis of time
 LABEL_GAP = 0.035  # the share of the axis within which messages share a label

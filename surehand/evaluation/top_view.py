@@ -6,7 +6,7 @@ import numpy as np
 
 from surehand.robot.poses import Array
 from surehand.robot.values import Box
-from surehand.team.table import CELL, Seat, Table
+from surehand.team.space.table import CELL, Seat, Table
 
 SCALE = 400  # units of the drawing in a metre
 MARGIN = 0.09  # metres around the bases, workspaces and containers

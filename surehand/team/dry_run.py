@@ -9,7 +9,7 @@ from surehand.controller import endings
 from surehand.robot.protocol import Robot
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
-from surehand.team.member import Post
+from surehand.team.members.member import Post
 from surehand.team.result import TeamResult
 
 

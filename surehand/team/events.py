@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from surehand.controller.results.trace import Call, line_prefix, trace_line, wall_clock
-from surehand.team import wording
-from surehand.team.link import Exchange
-from surehand.team.messages import Message, Order, Question, Report, Request, Update, Working
+from surehand.team.mail.link import Exchange
+from surehand.team.mail.messages import Message, Order, Question, Report, Request, Update, Working
+from surehand.team.members import wording
 
 _JOBS = {"look": "look", "weigh": "weigh", "bring": "bring it within reach", "finish": "finish"}
 

@@ -6,12 +6,12 @@ from functools import partial
 
 from surehand.controller.listener import Listener
 from surehand.controller.results.trace import Call
-from surehand.team.actions import TeamDecision, named
 from surehand.team.events import Returned, Sent, TeamEvent
-from surehand.team.link import Exchange, Link
-from surehand.team.mailbox import Event, Signal
-from surehand.team.member import Post
-from surehand.team.messages import Message, Request
+from surehand.team.gates.actions import TeamDecision, named
+from surehand.team.mail.link import Exchange, Link
+from surehand.team.mail.mailbox import Event, Signal
+from surehand.team.mail.messages import Message, Request
+from surehand.team.members.member import Post
 from surehand.team.station import Awaited, PickPaths, Station
 
 

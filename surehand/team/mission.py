@@ -11,8 +11,8 @@ from surehand.team.dry_run import Rehearsal
 from surehand.team.events import TeamEvent
 from surehand.team.gates import TeamGate
 from surehand.team.journal import Journal
-from surehand.team.member import Post
-from surehand.team.recording import TeamRecording
+from surehand.team.members.member import Post
+from surehand.team.recording.recorder import TeamRecording
 from surehand.team.result import TeamResult
 from surehand.team.run import Crew, Run
 from surehand.team.scope import team_status

@@ -7,8 +7,8 @@ from typing import Any
 from surehand.controller.results import trace_file
 from surehand.controller.results.trace import Call, Result, questions_in, start_line, trace_line
 from surehand.team.events import Returned, Sent, TeamEvent
-from surehand.team.link import Exchange
-from surehand.team.tools import Delegate
+from surehand.team.mail.link import Exchange
+from surehand.team.members.tools import Delegate
 
 
 @dataclass(frozen=True, eq=False)

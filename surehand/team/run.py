@@ -16,21 +16,21 @@ from surehand.goal import Goal
 from surehand.robot.safety.guard import Guard
 from surehand.robot.safety.signals import cause_of
 from surehand.robot.timeline import Task, Timeline
-from surehand.team.actions import TeamAction, TeamDecision
-from surehand.team.interlock import Interlock
-from surehand.team.leader import Leader
-from surehand.team.link import Link, LinkFaults
-from surehand.team.load import Load
-from surehand.team.mailbox import Mailbox, Signal
-from surehand.team.member import Member, Post
-from surehand.team.peer import Peer
-from surehand.team.reserving import Reserving
+from surehand.team.gates.actions import TeamAction, TeamDecision
+from surehand.team.mail.link import Link, LinkFaults
+from surehand.team.mail.mailbox import Mailbox, Signal
+from surehand.team.members.leader import Leader
+from surehand.team.members.member import Member, Post
+from surehand.team.members.peer import Peer
+from surehand.team.members.trust import Trust
 from surehand.team.result import TeamResult
+from surehand.team.space.interlock import Interlock
+from surehand.team.space.load import Load
+from surehand.team.space.reserving import Reserving
+from surehand.team.space.table import Table
+from surehand.team.space.waiting import Waiting
 from surehand.team.station import LiveStation
 from surehand.team.stopping import STOP_SECONDS, stop_all, unconfirmed
-from surehand.team.table import Table
-from surehand.team.trust import Trust
-from surehand.team.waiting import Waiting
 
 WATCH_SECONDS = 0.02  # in real time, how often the guards are checked for a stop
 
@@ -161,7 +161,7 @@ class Run:
         if self._unconfirmed:
             result = replace(result, message=f"{result.message} {unconfirmed(sorted(set(self._unconfirmed)))}")
         notes = [note for note in own.notes if note != self.leader.episode.setup.registry.notice]
-        notes += [note for note in self.leader.unsettled if note not in result.message]
+        notes += [note for note in self.leader.desk.unsettled if note not in result.message]
         return replace(
             result,
             instruction=instruction,

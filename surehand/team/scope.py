@@ -17,8 +17,8 @@ from surehand.files import WEIGHTS
 from surehand.goal import Goal
 from surehand.robot.protocol import Robot, identity_of, senses_force
 from surehand.team.gates import TeamGate
+from surehand.team.members.trust import Trust
 from surehand.team.run import Crew
-from surehand.team.trust import Trust
 
 SHIPPED = WEIGHTS / "team" / "certificate.json"
 CELL_HASH_LENGTH = 16  # hexadecimal digits; a task that draws its cells at random has one hash for each episode

@@ -4,12 +4,12 @@ from typing import Literal, NamedTuple, Protocol
 
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import Array
-from surehand.team.interlock import Holding, Interlock
-from surehand.team.mailbox import Event, Mailbox, Signal
-from surehand.team.messages import Message
-from surehand.team.reserving import Reserving
-from surehand.team.volume import swept
-from surehand.team.waiting import Waiting
+from surehand.team.mail.mailbox import Event, Mailbox, Signal
+from surehand.team.mail.messages import Message
+from surehand.team.space.interlock import Holding, Interlock
+from surehand.team.space.reserving import Reserving
+from surehand.team.space.volume import swept
+from surehand.team.space.waiting import Waiting
 
 Awaited = Literal["nothing", "mail", "turn", "start"]
 

@@ -24,16 +24,16 @@ from surehand.robot.safety.guard import Guard
 from surehand.robot.timeline import Timeline
 from surehand.team.events import Returned, TeamEvent
 from surehand.team.gates import TeamGate, make_team_gate
-from surehand.team.interlock import check_homes
-from surehand.team.link import LinkFaults
+from surehand.team.mail.link import LinkFaults
+from surehand.team.members.trust import Trust
 from surehand.team.mission import Mission
-from surehand.team.recording import TeamRecording
+from surehand.team.recording.recorder import TeamRecording
 from surehand.team.result import TeamResult
 from surehand.team.run import Crew, Run
 from surehand.team.scope import team_status
+from surehand.team.space.interlock import check_homes
+from surehand.team.space.table import Table
 from surehand.team.stopping import stop_all, unconfirmed
-from surehand.team.table import Table
-from surehand.team.trust import Trust
 
 DEFAULT_TIMEOUT = 10.0  # seconds without an answer after which a peer counts as silent
 

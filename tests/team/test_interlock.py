@@ -13,9 +13,9 @@ import surehand as sh
 from surehand.robot import arm as arm_module
 from surehand.robot.arm import Arm, arm_for
 from surehand.robot.poses import transform
-from surehand.team.interlock import Obstructed
-from surehand.team.table import Seat
-from surehand.team.volume import COVER, SEPARATION, swept
+from surehand.team.space.interlock import Obstructed
+from surehand.team.space.table import Seat
+from surehand.team.space.volume import COVER, SEPARATION, swept
 
 MIDDLE = (0.575, 0.0, 0.25)  # the same place for the two arms that face each other
 LEFT, RIGHT = (0.55, 0.22, 0.25), (0.55, -0.22, 0.25)

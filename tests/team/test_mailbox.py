@@ -7,10 +7,10 @@ import pytest
 
 import surehand as sh
 from surehand.robot.timeline import Timeline
-from surehand.team import link as link_module
-from surehand.team.link import Link
-from surehand.team.mailbox import Mailbox, Signal
-from surehand.team.messages import Area, Order, Question, Report, encode
+from surehand.team.mail import link as link_module
+from surehand.team.mail.link import Link
+from surehand.team.mail.mailbox import Mailbox, Signal
+from surehand.team.mail.messages import Area, Order, Question, Report, encode
 
 TIMEOUT, LEASE = 10.0, 120.0
 AREA = Area.of(np.ones((2, 2), bool))

@@ -13,8 +13,8 @@ from surehand.controller.results.certificate import read_certificate
 from surehand.evaluation import eval_report, team_suite, team_tables
 from surehand.evaluation.team_suite import TeamSuite
 from surehand.team import scope
-from surehand.team.actions import TeamAction
 from surehand.team.gates import make_team_gate
+from surehand.team.gates.actions import TeamAction
 from surehand.team.team import status_of
 
 SEED = 1_900_000

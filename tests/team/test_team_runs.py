@@ -16,10 +16,10 @@ from surehand.controller.recording import record_file
 from surehand.controller.recording.recorder import Recorder
 from surehand.controller.results import trace_file
 from surehand.team.gates import threshold_policy
-from surehand.team.interlock import Obstructed
-from surehand.team.playback import MemberPlayback
-from surehand.team.recording import FAULTS
-from surehand.team.stored import write_weights
+from surehand.team.gates.stored import write_weights
+from surehand.team.recording.playback import MemberPlayback
+from surehand.team.recording.recorder import FAULTS
+from surehand.team.space.interlock import Obstructed
 from surehand.training.team import ppo
 
 TASK, SEED = "team-scale", 1900003  # only the peer can weigh, and it then delivers the object itself

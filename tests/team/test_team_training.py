@@ -11,8 +11,8 @@ from surehand.cli.main import main
 from surehand.controller.gates import make_gate
 from surehand.files import WEIGHTS
 from surehand.sim_envs.team.env import STATE_SIZE
-from surehand.team.actions import TeamAction, decision_of
 from surehand.team.gates import make_team_gate, trained_gate
+from surehand.team.gates.actions import TeamAction, decision_of
 from surehand.training.team import pipeline, ppo, rollouts
 from surehand.training.team.plays import Play, Step
 

@@ -23,10 +23,10 @@ from surehand.sim_envs.team.scene import TeamScene
 from surehand.sim_envs.team.sim_team import SimTeam
 from surehand.sim_envs.team.tasks import ALL_TEAM_TASKS, TEAM_TASKS
 from surehand.sim_envs.truth import Verdict
-from surehand.team.actions import TEAM_OBSERVATION, TeamAction, TeamDecision
 from surehand.team.gates import TeamGate
+from surehand.team.gates.actions import TEAM_OBSERVATION, TeamAction, TeamDecision
 from surehand.team.result import TeamResult
-from surehand.team.table import MAX_ARMS
+from surehand.team.space.table import MAX_ARMS
 from surehand.team.team import Team
 
 AGENTS = tuple(f"arm {number}" for number in range(1, MAX_ARMS + 1))

@@ -7,8 +7,8 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
-from surehand.team.actions import TeamDecision
 from surehand.team.gates import TeamGate, threshold_policy
+from surehand.team.gates.actions import TeamDecision
 from surehand.team.result import TeamResult
 from surehand.team.team import Team
 

@@ -10,7 +10,7 @@ from surehand.controller.gates.stored import LEARNED
 from surehand.errors import InputError
 from surehand.evaluation.certification import Certification
 from surehand.team.gates import RULES, trained_gate
-from surehand.team.stored import write_weights
+from surehand.team.gates.stored import write_weights
 from surehand.training.schedule import RL, SELECTION
 from surehand.training.stages import Stages
 from surehand.training.team import ppo

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from surehand.robot.poses import Array
-from surehand.team.actions import TeamAction
 from surehand.team.gates import threshold_policy
-from surehand.team.residual import INPUTS, ResidualPolicy
+from surehand.team.gates.actions import TeamAction
+from surehand.team.gates.residual import INPUTS, ResidualPolicy
 from surehand.training.team.rollouts import Samples
 
 WIDTH = 32  # of the actor's and the critic's hidden layer

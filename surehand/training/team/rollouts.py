@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 
 from surehand.robot.poses import Array
 from surehand.team.gates import threshold_policy
-from surehand.team.residual import ResidualPolicy, inputs_and_prior
+from surehand.team.gates.residual import ResidualPolicy, inputs_and_prior
 from surehand.training.team.plays import Conditions, Play
 
 BRANCHES = 3.0  # for each scene, on average, if it has that many other actions

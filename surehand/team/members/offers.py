@@ -10,12 +10,12 @@ from surehand.goal import Goal
 from surehand.robot.poses import Array
 from surehand.skills.target_reading import CLEAR_FIT, LIKELY_FIT
 from surehand.skills.tool import Option
-from surehand.team.actions import TeamAction
-from surehand.team.colleague import Colleague
-from surehand.team.fetching import carry_seconds
-from surehand.team.messages import Area, Job, Spot
-from surehand.team.picture import Picture
-from surehand.team.tools import Consult, Delegate
+from surehand.team.gates.actions import TeamAction
+from surehand.team.mail.messages import Area, Job, Spot
+from surehand.team.members.colleague import Colleague
+from surehand.team.members.fetching import carry_seconds
+from surehand.team.members.picture import Picture
+from surehand.team.members.tools import Consult, Delegate
 
 # The seconds that each call adds to the order, beyond the delivery that is due in any case.
 CONSULT_SECONDS = 0.2  # a question and its answer
@@ -177,6 +177,8 @@ class _Offers:
         candidates = picture.offered(self.colleague)
         if self.delivers and situation.likely and shareable(picture, self.left) and picture.p_int > 0:
             return None  # the first arm would stand idle meanwhile
+        if any(each.fit > LIKELY_FIT for each in filter(picture.disputes, candidates)):
+            return None
         if not candidates or (situation.query.selector is not None and picture.pointed is None):
             return None
         own = picture.p_no_twin([each.spot for each in candidates]) if picture.pointed is None else picture.p_right

@@ -21,11 +21,11 @@ from surehand.perception.grounding.base import Grounder
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.skills.tool import Tool
 from surehand.team.gates import RULES, TeamGate, make_team_gate
-from surehand.team.leader import Leader
-from surehand.team.member_replay import MemberReplay, repeated_note
-from surehand.team.peer import Peer
-from surehand.team.record_file import TeamStart, folder_of, read_log
-from surehand.team.table import Table
+from surehand.team.members.leader import Leader
+from surehand.team.members.peer import Peer
+from surehand.team.recording.member_replay import MemberReplay, repeated_note
+from surehand.team.recording.record_file import TeamStart, folder_of, read_log
+from surehand.team.space.table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from surehand.errors import InputError
 from surehand.robot.timeline import Timeline
-from surehand.team.messages import Message, encode
+from surehand.team.mail.messages import Message, encode
 
 LATENCY = 0.05  # seconds
 BYTES_PER_SECOND = 125_000  # one megabit a second

@@ -15,7 +15,7 @@ from surehand.perception.geometry.depth import empty_until, pixels_of
 from surehand.perception.view import View
 from surehand.robot.poses import Array
 from surehand.robot.values import Box
-from surehand.team.table import Seat, Table
+from surehand.team.space.table import Seat, Table
 
 TILE = 6  # cells of the height map along each side of a box
 HEIGHT_STEP = 0.03  # metres to which heights are rounded up, so that neighbouring tiles merge

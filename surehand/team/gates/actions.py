@@ -10,7 +10,7 @@ from surehand.controller.estimator.judgement import FACTORS
 from surehand.controller.gates.actions import COST_SCALE
 from surehand.robot.poses import Array
 from surehand.skills.tool import Option
-from surehand.team.messages import JOBS
+from surehand.team.mail.messages import JOBS
 
 
 class TeamAction(IntEnum):

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from surehand.controller.results.call_reasons import Contract
 from surehand.skills.tool import ToolResult
-from surehand.team.messages import Knowledge, Order, Report
-from surehand.team.offers import Offer
-from surehand.team.picture import Picture
+from surehand.team.mail.messages import Knowledge, Order, Report
+from surehand.team.members.offers import Offer
+from surehand.team.members.picture import Picture
 
 _DOING = {"look": "looking", "weigh": "weighing", "bring": "bringing an object", "finish": "delivering"}
 

@@ -1,11 +1,8 @@
 """`Member`: what every arm of a team does, whether it has the order or a job from the arm that has."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-
-import numpy as np
 
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import best_gathering, plan_action
@@ -23,24 +20,24 @@ from surehand.robot.protocol import Robot, capture_all
 from surehand.robot.values import Box
 from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.planner import Planner, payload_of
-from surehand.skills.notes import MAX_GRASP_DISTANCE, Brief, CommonGround
+from surehand.skills.notes import MAX_GRASP_DISTANCE
 from surehand.skills.relations.carrying import DROPPED
 from surehand.skills.tool import Option, ToolResult
 from surehand.skills.tools.ask import Ask
 from surehand.skills.tools.place import PUT_BACK
-from surehand.team.actions import CALLS_SCALE, TeamAction, TeamDecision
-from surehand.team.episode import MemberEpisode
-from surehand.team.fetching import container_outside, pick_paths
-from surehand.team.interlock import Obstructed
-from surehand.team.knowledge import spot_of, track_at
-from surehand.team.mailbox import Event, Signal
-from surehand.team.messages import Candidate, Change, Message, Readings, Spot
+from surehand.team.gates.actions import CALLS_SCALE, TeamAction, TeamDecision
+from surehand.team.mail.mailbox import Event, Signal
+from surehand.team.mail.messages import Message
+from surehand.team.members.episode import MemberEpisode
+from surehand.team.members.fetching import container_outside, pick_paths
+from surehand.team.members.hearsay import Hearsay
+from surehand.team.members.knowledge import spot_of
+from surehand.team.space.interlock import Obstructed
+from surehand.team.space.surroundings import Surroundings
+from surehand.team.space.table import Seat, Table
 from surehand.team.station import Awaited, PickPaths, Station
-from surehand.team.surroundings import Surroundings
-from surehand.team.table import Seat, Table
 
 MIN_SHIFT = 0.015  # metres; an object that is put back closer than this to its place has not moved
-SET_DOWN_ERROR = 0.015  # metres by which an object may stand off the place where it was put
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +65,9 @@ class Member:
         self.post, self.table, self.seat, self.name = post, post.table, post.seat, post.seat.name
         self.belief = Belief(post.robot.profile)
         self.surroundings = Surroundings(self.table, self.seat, self.belief)
-        self.told: dict[int, Readings] = {}
-        """For each known object, the readings that other arms have made for the current goal."""
+        self.hearsay = Hearsay(self.table, self.seat, self.belief, self.surroundings)
         self.stale = False
         """Whether anything has happened since the last assessment that could change it."""
-        self.has_news_to_see = False
-        """Whether another arm has set an object down in the workspace since `look_again`."""
-        self._changes: dict[tuple[str, int], Change] = {}
-        self._unapplied: list[Change] = []
         self._announced: int | None = None  # the held object, once the others have been told that it is gone
 
     def new_episode(self, goals: tuple[Goal, ...], setup: Setup) -> MemberEpisode:
@@ -100,7 +92,7 @@ class Member:
         """Pass on the news that an object has been put somewhere new, to whoever must know at once."""
 
     def send(self, message: Message) -> None:
-        self.post.station.send(message.model_copy(update={"changes": tuple(self._changes.values())}))
+        self.post.station.send(message.model_copy(update={"changes": tuple(self.hearsay.changes)}))
 
     def attend(self, awaited: Awaited, pick: PickPaths | None = None) -> Event | None:
         """Wait for one event, deal with it, and return it."""
@@ -110,7 +102,7 @@ class Member:
         elif isinstance(event, Signal) and event.kind == "make way":
             self.go_home(event.obstacles)
         elif event is not None:
-            self._learn(event.changes if isinstance(event, Message) else ())
+            self.stale |= self.hearsay.learn(event.changes if isinstance(event, Message) else ())
             self.received(event)
         return event
 
@@ -133,7 +125,7 @@ class Member:
         for frame in capture_all(self.post.robot):
             self.episode.situation.add_frame(frame)
         self.post.station.release()
-        self.stale, self.has_news_to_see = True, False
+        self.stale, self.hearsay.has_news_to_see = True, False
 
     def go_home(self, around: tuple[Box, ...] = ()) -> None:
         """Go home if a way is known, and by preference one that avoids the boxes `around`."""
@@ -149,50 +141,6 @@ class Member:
             except Obstructed:
                 break
         self.surroundings.arms, self.stale = usual, True
-
-    # What other arms have said.
-
-    @property
-    def changes(self) -> list[Change]:
-        return list(self._changes.values())
-
-    def track_at(self, spot: Spot) -> Track | None:
-        return track_at(self.table, self.seat, self.belief.tracks.values(), spot)
-
-    def note_readings(self, candidates: Iterable[Candidate]) -> None:
-        """Keep other arms' readings of known objects. One reading replaces another, and the arm's own are ignored."""
-        for candidate in candidates:
-            foreign = {kind: each for kind, each in candidate.readings.items() if each.origin != self.name}
-            if foreign and (track := self.track_at(candidate.spot)) is not None:
-                self.told.setdefault(track.id, {}).update(foreign)
-
-    def apply_changes(self) -> None:
-        """Put what the other arms have moved into the belief, once it has its first view."""
-        while self._unapplied and self.belief.views:
-            change = self._unapplied.pop(0)
-            if change.was is not None and change.dropped:
-                self.belief.lost(change.was.top)
-            elif change.was is not None and (track := self.track_at(change.was)) is not None:
-                self.belief.taken(track)
-            if (now := change.now) is not None:
-                center, radius = self.seat.to_base(np.array(now.center)), now.radius + SET_DOWN_ERROR + self.table.error
-                self.belief.put_at(center, radius, now.top)
-                self.surroundings.put_at(center, radius, now.top)
-                self.has_news_to_see |= bool(self.belief.profile.workspace.is_over(center))
-
-    def brief(self, objects: Array, search: Array, handover: tuple[Array, Array] | None = None) -> Brief:
-        """Return the brief for these masks of the table, with the readings that other arms have made."""
-        told: dict[int, dict[str, float]] = {
-            id: {kind: each.odds for kind, each in readings.items()} for id, readings in self.told.items()
-        }
-        region = partial(self.table.region, self.seat)
-        return Brief(region(objects), region(search), told, handover and CommonGround(*map(region, handover)))
-
-    def leave_to_others(self, mask: Array) -> None:
-        """Note that other arms may take the known objects in a mask of the table."""
-        for track in self.belief.tracks.values():
-            if self.table.holds(mask, self.seat.to_table(track.cloud.center[:2])):
-                self.belief.spoken_for(track)
 
     def load_at(self, T_base_tool: Array) -> Array | None:
         """Return the points (N, 3), in the tool frame, of the known object that the fingers close on at this pose."""
@@ -288,28 +236,19 @@ class Member:
         held, before = self.belief.held, track.cloud.center
         was = spot_of(self.seat, held.shape if held else track.cloud)
         if carries_off and self._announced != track.id:
-            self._note_change(was, None)
+            self.hearsay.note_change(was, None)
             self._announced = track.id
         call()
         if track.id in self.belief.tracks:
             gone, self._announced = self._announced == track.id, None
             if gone or math.dist(track.cloud.center[:2], before[:2]) > MIN_SHIFT:
-                self._note_change(None if gone else was, spot_of(self.seat, self.belief.space().shapes[track.id]))
+                self.hearsay.note_change(
+                    None if gone else was, spot_of(self.seat, self.belief.space().shapes[track.id])
+                )
                 self.changed_table()
         elif held is not None and self.episode.ledger.calls[-1].result.status == DROPPED.status:
-            self._note_change(was, None, dropped=True)
+            self.hearsay.note_change(was, None, dropped=True)
             self.changed_table()
-
-    def _note_change(self, was: Spot | None, now: Spot | None, dropped: bool = False) -> None:
-        change = Change(origin=self.name, number=len(self._changes), was=was, now=now, dropped=dropped)
-        self._changes[change.origin, change.number] = change
-
-    def _learn(self, changes: Iterable[Change]) -> None:
-        new = [change for change in changes if (change.origin, change.number) not in self._changes]
-        self._changes |= {(change.origin, change.number): change for change in new}
-        self._unapplied += new
-        self.stale |= bool(new)
-        self.apply_changes()
 
     def _avoid(self, boxes: tuple[Box, ...]) -> None:
         self.stale |= boxes != self.surroundings.arms

@@ -7,7 +7,7 @@ from safetensors.numpy import load, save
 
 from surehand.controller.gates.base import Policy
 from surehand.robot.poses import Array
-from surehand.team.actions import TEAM_OBSERVATION, TeamAction, named
+from surehand.team.gates.actions import TEAM_OBSERVATION, TeamAction, named
 
 INPUTS = len(TEAM_OBSERVATION) + 2 * len(TeamAction)
 # Before any training, these are the logits of an action that the rule would not take. The rule's own is 0.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from surehand.robot.timeline import Condition, Timeline
-from surehand.team.interlock import Holding, Interlock
+from surehand.team.space.interlock import Holding, Interlock
 
 PATIENCE_TIMEOUTS = 3.0  # an arm that is in the way is given up after this many time-outs without a sign of life
 

@@ -11,7 +11,7 @@ from surehand.robot.model import base_skin
 from surehand.robot.poses import Array, lengths
 from surehand.robot.skin import thin
 from surehand.robot.values import CACHED_ARMS, Box
-from surehand.team.table import Seat
+from surehand.team.space.table import Seat
 
 POSE_SPACING = 0.03  # metres that any point of the arm or its load moves between two sampled poses
 # Metres between the points of two volumes, on top of the error of their bases. All that an arm sweeps lies within

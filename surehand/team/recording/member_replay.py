@@ -13,15 +13,15 @@ from surehand.controller.recording.record_file import Chosen, Decided, Ended, Re
 from surehand.controller.results.trace import Call
 from surehand.errors import RobotError
 from surehand.skills.tool import INTERNAL_CALL_SECONDS, Option
-from surehand.team.actions import TeamAction, TeamDecision
-from surehand.team.episode import MemberEpisode
 from surehand.team.gates import TeamGate
-from surehand.team.leader import Leader
-from surehand.team.member import Member, Post
-from surehand.team.peer import Peer
-from surehand.team.playback import MemberPlayback, differences
+from surehand.team.gates.actions import TeamAction, TeamDecision
+from surehand.team.members.episode import MemberEpisode
+from surehand.team.members.leader import Leader
+from surehand.team.members.member import Member, Post
+from surehand.team.members.peer import Peer
+from surehand.team.recording.playback import MemberPlayback, differences
 from surehand.team.run import checked_choice
-from surehand.team.table import Seat, Table
+from surehand.team.space.table import Seat, Table
 
 _WAITS = {"nothing": "read its mail", "mail": "wait for a message", "turn": "wait for its turn", "start": "start"}
 _INTENTIONS: dict[int | None, str] = {TeamAction.WAIT: "wait for a peer", TeamAction.GIVE_UP: "give up"}

@@ -10,9 +10,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 from surehand.controller.recording.playback import Playback, Unrecorded
 from surehand.controller.recording.record_file import RESTORE_HINT, Fault, Reply, Request, State
 from surehand.errors import InputError, describe
-from surehand.team.mailbox import Event, Signal
-from surehand.team.messages import AnyMessage, Area, Message
-from surehand.team.recording import FAULTS
+from surehand.team.mail.mailbox import Event, Signal
+from surehand.team.mail.messages import AnyMessage, Area, Message
+from surehand.team.recording.recorder import FAULTS
 from surehand.team.station import Awaited, PickPaths
 
 NUMBER_TOLERANCE = 0.005  # by how much a probability, or a length in metres, may differ from the recorded message's

@@ -12,12 +12,12 @@ from surehand.instruction import Query
 from surehand.robot.frame import Frame
 from surehand.robot.protocol import capture_all
 from surehand.skills.notes import Brief
-from surehand.team.actions import TeamAction, decision_of
-from surehand.team.episode import MemberEpisode
-from surehand.team.knowledge import knowledge_of, solvability_of
-from surehand.team.mailbox import Event, Signal
-from surehand.team.member import Member, Post, commits
-from surehand.team.messages import Knowledge, Notice, Order, Report, Request, Update
+from surehand.team.gates.actions import TeamAction, decision_of
+from surehand.team.mail.mailbox import Event, Signal
+from surehand.team.mail.messages import Knowledge, Notice, Order, Report, Request, Update
+from surehand.team.members.episode import MemberEpisode
+from surehand.team.members.knowledge import knowledge_of, solvability_of
+from surehand.team.members.member import Member, Post, commits
 
 NO_DESTINATION = "common workspace"  # the anchor of a goal whose object this arm does not deliver
 MAX_LOOKS = 3  # after this many calls a `look` job reports, so that the first arm can choose who searches next
@@ -65,7 +65,7 @@ class Peer(Member):
             self._over |= event.kind == "over"
             self._lapsed = True
         elif isinstance(event, Update) and self._request is not None and event.request == self._request.number:
-            self.note_readings(event.knowledge.candidates)
+            self.hearsay.note_readings(event.knowledge.candidates)
         self.stale |= not isinstance(event, Notice | Update)
 
     @property
@@ -115,13 +115,13 @@ class Peer(Member):
         earlier = self.episodes[-1] if self.episodes else None
         self.episode = self.new_episode((goal,), setup)
         self.episodes.append(self.episode)
-        self.told, self._reported = {}, 0
-        self.note_readings(request.candidates)
+        self.hearsay.told, self._reported = {}, 0
+        self.hearsay.note_readings(request.candidates)
         frames, self._frames = self._frames, []
         self.episode.resume(earlier, self._started, self._brief(request), frames)
-        self.stale = bool(frames and (self.changes or request.candidates))
-        self.apply_changes()
-        if self.has_news_to_see and not isinstance(request, Order):
+        self.stale = bool(frames and (self.hearsay.changes or request.candidates))
+        self.hearsay.apply_changes()
+        if self.hearsay.has_news_to_see and not isinstance(request, Order):
             self.look_again()
         self._refresh(request)
         self._setup = replace(self.episode.setup, gate=self._setup.gate)
@@ -129,14 +129,14 @@ class Peer(Member):
     def _brief(self, request: Request) -> Brief:
         free = request.seen_free if isinstance(request, Order) else None
         handover = None if free is None else (self.table.common_ground(self.name), free.mask())
-        return self.brief(request.objects.mask(), request.search.mask(), handover)
+        return self.hearsay.brief(request.objects.mask(), request.search.mask(), handover)
 
     def _refresh(self, request: Request) -> None:
-        told = {id: dict(readings) for id, readings in self.told.items()}
-        self.note_readings(request.candidates)
+        told = {id: dict(readings) for id, readings in self.hearsay.told.items()}
+        self.hearsay.note_readings(request.candidates)
         if isinstance(request, Order) and request.alongside:
-            self.leave_to_others(~request.objects.mask())
-        if self.stale or told != self.told:
+            self.hearsay.leave_to_others(~request.objects.mask())
+        if self.stale or told != self.hearsay.told:
             self.episode.set_brief(self._brief(request))
         self.stale = False
 
@@ -157,7 +157,7 @@ class Peer(Member):
             if sum(call.kind == "external" for call in episode.ledger.calls) >= MAX_LOOKS:
                 return "failed", "it has not settled it yet"
         if episode.handed_over:
-            return "done", f"it has set the {situation.query} down at {self.changes[-1].now}"
+            return "done", f"it has set the {situation.query} down at {self.hearsay.changes[-1].now}"
         if order.job in ("look", "weigh") and self.belief.held and situation.target is self.belief.held.track:
             if (placed := self.put_back("put it back")) is not None and not placed.ran:
                 return "failed", placed.message
@@ -190,7 +190,7 @@ class Peer(Member):
                 break
 
     def _knowledge(self) -> Knowledge:
-        return knowledge_of(self.episode, self.table, self.seat, self.told, self._delivers)
+        return knowledge_of(self.episode, self.table, self.seat, self.hearsay.told, self._delivers)
 
     def _has_news(self) -> bool:
         """Whether an external call has been made since the last time that this was asked."""

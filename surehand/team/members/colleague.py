@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from surehand.robot.poses import Array
-from surehand.team.messages import Candidate, Change, Job, Knowledge, Report, Request
-from surehand.team.table import Seat
-from surehand.team.trust import Trust
+from surehand.team.mail.messages import Candidate, Change, Job, Knowledge, Report, Request
+from surehand.team.members.trust import Trust
+from surehand.team.space.table import Seat
 
 
 @dataclass(eq=False)

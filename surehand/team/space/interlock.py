@@ -16,8 +16,8 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.timeline import Timeline
 from surehand.robot.values import CACHED_ARMS, Box
-from surehand.team.table import Seat, Table
-from surehand.team.volume import SEPARATION, Volume, swept
+from surehand.team.space.table import Seat, Table
+from surehand.team.space.volume import SEPARATION, Volume, swept
 
 # Metres taken off the separation for an arm that already stands within it. An arm never comes to rest exactly where it
 # was told to, and without this neither of the two could move again.

@@ -17,9 +17,9 @@ from surehand.robot.poses import lengths
 from surehand.skills.situation import Situation
 from surehand.skills.target_reading import MIN_DOUBT, PLAUSIBLE_SCORE
 from surehand.skills.tool import Option
-from surehand.team.fetching import carry_seconds
-from surehand.team.messages import Area, Candidate, Job, Knowledge, Reading, Readings, Spot, Trait
-from surehand.team.table import Seat, Table
+from surehand.team.mail.messages import Area, Candidate, Job, Knowledge, Reading, Readings, Spot, Trait
+from surehand.team.members.fetching import carry_seconds
+from surehand.team.space.table import Seat, Table
 
 MAX_CANDIDATES = 12
 MIN_MATCH_DISTANCE = 0.025  # metres; two arms see opposite sides of an object, so their centres differ by this much

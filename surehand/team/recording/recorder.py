@@ -15,17 +15,17 @@ from surehand.controller.recording.recorder import Recorder, Recording, new_reco
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, RobotError
 from surehand.skills.tool import Option
-from surehand.team.actions import TeamDecision
 from surehand.team.gates import RULES, TeamGate
-from surehand.team.interlock import Obstructed
-from surehand.team.mailbox import Event
-from surehand.team.member import Post
-from surehand.team.messages import Message
-from surehand.team.record_file import TeamStart, folder_of
+from surehand.team.gates.actions import TeamDecision
+from surehand.team.gates.stored import write_weights
+from surehand.team.mail.mailbox import Event
+from surehand.team.mail.messages import Message
+from surehand.team.members.member import Post
+from surehand.team.recording.record_file import TeamStart, folder_of
 from surehand.team.result import TeamResult
 from surehand.team.run import Crew
+from surehand.team.space.interlock import Obstructed
 from surehand.team.station import Awaited, PickPaths, Station
-from surehand.team.stored import write_weights
 from surehand.version import __version__
 
 FAULTS = {"obstructed": Obstructed}

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from surehand.robot.timeline import Timeline
 from surehand.robot.values import Box, Record
-from surehand.team.link import Link
-from surehand.team.messages import Message, Order, Report, Request, Working, decode
+from surehand.team.mail.link import Link
+from surehand.team.mail.messages import Message, Order, Report, Request, Working, decode
 
 TRIES = 5  # a request is sent this many times within the time-out
 QUIET_TIMEOUTS = 2.0  # a peer that has a job is asked for a sign of life after this many time-outs without one

@@ -13,19 +13,19 @@ import numpy as np
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.estimator.whereabouts import TWIN_FIT
-from surehand.perception.analysis.matching import CONTRADICTION_ODDS, Match
+from surehand.perception.analysis.matching import CONTRADICTION_ODDS, FULL_WEIGHT_PIXELS, Match
 from surehand.perception.belief.tracks import Track
 from surehand.robot.poses import Array
 from surehand.skills import selection
 from surehand.skills.situation import Situation
 from surehand.skills.target_reading import CLEAR_FIT, LIKELY_FIT, MIN_DOUBT, PLAUSIBLE_SCORE
-from surehand.team.colleague import Colleague
-from surehand.team.knowledge import same_object, spot_of, track_at
-from surehand.team.messages import Candidate, Change, Order, Spot
-from surehand.team.table import Table
+from surehand.team.mail.messages import Candidate, Change, Order, Spot
+from surehand.team.members.colleague import Colleague
+from surehand.team.members.knowledge import same_object, spot_of, track_at
+from surehand.team.space.table import Table
 
 UNASKED_CHANCE = 0.5  # that the target is not in a part of the table of which nothing has been heard
-MIN_VIEWS_TO_REFUTE = 2  # of an object that plainly does not fit, to overrule a peer who says that it does
+MIN_VIEWS_TO_REFUTE = 2  # to overrule a peer about an object, unless one view shows it large
 HIDING_MARGIN = 0.02  # metres around a hiding place's centre that belong to it
 
 
@@ -204,12 +204,16 @@ class Picture:
                 colleague.checked.add(match.track.id)
                 colleague.trust.record(knowledge.p_absent, False)
 
+    def disputes(self, candidate: Candidate) -> bool:
+        """Whether the first arm sees the whole of a peer's candidate, and finds that it plainly does not fit."""
+        own, radius = self.own_match(candidate.spot), candidate.spot.radius
+        return own is not None and own.score < MIN_DOUBT and abs(self.spot(own.track).radius - radius) < radius / 2
+
     def _verdict_on(self, candidate: Candidate) -> bool | None:
         """Whether an object that looks right stands where a peer says, or None if the first arm cannot tell."""
         if (own := self.own_match(candidate.spot)) is not None:
-            same_size = abs(self.spot(own.track).radius - candidate.spot.radius) < candidate.spot.radius / 2
-            wrong = same_size and own.score < MIN_DOUBT and len(own.readings) >= MIN_VIEWS_TO_REFUTE
-            return True if own.score > LIKELY_FIT else False if wrong else None
+            well_seen = len(own.readings) >= MIN_VIEWS_TO_REFUTE or own.pixels >= FULL_WEIGHT_PIXELS
+            return True if own.score > LIKELY_FIT else False if well_seen and self.disputes(candidate) else None
         table, space = self.table, self.situation.space
         filled = table.marked(table.first, space.grid.centers[:, :, 0, :2][space.blocked[:, :, :2].any(axis=2)])
         place = self.discs([candidate.spot])

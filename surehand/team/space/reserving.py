@@ -16,10 +16,10 @@ from surehand.robot.protocol import OPTIONAL_MEMBERS, RobotState
 from surehand.robot.safety.guard import DryRun, Guard
 from surehand.robot.timeline import Timeline
 from surehand.robot.trajectory import Trajectory, check_limits
-from surehand.team.interlock import Holding, Interlock, Obstructed
-from surehand.team.load import Load
-from surehand.team.volume import Volume, swept
-from surehand.team.waiting import Waiting
+from surehand.team.space.interlock import Holding, Interlock, Obstructed
+from surehand.team.space.load import Load
+from surehand.team.space.volume import Volume, swept
+from surehand.team.space.waiting import Waiting
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from surehand.controller.gates.stored import CERTIFICATE, FORMAT, LEARNED, MANIF
 from surehand.errors import InputError, describe
 from surehand.files import WEIGHTS, read_versioned, write_atomically
 from surehand.robot.values import Record
-from surehand.team.actions import TEAM_OBSERVATION, TeamAction
+from surehand.team.gates.actions import TEAM_OBSERVATION, TeamAction
 
 SHIPPED = WEIGHTS / "team" / LEARNED
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field, PositiveFloat, TypeAdapter
 
 from surehand.controller.recording.record_file import LOG, RESTORE_HINT, Ended, read_entries
 from surehand.errors import InputError
-from surehand.team.table import MAX_ARMS
-from surehand.team.trust import Trust
+from surehand.team.members.trust import Trust
+from surehand.team.space.table import MAX_ARMS
 
 
 class TeamStart(BaseModel):

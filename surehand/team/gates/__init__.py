@@ -14,9 +14,9 @@ from surehand.controller.results.certificate import Certificate, read_certificat
 from surehand.errors import InputError
 from surehand.plugins import resolve
 from surehand.robot.poses import Array
-from surehand.team.actions import CALLS_SCALE, PEER_ACTIONS, PRICED_ACTIONS, TeamAction, TeamDecision, named
-from surehand.team.residual import ResidualPolicy
-from surehand.team.stored import read_weights, team_gate_folder
+from surehand.team.gates.actions import CALLS_SCALE, PEER_ACTIONS, PRICED_ACTIONS, TeamAction, TeamDecision, named
+from surehand.team.gates.residual import ResidualPolicy
+from surehand.team.gates.stored import read_weights, team_gate_folder
 
 OWN_TRIES = 3  # an arm that sees a plausible target makes this many calls of its own before it turns to a peer
 MIN_SOLVABILITY = 0.1  # a peer declines a job that it is less likely to complete

@@ -18,8 +18,8 @@ from surehand.skills.notes import Brief
 from surehand.skills.relations.handover import Handover
 from surehand.skills.relations.prospect import site_of
 from surehand.skills.tool import Option, ToolResult
-from surehand.team.interlock import Obstructed
-from surehand.team.surroundings import Surroundings
+from surehand.team.space.interlock import Obstructed
+from surehand.team.space.surroundings import Surroundings
 
 
 class MemberEpisode(Episode):

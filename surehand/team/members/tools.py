@@ -6,7 +6,7 @@ from typing import Any
 from surehand.robot.protocol import Robot
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Tool, ToolResult
-from surehand.team.messages import Job
+from surehand.team.mail.messages import Job
 
 
 class ConsultArguments(Arguments):

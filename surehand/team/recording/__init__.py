@@ -1,0 +1,1 @@
+"""Records a team's run, and replays each member from the record."""

@@ -1,0 +1,1 @@
+"""Who may be where: the table, the volumes that arms reserve, and the interlock that grants them."""
