@@ -59,9 +59,10 @@ measure.scan_orders = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT) --
 	--out runs/scan-orders
 measure.opengl = $(BIN)/python benchmarks/opengl.py --objects $(HELD_OUT) --without Ask
 measure.libero = $(LIBERO) && $(LIBERO) --taught
+measure.teams = $(EVAL) --tasks teams --gates threshold,solo,broadcast,learned --seeds 2000000:2000100 --out runs/teams
 measure.speed = $(MAKE) --silent bench
 RESULTS := gates camera info-gain mixed pybullet ablation maps ten time families ceiling hunt rewards sites delegation hand_eye xarm6 bridge \
-	libero orders memory fixed_camera planner wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
+	teams team_ceiling team_faults libero orders memory fixed_camera planner wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
 	$(if $(HELD_OUT),scans scan_orders opengl) cost speed scaling soak
 
 results: $(RESULTS:%=runs/results/%.txt)
@@ -105,6 +106,7 @@ CERTIFY := $(BIN)/surehand calibrate gate --overwrite
 certificate: $(READY)
 	$(CERTIFY) --risk 0.01 --seeds 1300000:1300096 --out surehand/weights/certificate.json
 	$(CERTIFY) --risk 0.01 --seeds 1300000:1300096 --gate $(LEARNED)
+	$(CERTIFY) --tasks teams --risk 0.02 --alpha-final 0.9 --seeds 1400000:1400063 --out surehand/weights/team/certificate.json
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Surehand needs Python 3.11 or later. Run: make PYTHON=/path/to/python3.11")'

@@ -102,6 +102,10 @@ class SimRobot:
     def scene(self) -> Scene:
         return self._chronicle.scene
 
+    @scene.setter
+    def scene(self, scene: Scene) -> None:
+        self._chronicle.scene = scene
+
     @property
     def history(self) -> History:
         return self._chronicle.history
