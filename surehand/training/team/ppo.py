@@ -1,7 +1,8 @@
 """Multi-agent PPO (Yu et al. 2022): one actor that all arms share, and a critic that sees every arm's observation.
 
-Episodes cost far more than gradients, so every update uses all samples so far. Each is weighted by how likely the
-present policy is to take its action, and the clipping keeps the new policy near the present one (Hilton et al. 2022).
+Episodes cost far more than gradients, so every update uses all samples so far. The clipping keeps the new policy near
+the present one, and each sample has an importance weight for the older policy that played it. The weights are truncated
+at 1. Otherwise a lucky action would gain weight as it grew likelier, and later evidence could not undo it.
 """
 
 import numpy as np
@@ -27,7 +28,7 @@ CRITIC_STEPS, CRITIC_RATE, CRITIC_DECAY = 150, 3e-3, 1e-3
 PRIOR_WEIGHT = 0.02
 # The weight of the actor's squared distance from its first weights. It does not grow with the samples, so a pattern
 # needs several branches to outweigh it, and one lucky branch is not learnt by heart.
-WEIGHT_PENALTY = 0.05
+WEIGHT_PENALTY = 1.0
 EXCLUDED_LOGIT = -1e4  # stands for -inf, whose gradients would be NaN
 
 
@@ -42,13 +43,14 @@ def update(weights: bytes, samples: Samples, new_scenes: int, seed: int, device:
     origin = parameters_to_vector(actor.parameters()).detach().to(device)
     actor.load_state_dict({name: torch.tensor(each) for name, each in load(weights).items()})
     optimiser = torch.optim.Adam(actor.to(device).parameters(), LEARNING_RATE)
-    inputs, prior, action, chance, first, advantage = (
+    inputs, prior, action, played_at, reach, first, advantage = (
         torch.tensor(each, device=device)
         for each in (
             samples.inputs,
             np.maximum(samples.prior, EXCLUDED_LOGIT),
             samples.action[:, None],
-            samples.chance,
+            samples.probability,
+            samples.reach,
             samples.first,
             advantages(samples, _values(samples, seed, device)),
         )
@@ -57,7 +59,7 @@ def update(weights: bytes, samples: Samples, new_scenes: int, seed: int, device:
     for _ in range(-(-new_scenes // SCENES_PER_ROUND)):
         with torch.no_grad():
             before = (prior + actor(inputs)).log_softmax(dim=1).gather(1, action)[:, 0]
-            weight = before.exp() / chance
+            weight = reach * (before.exp() / played_at).clamp(max=1)
         for _ in range(STEPS):
             logs = (prior + actor(inputs)).log_softmax(dim=1)
             ratio = (logs.gather(1, action)[:, 0] - before).exp()
@@ -81,10 +83,9 @@ def advantages(samples: Samples, values: Array) -> Array:
 
 def _values(samples: Samples, seed: int, device: str) -> Array:
     """Fit a new critic to what each branch gained in the end, and return its value of each row."""
-    branch = np.cumsum(samples.first) - 1
     state, returns, off_trunk = (
         torch.tensor(each, dtype=torch.float32, device=device)
-        for each in (samples.state, np.bincount(branch, samples.reward)[branch], ~samples.first)
+        for each in (samples.state, np.bincount(samples.branch, samples.reward)[samples.branch], ~samples.first)
     )
     critic = _network(state.shape[1], 1, seed).to(device)
     optimiser = torch.optim.Adam(critic.parameters(), CRITIC_RATE, weight_decay=CRITIC_DECAY)

@@ -16,7 +16,7 @@ from surehand.team.gates.residual import ResidualPolicy, inputs_and_prior
 from surehand.training.team.plays import Conditions, Play
 
 BRANCHES = 3.0  # for each scene, on average, if it has that many other actions
-MIN_CHANCE = 0.05  # a branch that would be drawn less often than this is left out, as its sample would weigh too much
+MIN_DOUBT = 0.05  # a scene gets fewer branches if the probabilities of all its other actions add up to less
 # Differences of reward above this (3 s by default) count by their logarithm. Otherwise one grasp that slips by chance
 # would drown the savings of fifty episodes. This understates failures, so the selection uses the reward itself.
 LINEAR_RANGE = 0.02
@@ -33,12 +33,22 @@ class Samples:
     state: Array
     """The critic's inputs: the environment's state, and the time that the trunk had left."""
     action: Array
-    chance: Array
-    """How likely the sample was to be drawn, relative to how likely the policy was to reach its decision."""
+    probability: Array
+    """That of the action, under the policy that played the branch."""
     reward: Array
     """Zero, except in a branch's last row."""
     first: Array
     """Whether the row begins a branch."""
+
+    @property
+    def branch(self) -> Array:
+        """The number of each row's branch."""
+        return np.cumsum(self.first) - 1
+
+    @property
+    def reach(self) -> Array:
+        """How likely the policy was to come to each row. Off the trunk, that takes the branch's first action."""
+        return np.where(self.first, 1, self.probability[self.first][self.branch])
 
     @staticmethod
     def joined(parts: "list[Samples]") -> "Samples":
@@ -64,7 +74,7 @@ def roll_out(job: tuple[str, int, tuple[Conditions, bytes]]) -> tuple[dict[str, 
     for (at, action), chance in _branch_chances(trunk, policy).items():
         if rng.random() < chance:
             branch = conditions.play(task, seed, sample, [*trunk.actions[:at], action])
-            branches.append(_samples(trunk, branch, at, chance, policy))
+            branches.append(_samples(trunk, branch, at, policy))
     return trunk.outcome, branches
 
 
@@ -76,12 +86,11 @@ def _branch_chances(trunk: Play, policy: ResidualPolicy) -> dict[tuple[int, int]
         for action, probability in enumerate(policy.probabilities(step.observation, step.mask))
         if probability > 0 and action != step.action
     }
-    total = max(sum(others.values()), MIN_CHANCE)  # a scene that offers only hopeless actions gets few branches
-    chances = {key: min(BRANCHES * probability / total, 1.0) for key, probability in others.items()}
-    return {key: chance for key, chance in chances.items() if chance >= MIN_CHANCE}
+    total = max(sum(others.values()), MIN_DOUBT)
+    return {key: min(BRANCHES * probability / total, 1.0) for key, probability in others.items()}
 
 
-def _samples(trunk: Play, branch: Play, at: int, chance: float, policy: ResidualPolicy) -> Samples:
+def _samples(trunk: Play, branch: Play, at: int, policy: ResidualPolicy) -> Samples:
     steps, gain = branch.steps[at:], (branch.outcome["reward"] - trunk.outcome["reward"]) / LINEAR_RANGE
     inputs, prior = zip(*(inputs_and_prior(policy.rule, s.observation, s.mask) for s in steps), strict=True)
     left = [np.tanh((trunk.outcome["robot_seconds"] - step.seconds) / LATENESS_SCALE) for step in steps]
@@ -92,7 +101,7 @@ def _samples(trunk: Play, branch: Play, at: int, chance: float, policy: Residual
         np.array(prior),
         np.column_stack([[step.state for step in steps], left]).astype(np.float32),
         np.array([step.action for step in steps]),
-        (probabilities * chance / probabilities[0]).astype(np.float32),
+        probabilities.astype(np.float32),
         (np.sign(gain) * np.log1p(abs(gain)) * (row == row[-1])).astype(np.float32),
         row == 0,
     )
