@@ -1,6 +1,6 @@
 """Estimates how much robot time a team's gate could save over `threshold`, by a search with hindsight.
 
-    python benchmarks/team_ceiling.py [--tasks teams] [--seeds 1900000:1900006] [--plays 12] [--beside learned]
+    python benchmarks/team_ceiling.py [--tasks teams] [--seeds 1900000:1900005] [--plays 12] [--beside learned]
 
 The search knows how each of its tries ended, so it also collects luck, which no gate can. It starts from the play of
 `threshold`. A try replays the best play so far up to one decision, takes another action there, and follows `threshold`
@@ -111,7 +111,7 @@ def by_change(scenes: list[Row]) -> Table:
 
 def main(
     tasks: str = "teams",
-    seeds: str = "1900000:1900006",
+    seeds: str = "1900000:1900005",
     plays: int = 12,
     beside: str | None = None,
     workers: int | None = None,
