@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 .NOTPARALLEL:
-.PHONY: demo test check install bench results tuning weights learned certificate
+.PHONY: demo test check install bench results tuning weights learned learned-team certificate
 
 demo: $(READY)
 	$(BIN)/surehand run --task occluded --seed 0 --out runs/demo --overwrite
@@ -60,6 +60,7 @@ measure.scan_orders = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT) --
 measure.opengl = $(BIN)/python benchmarks/opengl.py --objects $(HELD_OUT) --without Ask
 measure.libero = $(LIBERO) && $(LIBERO) --taught
 measure.teams = $(EVAL) --tasks teams --gates threshold,solo,broadcast,learned --seeds 2000000:2000100 --out runs/teams
+measure.team_ceiling = $(BIN)/python benchmarks/team_ceiling.py --beside learned
 measure.speed = $(MAKE) --silent bench
 RESULTS := gates camera info-gain mixed pybullet ablation maps ten time families ceiling hunt rewards sites delegation hand_eye xarm6 bridge \
 	teams team_ceiling team_faults libero orders memory fixed_camera planner wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
@@ -92,7 +93,7 @@ weights: $(READY)
 	$(BIN)/surehand calibrate grounder $(FITTED_ON) --lessons --out surehand/weights/identity --overwrite
 	$(BIN)/python -m surehand.training solvability $(FITTED_ON)
 	$(BIN)/python -m surehand.training calibration
-	$(MAKE) learned certificate
+	$(MAKE) learned learned-team certificate
 
 LEARNED := surehand/weights/learned
 learned: $(READY)
@@ -101,6 +102,11 @@ learned: $(READY)
 		--traces 340 --scenes 170 --updates 2 --seed 1 --budget-minutes 600 --uncertified --out runs/learned --overwrite
 	rm -f $(LEARNED)/certificate.json
 	cp runs/learned/gate.json runs/learned/policy.safetensors $(LEARNED)
+
+learned-team: $(READY)
+	$(BIN)/surehand train --tasks teams --scenes 10 --updates 26 --traces 87 --budget-minutes 120 --uncertified \
+		--out runs/learned-team --overwrite
+	cp runs/learned-team/gate.json runs/learned-team/policy.safetensors surehand/weights/team/learned
 
 CERTIFY := $(BIN)/surehand calibrate gate --overwrite
 certificate: $(READY)

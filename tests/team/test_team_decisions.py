@@ -1,12 +1,16 @@
 """What a team decides, on small tables that are not those of the built-in tasks."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from team_tables import ACROSS, can, jobs, panda, table
 
 import surehand as sh
 from surehand.perception.belief.belief import Belief
-from surehand.team.mail.messages import Area, Candidate, Reading, Report
+from surehand.team.mail.messages import Area, Candidate, Change, Order, Reading, Report, Spot
+from surehand.team.members.colleague import Colleague
+from surehand.team.members.desk import Desk
 from surehand.team.members.hearsay import Hearsay
 from surehand.team.members.knowledge import spot_of
 from surehand.team.members.trust import Trust
@@ -140,3 +144,21 @@ def test_an_order_that_no_member_could_serve_is_refused_before_anything_moves():
     with pytest.raises(sh.InputError, match="has no bin"):
         sh.Team(robots).run(ORDER)
     assert robots[0].state().time == 0
+
+
+def test_an_object_that_a_peer_dropped_keeps_the_team_from_claiming_that_none_is_left():
+    layout = Table([panda(), panda(ACROSS)])
+    peer = Colleague(layout.peers[0], Trust())
+    desk, area = Desk([peer], timeout=10), Area.of(layout.whole)
+    terms = {"goal": ORDER, "objects": area, "search": area, "job": "finish", "alpha_final": 0.9, "lease": 120}
+    peer.request = Order(recipient="arm 2", number=1, **terms)
+    spot = Spot(center=(0.6, 0.0), radius=0.03, top=0.07)
+    changes = [
+        Change(origin="arm 2", number=k, was=spot, dropped=k == 1) for k in range(3)
+    ]  # it went on after the drop
+    report = Report(recipient="arm 1", sender="arm 2", request=1, status="absent", delivered=1, changes=changes)
+    desk.received(report, SimpleNamespace(belief=SimpleNamespace(tracks={4: None})))
+    desk.note_held(4)
+    assert "dropped an object" in desk.doubts[0]
+    desk.note_held(5)
+    assert desk.doubts == []

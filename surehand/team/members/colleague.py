@@ -22,6 +22,8 @@ class Colleague:
     """How many objects it is to deliver in the job under way."""
     stated: float = 0.0
     """The solvability that it stated for the job under way."""
+    drops: int = 0
+    """How many objects it has reported dropping."""
     silent: bool = False
     """Whether a request has timed out. It is then asked nothing more in this run."""
     # The remaining fields are about the current goal.

@@ -91,14 +91,11 @@ class Desk:
             colleague.trust.record(colleague.stated, kept or (status == "absent" and order.job == "weigh"))
         if status == "declined" or (status in ("done", "absent") if order.job == "look" else status == "failed"):
             colleague.spent.add(order.job)
-        if report is not None and status == "failed" and _ends_in_a_drop(report):
+        drops = sum(each.dropped and each.origin == colleague.name for each in report.changes) if report else 0
+        has_dropped, colleague.drops = drops > colleague.drops, max(drops, colleague.drops)
+        if has_dropped and status != "done":
             self._missing = max(situation.belief.tracks, default=0), wording.dropped(colleague.name)
         if status in ("unsettled", "silent"):
             colleague.silent, colleague.knowledge = True, None
             self.unsettled.append(wording.unsettled(order, report))
             self.count_unknown |= order.job == "finish" and situation.goal.count is not None
-
-
-def _ends_in_a_drop(report: Report) -> bool:
-    """Whether a peer has dropped an object in the job on which it reports, and has not taken another since."""
-    return any(each.dropped for each in [each for each in report.changes if each.origin == report.sender][-1:])
