@@ -36,6 +36,7 @@ class MemberEpisode(Episode):
     ) -> None:
         super().__init__(robot, goals, setup, belief, listeners)
         self._surroundings = surroundings
+        self._load_in_doubt = False
         self.handed_over = 0
         """How many objects it has set down for another arm."""
 
@@ -113,8 +114,10 @@ class MemberEpisode(Episode):
             and self.belief.held is None
             and (call.tool == "Place" or self.situation.closed_on_something)
         ):
+            self._load_in_doubt = True
             return self._end("gave_up", f"{error} Check the gripper, and the object that it last held.")
         return self.observe() if call is not None else self._end("gave_up", str(error))
 
     def _park(self) -> None:
-        self.park()
+        if not self._load_in_doubt:  # the fingers may be closed on an object that still stands on the table
+            self.park()
