@@ -13,7 +13,7 @@ from surehand.instruction import COLORS
 from surehand.perception.analysis.matching import Match
 from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import MAX_TOP_DIFFERENCE, Cloud, bounds
-from surehand.robot.poses import lengths
+from surehand.robot.poses import Array, lengths
 from surehand.skills.situation import Situation
 from surehand.skills.target_reading import MIN_DOUBT, PLAUSIBLE_SCORE
 from surehand.skills.tool import Option
@@ -25,13 +25,8 @@ MAX_CANDIDATES = 12
 MIN_MATCH_DISTANCE = 0.025  # metres; two arms see opposite sides of an object, so their centres differ by this much
 SLIVER_RADIUS = 0.015  # metres; a smaller track may be the edge of an object that stands mostly out of view
 OPEN_PICK_CHANCE = 0.75  # the least chance of picking an object in the end, while a call could still improve its grasp
-FINDING = (
-    "occlusion",
-    "identity",
-    "label",
-    "beneath",
-    "intent",
-)  # the doubts whose removal finds or identifies an object
+# The doubts whose removal finds or identifies an object.
+FINDING = ("occlusion", "identity", "label", "beneath", "intent")
 
 Told = Mapping[int, Readings]
 """For an object's id, the readings of its `label` and its `weight` that other arms have made."""
@@ -55,6 +50,17 @@ def track_at(table: Table, seat: Seat, tracks: Iterable[Track], spot: Spot) -> T
     return min(near, key=lambda t: math.dist((*near[t].center, near[t].top), (*spot.center, spot.top)), default=None)
 
 
+def open_matches(situation: Situation) -> list[Match]:
+    """Return the plausible matches that no label or weight contradicts."""
+    return [match for match in situation.plausible_matches if not match.contradicted]
+
+
+def hiding_places(situation: Situation, table: Table, seat: Seat) -> Array:
+    """Return the mask in which an arm cannot, by itself, rule out a hidden object."""
+    # The belief's own occlusion map is used, so that nothing which another arm has cleared comes back as news.
+    return table.widened(table.under(seat, situation.space.grid, situation.space.hiding + situation.hiding))
+
+
 def candidates_in(situation: Situation, seat: Seat, told: Told) -> tuple[Candidate, ...]:
     """Return the objects that look like the target. A reading that another arm made keeps that arm's name."""
     alike = [match for match in situation.matches if match.score > PLAUSIBLE_SCORE][:MAX_CANDIDATES]
@@ -72,14 +78,11 @@ def candidates_in(situation: Situation, seat: Seat, told: Told) -> tuple[Candida
 def knowledge_of(episode: Episode, table: Table, seat: Seat, told: Told, delivers: bool) -> Knowledge:
     """Return what a member knows of its episode's goal. `delivers` says whether it has the goal's destination."""
     now, situation = episode.assessment, episode.situation
-    space, finding = situation.space, _best_for_finding(now.options)
-    # The belief's own occlusion map is used, so that nothing which another arm has cleared comes back as news.
-    hiding = space.grid.centers[:, :, 0, :2][(space.hiding + situation.hiding).any(axis=2)]
+    finding = _best_for_finding(now.options)
     doubted = (match for match in situation.all_matches if _may_hold_target(situation, match))
     spots = (spot_of(seat, match.track.cloud) for match in doubted)
-    unsettled = table.widened(table.marked(seat, hiding)) | table.discs((each.center, each.radius) for each in spots)
+    unsettled = hiding_places(situation, table, seat) | table.discs((each.center, each.radius) for each in spots)
     where = whereabouts(now.evidence, episode.setup.model)
-    any_open = any(not match.contradicted for match in situation.plausible_matches)
     absent = now.plan.kind == "absent" and now.missing is None and not now.unfamiliar
     return Knowledge(
         p_int=now.p_int,
@@ -87,7 +90,7 @@ def knowledge_of(episode: Episode, table: Table, seat: Seat, told: Told, deliver
         factors=now.factors,
         p_absent=now.p_right if absent else 0.0,
         candidates=candidates_in(situation, seat, told),
-        p_unlisted=0.0 if any_open else min(where["this"] + where["other"], 1.0),
+        p_unlisted=0.0 if open_matches(situation) else min(where["this"] + where["other"], 1.0),
         cleared=Area.of(table.covered[seat.name] & ~unsettled & (not (now.unfamiliar or now.unmarked))),
         room=float(situation.hiding.sum()),
         gain=0.0 if finding is None else min(max(finding.gain or 0.0, 0.0), 1.0),
@@ -100,7 +103,7 @@ def knowledge_of(episode: Episode, table: Table, seat: Seat, told: Told, deliver
 def solvability_of(episode: Episode, delivers: bool) -> dict[Job, float]:
     """Return the probability with which a member expects to complete each job, making further calls as needed."""
     now, situation = episode.assessment, episode.situation
-    open_ = [match for match in situation.plausible_matches if not match.contradicted]
+    open_ = open_matches(situation)
     seen = 0.0 if now.unfamiliar else 1 - math.prod(1 - match.score for match in open_)
     pick = math.prod(now.factors[name] for name in PICK_FACTORS) if now.plan.kind == "deliver" else 0.0
     pick = 0.0 if now.unreachable else max(pick, OPEN_PICK_CHANCE * bool(now.options))

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from surehand.controller import endings
+from surehand.controller.gates.decision import Decision
 from surehand.controller.results import call_reasons
 from surehand.goal import Goal
 from surehand.robot.poses import Array
@@ -133,7 +132,9 @@ class Leader(Member):
             allowed[TeamAction.GATHER] = self._discounted(gather, picture)
         awaited = any(each.request is not None for each in self.desk.colleagues)
         allowed[TeamAction.WAIT if awaited else TeamAction.GIVE_UP] = None
-        action = TeamAction(self.post.choose(decision_of(self.name, self._values(picture, steps, left), allowed)))
+        action = TeamAction(
+            self.post.choose(decision_of(self.name, self._values(picture, decision, steps, left), allowed))
+        )
         if action in offers:
             self._call(offers[action], picture)
         elif action in steps:
@@ -147,10 +148,10 @@ class Leader(Member):
             self._give_up(picture)
         return None
 
-    def _values(self, picture: Picture, steps: Steps, left: int | None) -> dict[str, float]:
+    def _values(self, picture: Picture, decision: Decision, steps: Steps, left: int | None) -> dict[str, float]:
         best = picture.open_matches[0] if picture.open_matches else None
         unread = best is not None and bool(best.query.label) and best.label is None
-        return self.observed(self.episode.decision(), steps, self._since) | {
+        return self.observed(decision, steps, self._since) | {
             "is_first": 1.0,
             "p_int": picture.p_int,
             "p_right": picture.p_right,
@@ -207,9 +208,7 @@ class Leader(Member):
             return None
         anchor = self.episode.situation.goal.anchor
         able = [each for each in self.desk.colleagues if anchor in each.seat.profile.containers and not each.silent]
-        return np.any(
-            [np.zeros(self.table.shape, bool), *(self.table.common_ground(each.name) for each in able)], axis=0
-        )
+        return self.table.union(self.table.common_ground(each.name) for each in able)
 
     # Calling on a peer.
 

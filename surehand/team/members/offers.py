@@ -166,7 +166,7 @@ class _Offers:
         if situation.query.selector is not None or picture.pointed is not None:  # once moved, it would not be told
             return None
         table, space = picture.table, situation.space
-        taken = table.marked(table.first, space.grid.centers[:, :, 0, :2][space.blocked.any(axis=2)])
+        taken = table.under(table.first, space.grid, space.blocked)
         purpose = f"have {self.colleague.name} bring the {situation.query} within reach"
         gain = self._solvability("bring") * (1 - self.picture.p_int)
         free = Area.of(table.common_ground(self.colleague.name) & ~table.widened(taken))

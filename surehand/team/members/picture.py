@@ -21,7 +21,7 @@ from surehand.skills.situation import Situation
 from surehand.skills.target_reading import CLEAR_FIT, LIKELY_FIT, MIN_DOUBT, PLAUSIBLE_SCORE
 from surehand.team.mail.messages import Candidate, Change, Order, Spot
 from surehand.team.members.colleague import Colleague
-from surehand.team.members.knowledge import same_object, spot_of, track_at
+from surehand.team.members.knowledge import hiding_places, open_matches, same_object, spot_of, track_at
 from surehand.team.space.table import Table
 
 UNASKED_CHANCE = 0.5  # that the target is not in a part of the table of which nothing has been heard
@@ -53,14 +53,13 @@ class Picture:
 
     @cached_property
     def open_matches(self) -> list[Match]:
-        return [match for match in self.situation.plausible_matches if not match.contradicted]
+        return open_matches(self.situation)
 
     @cached_property
     def given_away(self) -> Array:
         """The mask of the objects that peers are delivering meanwhile."""
         orders = [each.request for each in self.colleagues if isinstance(each.request, Order)]
-        masks = [order.objects.mask() for order in orders if order.alongside]
-        return np.any([np.zeros(self.table.shape, bool), *masks], axis=0)
+        return self.table.union(order.objects.mask() for order in orders if order.alongside)
 
     @cached_property
     def objects(self) -> Array:
@@ -89,10 +88,9 @@ class Picture:
     @cached_property
     def search(self) -> Array:
         """The mask in which the first arm cannot, by itself, rule out a hidden target."""
-        table, space = self.table, self.situation.space
-        hiding = space.grid.centers[:, :, 0, :2][(space.hiding + self.situation.hiding).any(axis=2)]
+        table = self.table
         doubted = self.discs(self.spot(match.track) for match in self.open_matches)
-        return table.widened(table.marked(table.first, hiding)) | doubted | ~table.covered[table.first.name]
+        return hiding_places(self.situation, table, table.first) | doubted | ~table.covered[table.first.name]
 
     def offered(self, colleague: Colleague) -> list[Candidate]:
         """Return a peer's candidates that are still in their place, and that nothing known speaks against."""
@@ -127,7 +125,7 @@ class Picture:
         if self.sure_elsewhere:
             return self.table.widened(self.discs(self.sure_elsewhere), HIDING_MARGIN)
         cleared = (self.cleared_by(each) for each in self.colleagues if self.believed(each))
-        return ~np.any([np.zeros(self.table.shape, bool), *cleared], axis=0)
+        return ~self.table.union(cleared)
 
     @cached_property
     def sure_elsewhere(self) -> list[Spot]:
@@ -215,6 +213,6 @@ class Picture:
             well_seen = len(own.readings) >= MIN_VIEWS_TO_REFUTE or own.pixels >= FULL_WEIGHT_PIXELS
             return True if own.score > LIKELY_FIT else False if well_seen and self.disputes(candidate) else None
         table, space = self.table, self.situation.space
-        filled = table.marked(table.first, space.grid.centers[:, :, 0, :2][space.blocked[:, :, :2].any(axis=2)])
+        filled = table.under(table.first, space.grid, space.blocked[:, :, :2])
         place = self.discs([candidate.spot])
         return None if (place & (filled | ~table.workspaces[table.first.name])).any() else False

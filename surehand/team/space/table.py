@@ -11,6 +11,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from surehand.errors import InputError
+from surehand.perception.belief.voxels import Grid
 from surehand.robot.base_pose import BasePose
 from surehand.robot.poses import Array, invert, lengths
 from surehand.robot.profile import Profile
@@ -93,10 +94,14 @@ class Table:
             mask |= lengths(self.centers - np.asarray(center)) < radius + self.error
         return mask
 
-    def marked(self, seat: Seat, spots: Array) -> Array:
-        """Return the mask of the cells that hold any of the spots (N, 2) of an arm's base frame."""
+    def union(self, masks: Iterable[Array]) -> Array:
+        """Return the cells that are in any of the masks, of which there may be none."""
+        return np.any([np.zeros(self.shape, bool), *masks], axis=0)
+
+    def under(self, seat: Seat, grid: Grid, voxels: Array) -> Array:
+        """Return the mask of the cells under the voxels (X, Y, Z) of an arm's own grid that are not zero."""
         mask = np.zeros(self.shape, bool)
-        mask[self._cells(seat.to_table(spots))] = True
+        mask[self._cells(seat.to_table(grid.centers[:, :, 0, :2][voxels.any(axis=2)]))] = True
         return mask
 
     def holds(self, mask: Array, spots: Array | Sequence[float]) -> Array:
