@@ -4,7 +4,7 @@ The caller must hold the locks on the files; see `files.prepare_folder`.
 """
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -39,8 +39,7 @@ class Backup:
                 for file in _files(self.folder / name):
                     (target := copy / file.relative_to(self.folder)).parent.mkdir(parents=True, exist_ok=True)
                     write_atomically(target, file.read_bytes())
-            self.path.mkdir(exist_ok=True)
-            copy.rename(next(path for number in count(1) if not (path := self.path / str(number)).exists()))
+            copy.rename(self._next_place())
         self._remove([self.folder / name for name in present])
 
     def discard(self) -> None:
@@ -59,6 +58,26 @@ class Backup:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(draft / name, self.folder / name)
         self.discard()
+
+    @contextmanager
+    def swapping(self, names: Sequence[str]) -> Iterator[Path]:
+        """Like `replacing`, for a result in the folders `names` that is too large to copy.
+
+        The last folder is the first to go and the last to come, so whenever it is in place, the result is whole.
+        """
+        with self._scratch("draft") as draft:
+            yield draft
+            if present := [name for name in reversed(names) if (self.folder / name).exists()]:
+                (aside := self._next_place()).mkdir()
+                for name in present:
+                    (self.folder / name).rename(aside / name)
+            for name in names:
+                (draft / name).rename(self.folder / name)
+        self.discard()
+
+    def _next_place(self) -> Path:
+        self.path.mkdir(exist_ok=True)
+        return next(path for number in count(1) if not (path := self.path / str(number)).exists())
 
     def _remove(self, paths: list[Path]) -> None:
         """Delete files and folders. Each is moved away first, so that a kill never leaves half of a folder in place."""

@@ -6,6 +6,7 @@ from surehand.errors import InputError
 
 BRIDGES = {
     "ros": ("The ROS bridge", ("roslibpy", "websockets", "cbor2")),
+    "export": ("Exporting a dataset", ("pyarrow",)),
     "remote": ("A remote robot", ("msgpack", "websockets")),
 }
 """For each extra, what needs it and the packages that it installs."""

@@ -17,6 +17,7 @@ from surehand.cli.calibrate_grounder import CalibrateGrounder
 from surehand.cli.calibrate_hand_eye import CalibrateHandEye
 from surehand.cli.doctor import Doctor
 from surehand.cli.eval import Eval
+from surehand.cli.export_lerobot import ExportLerobot
 from surehand.cli.hunt import Hunt
 from surehand.cli.learning import Learning
 from surehand.cli.objects import ObjectsGet, ObjectsList
@@ -42,6 +43,7 @@ COMMANDS: dict[str, Any] = {
     "calibrate grounder": CalibrateGrounder,
     "calibrate camera": CalibrateCamera,
     "calibrate hand-eye": CalibrateHandEye,
+    "export lerobot": ExportLerobot,
     "objects get": ObjectsGet,
     "objects list": ObjectsList,
     "serve ros": ServeRos,

@@ -27,6 +27,7 @@ from surehand.sim_envs.rendering.poster import Poster
 from surehand.sim_envs.scenes.object_set import ObjectSet
 from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.sensors import SensorNoise
+from surehand.sim_envs.tape import Tape
 from surehand.sim_envs.truth import Truth
 from surehand.sim_envs.world import TICK, Command, World
 
@@ -53,11 +54,12 @@ WIDE_FILM_POSE = look_at((1.6, 0.2, 1.0), (0.33, 0.0, 0.2))  # for a cell with f
 class SimRobot:
     """A simulated `Robot`.
 
-    `truth`, `history`, `photograph` and `film` serve scoring, training and reports. The controller never uses them.
+    `truth`, `history`, `photograph`, `film` and `tape` serve scoring, training and reports, never the controller.
     """
 
     simulated = True
     _KIND = "simulation"  # what `identity` calls it
+    _tape: Tape | None = None
 
     def __init__(
         self,
@@ -232,6 +234,12 @@ class SimRobot:
         """Yield up to `most` (time, uint8 image) pairs that span the time from `since` and end with the present."""
         return self._chronicle.images(self._world, WIDE_FILM_POSE if self.profile.places else FILM_POSE, most, since)
 
+    def tape(self) -> Tape:
+        """Start to record every tick on a new tape, in place of any earlier one. A fork records nothing."""
+        self._tape = Tape(self._world, self.profile, self.noise, self._chronicle.time)
+        self._tape.add(self._gap(), self._fingers[0])
+        return self._tape
+
     def _begin(self, scene: Scene) -> Chronicle:
         """Let the objects settle, and start the clock."""
         for _ in range(round(BRAKING_SECONDS / TICK)):
@@ -241,7 +249,7 @@ class SimRobot:
     def _fork(self, world: World, chronicle: Chronicle) -> Self:
         fork = copy.copy(self)
         fork._world, fork._chronicle, fork._crushing = world, chronicle, copy.copy(self._crushing)
-        fork._rng, fork._drift = copy.deepcopy(self._rng), copy.deepcopy(self._drift)
+        fork._rng, fork._drift, fork._tape = copy.deepcopy(self._rng), copy.deepcopy(self._drift), None
         return fork
 
     def _remember(self, acting: bool) -> None:
@@ -268,6 +276,8 @@ class SimRobot:
         self._world.step(*self._command(velocity))
         self._sense()
         self._chronicle.count_tick(self._world)
+        if self._tape is not None:
+            self._tape.add(self._gap(), self._fingers[0])
 
     def _command(self, velocity: Array) -> Command:
         return self._setpoint, velocity, self._fingers[0], self._finger_force(), self._fingers[2]

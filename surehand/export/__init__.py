@@ -1,0 +1,1 @@
+"""Simulated episodes as a LeRobot dataset, for imitation learning."""
