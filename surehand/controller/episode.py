@@ -7,6 +7,7 @@ The commands, Gymnasium, training, MCP and replay all run this loop, and differ 
 import copy
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from surehand.controller import endings
@@ -43,6 +44,7 @@ from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.parking import leave_workspace
 from surehand.skills.notes import GoalNotes
 from surehand.skills.recall.first_view import go_to_first_view
+from surehand.skills.registry import PICKING_TOOLS, policy_in
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, ToolResult
 
@@ -226,7 +228,8 @@ class Episode:
     def _follow_plan(self) -> None:
         """Take the plan's next step: declare the target absent, release the held target, or pick the target."""
         now, holding = self.assessment, self.belief.held is not None
-        self.ledger.commit(now.p_int, holding)
+        first_try = None if holding else self._policys_turn()
+        self.ledger.commit(now.p_int if first_try is None else now.p_int * (first_try.gain or 0.0), holding)
         if now.plan_step is None:
             self._claim_absent()
         elif holding:
@@ -234,7 +237,13 @@ class Episode:
             self._execute("commit", now.plan_step, contract)
         else:
             self._notes.unbeaten = 1 - hidden_winner(now.evidence, self.setup.model)
-            self._execute("prepare", now.plan_step, call_reasons.for_picking(now))
+            reasons = call_reasons.for_picking(now) if first_try is None else call_reasons.for_policy(now, first_try)
+            self._execute("prepare", first_try or now.plan_step, reasons)
+
+    def _policys_turn(self) -> Option | None:
+        """Return the call that gives the plan's pick to a learned policy, if there is one and it has the turn."""
+        policy, pick = policy_in(self.setup.registry), self.assessment.plan_step
+        return policy and pick and policy.instead_of(pick, self.situation, self.ledger.calls_left)
 
     def _pick_otherwise(self, assessment: Assessment | None, arguments: Mapping[str, Any]) -> None:
         """Make the plan's pick with a gate's own `arguments`. `assessment` is None if the rules forbid them."""
@@ -321,7 +330,7 @@ class Episode:
                 self.ledger.calls.append(Call(name, kind, phase, arguments, time, before, contract, result))
             self._take_note(self.ledger.calls[-1], situation, held)
             self._after_release(result) if phase == "commit" else self.observe()
-            if (name, result.status) == ("PickUp", "crushed"):
+            if name in PICKING_TOOLS and result.status == "crushed":
                 self._end("gave_up", endings.crushed(result.message))
         except RobotError as error:
             self._fault(error)
@@ -330,7 +339,7 @@ class Episode:
     def _take_note(self, call: Call, situation: Situation, held: Held | None) -> None:
         """Keep what later calls need to know of a call. It was made in `situation`, while the gripper had `held`."""
         self._notes.pick_path, self._notes.grip = situation.notes.pick_path, situation.notes.grip
-        if call.tool == "PickUp":
+        if call.tool in PICKING_TOOLS:
             self._notes.held_mass = call.result.facts.get("mass", 0.0)
         if (call.tool, call.result.status) == ("Look", "contact"):
             self._notes.blocked_looks.append(call.arguments)
@@ -378,7 +387,8 @@ class Episode:
                 return self.abort(error)
         status, last = status_after(self.setup, self.robot, self.goals), getattr(self, "assessment", None)
         status = status if self.belief.recall is None else FROM_MEMORY
-        self.result = self.ledger.result(self.instruction, self.goals, self.setup, status, outcome, message, last)
+        result = self.ledger.result(self.instruction, self.goals, self.setup, status, outcome, message, last)
+        self.result = replace(result, policy_tries=tuple(self._notes.policy_tries))
         self._report_calls()
         for listener in self._listeners:
             listener.ended(self.result)

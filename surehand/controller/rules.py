@@ -22,6 +22,7 @@ from surehand.robot.profile import Profile
 from surehand.skills.registry import BUILT_IN, Registry
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, ToolResult
+from surehand.skills.tools.policy import TryPolicy
 
 BUDGET_SPENT = "The budget of extra calls is spent."
 
@@ -91,6 +92,8 @@ class Rules:
             return f"No call could help. {obstacle}"
         if not self.ledger.affords(option, tool.kind):
             return BUDGET_SPENT
+        if isinstance(tool, TryPolicy):  # a policy is sent only after a target that is known to be there
+            return self._why_unsure() if self.assessment.plan.object is not None else "No target is known."
         if self.setup.registry.effect_of(option.tool, option.arguments) != "irreversible":
             return None
         if tool.name in BUILT_IN or not self.setup.own_irreversible_tools:

@@ -8,9 +8,10 @@ from surehand.forking import SharedOnFork
 from surehand.instruction import Query
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.poses import Array, lengths
+from surehand.skills.policy.trust import PolicyTry
 from surehand.skills.squeezing import Grip
 
-_FOR_ANY_GOAL = ("delivered", "imagined", "no_room_at", "blocked_looks")
+_FOR_ANY_GOAL = ("delivered", "imagined", "no_room_at", "blocked_looks", "policy_tries")
 MAX_GRASP_DISTANCE = 0.03  # metres; a failed grasp this close to an object's surface was made on that object
 
 
@@ -45,6 +46,8 @@ class PickPath:
 
     approach: Array
     lift: tuple[Array, ...]
+    by_policy: bool = False
+    """Whether a learned policy chose the grasp, with no regard to the destination."""
 
 
 Region = Callable[[Array], Array]
@@ -98,6 +101,11 @@ class GoalNotes:
     """The objects to which the wide grasp search of `Imagine` applies."""
     no_room_at: dict[int, int | None] = field(default_factory=dict)
     """For an object that was put back because no free spot was known, the number of views at that time."""
+
+    policy_tries: list[PolicyTry] = field(default_factory=list)
+    """A learned policy's tries in this order."""
+    policy_turns: int = 0
+    """How many of those were for the present object."""
 
     passed_over: set[int] = field(default_factory=set)
     """The objects that cannot be delivered, so that others that would do as well come first."""

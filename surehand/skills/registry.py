@@ -19,6 +19,7 @@ from surehand.skills.tools.look import Look
 from surehand.skills.tools.move_to import MoveTo
 from surehand.skills.tools.pick_up import PickUp, PickUpWithoutScale
 from surehand.skills.tools.place import Place, delivery, goes_in_bin
+from surehand.skills.tools.policy import TryPolicy
 from surehand.skills.tools.push import Push
 from surehand.skills.tools.reflect import Reflect
 
@@ -26,6 +27,7 @@ BUILT_IN: dict[str, Tool[Any]] = {
     tool.name: tool for tool in (Look(), MoveTo(), PickUp(), Place(), Push(), Ask(), Imagine(), Infer(), Reflect())
 }
 DELIVERY_TOOLS = {"PickUp": "object", "Place": "where"}  # every delivery calls these tools, each with this argument
+PICKING_TOOLS = (PickUp.name, TryPolicy.name)
 FORCE_TOOLS = (MoveTo, Push)  # these tools make contact on purpose, and need force sensing to stop
 NO_FORCE_NOTICE = (
     "This robot senses no force, so MoveTo, Push and weighing are withdrawn, and Surehand cannot stop a motion on "
@@ -146,6 +148,11 @@ class Registry:
         if tool.name == "PickUp" and result.status == "held" and situation.held is None:
             raise InputError("PickUp returned 'held', but did not report the pick. Call situation.picked(...) first.")
         return result
+
+
+def policy_in(registry: Registry) -> TryPolicy | None:
+    """Return the tool that runs a learned policy, if there is one."""
+    return next((tool for tool in registry if isinstance(tool, TryPolicy)), None)
 
 
 def _lists(annotation: object, value: str) -> bool:

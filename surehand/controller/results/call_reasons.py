@@ -53,6 +53,15 @@ def for_picking(assessment: Assessment) -> Contract:
     )
 
 
+def for_policy(assessment: Assessment, option: Option) -> Contract:
+    return Contract(
+        objective=f"take object {assessment.plan.object} as the {assessment.words}",
+        uncertainty="only trying shows whether the policy can do it",
+        expected_change=f"it is held, with probability {option.gain:.2f} by the policy's record",
+        stop_condition="the fingers shut on it, a chunk is unsafe or heads for another object, or progress ends",
+    )
+
+
 def for_releasing(assessment: Assessment, thresholds: Thresholds, goal: Goal) -> Contract:
     where = f"into the {goal.anchor}" if goal.relation == "in" else goal.destination
     return Contract(

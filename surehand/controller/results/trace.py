@@ -16,6 +16,7 @@ from surehand.controller.results.steps import Step
 from surehand.controller.results.thresholds import Thresholds
 from surehand.forking import SharedOnFork
 from surehand.goal import Goal
+from surehand.skills.policy.trust import PolicyTry
 from surehand.skills.tool import Kind, ToolResult
 from surehand.skills.tools.ask import Ask
 
@@ -113,6 +114,8 @@ class Result:
     """What became of each goal."""
     clock: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
     """The robot's clock, in seconds, at the start and at the end."""
+    policy_tries: tuple[PolicyTry, ...] = field(default=(), repr=False)
+    """What became of each pick that was a learned policy's turn."""
 
     @property
     def goals(self) -> tuple[Goal, ...]:

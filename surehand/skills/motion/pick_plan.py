@@ -134,7 +134,7 @@ def _roomy_legs(
     if retreat is None and _allows_fallback_paths(candidate, track, standoff):
         # Fingers that close horizontally can also pass the object from straight above.
         retreat = near.line(at_grasp, standoff * UP) if abs(T[2, 1]) < MAX_LEVEL_SLOPE else None
-    lift = None if retreat is None else _plan_lift(at_grasp, candidate, track, space, near, standoff)
+    lift = None if retreat is None else plan_lift(at_grasp, candidate, track, space, near, standoff)
     return None if retreat is None or lift is None else (retreat, lift)
 
 
@@ -147,7 +147,7 @@ def _allows_fallback_paths(candidate: Candidate, track: Track, standoff: float) 
     return standoff < STANDOFF and not (candidate.felt or track.hollow)
 
 
-def _plan_lift(
+def plan_lift(
     at_grasp: Array, candidate: Candidate, track: Track, space: Space, near: Planner, standoff: float
 ) -> tuple[Leg, ...] | None:
     """Return the legs that take the grasped object from `at_grasp` into free space, or None."""

@@ -1,48 +1,21 @@
 """`PickUp`: grasp an object and lift it. The lift also tests for slip, and can weigh the object."""
 
-import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
-from surehand.perception.analysis.maps import HAND_ROOM
-from surehand.perception.analysis.matching import HALF_FULL_DENSITY
-from surehand.perception.belief.contact import box_volume
-from surehand.perception.belief.tracks import Track, has_left
-from surehand.perception.geometry.depth import pixels_of
-from surehand.perception.geometry.piles import in_container
-from surehand.perception.view import Glance, glance
-from surehand.robot.frame import pixel_rays
-from surehand.robot.poses import GRAVITY, lengths, transform
-from surehand.robot.protocol import Robot, senses_force
-from surehand.robot.skin import spheres
+from surehand.perception.belief.tracks import Track
+from surehand.robot.profile import Gripper
+from surehand.robot.protocol import Robot
 from surehand.robot.values import IF_GIVEN
-from surehand.skills.cameras import frame_of
-from surehand.skills.motion.close_looks import back_to_depth_range
-from surehand.skills.motion.pick_plan import PickPlan
-from surehand.skills.motion.planner import Leg, back_out, follow, payload_of, seconds
-from surehand.skills.motion.weighing import Scale, Touched, Weight, downward_force, plan_stroke
-from surehand.skills.notes import PickPath
-from surehand.skills.relations.carrying import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE
+from surehand.skills.motion.planner import seconds
+from surehand.skills.picking import Pick
 from surehand.skills.situation import Situation
-from surehand.skills.squeezing import EMPTY_GAP, Collapsed, Squeeze
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 
-INTRUSION_DEPTH = 0.012  # metres; a point this deep inside space that was seen empty counts as an intrusion
-MAX_INTRUDING_POINTS = 15  # more intrusions than this among the sampled points mean that the scene has changed
-MIN_GAP_AFTER_CHANGE = 0.015  # metres; with less room around the gripper after the scene has changed, the arm retreats
 MAX_UNCOVERINGS = 4  # a pick is planned for only this many of the objects that are worth moving aside
-MAX_SHORTFALL_SHARE = 0.55  # share of a pad's length by which the hand may stop short of a snug grasp
-SNUG_PACE = 0.6  # the share of the approach speed for a snug grasp, at which the hand may brush something
-# The share of the usual speed at which a soft object is lifted. Its grip has little to spare, and in a brisk lift it
-# could slide to the fingertips unnoticed, and fall later. The same goes after a slip, if no harder grip is possible.
-SOFT_LIFT_PACE = 0.5
 SET_DOWN_SECONDS = 5.0  # the expected time to set an object down again
-TOUCHED_ON_THE_WAY = ToolResult("contact", "touched something on the way in, and backed out")
-SLIPPED = ToolResult("slipped", "the object slipped out of the fingers")
 ON_FORCE = (
     "The optional `force` is the hardest grip to use, in newtons. The fingers stop short if the object gives way. "
     "A weak grip may slip, and a hard one may crush what is brittle."
@@ -87,11 +60,8 @@ class PickUp(Tool[PickUpArguments]):
         return replace(option, arguments=arguments.model_dump())
 
     def obstacle(self, situation: Situation, arguments: PickUpArguments) -> str | None:
-        gripper = situation.profile.gripper
-        if gripper.open_shut and arguments.force not in (None, gripper.grip_force):
-            return f"The gripper only opens and shuts, always with {gripper.grip_force:g} N. Leave `force` out."
-        if arguments.force is not None and not gripper.least_force <= arguments.force <= gripper.max_force:
-            return f"The gripper takes {gripper.least_force:g} to {gripper.max_force:g} N, not {arguments.force:g} N."
+        if refusal := why_not_force(situation.profile.gripper, arguments.force):
+            return refusal
         if situation.belief.held is not None:
             return "The gripper already holds an object. Place it first."
         if missing := situation.no_such_object(arguments.object):
@@ -109,30 +79,12 @@ class PickUp(Tool[PickUpArguments]):
         plan = situation.pick(track, arguments.grasp)
         assert plan is not None
         situation.notes.force, situation.notes.grip = arguments.force or situation.notes.force, None
-        T_base_grasp, carefully = plan.candidate.grasp.T_base_tool, self.weighs and bool(situation.query.weight)
-        pick = _Pick(robot, situation, track, plan, carefully, arguments.force)
-        outcome, plan = pick.run(), pick.plan
-        grip = situation.notes.grip = pick.squeeze.grip
-        felt = {"force": round(grip.force, 1), "yielded": grip.soft}
+        pick = Pick(robot, situation, track, plan, self.weighs and bool(situation.query.weight), arguments.force)
+        outcome = pick.run()
         if isinstance(outcome, ToolResult):
-            situation.note_failure(track, T_base_grasp, outcome.status)
-            if outcome.status != "moved":
-                situation.belief.disturbed(track)
-                situation.add_frame(frame_of(robot, situation, track.cloud.points))
-            return replace(outcome, facts=felt) if outcome.status in ("slipped", "crushed") else outcome
-        width, mass, error = robot.state().gripper_width, outcome.value / GRAVITY, outcome.error / GRAVITY
-        weighed = math.isfinite(error)  # an infinite error marks a single reading, which only sets the grip force
-        situation.picked(track.id, T_base_grasp, plan.candidate.opening, *((mass, error) if weighed else ()))
-        situation.notes.pick_path = PickPath(plan.approach.waypoints, tuple(leg.waypoints for leg in plan.lift))
-        situation.notes.grip = grip
-        facts = {"width": round(width, 4), **felt}
-        message = f"holding it, {width * 1000:.0f} mm wide"
-        if self.weighs:
-            facts |= {"mass": round(mass, 3)} | ({"mass_error": round(error, 3)} if weighed else {})
-            message += f", {max(mass, 0) * 1000:.0f} g" + (f", give or take {error * 1000:.0f}" if weighed else "")
-        if grip.soft:
-            message += f"; it gives way, so the grip is only {grip.force:.0f} N"
-        return ToolResult("held", message, facts)
+            situation.notes.grip = pick.squeeze.grip
+            situation.note_failure(track, plan.candidate.grasp.T_base_tool, outcome.status)
+        return pick.report(outcome, self.weighs)
 
     def _weighings(self, situation: Situation) -> Iterator[tuple[Track, str, dict[str, float], int]]:
         """Yield up to two candidates that are worth weighing, with the same fields as an `Uncovering`."""
@@ -149,188 +101,10 @@ class PickUpWithoutScale(PickUp):
     weighs = False
 
 
-class _Pick:
-    """Carries out one planned pick. Each stage returns None, or the failure after the arm has backed out."""
-
-    def __init__(
-        self, robot: Robot, situation: Situation, track: Track, plan: PickPlan, weighs: bool, most_force: float | None
-    ) -> None:
-        """`most_force` is a force that the caller chose, which not even the object's weight may raise."""
-        self.most_force = most_force
-        self.robot, self.situation, self.track, self.plan, self.arm = robot, situation, track, plan, situation.arm
-        self.opening, self.gripper = plan.candidate.opening, situation.profile.gripper
-        self.squeeze = Squeeze(robot, self.gripper, situation.grip_force, self.opening, plan.candidate.grasp.width)
-        self.planner = situation.planner.using(opening=self.opening)
-        self.loaded_limit = LOADED_FORCE_FACTOR * self.arm.profile.motion.contact_force
-        self.transit, self.unloaded, self.pose_error, self.scale = plan.transit, 0.0, 0.0, None
-        if weighs:
-            shape, base = situation.space.shapes[track.id], situation.space.base_of(track)
-            loaded = self.planner.using(payload=payload_of(shape, base, plan.candidate.grasp.T_base_tool))
-            self.stroke = plan_stroke(loaded, plan.lift[-1].end)
-            half_full = HALF_FULL_DENSITY * box_volume(shape, base) * GRAVITY
-            self.scale = Scale(robot, self.arm, half_full, self.loaded_limit)
-
-    def run(self) -> Weight | ToolResult:
-        """Return the lifted weight, or the failure. The weight's error is infinite unless a `Scale` measured it."""
-        if abs(self.situation.gripper_width - self.opening) > 0.001:
-            self.robot.grip(self.opening, self.gripper.grip_force)
-        if failure := self._tare() or self._approach():
-            return failure
-        self.situation.closed_on_something = True
-        if failure := self._close() or self._lift():
-            return failure
-        try:
-            return self._weigh()
-        except Collapsed:
-            self._lower(len(self.plan.lift))
-            return self._crushed()
-
-    def _close(self) -> ToolResult | None:
-        """Squeeze the object. One that gives way is still squeezed harder than any grip from which it has slid."""
-        attempts, is_target = self.situation.notes.attempts, self.track is self.situation.target
-        slips = [a for a in attempts if a.slid and ((a.on_target and is_target) or a.was_on(self.track.cloud))]
-        try:
-            self.squeeze.close(slip.grip for slip in slips)
-        except Collapsed:
-            return self._crushed()
-        if self.squeeze.gap < EMPTY_GAP:
-            self._let_go()
-            return ToolResult("empty", "the fingers closed on nothing")
-        return None
-
-    def _weigh(self) -> Weight | ToolResult:
-        """Check that the lifted object is still held, weigh it, and suit the grip to its weight."""
-        closed = self.squeeze.gap
-        weight = Weight(self._downward_force() - self.unloaded, math.inf)
-        if self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * closed:
-            return SLIPPED
-        self.squeeze.suit(weight.value, self.most_force)
-        if self.scale is None:
-            return weight
-        with suppress(Touched):  # the object then stays unweighed
-            weight = self.scale.weigh(self.stroke)
-            weight = Weight(weight.value, math.hypot(weight.error, self.pose_error))
-        if self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * closed:
-            return SLIPPED
-        self.squeeze.suit(weight.value, self.most_force)
-        return weight
-
-    def _crushed(self) -> ToolResult:
-        force = self.squeeze.grip.force
-        self._let_go()
-        message = f"the object collapsed under a grip of {force:.0f} N, and was left where it was"
-        return ToolResult("crushed", message)
-
-    def _tare(self) -> ToolResult | None:
-        """Zero the scale where the lift will end, and plan the path from there to the pre-grasp pose (the standoff).
-
-        If no clear path leads through that pose, zero the scale at the standoff instead.
-        """
-        if self.scale is None:
-            return None
-        start, standoff, stroke = self.situation.joints, self.plan.transit.end, self.stroke
-        there, onward = (
-            self.planner.transit(start, stroke.waypoints[0]),
-            self.planner.transit(stroke.waypoints[0], standoff),
-        )
-        same_pose = there is not None and onward is not None and self.planner.is_clear(stroke)
-        if there is None or onward is None or not same_pose:
-            there, onward, stroke = (
-                self.plan.transit,
-                Leg(np.array([standoff] * 2)),
-                plan_stroke(self.planner, standoff),
-            )
-        before, self.transit = self._downward_force(), onward
-        if failure := self._go(there):
-            return failure
-        try:
-            zero = self.scale.tare(stroke)
-        except Touched:
-            return TOUCHED_ON_THE_WAY
-        # The sensor's offset does not cancel between two poses. Its change on the way here estimates that error.
-        cancels = same_pose and not np.array_equal(stroke.end, stroke.waypoints[0])
-        self.pose_error = 0.0 if cancels else abs(zero - before)
-        return None
-
-    def _approach(self) -> ToolResult | None:
-        """Check that the object is still there, from outside the camera's minimum range, and move to the grasp."""
-        transit, closing_in = self.transit, []
-        if (back := back_to_depth_range(self.planner, transit.end, self.track.cloud.points)) is not None and (
-            further := self.planner.transit(transit.waypoints[0], back.end)
-        ):
-            transit, closing_in = further, [back.reversed()]
-        if failure := self._go(transit):
-            return failure
-        frame = frame_of(self.robot, self.situation, self.track.cloud.points)
-        if _scene_changed(glance(frame, self.arm), self.situation, self.track):
-            belief, here = self.situation.belief, self.arm.tool_pose(transit.end)
-            if in_container(self.track.cloud, belief.profile):  # a pile has shifted, which shows nothing about the rest
-                belief.disturbed(self.track)
-                self.situation.add_frame(frame)
-            else:
-                belief.vanished(self.track)  # this frame can only abort the grasp, so it is not added to the belief
-            if belief.space().clearance.of(self.arm.gripper_skin(self.opening), here[None])[0] < MIN_GAP_AFTER_CHANGE:
-                back_out(self.robot, self.arm, transit)
-            return ToolResult("moved", "things are not where they were seen")
-        for leg in closing_in:
-            if failure := self._go(leg):
-                return failure
-        self.unloaded = self._downward_force()
-        return self._edge_in() if self.plan.candidate.snug else self._go(self.plan.approach)
-
-    def _edge_in(self) -> ToolResult | None:
-        """Approach a snug grasp slowly. If a touch stops the hand with the pads at the object, grasp from there."""
-        if follow(self.robot, self.arm, [self.plan.approach], pace=SNUG_PACE):
-            return None
-        joints, (first, *others) = self.robot.state().joints, self.plan.lift
-        short = lengths((self.arm.tool_pose(joints) - self.plan.candidate.grasp.T_base_tool)[:3, 3])
-        if short > MAX_SHORTFALL_SHARE * self.arm.profile.gripper.pad_size[1]:
-            return self._touched(self.plan.approach)
-        approach, lift = self.plan.approach.waypoints.copy(), first.waypoints.copy()
-        approach[-1] = lift[0] = joints
-        self.plan = replace(self.plan, approach=Leg(approach, True), lift=(Leg(lift, True), *others))
-        return None
-
-    def _lift(self) -> ToolResult | None:
-        slid = self.gripper.open_shut and any(attempt.slid for attempt in self.situation.notes.attempts)
-        pace = SOFT_LIFT_PACE if self.squeeze.grip.soft or slid else 1.0
-        for index, leg in enumerate(self.plan.lift):
-            if not follow(self.robot, self.arm, [leg], self.loaded_limit, pace):
-                self._lower(index + 1)
-                self._let_go()
-                return ToolResult("contact", "the object caught on something, and was put down again")
-        return None
-
-    def _lower(self, legs: int) -> None:
-        """Undo this many legs of the lift."""
-        for leg in reversed(self.plan.lift[:legs]):
-            back_out(self.robot, self.arm, leg)
-
-    def _go(self, leg: Leg) -> ToolResult | None:
-        return None if follow(self.robot, self.arm, [leg]) else self._touched(leg)
-
-    def _touched(self, leg: Leg) -> ToolResult:
-        self.situation.touched(self.robot.state())
-        back_out(self.robot, self.arm, leg)
-        return TOUCHED_ON_THE_WAY
-
-    def _let_go(self) -> None:
-        self.robot.grip(self.opening, self.gripper.grip_force)
-        back_out(self.robot, self.arm, self.plan.approach)
-
-    def _downward_force(self) -> float:
-        """Return the downward force. With no force sensor it is 0, so the grip is raised only after a slip."""
-        return downward_force(self.robot) if senses_force(self.robot) else 0.0
-
-
-def _scene_changed(seen: Glance, situation: Situation, track: Track) -> bool:
-    """Whether the object has left its place, or something now stands near it where there was nothing."""
-    frame = seen.working
-    depth, rays = frame.depth[::5, ::5], pixel_rays(frame.K, *frame.depth.shape)[::5, ::5]
-    reliable = (depth > 0) & (seen.clear_until[::5, ::5] > depth - 0.01)
-    points = transform(frame.T_base_camera, pixels_of(rays, reliable) * depth[reliable, None])
-    near = points[(lengths(points[:, :2] - track.cloud.center[:2]) < HAND_ROOM) & (points[:, 2] > 0.03)]
-    for container in situation.profile.containers.values():  # a pile settles when an object is drawn out of it
-        near = near[~container.contains(near)]
-    gaps = situation.space.clearance.of(spheres(near, 0.0)[:, None]) if len(near) else np.empty(0)
-    return has_left(track.cloud, seen) or int((gaps > INTRUSION_DEPTH).sum()) > MAX_INTRUDING_POINTS
+def why_not_force(gripper: Gripper, force: float | None) -> str | None:
+    """Return why the gripper cannot grip with a force that a caller chose, or None if it can."""
+    if gripper.open_shut and force not in (None, gripper.grip_force):
+        return f"The gripper only opens and shuts, always with {gripper.grip_force:g} N. Leave `force` out."
+    if force is not None and not gripper.least_force <= force <= gripper.max_force:
+        return f"The gripper takes {gripper.least_force:g} to {gripper.max_force:g} N, not {force:g} N."
+    return None

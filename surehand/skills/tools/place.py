@@ -58,6 +58,10 @@ class Place(Tool[PlaceArguments]):
             purpose = f"put it back, and look for the {situation.goal.anchor}"
             yield Option(self.name, {"where": "back"}, SET_DOWN_SECONDS, purpose, {"hands": 1.0}, FREE_TO_LOOK_GAIN, 0)
             return
+        if (path := situation.notes.pick_path) is not None and path.by_policy and _route(situation) is None:
+            purpose = "put it back, since it cannot be delivered as the policy took it"
+            yield Option(self.name, {"where": "back"}, SET_DOWN_SECONDS, purpose, {"hands": 1.0}, FREE_TO_LOOK_GAIN, 0)
+            return
         if held.track is situation.target and not _another_may_fit_better(situation):
             return
         where = "free" if held.covering and _table_plan(situation, "free") else "back"

@@ -1,0 +1,189 @@
+"""One try of a learned policy: it drives until it shuts the fingers on the target, and Surehand squeezes and lifts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from surehand.perception.analysis.grasp_ranking import STANDOFF, Candidate, approach_spheres
+from surehand.perception.analysis.grasps import Grasp
+from surehand.perception.belief.tracks import Track
+from surehand.robot.arm import LIMIT_MARGIN
+from surehand.robot.poses import Array, lengths
+from surehand.robot.protocol import Robot, capture_with, senses_force
+from surehand.skills.motion.pick_plan import PickPlan, plan_lift
+from surehand.skills.motion.planner import back_out
+from surehand.skills.picking import MOVED, Pick, look_again
+from surehand.skills.policy.driving import TOUCH_DISTANCE, Driver
+from surehand.skills.policy.fingers import Bite, bite_of
+from surehand.skills.policy.layout import Chunk, PolicyLayout, cameras_of, chunk_of, observation_of
+from surehand.skills.policy.screen import Screen
+from surehand.skills.policy.source import PolicyFailure, Source
+from surehand.skills.policy.watch import NEAR_OBJECT, WRONG_OBJECT, Watch, distances
+from surehand.skills.situation import Situation
+from surehand.skills.squeezing import EMPTY_GAP, stages
+from surehand.skills.target_reading import CLEAR_FIT
+from surehand.skills.tool import ToolResult
+
+CLOSING_SECONDS = 0.3  # a policy's fingers take about this long to shut, while its arm goes on
+OPEN_TOLERANCE = 0.002  # metres
+STOPS = {
+    "blocked": ToolResult("blocked", "its next move would have hit something"),
+    "unseen": ToolResult("blocked", "its next move led through space that is not known to be empty"),
+    "contact": ToolResult("contact", "it touched something"),
+    "moved": MOVED,
+}
+
+
+class Attempt:
+    def __init__(
+        self,
+        robot: Robot,
+        situation: Situation,
+        source: Source,
+        layout: PolicyLayout,
+        tolerance: float,
+        most_force: float | None,
+    ) -> None:
+        """`tolerance` is as for `Watch`, and `most_force` as for `Pick`."""
+        assert situation.target is not None
+        self._robot, self._situation, self._source, self._layout = robot, situation, source, layout
+        self._arm, self._gripper, self._most_force = situation.arm, situation.profile.gripper, most_force
+        self._screen = Screen(situation, situation.target)
+        self._driver = Driver(robot, situation, self._screen)
+        self._acceptable = _acceptable(situation)
+        self.watch, self.chunks = Watch(tolerance), 0
+
+    def run(self) -> ToolResult:
+        """Return `held`, or the failure. Either way the arm is at rest, where Surehand's own skills can go on."""
+        self._screen.opening, ended = self._situation.gripper_width, None
+        if not self._is_open:
+            ended = self._move_fingers(shut=False)
+        try:
+            while ended is None:
+                ended = self._run(self._ask())
+        except PolicyFailure as failure:
+            return self._stopped(ToolResult(failure.status, f"the policy {failure}"))
+        if isinstance(ended, Bite):
+            return self._take(ended)
+        return self._stopped(replace(ended, message=f"stopped the policy: {ended.message}"))
+
+    def _ask(self) -> Chunk:
+        robot, layout = self._robot, self._layout
+        images = {key: capture_with(robot, name).rgb for key, name in cameras_of(layout, self._arm.profile).items()}
+        state = robot.state()
+        observation = observation_of(layout, images, state, self._arm, str(self._situation.goal))
+        self.chunks += 1
+        chunk = chunk_of(layout, self._source.actions(observation, self.chunks == 1), state.joints, self._arm)
+        low, high = self._arm.profile.per_joint("range").T
+        limits = np.minimum(low + LIMIT_MARGIN, state.joints), np.maximum(high - LIMIT_MARGIN, state.joints)
+        return replace(chunk, path=chunk.path.clip(*limits))
+
+    def _run(self, chunk: Chunk) -> Bite | ToolResult | None:
+        """Check and run a chunk. Return the grasp that it ends with, the reason to stop, or None to go on."""
+        tool = self._arm.poses_along(chunk.path)[1][:, :3, 3]
+        self._follow_choice(tool[-1:])
+        steps, toggles = self._steps_of(chunk, tool)
+        others = [track.cloud for track in self._wrong_objects if self._situation.space.fits_gripper(track.cloud)]
+        planned = tool[: steps + 1] if toggles and steps else tool  # what follows a grasp is Surehand's business
+        if alarm := self.watch.judge(planned, steps, self._screen.target.cloud, others):
+            return alarm
+        seconds = max(steps, 1) / self._layout.rate
+        outcome = self._driver.drive(chunk.path[: steps + 1], seconds, None if toggles else chunk.path[steps + 1 :])
+        if outcome in STOPS:
+            return STOPS[outcome]
+        self.watch.ran(seconds)
+        if not toggles or outcome != "arrived":
+            return None
+        return self._shut() if self._is_open else self._move_fingers(shut=False)
+
+    def _steps_of(self, chunk: Chunk, tool: Array) -> tuple[int, bool]:
+        """Return how many steps to run, and whether the fingers move after them. They move only with the arm at rest.
+
+        Fingers that shut near the target do so where the arm comes nearest to it in the time that they would take.
+        """
+        steps, target = min(self._layout.steps, len(chunk.shut)), self._screen.target.cloud
+        if not (changed := chunk.shut[:steps] == self._is_open).any():
+            return steps, False
+        first = int(changed.argmax())
+        closing = tool[first : first + 1 + self._is_open * round(CLOSING_SECONDS * self._layout.rate)]
+        return first + int(lengths(closing - target.center).argmin()), True
+
+    def _follow_choice(self, end: Array) -> None:
+        """If several objects would do, take the one that the policy heads for as the target."""
+        nearest = min(self._acceptable, key=lambda track: distances(end, track.cloud)[0])
+        if nearest is not self._screen.target and self._driver.nearest > TOUCH_DISTANCE:
+            self._screen.aim_at(nearest)
+            self._driver.start_again()
+            self.watch.start_again()
+
+    def _shut(self) -> Bite | ToolResult | None:
+        T_base_tool, space = self._arm.tool_pose(self._robot.state().joints), self._situation.space
+        target = self._screen.target
+        others = (track for track in self._situation.belief.tracks.values() if track is not target)
+        bite = bite_of(target, space, T_base_tool, self._gripper)
+        for other in filter(None, (bite_of(track, space, T_base_tool, self._gripper) for track in others)):
+            if bite is None or other.firmness > bite.firmness / 2:
+                return WRONG_OBJECT
+        if bite is None and distances(T_base_tool[None, :3, 3], target.cloud)[0] < NEAR_OBJECT:
+            self.watch.missed()
+        return bite or self._move_fingers(shut=True)
+
+    def _move_fingers(self, shut: bool) -> ToolResult | None:
+        """Open or shut the empty fingers."""
+        robot, gripper = self._robot, self._gripper
+        if not self._screen.lets_fingers_travel(robot.state().joints):
+            return ToolResult("blocked", "its fingers would have hit something")
+        robot.grip(0.0 if shut else gripper.max_width, gripper.force_for(stages(gripper)[0] if shut else None))
+        self._screen.opening = 0.0 if shut else gripper.max_width
+        if shut and robot.state().gripper_width > EMPTY_GAP:
+            self._move_fingers(shut=False)
+            return ToolResult("wrong_object", "its fingers met something that is not known to be the target")
+        return None
+
+    def _take(self, bite: Bite) -> ToolResult:
+        """Squeeze and lift the target from where the policy has put the hand."""
+        robot, situation, screen = self._robot, self._situation, self._screen
+        self.watch.suspect(1 - bite.firmness)
+        opening, near = self._gripper.max_width, screen.lifting_planner
+        way = approach_spheres(self._arm, opening), near.clearance
+        candidate = Candidate(Grasp(bite.T_base_grasp, bite.width), opening, bite.firmness, way)
+        closed = near.using(opening=bite.width)
+        lift = plan_lift(robot.state().joints, candidate, screen.target, situation.space, closed, STANDOFF)
+        if lift is None:
+            return self._stopped(ToolResult("blocked", "stopped the policy: no lift from there is known to be clear"))
+        approach = self._driver.way_back().reversed()
+        plan = PickPlan(candidate, approach, approach, lift, 0.0)
+        pick = Pick(robot, situation, screen.target, plan, False, self._most_force)
+        result = pick.report(pick.take(), senses_force(robot))
+        if situation.notes.pick_path is not None and result.status == "held":
+            situation.notes.pick_path = replace(situation.notes.pick_path, by_policy=True)
+        return result
+
+    def _stopped(self, reason: ToolResult) -> ToolResult:
+        """Bring the arm to rest, and withdraw it."""
+        robot, situation, driver = self._robot, self._situation, self._driver
+        self.watch.suspect(float(reason.status != "moved"))
+        if not driver.rest() or reason.status == "contact":
+            situation.touched(robot.state())
+        if not np.array_equal((way := driver.way_back()).end, way.waypoints[0]):
+            back_out(robot, self._arm, way.reversed())
+        if not self._is_open:
+            self._move_fingers(shut=False)
+        if driver.nearest < TOUCH_DISTANCE and reason.status != "moved":
+            look_again(robot, situation, self._screen.target)
+        return reason
+
+    @property
+    def _is_open(self) -> bool:
+        return self._screen.opening > self._gripper.max_width - OPEN_TOLERANCE
+
+    @property
+    def _wrong_objects(self) -> list[Track]:
+        return [track for track in self._situation.belief.tracks.values() if track not in self._acceptable]
+
+
+def _acceptable(situation: Situation) -> list[Track]:
+    """Return the target, and any other object that clearly fits an order for which any such object will do."""
+    others = situation.plausible_matches[1:] if situation.query.any and situation.notes.meant is None else []
+    fitting = [match.track for match in others if situation.chances[match] > CLEAR_FIT]
+    return [situation.matches[0].track, *(track for track in fitting if track.id not in situation.notes.passed_over)]

@@ -1,0 +1,132 @@
+"""`Driver` runs as much of a learned policy's path as the belief allows, and knows the way back."""
+
+from typing import Literal
+
+import numpy as np
+
+from surehand.perception.analysis.grasp_ranking import STANDOFF
+from surehand.robot.poses import Array, lengths
+from surehand.robot.protocol import Robot
+from surehand.skills.cameras import frame_of
+from surehand.skills.motion import rrt
+from surehand.skills.motion.planner import TRANSIT_MARGIN, Leg
+from surehand.skills.motion.stream import Mover, Piece
+from surehand.skills.picking import found_moved
+from surehand.skills.policy.screen import CLOSE_GAP, Screen
+from surehand.skills.policy.watch import distances
+from surehand.skills.situation import Situation
+
+CHECK_SPACING = 0.012  # radians between the checked poses of a path
+MIN_MOVE = 1e-3  # radians; a shorter path is no motion
+MAX_SHORTFALL = 0.015  # metres by which the tool may stop short of a path's end, and still count as there
+STOPPING_GAP = 0.001  # metres of clearance at which a path that is cut short ends
+TOUCH_DISTANCE = 0.03  # metres from the target within which the hand may have brushed it
+RETRACE_SPACING = 0.04  # radians between the waypoints of the way back
+
+Drive = Literal["arrived", "cut_short", "blocked", "unseen", "contact", "moved"]
+
+
+class Driver:
+    def __init__(self, robot: Robot, situation: Situation, screen: Screen) -> None:
+        self._robot, self._situation, self._screen, self._arm = robot, situation, screen, situation.arm
+        self._mover, self._start = Mover(robot, situation.arm), situation.joints
+        camera = situation.profile.camera
+        self._check_distance = max(STANDOFF, camera.min_range if camera else 0.0)
+        self._checked = self._looked_here = False
+        self.nearest = np.inf
+        """The least distance so far, in metres, between the tool and the target."""
+
+    def drive(self, path: Array, seconds: float, runway: Array | None) -> Drive:
+        """Run `path` (K, n) in no less than `seconds`. With a `runway`, the arm may still be moving afterwards.
+
+        The arm stops on the way to check that the target is still there, and to look at unseen space in its path.
+        """
+        if rrt.length_of(path) < MIN_MOVE:
+            return "arrived" if self.rest() else "contact"
+        while True:
+            piece, outcome = self.plan(path, seconds, runway)
+            if piece is not None:
+                break
+            if self._mover.moving:  # the path starts where the arm no longer is
+                return "cut_short" if self.rest() else "contact"
+            if outcome in ("blocked", "arrived") or self._looked_here:
+                return outcome
+            if not self._look():
+                return "moved"
+        self._looked_here = False
+        self.nearest = min(self.nearest, self._distances(piece.poses).min())
+        return outcome if self._mover.send(piece) else "contact"
+
+    def plan(self, path: Array, seconds: float, runway: Array | None) -> tuple[Piece | None, Drive]:
+        """Return the checked motion that `drive` would run, if any, and why it ends where it does."""
+        poses, motion = rrt.resampled(path, CHECK_SPACING), self._arm.profile.motion
+        gaps, away = self._screen.gaps(poses), self._distances(poses)
+        count, outcome = self._allowed(poses, gaps, away)
+        if count < 2:
+            return None, outcome
+        close = gaps[:count].min() < CLOSE_GAP or away[:count].min() < STANDOFF
+        if count < len(poses):
+            path, seconds, runway = poses[:count], seconds * count / len(poses), None
+        for beyond in (None,) if runway is None or close else (runway, None):
+            piece = self._mover.piece(path, seconds, motion.approach_speed if close else motion.tool_speed, beyond)
+            braking_is_far = beyond is None or self._distances(piece.poses).min() >= self._check_distance
+            if braking_is_far and len(self._screen.gaps(piece.poses)) == len(piece.poses):
+                return piece, outcome
+        return None, "blocked"
+
+    def start_again(self) -> None:
+        """Note that the screen has another target, which has not been checked."""
+        self._checked = self._looked_here = False
+
+    def rest(self) -> bool:
+        """Bring the arm to rest. Return False if a contact has stopped it."""
+        return self._mover.rest()
+
+    def way_back(self) -> Leg:
+        """Return a leg from the arm, at rest, to the last pose on its way from which Surehand can go on by itself."""
+        here, planner = self._robot.state().joints, self._situation.planner.using(opening=self._screen.opening)
+        trail = np.concatenate([self._start[None], *self._mover.trail, here[None]])[::-1]
+        roomy = planner.gaps(trail) > TRANSIT_MARGIN
+        if self.nearest < TOUCH_DISTANCE:
+            roomy &= self._distances(trail) > STANDOFF
+        end = int(roomy.argmax())
+        if not roomy[end] or planner.transit(trail[end], self._start) is None:
+            end = len(trail) - 1
+        if end == 0 or self._screen.planner.is_clear(Leg(trail[[0, end]])):
+            return Leg(trail[[0, end]], careful=True)
+        return Leg(rrt.resampled(trail[: end + 1], RETRACE_SPACING), careful=True)
+
+    def _allowed(self, poses: Array, gaps: Array, away: Array) -> tuple[int, Drive]:
+        """Return how many of the poses may be run now, and why no more."""
+        count = len(poses)
+        outcome: Drive = "arrived"
+        if len(gaps) < count:
+            count = int(np.flatnonzero(gaps > STOPPING_GAP).max(initial=0)) + 1
+            tool = self._arm.poses_along(poses)[1][:, :3, 3]
+            run, left = (lengths(np.diff(part, axis=0)).sum() for part in (tool[:count], tool[count - 1 :]))
+            if self._screen.is_only_unseen(poses[len(gaps) :]):
+                if not self._looked_here or run < MAX_SHORTFALL < left:
+                    return 0, "unseen"
+                outcome = "arrived" if left < MAX_SHORTFALL else "cut_short"
+            elif left > MAX_SHORTFALL:
+                return 0, "blocked"
+        if not self._checked and (near := away[:count] < self._check_distance).any():
+            before = int(near.argmax())
+            return (before if away[0] > self._check_distance + STANDOFF else 0), "cut_short"
+        return count, outcome
+
+    def _look(self) -> bool:
+        """Take a frame for the screen. Return False if it shows that things have moved."""
+        situation, target = self._situation, self._screen.target
+        frame, away = frame_of(self._robot, situation, target.cloud.points), self._distances(self._here()[None])[0]
+        if self.nearest > TOUCH_DISTANCE and found_moved(frame, situation, target):
+            return False
+        self._screen.add(frame)
+        self._looked_here, self._checked = True, self._checked or away <= self._check_distance + STANDOFF + CLOSE_GAP
+        return True
+
+    def _here(self) -> Array:
+        return self._robot.state().joints
+
+    def _distances(self, poses: Array) -> Array:
+        return distances(self._arm.poses_along(poses)[1][:, :3, 3], self._screen.target.cloud)
