@@ -7,7 +7,7 @@ The commands, Gymnasium, training, MCP and replay all run this loop, and differ 
 import copy
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from surehand.controller import endings
@@ -16,7 +16,7 @@ from surehand.controller.estimator.features import unseen_at_destination
 from surehand.controller.estimator.whereabouts import hidden_winner
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Rule
-from surehand.controller.gates.decision import Choice, Commit, Decision
+from surehand.controller.gates.decision import Choice, Commit, Decision, Stated
 from surehand.controller.ledger import Ledger
 from surehand.controller.listener import Listener
 from surehand.controller.results import call_reasons
@@ -122,6 +122,9 @@ class Episode:
             self._report_choice(by_gate, tool=choice.tool, arguments=dict(choice.arguments))
         elif isinstance(choice, Commit):
             self._report_choice(by_gate, action=int(choice), arguments=dict(choice.arguments))
+        elif isinstance(choice, Stated):
+            self._report_choice(by_gate, action=int(choice), model_step=asdict(choice.step))
+            self.ledger.begin(choice.step)
         else:
             self._report_choice(by_gate, action=int(choice) if isinstance(choice, numbers.Integral) else -1)
         rules = self._rules()
@@ -300,7 +303,7 @@ class Episode:
 
     def _hand_over(self, message: str) -> None:
         """Put back the held object, if the budget allows, and end as `gave_up`."""
-        last = self.assessment
+        last, self.ledger.current_step = self.assessment, None  # putting back is not the gate's choice
         if last.put_back is not None and self.ledger.spent < self.ledger.budget:
             self._execute("prepare", last.put_back, call_reasons.for_putting_back(last))
         self._end("gave_up", message + ("" if self.belief.held is None else endings.STILL_HOLDING))
@@ -327,7 +330,7 @@ class Episode:
                 raise
             finally:
                 kind = registry[name].kind if result.ran else "internal"
-                self.ledger.calls.append(Call(name, kind, phase, arguments, time, before, contract, result))
+                self.ledger.add(Call(name, kind, phase, arguments, time, before, contract, result))
             self._take_note(self.ledger.calls[-1], situation, held)
             self._after_release(result) if phase == "commit" else self.observe()
             if name in PICKING_TOOLS and result.status == "crushed":
@@ -413,7 +416,7 @@ class Episode:
         return Rules(self.setup, thresholds or self.setup.gate.thresholds, self.situation, self.assessment, self.ledger)
 
     def _report_choice(self, by_gate: bool, **choice: Any) -> None:
-        self._gate_choice = None
+        self._gate_choice = self.ledger.current_step = None
         for listener in self._listeners:
             listener.chose({"by_gate": by_gate, "instruction": self.instruction, **choice})
 

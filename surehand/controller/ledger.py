@@ -1,9 +1,10 @@
 """An episode's accounts: its calls, its budget, its progress, its clock and its first commit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.results.certificate import CertificateStatus
+from surehand.controller.results.model_steps import ModelStep, notes_about
 from surehand.controller.results.steps import Status, Step
 from surehand.controller.results.trace import Call, Outcome, Result
 from surehand.controller.setup import RESERVED_CALLS, Setup
@@ -33,6 +34,9 @@ class Ledger:
     """`p_int` and the number of extra calls when the gate first chose to carry out its plan."""
     stranded: bool = False
     """Whether the arm began away from home, with no clear path there."""
+    model_steps: list[ModelStep] = field(default_factory=list)
+    current_step: ModelStep | None = None
+    """The last of `model_steps`, until the call that it chose has been made."""
 
     @property
     def extra_calls(self) -> int:
@@ -92,6 +96,16 @@ class Ledger:
             return self.may_think
         return option.calls <= self.calls_left or (option.calls == 0 and self.calls_left > -RESERVED_CALLS)
 
+    def begin(self, step: ModelStep) -> None:
+        """Start a step of a gate that is a language model."""
+        self.current_step = step
+        self.model_steps.append(step)
+
+    def add(self, call: Call) -> None:
+        """Record a call. One that a language model chose gets the model's contract in place of the controller's."""
+        step, self.current_step = self.current_step, None
+        self.calls.append(replace(call, contract=step.contract or call.contract, model_step=step) if step else call)
+
     def commit(self, p_int: float, holding: bool) -> None:
         """Record `p_int` and the extra calls at the first decision to carry out the plan.
 
@@ -141,7 +155,8 @@ class Ledger:
             p_commit=setup.model.p_commit(self.p_commit, goals),
             first_try=self.extra_calls == self.extra_at_commit,
             assessment=assessment,
-            notes=tuple(setup.notes),
+            notes=(*setup.notes, *notes_about(self.model_steps)),
             steps=(*self.steps, *left),
             clock=(self.started, self.now),
+            model_steps=tuple(self.model_steps),
         )

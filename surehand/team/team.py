@@ -23,7 +23,7 @@ from surehand.robot.protocol import Robot, is_simulated
 from surehand.robot.safety.guard import Guard
 from surehand.robot.timeline import Timeline
 from surehand.team.events import Returned, TeamEvent
-from surehand.team.gates import TeamGate, make_team_gate
+from surehand.team.gates import TeamGate, make_team_gate, refuse_llm
 from surehand.team.mail.link import LinkFaults
 from surehand.team.members.trust import Trust
 from surehand.team.mission import Mission
@@ -58,6 +58,8 @@ class Team:
             raise InputError(f"timeout is a number of seconds from 1 up, not {timeout!r}.")
         with quietly():
             controllers = [each if isinstance(each, Controller) else Controller(each) for each in members]
+        for each in controllers:
+            refuse_llm(each._gate)
         robots = [_robot_of(each) for each in controllers]
         guards = [each if isinstance(each, Guard) else Guard(each, armed=True) for each in robots]
         table = Table([guard.profile for guard in guards])

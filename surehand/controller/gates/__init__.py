@@ -9,6 +9,8 @@ from pathlib import Path
 
 from surehand.controller.gates import always, fixed, info_gain, lazy, scripted, threshold
 from surehand.controller.gates.base import Gate, Policy
+from surehand.controller.gates.llm import llm_gate
+from surehand.controller.gates.llm.settings import names_llm
 from surehand.controller.gates.named import under_certificate
 from surehand.controller.gates.own import rule_maker
 from surehand.controller.gates.stored import LEARNED, StoredGate, open_gate, shipped_gate
@@ -39,13 +41,16 @@ NUMBER_PATTERN = r"(\d+\.?\d*|\.\d+)"
 def make_gate(
     gate: str | Path | Policy | StoredGate, alpha: float | None = None, alpha_final: float | None = None
 ) -> Gate:
-    """Return the gate for a built-in name, the path of a stored gate, or a user's policy (itself, or `module:name`)."""
+    """Return the gate for a built-in name, `llm:URL`, a stored gate's path, or a policy (itself, or `module:name`)."""
     if isinstance(gate := load_if_stored(gate), StoredGate):
+        refuse_to_certify(gate.rule)
         if gate.rule is not None:
             certified = gate.thresholds.but(alpha, alpha_final)
             return under_certificate(make_gate(gate.rule), gate.name, certified, gate.certificate)
         return gate.gate(alpha, alpha_final)
     thresholds = Thresholds().but(alpha, alpha_final)
+    if names_llm(gate):
+        return llm_gate(str(gate).strip(), thresholds)
     if isinstance(gate, str) and ":" not in gate:
         return _built_in(gate.strip(), thresholds)
     policy = resolve("gate", gate, dict.fromkeys(GATES)) if isinstance(gate, str) else gate
@@ -63,6 +68,8 @@ def load_if_stored(gate: str | Path | Policy | StoredGate) -> str | Policy | Sto
     if not isinstance(gate, str | Path):
         return gate
     text = str(gate).strip()
+    if names_llm(gate):
+        return text
     if isinstance(gate, str) and text.lower() == LEARNED:
         return shipped_gate()
     if isinstance(gate, str) and re.fullmatch(rf"({'|'.join(GATES)}|fixed-\d+)(@.*)?", text, re.IGNORECASE):
@@ -75,10 +82,21 @@ def load_if_stored(gate: str | Path | Policy | StoredGate) -> str | Policy | Sto
     return gate
 
 
+def refuse_to_certify(gate: str | None) -> None:
+    """Raise `InputError` if `gate` is a language model. So no certificate can make a run contact a server, either."""
+    if names_llm(gate):
+        raise InputError(
+            "A gate llm:URL cannot be certified, since the model behind a URL can change unseen. Measure it with "
+            "`surehand eval --gates llm:URL`."
+        )
+
+
 def _built_in(text: str, thresholds: Thresholds) -> Gate:
     if count := re.fullmatch(r"fixed-(\d{1,3})", text, re.IGNORECASE):
         return fixed.fixed(f"fixed-{int(count[1])}", int(count[1]))
     word, at, settings = text.partition("@")
+    if word.lower() == "llm":
+        raise InputError("The gate llm needs its server's URL, as in llm:http://127.0.0.1:8080.")
     name = pick("gate", word, GATES)
     if not at:
         return RULES[name](name, thresholds)

@@ -6,8 +6,10 @@ from typing import Any, Self
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.gates.actions import Action, named
+from surehand.controller.results.model_steps import ModelStep
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call
+from surehand.forking import SharedOnFork
 from surehand.robot.poses import Array
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option
@@ -24,8 +26,19 @@ class Commit(int):
         return commit
 
 
+class Stated(SharedOnFork, int):
+    """An action of a gate that is a language model, with what the model stated or why `threshold` chose instead."""
+
+    step: ModelStep
+
+    def __new__(cls, action: int, step: ModelStep) -> Self:
+        stated = super().__new__(cls, action)
+        stated.step = step
+        return stated
+
+
 Choice = int | Option
-"""An `Action`, a `Commit`, or a tool call whose arguments the gate chose itself."""
+"""An `Action`, a `Commit`, a `Stated`, or a tool call whose arguments the gate chose itself."""
 
 
 @dataclass(frozen=True, eq=False)

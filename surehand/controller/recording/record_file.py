@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, TypeAdapter, ValidationError
 
 from surehand.controller.estimator.site import Site
+from surehand.controller.results.model_steps import ModelStep
 from surehand.errors import InputError, describe
 from surehand.files import MAX_BYTES, read_bytes
 from surehand.robot.frame import Frame
@@ -113,6 +114,7 @@ class Chosen(BaseModel):
     tool: str | None = None
     arguments: dict[str, Any] = {}
     is_step: bool = True
+    model_step: ModelStep | None = None
 
 
 class Decided(BaseModel):

@@ -12,6 +12,7 @@ from surehand.controller.estimator.guesses import Guess
 from surehand.controller.results import trace_file
 from surehand.controller.results.call_reasons import Contract
 from surehand.controller.results.certificate import CertificateStatus
+from surehand.controller.results.model_steps import ModelStep, count_fallbacks
 from surehand.controller.results.steps import Step
 from surehand.controller.results.thresholds import Thresholds
 from surehand.forking import SharedOnFork
@@ -43,6 +44,8 @@ class Call(SharedOnFork):
     result: ToolResult
     wall_time: str = field(default_factory=wall_clock, repr=False)
     """When the call returned."""
+    model_step: ModelStep | None = field(default=None, repr=False)
+    """Under a gate that is a language model, who chose this call. If the model did, `contract` is in its words."""
 
     @property
     def p_int(self) -> float:
@@ -59,6 +62,7 @@ class Call(SharedOnFork):
             "p_right": self.assessment.p_right,
             "factors": self.assessment.factors,
             **(asdict(self.contract) if self.contract else {}),
+            **(self.model_step.marks() if self.model_step else {}),
             "status": self.result.status,
             "message": self.result.message,
             "facts": _as_json(self.result.facts),
@@ -67,6 +71,8 @@ class Call(SharedOnFork):
     def narrate(self) -> str:
         """Return one line that says how sure the controller was, what it called and why, and what the result was."""
         why = f" to {self.contract.objective}" if self.contract else ""
+        if (step := self.model_step) is not None:
+            why = f' (the model: "{step.contract.objective}")' if step.contract else f"{why} (fallback to threshold)"
         return f"{line_prefix(self.time, self.assessment)}{self.tool}{why} -> {self.result.message}"
 
 
@@ -114,6 +120,14 @@ class Result:
     """What became of each goal."""
     clock: tuple[float, float] = field(default=(0.0, 0.0), repr=False)
     """The robot's clock, in seconds, at the start and at the end."""
+    model_steps: tuple[ModelStep, ...] = field(default=(), repr=False)
+    """Under a gate that is a language model, each step that left it a choice."""
+
+    @property
+    def fallbacks(self) -> int:
+        """The number of `model_steps` that `threshold` chose, because the model gave no usable reply in time."""
+        return count_fallbacks(self.model_steps)
+
     policy_tries: tuple[PolicyTry, ...] = field(default=(), repr=False)
     """What became of each pick that was a learned policy's turn."""
 
@@ -184,9 +198,12 @@ class Result:
             if self.assessment and decided
             else f"{self.robot_seconds:5.1f} s  "
         )
-        return f"{start}{self.outcome}: {self.message.rstrip('.')}. Extra calls: {self.extra_calls}."
+        fell_back = f" Fallbacks to threshold: {self.fallbacks} of {len(self.model_steps)} steps."
+        ending = f"{start}{self.outcome}: {self.message.rstrip('.')}. Extra calls: {self.extra_calls}."
+        return ending + fell_back if self.model_steps else ending
 
     def to_dict(self) -> dict[str, Any]:
+        of_model = {"fallbacks": self.fallbacks, "model_steps": [step.to_dict() for step in self.model_steps]}
         return {
             **({} if self.order_id is None else {"order_id": self.order_id}),
             "instruction": self.instruction,
@@ -203,6 +220,7 @@ class Result:
             "robot_seconds": round(self.robot_seconds, 3),
             "p_commit": self.p_commit,
             "p_final": self.p_final,
+            **(of_model if self.model_steps else {}),
             "notes": list(self.notes),
             "calls": [call.to_dict() for call in self.calls],
         }

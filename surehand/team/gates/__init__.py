@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 
 from surehand.controller.gates import GATES as ARM_GATES
 from surehand.controller.gates.base import Policy
+from surehand.controller.gates.llm.settings import names_llm
 from surehand.controller.gates.stored import CERTIFICATE, LEARNED, POLICY, RESTORE_HINT
 from surehand.controller.gates.threshold import MIN_GAIN
 from surehand.controller.results.certificate import Certificate, read_certificate
@@ -84,6 +85,7 @@ def make_team_gate(gate: str | Path | Policy | TeamGate) -> TeamGate:
 
     A built-in name takes precedence over a folder of the same name.
     """
+    refuse_llm(gate)
     if isinstance(gate, TeamGate):
         return gate
     if not isinstance(gate, str | Path):
@@ -104,6 +106,14 @@ def make_team_gate(gate: str | Path | Policy | TeamGate) -> TeamGate:
             f"{', '.join(GATES)}."
         )
     return replace(_own(resolve("team gate", text, dict.fromkeys(GATES)), text), rule=text)
+
+
+def refuse_llm(gate: object) -> None:
+    if names_llm(gate):
+        raise InputError(
+            f"A gate llm:URL works with one arm, not in a team. A team's gates are: {', '.join(GATES)}. A member may "
+            "have any other gate of one arm."
+        )
 
 
 def trained_gate(name: str, weights: bytes, certificate: Certificate | None = None) -> TeamGate:
