@@ -32,7 +32,7 @@ class Eval(WorkerOptions, ControllerOptions):
     For several arms, give teams, or any of team-clear, team-view, team-reach, team-scale and team-split."""
     gates: str | None = None
     """all, or names separated by commas, as `run --gate` takes them: threshold, learned, never, always, fixed-K,
-    scripted, lazy, info-gain, a folder or module:name. Each gate is compared with the first. The default is
+    scripted, lazy, info-gain, a folder, module:name or llm:URL. Each gate is compared with the first. The default is
     threshold,never, and for teams threshold,solo,broadcast."""
     sweep: bool = False
     """Add the threshold gate at five other values of alpha, and fixed-0 to fixed-5. The report draws them as curves."""

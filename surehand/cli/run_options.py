@@ -32,8 +32,9 @@ class RunOptions(ControllerOptions, SceneOptions):
     gate: str = "threshold"
     """The gate, which chooses each step.
 
-    One of threshold, learned, never, always, fixed-K, scripted, lazy, info-gain, a certificate, a folder or
-    module:name. A team has threshold, learned, solo, broadcast, a folder or module:name.
+    One of threshold, learned, never, always, fixed-K, scripted, lazy, info-gain, a certificate, a folder,
+    module:name, or llm:URL for a language model on an OpenAI-compatible server.
+    A team has threshold, learned, solo, broadcast, a folder or module:name.
     """
     ask_me: bool = False
     """Ask you the robot's questions at the terminal, instead of the simulated operator.

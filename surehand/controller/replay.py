@@ -11,7 +11,8 @@ from surehand.controller.episode import Episode
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Gate, Policy
-from surehand.controller.gates.decision import Commit
+from surehand.controller.gates.decision import Commit, Stated
+from surehand.controller.gates.llm.settings import names_llm
 from surehand.controller.recording import memory_file, record_file, record_parts
 from surehand.controller.recording.playback import Playback, Unrecorded
 from surehand.controller.recording.record_file import Called, Chosen, Ended, Entry, Reply, Start
@@ -285,9 +286,12 @@ class _Session:
     def _repeat(self, choice: Chosen) -> None:
         """Apply a recorded choice whose maker, an agent or a user's gate, is not available."""
         who = f"the gate {self._start.gate!a}, which is code that you did not name," if choice.by_gate else "an agent"
+        who = "the language model" if names_llm(self._start.gate) and choice.by_gate else who
         self._notes.append(f"The choices of {who} were repeated from the record, and not made again.")
         self._repeats = True
-        if choice.action is not None and choice.arguments:
+        if choice.action is not None and choice.model_step is not None:
+            self._episode.step(Stated(choice.action, choice.model_step))
+        elif choice.action is not None and choice.arguments:
             self._episode.step(Commit(choice.action, **choice.arguments))
         elif choice.tool is None:
             self._episode.step(-1 if choice.action is None else choice.action)

@@ -9,7 +9,7 @@ from surehand.controller.controller import Controller, episode_of
 from surehand.controller.episode import Episode
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Rule
-from surehand.controller.gates.decision import Choice, Commit, Decision
+from surehand.controller.gates.decision import Choice, Commit, Decision, Stated
 from surehand.controller.results.trace import Result
 from surehand.controller.scope import status_after
 from surehand.controller.setup import Setup
@@ -88,6 +88,8 @@ def _branches(episode: Episode, gates: dict[int, tuple[Setup, Rule]]) -> list[tu
 
 def _effect_key(choice: Choice, decision: Decision) -> Hashable:
     """Return a key that is equal for choices with the same effect."""
+    if isinstance(choice, Stated):
+        return id(choice)  # the episode keeps what the model stated, so no other gate may share the step
     if not isinstance(choice, Option):
         if not decision.allows(choice) or choice == Action.GIVE_UP:
             return repr(choice), decision.mask.tobytes()  # the episode's message depends on the mask

@@ -6,7 +6,7 @@ from typing import Any
 
 from surehand.calibration.risk import check_levels, fixed_sequence, rows_needed, upper_bound
 from surehand.code_digest import code_digest
-from surehand.controller.gates import load_if_stored, make_gate
+from surehand.controller.gates import load_if_stored, make_gate, refuse_to_certify
 from surehand.controller.gates.stored import LEARNED, StoredGate, shipped_gate
 from surehand.controller.results.certificate import EXTENDED_FORMAT, FORMAT, TEAM_FORMAT, Certificate, Trial
 from surehand.controller.results.thresholds import Thresholds
@@ -38,6 +38,7 @@ def grid(risk: float) -> list[float]:
 
 def named_gate(name: str) -> StoredGate | None:
     """Return a built-in gate or a user's `module:name` in the form that `Certification` takes; None for `threshold`."""
+    refuse_to_certify(name)
     if (name := name.strip()).lower() == LEARNED:
         return replace(shipped_gate(), rule=LEARNED)
     if name.lower().endswith(".json") or isinstance(load_if_stored(name), StoredGate):

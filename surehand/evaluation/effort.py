@@ -32,7 +32,7 @@ def judged(result: Result, under_thinking: int) -> dict[str, float | None]:
 def commit_of(result: Result) -> Assessment | None:
     """Return the assessment behind the first decision to finish, or None if there was no such decision."""
     for call in result.calls:
-        if call.phase == "commit" or (call.phase, call.tool) == ("prepare", "PickUp"):
+        if call.phase == "commit" or (call.phase == "prepare" and call.tool in ("PickUp", "Policy")):
             return call.assessment
     return result.assessment if result.outcome == "absent" else None
 

@@ -56,6 +56,9 @@ def steps_of(calls: Sequence[Call], result: Result | None) -> list[dict[str, Any
     cut_off = bool(calls) and calls[-1].result.status in ("fault", "dry_run")
     if result is not None and result.outcome != "done" and result.assessment is not None and not cut_off:
         steps.append(_step(result.outcome, result.robot_seconds, result.assessment, None))
+        for last in result.model_steps[-1:]:
+            if (last.action, result.outcome) in (("give_up", "gave_up"), ("commit", "absent"), ("retry", "absent")):
+                steps[-1]["model_step"] = last
     for step, before in zip(steps, [None, *steps], strict=False):
         assessment = step["assessment"]
         unchanged = before is not None and before["assessment"].view is assessment.view
@@ -68,7 +71,7 @@ def guesses_of(result: Result) -> list[tuple[str, str]]:
 
 
 def _step(tool: str, time: float, assessment: Assessment, call: Call | None) -> dict[str, Any]:
-    return {"tool": tool, "time": time, "assessment": assessment, "call": call}
+    return {"tool": tool, "time": time, "assessment": assessment, "call": call, "model_step": call and call.model_step}
 
 
 def _pictures(assessment: Assessment) -> dict[str, str]:

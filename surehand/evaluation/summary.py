@@ -144,6 +144,9 @@ def summarise(episodes: Sequence[Row]) -> list[Row]:
         for gate, own in grouped(played, "gate").items():
             row: Row = {"task": task, "gate": gate, **vars(Scores.of(own))}
             row["unjudged"] = sum(not is_judged(episode) for episode in own)
+            if of_model := [episode for episode in own if "model_steps" in episode]:
+                row["model_steps"] = sum(len(episode["model_steps"]) for episode in of_model)
+                row["fallbacks"] = sum(episode["fallbacks"] for episode in of_model)
             rates = {f"{key}_interval": [row[key].low, row[key].high] for key in ("success", "wrong", "gave_up")}
             rows.append({key: cell.value if isinstance(cell, Estimate) else cell for key, cell in row.items()} | rates)
     return rows

@@ -58,8 +58,8 @@ class Team:
             raise InputError(f"timeout is a number of seconds from 1 up, not {timeout!r}.")
         with quietly():
             controllers = [each if isinstance(each, Controller) else Controller(each) for each in members]
-        for each in controllers:
-            refuse_llm(each._gate)
+        for given in (gate, *(each._gate for each in controllers)):
+            refuse_llm(given)
         robots = [_robot_of(each) for each in controllers]
         guards = [each if isinstance(each, Guard) else Guard(each, armed=True) for each in robots]
         table = Table([guard.profile for guard in guards])

@@ -54,7 +54,7 @@ def test_the_models_words_are_in_the_trace_and_the_report_and_the_record_replays
     _, first, second, *_, last = map(json.loads, (tmp_path / "trace.jsonl").read_text().splitlines())
     assert first.items() >= (CONTRACT | {"objective": "<b> [2J [key]", "chosen_by": "model"}).items()
     assert (second["chosen_by"], second["fallback"]) == ("threshold", "the reply holds no JSON object")
-    assert second["uncertainty"] != CONTRACT["uncertainty"]
+    assert second.get("uncertainty") != CONTRACT["uncertainty"]
     assert last["fallbacks"] == 1 and len(last["model_steps"]) == len(server.requests) == len(result.calls)
     assert 'the model: "<b>' in result.calls[0].narrate() and "fallback" in result.calls[1].narrate()
     assert f"Fallbacks to threshold: 1 of {len(result.calls)}" in result.narrate()
