@@ -1,7 +1,7 @@
 """`Robot`: the protocol through which the controller senses and acts. It has no other access to the world."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 from surehand.errors import InputError
 from surehand.robot.frame import Frame
@@ -49,6 +49,32 @@ class Robot(Protocol):
         """Halt the arm where it is, and keep the grip. A `Guard` may call it while another thread is in `follow`."""
 
 
+class Streamer(Protocol):
+    """The optional members by which a robot changes its motion without stopping. See docs/robot.md.
+
+    A stream lasts from the first trajectory until `wait_stream` has seen it end, or until `stop`. Meanwhile the
+    robot takes no `follow` or `grip`, and stops by itself once the force has changed by `max_force` N since the
+    stream began.
+    """
+
+    @property
+    def streams(self) -> bool:
+        """Whether the two methods may be called."""
+
+    def stream(self, trajectory: Trajectory, max_force: float, start: float) -> bool:
+        """Follow `trajectory` from the time `start` on the robot's clock, and return at once.
+
+        The trajectory starts with the position and velocity that the arm will have then, and ends at rest. Return
+        False, and change nothing, if `start` is too soon or a contact has stopped the stream.
+        """
+
+    def wait_stream(self, until: float | None) -> bool:
+        """Wait until that time on the robot's clock or, for None, until the arm is at rest, which ends the stream.
+
+        Return False, which also ends the stream, if a contact has stopped the arm.
+        """
+
+
 PROTOCOL = ("profile", "state", "capture", "follow", "grip", "stop")
 OPTIONAL_MEMBERS = ("identity", "operator", "senses_force", "simulated", "timeline")
 """The optional members of a robot. A wrapper must pass them on."""
@@ -87,6 +113,18 @@ def capture_all(robot: Robot) -> list[Frame]:
 def senses_force(robot: object) -> bool:
     """Whether the robot measures force. If not, it reports zero, and cannot stop on contact or weigh."""
     return bool(getattr(robot, "senses_force", True))
+
+
+def streaming(robot: object) -> Streamer | None:
+    """Return the robot if it streams, or None.
+
+    `stream` must be defined by the robot's class, and no further up than `follow`. So a wrapper or a subclass that
+    puts checks of its own into `follow` is never bypassed through a `stream` that it forwards or inherits.
+    """
+    if "follow" in getattr(robot, "__dict__", ()):
+        return None
+    nearest = next((vars(kind) for kind in type(robot).__mro__ if {"follow", "stream"} & vars(kind).keys()), ())
+    return cast(Streamer, robot) if "stream" in nearest and getattr(robot, "streams", False) is True else None
 
 
 def identity_of(robot: object) -> str:

@@ -17,7 +17,7 @@ MIN_DURATION = 0.1  # seconds
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """A motion from rest to rest."""
+    """A motion that ends at rest. It also starts at rest, unless it takes over from another in a stream."""
 
     times: Array
     """(K,) seconds, rising from 0."""
