@@ -30,6 +30,7 @@ _MODULE_OF = {
     "STATE_FEATURES": "controller.gates.padded",
     "OpenClipGrounder": "perception.grounding.open_vocabulary",
     "Option": "skills.tool",
+    "PolicyLayout": "skills.policy.layout",
     "Question": "robot.operator",
     "Result": "controller.results.trace",
     "Robot": "robot.protocol",
@@ -80,6 +81,7 @@ __all__ = [
     "LinkFaults",
     "OpenClipGrounder",
     "Option",
+    "PolicyLayout",
     "Question",
     "Result",
     "Robot",
@@ -138,6 +140,7 @@ if TYPE_CHECKING:  # type checkers and editors cannot follow `__getattr__`
     from surehand.sim_envs.team.factory import sim_team
     from surehand.sim_envs.team.scene import TeamScene
     from surehand.skills.hand_eye.board_survey import calibrate_hand_eye
+    from surehand.skills.policy.layout import PolicyLayout
     from surehand.skills.situation import Situation
     from surehand.skills.tool import Arguments, Option, Tool, ToolResult
     from surehand.team.gates.actions import TEAM_OBSERVATION, TeamAction

@@ -54,6 +54,14 @@ def own_part(what: str, part: Any, arguments: Sequence[str]) -> Any:
     `part` is the callable or its `module:name`. A class is instantiated once, and that instance is reused.
     """
     form = f"a function of ({', '.join(arguments)})"
+    part = own_object(what, part, form)
+    if not callable(part) or not accepts(part, arguments):
+        raise InputError(f"{what} must be {form}, not {part!r}. See docs/api.md.")
+    return part
+
+
+def own_object(what: str, part: Any, form: str) -> Any:
+    """Return `part`, or what its `module:name` refers to. A class gives its one instance. `form` says what is valid."""
     if isinstance(part, str):
         if not re.fullmatch(r"[\w.]+:\w+", part.strip()) or ".py:" in part:
             raise InputError(f"{what} must be {form}, or its name as module:name (no path, no .py), not {part!r}.")
@@ -62,8 +70,6 @@ def own_part(what: str, part: Any, arguments: Sequence[str]) -> Any:
         if not accepts(part, ()):
             raise InputError(f"The {what} class {part.__name__} needs arguments. Give an instance of it.")
         part = _instance(part)
-    if not callable(part) or not accepts(part, arguments):
-        raise InputError(f"{what} must be {form}, not {part!r}. See docs/api.md.")
     return part
 
 

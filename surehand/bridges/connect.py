@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surehand.bridges.extras import require_extra
 from surehand.bridges.ros.conventions import wired_cameras
 from surehand.errors import InputError
+from surehand.extras import require_extra
 from surehand.robot.profile import Profile, load_profile
 from surehand.robot.safety.guard import Guard
 

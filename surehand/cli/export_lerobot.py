@@ -36,7 +36,7 @@ class ExportLerobot(ControllerOptions):
     """Print the summary as one JSON object."""
 
     def execute(self) -> int:
-        from surehand.bridges.extras import require_extra
+        from surehand.extras import require_extra
 
         seeds = seed_range(self.seeds)
         require_extra("export")

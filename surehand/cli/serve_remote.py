@@ -50,7 +50,7 @@ class ServeRemote(SceneOptions):
             )
             print(f"Wrote {_copy_server(self.copy_to.expanduser())}. Import serve from it; see docs/remote.md.")
             return 0
-        from surehand.bridges.extras import require_extra
+        from surehand.extras import require_extra
 
         if self.port is not None and not 0 <= self.port <= 0xFFFF:
             raise InputError(f"A port is from 1 to 65535, or 0 for any free one; got {self.port}.")

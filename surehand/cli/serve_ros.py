@@ -40,7 +40,7 @@ class ServeRos(SceneOptions):
     """With a team task, the folder for the arms' profiles. The default is a temporary folder."""
 
     def execute(self) -> int:
-        from surehand.bridges.extras import require_extra
+        from surehand.extras import require_extra
 
         if self.lose_every < 0:
             raise InputError(f"--lose-every takes a count of goals, or 0 to lose none; got {self.lose_every}.")

@@ -37,14 +37,25 @@ from surehand.robot.operator import Operator
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import Robot, check_members, is_simulated, senses_force
 from surehand.robot.safety.zones import for_planning
+from surehand.skills.policy.layout import PolicyLayout, cameras_of, load_layout
+from surehand.skills.policy.source import make_source
 from surehand.skills.registry import Registry
 from surehand.skills.tool import Option, Tool
+from surehand.skills.tools.policy import TryPolicy
 
 Order = str | Goal | Sequence[Goal]
 
 
-class ToolsWithdrawn(UserWarning):
+class Notice(UserWarning):
+    """A warning about a controller's setup. Each result's `notes` repeat it."""
+
+
+class ToolsWithdrawn(Notice):
     """A warning that some tools were removed, because the robot lacks a sensor that they need."""
+
+
+class PolicyUnreachable(Notice):
+    """A warning that a learned policy's server did not answer."""
 
 
 class Controller:
@@ -68,6 +79,8 @@ class Controller:
         taught: str | Path | None = None,
         memory: bool = False,
         operator_cost: float = 0.0,
+        policy: object = None,
+        policy_layout: PolicyLayout | str | Path | None = None,
     ) -> None:
         robot = Standstill.at_home(robot) if isinstance(robot, Profile) else robot
         check_members(robot, "Only to assess frames, give surehand.load_profile(...) in its place.")
@@ -91,6 +104,12 @@ class Controller:
         )
         if (notice := self._setup.registry.notice) is not None:
             warnings.warn(notice, ToolsWithdrawn, stacklevel=2)
+        if policy is not None:
+            self._setup = _with_policy(self._setup, robot.profile, policy, load_layout(policy_layout))
+        elif policy_layout is not None:
+            raise InputError("A policy's layout was given, but no policy. Give both, or neither.")
+        if self._setup.policy_notice is not None:
+            warnings.warn(self._setup.policy_notice, PolicyUnreachable, stacklevel=2)
 
     def run(
         self,
@@ -152,8 +171,17 @@ class Controller:
 
 
 def quietly() -> warnings.catch_warnings:
-    """Suppress `ToolsWithdrawn`, for a caller that shows `registry.notice` itself."""
-    return warnings.catch_warnings(action="ignore", category=ToolsWithdrawn)
+    """Suppress the warnings about a controller's setup, for a caller that shows `Setup.notes` itself."""
+    return warnings.catch_warnings(action="ignore", category=Notice)
+
+
+def _with_policy(setup: Setup, profile: Profile, policy: object, layout: PolicyLayout) -> Setup:
+    """Return the setup with the tool that runs a learned policy, or raise `InputError`."""
+    if any(tool.name.lower() == TryPolicy.name.lower() for tool in setup.registry):
+        raise InputError(f"A learned policy runs as the tool {TryPolicy.name}. Give your own tool another name.")
+    cameras_of(layout, profile)
+    source = make_source(policy, layout, len(profile.joints))
+    return replace(setup, registry=setup.registry.adding(TryPolicy(source, layout)), policy_notice=source.notice)
 
 
 def _in_order(frames: Frame | Iterable[Frame]) -> list[Frame]:
@@ -203,8 +231,12 @@ def episode_of(
 
 
 def learn_from(controller: Controller, result: Result) -> None:
-    """Give the result to the controller's learner, if it has one. Dry runs teach nothing."""
-    if controller._learner is not None and not getattr(controller.robot, "dry_run", False):
+    """Add the result to the policy's trust and to the learner, if there are any. Dry runs teach nothing."""
+    if getattr(controller.robot, "dry_run", False):
+        return
+    if (policy := controller._setup.policy) is not None:
+        controller._setup = controller._setup.trusting(policy.trust.after(*result.policy_tries))
+    if controller._learner is not None:
         try:
             controller._learner._record(result, controller._setup, controller.robot)
         except (OSError, InputError) as error:  # the robot has acted, so the caller must still get the result

@@ -20,7 +20,9 @@ from surehand.perception.grounding.loading import SWITCHED_FOR_WORDS, caution_ab
 from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.operator import Operator
-from surehand.skills.registry import Registry
+from surehand.skills.policy.trust import Trust
+from surehand.skills.registry import Registry, policy_in
+from surehand.skills.tools.policy import TryPolicy
 
 if TYPE_CHECKING:
     from surehand.controller.estimator.solvability import Solvability
@@ -57,6 +59,8 @@ class Setup(SharedOnFork):
     """A learner's warning that the site has drifted from the gate's certificate."""
     borrows_scale: bool = False
     """Whether another arm of a team may weigh for this one."""
+    policy_notice: str | None = None
+    """A warning that the learned policy's server did not answer when the controller was made."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "operator_cost", checked_operator_cost(self.operator_cost))
@@ -93,6 +97,16 @@ class Setup(SharedOnFork):
             return None
         return next((each for each in _described_in(goals) if each.weight), None)
 
+    def trusting(self, trust: Trust) -> "Setup":
+        """Return this setup with another record of its learned policy's tries."""
+        policy = self.policy
+        return self if policy is None else replace(self, registry=self.registry.adding(replace(policy, trust=trust)))
+
+    @property
+    def policy(self) -> TryPolicy | None:
+        """The tool that runs a learned policy, if there is one."""
+        return policy_in(self.registry)
+
     @property
     def taught_names(self) -> list[str]:
         return [part.name for part in self.grounder.parts] if isinstance(self.grounder, TaughtGrounder) else []
@@ -105,7 +119,7 @@ class Setup(SharedOnFork):
     def notes(self) -> list[str]:
         """Notices about this setup to show the user before a run."""
         notes = (self.switch_note, self.registry.notice, caution_about(self.grounder), self.drift_warning)
-        return [note for note in notes if note]
+        return [note for note in (*notes, self.policy_notice) if note]
 
     @property
     def model(self) -> "Solvability":

@@ -1,0 +1,13 @@
+"""`PolicyFailure`: why a policy gave no actions."""
+
+MAX_MESSAGE = 300  # characters; a policy's own error may quote a whole array
+
+
+class PolicyFailure(Exception):
+    """The policy gave no usable actions. The message is a phrase that follows "the policy"."""
+
+    def __init__(self, status: str, message: str) -> None:
+        """`status` is `bad_chunk`, `stalled`, `lost` for a lost link, or `raised`."""
+        line = " ".join("".join(c if c.isprintable() else " " for c in message[: 10 * MAX_MESSAGE]).split())
+        super().__init__((line if len(line) <= MAX_MESSAGE else line[: MAX_MESSAGE - 1] + "…").rstrip("."))
+        self.status = status
