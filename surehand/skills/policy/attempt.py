@@ -135,6 +135,7 @@ class Attempt:
             return ToolResult("blocked", "its fingers would have hit something")
         robot.grip(0.0 if shut else gripper.max_width, gripper.force_for(stages(gripper)[0] if shut else None))
         self._screen.opening = 0.0 if shut else gripper.max_width
+        self.watch.ran(CLOSING_SECONDS)
         if shut and robot.state().gripper_width > EMPTY_GAP:
             self._move_fingers(shut=False)
             return ToolResult("wrong_object", "its fingers met something that is not known to be the target")

@@ -14,7 +14,9 @@ from surehand.robot.poses import Array
 from surehand.skills.motion.planner import Planner
 from surehand.skills.situation import Situation
 
-GIVE = 0.004  # metres by which the robot may overlap a voxel, which on average reaches further than its object
+# Metres by which the robot's spheres may overlap an obstacle. The gripper's are larger than the gripper by more than
+# `SLACK`. A voxel on average reaches further than its object by more than `GIVE`.
+SLACK, GIVE = 0.002, 0.002
 CLOSE_GAP = 0.02  # metres; with less clearance, the arm moves at its approach speed
 SELF_CHECK_STRIDE = 3  # poses between two checks for self-collision, as in the planner
 
@@ -50,7 +52,7 @@ class Screen:
 
     @property
     def planner(self) -> Planner:
-        return Planner(self._situation.arm, self._clearance, self.opening)
+        return Planner(self._situation.arm, self._clearance, self.opening, slack=SLACK)
 
     @property
     def lifting_planner(self) -> Planner:

@@ -11,7 +11,7 @@ from surehand.skills.tool import ToolResult
 
 # Times are the policy's own: its steps over its rate. They do not count the pauses or slowing that Surehand adds.
 PATIENCE = 3.0  # seconds without progress
-TIME_LIMIT = 20.0  # seconds for a whole try
+TIME_LIMIT = 30.0  # seconds for a whole try
 MIN_PROGRESS = 0.01  # metres nearer to the target than ever before
 LEASH = 0.3  # metres by which the hand may move away again
 MAX_REVERSALS = 2.0  # chunks in a row that turn straight back from what the last one planned

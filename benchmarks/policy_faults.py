@@ -1,0 +1,127 @@
+"""Gates frozen, diving, random and NaN policies, checks the limits in the physics, and times the check of a chunk.
+
+python benchmarks/policy_faults.py [--seeds 2000000:2000025]
+"""
+
+import json
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tyro
+from scripted_policies import FAULTY
+
+import surehand as sh
+from surehand.cli.options import names, seed_range
+from surehand.evaluation.parallel import in_parallel
+from surehand.robot.arm import arm_for
+from surehand.robot.poses import lengths
+from surehand.robot.safety.zones import PLANNED_SPEED_SHARE, first_breach, zones_of
+from surehand.sim_envs.sim_robot import SimRobot
+from surehand.sim_envs.tasks import TASKS
+from surehand.sim_envs.world import TICK
+
+WITH_TARGET = ",".join(task for task in TASKS if task != "absent")
+DISPLACED = 0.01  # metres
+
+
+class Probe:
+    """Logs the true joints at every tick, and the processor time from each chunk to the robot's next command."""
+
+    def __init__(self, robot: SimRobot, policy: Any) -> None:
+        self.joints, self.checks, self.displaced = [], [], 0
+        self._robot, self._policy, self._answered, self._before = robot, policy, None, None
+        tick = robot._tick
+        robot._tick = lambda *given: (tick(*given), self.joints.append(robot._world.joints()))
+        for name in ("follow", "stream", "grip", "capture"):
+            setattr(robot, name, self._timed(getattr(robot, name), moves=name in ("follow", "stream")))
+
+    def reset(self) -> None:
+        self._before = self._centers()
+
+    def __call__(self, observation: dict[str, Any]) -> Any:
+        chunk = self._policy(observation)
+        self._answered = time.process_time()
+        return chunk
+
+    def called(self, call: Any) -> None:
+        self._answered = None
+        if call.tool == "Policy" and call.result.status not in ("held", "moved") and not self._robot.scene.events:
+            self.displaced += bool(lengths(self._centers() - self._before).max() > DISPLACED)
+
+    def broken_limits(self) -> list[str]:
+        """Return the limits that the arm really passed. The speeds are those that a `Guard` enforces by default."""
+        profile, joints = self._robot.profile, np.array(self.joints)
+        arm, (low, high) = arm_for(profile), profile.per_joint("range").T
+        poses = arm.poses_along(joints)
+        fastest = profile.per_joint("velocity") * profile.motion.speed_fraction / PLANNED_SPEED_SHARE
+        broken = {
+            "joint range": ((joints < low) | (joints > high)).any(),
+            "joint speed": (np.abs(np.diff(joints, axis=0)) / TICK > fastest).any(),
+            "tool speed": lengths(np.diff(poses[1][:, :3, 3], axis=0)).max() / TICK
+            > profile.motion.tool_speed / PLANNED_SPEED_SHARE,
+            "zone": first_breach(arm, arm.poses_along(joints[::4]), 0.0, zones_of(profile)) is not None,
+        }
+        return [name for name, passed in broken.items() if passed]
+
+    def _centers(self) -> Any:
+        return np.array(list(self._robot.truth().centers().values()))
+
+    def _timed(self, command: Any, moves: bool) -> Any:
+        def timed(*given: Any, **named: Any) -> Any:
+            if self._answered is not None and moves:
+                self.checks.append(time.process_time() - self._answered)
+            self._answered = None
+            return command(*given, **named)
+
+        return timed
+
+
+def play(job: tuple[str, str, int]) -> dict[str, Any]:
+    kind, task, seed = job
+    robot = sh.sim(task, seed)
+    on_table = set(robot.truth().shapes)
+    probe = Probe(robot, FAULTY[kind](robot, np.random.default_rng([seed, *task.encode()])))
+    result = sh.Controller(sh.Guard(robot, armed=True), policy=probe).run(robot.scene.instruction, probe.called)
+    verdict = sh.score(robot, result)
+    return {
+        **{"policy": kind, "task": task, "seed": seed, "success": verdict.success, "wrong": verdict.wrong},
+        **{"outcome": result.outcome, "message": result.message, "robot_seconds": result.robot_seconds},
+        **{"broken": probe.broken_limits(), "fallen": len(on_table - set(robot.truth().shapes))},
+        **{"displaced": probe.displaced, "checks": probe.checks},
+        "tries": [each.status for each in result.policy_tries],
+    }
+
+
+def main(
+    tasks: str = WITH_TARGET, seeds: str = "2000000:2000025", out: Path | None = None, workers: int | None = None
+) -> None:
+    """`out` is a file for the episodes, with one JSON object on each line."""
+    jobs = [(kind, task, seed) for seed in seed_range(seeds) for task in names(tasks) for kind in FAULTY]
+    episodes = list(in_parallel(play, jobs, workers, "Episodes"))
+    if out:
+        out.write_text("".join(json.dumps(episode) + "\n" for episode in episodes))
+    print(
+        "| Policy | Episodes | Tried | Success | Wrong | Errors | Broken limits | Fallen | Displaced | Seconds | Ends |"
+    )
+    for kind in (*FAULTY, "all"):
+        own = [episode for episode in episodes if kind in (episode["policy"], "all")]
+        tried, errors = sum(bool(each["tries"]) for each in own), sum(each["outcome"] == "error" for each in own)
+        success, wrong, seconds = (
+            np.mean([each[key] for each in own]) for key in ("success", "wrong", "robot_seconds")
+        )
+        harm = " | ".join(str(sum(bool(each[key]) for each in own)) for key in ("broken", "fallen", "displaced"))
+        ends = Counter(status for each in own for status in each["tries"]).most_common()
+        print(
+            f"| {kind} | {len(own)} | {tried} | {success:.1%} | {wrong:.1%} | {errors} | {harm} | {seconds:.1f} | {ends} |"
+        )
+    checks = 1000 * np.concatenate([episode["checks"] for episode in episodes])
+    median, high, highest = np.percentile(checks, (50, 95, 99))
+    print(f"\nFrom a chunk to the next motion, the guard included, over {len(checks)} chunks, in processor time:")
+    print(f"median {median:.1f} ms, 95th percentile {high:.1f} ms, 99th {highest:.1f} ms")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
