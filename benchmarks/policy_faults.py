@@ -103,9 +103,7 @@ def main(
     episodes = list(in_parallel(play, jobs, workers, "Episodes"))
     if out:
         out.write_text("".join(json.dumps(episode) + "\n" for episode in episodes))
-    print(
-        "| Policy | Episodes | Tried | Success | Wrong | Errors | Broken limits | Fallen | Displaced | Seconds | Ends |"
-    )
+    print("| Policy | Episodes | Tried | Success | Wrong | Errors | Past a limit | Fallen | Displaced | Seconds |")
     for kind in (*FAULTY, "all"):
         own = [episode for episode in episodes if kind in (episode["policy"], "all")]
         tried, errors = sum(bool(each["tries"]) for each in own), sum(each["outcome"] == "error" for each in own)
@@ -114,9 +112,8 @@ def main(
         )
         harm = " | ".join(str(sum(bool(each[key]) for each in own)) for key in ("broken", "fallen", "displaced"))
         ends = Counter(status for each in own for status in each["tries"]).most_common()
-        print(
-            f"| {kind} | {len(own)} | {tried} | {success:.1%} | {wrong:.1%} | {errors} | {harm} | {seconds:.1f} | {ends} |"
-        )
+        print(f"| {kind} | {len(own)} | {tried} | {success:.1%} | {wrong:.1%} | {errors} | {harm} | {seconds:.1f} |")
+        print(f"    ended by: {ends}")
     checks = 1000 * np.concatenate([episode["checks"] for episode in episodes])
     median, high, highest = np.percentile(checks, (50, 95, 99))
     print(f"\nFrom a chunk to the next motion, the guard included, over {len(checks)} chunks, in processor time:")
