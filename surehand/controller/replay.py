@@ -87,6 +87,7 @@ def replay(
     parts = checked_parts(start, parts | {"taught": taught, "grounder": grounder})
     check_frames(home, entries)
     robot = Playback(home, record_parts.unpack_profile(home, start), entries, start.senses_force)
+    robot.streams = bool(start.streams)
     chosen = record_parts.unpack_gate(home, start) if gate is None else make_gate(gate)
     setup = recorded_setup(start, robot, parts, chosen, alpha, alpha_final)
     memory = None if start.memory is None else memory_file.read(home, start.memory, robot.profile)

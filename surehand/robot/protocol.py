@@ -71,13 +71,15 @@ class Streamer(Protocol):
     def wait_stream(self, until: float | None) -> bool:
         """Wait until that time on the robot's clock or, for None, until the arm is at rest, which ends the stream.
 
-        Return False, which also ends the stream, if a contact has stopped the arm.
+        Return sooner if the arm comes to rest sooner. Return False, which also ends the stream, after a contact.
         """
 
 
 PROTOCOL = ("profile", "state", "capture", "follow", "grip", "stop")
 OPTIONAL_MEMBERS = ("identity", "operator", "senses_force", "simulated", "timeline")
 """The optional members of a robot. A wrapper must pass them on."""
+STILL_STREAMING = "The arm is still following a stream. End it with wait_stream(None) first."
+NO_STREAM = "No stream is under way: it has ended, or was stopped."
 CAPTURE_FROM_ADVICE = (
     "The profile has fixed cameras: add a method capture_from(name) that returns a Frame from one, or remove them"
 )

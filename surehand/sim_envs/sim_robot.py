@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from surehand.robot.identity import OBJECT_SET_PREFIX, Identity
 from surehand.robot.operator import Question
 from surehand.robot.poses import Array, angle_between, invert, look_at
 from surehand.robot.profile import Camera, Profile
-from surehand.robot.protocol import RobotState
+from surehand.robot.protocol import NO_STREAM, STILL_STREAMING, RobotState
+from surehand.robot.schedule import JOIN_SPEED_TOLERANCE, Schedule
 from surehand.robot.trajectory import Trajectory, check_limits
 from surehand.sim_envs.chronicle import Chronicle
 from surehand.sim_envs.crushing import Crushing
@@ -51,15 +53,26 @@ FILM_POSE = look_at((1.36, 0.5, 0.8), (0.33, -0.1, 0.28))
 WIDE_FILM_POSE = look_at((1.6, 0.2, 1.0), (0.33, 0.0, 0.2))  # for a cell with further places
 
 
+@dataclass
+class _Stream:
+    schedule: Schedule
+    max_force: float
+    first_force: Array
+    change: Array = field(default_factory=lambda: np.zeros(3))
+    """The filtered change in force since the stream began."""
+    touched: bool = False
+
+
 class SimRobot:
     """A simulated `Robot`.
 
     `truth`, `history`, `photograph`, `film` and `tape` serve scoring, training and reports, never the controller.
     """
 
-    simulated = True
+    simulated = streams = True
     _KIND = "simulation"  # what `identity` calls it
     _tape: Tape | None = None
+    _stream: _Stream | None = None
 
     def __init__(
         self,
@@ -142,9 +155,9 @@ class SimRobot:
         return self.photograph(camera.T_base_camera, camera)[0]
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
+        self._refuse_if_streaming()
         check_limits(trajectory, self.profile)
-        if np.abs(trajectory.positions[0] - self._world.joints()).max() > START_TOLERANCE:
-            raise RobotError("The trajectory does not start where the arm is.")
+        self._check_start(trajectory)
         self._remember(acting=True)
         spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
         times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE_SECONDS, TICK), trajectory.duration)
@@ -159,7 +172,38 @@ class SimRobot:
                 return False
         return True
 
+    def stream(self, trajectory: Trajectory, max_force: float, start: float) -> bool:
+        """The motion goes on whenever simulated time passes, as in `capture` and `wait`."""
+        check_limits(trajectory, self.profile)
+        stream, now = self._stream, self._chronicle.time
+        if np.abs(trajectory.velocities[[0, -1] if stream is None else -1]).max() > JOIN_SPEED_TOLERANCE:
+            raise RobotError("A stream must start at rest, and each of its trajectories must end at rest.")
+        if stream is None:
+            self._check_start(trajectory)
+            stream = _Stream(Schedule(), max_force, self._force().copy())
+        else:
+            stream.schedule.check_join(trajectory, start)
+        if stream.touched or not start >= now:
+            return False
+        self._remember(acting=True)
+        stream.schedule, stream.max_force = stream.schedule.then(trajectory, start, now), max_force
+        self._stream = stream
+        return True
+
+    def wait_stream(self, until: float | None) -> bool:
+        if (stream := self._stream) is None:
+            raise RobotError(NO_STREAM)
+        end = min(math.inf if until is None else until, stream.schedule.end + SETTLE_SECONDS)
+        while not stream.touched and self._chronicle.time < end:
+            self._tick(self._streamed())
+        if stream.touched:
+            self.stop()
+        elif until is None:
+            self._stream = None
+        return not stream.touched
+
     def grip(self, width: float, force: float) -> None:
+        self._refuse_if_streaming()
         gripper = self.profile.gripper
         if refusal := gripper.refusal(width, force):
             raise RobotError(refusal)
@@ -174,7 +218,7 @@ class SimRobot:
         self.wait(SQUEEZE_SECONDS)
 
     def stop(self) -> None:
-        self._setpoint = self._world.joints()
+        self._setpoint, self._stream = self._world.joints(), None
         self.wait(BRAKING_SECONDS)
 
     def operator(self, question: Question) -> int | None:
@@ -185,7 +229,7 @@ class SimRobot:
     def wait(self, seconds: float) -> None:
         self._remember(acting=False)
         for _ in range(round(seconds / TICK)):
-            self._tick(self._still)
+            self._tick(self._still if self._stream is None else self._streamed())
 
     def settle(self) -> None:
         """Wait until the objects are at rest, or for a few seconds if they never are."""
@@ -250,7 +294,30 @@ class SimRobot:
         fork = copy.copy(self)
         fork._world, fork._chronicle, fork._crushing = world, chronicle, copy.copy(self._crushing)
         fork._rng, fork._drift, fork._tape = copy.deepcopy(self._rng), copy.deepcopy(self._drift), None
+        fork._stream = copy.copy(self._stream)
         return fork
+
+    def _refuse_if_streaming(self) -> None:
+        if self._stream is not None:
+            raise RobotError(STILL_STREAMING)
+
+    def _check_start(self, trajectory: Trajectory) -> None:
+        if np.abs(trajectory.positions[0] - self._world.joints()).max() > START_TOLERANCE:
+            raise RobotError("The trajectory does not start where the arm is.")
+
+    def _streamed(self) -> Array:
+        """Move the set-point on along the stream for the next tick, or hold it after a contact. Return its velocity."""
+        stream = self._stream
+        assert stream is not None
+        if stream.touched:
+            return self._still
+        reading = self._force() + self._rng.normal(0, self.noise.force, 3) - stream.first_force
+        stream.change = stream.change + FORCE_SMOOTHING * (reading - stream.change)
+        if math.hypot(*stream.change) > stream.max_force:
+            self._setpoint, stream.touched = self._world.joints(), True
+            return self._still
+        self._setpoint, velocity = stream.schedule.at(self._chronicle.time + TICK / 2)
+        return velocity
 
     def _remember(self, acting: bool) -> None:
         self.history.add(self.truth(), acting)

@@ -2,55 +2,11 @@
 
 import numpy as np
 import pytest
+from chunks import PROFILES, RATE, Ideal, tool_of, wild_path
 
-from surehand.robot.arm import LIMIT_MARGIN, arm_for
+from surehand.robot.arm import arm_for
 from surehand.robot.profile import load_profile
-from surehand.robot.protocol import RobotState
-from surehand.robot.safety.vetting import Vetting
 from surehand.skills.motion.stream import JOINT_SPACING, TOOL_SPACING, Mover
-
-PROFILES = ("panda", "fr3", "ur5e", "xarm6")
-RATE = 15
-
-
-class Ideal:
-    """A robot that is wherever its last trajectory ended, and refuses what a `Guard` would, zones aside."""
-
-    def __init__(self, profile):
-        self.profile, self.joints, self.time = profile, profile.home, 0.0
-        self.vetting = Vetting(profile)
-        self.vetting._zones = []
-
-    def state(self):
-        return RobotState(self.joints, 0.08, np.zeros(3), self.time)
-
-    def follow(self, trajectory, max_force):
-        self.vetting.motion(trajectory, max_force, self.state())
-        self.joints, self.time = trajectory.positions[-1], self.time + trajectory.duration
-        return True
-
-
-def wild_path(rng, profile, start, steps):
-    """Return a path such as a broken policy might give."""
-    shape = (steps, len(start))
-    direction = rng.uniform(-0.2, 0.2, len(start))
-    moves = [
-        np.zeros(shape),
-        np.tile(direction, (steps, 1)),
-        np.tile(np.sign(direction) * 0.2, (steps, 1)),
-        np.sign(direction) * 0.2 * (-1.0) ** np.arange(steps)[:, None],
-        rng.uniform(-0.2, 0.2, shape),
-        rng.normal(0, 0.003, shape),
-        direction * (rng.random((steps, 1)) < 0.4),
-        direction / 4 + rng.normal(0, 0.005, shape),
-        rng.uniform(-1.5, 1.5, shape) * (np.arange(steps) == 0)[:, None],
-    ][rng.integers(9)]
-    low, high = profile.per_joint("range").T
-    return np.vstack([start, start + moves.cumsum(axis=0)]).clip(low + LIMIT_MARGIN, high - LIMIT_MARGIN)
-
-
-def tool_of(arm, joints):
-    return arm.poses_along(joints)[1][:, :3, 3]
 
 
 @pytest.mark.parametrize("name", PROFILES)

@@ -28,6 +28,7 @@ from surehand.robot.trajectory import Trajectory
 # arm its motions start from slightly different sensor readings. The units are radians, metres, and a share of a
 # force or a duration.
 JOINT_TOLERANCE, WIDTH_TOLERANCE, RELATIVE_TOLERANCE = 0.005, 0.001, 0.05
+TIME_TOLERANCE = 0.05  # seconds on the robot's clock
 
 
 class Unrecorded(Exception):
@@ -47,6 +48,8 @@ class Playback:
         self.profile, self.senses_force = profile, senses_force
         self._folder, self._entries, self._next = folder, entries, 0
         self._state: State | None = None
+        self.streams = False
+        """Whether the recorded robot did."""
 
     @property
     def exhausted(self) -> bool:
@@ -84,12 +87,15 @@ class Playback:
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
         command = motion_summary(trajectory, max_force)
-        tolerances = [
-            RELATIVE_TOLERANCE * command[0],
-            RELATIVE_TOLERANCE * command[1],
-            *[JOINT_TOLERANCE] * (len(command) - 2),
-        ]
-        return bool(self._reply("follow", command, tolerances).value)
+        return bool(self._reply("follow", command, _tolerances(command)).value)
+
+    def stream(self, trajectory: Trajectory, max_force: float, start: float) -> bool:
+        command = motion_summary(trajectory, max_force)
+        return bool(self._reply("stream", [start, *command], [TIME_TOLERANCE, *_tolerances(command)]).value)
+
+    def wait_stream(self, until: float | None) -> bool:
+        command = [] if until is None else [until]
+        return bool(self._reply("wait_stream", command, [TIME_TOLERANCE] * len(command)).value)
 
     def grip(self, width: float, force: float) -> None:
         self._reply("grip", [width, force], [WIDTH_TOLERANCE, RELATIVE_TOLERANCE * force])
@@ -130,3 +136,8 @@ class Playback:
     def _find(self, *kinds: type) -> int | None:
         """Return the index of the next entry of one of these types, or None."""
         return next((k for k in range(self._next, len(self._entries)) if isinstance(self._entries[k], kinds)), None)
+
+
+def _tolerances(motion: Sequence[float]) -> list[float]:
+    """Return how far each number of a `motion_summary` may differ from the record."""
+    return [RELATIVE_TOLERANCE * motion[0], RELATIVE_TOLERANCE * motion[1], *[JOINT_TOLERANCE] * (len(motion) - 2)]

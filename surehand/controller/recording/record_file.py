@@ -66,6 +66,8 @@ class Start(BaseModel):
     """The CRC-32 of the file that holds the memory from which the run started, if it had one."""
     arm: str | None = IF_GIVEN
     """For a member of a team, its name."""
+    streams: bool | None = IF_GIVEN
+    """True if the robot let a policy stream."""
 
 
 class State(BaseModel):
@@ -79,7 +81,7 @@ class State(BaseModel):
 class Request(BaseModel):
     """A command. It is logged before it is sent, so the log of a killed run shows which command was under way."""
 
-    type: Literal["capture", "capture_from", "follow", "grip", "ask", "send", "next"]
+    type: Literal["capture", "capture_from", "follow", "stream", "wait_stream", "grip", "ask", "send", "next"]
     numbers: list[float]
     camera: str | None = None
     """For `capture_from`, the fixed camera's name."""
@@ -90,7 +92,7 @@ class Request(BaseModel):
 class Reply(BaseModel):
     type: Literal["reply"]
     value: bool | int | None
-    """For `follow`, whether the arm arrived. For `ask`, the operator's answer. For a capture, the frame's number."""
+    """What a motion returned. For `ask`, the operator's answer. For a capture, the frame's number."""
     checksum: int | None = None
     """The CRC-32 of the frame's file."""
     event: dict[str, Any] | None = None

@@ -20,9 +20,19 @@ from surehand.perception.belief.memory import Memory
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator, Question
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import OPTIONAL_MEMBERS, Robot, RobotState, capture_with, identity_of, is_simulated
+from surehand.robot.protocol import (
+    OPTIONAL_MEMBERS,
+    Robot,
+    RobotState,
+    Streamer,
+    capture_with,
+    identity_of,
+    is_simulated,
+    streaming,
+)
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
+from surehand.skills.tools.policy import TryPolicy
 
 Faults = Mapping[str, type[RobotError]]
 
@@ -35,6 +45,8 @@ class Recorder:
         self._faults: Faults = {"dry_run": DryRun, **(faults or {})}
         self._robot, self._writer, self._broken = robot, writer, False
         self.ends_in_fault = False
+        self.streams = False
+        """Whether the record's start line allows for streams."""
         self.identity = identity_of(robot)
         self.simulated = is_simulated(robot)
 
@@ -72,6 +84,20 @@ class Recorder:
         self.note("reply", value=bool(arrived))
         return arrived
 
+    def stream(self, trajectory: Trajectory, max_force: float, start: float) -> bool:
+        robot = self._streamer()
+        with self.request("stream", [start, *record_file.motion_summary(trajectory, max_force)]):
+            taken = robot.stream(trajectory, max_force, start)
+        self.note("reply", value=bool(taken))
+        return taken
+
+    def wait_stream(self, until: float | None) -> bool:
+        robot = self._streamer()
+        with self.request("wait_stream", () if until is None else (until,)):
+            free = robot.wait_stream(until)
+        self.note("reply", value=bool(free))
+        return free
+
     def grip(self, width: float, force: float) -> None:
         with self.request("grip", (width, force)):
             self._robot.grip(width, force)
@@ -105,6 +131,11 @@ class Recorder:
         with self._noting_faults():
             yield
 
+    def _streamer(self) -> Streamer:
+        if not self.streams or (robot := streaming(self._robot)) is None:
+            raise RobotError("In a recorded run, only a policy streams. Move the robot with follow.")
+        return robot
+
     @contextmanager
     def _noting_faults(self) -> Iterator[None]:
         try:
@@ -136,6 +167,7 @@ class Recording(Listener):
         self._folder, self._given_gate, self._memory, self._cut_short = folder, given_gate, memory, False
         self.robot = Recorder(robot, record_file.Writer(folder), faults)
         """The robot that the episode must use."""
+        self._streams = streaming(robot) is not None
 
     def starting(self, instruction: str, setup: Setup) -> None:
         self.begin(instruction, setup)
@@ -147,6 +179,8 @@ class Recording(Listener):
             first = record_parts.pack(self._folder, self.robot, instruction, setup, self._given_gate) | further
             if self._memory is not None:
                 first["memory"] = memory_file.write(self._folder, self._memory)
+            if self._streams and TryPolicy.name in setup.registry:
+                first["streams"] = self.robot.streams = True
             first["version"] = record_file.format_of(first)
         except OSError as error:
             self.robot.stop_recording()

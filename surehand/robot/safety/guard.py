@@ -17,18 +17,23 @@ from surehand.robot.frame import Frame
 from surehand.robot.operator import Question
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import (
+    NO_STREAM,
     OPTIONAL_MEMBERS,
+    STILL_STREAMING,
     Robot,
     RobotState,
+    Streamer,
     capture_with,
     check_members,
     identity_of,
     is_simulated,
+    streaming,
 )
 from surehand.robot.safety import signals
 from surehand.robot.safety.latch import Latch
 from surehand.robot.safety.vetting import Vetting
 from surehand.robot.safety.zones import for_planning
+from surehand.robot.schedule import Schedule
 from surehand.robot.trajectory import Trajectory
 
 STOP_REPEAT_PERIOD = 0.2  # seconds between repeated stops while a command has not returned
@@ -58,6 +63,8 @@ class Guard:
         self._latch = Latch(None if self._simulated else address_of(robot.profile))
         self._armed, self._closed, self._lost = False, False, False
         self._command: _Command | None = None
+        self._stream: Schedule | None = None
+        self._marker = ExitStack()  # holds the latch's marker for as long as a command or a stream runs
         self._moved_at = -math.inf
         self._lock = threading.RLock()  # held only briefly; re-entrant, so that a signal handler may stop
         self._engine = threading.RLock() if self._simulated else nullcontext()  # physics takes one caller at a time
@@ -91,6 +98,10 @@ class Guard:
     @property
     def dry_run(self) -> bool:
         return self._dry_run
+
+    @property
+    def streams(self) -> bool:
+        return streaming(self._robot) is not None
 
     @property
     def armed(self) -> bool:
@@ -144,6 +155,7 @@ class Guard:
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
         self._require_armed()
+        self._require_stream(None)
         state = self.state()
         self._vetting.motion(trajectory, max_force, state)
         if self._dry_run:
@@ -152,8 +164,35 @@ class Guard:
             self._moved_at = state.time
             return self._robot.follow(trajectory, min(max_force, self._vetting.max_force))
 
+    def stream(self, trajectory: Trajectory, max_force: float, start: float) -> bool:
+        """Check and send one trajectory of a stream. If it is refused, the arm comes to rest as it was going to."""
+        robot, under_way = self._streamer(), self._stream
+        state = self.state()
+        self._vetting.streamed(trajectory, max_force, state, start, under_way)
+        if self._dry_run:
+            raise DryRun(self._vetting.describe(trajectory))
+        schedule = (under_way or Schedule()).then(trajectory, start, state.time)
+        with self._commanding(under_way):
+            self._moved_at = state.time
+            if taken := bool(robot.stream(trajectory, min(max_force, self._vetting.max_force), start)):
+                self._stream = schedule
+        return taken
+
+    def wait_stream(self, until: float | None) -> bool:
+        robot, under_way = self._streamer(), self._stream
+        if under_way is None:
+            raise RobotError(NO_STREAM)
+        if until is not None and not math.isfinite(until):
+            raise RobotError(f"A stream is awaited until a time on the robot's clock, or None; not until {until}.")
+        with self._commanding(under_way):
+            free = bool(robot.wait_stream(until))
+            if until is None or not free:
+                self._stream = None
+        return free
+
     def grip(self, width: float, force: float) -> None:
         self._require_armed()
+        self._require_stream(None)
         self._vetting.grip(width, force, self.state())
         if self._dry_run:
             raise DryRun(f"drive the fingers to {1000 * width:.0f} mm, with {force:.0f} N")
@@ -169,7 +208,8 @@ class Guard:
     def close(self) -> None:
         """Disarm, stop any motion, and close the robot. Closing an arm at rest does not latch a stop."""
         with self._lock:
-            first, self._closed, self._armed, moving = not self._closed, True, False, self._command is not None
+            first, self._closed, self._armed = not self._closed, True, False
+            moving = self._command is not None or self._stream is not None
         try:
             if moving:
                 self._halt("it was closed while it moved")
@@ -193,6 +233,19 @@ class Guard:
             raise RobotError(f"The robot was stopped {reason}. It stays disarmed until a person arms it again.")
         raise RobotError("The robot is disarmed. A person must arm it before it moves.")
 
+    def _streamer(self) -> Streamer:
+        """Return the robot, if it may stream now. A stop by another process also halts a stream that is running on."""
+        if (robot := streaming(self._robot)) is None:
+            raise RobotError("This robot does not stream. Move it with follow.")
+        if self._stream is not None and not self.armed:
+            self._halt("another program stopped it")
+        self._require_armed()
+        return robot
+
+    def _require_stream(self, expected: Schedule | None) -> None:
+        if self._stream is not expected:
+            raise RobotError(NO_STREAM if self._stream is None else STILL_STREAMING)
+
     @contextmanager
     def _stopping_on_error(self) -> Iterator[None]:
         """Stop the arm if the block raises any exception."""
@@ -202,27 +255,34 @@ class Guard:
             with self._engine:
                 yield
         except BaseException as error:
-            if self._armed:
+            if self._armed or self._stream is not None:
                 self._halt_after(error)
             raise
 
     @contextmanager
-    def _commanding(self) -> Iterator[None]:
-        """Run the block as the robot's only command. Raises `RobotError` if a stop interrupts the command."""
+    def _commanding(self, stream: Schedule | None = None) -> Iterator[None]:
+        """Run the block as the robot's only command, within `stream`. Raises `RobotError` if a stop interrupts it."""
         with self._lock:
             self._require_armed()  # check again, since a stop may have come during the vetting
             if self._command is not None:
                 raise RobotError("The robot is still carrying out another command.")
+            self._require_stream(stream)
             command = self._command = _Command()
         try:
-            with self._latch.moving(), self._stopping_on_error():
+            if stream is None:
+                self._marker.enter_context(self._latch.moving())
+            with self._stopping_on_error():
                 yield
         except RobotError:
             if command.stopped is None:  # after a stop, the driver's error is only an effect of that stop
                 raise
         finally:
-            self._command = None
-            command.over.set()
+            with self._lock:
+                self._stream = self._stream if command.stopped is None else None
+                marker = self._marker.pop_all() if self._stream is None else ExitStack()
+                self._command = None
+            with marker:
+                command.over.set()
         if command.stopped is not None:  # even if the arm has been armed again since
             raise RobotError(f"The robot was stopped during a command: {command.stopped}.")
 
@@ -236,7 +296,8 @@ class Guard:
             return
         with signals.deferred():
             with self._lock:
-                self._armed, command = False, self._command
+                self._armed, self._stream, command = False, None, self._command
+                marker = self._marker.pop_all() if command is None else ExitStack()
                 self._latch.set(reason)
                 ours = command is not None and command.thread == threading.get_ident()
                 if command is not None and not (ours and by_fault):
@@ -244,7 +305,8 @@ class Guard:
             try:
                 self._send_stop(None if ours else command)
             finally:
-                self._latch.save()
+                with marker:
+                    self._latch.save()
 
     def _send_stop(self, command: _Command | None) -> None:
         """Send stops until the command returns, because a stop can reach the driver before the command does."""

@@ -25,7 +25,7 @@ MOTION_LOCK_TIMEOUT = 1.0  # seconds; a process that holds the lock for longer i
 
 
 class Latch:
-    """Beside the stop file, a marker file exists and a lock is held for as long as a command runs.
+    """Beside the stop file, a marker file exists and a lock is held for as long as a command or a stream runs.
 
     The operating system releases the lock of a dead process. A marker without a lock therefore means that the
     process died during its command, and whoever finds that marker turns it into the stop file.
@@ -89,7 +89,9 @@ class Latch:
                 marker = self.path.with_suffix(".moving")
                 try:
                     self.path.parent.mkdir(parents=True, exist_ok=True)
-                    undo.enter_context(FileLock(self.path.with_suffix(".lock"), timeout=MOTION_LOCK_TIMEOUT))
+                    # A stream holds the lock between calls, and the thread that stops it releases the lock.
+                    lock = FileLock(self.path.with_suffix(".lock"), timeout=MOTION_LOCK_TIMEOUT, thread_local=False)
+                    undo.enter_context(lock)
                     if marker.exists():  # its owner died while this process waited for the lock
                         marker.replace(self.path)
                         raise RobotError(f"The robot was stopped {self.reason}.")

@@ -10,11 +10,13 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.safety.zones import PLANNED_SPEED_SHARE, first_breach, for_planning, zones_of
+from surehand.robot.schedule import Schedule
 from surehand.robot.trajectory import Trajectory, check_limits
 from surehand.robot.urdf import require_shapes
 
 START_TOLERANCE = 0.02  # radians from the arm to a trajectory's first point; the controller jumps this distance
 REST_SPEED = 1e-6  # radians per second
+MAX_DELAY = 2.0  # seconds from sending a streamed trajectory to its start, so that no motion lies in wait
 POSE_SPACING = 0.01  # radians of summed joint travel between two checked poses: under 1 cm at full reach
 MIN_POSES = 40  # checked in every motion, however short
 MAX_TRAVEL = 100.0  # radians of summed joint travel in one motion; a sensible motion has far less
@@ -27,7 +29,7 @@ MAX_FORCE_FACTOR = (
 
 
 class Vetting:
-    """`motion` and `grip` return if the command keeps the limits, or raise a `RobotError` that names the limit."""
+    """Each check returns if the command keeps the limits, or raises a `RobotError` that names the limit."""
 
     def __init__(self, profile: Profile) -> None:
         require_shapes(profile)
@@ -45,24 +47,27 @@ class Vetting:
 
     def motion(self, trajectory: Trajectory, max_force: float, state: RobotState) -> None:
         profile = self._profile
-        check_limits(trajectory, profile)
-        if not max_force > 0:
-            raise RobotError(f"A motion needs a force above 0 N at which to stop, not {max_force}.")
+        self._form(trajectory, max_force)
         if (away := np.abs(trajectory.positions[0] - state.joints)).max() > START_TOLERANCE:
             name = profile.joints[away.argmax()].name
             raise RobotError(f"The trajectory does not start where the arm is: {name} is {away.max():.3f} rad away.")
         if np.abs(trajectory.velocities[[0, -1]]).max() > REST_SPEED:
             raise RobotError("A trajectory must start and end at rest.")
-        spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
-        times = self._joints_along(spline, trajectory.times)
-        poses = self._arm.poses_along(spline(times))
-        speed = (np.linalg.norm(np.diff(poses[1][:, :3, 3], axis=0), axis=1) / np.diff(times)).max()
-        if speed > self._tool_speed:
-            raise RobotError(f"The tool would reach {speed:.3g} m/s; its limit is {self._tool_speed:.3g}.")
-        if breach := first_breach(self._arm, poses, state.gripper_width, self._zones):
-            if breach[0] == 0:
-                raise RobotError(f"The arm is {breach[1].breach}. Move it out with the robot's own controls.")
-            raise RobotError(f"After {times[breach[0]]:.2f} s of this motion the arm would be {breach[1].breach}.")
+        self._curve(trajectory, state)
+
+    def streamed(
+        self, trajectory: Trajectory, max_force: float, state: RobotState, start: float, under_way: Schedule | None
+    ) -> None:
+        """Check a trajectory that begins a stream at `start`, or takes over from the stream `under_way`."""
+        if not -np.inf < start <= state.time + MAX_DELAY:
+            raise RobotError(f"A trajectory must start within {MAX_DELAY:g} s, not in {start - state.time:.3g} s.")
+        if under_way is None:
+            return self.motion(trajectory, max_force, state)
+        self._form(trajectory, max_force)
+        under_way.check_join(trajectory, start)
+        if np.abs(trajectory.velocities[-1]).max() > REST_SPEED:
+            raise RobotError("A trajectory must end at rest.")
+        return self._curve(trajectory, state)
 
     def grip(self, width: float, force: float, state: RobotState) -> None:
         if refusal := self._profile.gripper.refusal(width, force):
@@ -77,6 +82,23 @@ class Vetting:
         start, end = (self._arm.tool_pose(trajectory.positions[k])[:3, 3] for k in (0, -1))
         place = ", ".join(f"{x:.3f}" for x in end)
         return f"move the tool {100 * np.linalg.norm(end - start):.0f} cm to ({place}) in {trajectory.duration:.1f} s"
+
+    def _form(self, trajectory: Trajectory, max_force: float) -> None:
+        check_limits(trajectory, self._profile)
+        if not max_force > 0:
+            raise RobotError(f"A motion needs a force above 0 N at which to stop, not {max_force}.")
+
+    def _curve(self, trajectory: Trajectory, state: RobotState) -> None:
+        spline = CubicHermiteSpline(trajectory.times, trajectory.positions, trajectory.velocities)
+        times = self._joints_along(spline, trajectory.times)
+        poses = self._arm.poses_along(spline(times))
+        speed = (np.linalg.norm(np.diff(poses[1][:, :3, 3], axis=0), axis=1) / np.diff(times)).max()
+        if speed > self._tool_speed:
+            raise RobotError(f"The tool would reach {speed:.3g} m/s; its limit is {self._tool_speed:.3g}.")
+        if breach := first_breach(self._arm, poses, state.gripper_width, self._zones):
+            if breach[0] == 0:
+                raise RobotError(f"The arm is {breach[1].breach}. Move it out with the robot's own controls.")
+            raise RobotError(f"After {times[breach[0]]:.2f} s of this motion the arm would be {breach[1].breach}.")
 
     def _joints_along(self, spline: CubicHermiteSpline, knots: Array) -> Array:
         """Check the joints' limits along the spline. Return times that are dense enough for checking the poses."""

@@ -32,6 +32,7 @@ class SimMember(SimRobot):
     `scene`, `truth`, `history` and `film` are the whole table's, in the table's frame.
     """
 
+    streams = False  # a team reserves the space of each whole motion before it starts
     _KIND = "team simulation"
 
     def __init__(self, table: Table, arm: int, engine: str, noise: SensorNoise | None, seed: int, task: str) -> None:
