@@ -7,7 +7,15 @@ from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 from surehand.cli.calibrate_log import certify_log
-from surehand.cli.options import NOT_FOR_TEAMS, SharedOptions, WorkerOptions, names, refuse_idle, seed_range
+from surehand.cli.options import (
+    NOT_FOR_TEAMS,
+    PolicyOptions,
+    SharedOptions,
+    WorkerOptions,
+    names,
+    refuse_idle,
+    seed_range,
+)
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 from surehand.files import prepare_folder
@@ -21,7 +29,7 @@ LOG_OPTIONS = ("risk", "confidence", "log", "json")
 
 
 @dataclass(kw_only=True)
-class CalibrateGate(WorkerOptions, SharedOptions):
+class CalibrateGate(WorkerOptions, PolicyOptions):
     """Certify a rate of wrong outcomes, in simulation or from your own log."""
 
     risk: float

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surehand.cli.options import NOT_FOR_TEAMS, ControllerOptions, WorkerOptions, names, refuse_idle, seed_range
+from surehand.cli.options import (
+    NOT_FOR_TEAMS,
+    ControllerOptions,
+    PolicyOptions,
+    WorkerOptions,
+    names,
+    refuse_idle,
+    seed_range,
+)
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 from surehand.files import prepare_folder
@@ -18,7 +26,7 @@ DEFAULT_GATES, DEFAULT_TEAM_GATES = "threshold,never", "threshold,solo,broadcast
 
 
 @dataclass(kw_only=True)
-class Eval(WorkerOptions, ControllerOptions):
+class Eval(WorkerOptions, PolicyOptions, ControllerOptions):
     """Compare gates over many seeds of many tasks, in parallel.
 
     After an interruption, the same command resumes where it stopped.

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from surehand.cli.options import ControllerOptions, WorkerOptions, names
+from surehand.cli.options import ControllerOptions, PolicyOptions, WorkerOptions, names
 from surehand.cli.output import narration, print_json
 from surehand.errors import InputError
 
@@ -14,7 +14,7 @@ FOUND_STATUS, INTERRUPTED_STATUS = 3, 130
 
 
 @dataclass(kw_only=True)
-class Hunt(WorkerOptions, ControllerOptions):
+class Hunt(WorkerOptions, PolicyOptions, ControllerOptions):
     """Search for scenes in which the robot is confidently wrong, and shrink each to a small scene file.
 
     The exit status is 3 if a mistake within the profile's limits was found, and 0 if none was. The time limit and
@@ -76,7 +76,7 @@ class Hunt(WorkerOptions, ControllerOptions):
 
     def _command(self, scene: Path, seed: int) -> str:
         """Return the command that plays a scene file with this hunt's gate and options."""
-        defaults = {field.name: field.default for field in fields(ControllerOptions)}
+        defaults = {field.name: field.default for field in (*fields(ControllerOptions), *fields(PolicyOptions))}
         given = {name: getattr(self, name) for name in defaults if name not in ("overwrite", "objects")}
         given["grounder"] = self.controller_arguments().get("grounder")  # --objects changes the default
         words = ["surehand", "run", "--scene", str(scene), "--seed", str(seed), "--gate", self.gate]

@@ -88,6 +88,7 @@ def _in_words(status: dict[str, Any], is_shipped: bool) -> str:
     )
     if status["p_right_shift"]:
         lines.append(f"First matches often prove wrong here, so p_right has moved by {status['p_right_shift']:+.2f}.")
+    lines += [_policy_line(name, standing) for name, standing in status["policies"].items()]
     return "\n".join([*lines, _grip_line(status), _drift_line(status)])
 
 
@@ -103,6 +104,13 @@ def _rate_lines(rates: dict[str, dict[str, Any]]) -> list[str]:
             for name, rate in rates.items()
         ),
     ]
+
+
+def _policy_line(name: str, standing: dict[str, Any]) -> str:
+    endings = ", ".join(f"{status} {count}" for status, count in standing["endings"].items())
+    chance = f"Its next try holds the target with probability {standing['chance']:.2f}."
+    rest = " It has failed so often in a row that the next pick goes by without it." * standing["rests"]
+    return f"The tries of the policy {name!r} ended as: {endings}. {chance}{rest}"
 
 
 def _grip_line(status: dict[str, Any]) -> str:

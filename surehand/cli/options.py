@@ -10,7 +10,8 @@ from surehand.errors import InputError
 
 MAX_SEEDS = 100_000  # in one range; a longer range is far more often a typing error than weeks of intended work
 SIMULATION_OPTIONS = ("task", "scene", "seed", "engine", "profile", "objects")
-NOT_FOR_TEAMS = ("profile", "objects", "audit", "sweep", "memory")
+POLICY_OPTIONS = ("policy", "policy_layout")
+NOT_FOR_TEAMS = ("profile", "objects", "audit", "sweep", "memory", *POLICY_OPTIONS)
 
 
 @dataclass(kw_only=True)
@@ -73,6 +74,20 @@ class ControllerOptions(SharedOptions):
     def controller_arguments(self) -> dict[str, Any]:
         given = {} if self.alpha_final is None else {"alpha_final": self.alpha_final}
         return super().controller_arguments() | given
+
+
+@dataclass(kw_only=True)
+class PolicyOptions(SharedOptions):
+    policy: str | None = None
+    """A learned policy that gets the first try at each pick: module:name, or ws://HOST:PORT for an openpi server."""
+    policy_layout: Path | None = None
+    """A TOML file that says what the policy is shown and what its actions mean (DROID's layout if not given)."""
+
+    def controller_arguments(self) -> dict[str, Any]:
+        if self.policy is None and self.policy_layout is not None:
+            raise InputError("--policy-layout does nothing without --policy. Give both, or neither.")
+        given = {"policy": self.policy, "policy_layout": _absolute(self.policy_layout)}
+        return super().controller_arguments() | {key: value for key, value in given.items() if value is not None}
 
 
 @dataclass(kw_only=True)

@@ -4,7 +4,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from surehand.cli.options import refuse_idle
+from surehand.cli.options import POLICY_OPTIONS, refuse_idle
 from surehand.cli.orders import Order
 from surehand.cli.run_options import RunOptions
 from surehand.cli.run_session import Ending, Session, Understood
@@ -26,6 +26,7 @@ class TeamSession(Session):
     def __init__(self, options: RunOptions, connection: ExitStack) -> None:
         """Connect or simulate, without arming. `connection` closes the robots."""
         refuse_idle(options, ("learn", "no_memory"), "a team, whose arms neither learn nor remember earlier orders")
+        refuse_idle(options, POLICY_OPTIONS, "a team, whose arms pick only with their own skills")
         gate, self._table = make_team_gate(options.gate), None
         if options.robot is None:
             refuse_idle(options, ("profile", "objects"), "a team task, which brings its own arms and objects")

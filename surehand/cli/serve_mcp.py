@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surehand.cli.options import SIMULATION_OPTIONS, ControllerOptions, SceneOptions, refuse_idle
+from surehand.cli.options import SIMULATION_OPTIONS, ControllerOptions, PolicyOptions, SceneOptions, refuse_idle
 from surehand.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True)
-class ServeMcp(ControllerOptions, SceneOptions):
+class ServeMcp(PolicyOptions, ControllerOptions, SceneOptions):
     """Offer the tools to an LLM agent, as an MCP server on stdio."""
 
     robot: Path | None = None

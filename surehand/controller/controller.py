@@ -88,6 +88,8 @@ class Controller:
             raise InputError(f"learner must be a surehand.Learner(folder), not {learner!r}.")
         if not isinstance(memory, bool):
             raise InputError(f"memory must be True or False, not {memory!r}.")
+        if policy is not None and isinstance(robot, Standstill):
+            raise InputError("A policy does nothing with only a profile, which can only assess. Give a robot.")
         self._keeper = Keeper() if memory else None
         self.robot, self._learner, self._gate = robot, learner, load_if_stored(gate)
         connected = not (is_simulated(robot) or isinstance(robot, Standstill))
@@ -108,8 +110,8 @@ class Controller:
             self._setup = _with_policy(self._setup, robot.profile, policy, load_layout(policy_layout))
         elif policy_layout is not None:
             raise InputError("A policy's layout was given, but no policy. Give both, or neither.")
-        if self._setup.policy_notice is not None:
-            warnings.warn(self._setup.policy_notice, PolicyUnreachable, stacklevel=2)
+        if (notice := self._setup.policy_notice) is not None and isinstance(policy, str):
+            warnings.warn(notice, PolicyUnreachable, stacklevel=2)
 
     def run(
         self,
@@ -181,7 +183,7 @@ def _with_policy(setup: Setup, profile: Profile, policy: object, layout: PolicyL
         raise InputError(f"A learned policy runs as the tool {TryPolicy.name}. Give your own tool another name.")
     cameras_of(layout, profile)
     source = make_source(policy, layout, len(profile.joints))
-    return replace(setup, registry=setup.registry.adding(TryPolicy(source, layout)), policy_notice=source.notice)
+    return replace(setup.with_policy(TryPolicy(source, layout)), policy_notice=source.notice)
 
 
 def _in_order(frames: Frame | Iterable[Frame]) -> list[Frame]:
@@ -224,7 +226,7 @@ def episode_of(
     belief = Belief(for_planning(robot.profile), memory)
     if record is not None:
         recording = Recording(robot, new_record(Path(record)), controller._gate, memory)
-        robot, listeners = recording.robot, [*listeners, recording]
+        robot, listeners, setup = recording.robot, [*listeners, recording], recording.overhearing_policy(setup)
     if keeper is not None:
         listeners.append(Keeping(keeper, belief))
     return Episode(robot, instruction, setup, belief, listeners)
@@ -232,15 +234,18 @@ def episode_of(
 
 def learn_from(controller: Controller, result: Result) -> None:
     """Add the result to the policy's trust and to the learner, if there are any. Dry runs teach nothing."""
-    if getattr(controller.robot, "dry_run", False):
-        return
-    if (policy := controller._setup.policy) is not None:
-        controller._setup = controller._setup.trusting(policy.trust.after(*result.policy_tries))
-    if controller._learner is not None:
+    carry_trust(controller, result)
+    if controller._learner is not None and not getattr(controller.robot, "dry_run", False):
         try:
             controller._learner._record(result, controller._setup, controller.robot)
         except (OSError, InputError) as error:  # the robot has acted, so the caller must still get the result
             warnings.warn(f"Nothing was learnt from this episode: {error}", RuntimeWarning, stacklevel=3)
+
+
+def carry_trust(controller: Controller, result: Result) -> None:
+    """Let the controller's next episode start from what this one showed of its policy, unless it was a dry run."""
+    if (policy := controller._setup.policy) is not None and not getattr(controller.robot, "dry_run", False):
+        controller._setup = controller._setup.trusting(policy.trust.after(*result.policy_tries))
 
 
 def play(episode: Episode, on_call: Callable[[Call], None] | None = None) -> Result:

@@ -14,7 +14,7 @@ from surehand.controller.gates.base import Gate, Policy
 from surehand.controller.gates.decision import Commit, Stated
 from surehand.controller.gates.llm.settings import names_llm
 from surehand.controller.recording import memory_file, record_file, record_parts
-from surehand.controller.recording.playback import Playback, Unrecorded
+from surehand.controller.recording.playback import Playback, Unrecorded, recorded_policy
 from surehand.controller.recording.record_file import Called, Chosen, Ended, Entry, Reply, Start
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call, Outcome
@@ -131,6 +131,8 @@ def recorded_setup(
         setup = setup_of(Controller(robot, budget=start.budget, operator=operator, without=start.without, **parts))
     settings: dict[str, Any] = {"grip_force": start.grip_force, "operator_cost": start.operator_cost or 0.0}
     setup = replace(setup, may_switch=setup.may_switch and start.may_switch, **settings)
+    if start.policy is not None:
+        setup = setup.with_policy(recorded_policy(robot, start.policy))
     used = gate or replace(setup.gate, name=start.gate)
     thresholds = Thresholds(start.alpha, start.alpha_final) if used.name == start.gate else used.thresholds
     setup = replace(setup, gate=replace(used, thresholds=thresholds.but(alpha, alpha_final)))
@@ -144,6 +146,8 @@ def notes_on(start: Start, setup: Setup, calls: Iterable[Call], entries: Iterabl
     notes = []
     if start.surehand != __version__:
         notes.append(f"Surehand {start.surehand} made the record, and this is {__version__}.")
+    if start.policy is not None:
+        notes.append(f"The replies of the policy {start.policy.name!a} were repeated from the record.")
     if start.model != setup.model.digest:
         notes.append("The run's probabilities came from a different estimator than the replay's.")
     pairs = zip((call for call in calls if call.kind == "external"), external_calls(entries), strict=False)

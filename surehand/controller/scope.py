@@ -64,6 +64,10 @@ def differences(certificate: Certificate, setup: Setup, robot: Robot) -> list[st
         "the robot profile has changed": now.profile != then.profile,
         f"it was certified on {certified_cell}, and this is {cell}": cell != certified_cell,
         "the tools or other parts have changed": parts != then.parts,
+        _other_learned_policy(then, now): now.learned_policy != then.learned_policy,
+        "it covers only runs that start with no earlier tries of the learned policy": bool(
+            then.learned_policy and setup.policy and setup.policy.trust.tries
+        ),
         f"it was certified with an operator cost of {cost:g} s": setup.operator_cost != cost,
         f"it was certified with a budget of {then.budget}": now.budget != then.budget,
         f"it was certified with Surehand {then.surehand}": now.surehand != then.surehand,
@@ -93,6 +97,12 @@ def _other_policy(certificate: Certificate) -> str:
     return "the certificate is for another policy"
 
 
+def _other_learned_policy(then: Scope, now: Scope) -> str:
+    if then.learned_policy and now.learned_policy:
+        return "the learned policy or its layout has changed"
+    return f"it was certified {'with' if then.learned_policy else 'without'} a learned policy"
+
+
 def _other_objects(then: str, now: str) -> str:
     """Describe a mismatch of objects. Each argument is the digest of a set of scans, or empty for plain shapes."""
     if then and now:
@@ -102,7 +112,8 @@ def _other_objects(then: str, now: str) -> str:
 
 def scope_of(setup: Setup, robot: Robot) -> Scope:
     clip = setup.grounder.digest if isinstance(setup.grounder, ClipGrounder) else ""
-    parts = [*setup.registry, None if clip else setup.grounder, setup.segmenter, setup.grasps, setup.operator]
+    tools = [tool for tool in setup.registry if tool is not setup.policy]
+    parts = [*tools, None if clip else setup.grounder, setup.segmenter, setup.grasps, setup.operator]
     settings = {"operator_cost": setup.operator_cost, "grip_force": setup.grip_force}
     return Scope(
         model=_digest(setup.model.digest, clip or repr(maps_of(setup.grounder))),
@@ -111,7 +122,13 @@ def scope_of(setup: Setup, robot: Robot) -> Scope:
         parts=_digest(*map(_describe_part, parts), *(f"{key}={value}" for key, value in settings.items() if value)),
         budget=setup.budget,
         surehand=__version__,
+        learned_policy=policy_digest(setup),
     )
+
+
+def policy_digest(setup: Setup) -> str | None:
+    """Hash the setup's learned policy and its layout, if it has one."""
+    return None if setup.policy is None else _digest(setup.policy.digest)
 
 
 def profile_digest(robot: Robot) -> str:

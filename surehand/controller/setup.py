@@ -97,10 +97,13 @@ class Setup(SharedOnFork):
             return None
         return next((each for each in _described_in(goals) if each.weight), None)
 
+    def with_policy(self, policy: TryPolicy) -> "Setup":
+        """Return this setup with a learned policy, in place of any that it has."""
+        return replace(self, registry=self.registry.adding(policy))
+
     def trusting(self, trust: Trust) -> "Setup":
         """Return this setup with another record of its learned policy's tries."""
-        policy = self.policy
-        return self if policy is None else replace(self, registry=self.registry.adding(replace(policy, trust=trust)))
+        return self if self.policy is None else self.with_policy(replace(self.policy, trust=trust))
 
     @property
     def policy(self) -> TryPolicy | None:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from surehand.controller.controller import Controller, episode_of
+from surehand.controller.controller import Controller, carry_trust, episode_of
 from surehand.controller.episode import Episode
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Rule
@@ -70,6 +70,7 @@ def play_in_turn(robot: SimRobot, controller: Controller, watcher: Watcher | Non
         while episode.result is None:
             flagged += bool(watcher and watcher(episode, episode.gate_choice()))
             episode.advance()
+        carry_trust(controller, episode.result)
         yield Played(episode.result, score(robot, episode.result), robot, flagged)
 
 

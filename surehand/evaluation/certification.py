@@ -8,7 +8,14 @@ from surehand.calibration.risk import check_levels, fixed_sequence, rows_needed,
 from surehand.code_digest import code_digest
 from surehand.controller.gates import load_if_stored, make_gate, refuse_to_certify
 from surehand.controller.gates.stored import LEARNED, StoredGate, shipped_gate
-from surehand.controller.results.certificate import EXTENDED_FORMAT, FORMAT, TEAM_FORMAT, Certificate, Trial
+from surehand.controller.results.certificate import (
+    EXTENDED_FORMAT,
+    FORMAT,
+    POLICY_FORMAT,
+    TEAM_FORMAT,
+    Certificate,
+    Trial,
+)
 from surehand.controller.results.thresholds import Thresholds
 from surehand.errors import InputError
 from surehand.evaluation.suite import Row, Suite, unjudged
@@ -91,7 +98,8 @@ class Certification:
         levels, settings = _checked_levels(risk, confidence, seeds, settings)
         alpha = (Thresholds() if gate is None else gate.thresholds).but(settings.get("alpha"), None).alpha
         gates = [_at_level(gate, Thresholds(alpha, level)) for level in levels]
-        suite = replace(Suite.checked(tasks, [*gates, *rivals], seeds, engine, settings), independent=True)
+        suite = Suite.checked(tasks, [*gates, *rivals], seeds, engine, settings, needs_server=True)
+        suite = replace(suite, independent=True)
         _check_distinct(suite.tasks)
         _check_suite(suite, risk, confidence)
         policy, rule = (None, None) if gate is None else (make_gate(gate).policy, gate.rule)
@@ -143,7 +151,8 @@ class Certification:
             best = max(trials[:count], key=lambda trial: (trial.success - 2 * trial.wrong, -trial.extra_calls))
         else:
             best = min(trials[:count], key=lambda trial: abs(trial.alpha_final - gate.trained_at))
-        version = EXTENDED_FORMAT if self.rule or cost else FORMAT
+        scope = self.suite.scope()
+        version = POLICY_FORMAT if scope.learned_policy else EXTENDED_FORMAT if self.rule or cost else FORMAT
         return Certificate(
             version=TEAM_FORMAT if isinstance(self.suite, TeamSuite) else version,
             alpha=self.alpha,
@@ -153,7 +162,7 @@ class Certification:
             tasks=tuple(task.certified_name if isinstance(task, SceneFile) else task for task in self.suite.tasks),
             seeds=(self.suite.seeds.start, self.suite.seeds.stop),
             trials=tuple(trials),
-            scope=self.suite.scope(),
+            scope=scope,
             policy=self.policy,
             gate=self.rule,
             operator_cost=cost,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from surehand.evaluation import eval_tables, fallbacks, team_tables
+from surehand.evaluation import eval_tables, fallbacks, policy_tables, team_tables
 from surehand.evaluation.pages import REPORT, embedded_svg, write_page
 from surehand.evaluation.suite import Row, Suite
 from surehand.evaluation.summary import Calibration, Field, fields, grouped, in_words, scene_of
@@ -56,6 +56,7 @@ def _write_report(
     tables = [
         *(_team_results if isinstance(suite, TeamSuite) else _results)(episodes),
         *fallbacks.tables(episodes),
+        *policy_tables.tables(episodes),
         eval_tables.certificates(episodes),
         eval_tables.calibration(calibrated),
         eval_tables.reliability(calibrated),
@@ -133,6 +134,7 @@ def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
     elif several_tasks:
         tables.insert(0, eval_tables.worst_task(episodes))
     tables += fallbacks.tables(episodes)
+    tables += [_brief(replace(table, note=""), set(), set()) for table in policy_tables.tables(episodes)[:2]]
     calibration = eval_tables.calibration({gate: Calibration.of(own) for gate, own in gates.items()})
     return [*tables, _brief(replace(calibration, note=""), intervals=set(), without=set())]
 

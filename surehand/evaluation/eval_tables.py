@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from surehand.calibration.probability import BINS
-from surehand.evaluation import fallbacks
+from surehand.evaluation import fallbacks, policy_tables
 from surehand.evaluation.health import versions
 from surehand.evaluation.suite import FORMAT, Row
 from surehand.evaluation.summary import Calibration, Difference, Field, Scores, grouped, in_words, is_judged, scene_of
@@ -215,7 +215,7 @@ def caveats(episodes: Sequence[Row]) -> str:
             f"In {', '.join(several)}, each order counts as an episode. Orders on one table are not independent, so "
             "their intervals are too narrow."
         )
-    return " ".join([*said, *fallbacks.caveats(episodes)])
+    return " ".join([*said, *fallbacks.caveats(episodes), *policy_tables.caveats(episodes)])
 
 
 def in_points(share: Estimate) -> Estimate:

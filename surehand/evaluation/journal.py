@@ -61,7 +61,8 @@ class Journal:
         self._done = dict(line for line in lines if isinstance(line, list) and len(line) == 2)
         if self._done and (changed := [key for key in self._head if head.get(key) != self._head[key]]):
             then = "; ".join(f"{key} {head.get(key)}" for key in changed if key != "scope")
-            then = then or "other objects or scene files, or another model, profile, version or code of your own"
+            others = "other objects or scene files, or another policy, layout, model, profile, version or code"
+            then = then or f"{others} of your own"
             raise InputError(
                 f"{self.path} holds an interrupted run that had {then}. "
                 "Repeat that command to finish it, choose another --out, or add --overwrite."

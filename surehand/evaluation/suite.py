@@ -2,6 +2,7 @@
 
 import copy
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,6 +30,8 @@ from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import GENERATORS, TASKS, WITH_OBJECTS
 from surehand.sim_envs.tasks.stock import poses_of
 from surehand.sim_envs.team.tasks import TEAM_TASKS
+from surehand.skills.policy.layout import PolicyLayout, load_layout
+from surehand.skills.policy.source import Source, make_source
 
 FORMAT = 1
 MAX_EPISODES = 500_000  # in one suite; each episode keeps a row of about 3 kB in memory until the report is written
@@ -52,6 +55,12 @@ class Suite:
     """The gates that were loaded from disk, by name."""
     independent: bool = False
     """Whether each scene file gets its own sensor noise, as a test needs. Otherwise a seed gives them all the same."""
+    layout: PolicyLayout | None = None
+    """The layout of the learned policy, if there is one. It is read once, like `profile`."""
+    policy_digest: str | None = None
+    """The learned policy's digest when the suite was checked. None if there is no policy, or its server was down."""
+    needs_server: bool = False
+    """Whether a policy's server that is down is an error. Otherwise the episodes go on without it."""
     profile: Profile = field(init=False)
     """The profile that `settings` names. It is read once, so workers need no file and cannot see the file change."""
     objects: ObjectSet | None = field(init=False)
@@ -69,6 +78,7 @@ class Suite:
         engine: str,
         settings: dict[str, Any],
         audit: bool = False,
+        needs_server: bool = False,
     ) -> "Suite":
         """Return a suite whose names and settings have been validated, so that errors come before any episode."""
         objects, profile = objects_of(settings), load_profile(settings.get("profile", DEFAULT_PROFILE))
@@ -82,19 +92,47 @@ class Suite:
         names = _expanded("gate", [gate.strip() if isinstance(gate, str) else gate.name for gate in gates], [*GATES])
         check_size(len(seeds), len(tasks), len(names))
         suite = Suite(tasks, names, seeds, robot.engine, settings, audit, stored)
-        return replace(suite, gates=tuple(dict.fromkeys(setup.gate.name for setup in suite.setups(robot))))
+        if "policy" in settings:
+            suite = replace(suite, layout=load_layout(settings.get("policy_layout")), needs_server=needs_server)
+        first, *_ = setups = suite.setups(robot)
+        if first.policy_notice:
+            print(first.policy_notice, file=sys.stderr)
+        digest = first.policy.source.digest if first.policy and not first.policy_notice else None
+        return replace(suite, gates=tuple(dict.fromkeys(setup.gate.name for setup in setups)), policy_digest=digest)
 
     def robot(self, task: str, seed: int) -> SimRobot:
         if self.independent and isinstance(task, SceneFile):
             seed += int(task.digest, 16)
         return sim(task, seed, engine=self.engine, profile=self.profile, objects=self.objects)
 
-    def controller(self, robot: SimRobot, gate: str) -> Controller:
+    def controller(self, robot: SimRobot, gate: str, source: Source | None = None) -> Controller:
+        """Return a new controller. `source` is the suite's policy, if another controller has it open."""
         arguments = {key: value for key, value in self.settings.items() if key not in ("profile", "objects")}
+        if self.layout is not None:
+            arguments |= {"policy": source or self._source(), "policy_layout": self.layout}
         return Controller(robot, self.stored.get(gate, gate), **arguments)
 
     def setups(self, robot: SimRobot) -> list[Setup]:
-        return [setup_of(self.controller(robot, gate)) for gate in self.gates]
+        """Return each gate's setup. They can share a policy, since a try is one call that begins with a reset."""
+        source = self._source()
+        return [setup_of(self.controller(robot, gate, source)) for gate in self.gates]
+
+    def _source(self) -> Source | None:
+        """Open the learned policy, if there is one. Raise `InputError` if it is not the one that was checked."""
+        if self.layout is None:
+            return None
+        source = make_source(self.settings["policy"], self.layout, len(self.profile.joints))
+        if source.notice and self.needs_server:
+            raise InputError(
+                f"The policy {source.name} cannot be certified while its server does not answer. Start the server, "
+                "and repeat the command, which resumes."
+            )
+        if not source.notice and self.policy_digest not in (None, source.digest):
+            raise InputError(
+                f"The policy {source.name} has changed since the command began, so its episodes could not be "
+                "compared. Restore it and repeat the command, or start again with --overwrite."
+            )
+        return source
 
     def check_judged(self) -> None:
         """Refuse a task whose first scene cannot get a verdict. Call this before certifying or training."""
@@ -169,7 +207,7 @@ def play(job: Job) -> list[Row]:
     task, seed, suite = job
     robot, watcher = suite.robot(task, seed), effort.under_thinks if suite.audit else None
     head: Row = {"version": FORMAT, "task": str(task), "seed": seed}
-    head |= {key: str(suite.settings[key]) for key in ("profile", "objects") if key in suite.settings}
+    head |= {key: str(suite.settings[key]) for key in ("profile", "objects", "policy") if key in suite.settings}
     if not robot.scene.orders and not _shares_code(suite):
         return [head | _row(played, suite.audit) for played in play_together(robot, suite.setups(robot), watcher)]
     rows = []

@@ -1,5 +1,6 @@
 """Summarises episodes: each gate's scores, its differences from another gate, and its calibration."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -147,9 +148,23 @@ def summarise(episodes: Sequence[Row]) -> list[Row]:
             if of_model := [episode for episode in own if "model_steps" in episode]:
                 row["model_steps"] = sum(len(episode["model_steps"]) for episode in of_model)
                 row["fallbacks"] = sum(episode["fallbacks"] for episode in of_model)
+            row |= policy_counts(own) if "policy" in own[0] else {}
             rates = {f"{key}_interval": [row[key].low, row[key].high] for key in ("success", "wrong", "gave_up")}
             rows.append({key: cell.value if isinstance(cell, Estimate) else cell for key, cell in row.items()} | rates)
     return rows
+
+
+def policy_counts(episodes: Sequence[Row]) -> Row:
+    """Count a learned policy's tries by how they ended, and the deliveries of objects that it picked."""
+    endings = Counter(each["status"] for episode in episodes for each in episode.get("policy_tries", ()))
+    rested = endings.pop("rested", 0)
+    return {
+        "policy_tries": endings.total(),
+        "policy_rested": rested,
+        "policy_endings": dict(endings.most_common()),
+        "policy_deliveries": sum(episode.get("policy_deliveries", 0) for episode in episodes),
+        "deliveries": sum(step["delivered"] for episode in episodes for step in episode["steps"]),
+    }
 
 
 def compare(episodes: Sequence[Row], first: str) -> list[Row]:

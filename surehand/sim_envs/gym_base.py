@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from surehand.controller.controller import Controller, episode_of
+from surehand.controller.controller import Controller, carry_trust, episode_of
 from surehand.controller.episode import Episode
 from surehand.errors import InputError, pick
 from surehand.perception.analysis.maps import NAMES
@@ -147,6 +147,8 @@ class EpisodeEnv(gym.Env[Any, Any], ABC):
 
     def _begin(self, instruction: str) -> None:
         assert self._controller is not None
+        if self._finished and self._running.result is not None:
+            carry_trust(self._controller, self._running.result)
         self._episode = episode_of(self._controller, instruction)
         self._episode.start()
 

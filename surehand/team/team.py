@@ -60,6 +60,8 @@ class Team:
             controllers = [each if isinstance(each, Controller) else Controller(each) for each in members]
         for given in (gate, *(each._gate for each in controllers)):
             refuse_llm(given)
+        if any(each._setup.policy is not None for each in controllers):
+            raise InputError("A team's arms cannot run a learned policy. Make each member without `policy`.")
         robots = [_robot_of(each) for each in controllers]
         guards = [each if isinstance(each, Guard) else Guard(each, armed=True) for each in robots]
         table = Table([guard.profile for guard in guards])

@@ -130,6 +130,7 @@ _SERVER_TOOLS = (
         effect="reversible",
     ),
 )
+POLICY_RULE = "`pick_up` gives the policy its try. `policy` itself is allowed only as `options` propose."
 _RULE_DESCRIPTIONS = {
     "Look": "Refused if it would show nothing new.",
     "MoveTo": "This is for feeling: it is refused unless `probe` passes through unseen space.",
@@ -152,6 +153,8 @@ def catalog(setup: Setup) -> dict[str, Entry]:
         if taken := sorted(tool.arguments.model_fields.keys() & {*Reasons.model_fields, REQUEST_ID}):
             raise InputError(f"The MCP server adds {', '.join(taken)} to each call. Rename that argument of {name}.")
         rule = _RULE_DESCRIPTIONS.get(tool.name, "") if isinstance(tool, type(BUILT_IN.get(tool.name))) else ""
+        if tool is setup.policy:
+            rule = POLICY_RULE
         if tool.effect == "irreversible" and tool.name != "Place":
             rule = "A call that cannot be undone is refused: only the delivery may be irreversible."
         external = tool.kind == "external"
@@ -188,6 +191,11 @@ def instructions(
         "The instruction cannot change once the arm has moved. After `stop`, or an episode that does not end as "
         "done, only a person can arm the robot: tell the user, and do not try to do it by other means.",
     ]
+    if setup.policy is not None:
+        paragraphs.append(
+            "A learned policy gets the first try when you call `pick_up` to start a delivery, and is stopped if it "
+            "goes wrong. If the object is not held afterwards, go on from `options`: the robot's own skills take over."
+        )
     if connected:
         paragraphs.append("The robot starts disarmed, and a person at its console must approve each delivery.")
     if dry_run:

@@ -18,7 +18,7 @@ from surehand.bridges.mcp.fingers import Fingers
 from surehand.bridges.mcp.interlock import Interlock, quoted
 from surehand.bridges.mcp.report import Reply
 from surehand.bridges.mcp.steering import AGENT_SETTINGS, Steering
-from surehand.controller.controller import Controller, episode_of, setup_of
+from surehand.controller.controller import Controller, carry_trust, episode_of, setup_of
 from surehand.controller.estimator.assessment import Assessment
 from surehand.errors import InputError, RobotError, SurehandError, describe
 from surehand.goal import instruction_of
@@ -237,6 +237,7 @@ class Session:
     def _finish(self, steering: Steering) -> None:
         result, stopped = steering.result(), self.interlock.barred
         self._open = None
+        carry_trust(self._controller, result)
         self._tell(result.narrate())
         if result.outcome != "done":  # a new episode would bring a new budget and an empty belief
             self.interlock.bar(f"the last episode ended as {result.outcome}")

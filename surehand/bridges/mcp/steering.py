@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from surehand.bridges.mcp.catalog import Reasons, public_name
+from surehand.bridges.mcp.catalog import POLICY_RULE, Reasons, public_name
 from surehand.controller.episode import Episode
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import plan_action
@@ -15,6 +15,7 @@ from surehand.controller.rules import floored
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult
 from surehand.skills.tools.pick_up import PickUp
 from surehand.skills.tools.place import delivery
+from surehand.skills.tools.policy import TryPolicy
 
 ARGUMENT_DECIMALS = 4  # decimal places in the arguments that the agent is shown and has to copy
 AGENT_SETTINGS: dict[str, Any] = {"max_refusals": None, "own_irreversible_tools": False}
@@ -72,6 +73,8 @@ class Steering:
             reason = f"It takes {appraised.calls} of the budget of extra calls, and too few are left."
         elif hindrance or obstacle:
             reason = str(hindrance or obstacle)
+        elif isinstance(tool, TryPolicy):
+            reason = POLICY_RULE
         elif tool.name == "Place":
             reason = "That is no place for this object now. To put it back and end the episode, call give_up."
         else:

@@ -13,9 +13,11 @@ from surehand.controller.learning.revisions import Revision
 from surehand.controller.results.certificate import Share
 from surehand.errors import InputError, describe
 from surehand.files import decode, prepare_folder, read_bytes
-from surehand.robot.values import Record
+from surehand.robot.values import IF_GIVEN, Record
+from surehand.skills.policy.trust import PolicyTry
 
 FORMAT = 2  # a log of format 1 is read too, and goes on after a new start line
+POLICY_FORMAT = 3  # only for the start line of episodes with a learned policy
 FILE = "learning.jsonl"
 DEFAULT_FALSE_ALARM = 0.05
 
@@ -44,6 +46,8 @@ class Start(Record):
     usual_force: PositiveFloat | None = None
     """The profile's grip force, in newtons."""
     baseline: Baseline | None = None
+    policy: str | None = IF_GIVEN
+    """The name of the learned policy that the episodes had."""
 
 
 class Lesson(Record):
@@ -59,6 +63,7 @@ class Lesson(Record):
     """`yielded` and `crushed` say whether the fingers felt an object give way, or collapse."""
     gave_up: bool = False
     extra_calls: NonNegativeInt = 0
+    policy_tries: tuple[PolicyTry, ...] | None = IF_GIVEN
 
 
 Labelled = tuple[Lesson, bool | None]
@@ -117,6 +122,15 @@ class History:
         chosen = (number for number in self.kept if passes[self._start_of[number - 1]])
         return {number: (self.lessons[number - 1], self.labels.get(number)) for number in chosen}
 
+    def policy_tries(self) -> dict[str, list[PolicyTry]]:
+        """Return each learned policy's tries in the kept episodes, oldest first, by the policy's name."""
+        found: dict[str, list[PolicyTry]] = {}
+        for number in self.kept:
+            name, tries = self._starts[self._start_of[number - 1]].policy, self.lessons[number - 1].policy_tries
+            if name is not None and tries:
+                found.setdefault(name, []).extend(tries)
+        return found
+
     def refresh(self) -> bool:
         """Read the lines appended since the last call, by any process. Return whether the file had changed."""
         size = self.path.stat().st_size if self.path.is_file() else 0
@@ -153,8 +167,8 @@ class History:
                 return
             stored = None
         where, fix = f"{self.path}, line {self._lines}", "Correct or remove that line, or choose another folder."
-        if isinstance(stored, dict) and isinstance(stored.get("version"), int) and stored["version"] > FORMAT:
-            raise InputError(f"{where} has format {stored['version']}; this Surehand reads {FORMAT}. Upgrade Surehand.")
+        if isinstance(stored, dict) and isinstance(version := stored.get("version"), int) and version > POLICY_FORMAT:
+            raise InputError(f"{where} has format {version}; this Surehand reads {POLICY_FORMAT}. Upgrade Surehand.")
         try:
             entry = _ENTRY.validate_python(stored)
         except ValidationError as error:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,28 @@ from surehand.calibration.prior_shift import shifted
 from surehand.controller.learning import lessons
 from surehand.controller.learning.drift_watch import Alarm, alarms, baseline_of
 from surehand.controller.learning.first_force import FirstForce, first_force
-from surehand.controller.learning.history import DEFAULT_FALSE_ALARM, FORMAT, History, Label, Lesson, Rollback, Start
+from surehand.controller.learning.history import (
+    DEFAULT_FALSE_ALARM,
+    FORMAT,
+    POLICY_FORMAT,
+    History,
+    Label,
+    Lesson,
+    Rollback,
+    Start,
+)
 from surehand.controller.learning.rates import SiteFit, fit_site, recent_tries
 from surehand.controller.learning.revisions import revisions
 from surehand.controller.learning.threshold_shifts import threshold_shifts
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Result
 from surehand.controller.results.trace_file import as_label
+from surehand.controller.scope import policy_digest
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
 from surehand.robot.protocol import Robot
+from surehand.skills.policy.trust import PolicyTry, Trust
+from surehand.skills.tools.policy import TryPolicy
 
 DEFAULTS = {"max_drift": 2.0, "risk": 0.02, "false_alarm": DEFAULT_FALSE_ALARM}
 FIT_WINDOW = 1000  # the rates are fitted to this many recent episodes
@@ -130,6 +143,7 @@ class Learner:
             "drifted": bool(learnt.alarms),
             "alarms": [asdict(alarm) for alarm in learnt.alarms],
             "warning": learnt.warning,
+            "policies": {name: _standing(tries) for name, tries in history.policy_tries().items()},
             **self._settings(),
         }
 
@@ -140,6 +154,8 @@ class Learner:
         # A trial of the usual force is expected to slip, and no look would change that.
         alpha = -start.max_drift if learnt.grip.on_trial else learnt.alpha
         new = Thresholds(shifted(old.alpha, alpha), shifted(old.alpha_final, learnt.alpha_final))
+        if start.policy is not None and start.max_drift:
+            setup = setup.trusting(Trust().after(*self._history.policy_tries().get(start.policy, ())))
         return replace(
             setup,
             gate=replace(setup.gate, thresholds=new),
@@ -156,10 +172,12 @@ class Learner:
             hesitations=tuple(lessons.hesitations(result)),
             revisions=tuple(revisions(result, setup.model)),
             commit=lessons.first_commit(result),
-            yielded=any(call.result.facts.get("yielded") is True for call in result.calls),
+            # An object that turns in a policy's crooked grasp feels as if it gave way.
+            yielded=any(c.result.facts.get("yielded") is True and c.tool != TryPolicy.name for c in result.calls),
             crushed=any(call.result.status == "crushed" for call in result.calls),
             gave_up=result.outcome == "gave_up",
             extra_calls=max(result.extra_calls, 0),
+            policy_tries=result.policy_tries or None,
         )
         self._store(start)
         self._history.add(lesson)
@@ -171,16 +189,21 @@ class Learner:
 
     def _start_for(self, setup: Setup, robot: Robot) -> Start:
         self._refresh()
+        certificate, policy = setup.gate.certificate, setup.policy
+        if certificate is not None and certificate.scope.learned_policy != policy_digest(setup):
+            certificate = None  # a policy's failed tries are extra calls, which would pass for a drift of the site
         return Start(
+            version=FORMAT if policy is None else POLICY_FORMAT,
+            policy=None if policy is None else policy.source.name,
             model=setup.model.digest,
             usual_force=robot.profile.gripper.grip_force,
-            baseline=baseline_of(setup.gate.certificate, setup.gate.thresholds.alpha_final),
+            baseline=baseline_of(certificate, setup.gate.thresholds.alpha_final),
             **self._settings(),
         )
 
     def _current(self) -> Start:
         last = self._last_used or self._history.start or Start(model="", **self._settings())
-        return last.model_copy(update=self._settings() | {"version": FORMAT})
+        return last.model_copy(update=self._settings() | {"version": max(last.version, FORMAT)})
 
     def _refresh(self) -> None:
         if self._history.refresh():
@@ -223,3 +246,11 @@ class Learner:
             have = f"episodes 1 to {self.episodes}" if self.episodes else "no episode yet"
             raise InputError(f"There is no episode {episode!r}: {self._history.path.parent} has {have}.")
         return int(episode)
+
+
+def _standing(tries: list[PolicyTry]) -> dict[str, Any]:
+    """Return a policy's entry in `status`."""
+    trust, endings = Trust().after(*tries), Counter(each.status for each in tries)
+    rested = endings.pop("rested", 0)
+    counts = {"tries": endings.total(), "rested": rested, "endings": dict(endings.most_common())}
+    return counts | {"chance": trust.chance, "tolerance": trust.tolerance, "rests": trust.rests}

@@ -12,8 +12,10 @@ from surehand.controller.estimator.at_site import attempt_at, judged_force
 from surehand.controller.estimator.judgement import FACTORS, PICK_FACTORS, Judgement
 from surehand.controller.estimator.site import Site, further_objects
 from surehand.controller.results.certificate import Share
-from surehand.controller.results.trace import Call, Result
+from surehand.controller.results.trace import Call, Result, in_policys_grasp
 from surehand.robot.values import Record
+from surehand.skills.registry import PICKING_TOOLS
+from surehand.skills.tools.policy import TryPolicy
 
 Stage = Literal["freshness", "path", "grasp"]
 STAGES: tuple[Stage, ...] = ("freshness", "path", "grasp")  # a pick reaches each only if it passed those before it
@@ -92,16 +94,20 @@ class FirstCommit(Record):
 
 
 def tries(result: Result, site: Site | None) -> Iterator[Try]:
-    """Yield the episode's tries. `site` is what had been learnt before the episode."""
-    acts = [call for call in result.calls if call.kind == "external"]
+    """Yield the episode's tries. `site` is what had been learnt before the episode.
+
+    A learned policy's picks, and the carries in its grasps, say nothing about Surehand's own.
+    """
+    acts, not_own = [call for call in result.calls if call.kind == "external"], in_policys_grasp(result.calls)
     for index, call in enumerate(acts):
-        later, carry = acts[index + 1 :], call.phase == "commit"
+        later, carry = acts[index + 1 :], call.phase == "commit" and call not in not_own
         ending = later[0] if picks_target(call) and call.result.status == "held" and later else call
         if not (picks_target(call) or carry) or not _tests_the_attempt(ending):
             continue
         factors = {name: fitted(call.assessment).factors[name] for name in PICK_FACTORS}
         force, failed_at = call.arguments.get("force") or _force_of(call), _failed_stage(ending)
-        again = next((other.time for other in later if picks_target(other)), result.robot_seconds)
+        picks = (other.time for other in later if other.phase == "prepare" and other.tool in PICKING_TOOLS)
+        again = next(picks, result.robot_seconds)
         yield Try(
             carry=carry,
             factors={stage: factors[stage] for stage in STAGES},
@@ -122,6 +128,7 @@ def hesitations(result: Result) -> Iterator[Hesitation]:
         if (
             call.phase == "gather"
             and call.result.ran
+            and call.tool != TryPolicy.name
             and could_commit
             and (after := _next_external_call(result.calls[index + 1 :]))
         ):
@@ -132,6 +139,8 @@ def first_commit(result: Result) -> FirstCommit | None:
     """Return the first decision to finish. None if there was none, or if a fault leaves its outcome unknown."""
     if result.p_commit is None or result.assessment is None or result.outcome == "error":
         return None
+    if any(each.status != "rested" for each in result.policy_tries):
+        return None  # how the episode went was partly a learned policy's doing
     if result.steps[0].status == "skipped" and not result.steps[0].delivered and result.outcome != "absent":
         return None  # the order went on after a first claim of "absent", whose assessment no call holds
     call = next((call for call in result.calls if picks_target(call) or call.phase == "commit"), None)

@@ -19,6 +19,7 @@ from surehand.controller.learning.lessons import fitted
 from surehand.controller.results.certificate import Share
 from surehand.controller.results.trace import Call, Result
 from surehand.robot.values import Record
+from surehand.skills.registry import PICKING_TOOLS
 
 if TYPE_CHECKING:
     from surehand.controller.estimator.solvability import Solvability
@@ -122,4 +123,4 @@ def _was_disturbed(now: Assessment, call: Call | None) -> bool:
 
 
 def _moves_objects(call: Call) -> bool:
-    return call.result.ran and call.tool in ("PickUp", "Place", "Push") and call.result.status != "held"
+    return call.result.ran and call.tool in (*PICKING_TOOLS, "Place", "Push") and call.result.status != "held"

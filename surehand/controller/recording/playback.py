@@ -1,8 +1,9 @@
 """A `Robot` that returns a record's replies for as long as it receives the recorded commands."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from surehand.controller.recording.record_file import (
     RESTORE_HINT,
     Entry,
     Fault,
+    RecordedPolicy,
     Reply,
     Request,
     State,
@@ -17,12 +19,18 @@ from surehand.controller.recording.record_file import (
     read_frame,
 )
 from surehand.errors import InputError, RobotError
+from surehand.forking import SharedOnFork
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Question
+from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import RobotState
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
+from surehand.skills.policy.layout import BadChunk, PolicyLayout, checked_actions
+from surehand.skills.policy.source import PolicyFailure
+from surehand.skills.policy.trust import Trust
+from surehand.skills.tools.policy import TryPolicy
 
 # How far a command may differ from the record. Another gate reads the robot's state at other moments, so on a real
 # arm its motions start from slightly different sensor readings. The units are radians, metres, and a share of a
@@ -106,6 +114,16 @@ class Playback:
     def answer(self, question: Question) -> int | None:
         return self._reply("ask", sorted(question.candidates), [0] * len(question.candidates)).value
 
+    def chunk(self, layout: PolicyLayout, first: bool) -> Array:
+        """Return the learned policy's next recorded actions, or raise its recorded failure."""
+        reply = self._reply("policy", [int(first)], [0])
+        if reply.failure is not None:
+            raise PolicyFailure(*reply.failure)
+        try:
+            return checked_actions(layout, reply.actions, len(self.profile.joints))
+        except BadChunk:
+            raise InputError(f"A chunk in the record in {self._folder} does not fit its arm. {RESTORE_HINT}") from None
+
     def _reply(
         self, what: str, command: Sequence[float], tolerances: Sequence[float], camera: str | None = None
     ) -> Reply:
@@ -141,3 +159,19 @@ class Playback:
 def _tolerances(motion: Sequence[float]) -> list[float]:
     """Return how far each number of a `motion_summary` may differ from the record."""
     return [RELATIVE_TOLERANCE * motion[0], RELATIVE_TOLERANCE * motion[1], *[JOINT_TOLERANCE] * (len(motion) - 2)]
+
+
+def recorded_policy(playback: Playback, policy: RecordedPolicy) -> TryPolicy:
+    """Return the run's learned policy as a tool that needs neither its code nor its server."""
+    return TryPolicy(_PlayedSource(playback, policy.layout, policy.name), policy.layout, Trust(policy.tries))
+
+
+@dataclass(frozen=True)
+class _PlayedSource(SharedOnFork):
+    playback: Playback
+    layout: PolicyLayout
+    name: str
+    digest: str = "a record"
+
+    def actions(self, observation: Mapping[str, Any], first: bool) -> Array:
+        return self.playback.chunk(self.layout, first)

@@ -19,16 +19,26 @@ from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.robot.trajectory import Trajectory
 from surehand.robot.values import IF_GIVEN
+from surehand.skills.policy.layout import PolicyLayout
+from surehand.skills.policy.trust import PolicyTry
 
 FORMAT = 1
 EXTENDED_FORMAT = 2  # adds the command `capture_from` and a memory; a record with neither keeps format 1
 SETTINGS_FORMAT = 3  # adds the keys in `SETTINGS`; a record with none of them keeps its lower format
 TEAM_FORMAT = 4  # a team's log, and those of its members
+POLICY_FORMAT = 5  # a run with a learned policy, which adds the commands `policy` and `stream`
 SETTINGS = ("site", "grip_force", "operator_cost")
 FOLDER, LOG = "record", "log.jsonl"
 PATH_POINTS = 11  # points stored for each trajectory, which are enough to tell trajectories apart
 RESTORE_HINT = "Restore the folder from a copy."
 T = TypeVar("T")
+
+
+class RecordedPolicy(BaseModel):
+    name: str
+    layout: PolicyLayout
+    tries: tuple[PolicyTry, ...]
+    """The trust with which the run started."""
 
 
 class Start(BaseModel):
@@ -68,6 +78,7 @@ class Start(BaseModel):
     """For a member of a team, its name."""
     streams: bool | None = IF_GIVEN
     """True if the robot let a policy stream."""
+    policy: RecordedPolicy | None = IF_GIVEN
 
 
 class State(BaseModel):
@@ -81,7 +92,7 @@ class State(BaseModel):
 class Request(BaseModel):
     """A command. It is logged before it is sent, so the log of a killed run shows which command was under way."""
 
-    type: Literal["capture", "capture_from", "follow", "stream", "wait_stream", "grip", "ask", "send", "next"]
+    type: Literal["capture", "capture_from", "follow", "stream", "wait_stream", "grip", "ask", "policy", "send", "next"]
     numbers: list[float]
     camera: str | None = None
     """For `capture_from`, the fixed camera's name."""
@@ -97,6 +108,9 @@ class Reply(BaseModel):
     """The CRC-32 of the frame's file."""
     event: dict[str, Any] | None = None
     """For `next`, the message or the signal."""
+    actions: list[list[float]] | None = None
+    failure: tuple[Literal["bad_chunk", "stalled", "lost", "raised"], str] | None = None
+    """For `policy`, either the chunk of `actions`, or the status and the message of its `failure`."""
 
 
 class Fault(BaseModel):
@@ -260,6 +274,8 @@ def format_of(first: Mapping[str, Any]) -> int:
     """Return the lowest format that holds a record with this first line. A run starts with every camera."""
     if "arms" in first or "arm" in first:
         return TEAM_FORMAT
+    if first.get("policy") is not None:
+        return POLICY_FORMAT
     if any(first.get(key) is not None for key in SETTINGS):
         return SETTINGS_FORMAT
     profile = first.get("profile")

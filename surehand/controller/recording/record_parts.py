@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Gate
 from surehand.controller.gates.stored import CERTIFICATE, StoredGate, open_gate
-from surehand.controller.recording.record_file import FORMAT, RESTORE_HINT, Start
+from surehand.controller.recording.record_file import FORMAT, RESTORE_HINT, RecordedPolicy, Start
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, describe
 from surehand.perception.grounding.embedded import embedded_grounder
@@ -33,7 +33,7 @@ _BUILT_IN_GATE = re.compile(r"[\w-]+(@[\d./]+)?")
 
 def pack(folder: Path, robot: Robot, instruction: str, setup: Setup, given_gate: object) -> dict[str, Any]:
     """Copy the files that the run depends on into the record, and return the log's first line."""
-    gate, registry = setup.gate, setup.registry
+    gate, registry, policy = setup.gate, setup.registry, setup.policy
     if isinstance(given_gate, StoredGate):
         _pack_gate(folder / GATE, given_gate)
     built_in = isinstance(given_gate, str) and ":" not in given_gate
@@ -42,7 +42,7 @@ def pack(folder: Path, robot: Robot, instruction: str, setup: Setup, given_gate:
     base = setup.grounder if taught is None else taught.base
     grounder = None if base is embedded_grounder() or is_pretrained(base) else base
     parts = {"grounder": grounder, "segmenter": setup.segmenter, "grasps": setup.grasps}
-    own = {"tools": [_name(tool) for tool in registry if type(tool) not in usual]}
+    own = {"tools": [_name(tool) for tool in registry if type(tool) not in usual and tool is not policy]}
     own |= {key: [_name(part)] for key, part in parts.items() if part is not None}
     own["taught"] = [] if taught is None else sorted({part.name for part in taught.parts})
     return Start(
@@ -69,6 +69,7 @@ def pack(folder: Path, robot: Robot, instruction: str, setup: Setup, given_gate:
         operator_cost=setup.operator_cost or None,
         pretrained=is_pretrained(base),
         may_switch=setup.may_switch,
+        policy=policy and RecordedPolicy(name=policy.source.name, layout=policy.layout, tries=policy.trust.tries),
     ).model_dump()
 
 

@@ -7,6 +7,7 @@ record ends with a warning and the run continues, because the robot may be in th
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ from surehand.controller.recording import memory_file, record_file, record_parts
 from surehand.controller.results.trace import Call, Result
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, RobotError
+from surehand.forking import SharedOnFork
 from surehand.perception.belief.memory import Memory
 from surehand.robot.frame import Frame
 from surehand.robot.operator import Operator, Question
+from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import (
     OPTIONAL_MEMBERS,
@@ -32,6 +35,7 @@ from surehand.robot.protocol import (
 )
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
+from surehand.skills.policy.source import PolicyFailure, Source
 from surehand.skills.tools.policy import TryPolicy
 
 Faults = Mapping[str, type[RobotError]]
@@ -157,6 +161,32 @@ class Recorder:
             warnings.warn(f"The record in {self._writer.folder} ends here: {error}", RuntimeWarning, stacklevel=2)
 
 
+@dataclass(frozen=True)
+class _LoggedSource(SharedOnFork):
+    """A learned policy whose replies are logged. What it was shown follows from the frames and states before."""
+
+    source: Source
+    recorder: Recorder
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def digest(self) -> str:
+        return self.source.digest
+
+    def actions(self, observation: Mapping[str, Any], first: bool) -> Array:
+        try:
+            with self.recorder.request("policy", [int(first)]):
+                actions = self.source.actions(observation, first)
+        except PolicyFailure as failure:
+            self.recorder.note("reply", value=None, failure=(failure.status, str(failure)))
+            raise
+        self.recorder.note("reply", value=None, actions=actions)
+        return actions
+
+
 class Recording(Listener):
     """Writes an episode's choices, calls and result into its record. Nothing is written until the episode starts."""
 
@@ -189,6 +219,12 @@ class Recording(Listener):
 
     def overhear(self, operator: Operator) -> Operator:
         return partial(self.robot.ask, operator)
+
+    def overhearing_policy(self, setup: Setup) -> Setup:
+        """Return the setup that the episode must use, in which the replies of any learned policy are logged."""
+        if (policy := setup.policy) is None:
+            return setup
+        return setup.with_policy(replace(policy, source=_LoggedSource(policy.source, self.robot)))
 
     def chose(self, choice: Mapping[str, Any]) -> None:
         self.robot.note("choice", **choice)

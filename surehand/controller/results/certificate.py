@@ -19,6 +19,7 @@ from surehand.robot.values import IF_GIVEN, Record
 FORMAT = 1
 EXTENDED_FORMAT = 2  # only for a certificate that has `gate` or `operator_cost`
 TEAM_FORMAT = 3  # only for a team's certificate
+POLICY_FORMAT = 4  # only for a certificate whose scope has a learned policy
 SHIPPED = WEIGHTS / "certificate.json"
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -35,6 +36,8 @@ class Scope(Record):
     surehand: str
     timeout: float | None = IF_GIVEN
     """Only for a team: the seconds after which a peer counts as silent. `team/scope.py` describes a team's hashes."""
+    learned_policy: str | None = IF_GIVEN
+    """The hash of the learned policy that had the first try at each pick, and of its layout."""
 
 
 class Trial(Record):
@@ -88,7 +91,7 @@ class Certificate(Record):
 def read_certificate(path: Path, team: bool = False) -> Certificate:
     """Read the certificate of one arm's gate, or with `team` that of a team's gate. The other kind is refused."""
     fix = f"Make one with `surehand calibrate gate --risk 0.02{' --tasks teams' * team}`."
-    stored = read_versioned(path, "a gate's certificate", TEAM_FORMAT, fix)
+    stored = read_versioned(path, "a gate's certificate", POLICY_FORMAT, fix)
     if "trials" not in stored:
         raise InputError(f"{path} is not a gate's certificate. {fix}")
     if (stored["version"] == TEAM_FORMAT) != team:

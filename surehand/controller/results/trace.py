@@ -18,8 +18,10 @@ from surehand.controller.results.thresholds import Thresholds
 from surehand.forking import SharedOnFork
 from surehand.goal import Goal
 from surehand.skills.policy.trust import PolicyTry
+from surehand.skills.registry import PICKING_TOOLS
 from surehand.skills.tool import Kind, ToolResult
 from surehand.skills.tools.ask import Ask
+from surehand.skills.tools.policy import TryPolicy
 
 WEAK_FACTOR = 0.95  # narration names the weakest factor when it is below this
 Outcome = Literal["done", "absent", "gave_up", "error"]
@@ -80,6 +82,17 @@ def questions_in(calls: Iterable[Call]) -> int:
     return sum(call.tool == Ask.name and call.result.ran for call in calls)
 
 
+def in_policys_grasp(calls: Iterable[Call]) -> list[Call]:
+    """Return the calls that came after a learned policy's pick, and before the next pick that held anything."""
+    found, by_policy = [], False
+    for call in calls:
+        if call.tool in PICKING_TOOLS and call.result.status == "held":
+            by_policy = call.tool == TryPolicy.name
+        elif by_policy:
+            found.append(call)
+    return found
+
+
 def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     """Convert values to JSON types. Arrays become lists, and other objects from a user's tool become text."""
     return json.loads(json.dumps(dict(values), default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)))
@@ -122,14 +135,13 @@ class Result:
     """The robot's clock, in seconds, at the start and at the end."""
     model_steps: tuple[ModelStep, ...] = field(default=(), repr=False)
     """Under a gate that is a language model, each step that left it a choice."""
+    policy_tries: tuple[PolicyTry, ...] = field(default=(), repr=False)
+    """What became of each pick that was a learned policy's turn."""
 
     @property
     def fallbacks(self) -> int:
         """The number of `model_steps` that `threshold` chose, because the model gave no usable reply in time."""
         return count_fallbacks(self.model_steps)
-
-    policy_tries: tuple[PolicyTry, ...] = field(default=(), repr=False)
-    """What became of each pick that was a learned policy's turn."""
 
     @property
     def goals(self) -> tuple[Goal, ...]:
@@ -204,6 +216,10 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         of_model = {"fallbacks": self.fallbacks, "model_steps": [step.to_dict() for step in self.model_steps]}
+        of_policy = {
+            "policy_tries": [each.model_dump() for each in self.policy_tries],
+            "policy_deliveries": sum(call.result.status == "delivered" for call in in_policys_grasp(self.calls)),
+        }
         return {
             **({} if self.order_id is None else {"order_id": self.order_id}),
             "instruction": self.instruction,
@@ -221,6 +237,7 @@ class Result:
             "p_commit": self.p_commit,
             "p_final": self.p_final,
             **(of_model if self.model_steps else {}),
+            **(of_policy if self.policy_tries else {}),
             "notes": list(self.notes),
             "calls": [call.to_dict() for call in self.calls],
         }

@@ -20,6 +20,7 @@ from surehand.sim_envs.factory import sim
 from surehand.sim_envs.judging.moment import Moment
 from surehand.sim_envs.scenes.scene_file import save_scene
 from surehand.sim_envs.sim_robot import SimRobot
+from surehand.skills.registry import PICKING_TOOLS
 
 MEANT_COLOR, TAKEN_COLOR = (60, 255, 120), (255, 70, 60)
 PICTURE_WIDTH, PICTURE_HEIGHT, PICTURE_FOCAL_PX = 560, 420, 700.0
@@ -91,7 +92,7 @@ def _pictures(before: SimRobot, played: Watched, mistake: Mistake) -> dict[str, 
     overview = _overview(before, {*mistake.meant, *mistake.taken})
     images = {"The scene": _marked(overview.rgb, overview, before.truth(), mistake)}
     result, history = played.result, played.robot.history
-    picks = [call.assessment for call in result.calls if call.tool == "PickUp"]
+    picks = [call.assessment for call in result.calls if call.tool in PICKING_TOOLS]
     last = picks[-1] if picks and mistake.taken else result.assessment
     if last is not None:
         first = result.calls[0].assessment if result.calls else last

@@ -1,11 +1,13 @@
 """What identifies a policy that runs in this process: a name for its trust, and a digest for a certificate."""
 
+import dis
 import hashlib
 import inspect
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from surehand.code_digest import code_digest
@@ -59,11 +61,17 @@ def _marks_of(policy: Any) -> list[object]:
     if inspect.isfunction(policy):
         if policy.__name__ == "<lambda>":
             marks += [_plain(policy.__code__), *map(_plain, policy.__defaults__ or ())]
-        for cell in policy.__closure__ or ():
-            # A text or a path is likely to name a checkpoint. A number is as likely to be a counter.
-            with suppress(ValueError):  # an empty cell
-                marks += [str(cell.cell_contents)] if isinstance(cell.cell_contents, str | PurePath) else []
+        marks += _enclosed_texts(policy)
     return marks
+
+
+def _enclosed_texts(function: FunctionType) -> Iterator[str]:
+    """Yield the texts and paths that a closure holds and never assigns, which are likely to name a checkpoint."""
+    assigned = {each.argval for each in dis.get_instructions(function) if each.opname == "STORE_DEREF"}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # an empty cell
+            if name not in assigned and isinstance(cell.cell_contents, str | PurePath):
+                yield str(cell.cell_contents)
 
 
 def _plain(value: object) -> object:

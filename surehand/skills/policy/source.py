@@ -33,8 +33,10 @@ class Source(Protocol):
         """Return checked actions (horizon, width) in time, or raise `PolicyFailure`. `first` begins a new try."""
 
 
-def make_source(policy: Any, layout: PolicyLayout, joints: int) -> "Asked":
+def make_source(policy: Any, layout: PolicyLayout, joints: int) -> "Local | Served":
     """Return the source for what a user gave as a policy, or raise `InputError`. `joints` counts the arm's joints."""
+    if isinstance(policy, Local | Served):
+        return policy
     if isinstance(policy, str) and "://" in policy:
         return Served(server_address(policy), layout, joints)
     given = policy.strip() if isinstance(policy, str) else None
