@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_wheel_runs_outside_the_checkout_with_no_download(tmp_path):
+def test_the_wheel_runs_outside_the_checkout_with_no_download_and_no_torch(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT / "surehand", source / "surehand", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
@@ -27,6 +27,7 @@ def test_the_wheel_runs_outside_the_checkout_with_no_download(tmp_path):
             shutil.copy(compiled, copy)
     code = (
         "import socket, sys; socket.socket.connect = None\n"
+        "sys.modules.update(torch=None, open_clip=None)\n"  # they take seconds to import, and a run must not need them
         "import surehand.cli.main as cli\n"
         f"assert cli.__file__.startswith({str(site)!r})\n"
         "sys.exit(cli.main(['run', '--gate', 'learned', '--json', '--out', 'out']))"

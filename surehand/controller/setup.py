@@ -5,8 +5,8 @@ import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
+from surehand.controller.estimator.solvability import Solvability, from_bytes, shipped
 from surehand.controller.gates.base import Gate
 from surehand.errors import InputError
 from surehand.forking import SharedOnFork
@@ -24,9 +24,6 @@ from surehand.skills.policy.trust import Trust
 from surehand.skills.registry import Registry, policy_in
 from surehand.skills.tools.policy import TryPolicy
 
-if TYPE_CHECKING:
-    from surehand.controller.estimator.solvability import Solvability
-
 RESERVED_CALLS = 2  # calls of the budget that are kept for a pick and its put-back
 DEFAULT_BUDGET = 12  # the default limit on an episode's extra calls
 
@@ -41,7 +38,7 @@ class Setup(SharedOnFork):
     budget: int = DEFAULT_BUDGET
     operator: Operator | None = None
     """Answers the robot's questions. None means the robot's own `operator`, if it has one."""
-    solvability: "Solvability | None" = None
+    solvability: Solvability | None = None
     """The estimator. None means the gate's own estimator, or else the shipped estimator."""
     may_switch: bool = False
     """Whether the pretrained grounder may replace the embedded grounder. True only if the user chose neither."""
@@ -125,13 +122,7 @@ class Setup(SharedOnFork):
         return [note for note in (*notes, self.policy_notice) if note]
 
     @property
-    def model(self) -> "Solvability":
-        # Importing torch takes seconds, so the import waits until the user's input has been checked.
-        from surehand.controller.estimator.solvability import (
-            from_bytes,
-            shipped,
-        )
-
+    def model(self) -> Solvability:
         if self.solvability is not None:
             return self.solvability
         return shipped() if self.gate.estimator is None else from_bytes(self.gate.estimator)

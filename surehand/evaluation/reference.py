@@ -6,18 +6,15 @@ q uses only the belief. Forking the simulation would judge a call badly, because
 import json
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logit
+import safetensors.numpy
+from scipy.special import expit, logit
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.estimator.features import Evidence, Features
+from surehand.controller.estimator.head import Head, read_weights
 from surehand.files import WEIGHTS, write_atomically
-from surehand.perception.grounding.base import one_thread
-
-if TYPE_CHECKING:
-    from surehand.controller.estimator.solvability import Head
 
 FORMAT = 1
 SHIPPED = WEIGHTS / "reference.safetensors"
@@ -41,29 +38,16 @@ def features(evidence: Evidence, absent: bool, p_right: float, p_int: float) -> 
 def q(assessment: Assessment) -> float:
     if not assessment.plan.ready:
         return 0.0
-    row, head = (
-        features(assessment.evidence, assessment.plan.kind == "absent", assessment.p_right, assessment.p_int),
-        _shipped(),
-    )
-    with one_thread():
-        return float(head(head.table([row])).sigmoid())
+    row = features(assessment.evidence, assessment.plan.kind == "absent", assessment.p_right, assessment.p_int)
+    return expit(_shipped()(row)).item()
 
 
-def save(head: "Head", path: Path) -> None:
-    from safetensors.torch import save as serialised
-
+def save(head: Head, path: Path) -> None:
     description = json.dumps({"version": FORMAT, "inputs": head.inputs})
-    write_atomically(path, serialised(head.state_dict(), {"surehand": description}))
+    write_atomically(path, safetensors.numpy.save(dict(head.weights), {"surehand": description}))
 
 
 @cache
-def _shipped() -> "Head":
-    import torch
-
-    from surehand.controller.estimator.solvability import Head, read_weights
-
-    stored, state = read_weights(SHIPPED, "reference estimator", FORMAT)
-    with torch.random.fork_rng(devices=[]):
-        head = Head(stored["inputs"], ["success"])
-    head.load_state_dict(state)
-    return head.eval()
+def _shipped() -> Head:
+    stored, arrays = read_weights(SHIPPED, "reference estimator", FORMAT)
+    return Head.stored(stored["inputs"], ["success"], arrays)

@@ -15,8 +15,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from surehand.calibration.probability import Platt, ece
 from surehand.controller.estimator import solvability
 from surehand.controller.estimator.features import Evidence
+from surehand.controller.estimator.head import Head
 from surehand.controller.estimator.judgement import judge
-from surehand.controller.estimator.solvability import Head, Solvability
+from surehand.controller.estimator.solvability import Solvability
 from surehand.controller.gates import make_gate
 from surehand.evaluation import reference
 from surehand.evaluation.branching import play_together

@@ -15,8 +15,8 @@ from torch.nn.functional import cross_entropy
 from surehand.evaluation.parallel import in_parallel
 from surehand.files import write_atomically
 from surehand.perception.grounding.base import CROP_SIDE
-from surehand.perception.grounding.embedded import FORMAT, VOCABULARY_FILE, as_batch
-from surehand.perception.grounding.tiny_clip import CAPTIONS_FILE, MODEL_FILE
+from surehand.perception.grounding.embedded import FORMAT, VOCABULARY_FILE
+from surehand.perception.grounding.tiny_clip import CAPTIONS_FILE, MODEL_FILE, normalised
 from surehand.robot.poses import Array
 from surehand.training.crops import VOCABULARY, crops_of_scene, is_pile
 from surehand.training.novelty import SCENES, fit_novelty
@@ -71,6 +71,11 @@ def train_clip(folder: Path, scenes: int, epochs: int, workers: int | None, heap
     if not heaps:
         fit_novelty(folder, min(scenes, SCENES), workers)
     return {"training_crops": len(training[0]), **_accuracy(model, tokens, *held_out)}
+
+
+def as_batch(crops: Array) -> torch.Tensor:
+    """Convert uint8 crops (N, H, W, 3) to open_clip's input (N, 3, H, W)."""
+    return torch.from_numpy(normalised(crops)).permute(0, 3, 1, 2)
 
 
 def _logits(model: Any, tokens: torch.Tensor, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

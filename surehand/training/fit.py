@@ -1,9 +1,9 @@
 """Fits the estimator (`Solvability`) to the labelled states from `labels.py`."""
 
-import copy
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 
+from surehand.controller.estimator.head import CORRECTION, HIDDEN, LAYERS, LINEAR, Head
 from surehand.controller.estimator.judgement import judge
 from surehand.controller.estimator.solvability import (
     HIDING_CLASSES,
     SEARCH_CLASSES,
     STAGES,
-    Head,
     Solvability,
     closed_share,
 )
@@ -82,11 +82,11 @@ def fit(episodes: Sequence[Sequence[State]], start: Solvability | None = None) -
     """Fit all four heads from scratch, or from `start` with a penalty for moving away from it."""
     torch.manual_seed(0)
     states = list(itertools.chain(*episodes))
-    heads: Heads = dict(start.named_children()) if start else {}  # type: ignore[arg-type]
-    model = Solvability(*_fit_where(episodes, heads), _fit_stages(states, heads), Head([], []))
+    heads = start.heads if start else {}
+    model = Solvability(*_fit_where(episodes, heads), _fit_stages(states, heads), Head.blank([], []))
     model.scaling |= start.scaling if start else {}
     model.gain = _fit_gain(episodes, model, heads)
-    return model.eval()
+    return model
 
 
 def _fit_where(episodes: Sequence[Sequence[State]], start: Heads) -> tuple[Head, Head]:
@@ -145,7 +145,7 @@ def _fit_gain(episodes: Sequence[Sequence[State]], model: Solvability, start: He
     shares, p_now, p_after = torch.tensor(reveals), torch.tensor(before), torch.tensor(after)
 
     def loss(out: Tensor) -> Tensor:
-        expected = p_now + (1 - p_now) * closed_share(out, shares)
+        expected = p_now + (1 - p_now) * closed_share(out, shares, torch)
         return binary_cross_entropy(expected.clamp(1e-5, 1 - 1e-5), p_after, reduction="sum")
 
     return fit_head(rows, DOUBTS, loss, start.get("gain"))
@@ -167,28 +167,40 @@ def fit_head(
     loss: Callable[[Tensor], Tensor],
     start: Head | None = None,
 ) -> Head:
-    """Return a head fitted to minimise `loss` of its outputs on `rows`, from scratch or from a copy of `start`."""
-    head = Head(list(rows[0]), outputs) if start is None else copy.deepcopy(start)
+    """Return a head fitted to minimise `loss` of its outputs on `rows`, from scratch or from `start`."""
+    head = start or Head.blank(list(rows[0]), outputs)
     if not rows:
         return head
-    table = head.table(rows)
+    table = torch.from_numpy(head.table(rows))
+    before = {name: torch.tensor(array) for name, array in head.weights.items()}
+    ranges = {"low": table.amin(dim=0), "high": table.amax(dim=0)}
+    trained = {name: before[name].clone() for name in before if name.startswith(LAYERS)}
     if start is None:
-        head.adapt_to(table)
+        ranges |= {"mean": table.mean(dim=0), "scale": table.std(dim=0, correction=0).clamp(min=1e-4)}
+        _randomise(trained)
     else:
-        head.low, head.high = head.low.minimum(table.amin(dim=0)), head.high.maximum(table.amax(dim=0))
-    optimizer = torch.optim.Adam(head.parameters())
+        ranges = {"low": ranges["low"].minimum(before["low"]), "high": ranges["high"].maximum(before["high"])}
+    head = replace(head, weights=before | ranges | trained)
+    optimizer = torch.optim.Adam([tensor.requires_grad_() for tensor in trained.values()])
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=STEPS)
     for _ in range(STEPS):
         optimizer.zero_grad()
-        ((loss(head(table)) + _penalty(head, start)) / len(rows)).backward()
+        ((loss(head.logits(table, torch)) + _penalty(trained, before if start else None)) / len(rows)).backward()
         optimizer.step()
         schedule.step()
-    return head
+    return replace(head, weights={name: tensor.detach().numpy() for name, tensor in head.weights.items()})
 
 
-def _penalty(head: Head, start: Head | None) -> Tensor | float:
+def _randomise(weights: dict[str, Tensor]) -> None:
+    """Draw each layer's weights and biases as `torch.nn.Linear` does."""
+    for layer in LAYERS:
+        bound = max(1, weights[f"{layer}.weight"].shape[1]) ** -0.5
+        for part in "weight", "bias":
+            weights[f"{layer}.{part}"].uniform_(-bound, bound)
+
+
+def _penalty(weights: dict[str, Tensor], start: dict[str, Tensor] | None) -> Tensor | float:
     if start is not None:
-        pairs = zip(head.parameters(), start.parameters(), strict=True)
-        return REFIT_PENALTY * sum((now - then.detach()).square().sum() for now, then in pairs)
-    correction = sum(p.square().sum() for p in head.correction.parameters() if p.ndim > 1)
-    return LINEAR_PENALTY * head.linear.weight.square().sum() + CORRECTION_PENALTY * correction
+        return REFIT_PENALTY * sum((now - start[name]).square().sum() for name, now in weights.items())
+    size = {layer: weights[f"{layer}.weight"].square().sum() for layer in LAYERS}
+    return LINEAR_PENALTY * size[LINEAR] + CORRECTION_PENALTY * (size[HIDDEN] + size[CORRECTION])

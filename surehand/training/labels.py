@@ -14,7 +14,8 @@ from surehand.controller.controller import Controller, setup_of
 from surehand.controller.episode import Episode
 from surehand.controller.estimator import solvability
 from surehand.controller.estimator.features import Evidence
-from surehand.controller.estimator.solvability import HIDING_CLASSES, SEARCH_CLASSES, STAGES, Head, Solvability
+from surehand.controller.estimator.head import Head
+from surehand.controller.estimator.solvability import HIDING_CLASSES, SEARCH_CLASSES, STAGES, Solvability
 from surehand.controller.setup import DEFAULT_BUDGET, Setup
 from surehand.instruction import Query
 from surehand.perception.belief.tracks import Track
@@ -82,10 +83,7 @@ def true_scores(robot: SimRobot, frame: Frame, masks: Array, words: str) -> Arra
 
 def blank_model() -> Solvability:
     """Return a model with zero weights, which ranks options by how much they reveal per second."""
-    model = Solvability(Head([], SEARCH_CLASSES), Head([], HIDING_CLASSES), Head([], STAGES), Head([], DOUBTS))
-    for parameter in model.parameters():
-        parameter.data.zero_()
-    return model
+    return Solvability(*(Head.blank([], outputs) for outputs in (SEARCH_CLASSES, HIDING_CLASSES, STAGES, DOUBTS)))
 
 
 def label_episode(job: tuple[str, int, Bench]) -> list[State]:

@@ -78,7 +78,7 @@ def test_another_robot_is_uncertified(robot, reason):
 def test_a_changed_model_is_uncertified(part):
     robot, model = sh.sim(PLAIN), solvability.load(WEIGHTS / "solvability.safetensors")
     if part == "weight":
-        model.search.linear.bias.data[0] += 1e-4
+        model.search.weights["linear.bias"][0] += 1e-4
     else:
         model.scaling["works"] = Platt(1.0, 0.5)
     found = certificate_status(replace(setup_of(sh.Controller(robot)), solvability=model), robot)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from folders import SHARED
 from helpers import PLAIN, played, scene, thing
 from scipy.special import expit, logit
@@ -110,15 +109,14 @@ def other_estimator(added_input):
     """The shipped estimator with other weights, or with one more input."""
     model = solvability.load(solvability.shipped().to_bytes())
     if added_input:
-        old, state = model.stages, model.stages.state_dict()
-        model.stages = solvability.Head([*old.inputs, old.inputs[0]], old.outputs)
+        old, state = model.stages, dict(model.stages.weights)
         for name in ("low", "high", "mean", "scale"):
-            state[name] = torch.cat([state[name], state[name][:1]])
+            state[name] = np.concatenate([state[name], state[name][:1]])
         for name in ("linear.weight", "correction.0.weight"):
-            state[name] = torch.nn.functional.pad(state[name], (0, 1), value=0.01)
-        model.stages.load_state_dict(state)
+            state[name] = np.pad(state[name], ((0, 0), (0, 1)), constant_values=0.01)
+        model.stages = solvability.Head([*old.inputs, old.inputs[0]], old.outputs, state)
     else:
-        model.stages.linear.bias.data += 0.2
+        model.stages.weights["linear.bias"] += 0.2
     return model
 
 

@@ -1,14 +1,16 @@
 import numpy as np
 import open_clip
 import pytest
+import torch
 
 import surehand as sh
 from surehand.controller.estimator import solvability
 from surehand.controller.estimator.features import Evidence
+from surehand.controller.estimator.head import Head
 from surehand.files import WEIGHTS
-from surehand.perception.grounding.embedded import ClipGrounder, as_batch
+from surehand.perception.grounding.embedded import ClipGrounder
 from surehand.perception.grounding.tiny_clip import TinyClip
-from surehand.training.clip import train_clip
+from surehand.training.clip import as_batch, train_clip
 from surehand.training.fit import FIXED_CAMERA_TASKS, HIDING_FEATURES, fit, train_solvability
 from surehand.training.labels import State
 
@@ -30,6 +32,23 @@ def test_the_fit_recovers_known_probabilities():
     assert model.gains(state, 0.5, [{"depth": 0.5}, {}]) == pytest.approx([0, 0], abs=0.02)  # that option told nothing
 
 
+@pytest.mark.parametrize("name", solvability.HEADS)
+def test_a_head_computes_what_the_torch_layers_of_its_file_do(name):
+    head, nn = solvability.shipped().heads[name], torch.nn
+    tensors = {key: torch.tensor(array) for key, array in head.weights.items()}
+    sizes = len(head.inputs), len(head.outputs)
+    correction = nn.Sequential(nn.Linear(sizes[0], 32), nn.SiLU(), nn.Linear(32, sizes[1]))
+    layers = nn.ModuleDict({"linear": nn.Linear(*sizes), "correction": correction}).requires_grad_(False)
+    assert not layers.load_state_dict(tensors, strict=False).missing_keys
+    table = tensors["mean"] + 3 * tensors["scale"] * torch.randn(50, sizes[0], generator=torch.manual_seed(0))
+    x = (table.clamp(tensors["low"], tensors["high"]) - tensors["mean"]) / tensors["scale"]
+    expected = pytest.approx((layers["linear"](x) + correction(x)).numpy(), abs=1e-4)
+    assert head.logits(table.numpy()) == expected
+    assert Head(head.inputs, head.outputs, tensors).logits(table, torch).numpy() == expected  # as in a fit
+    with pytest.raises(sh.InputError, match="lacks low"):
+        Head.stored(head.inputs[1:], head.outputs, head.weights)
+
+
 def test_the_solvability_recipe_runs_from_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("surehand.training.fit.STEPS", 50)  # how well a fit converges is tested above
     counts = train_solvability(tmp_path / "model.safetensors", ["clear", "occluded"], seeds=4, workers=1)
@@ -47,7 +66,7 @@ def test_the_clip_recipe_writes_a_folder_that_the_grounder_loads(tmp_path):
     for folder in tmp_path, WEIGHTS / "clip":  # and computes what open_clip does from the same folder
         name, ours, words = f"local-dir:{folder}", TinyClip(folder), ClipGrounder(folder).vocabulary
         theirs = open_clip.create_model(name, require_pretrained=True).eval().requires_grad_(False)
-        images = as_batch(np.stack([frame.rgb[row : row + 32, 140:172] for row in range(0, 200, 25)]))
+        crops = np.stack([frame.rgb[row : row + 32, 140:172] for row in range(0, 200, 25)])
         tokens = open_clip.get_tokenizer(name)([*words.captions, *words.label_captions])
-        logits = theirs.get_logits(images, tokens)[0].numpy()
-        assert ours.encode(images).numpy() @ ours.captions.T == pytest.approx(logits, abs=1e-3)
+        logits = theirs.get_logits(as_batch(crops), tokens)[0].numpy()
+        assert ours.encode(crops) @ ours.captions.T == pytest.approx(logits, abs=1e-3)

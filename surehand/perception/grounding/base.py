@@ -1,7 +1,6 @@
 """The `Grounder` interface, and the image handling that all grounders share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -67,20 +66,6 @@ def checked_masks(frame: Frame, masks: Array) -> Array:
             f"empty; got {masks.shape}. For one mask, give mask[None]."
         )
     return masks
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Run torch without gradients on one thread, so that results do not depend on the machine's core count."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode():
-            yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def clipped_by_novelty(probabilities: Array, novelty: Array) -> Array:

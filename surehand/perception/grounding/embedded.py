@@ -3,7 +3,7 @@
 import hashlib
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -11,25 +11,16 @@ from scipy.special import softmax
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, read_versioned
 from surehand.forking import SharedOnFork
-from surehand.perception.grounding.base import checked_masks, clipped_by_novelty, crop, one_thread
+from surehand.perception.grounding.base import checked_masks, clipped_by_novelty, crop
 from surehand.perception.grounding.exposure import brightened
 from surehand.perception.grounding.novelty import novelty_of, read_limits
+from surehand.perception.grounding.tiny_clip import TinyClip
 from surehand.perception.grounding.vocabulary import Vocabulary
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
-if TYPE_CHECKING:
-    from surehand.perception.grounding.tiny_clip import TinyClip
-
 FORMAT = 1
 VOCABULARY_FILE = "vocabulary.json"
-
-
-def as_batch(crops: Array) -> Any:
-    """Convert uint8 crops (N, CROP_SIDE, CROP_SIDE, 3) to the image encoder's input tensor."""
-    import torch
-
-    return (torch.from_numpy(crops).permute(0, 3, 1, 2).float() - 127.5) / 64
 
 
 class ClipGrounder(SharedOnFork):
@@ -81,17 +72,13 @@ class ClipGrounder(SharedOnFork):
             masks, model = checked_masks(frame, masks), self._model
             exposures = [frame] if (brighter := brightened(frame)) is frame else [frame, brighter]
             crops = np.stack([crop(each, mask) for each in exposures for mask in masks])
-            with one_thread():
-                images = model.encode(as_batch(crops)).numpy().reshape(len(exposures), len(masks), -1)
+            images = model.encode(crops).reshape(len(exposures), len(masks), -1)
             novelty = novelty_of(frame.rgb, masks, self._limits)
             self._last = (frame, masks, images, novelty)
         return images, novelty
 
     @cached_property
-    def _model(self) -> "TinyClip":
-        # Importing torch takes seconds, so it waits until the input has been checked.
-        from surehand.perception.grounding.tiny_clip import TinyClip
-
+    def _model(self) -> TinyClip:
         return TinyClip(self.folder)
 
 
