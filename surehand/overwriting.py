@@ -3,6 +3,7 @@
 The caller must hold the locks on the files; see `files.prepare_folder`.
 """
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -67,6 +68,9 @@ class Backup:
         """
         with self._scratch("draft") as draft:
             yield draft
+            for path in _files(draft):
+                with path.open("rb+") as file:
+                    os.fsync(file.fileno())  # or else a power cut could lose both results
             if present := [name for name in reversed(names) if (self.folder / name).exists()]:
                 (aside := self._next_place()).mkdir()
                 for name in present:

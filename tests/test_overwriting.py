@@ -124,3 +124,24 @@ def test_an_earlier_gate_stays_until_the_new_training_ends(tmp_path, monkeypatch
     monkeypatch.setattr("surehand.cli.train.Train._print_summary", lambda *_: {})
     assert main([*words, "--resume"]) == 0
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("renames", range(4))
+def test_an_interrupted_swap_keeps_the_earlier_folders_and_shows_no_mixture(renames, tmp_path, monkeypatch):
+    def fill(folder, text):
+        for name in ("data", "meta"):
+            (folder / name).mkdir()
+            (folder / name / "file").write_text(text)
+
+    def rename(path, target):
+        if next(done) == renames:
+            raise KeyboardInterrupt
+        return real(path, target)
+
+    fill(tmp_path, "earlier")
+    real, done = Path.rename, iter(range(4))
+    monkeypatch.setattr(Path, "rename", rename)
+    with pytest.raises(KeyboardInterrupt), Backup(tmp_path, "export").swapping(("data", "meta")) as draft:
+        fill(draft, "new")
+    assert [file.read_text() for file in tmp_path.rglob("file")].count("earlier") == 2
+    assert (tmp_path / "meta").exists() == (renames == 0)

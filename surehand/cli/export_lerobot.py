@@ -6,6 +6,8 @@ from pathlib import Path
 
 from surehand.cli.options import ControllerOptions, names, seed_range
 from surehand.cli.output import narration, print_json
+from surehand.errors import InputError
+from surehand.extras import require_extra
 
 
 @dataclass(kw_only=True)
@@ -36,11 +38,8 @@ class ExportLerobot(ControllerOptions):
     """Print the summary as one JSON object."""
 
     def execute(self) -> int:
-        from surehand.extras import require_extra
-
         seeds = seed_range(self.seeds)
         require_extra("export")
-        from surehand.errors import InputError
         from surehand.evaluation.parallel import check_workers
         from surehand.evaluation.suite import Suite
         from surehand.export.dataset import export

@@ -1,9 +1,11 @@
 """Says what the controller was doing at each time of a run, and which spans of the run become episodes."""
 
 from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from surehand.controller.results.trace import Call, Result
+from surehand.goal import Goal
 from surehand.skills.tool import INTERNAL_CALL_SECONDS
 
 NO_TOOL = "none"  # until the first call, while the cameras take their first frames
@@ -17,6 +19,8 @@ class Clip:
     start: float
     end: float
     success: bool
+    words: str
+    """What the robot was told to do in it."""
 
 
 class Schedule:
@@ -40,15 +44,19 @@ class Schedule:
         return NO_TOOL, 0.0
 
     def whole(self, success: bool) -> list[Clip]:
-        return [Clip(*self._result.clock, success)]
+        return [Clip(*self._result.clock, success, self._result.instruction)]
 
-    def picks(self, success: bool) -> list[Clip]:
-        """Return the picks of targets. One succeeded if the run did, and its object went on to be delivered."""
+    def picks(self, success: bool, goals: Mapping[Call, Goal]) -> list[Clip]:
+        """Return the picks of targets. One succeeded if the run did, and its object went on to be delivered.
+
+        `goals` has the step of the order that each pick served, whose words are a policy's prompt in its place.
+        """
         clips, ends = [], [*self._starts[1:], self._result.clock[1]]
+        statuses = [call.result.status for call in self._calls]
         for number, call in enumerate(self._calls):
-            release = next((later for later in self._calls[number + 1 :] if later.tool == "Place"), None)
-            delivered = call.result.status == "held" and release is not None and release.result.status == "delivered"
+            sequel = next((status for status in statuses[number + 1 :] if status in ("held", "delivered")), None)
+            delivered = (call.result.status, sequel) == ("held", "delivered")
             # An object that was picked only to be weighed may turn out to be the target.
             if delivered or (call.phase == "prepare" and call.tool != "Place"):
-                clips.append(Clip(self._starts[number], ends[number], success and delivered))
+                clips.append(Clip(self._starts[number], ends[number], success and delivered, str(goals[call])))
         return clips

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from surehand.errors import InputError, SurehandError
+import tomli_w
+
+from surehand.errors import InputError
 from surehand.evaluation.parallel import in_parallel
 from surehand.evaluation.suite import Suite, unjudged
 from surehand.export.episodes import Filming
@@ -12,10 +14,11 @@ from surehand.export.features import ACTION, Features
 from surehand.export.lerobot import FOLDERS, DatasetWriter, write_json
 from surehand.files import prepare_folder
 from surehand.overwriting import Backup
+from surehand.skills.policy import layout
 from surehand.version import __version__
 
 FORMAT = 1
-OWN_FILE = "meta/surehand.json"
+OWN_FILE, LAYOUT_FILE = "meta/surehand.json", "meta/policy_layout.toml"
 MAX_SEED = 2**63 - 1  # the largest that a Parquet column holds
 
 
@@ -44,18 +47,20 @@ def export(suite: Suite, features: Features, picks: bool, out: Path, overwrite: 
                     writer.add(episode)
                     episode.images.unlink()
         if not writer.episodes:
-            raise SurehandError(f"Nothing was written, because {_why_empty(done, features)}")
+            raise InputError(f"Nothing was written, because {_why_empty(done, features)}")
         actions = writer.finish()[ACTION]
         done.episodes, done.frames = writer.episodes, writer.frames
         done.largest_action = max(map(abs, actions["min"][:-1] + actions["max"][:-1]))
         write_json(draft / OWN_FILE, _settings(suite, features, picks) | vars(done))
+        policy_layout = {"version": layout.FORMAT, "rate": features.fps, "step": features.step}
+        (draft / LAYOUT_FILE).write_text(tomli_w.dumps(policy_layout))
     return done
 
 
 def _check_suite(suite: Suite, features: Features) -> None:
     if suite.seeds[-1] > MAX_SEED:
         raise InputError(f"A dataset cannot store seeds above {MAX_SEED}. Give smaller --seeds.")
-    for task in suite.tasks:
+    for task in () if features.with_failures else suite.tasks:
         truth = suite.robot(task, suite.seeds[0]).truth()
         if not all(map(truth.can_judge, truth.scene.goals(truth.profile.containers))):
             raise unjudged(task)
@@ -88,5 +93,4 @@ def _settings(suite: Suite, features: Features, picks: bool) -> dict[str, Any]:
         "settings": suite.settings,
         "picks": picks,
         "keep_failures": features.with_failures,
-        "policy_layout": {"rate": features.fps, "step": features.step},
     }

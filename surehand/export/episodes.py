@@ -1,7 +1,7 @@
 """Plays one scene, and renders the episodes that it gives to a dataset. This is the work of one worker."""
 
+import hashlib
 import math
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from surehand.controller.controller import Controller, episode_of, play
+from surehand.controller.results.trace import Call
 from surehand.evaluation.journal import Job
 from surehand.export import stats
 from surehand.export.clips import ROUNDING, Clip, Schedule
 from surehand.export.features import Features
 from surehand.export.lerobot import IMAGE, Episode
+from surehand.goal import Goal
 from surehand.robot.poses import Array
 from surehand.sim_envs.scoring import score
+from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tape import Instant, Tape
 from surehand.version import __version__
 
@@ -27,7 +31,6 @@ BATCH_PIXELS = 5_000_000  # in the images that are held in memory together, whic
 class Run:
     """One order that was carried out."""
 
-    judged: bool
     success: bool
     episodes: list[Episode]
 
@@ -41,32 +44,24 @@ class Filming:
 
     def __call__(self, job: Job) -> list[Run]:
         task, seed, suite = job
-        robot, runs = suite.robot(task, seed), []
+        robot = suite.robot(task, seed)
         controller = suite.controller(robot, suite.gates[0])
-        for order, instruction in enumerate(robot.orders(), 1):
-            tape = robot.tape()
-            result = controller.run(instruction)
-            verdict, schedule = score(robot, result), Schedule(result)
-            success = bool(verdict.success)
-            origin = {
-                "task": str(task),
-                "seed": seed,
-                "order": order,
-                "outcome": result.outcome,
-                "version": __version__,
-            }
-            episodes = []
-            for number, clip in enumerate(schedule.picks(success) if self.picks else schedule.whole(success)):
-                if clip.success or self.features.with_failures:
-                    key = (zlib.crc32(str(task).encode()), seed, order, number)
-                    episodes.append(self._episode(tape, schedule, clip, key, instruction, origin))
-            runs.append(Run(verdict.judged, success, episodes))
-        return runs
+        return [
+            self._run(robot, controller, instruction, {"task": str(task), "seed": seed, "order": order})
+            for order, instruction in enumerate(robot.orders(), 1)
+        ]
 
-    def _episode(
-        self, tape: Tape, schedule: Schedule, clip: Clip, key: tuple[int, ...], instruction: str, origin: dict[str, Any]
-    ) -> Episode:
-        """`key` tells this episode from all others, and seeds the noise of its images."""
+    def _run(self, robot: SimRobot, controller: Controller, instruction: str, origin: dict[str, Any]) -> Run:
+        tape, running = robot.tape(), episode_of(controller, instruction)
+        goals: dict[Call, Goal] = {}
+        result = play(running, lambda call: goals.update({call: running.situation.goal}))
+        success, schedule = bool(score(robot, result).success), Schedule(result)
+        clips = schedule.picks(success, goals) if self.picks else schedule.whole(success)
+        origin = origin | {"outcome": result.outcome, "version": __version__}
+        kept = [clip for clip in clips if clip.success or self.features.with_failures]
+        return Run(success, [self._episode(tape, schedule, clip, origin) for clip in kept])
+
+    def _episode(self, tape: Tape, schedule: Schedule, clip: Clip, origin: dict[str, Any]) -> Episode:
         features = self.features
         frames = max(math.ceil((clip.end - clip.start - ROUNDING) * features.fps), 1)
         times = clip.start + np.arange(frames + 1) / features.fps
@@ -75,12 +70,15 @@ class Filming:
         columns = features.motion(instants) | {"p_int": np.array(p_int, np.float32), "tool": np.array(tools)}
         if features.with_failures:
             columns["success"] = np.full(frames, clip.success)
-        path = self.spool / f"{'-'.join(map(str, key))}.arrow"
+        origin = origin | {"start": round(clip.start, 3)}
+        # The images' noise depends on the scene and the time alone, so that every export of them is the same.
+        key = hashlib.sha256(repr([origin[name] for name in ("task", "seed", "start")]).encode()).hexdigest()
+        path, rng = self.spool / f"{key}.arrow", np.random.default_rng(int(key, 16))
         histograms = {name: np.zeros((3, 256), np.int64) for name in features.cameras}
         with pa.ipc.new_stream(str(path), pa.schema(dict.fromkeys(histograms, IMAGE))) as spooled:
-            for batch in self._images(tape, instants[:-1], np.random.default_rng(key), histograms):
+            for batch in self._images(tape, instants[:-1], rng, histograms):
                 spooled.write_batch(batch)
-        return Episode(instruction, origin | {"start": clip.start}, columns, path, histograms)
+        return Episode(clip.words, origin, columns, path, histograms)
 
     def _images(
         self, tape: Tape, instants: list[Instant], rng: np.random.Generator, histograms: dict[str, Array]

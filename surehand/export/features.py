@@ -12,14 +12,15 @@ from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.sim_envs.tape import Instant
 from surehand.sim_envs.world import TICK
+from surehand.skills.policy.layout import PolicyLayout
 
 STATE, ACTION, IMAGES = "observation.state", "action", "observation.images."
-FULL_SPEED = 3.0  # radians per second of an action of 1, which is DROID's step of 0.2 rad at 15 Hz
+DROID = PolicyLayout()
 MAX_FPS = round(1 / TICK)
 MIN_WIDTH, MAX_WIDTH = 16, 4096  # pixels
-# Sensor noise leaves little to compress, so PNG gets its fastest setting. JPEG keeps each pixel's own hue.
+# Sensor noise leaves little to compress, so PNG keeps OpenCV's fast default. JPEG keeps each pixel's own hue.
 ENCODINGS = {
-    "png": (cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY),
+    "png": (),
     "jpeg": (cv2.IMWRITE_JPEG_QUALITY, 90, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
 }
 
@@ -27,11 +28,11 @@ ENCODINGS = {
 @dataclass(frozen=True)
 class Features:
     profile: Profile
-    fps: int = 15
-    width: int | None = None
+    fps: int
+    width: int | None
     """The pixels across every image. None gives each camera its own size."""
-    encoding: str = "png"
-    with_failures: bool = False
+    encoding: str
+    with_failures: bool
 
     def __post_init__(self) -> None:
         if not 1 <= self.fps <= MAX_FPS:
@@ -50,8 +51,8 @@ class Features:
 
     @property
     def step(self) -> float:
-        """The radians from one frame to the next that an action of 1 stands for."""
-        return FULL_SPEED / self.fps
+        """The radians from one frame to the next that an action of 1 stands for: the same speed at any rate."""
+        return DROID.step * (DROID.rate / self.fps)
 
     def shape_of(self, camera: AnyCamera) -> tuple[int, int]:
         """Return the (height, width) of a camera's images."""
