@@ -27,10 +27,11 @@ def test_the_wheel_runs_outside_the_checkout_with_no_download_and_no_torch(tmp_p
             shutil.copy(compiled, copy)
     code = (
         "import socket, sys; socket.socket.connect = None\n"
-        "sys.modules.update(torch=None, open_clip=None)\n"  # they take seconds to import, and a run must not need them
         "import surehand.cli.main as cli\n"
         f"assert cli.__file__.startswith({str(site)!r})\n"
-        "sys.exit(cli.main(['run', '--gate', 'learned', '--json', '--out', 'out']))"
+        "status = cli.main(['run', '--gate', 'learned', '--json', '--out', 'out'])\n"
+        "assert not {'torch', 'open_clip', 'matplotlib'} & {*sys.modules}\n"  # they are slow to import
+        "sys.exit(status)"
     )
     environment = os.environ | {"PYTHONPATH": str(site), "HF_HOME": str(tmp_path / "empty")}
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
