@@ -62,7 +62,7 @@ def would_succeed(robot: SimRobot, policy: Any, seconds: float) -> Row:
     tried = unchecked.attempt(robot, policy, str(goal), seconds)
     held, after = tried.holding and unchecked.lift(robot), robot.truth().centers()
     lifted = {name for name in after if after[name][2] - before[name][2] > LIFTED}
-    right = bool(lifted) and lifted <= robot.scene.meant(goal.object, robot.profile.containers)
+    right = bool(lifted) and lifted <= robot.scene.answers(goal.object)
     return {"good": bool(held and right and not tried.empty_grasps), "unchecked_seconds": tried.seconds}
 
 

@@ -26,7 +26,7 @@ def towards(joints: Array, goal: Array, speed: float, shut: bool = False) -> Arr
 
 def target_of(robot: SimRobot) -> str:
     """Return the name of an object that the scene's first goal means."""
-    return min(robot.scene.meant(robot.scene.goals(robot.profile.containers)[0].object, robot.profile.containers))
+    return min(robot.scene.answers(robot.scene.goals(robot.profile.containers)[0].object))
 
 
 class Reacher:
