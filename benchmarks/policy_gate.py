@@ -63,7 +63,8 @@ def would_succeed(robot: SimRobot, policy: Any, seconds: float) -> Row:
     held, after = tried.holding and unchecked.lift(robot), robot.truth().centers()
     lifted = {name for name in after if after[name][2] - before[name][2] > LIFTED}
     right = bool(lifted) and lifted <= robot.scene.answers(goal.object)
-    return {"good": bool(held and right and not tried.empty_grasps), "unchecked_seconds": tried.seconds}
+    shifts = [np.linalg.norm(np.subtract(after[name], before[name])) for name in after.keys() - lifted]
+    return {"good": bool(held and right and not tried.empty_grasps), "pushed": float(max(shifts, default=0.0))}
 
 
 def blind(robot: SimRobot, policy: Any, seconds: float) -> bool:

@@ -26,6 +26,7 @@ from surehand.skills.tool import ToolResult
 
 CLOSING_SECONDS = 0.3  # a policy's fingers take about this long to shut, while its arm goes on
 OPEN_TOLERANCE = 0.002  # metres
+MET_SOMETHING = ToolResult("unknown_object", "its fingers met something that is not known to be the target")
 STOPS = {
     "blocked": ToolResult("blocked", "its next move would have hit something"),
     "unseen": ToolResult("blocked", "its next move led through space that is not known to be empty"),
@@ -111,17 +112,16 @@ class Attempt:
     def _follow_choice(self, end: Array) -> None:
         """If several objects would do, take the one that the policy heads for as the target."""
         nearest = min(self._acceptable, key=lambda track: distances(end, track.cloud)[0])
-        if nearest is not self._screen.target and self._driver.nearest > TOUCH_DISTANCE:
+        if any(track.id == nearest.id for track in self._screen.neighbours) and self._driver.nearest > TOUCH_DISTANCE:
             self._screen.aim_at(nearest)
             self._driver.start_again()
             self.watch.start_again()
 
     def _shut(self) -> Bite | ToolResult | None:
-        T_base_tool, space = self._arm.tool_pose(self._robot.state().joints), self._situation.space
-        target = self._screen.target
-        others = (track for track in self._situation.belief.tracks.values() if track is not target)
-        bite = bite_of(target, space, T_base_tool, self._gripper)
-        for other in filter(None, (bite_of(track, space, T_base_tool, self._gripper) for track in others)):
+        T_base_tool, screen = self._arm.tool_pose(self._robot.state().joints), self._screen
+        bite = bite_of(target := screen.as_seen, screen.space, T_base_tool, self._gripper)
+        known = (track for track in screen.neighbours if track.id in self._situation.belief.tracks)
+        for other in filter(None, (bite_of(track, screen.space, T_base_tool, self._gripper) for track in known)):
             if bite is None or other.firmness > bite.firmness / 2:
                 return WRONG_OBJECT
         if bite is None and distances(T_base_tool[None, :3, 3], target.cloud)[0] < NEAR_OBJECT:
@@ -138,7 +138,7 @@ class Attempt:
         self.watch.ran(CLOSING_SECONDS)
         if shut and robot.state().gripper_width > EMPTY_GAP:
             self._move_fingers(shut=False)
-            return ToolResult("wrong_object", "its fingers met something that is not known to be the target")
+            return MET_SOMETHING
         return None
 
     def _take(self, bite: Bite) -> ToolResult:
@@ -170,7 +170,7 @@ class Attempt:
             back_out(robot, self._arm, way.reversed())
         if not self._is_open:
             self._move_fingers(shut=False)
-        if driver.nearest < TOUCH_DISTANCE and reason.status != "moved":
+        if (driver.nearest < TOUCH_DISTANCE and reason.status != "moved") or reason.status == MET_SOMETHING.status:
             look_again(robot, situation, self._screen.target)
         return reason
 

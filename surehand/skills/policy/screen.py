@@ -6,8 +6,9 @@ import numpy as np
 
 from surehand.perception.analysis.finger_travel import TRAVEL_STEP
 from surehand.perception.belief.clearance import Clearance
-from surehand.perception.belief.occupancy import Space, eroded
+from surehand.perception.belief.occupancy import eroded
 from surehand.perception.belief.tracks import Track
+from surehand.perception.belief.voxels import VOXEL
 from surehand.perception.view import observe
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -15,8 +16,8 @@ from surehand.skills.motion.planner import Planner
 from surehand.skills.situation import Situation
 
 # Metres by which the robot's spheres may overlap an obstacle. The gripper's are larger than the gripper by more than
-# `SLACK`. A voxel on average reaches further than its object by more than `GIVE`.
-SLACK, GIVE = 0.002, 0.002
+# `SLACK`, and a voxel on average reaches `GIVE` further than its object.
+SLACK, GIVE = 0.002, VOXEL / 2
 CLOSE_GAP = 0.02  # metres; with less clearance, the arm moves at its approach speed
 SELF_CHECK_STRIDE = 3  # poses between two checks for self-collision, as in the planner
 
@@ -25,30 +26,36 @@ class Screen:
     """The obstacles on the way to one object: all that is or may be solid, except the object's own outer layer.
 
     The fingers must be free to brush the object, and not to sweep through it. Frames taken on the way update a copy of
-    the voxels. They are not segmented, so in the belief they would explain away space without naming what is in it.
+    the belief. They show the object from too close to judge what it is, and the grounder would keep the arm waiting.
     """
 
     def __init__(self, situation: Situation, target: Track) -> None:
-        self._situation, self._voxels = situation, copy.deepcopy(situation.belief.voxels)
+        self._situation, self._belief, self.space = situation, situation.belief, situation.space
         self.opening = situation.profile.gripper.max_width
-        self._space = situation.space
         profile = situation.space.profile  # a container that no voxels cover counts as full
         full = [box for box in profile.containers.values() if not box.overlaps_from_above(profile.workspace)]
         self._cell = profile.model_copy(update={"fixtures": (*profile.fixtures, *full)})
         self.aim_at(target)
 
     def aim_at(self, target: Track) -> None:
-        space, self.target = self._space, target
-        self._around = space.clearance_around(target)
+        self.target, self.as_seen = target, self._belief.tracks[target.id]
+        """The target in the belief, and in the copy."""
+        space, self._around = self.space, self.space.clearance_around(self.as_seen)
         self._blocked = self._around.blocked | eroded(space.owner == target.id)
         self._clearance = Clearance(self._blocked, space.grid, self._cell).yielding(GIVE)
 
     def add(self, frame: Frame) -> None:
         """Take in a frame in which the arm is at rest."""
-        situation = self._situation
-        self._voxels.fuse(observe(frame, situation.arm, lambda frame: np.zeros(frame.depth.shape, int)))
-        self._space = Space(self._voxels, situation.belief.tracks.values(), self._space.profile)
-        self.aim_at(self.target)
+        belief, hollow = copy.deepcopy(self._belief), {id for id, track in self._belief.tracks.items() if track.hollow}
+        belief.saw(observe(frame, self._situation.arm, self._situation.segmenter), lambda track: track.id in hollow)
+        if self.target.id in belief.tracks:  # it is not if the frame has merged it into a neighbour
+            self._belief, self.space = belief, belief.space()
+            self.aim_at(self.target)
+
+    @property
+    def neighbours(self) -> list[Track]:
+        """The other objects, as last seen."""
+        return [track for track in self._belief.tracks.values() if track is not self.as_seen]
 
     @property
     def planner(self) -> Planner:
@@ -70,7 +77,7 @@ class Screen:
 
     def is_only_unseen(self, poses: Array) -> bool:
         """Whether `poses` (K, n) keep clear of all that was seen, so that a better view could allow them."""
-        seen = Clearance(self._blocked & (self._space.owner != 0), self._space.grid, self._cell).yielding(GIVE)
+        seen = Clearance(self._blocked & (self.space.owner != 0), self.space.grid, self._cell).yielding(GIVE)
         return bool(self.planner.using(clearance=seen).gaps(poses, enough=GIVE).min() > 0)
 
     def lets_fingers_travel(self, joints: Array) -> bool:
