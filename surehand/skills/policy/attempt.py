@@ -14,7 +14,7 @@ from surehand.skills.motion.pick_plan import PickPlan, plan_lift
 from surehand.skills.motion.planner import back_out
 from surehand.skills.picking import MOVED, Pick, look_again
 from surehand.skills.policy.driving import TOUCH_DISTANCE, Driver
-from surehand.skills.policy.fingers import Bite, bite_of
+from surehand.skills.policy.fingers import Bite
 from surehand.skills.policy.layout import Chunk, PolicyLayout, cameras_of, chunk_of, observation_of
 from surehand.skills.policy.screen import Screen
 from surehand.skills.policy.source import PolicyFailure, Source
@@ -93,6 +93,8 @@ class Attempt:
         if outcome in STOPS:
             return STOPS[outcome]
         self.watch.ran(seconds)
+        if outcome == "at_target" and self._is_open and chunk.shut.any():  # it would go no deeper, and means to shut
+            return self._shut()
         if not toggles or outcome != "arrived":
             return None
         return self._shut() if self._is_open else self._move_fingers(shut=False)
@@ -118,13 +120,15 @@ class Attempt:
             self.watch.start_again()
 
     def _shut(self) -> Bite | ToolResult | None:
-        T_base_tool, screen = self._arm.tool_pose(self._robot.state().joints), self._screen
-        bite = bite_of(target := screen.as_seen, screen.space, T_base_tool, self._gripper)
-        known = (track for track in screen.neighbours if track.id in self._situation.belief.tracks)
-        for other in filter(None, (bite_of(track, screen.space, T_base_tool, self._gripper) for track in known)):
+        joints, screen = self._robot.state().joints, self._screen
+        bite, known = (
+            screen.bite(joints),
+            (each for each in screen.neighbours if each.id in self._situation.belief.tracks),
+        )
+        for other in filter(None, (screen.bite(joints, track) for track in known)):
             if bite is None or other.firmness > bite.firmness / 2:
                 return WRONG_OBJECT
-        if bite is None and distances(T_base_tool[None, :3, 3], target.cloud)[0] < NEAR_OBJECT:
+        if bite is None and distances(self._arm.tool_pose(joints)[None, :3, 3], screen.target.cloud)[0] < NEAR_OBJECT:
             self.watch.missed()
         return bite or self._move_fingers(shut=True)
 

@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 
 from surehand.perception.analysis.grasp_ranking import STANDOFF
-from surehand.robot.poses import Array, lengths
+from surehand.robot.poses import Array, lengths, shifted
 from surehand.robot.protocol import Robot
 from surehand.skills.cameras import frame_of
 from surehand.skills.motion import rrt
-from surehand.skills.motion.planner import TRANSIT_MARGIN, Leg
+from surehand.skills.motion.planner import TRANSIT_MARGIN, Leg, back_out
 from surehand.skills.motion.stream import Mover, Piece
 from surehand.skills.picking import found_moved
 from surehand.skills.policy.screen import CLOSE_GAP, Screen
@@ -23,7 +23,11 @@ STOPPING_GAP = 0.001  # metres of clearance at which a path that is cut short en
 TOUCH_DISTANCE = 0.03  # metres from the target within which the hand may have brushed it
 RETRACE_SPACING = 0.04  # radians between the waypoints of the way back
 
-Drive = Literal["arrived", "cut_short", "blocked", "unseen", "contact", "moved"]
+EASING = 0.004  # metres by which the hand draws back from a touch
+MAX_PATH = 20.0  # radians in one chunk; `joint_positions` could ask for minutes of motion
+
+Drive = Literal["arrived", "at_target", "cut_short", "blocked", "unseen", "contact", "moved"]
+"""How a drive ended. `at_target` is short of the path's end, with the target between the fingers."""
 
 
 class Driver:
@@ -32,7 +36,7 @@ class Driver:
         self._mover, self._start = Mover(robot, situation.arm), situation.joints
         camera = situation.profile.camera
         self._check_distance = max(STANDOFF, camera.min_range if camera else 0.0)
-        self._checked = self._looked_here = False
+        self._checked = self._looked_here = self._touched = False
         self.nearest = np.inf
         """The least distance so far, in metres, between the tool and the target."""
 
@@ -41,6 +45,8 @@ class Driver:
 
         The arm stops on the way to check that the target is still there, and to look at unseen space in its path.
         """
+        if rrt.length_of(path) > MAX_PATH:
+            return "blocked"
         if rrt.length_of(path) < MIN_MOVE:
             return "arrived" if self.rest() else "contact"
         while True:
@@ -49,13 +55,15 @@ class Driver:
                 break
             if self._mover.moving:  # the path starts where the arm no longer is
                 return "cut_short" if self.rest() else "contact"
-            if outcome in ("blocked", "arrived") or self._looked_here:
+            if outcome in ("blocked", "arrived", "at_target") or self._looked_here:
                 return outcome
             if not self._look():
                 return "moved"
         self._looked_here = False
         self.nearest = min(self.nearest, self._distances(piece.poses).min())
-        return outcome if self._mover.send(piece) else "contact"
+        if self._mover.send(piece):
+            return outcome
+        return "at_target" if self._eased_off() else "contact"
 
     def plan(self, path: Array, seconds: float, runway: Array | None) -> tuple[Piece | None, Drive]:
         """Return the checked motion that `drive` would run, if any, and why it ends where it does."""
@@ -104,16 +112,29 @@ class Driver:
             count = int(np.flatnonzero(gaps > STOPPING_GAP).max(initial=0)) + 1
             tool = self._arm.poses_along(poses)[1][:, :3, 3]
             run, left = (lengths(np.diff(part, axis=0)).sum() for part in (tool[:count], tool[count - 1 :]))
-            if self._screen.is_only_unseen(poses[len(gaps) :]):
-                if not self._looked_here or run < MAX_SHORTFALL < left:
-                    return 0, "unseen"
-                outcome = "arrived" if left < MAX_SHORTFALL else "cut_short"
-            elif left > MAX_SHORTFALL:
-                return 0, "blocked"
+            unseen = self._screen.is_only_unseen(poses[len(gaps) :])
+            if unseen and not self._looked_here:
+                return 0, "unseen"
+            if self._surrounds_target(poses[count - 1]):
+                outcome = "at_target"
+            elif unseen and run > MAX_SHORTFALL:  # a closer view may show the rest to be empty
+                outcome = "cut_short"
+            elif left > MAX_SHORTFALL or away[count - 1] > TOUCH_DISTANCE:
+                return 0, "unseen" if unseen else "blocked"
         if not self._checked and (near := away[:count] < self._check_distance).any():
             before = int(near.argmax())
             return (before if away[0] > self._check_distance + STANDOFF else 0), "cut_short"
         return count, outcome
+
+    def _eased_off(self) -> bool:
+        """Draw back a little from a first touch, if the target is between the fingers. Return whether the hand did."""
+        here, first, self._touched = self._here(), not self._touched, True
+        if not (first and self._surrounds_target(here)):
+            return False
+        T = self._arm.tool_pose(here)
+        if (back := self._arm.solve(shifted(T, -EASING * T[:3, 2]), here)) is not None:
+            back_out(self._robot, self._arm, Leg(np.array([back, here])))
+        return back is not None
 
     def _look(self) -> bool:
         """Take a frame for the screen. Return False if it shows that things have moved."""
@@ -124,6 +145,9 @@ class Driver:
         self._screen.add(frame)
         self._looked_here, self._checked = True, self._checked or away <= self._check_distance + STANDOFF + CLOSE_GAP
         return True
+
+    def _surrounds_target(self, joints: Array) -> bool:
+        return (bite := self._screen.bite(joints)) is not None and bite.is_firm
 
     def _here(self) -> Array:
         return self._robot.state().joints

@@ -22,19 +22,23 @@ class Bite:
     """The tool's pose, moved sideways to the middle of that part, since the closing fingers will centre the object."""
     width: float
     firmness: float
-    """In [0, 1]: how much of the pads the part would cover."""
+    """In [0, 1]: 1 if the fingers reach well down the object, at its middle."""
+
+    @property
+    def is_firm(self) -> bool:
+        return self.firmness > 0.5
 
 
 def bite_of(track: Track, space: Space, T_base_tool: Array, gripper: Gripper) -> Bite | None:
     """Return the part of an object that is between the open fingers, or None."""
     surface = space.shapes[track.id].points
     across, between, along = transform(invert(T_base_tool), surface).T
-    pad = gripper.pad_size[0]
-    inside = (np.abs(across) < pad / 2 + SIDE_SLACK) & (np.abs(between) < gripper.max_width / 2)
-    inside &= (along < gripper.tip) & (along > -gripper.finger_reach)
+    pad, reached = gripper.pad_size[0], (along < gripper.tip) & (along > -gripper.finger_reach)
+    inside = reached & (np.abs(across) < pad / 2 + SIDE_SLACK) & (np.abs(between) < gripper.max_width / 2)
     if np.count_nonzero(inside) < MIN_POINTS:
         return None
-    low, high = between[inside].min(), between[inside].max()
-    firmness = min(np.ptp(across[inside]) / pad, 1.0) * min((gripper.tip - along[inside].min()) / GOOD_BITE, 1.0)
+    low, high, ends = between[inside].min(), between[inside].max(), (across[reached].min(), across[reached].max())
+    off_centre = min(abs(sum(ends)) / max(ends[1] - ends[0], pad), 1.0)
+    firmness = (1 - off_centre**2) * min((gripper.tip - along[inside].min()) / GOOD_BITE, 1.0)
     centred = shifted(T_base_tool, T_base_tool[:3, 1] * (low + high) / 2)
     return Bite(centred, max(float(high - low), SIDE_SLACK), float(firmness))

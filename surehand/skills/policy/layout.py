@@ -173,5 +173,8 @@ def _picture(layout: PolicyLayout, rgb: Array | None) -> Array:
     size = (layout.image_size, layout.image_size)
     if rgb is None:
         return np.zeros((*size, 3), np.uint8)
-    image = ImageOps.pad(Image.fromarray(rgb), size, Image.Resampling.BILINEAR)
+    # Pillow's own `pad` rounds the sides, whereas openpi truncates them.
+    height, width = (max(1, int(side / (max(rgb.shape[:2]) / size[0]))) for side in rgb.shape[:2])
+    image, shrunk = Image.new("RGB", size), Image.fromarray(rgb).resize((width, height), Image.Resampling.BILINEAR)
+    image.paste(shrunk, ((size[0] - width) // 2, (size[1] - height) // 2))
     return np.array(ImageOps.mirror(image) if layout.mirror_images else image)

@@ -13,6 +13,7 @@ from surehand.perception.view import observe
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.skills.motion.planner import Planner
+from surehand.skills.policy.fingers import Bite, bite_of
 from surehand.skills.situation import Situation
 
 # Metres by which the robot's spheres may overlap an obstacle. The gripper's are larger than the gripper by more than
@@ -43,6 +44,7 @@ class Screen:
         space, self._around = self.space, self.space.clearance_around(self.as_seen)
         self._blocked = self._around.blocked | eroded(space.owner == target.id)
         self._clearance = Clearance(self._blocked, space.grid, self._cell).yielding(GIVE)
+        self._for_palm = Clearance(space.owner == target.id, space.grid, self._cell).yielding(GIVE)
 
     def add(self, frame: Frame) -> None:
         """Take in a frame in which the arm is at rest."""
@@ -68,20 +70,30 @@ class Screen:
 
     def gaps(self, poses: Array) -> Array:
         """Return the clearance at each of `poses` (K, n), up to the first at which the arm touches anything."""
-        arm, gaps = self._situation.arm, self.planner.gaps(poses, enough=CLOSE_GAP)
+        arm, gaps = self._situation.arm, self._gaps(self.planner, poses)
         count = int(np.argmax(gaps <= 0)) if gaps.min() <= 0 else len(gaps)
         for index in range((count - 1) % SELF_CHECK_STRIDE, count, SELF_CHECK_STRIDE):
             if arm.touches_itself(poses[index]):
                 return gaps[: max(index - SELF_CHECK_STRIDE + 1, 0)]
         return gaps[:count]
 
+    def bite(self, joints: Array, track: Track | None = None) -> Bite | None:
+        """Return the part of an object, by default the target, that is between the open fingers at `joints`."""
+        T_base_tool = self._situation.arm.tool_pose(joints)
+        return bite_of(track or self.as_seen, self.space, T_base_tool, self._situation.profile.gripper)
+
     def is_only_unseen(self, poses: Array) -> bool:
         """Whether `poses` (K, n) keep clear of all that was seen, so that a better view could allow them."""
         seen = Clearance(self._blocked & (self.space.owner != 0), self.space.grid, self._cell).yielding(GIVE)
-        return bool(self.planner.using(clearance=seen).gaps(poses, enough=GIVE).min() > 0)
+        return bool(self._gaps(self.planner.using(clearance=seen), poses).min() > 0)
 
     def lets_fingers_travel(self, joints: Array) -> bool:
         """Whether the fingers touch nothing, at any gap."""
         widest = self._situation.profile.gripper.max_width
         gaps = np.linspace(0, widest, int(widest / (2 * TRAVEL_STEP)) + 2)
         return all(self.planner.using(opening=float(gap)).gaps(joints[None], enough=GIVE)[0] > 0 for gap in gaps)
+
+    def _gaps(self, planner: Planner, poses: Array) -> Array:
+        """Return the planner's gaps, or less where the palm comes nearer to the target."""
+        arm, gaps = planner.arm, planner.gaps(poses, enough=CLOSE_GAP)
+        return self._for_palm.of(arm.hand_skin, arm.poses_along(poses)[1], enough=gaps - SLACK) + SLACK
