@@ -213,7 +213,8 @@ def test_failures_are_kept_on_request_and_nothing_earlier_is_lost(tmp_path, caps
         patch.setattr(lerobot.DatasetWriter, "finish", lambda self: signal.raise_signal(signal.SIGINT))
         assert export(tmp_path, f"{BRIEF} --keep-failures --overwrite") == 130
     assert contents(tmp_path) == earlier
-    monkeypatch.setattr(features, "DROID", sh.PolicyLayout(step=1e-12))
+    motion = features.Features.motion  # as of an arm that is faster than an action of -1
+    monkeypatch.setattr(features.Features, "motion", lambda *given: {k: v - 2 for k, v in motion(*given).items()})
     assert export(tmp_path, f"{BRIEF} --keep-failures --overwrite") == 0 and "clipped" in capsys.readouterr().err
     assert contents(tmp_path).keys() == earlier.keys() and contents(tmp_path) != earlier
 
