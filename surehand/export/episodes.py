@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,8 @@ class Filming:
     def __call__(self, job: Job) -> list[Run]:
         task, seed, suite = job
         robot = suite.robot(task, seed)
+        if robot.scene.orders:  # as in `surehand run`, each order starts from what the earlier ones saw
+            suite = replace(suite, settings=suite.settings | {"memory": True})
         controller = suite.controller(robot, suite.gates[0])
         return [
             self._run(robot, controller, instruction, {"task": str(task), "seed": seed, "order": order})

@@ -64,13 +64,14 @@ class DatasetWriter(ExitStack):
 
     def add(self, episode: Episode) -> None:
         frames = np.arange(len(next(iter(episode.columns.values()))))
-        columns = episode.columns | {
+        numbering: dict[str, Array] = {
             "timestamp": (frames / self._fps).astype(np.float32),
             "frame_index": frames,
             "episode_index": np.full_like(frames, self.episodes),
             "index": self.frames + frames,
             "task_index": np.full_like(frames, self._tasks.setdefault(episode.task, len(self._tasks))),
         }
+        columns = episode.columns | numbering
         place = self._write_frames(columns, episode.images)
         found = {key: stats.of_images(counts, len(frames)) for key, counts in episode.histograms.items()}
         found |= {key: stats.of_values(columns[key]) for key in self._numeric}
