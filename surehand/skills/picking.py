@@ -69,9 +69,14 @@ class Pick:
         return self._tare() or self._approach() or self._take()
 
     def take(self) -> Weight | ToolResult:
-        """Do as `run` does, for an arm that is at the grasp already."""
+        """Do as `run` does, for an arm that a policy has brought to the grasp."""
         self.unloaded = self._downward_force()
-        return self._take()
+        if (outcome := self._take()) is SLIPPED:
+            self.robot.grip(0.0, self.squeeze.grip.force)
+            if self.robot.state().gripper_width > EMPTY_GAP:  # it hangs by a narrower part, as a bottle by its neck
+                self._lower(len(self.plan.lift))
+                self._let_go()
+        return outcome
 
     def report(self, outcome: Weight | ToolResult, tell_mass: bool) -> ToolResult:
         """Tell the belief how the pick ended, and return the call's result."""

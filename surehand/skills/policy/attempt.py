@@ -159,7 +159,9 @@ class Attempt:
         approach = self._driver.way_back().reversed()
         plan = PickPlan(candidate, approach, approach, lift, 0.0)
         pick = Pick(robot, situation, screen.target, plan, False, self._most_force)
-        result = pick.report(pick.take(), senses_force(robot))
+        if isinstance(outcome := pick.take(), ToolResult):
+            self._note_touch(bite.T_base_grasp)
+        result = pick.report(outcome, senses_force(robot))
         if situation.notes.pick_path is not None and result.status == "held":
             situation.notes.pick_path = replace(situation.notes.pick_path, by_policy=True)
         return result
@@ -170,13 +172,22 @@ class Attempt:
         self.watch.suspect(float(reason.status != "moved"))
         if not driver.rest() or reason.status == "contact":
             situation.touched(robot.state())
+        if touched := driver.nearest < TOUCH_DISTANCE and reason.status != "moved":
+            self._note_touch(self._arm.tool_pose(robot.state().joints))
         if not np.array_equal((way := driver.way_back()).end, way.waypoints[0]):
             back_out(robot, self._arm, way.reversed())
         if not self._is_open:
             self._move_fingers(shut=False)
-        if (driver.nearest < TOUCH_DISTANCE and reason.status != "moved") or reason.status == MET_SOMETHING.status:
+        if touched or reason.status == MET_SOMETHING.status:
             look_again(robot, situation, self._screen.target)
         return reason
+
+    def _note_touch(self, T_base_tool: Array) -> None:
+        """Note that the target may have been knocked out of sight, so that it is not reported absent.
+
+        A slip is noted as a mere contact, since the policy's grasp says little about the force that a better one needs.
+        """
+        self._situation.note_failure(self._screen.target, T_base_tool, "contact")
 
     @property
     def _is_open(self) -> bool:
