@@ -1,6 +1,6 @@
 """Compares a learned policy alone, with a time-out, and gated, and measures how well the gate foresees its failures.
 
-    python -m benchmarks.small_policy serve &
+    python -m benchmarks.small_policy.serve &
     python benchmarks/policy_gate.py [--policy ws://127.0.0.1:8000] [--seeds 2000000:2000030] [--objects HELD_OUT]
 
 Whether a gated try would have succeeded is found by running the policy unchecked, on a fork taken as the try began.
@@ -33,7 +33,7 @@ TRAINING = "clear"
 SHIFTED = "occluded,absent,lookalike,cramped,covered,weigh,glass,slippery,moved,ambiguous,mixed,clear@pybullet"
 WAYS = ("alone", "time-out", "gated", "own skills")
 PATIENCE = 20.0  # robot seconds for which the policy runs alone
-LIFTED = 0.03  # metres
+LIFTED, PUSHED = 0.03, 0.001  # metres
 Row = dict[str, Any]
 
 
@@ -102,7 +102,7 @@ def play(job: tuple[str, int, str, float, Path | None, Path, list[str]]) -> Row:
         forking = Forking(robot, policy)
         result = sh.Controller(sh.Guard(robot, armed=True), policy=forking, **settings).run(order)
         row["gated"] = judged(robot, start, result.outcome) | {"message": result.message}
-        calls = [call for call in result.calls if call.tool == "Policy" and call.result.ran]
+        calls = [call for call in result.calls if call.tool == "Policy" and call.result.facts.get("chunks")]
         row["tries"] = [
             {"status": call.result.status, "message": call.result.message, **call.result.facts}
             | would_succeed(fork, policy, timeout)
@@ -125,7 +125,8 @@ def report(title: str, rows: list[Row], ways: list[str]) -> None:
         print(f"| {way} | {share(success)} | {share(wrong)} | {np.mean(seconds):.1f} |")
     tries = [each for row in rows for each in row.get("tries", ()) if each["status"] != "moved"]
     good, bad = ([each for each in tries if each["good"] == label] for label in (True, False))
-    for name, own in (("good", good), ("failing", bad)):
+    clean = [each for each in good if each["pushed"] < PUSHED]
+    for name, own in (("good", good), ("good, and moving no other object,", clean), ("failing", bad)):
         print(f"{len(own)} {name} tries; stopped before the fingers took hold: {share([t['risk'] >= 1 for t in own])}")
         print(f"    ended by: {Counter(each['status'] for each in own).most_common()}")
     if good and bad:

@@ -20,7 +20,7 @@ from surehand.perception.grounding.loading import SWITCHED_FOR_WORDS, caution_ab
 from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.operator import Operator
-from surehand.skills.policy.trust import Trust
+from surehand.skills.policy_trust import Trust
 from surehand.skills.registry import Registry, policy_in
 from surehand.skills.tools.policy import TryPolicy
 

@@ -8,7 +8,7 @@ from surehand.forking import SharedOnFork
 from surehand.instruction import Query
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.poses import Array, lengths
-from surehand.skills.policy.trust import PolicyTry
+from surehand.skills.policy_trust import PolicyTry
 from surehand.skills.squeezing import Grip
 
 _FOR_ANY_GOAL = ("delivered", "imagined", "no_room_at", "blocked_looks", "policy_tries")

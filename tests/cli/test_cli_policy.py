@@ -15,7 +15,7 @@ from surehand.controller.controller import setup_of
 from surehand.controller.scope import certificate_status
 from surehand.evaluation import eval_report, eval_tables, summary
 from surehand.evaluation.suite import Suite, play
-from surehand.skills.policy.trust import PolicyTry, Trust
+from surehand.skills.policy_trust import PolicyTry, Trust
 
 LAX = ["--risk", "0.3", "--confidence", "0.5", "--seeds", "1900000:1900002", "--workers", "1"]
 

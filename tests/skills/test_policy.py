@@ -10,7 +10,7 @@ from helpers import ARM, HIDDEN, MISSING, PLAIN, PROFILE, Wrapper, position, sce
 import surehand as sh
 from surehand.controller.controller import episode_of, play
 from surehand.robot.poses import from_rotation, grasp_rotation
-from surehand.skills.policy.trust import PolicyTry, Trust
+from surehand.skills.policy_trust import PolicyTry, Trust
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from scripted_policies import FAULTY, JOINTS, Reacher, towards

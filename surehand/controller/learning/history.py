@@ -14,7 +14,7 @@ from surehand.controller.results.certificate import Share
 from surehand.errors import InputError, describe
 from surehand.files import decode, prepare_folder, read_bytes
 from surehand.robot.values import IF_GIVEN, Record
-from surehand.skills.policy.trust import PolicyTry
+from surehand.skills.policy_trust import PolicyTry
 
 FORMAT = 2  # a log of format 1 is read too, and goes on after a new start line
 POLICY_FORMAT = 3  # only for the start line of episodes with a learned policy

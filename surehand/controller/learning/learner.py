@@ -33,7 +33,7 @@ from surehand.controller.scope import policy_digest
 from surehand.controller.setup import Setup
 from surehand.errors import InputError
 from surehand.robot.protocol import Robot
-from surehand.skills.policy.trust import PolicyTry, Trust
+from surehand.skills.policy_trust import PolicyTry, Trust
 from surehand.skills.tools.policy import TryPolicy
 
 DEFAULTS = {"max_drift": 2.0, "risk": 0.02, "false_alarm": DEFAULT_FALSE_ALARM}

@@ -29,7 +29,7 @@ from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
 from surehand.skills.policy.layout import BadChunk, PolicyLayout, checked_actions
 from surehand.skills.policy.source import PolicyFailure
-from surehand.skills.policy.trust import Trust
+from surehand.skills.policy_trust import Trust
 from surehand.skills.tools.policy import TryPolicy
 
 # How far a command may differ from the record. Another gate reads the robot's state at other moments, so on a real

@@ -20,7 +20,7 @@ from surehand.robot.poses import Array
 from surehand.robot.trajectory import Trajectory
 from surehand.robot.values import IF_GIVEN
 from surehand.skills.policy.layout import PolicyLayout
-from surehand.skills.policy.trust import PolicyTry
+from surehand.skills.policy_trust import PolicyTry
 
 FORMAT = 1
 EXTENDED_FORMAT = 2  # adds the command `capture_from` and a memory; a record with neither keeps format 1

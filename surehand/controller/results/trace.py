@@ -17,7 +17,7 @@ from surehand.controller.results.steps import Step
 from surehand.controller.results.thresholds import Thresholds
 from surehand.forking import SharedOnFork
 from surehand.goal import Goal
-from surehand.skills.policy.trust import PolicyTry
+from surehand.skills.policy_trust import PolicyTry
 from surehand.skills.registry import PICKING_TOOLS
 from surehand.skills.tool import Kind, ToolResult
 from surehand.skills.tools.ask import Ask

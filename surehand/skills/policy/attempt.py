@@ -9,7 +9,7 @@ from surehand.perception.analysis.grasps import Grasp
 from surehand.perception.belief.tracks import Track
 from surehand.robot.arm import LIMIT_MARGIN
 from surehand.robot.poses import Array, lengths
-from surehand.robot.protocol import Robot, capture_with, senses_force
+from surehand.robot.protocol import Robot, RobotState, capture_with, senses_force
 from surehand.skills.motion.pick_plan import PickPlan, plan_lift
 from surehand.skills.motion.planner import back_out
 from surehand.skills.picking import MOVED, Pick, look_again
@@ -61,17 +61,23 @@ class Attempt:
             ended = self._move_fingers(shut=False)
         try:
             while ended is None:
-                ended = self._run(self._ask())
+                ended = self._step()
         except PolicyFailure as failure:
             return self._stopped(ToolResult(failure.status, f"the policy {failure}"))
         if isinstance(ended, Bite):
             return self._take(ended)
         return self._stopped(replace(ended, message=f"stopped the policy: {ended.message}"))
 
-    def _ask(self) -> Chunk:
-        robot, layout = self._robot, self._layout
-        images = {key: capture_with(robot, name).rgb for key, name in cameras_of(layout, self._arm.profile).items()}
-        state = robot.state()
+    def _step(self) -> Bite | ToolResult | None:
+        """Show the policy the scene, and run its answer. Return a grasp, the reason to stop, or None to go on."""
+        cameras = cameras_of(self._layout, self._arm.profile)
+        frames, state = {key: capture_with(self._robot, name) for key, name in cameras.items()}, self._robot.state()
+        if stop := self._driver.check_target(frames.values()):
+            return STOPS[stop]
+        return self._run(self._ask({key: frame.rgb for key, frame in frames.items()}, state))
+
+    def _ask(self, images: dict[str, Array], state: RobotState) -> Chunk:
+        layout = self._layout
         observation = observation_of(layout, images, state, self._arm, str(self._situation.goal))
         self.chunks += 1
         chunk = chunk_of(layout, self._source.actions(observation, self.chunks == 1), state.joints, self._arm)
@@ -80,7 +86,7 @@ class Attempt:
         return replace(chunk, path=chunk.path.clip(*limits))
 
     def _run(self, chunk: Chunk) -> Bite | ToolResult | None:
-        """Check and run a chunk. Return the grasp that it ends with, the reason to stop, or None to go on."""
+        """Check a chunk, and run as much of it as may be."""
         tool = self._arm.poses_along(chunk.path)[1][:, :3, 3]
         self._follow_choice(tool[-1:])
         steps, toggles = self._steps_of(chunk, tool)

@@ -1,10 +1,14 @@
 """`Driver` runs as much of a learned policy's path as the belief allows, and knows the way back."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
 
 from surehand.perception.analysis.grasp_ranking import STANDOFF
+from surehand.perception.belief.tracks import has_left
+from surehand.perception.view import glance
+from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, lengths, shifted
 from surehand.robot.protocol import Robot
 from surehand.skills.cameras import frame_of
@@ -23,6 +27,7 @@ STOPPING_GAP = 0.001  # metres of clearance at which a path that is cut short en
 TOUCH_DISTANCE = 0.03  # metres from the target within which the hand may have brushed it
 RETRACE_SPACING = 0.04  # radians between the waypoints of the way back
 
+MAX_FALSE_ALARMS = 2  # stops in one try for a target that only seemed to have gone
 EASING = 0.004  # metres by which the hand draws back from a touch
 MAX_PATH = 20.0  # radians in one chunk; `joint_positions` could ask for minutes of motion
 
@@ -37,7 +42,7 @@ class Driver:
         camera = situation.profile.camera
         self._check_distance = max(STANDOFF, camera.min_range if camera else 0.0)
         self._checked = self._looked_here = self._touched = False
-        self.nearest = np.inf
+        self._false_alarms, self.nearest = 0, np.inf
         """The least distance so far, in metres, between the tool and the target."""
 
     def drive(self, path: Array, seconds: float, runway: Array | None) -> Drive:
@@ -72,7 +77,7 @@ class Driver:
         count, outcome = self._allowed(poses, gaps, away)
         if count < 2:
             return None, outcome
-        close = gaps[:count].min() < CLOSE_GAP or away[:count].min() < STANDOFF
+        close = self._screen.by_touch or gaps[:count].min() < CLOSE_GAP or away[:count].min() < STANDOFF
         if count < len(poses):
             path, seconds, runway = poses[:count], seconds * count / len(poses), None
         for beyond in (None,) if runway is None or close else (runway, None):
@@ -81,6 +86,18 @@ class Driver:
             if braking_is_far and len(self._screen.gaps(piece.poses)) == len(piece.poses):
                 return piece, outcome
         return None, "blocked"
+
+    def check_target(self, frames: Iterable[Frame]) -> Drive | None:
+        """Stop for a proper look if the policy's own pictures suggest that the target has gone.
+
+        They may have been taken in motion, when a camera's pose is not known well enough to be sure.
+        """
+        if self._false_alarms == MAX_FALSE_ALARMS or self.nearest < TOUCH_DISTANCE:
+            return None
+        if not any(has_left(self._screen.target.cloud, glance(frame, self._arm)) for frame in frames):
+            return None
+        self._false_alarms += 1
+        return "contact" if not self.rest() else None if self._look() else "moved"
 
     def start_again(self) -> None:
         """Note that the screen has another target, which has not been checked."""

@@ -33,6 +33,8 @@ class Screen:
     def __init__(self, situation: Situation, target: Track) -> None:
         self._situation, self._belief, self.space = situation, situation.belief, situation.space
         self.opening = situation.profile.gripper.max_width
+        self.by_touch = any(probe.clear for probe in situation.belief.probes)
+        """Whether a probe has passed through space that gives no depth. The arm may then cross such space, slowly."""
         profile = situation.space.profile  # a container that no voxels cover counts as full
         full = [box for box in profile.containers.values() if not box.overlaps_from_above(profile.workspace)]
         self._cell = profile.model_copy(update={"fixtures": (*profile.fixtures, *full)})
@@ -41,7 +43,7 @@ class Screen:
     def aim_at(self, target: Track) -> None:
         self.target, self.as_seen = target, self._belief.tracks[target.id]
         """The target in the belief, and in the copy."""
-        space, self._around = self.space, self.space.clearance_around(self.as_seen)
+        space, self._around = self.space, self.space.clearance_around(self.as_seen, self.by_touch)
         self._blocked = self._around.blocked | eroded(space.owner == target.id)
         self._clearance = Clearance(self._blocked, space.grid, self._cell).yielding(GIVE)
         self._for_palm = Clearance(space.owner == target.id, space.grid, self._cell).yielding(GIVE)

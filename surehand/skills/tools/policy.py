@@ -10,7 +10,7 @@ from surehand.robot.values import IF_GIVEN
 from surehand.skills.policy.attempt import Attempt
 from surehand.skills.policy.layout import PolicyLayout
 from surehand.skills.policy.source import Source
-from surehand.skills.policy.trust import PolicyTry, Trust
+from surehand.skills.policy_trust import PolicyTry, Trust
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, Tool, ToolResult
 from surehand.skills.tools.pick_up import ObjectArguments, why_not_force
