@@ -11,13 +11,14 @@ from surehand.robot.arm import arm_for
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array, angle_between
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import CAPTURE_FROM_ADVICE, Robot, RobotState, capture_with, members_needed
+from surehand.robot.protocol import CAPTURE_FROM_ADVICE, Robot, RobotState, capture_with, members_needed, streaming
 from surehand.robot.safety.guard import Guard
 from surehand.robot.trajectory import Trajectory, time_scaled
 
 TEST_TURN = 0.03  # radians by which a joint turns in the test motion, at most
 TEST_TRAVEL = 0.03  # metres that the tool moves in the test motion, at most
 TEST_DURATION = 1.0  # the test motion's minimum duration
+STREAM_NOTICE = 0.5  # seconds from sending the test stream to its start
 OVERSPEED_TURN = 0.002  # radians; the trajectory that breaks the speed limit is this small, so running it does no harm
 GOAL_TOLERANCE = 0.004  # radians from its goal within which a joint has arrived
 MAX_OVERRUN = 5.0  # seconds by which a motion may take longer than planned; a clock in milliseconds far exceeds this
@@ -53,7 +54,8 @@ def check_robot(robot: Robot) -> tuple[str, ...]:
     THE ROBOT MOVES. Start with the gripper empty, 5 cm of free space around the arm, and the camera facing the
     workspace, as it does at home. The tool rises by at most 3 cm over a second or more, and the fingers open and then
     half close, or shut if that is all they can do. The arm and the fingers then return to where they started. The stop
-    on contact and the grip's force are not checked, because they need something to touch.
+    on contact and the grip's force are not checked, because they need something to touch. A robot that streams also
+    goes part of the way down and up again.
 
     A `Guard` must be armed. Its stop latches, so the stop is checked last, and the robot ends disarmed with its fingers
     half closed or shut.
@@ -70,6 +72,7 @@ def check_robot(robot: Robot) -> tuple[str, ...]:
         ("follow", run.follow, ("state",)),
         ("clock", run.clock, ("follow",)),
         *after_moving,
+        *([("stream", run.stream, ("clock",))] if streaming(robot) else []),
         ("limits", run.limits, ("follow",)),
         ("stop", run.stop, ("state",)),
         ("return", run.go_back, ("state",)),
@@ -119,6 +122,15 @@ class _Failed(Exception):
 def _require(holds: object, cause: str, fix: str) -> None:
     if not holds:
         raise _Failed(f"{cause}. {fix}.")
+
+
+def _turned_back(trajectory: Trajectory, index: int) -> Trajectory:
+    """Return a trajectory that takes over from this one at a point, and ends where this one began."""
+    times = trajectory.times[index:] - trajectory.times[index]
+    phase, back = (times / times[-1])[:, None], trajectory.positions[0] - trajectory.positions[-1]
+    positions = trajectory.positions[index:] + back * phase**3 * (10 - 15 * phase + 6 * phase**2)
+    velocities = trajectory.velocities[index:] + back * 30 * (phase * (1 - phase)) ** 2 / times[-1]
+    return Trajectory(times, positions, velocities)
 
 
 class _Checks:
@@ -263,6 +275,37 @@ class _Checks:
         fix = "Drop buffered frames, and read the pose at each capture"
         _require(error <= MOUNT_METRES, f"The frame's pose missed the camera's motion by {error:.3f} m", fix)
         _require(not np.array_equal(frame.depth, first.depth), "The arm moved and the image did not", fix)
+
+    def stream(self) -> None:
+        """Set off towards the start. On the way, send a trajectory too late, and then one that turns back."""
+        robot, state, force = streaming(self._robot), self._robot.state(), self._profile.motion.contact_force
+        assert robot is not None
+        ends = np.clip([state.joints, self._start], *self._profile.per_joint("range").T)
+        away, start = time_scaled(ends, self._profile, at_least=3 * TEST_DURATION), state.time + STREAM_NOTICE
+        early, middle = len(away.times) // 10, len(away.times) // 2
+        try:
+            taken = robot.stream(away, force, start)
+            _require(taken, "stream() refused a trajectory", "Take `start` as a time on the clock of state()")
+            free = robot.wait_stream(until := start + 2 * away.times[early])
+            _require(free, "wait_stream() returned False in free space", "Return True unless the arm met something")
+            _require(
+                until - CLOCK_SLACK <= (now := self._robot.state().time) < start + away.times[middle],
+                f"Asked to wait until {until:.2f} s, the robot returned at {now:.2f} s",
+                "Return from stream() at once, and from wait_stream() at that time",
+            )
+            late = robot.stream(_turned_back(away, early), force, start + away.times[early])
+            _require(not late, "stream() took a trajectory after its start", "Return False, and go on as before")
+            taken = robot.stream(_turned_back(away, middle), force, start + away.times[middle])
+            _require(taken, "stream() refused to replace a trajectory", "Change over at the time `start`")
+            free, missed = robot.wait_stream(None), np.abs(self._robot.state().joints - ends[0]).max()
+            _require(
+                free and missed <= GOAL_TOLERANCE,
+                f"The stream ended {missed:.3f} rad from the goal of its last trajectory",
+                "Change over at the time `start`, and return from wait_stream(None) only once the arm has arrived",
+            )
+        except _Failed:
+            self.halt()
+            raise
 
     def limits(self) -> None:
         joint, positions = self._profile.joints[-1], np.tile(self._robot.state().joints, (3, 1))

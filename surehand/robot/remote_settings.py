@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from surehand.robot.values import Record
+from surehand.robot.values import IF_GIVEN, Record
 
 Seconds = Annotated[float, Field(gt=0, le=3600)]
 
@@ -33,6 +33,8 @@ class RemoteSettings(Record):
     """Radians by which any joint may miss the goal on arrival."""
     noiseless: bool = False
     """Set this for simulated cameras without noise. Otherwise identical images mean that a camera is frozen."""
+    stream: bool | None = IF_GIVEN
+    """Set this to let the arm run on while a learned policy is asked. The driver must offer it."""
     timeouts: RemoteTimeouts = RemoteTimeouts()
 
     @property

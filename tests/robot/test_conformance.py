@@ -108,3 +108,19 @@ def test_an_arm_that_overshoots_is_not_sent_anywhere_else():
     with pytest.raises(ConformanceError, match="Move it back by hand"):
         check_robot(Wrapper(robot, follow=twisted))
     assert len(sent) == 1
+
+
+@pytest.mark.parametrize(
+    ("stream", "cause"),
+    [
+        (lambda taken, robot: True, "after its start"),
+        (lambda taken, robot: robot.wait_stream(1e9), "Return from stream"),
+    ],
+)
+def test_a_stream_that_takes_everything_or_blocks_is_named(stream, cause):
+    robot = sh.sim(PLAIN)
+    honest = robot.stream
+    robot.stream = lambda *arguments: stream(honest(*arguments), robot)
+    with pytest.raises(ConformanceError, match=cause) as raised:
+        check_robot(robot)
+    assert list(raised.value.failures) == ["stream"]

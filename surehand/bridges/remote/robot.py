@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,14 @@ from surehand.errors import InputError, RobotError
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
-from surehand.robot.protocol import RobotState
+from surehand.robot.protocol import NO_STREAM, RobotState
 from surehand.robot.trajectory import Trajectory, check_limits
 
 RETRY_PERIOD = 0.02  # seconds between two readings while waiting for the arm to settle, or for a usable frame
 PATH_TOLERANCE = 0.1  # radians by which a joint may be off the path after a stop on contact
 SETTLE_TIME = 0.06  # seconds for which the joints must be still for the arm to count as at rest
 NO_FORCE_LIMIT = 1e6  # newtons; it stands for an infinite max_force, since the protocol has only finite numbers
+STREAM_MEMORY = 3  # the last trajectories of a stream, on one of which the arm must be
 STAMP_ROUNDING = 1e-3  # seconds; a simulator's frame and state may have the same time, rounded differently
 
 
@@ -42,6 +44,9 @@ class RemoteRobot:
         self._jumped, self._stops, self._closed = "", 0, False
         self._may_move = False
         """Whether a motion was sent, and the server has not reported its end."""
+        self._streamed: list[tuple[Trajectory, float, RobotState]] = []
+        """The last trajectories of the stream under way, each with its start and the state in which it was sent."""
+        self.streams = bool(profile.remote.stream)
         self._link = Link(self._settings)
         try:
             self._greet()
@@ -61,12 +66,12 @@ class RemoteRobot:
             return self._last
 
     def capture(self) -> Frame:
-        """Return a frame that the wrist camera took after this call began, with the arm at rest."""
+        """Return a frame that the wrist camera took after this call began: at rest, unless the arm streams."""
         self.profile.wrist_camera()
         return self._capture(None)
 
     def capture_from(self, name: str) -> Frame:
-        """Return a frame that a fixed camera took after this call began, with the arm at rest."""
+        """Return a frame that a fixed camera took after this call began: at rest, unless the arm streams."""
         return self._capture(self.profile.camera_name(name))
 
     def fresh_frame(self, name: str | None) -> tuple[Frame, RobotState]:
@@ -79,7 +84,9 @@ class RemoteRobot:
                 reply, state, tries = self._call("capture", "frame", camera=name), self.state(), tries + 1
                 try:
                     before, shot = shot, Shot.of(reply)
-                    if np.abs(state.joints - since.joints).max() > checks.JOINT_REST_TOLERANCE:
+                    if self._streamed:  # such a frame is only a policy's picture, and its pose is rough
+                        shot = replace(shot, T_base_camera=None)
+                    elif np.abs(state.joints - since.joints).max() > checks.JOINT_REST_TOLERANCE:
                         since = state
                         raise ValueError("the arm moved during each. Stop whatever else commands or pushes it")
                     if not self._settings.noiseless:
@@ -97,32 +104,54 @@ class RemoteRobot:
         return camera.frame(shot, state), state
 
     def follow(self, trajectory: Trajectory, max_force: float) -> bool:
-        stops, timeouts, tolerance = self._stops, self._timeouts, self._settings.goal_tolerance
-        check_limits(trajectory, self.profile)
-        if not max_force > 0:
-            raise RobotError(f"max_force must be above 0 N, not {max_force}.")
+        stops, tolerance, motion = self._stops, self._settings.goal_tolerance, self._packed(trajectory, max_force)
         with self._exclusively():
             start, path = self.state(), trajectory.positions
             self._check.require_near(start.joints, path[0], 2 * tolerance, "is", "the trajectory's start")
-            reply = self._command(
-                "follow",
-                stops,
-                timeouts.stretch * trajectory.duration + 2 * timeouts.answer,
-                "If the robot is slowed down, raise remote.timeouts.stretch.",
-                times=pack_array(trajectory.times),
-                positions=pack_array(path[:, self._to_driver]),
-                velocities=pack_array(trajectory.velocities[:, self._to_driver]),
-                max_force=min(float(max_force), NO_FORCE_LIMIT),
-            )
+            reply = self._move("follow", stops, trajectory.duration, **motion)
             with self._stopping_on_error(stops):
                 if not isinstance(arrived := reply.get("arrived"), bool):
                     raise RobotError("The server's reply to `follow` does not say whether the arm arrived.")
                 if arrived:
                     self._require_arrival(path[-1], start)
                 else:
-                    self._require_on_path(path)
+                    self._require_on_path(path, self._at_rest())
             self._require_no_stop(stops)
             return arrived
+
+    def stream(self, trajectory: Trajectory, max_force: float, start: float) -> bool:
+        stops, motion = self._stops, self._packed(trajectory, max_force)
+        if not self.streams:
+            raise RobotError("This robot does not stream. Set remote.stream = true, or move it with follow.")
+        with self._exclusively(), self._stopping_on_error(stops):
+            state, before = self.state(), self._streamed
+            if before:
+                self._require_on_path(np.vstack([each[0].positions for each in before]), state)
+            else:
+                tolerance = 2 * self._settings.goal_tolerance
+                self._check.require_near(state.joints, trajectory.positions[0], tolerance, "is", "the stream's start")
+            if not isinstance(taken := self._move("stream", stops, 0, start=float(start), **motion).get("taken"), bool):
+                raise RobotError("The server's reply to `stream` does not say whether it took the trajectory.")
+            self._keep([*before, (trajectory, start, state)][-STREAM_MEMORY:] if taken else before, stops)
+            return taken
+
+    def wait_stream(self, until: float | None) -> bool:
+        stops = self._stops
+        with self._exclusively():
+            if not (streamed := self._streamed):
+                raise RobotError(NO_STREAM)
+            trajectory, start, sent = streamed[-1]
+            seconds = max(0.0, start - sent.time) + trajectory.duration
+            reply = self._move("wait_stream", stops, seconds, until=None if until is None else float(until))
+            with self._stopping_on_error(stops):
+                if not isinstance(free := reply.get("free"), bool):
+                    raise RobotError("The server's reply to `wait_stream` does not say whether the arm was free.")
+                if not free:
+                    self._require_on_path(np.vstack([each[0].positions for each in streamed]), self._at_rest())
+                elif until is None:
+                    self._require_arrival(trajectory.positions[-1], sent)
+            self._keep(streamed if free and until is not None else [], stops)
+            return free
 
     def grip(self, width: float, force: float) -> None:
         stops = self._stops
@@ -138,7 +167,7 @@ class RemoteRobot:
         """Send the stop at once, then wait. Raises `RobotError` unless the server confirms it."""
         link = self._link
         with link.changed:
-            self._stops += 1
+            self._stops, self._streamed = self._stops + 1, []
             if self._closed or (link.lost and not self._may_move):
                 return
         try:
@@ -176,6 +205,11 @@ class RemoteRobot:
             raise InputError("The driver has no capture(). Add it, or set camera = false in the profile.")
         if profile.cameras and not hello.get("fixed_cameras"):
             raise InputError("The driver has no capture_from(name). Add it, or remove the profile's fixed cameras.")
+        if self.streams and not hello.get("streams"):
+            raise InputError(
+                "The driver does not stream. Give it streams = True, stream and wait_stream, and a copy of "
+                "robot_server.py from this Surehand; or remove remote.stream from the profile."
+            )
         self.senses_force = bool(hello.get("senses_force"))
         self.identity = str(hello.get("identity") or f"the {profile.name} at {url}")
 
@@ -202,7 +236,7 @@ class RemoteRobot:
 
     def _capture(self, name: str | None) -> Frame:
         frame, state = self.fresh_frame(name)
-        if problem := self.cameras[name].scale.problem(frame, state.joints):
+        if not self._streamed and (problem := self.cameras[name].scale.problem(frame, state.joints)):
             raise RobotError(problem)
         return frame
 
@@ -213,6 +247,30 @@ class RemoteRobot:
         except Unanswered as error:
             raise error.kind(f"{error} (remote.timeouts.{limit}).") from None
 
+    def _packed(self, trajectory: Trajectory, max_force: float) -> Message:
+        """Check a motion, and return it as the keys of a request."""
+        check_limits(trajectory, self.profile)
+        if not max_force > 0:
+            raise RobotError(f"max_force must be above 0 N, not {max_force}.")
+        return {
+            "times": pack_array(trajectory.times),
+            "positions": pack_array(trajectory.positions[:, self._to_driver]),
+            "velocities": pack_array(trajectory.velocities[:, self._to_driver]),
+            "max_force": min(float(max_force), NO_FORCE_LIMIT),
+        }
+
+    def _move(self, op: str, stops: int, seconds: float, **fields: Any) -> Message:
+        """Send a command of the arm that is planned to take `seconds`."""
+        timeout = self._timeouts.stretch * seconds + 2 * self._timeouts.answer
+        advice = "If the robot is slowed down, raise remote.timeouts.stretch."
+        return self._command(op, stops, timeout, advice, **fields)
+
+    def _keep(self, streamed: list[tuple[Trajectory, float, RobotState]], stops: int) -> None:
+        """Note what is left of the stream, unless a stop has ended it."""
+        with self._link.changed:
+            self._require_no_stop(stops)
+            self._streamed, self._may_move = streamed, bool(streamed)
+
     def _command(self, op: str, stops: int, timeout: float, advice: str, **fields: Any) -> Message:
         """Send a motion and wait for its end. Whatever goes wrong, the arm is told to stop."""
         link = self._link
@@ -220,13 +278,13 @@ class RemoteRobot:
             self._require_no_stop(stops)
             # The server's own deadline is later, so that this side reports the cause and asks for the stop.
             number = link.send(op, timeout=timeout + self._timeouts.answer, **fields)
-            self._may_move = op == "follow"
+            self._may_move = op != "grip" or bool(self._streamed)
         with self._stopping_on_error(stops):
             try:
                 reply = link.result(number, timeout)
             except Unanswered as error:
                 raise error.kind(f"{error}. {advice}") from None
-        self._may_move = False
+        self._may_move = op == "stream" or bool(self._streamed)
         return reply
 
     @contextmanager
@@ -252,9 +310,9 @@ class RemoteRobot:
             raise RobotError("The robot's state is frozen: its time did not advance during a motion.")
         self._check.require_near(state.joints, goal, tolerance, "ended", "its goal")
 
-    def _require_on_path(self, positions: Array) -> None:
+    def _require_on_path(self, positions: Array, state: RobotState) -> None:
         path = checks.resample_path(positions, PATH_TOLERANCE / 5)
-        if (off := checks.distance_to_path(path, self._at_rest().joints)) > PATH_TOLERANCE:
+        if (off := checks.distance_to_path(path, state.joints)) > PATH_TOLERANCE:
             raise RobotError(f"The arm left its path by {off:.2f} rad. Check the driver's joint_names and its follow.")
 
     def _at_rest(self) -> RobotState:

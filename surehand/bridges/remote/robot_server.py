@@ -44,7 +44,8 @@ from websockets.sync.server import serve as serve_websockets
 PROTOCOL_VERSION = 1
 DEFAULT_PORT = 9190
 TOKEN_VARIABLE = "SUREHAND_REMOTE_TOKEN"
-MOTIONS = ("follow", "grip")
+ARM_MOTIONS = ("follow", "stream", "wait_stream")
+MOTIONS = (*ARM_MOTIONS, "grip")
 CALLS = ("hello", "state", "capture", *MOTIONS)  # these run in turn on the driver's thread; a stop does not wait
 MAX_REQUEST_BYTES = 2**22  # a trajectory of 101 points takes 12 kB
 MAX_REPLY_BYTES = 2**27  # holds a frame of MAX_IMAGE_SIDE by MAX_IMAGE_SIDE pixels
@@ -58,7 +59,7 @@ MAX_BEAT_PERIOD = 0.25  # seconds
 GREETING_TIMEOUT = 10.0  # seconds for a new client's handshake, and again for its hello
 HANDOVER_TIMEOUT = 2.0  # seconds for which a new client waits for the last one to leave
 CLOSE_TIMEOUT = 1.0  # seconds to wait for the other side to agree to close
-STOP_REPEAT_PERIOD = 0.1  # seconds between repeated stops while `follow` has not returned
+STOP_REPEAT_PERIOD = 0.1  # seconds between repeated stops while the arm's motion has not returned
 POLL_PERIOD = 0.1  # seconds; Windows delivers Ctrl-C only between waits
 DTYPES = {"uint8": "u1", "float32": "<f4", "float64": "<f8"}
 
@@ -78,7 +79,7 @@ class LinkLost(Exception):
 
 
 class Trajectory:
-    """A motion from rest to rest, with its joints in the order of the driver's `joint_names`."""
+    """A motion that ends at rest, with its joints in the order of the driver's `joint_names`."""
 
     def __init__(self, times: np.ndarray, positions: np.ndarray, velocities: np.ndarray) -> None:
         self.times = times  # (K,) seconds, rising from 0
@@ -312,6 +313,8 @@ class _Session:
         )  # requests' ids; 0 for the server's own; None to end
         self._engine: Any = contextlib.nullcontext()
         self._stopping = threading.Lock()
+        self._stream: threading.Event | None = None  # while a stream lasts, the `stopped` of its trajectories
+        self._has_clock = False  # whether the driver's state has a time of its own
 
     def attend(self) -> None:
         """Read requests until the link ends. Return once the arm is stopped and the driver is free."""
@@ -319,7 +322,7 @@ class _Session:
         try:
             for message in self.channel.messages(self._patience):
                 self._take(message)
-            cause = "it left during a command" if self._motions() else ""
+            cause = "it left during a command" if self._motions() or self._stream else ""
         except (LinkLost, ProtocolError) as error:
             cause = str(error)
         finally:
@@ -357,7 +360,7 @@ class _Session:
             with self._lock:
                 self._pending.remove(call)
             call.done.set()
-        if "error" in reply and call.op == "follow" and call.started:
+        if "error" in reply and call.op in ARM_MOTIONS and call.started:
             self._stop_driver()
         self.channel.send({"id": call.request["id"], **reply})
 
@@ -404,7 +407,7 @@ class _Session:
 
     def _make_stops(self) -> None:
         for number in iter(self._stops.get, None):
-            following = [call for call in self._running() if call.op == "follow" and call.stopped.is_set()]
+            following = [call for call in self._running() if call.op in ARM_MOTIONS and call.stopped.is_set()]
             fault = self._stop_driver()
             # Repeat the stop, because it may have reached the driver just before the motion did.
             while following and not following[0].done.wait(STOP_REPEAT_PERIOD):
@@ -414,6 +417,9 @@ class _Session:
 
     def _stop_driver(self, quietly: bool = False) -> str:
         """Call the driver's `stop`, and return its fault or "". Two stops overlap only if the first one hangs."""
+        stream, self._stream = self._stream, None
+        if stream is not None:
+            stream.set()
         alone = self._stopping.acquire(timeout=CLOSE_TIMEOUT)
         try:
             if self.driver is not None:
@@ -444,7 +450,9 @@ class _Session:
         if driver is None:
             raise ProtocolError("The hello was refused. Connect again.")
         if call.op == "state":
-            return _packed_state(driver.state(), self._names, getattr(driver, "senses_force", True))
+            state = driver.state()
+            self._has_clock = _field(state, "time") is not None
+            return _packed_state(state, self._names, getattr(driver, "senses_force", True))
         if call.op == "capture":
             if not isinstance(name := request.get("camera"), (str, type(None))):
                 raise ProtocolError("camera must be a name, or nil for the wrist camera.")
@@ -452,17 +460,56 @@ class _Session:
         if (age := time.monotonic() - number_in(request, "heard")) > self.channel.silence:
             raise ProtocolError(f"The command was {age:.1f} s old when its turn came, so it was not carried out.")
         call.deadline = time.monotonic() + number_in(request, "timeout", 0)
+        if call.op in ("stream", "wait_stream"):
+            return self._streamed(call)
+        if self._stream is not None:
+            raise ProtocolError("The arm is still following a stream.")
         if call.op == "grip":
             driver.grip(number_in(request, "width", 0), number_in(request, "force", MIN_FORCE))
             return {}
         trajectory = _unpacked_trajectory(request, len(self._names))
         trajectory.stopped = call.stopped
         arrived = driver.follow(trajectory, number_in(request, "max_force", MIN_FORCE))
-        if call.stopped.is_set():
-            raise ProtocolError("The robot was told to stop.")
-        if not isinstance(arrived, (bool, np.bool_)):
-            raise ProtocolError(f"The driver's follow must return True or False, not {arrived!r:.40}.")
-        return {"arrived": bool(arrived)}
+        return {"arrived": _answer(call, arrived)}
+
+    def _streamed(self, call: _Call) -> dict[str, Any]:
+        driver, request, stream = self.driver, call.request, self._stream
+        if not (_streams(driver) and self._has_clock):
+            raise ProtocolError("To stream, the driver needs streams = True, stream, wait_stream and a state's time.")
+        if call.op == "wait_stream":
+            if stream is None:
+                raise ProtocolError("No stream is under way.")
+            until = None if request.get("until") is None else number_in(request, "until")
+            free = _answer(call, driver.wait_stream(until))
+            if until is None or not free:
+                self._stream = None
+            return {"free": free}
+        trajectory = _unpacked_trajectory(request, len(self._names))
+        if stream is None:
+            self._stream = trajectory.stopped
+        else:
+            trajectory.stopped = stream
+        max_force, start = number_in(request, "max_force", MIN_FORCE), number_in(request, "start")
+        taken = _answer(call, driver.stream(trajectory, max_force, start))
+        if stream is None and not taken:
+            self._stream = None
+        return {"taken": taken}
+
+
+def _answer(call: _Call, value: Any) -> bool:
+    """Return what the driver answered to a motion that was not stopped."""
+    if call.stopped.is_set():
+        raise ProtocolError("The robot was told to stop.")
+    if not isinstance(value, (bool, np.bool_)):
+        raise ProtocolError(f"The driver's {call.op} must return True or False, not {value!r:.40}.")
+    return bool(value)
+
+
+def _streams(driver: Any) -> bool:
+    """Whether the driver offers streams. One that forwards or inherits `stream` past its own `follow` does not."""
+    owners = (getattr(each, "__dict__", {}) for each in (driver, *type(driver).__mro__))
+    nearest: Any = next((owner for owner in owners if "follow" in owner or "stream" in owner), ())
+    return "stream" in nearest and getattr(driver, "streams", False) is True
 
 
 def _describe(driver: Any) -> dict[str, Any]:
@@ -485,6 +532,7 @@ def _describe(driver: Any) -> dict[str, Any]:
         "senses_force": bool(senses_force),
         "wrist_camera": hasattr(driver, "capture"),
         "fixed_cameras": hasattr(driver, "capture_from"),
+        "streams": _streams(driver),
     }
 
 
