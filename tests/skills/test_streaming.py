@@ -19,6 +19,7 @@ from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory, time_scaled
 from surehand.robot.values import Box
 from surehand.sim_envs.sim_robot import SimRobot
+from surehand.sim_envs.team.member import SimMember
 from surehand.skills.motion.stream import Mover
 
 HOME = PROFILE.home
@@ -209,6 +210,7 @@ def test_a_follow_with_checks_of_its_own_is_never_bypassed():
     patched, heir = copy.copy(robot), copy.copy(robot)
     patched.follow, heir.__class__ = robot.follow, Inheriting
     assert streaming(robot) and streaming(sh.Guard(robot))
+    assert streaming(object.__new__(SimMember)) is None
     for other in (Forwarding(robot), Wrapper(robot), patched, heir):
         guard = sh.Guard(other, armed=True)
         assert streaming(other) is None and streaming(guard) is None

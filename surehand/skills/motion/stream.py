@@ -78,7 +78,7 @@ class Mover:
         """Run a piece to the end of its `path`. Return False if a contact has stopped the arm.
 
         If the piece comes too late to take over, the arm comes to rest as it was going to. A piece with a runway is
-        then dropped, and any other is run from there.
+        then dropped, and any other is run from there. A late piece that starts from rest is run whole, with no stream.
         """
         if self._under_way is None:
             if piece.start is not None:  # `rest` was called after the piece was planned

@@ -90,6 +90,9 @@ class Timing:
 
     def _rates(self, corners: Array, step_seconds: float, tool_speed: float, lead_in: float) -> Array | None:
         """Return the steps a second at each sample of the rounded path, or None if the start is too fast for it."""
+        bends = (np.abs(np.diff(corners, 2, axis=0)) / self._accelerations).max(axis=1).repeat(SAMPLES)
+        if 0 < lead_in**2 < bends[0]:  # the first turn alone is too sharp, which saves the kinematics
+            return None
         joints, slopes = _rounded(corners, np.arange((len(corners) - 2) * SAMPLES + 1) / SAMPLES)
         here, nudged = np.split(self.tool_positions(np.vstack([joints, joints + NUDGE * slopes])), 2)
         tool, fastest = lengths(nudged - here) / NUDGE, self._arm.profile.motion.tool_speed
@@ -100,7 +103,6 @@ class Timing:
             shares[0] = 1.0
         # Between two samples, with x the square of the rate: bend * x + inertia * |change of x| <= 1.
         slope = np.maximum(np.abs(slopes[:-1]), np.abs(slopes[1:]))
-        bends = (np.abs(np.diff(corners, 2, axis=0)) / self._accelerations).max(axis=1).repeat(SAMPLES)
         inertias = (slope / self._accelerations).max(axis=1) * SAMPLES / 2 + 1e-12
         seconds = np.maximum((slope / self._speeds).max(axis=1), np.maximum(tool[:-1], tool[1:]) / tool_speeds) / shares
         caps = 1 / np.maximum(np.maximum(seconds, step_seconds) ** 2, bends)
