@@ -60,6 +60,8 @@ def test_a_record_replays_without_the_policy(runs):
         assert [call.to_dict() for call in replayed.calls] == [call.to_dict() for call in result.calls]
     start = log_of(folder / "green/record/log.jsonl")[0]
     assert start["version"] == 5 and [each["status"] for each in start["policy"]["tries"]] == ["held"]
+    entries = log_of(folder / "red/record/log.jsonl")
+    assert entries[0]["streams"] and {"stream", "wait_stream"} <= {entry["type"] for entry in entries}
 
 
 def test_a_learner_keeps_the_tries_by_name_and_rolls_them_back(runs, tmp_path, capsys):
