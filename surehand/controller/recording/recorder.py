@@ -36,7 +36,6 @@ from surehand.robot.protocol import (
 from surehand.robot.safety.guard import DryRun
 from surehand.robot.trajectory import Trajectory
 from surehand.skills.policy.source import PolicyFailure, Source
-from surehand.skills.tools.policy import TryPolicy
 
 Faults = Mapping[str, type[RobotError]]
 
@@ -209,7 +208,7 @@ class Recording(Listener):
             first = record_parts.pack(self._folder, self.robot, instruction, setup, self._given_gate) | further
             if self._memory is not None:
                 first["memory"] = memory_file.write(self._folder, self._memory)
-            if self._streams and TryPolicy.name in setup.registry:
+            if self._streams and setup.policy is not None:
                 first["streams"] = self.robot.streams = True
             first["version"] = record_file.format_of(first)
         except OSError as error:
