@@ -134,7 +134,7 @@ def terminal_tables(suite: Suite, episodes: Sequence[Row]) -> list[Table]:
     elif several_tasks:
         tables.insert(0, eval_tables.worst_task(episodes))
     tables += fallbacks.tables(episodes)
-    tables += [_brief(replace(table, note=""), set(), set()) for table in policy_tables.tables(episodes)[:2]]
+    tables += [_brief(replace(table, note=""), set(), set()) for table in policy_tables.tables(episodes)[:-1]]
     calibration = eval_tables.calibration({gate: Calibration.of(own) for gate, own in gates.items()})
     return [*tables, _brief(replace(calibration, note=""), intervals=set(), without=set())]
 

@@ -17,7 +17,7 @@ NOTE = (
 
 
 def tables(episodes: Sequence[Row]) -> list[Table]:
-    """Return the totals, the reasons for stopping and the totals by task. Without a policy, return nothing."""
+    """Return the totals, the reasons for any stops, and the totals by task. Without a policy, return nothing."""
     if not (gates := grouped((episode for episode in episodes if "policy" in episode), "gate")):
         return []
     totals: list[list[Cell]] = [[gate, *_cells(own)] for gate, own in gates.items()]
@@ -34,7 +34,7 @@ def tables(episodes: Sequence[Row]) -> list[Table]:
     columns: list[Column | str] = ["gate", "status", "tries", Column("share of tries", ".1%")]
     return [
         Table("policy", "The learned policy's tries", ["gate", *COLUMNS], totals, NOTE),
-        Table("policy_stops", "Why the policy was stopped", columns, stops),
+        *([Table("policy_stops", "Why the policy was stopped", columns, stops)] if stops else []),
         Table("policy_by_task", "The learned policy's tries by task", ["task", "gate", *COLUMNS], by_task),
     ]
 

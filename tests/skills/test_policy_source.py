@@ -46,7 +46,7 @@ class Stateful:
 def test_a_policy_is_reset_for_each_try_and_keeps_one_thread_until_it_is_dropped():
     policy = Stateful()
     sources = [source_of(policy), source_of(policy.infer)]
-    for index, first in ((0, True), (0, False), (1, True)):
+    for index, first in ((0, True), (1, False), (0, True)):
         assert np.array_equal(sources[index].actions(SEEN, first), STILL)
     (thread,) = policy.threads
     assert policy.heard == ["reset", "größer", "größer", "reset", "größer"] and thread.daemon
@@ -155,6 +155,9 @@ def test_a_server_gets_the_observation_and_the_key_by_no_proxy(monkeypatch):
         assert [source.actions(SEEN, first)[9, 7] for first in (True, False, True)] == [0.5] * 3
         assert source.name == server.url and source.notice is None and len(server.links) == 1
         np.testing.assert_equal(server.seen[0], SEEN)
+        del source
+        server.links[0].recv_events_thread.join(LONG)
+        assert server.links[0].close_code == 1000  # a dropped source leaves in good order
         monkeypatch.setenv("OPENPI_API_KEY", "other")
         assert "Put the key in OPENPI_API_KEY" in source_of(server.url).notice
 

@@ -6,7 +6,6 @@ The server speaks first, with its metadata. Then one observation goes out and on
 import logging
 import os
 import socket
-import weakref
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -78,7 +77,6 @@ class Client:
             raise InputError(f"{KEY_VARIABLE} must be one line of ASCII letters, digits and punctuation.")
         self._connection: ClientConnection | None = None
         self._opened = ExitStack()
-        weakref.finalize(self, self._opened.close)
 
     def reset(self) -> None:
         """Make sure of a link, or raise `PolicyFailure`. The protocol has no message that resets a policy."""
@@ -100,9 +98,13 @@ class Client:
             with suppress(OSError):
                 connection.socket.shutdown(socket.SHUT_RDWR)
 
+    def close(self) -> None:
+        """End the link in good order."""
+        self._opened.close()
+
     def _connect(self) -> None:
         self.hang_up()
-        self._opened.close()
+        self.close()
         url = urlsplit(self.url)
         try:
             # A socket of our own rules out proxies and redirects, so only this address ever sees the key.

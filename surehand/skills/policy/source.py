@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import weakref
 from collections.abc import Mapping
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -69,7 +70,7 @@ class Asked(SharedOnFork):
     """A warning to show the user before a run, if any."""
 
     def __init__(self, policy: Any, layout: PolicyLayout, joints: int) -> None:
-        self._infer, self._reset = getattr(policy, "infer", policy), getattr(owner_of(policy), "reset", None)
+        self._infer, self._reset = getattr(policy, "infer", policy), getattr(policy, "reset", None)
         if not callable(self._infer) or not accepts(self._infer, ("observation",)):
             raise InputError(f"policy must be {FORM}, not {policy!r}. See docs/policies.md.")
         if self._reset is not None and not (callable(self._reset) and accepts(self._reset, ())):
@@ -108,6 +109,7 @@ class Served(Asked):
 
         self.name, self._client = url, Client(url, layout.timeout)
         super().__init__(self._client, layout, joints)
+        weakref.finalize(self, self._worker.post, self._client.close)
         try:
             self._worker.call(self._client.reset, layout.timeout)
         except PolicyFailure as failure:

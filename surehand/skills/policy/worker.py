@@ -53,6 +53,10 @@ class Worker:
             raise error
         raise PolicyFailure("raised", f"raised {type(error).__name__}: {error}".removesuffix(": ")) from error
 
+    def post(self, function: Callable[[], object]) -> None:
+        """Have `function` run after the call under way. This takes no lock, so a finalizer may call it."""
+        self._jobs.put((self, function, Future()))
+
     def idle_within(self, seconds: float) -> bool:
         """Wait for the call under way, if there is one, and say whether it has returned."""
         return self._last is None or not wait([self._last], seconds).not_done
