@@ -167,8 +167,9 @@ class History:
                 return
             stored = None
         where, fix = f"{self.path}, line {self._lines}", "Correct or remove that line, or choose another folder."
-        if isinstance(stored, dict) and isinstance(version := stored.get("version"), int) and version > POLICY_FORMAT:
-            raise InputError(f"{where} has format {version}; this Surehand reads {POLICY_FORMAT}. Upgrade Surehand.")
+        known = POLICY_FORMAT if isinstance(stored, dict) and "policy" in stored else FORMAT
+        if isinstance(stored, dict) and isinstance(stored.get("version"), int) and stored["version"] > known:
+            raise InputError(f"{where} has format {stored['version']}; this Surehand reads {known}. Upgrade Surehand.")
         try:
             entry = _ENTRY.validate_python(stored)
         except ValidationError as error:

@@ -21,6 +21,7 @@ from surehand.robot.trajectory import Trajectory
 from surehand.robot.values import IF_GIVEN
 from surehand.skills.policy.layout import PolicyLayout
 from surehand.skills.policy_trust import PolicyTry
+from surehand.skills.tools.policy import TryPolicy
 
 FORMAT = 1
 EXTENDED_FORMAT = 2  # adds the command `capture_from` and a memory; a record with neither keeps format 1
@@ -39,6 +40,10 @@ class RecordedPolicy(BaseModel):
     layout: PolicyLayout
     tries: tuple[PolicyTry, ...]
     """The trust with which the run started."""
+
+    @staticmethod
+    def of(tool: TryPolicy) -> "RecordedPolicy":
+        return RecordedPolicy(name=tool.source.name, layout=tool.layout, tries=tool.trust.tries)
 
 
 class Start(BaseModel):

@@ -69,7 +69,7 @@ def pack(folder: Path, robot: Robot, instruction: str, setup: Setup, given_gate:
         operator_cost=setup.operator_cost or None,
         pretrained=is_pretrained(base),
         may_switch=setup.may_switch,
-        policy=policy and RecordedPolicy(name=policy.source.name, layout=policy.layout, tries=policy.trust.tries),
+        policy=None if policy is None else RecordedPolicy.of(policy),
     ).model_dump()
 
 
