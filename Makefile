@@ -90,6 +90,7 @@ FITTED_ON = --objects $(or $(SCANS),$(error Give SCANS=FOLDER, the scans to fit 
 weights: $(READY)
 	$(BIN)/python -m surehand.training clip
 	$(BIN)/python -m surehand.training heaps
+	$(BIN)/python -m surehand.training captions
 	$(BIN)/surehand calibrate grounder $(FITTED_ON) --lessons --out surehand/weights/identity --overwrite
 	$(BIN)/python -m surehand.training solvability $(FITTED_ON)
 	$(BIN)/python -m surehand.training calibration

@@ -1,4 +1,4 @@
-"""`python -m surehand.training clip|heaps|novelty|solvability|calibration|lessons` rebuilds the shipped weights."""
+"""`python -m surehand.training COMMAND` rebuilds the shipped weights."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,9 @@ import tyro
 
 from surehand.evaluation.parallel import Pool
 from surehand.files import WEIGHTS
+from surehand.perception.grounding.captions import standing_captions
+from surehand.perception.grounding.encoder import Encoder
+from surehand.perception.grounding.open_vocabulary import PRETRAINED
 from surehand.sim_envs.scenes.object_set import read_objects
 from surehand.sim_envs.tasks import TASKS
 from surehand.training.calibrate import calibrate
@@ -33,6 +36,11 @@ def heaps(folder: Path = WEIGHTS / "clip", scenes: int = 500, epochs: int = 14, 
 def novelty(folder: Path = WEIGHTS / "clip", scenes: int = SCENES, workers: int | None = None) -> None:
     """Refit only the limits beyond which a picture is unfamiliar to the embedded CLIP. `clip` also refits them."""
     print(json.dumps(fit_novelty(folder, scenes, workers)))
+
+
+def captions() -> None:
+    """Embed the rival captions with the pretrained model, so that its first use need not."""
+    print(Encoder(PRETRAINED).ship(standing_captions()))
 
 
 def solvability(
@@ -66,5 +74,5 @@ def lessons(objects: Path, out: Path) -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)  # so that the weights do not depend on the number of cores
-    commands = (clip, heaps, novelty, solvability, calibration, lessons)
+    commands = (clip, heaps, novelty, captions, solvability, calibration, lessons)
     tyro.extras.subcommand_cli_from_dict({command.__name__: command for command in commands})

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from folders import SHARED
 from helpers import thing
@@ -12,7 +13,7 @@ import surehand as sh
 from surehand.cli.main import main
 from surehand.controller.controller import setup_of
 from surehand.controller.scope import certificate_status
-from surehand.perception.grounding import identity, loading
+from surehand.perception.grounding import captions, identity, loading
 
 DATA = SHARED / "data"
 needs_data = pytest.mark.skipif(not (DATA / "ycb").exists(), reason="the scans are not beside this checkout")
@@ -36,6 +37,14 @@ def test_no_shipped_certificate_is_claimed_for_scans(tmp_path):
 
 def test_its_maps_ship_with_the_package():
     assert set(identity.maps_of(loading.make_grounder("pretrained"))) == {"words", "scan", "cad", "photos"}
+
+
+def test_its_rival_captions_ship_with_the_package_as_it_embeds_them():
+    encoder, standing = loading.make_grounder("pretrained").encoder, captions.standing_captions()
+    assert set(encoder._shipped) == {f"caption {caption}" for caption in standing}
+    some = [standing[0], standing[-1]]
+    anew = encoder.captions([f"{caption} " for caption in some])  # the tokenizer drops the space
+    assert np.vecdot(encoder.captions(some), anew).min() > 0.995  # some processors compute in bfloat16
 
 
 def test_it_picks_a_bracket_that_was_taught_from_its_cad_file(tmp_path):

@@ -90,6 +90,12 @@ def everyday_things() -> tuple[Thing, ...]:
     )
 
 
+def standing_captions() -> list[str]:
+    """The captions that every run needs, whatever its words."""
+    names = (*(thing.name for thing in everyday_things()), *BACKGROUND_NAMES, *_COVERS)
+    return [prompt.format(name) for prompt in PROMPTS for name in dict.fromkeys(names)]
+
+
 def contest(words: str, others: Sequence[str] = ()) -> Contest:
     """Group the everyday things by their relation to `words`.
 

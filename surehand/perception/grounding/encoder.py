@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 from surehand.errors import InputError
-from surehand.files import cache_folder
+from surehand.files import WEIGHTS, cache_folder, write_atomically
 from surehand.perception.grounding.checkpoints import load_checkpoint
 from surehand.robot.poses import Array, unit
 
@@ -33,6 +34,8 @@ class Encoder:
         self._dtype = torch.bfloat16 if large and device == "cpu" and _cpu_has_bf16() else torch.float32
         network.to(self._dtype)
         self._recent: dict[str, Array] = {}
+        self._shipped_file = WEIGHTS / "captions" / f"{self.digest[:16]}-v{CACHE_FORMAT}.safetensors"
+        self._shipped = safetensors.numpy.load_file(self._shipped_file) if self._shipped_file.is_file() else {}
 
     def pictures(self, pictures: Sequence[Array], on_disk: bool = False) -> Array:
         """Embed (H, W, 3) uint8 pictures.
@@ -43,8 +46,16 @@ class Encoder:
         return self._cached(dict(zip(keys, pictures, strict=True)), keys, self._encode_pictures, on_disk)
 
     def captions(self, captions: Sequence[str]) -> Array:
-        keys = [f"caption {caption}" for caption in captions]
+        keys = [_key_of(caption) for caption in captions]
         return self._cached(dict(zip(keys, captions, strict=True)), keys, self._encode_captions, on_disk=True)
+
+    def ship(self, captions: Sequence[str]) -> Path:
+        """Store these captions' embeddings in the package, so that no user waits for them, and return the file."""
+        self._shipped, self._recent = {}, {}
+        self._shipped = dict(zip(map(_key_of, captions), self.captions(captions), strict=True))
+        self._shipped_file.parent.mkdir(exist_ok=True)
+        write_atomically(self._shipped_file, safetensors.numpy.save(self._shipped))
+        return self._shipped_file
 
     def drops_the_end_of(self, caption: str) -> bool:
         """Whether the caption fills the tokenizer's context, so that its end may be truncated."""
@@ -56,7 +67,8 @@ class Encoder:
     ) -> Array:
         import torch
 
-        found = {key: self._recent.pop(key) for key in inputs if key in self._recent}
+        found = {key: self._shipped[key] for key in inputs if key in self._shipped}
+        found |= {key: self._recent.pop(key) for key in inputs if key in self._recent}
         if on_disk and len(found) < len(inputs):
             found |= self._read([key for key in inputs if key not in found])
         missing = [key for key in inputs if key not in found]
@@ -101,6 +113,10 @@ class Encoder:
         )
         database.execute("CREATE TABLE IF NOT EXISTS embeddings (key TEXT PRIMARY KEY, vector BLOB)")
         return database
+
+
+def _key_of(caption: str) -> str:
+    return f"caption {caption}"
 
 
 def _cpu_has_bf16() -> bool:
