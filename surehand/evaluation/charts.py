@@ -260,7 +260,7 @@ def _figure(width: float, height: float) -> Figure:
 def _fix_layout(figure: Figure) -> None:
     """Lay the figure out once, so that labels can be placed and both formats agree."""
     figure.draw_without_rendering()
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)  # with "none", every `savefig` would draw the figure twice
 
 
 def _picture(figure: Figure) -> Picture:
