@@ -5,17 +5,17 @@ from collections import Counter
 
 import cv2
 import pytest
-import torch
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
-torch.set_num_threads(1)  # as in training: on busy cores, its threads wait for each other for minutes
+# One thread for torch and for the commands that tests start. Other tests have the other cores, and on busy cores
+# further threads only spin, or wait for each other for minutes.
+os.environ |= dict.fromkeys(
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+)
 cv2.setNumThreads(1)
-# The commands that tests start get one thread too. Other tests have the other cores, so further threads only spin.
-for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
-    os.environ.setdefault(name, "1")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with Ctrl-C ignored
 gc.set_threshold(50_000)  # allocations between two collections; at the default, 700, collecting slows the parser most
 
@@ -49,6 +49,15 @@ def own_stops(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def own_identity_maps(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """Leave the charts out of the reports of `eval` and `train`. Each takes as long to draw as an episode to play."""
+    from surehand.evaluation import charts, eval_report
+
+    monkeypatch.setattr(eval_report, "_charts", lambda *_, **__: iter(()))
+    monkeypatch.setattr(charts, "curves", lambda *_: charts.Picture(b"", b""))
 
 
 @pytest.fixture

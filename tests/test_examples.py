@@ -6,22 +6,29 @@ from pathlib import Path
 import pytest
 
 import surehand as sh
+from surehand.evaluation.suite import Suite
 
 ROOT = Path(__file__).parent.parent
 SHARED_SCENE = ROOT.parent / "shared" / "examples" / "scene.toml"
 
 
-def test_own_task_gate_and_tool_run_in_parallel_workers(tmp_path):
-    flags = "--tasks own_task:tower,occluded --gates threshold,own_gate:look_once --tools own_tool:LookFromBehind"
-    command = [sys.executable, "-m", "surehand", "eval", *flags.split(), "--seeds", "4:5", "--workers", "2"]
-    done = subprocess.run([*command, "--out", tmp_path], cwd=ROOT / "examples", capture_output=True, text=True)
+def test_own_task_gate_and_tool_run_in_parallel_workers_as_in_one_process(tmp_path, monkeypatch):
+    gates, tool = ["threshold", "own_gate:look_once", "never"], "own_tool:LookFromBehind"
+    flags = f"--tasks own_task:tower,occluded --gates {','.join(gates)} --tools {tool} --seeds 4:5 --workers 2 --json"
+    command = [sys.executable, "-m", "surehand", "eval", *flags.split(), "--out", tmp_path]
+    done = subprocess.run(command, cwd=ROOT / "examples", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     rows = [json.loads(line) for line in (tmp_path / "episodes.jsonl").read_text().splitlines()]
+    assert json.loads(done.stdout)["episodes"] == len(rows) == 6
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    here = Suite.checked(["occluded"], gates, range(4, 5), "mujoco", {"tools": [tool]}).run(1)
+    assert json.loads(json.dumps(here)) == rows[3:]  # the jobs' order, whichever worker ends first
+    assert " --seed 4 --gate never" in (tmp_path / "report.html").read_text()
     ours = [row for row in rows if row["gate"] == "threshold"]
     assert all(row["success"] for row in ours)
     assert all(row["tools"].count("PickUp") == 2 for row in ours if row["task"] == "own_task:tower")
     assert any("LookFromBehind" in row["tools"] for row in ours)
-    assert all(row["tools"][0] == "Look" for row in rows if row not in ours and row["task"] == "occluded")
+    assert (rows[4]["task"], rows[4]["gate"], rows[4]["tools"][0]) == ("occluded", "own_gate:look_once", "Look")
 
 
 @pytest.mark.parametrize("engine", ["mujoco", "pybullet"])

@@ -76,6 +76,7 @@ def test_eval_replaces_results_only_if_told_or_resuming(tmp_path, monkeypatch, c
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == earlier
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_a_full_disk_is_a_fault_that_leaves_an_earlier_evaluation_whole(tmp_path, monkeypatch, capsys):
     def full_after_the_journal(descriptor):
         if (tmp_path / "progress.jsonl").exists():

@@ -79,7 +79,10 @@ def test_an_instruction_means_what_its_query_says(color, label, weight, sentence
     assert parse(sentence.format(query)) == (query,)
 
 
-@given(st.text() | st.lists(st.sampled_from(["put", "the", "then", "in", "bin", '"', "red", "label"])).map(" ".join))
+ANY_TEXT = st.text(st.characters(exclude_categories=["Cs"]))  # as by default, which tries to encode every character
+
+
+@given(ANY_TEXT | st.lists(st.sampled_from(["put", "the", "then", "in", "bin", '"', "red", "label"])).map(" ".join))
 def test_any_text_names_objects_or_is_refused(text):
     with suppress(sh.InputError):
         assert all(query.body.strip() for query in parse(text))

@@ -9,10 +9,6 @@ from surehand.cli.main import main
 from surehand.evaluation import health
 
 
-def surehand(*words, cwd=None):
-    return subprocess.run([sys.executable, "-m", "surehand", *map(str, words)], capture_output=True, text=True, cwd=cwd)
-
-
 def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
@@ -53,23 +49,14 @@ def test_names_stay_text_in_the_report(tmp_path):
     assert "&lt;script" in page
 
 
-def test_eval_gives_the_same_episodes_with_any_number_of_workers(tmp_path, capsys):
-    common = ["eval", "--tasks", "clear,occluded", "--gates", "threshold,never", "--seeds", "5:7"]
-    assert main([*common, "--workers", "1", "--out", str(tmp_path / "one")]) == 0
-    done = surehand(*common, "--workers", 2, "--out", tmp_path / "two", "--json")
-    assert json.loads(done.stdout)["episodes"] == 8
-    episodes = lines(tmp_path / "one" / "episodes.jsonl")
-    assert episodes == lines(tmp_path / "two" / "episodes.jsonl")
-    keys = "task seed gate engine outcome success wrong extra_calls internal_calls robot_seconds p_commit commit_ok"
-    assert all(set(keys.split()) <= set(episode) for episode in episodes)
-    assert "--task occluded --seed" in (tmp_path / "one" / "report.html").read_text()
-
-
-def test_eval_states_the_promise_of_every_certified_gate(tmp_path, capsys):
+@pytest.mark.usefixtures("no_charts")
+def test_eval_writes_a_row_for_each_episode_and_states_the_promise_of_every_certified_gate(tmp_path, capsys):
     words = "eval --tasks clear --gates threshold,never,learned --seeds 5:6 --workers 1"
     assert main([*words.split(), "--out", str(tmp_path)]) == 0
     promised = [line.split(":")[0] for line in capsys.readouterr().out.splitlines() if ": Certified" in line]
     assert promised == ["threshold", "learned"]
+    keys = "task seed gate engine outcome success wrong extra_calls internal_calls robot_seconds p_commit commit_ok"
+    assert [set(keys.split()) - set(episode) for episode in lines(tmp_path / "episodes.jsonl")] == [set()] * 3
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ def test_a_gate_starts_each_episode_with_no_state(gate):
     assert [tools(controller.run(HIDDEN.instruction)) for _ in range(2)] == [["Look"], ["Look"]]
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_state_does_not_leak_between_the_episodes_of_an_eval(tmp_path):
     gates = ",".join(f"{__name__}:{name}" for name in ("LooksOnce", "instance", "resetting"))
     flags = f"eval --tasks helpers:hidden --gates {gates} --seeds 0:2 --workers 1 --out {tmp_path}"

@@ -47,6 +47,7 @@ def nothing(frame, masks, words):
     return np.zeros(len(masks))
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_eval_plays_with_the_named_parts(tmp_path):
     flags = "eval --tasks helpers:plain --gates never --seeds 0:1 --workers 1 --grounder test_own_parts:nothing --out"
     assert main([*flags.split(), str(tmp_path)]) == 0

@@ -72,6 +72,7 @@ def test_the_regimes():
     assert audit.regime(1.4, 9.0) == "high internal, high external"
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_an_interrupted_eval_resumes_and_gives_the_same_episodes(tmp_path, monkeypatch, capsys):
     def words(out, seeds="0:3"):
         return ["eval", "--tasks", "helpers:plain", "--seeds", seeds, "--workers", "1", "--out", str(tmp_path / out)]
@@ -85,7 +86,6 @@ def test_an_interrupted_eval_resumes_and_gives_the_same_episodes(tmp_path, monke
         return play(job)
 
     monkeypatch.setattr(suite, "play", interrupted_once)
-    monkeypatch.setattr("surehand.evaluation.eval_report._charts", lambda *_, **__: iter(()))  # slow, and tested below
     assert main(words("cut")) == 130
     with (tmp_path / "cut" / "progress.jsonl").open("a") as file:
         file.write('["[\\"Episodes\\", \\"helpers:plain\\", 2]", [{"vers')

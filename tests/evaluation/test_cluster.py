@@ -80,6 +80,7 @@ def surehand(folder, env, *words):
     return done.stdout
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_ray_gives_the_same_episodes_and_the_same_gate_also_when_a_worker_is_killed(ray_cluster, tmp_path, monkeypatch):
     address, env = ray_cluster
     (tmp_path / "travelling.py").write_text(TASK.format(notes=str(tmp_path)))

@@ -66,6 +66,7 @@ def test_the_boxes_enclose_the_real_linkage(angle):
     assert np.any([box.contains(points) for box in grown], axis=0).all()
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_eval_plays_and_records_the_profile(tmp_path):
     options = ["--tasks", "helpers:plain", "--gates", "threshold", "--seeds", "0:1", "--workers", "1"]
     assert main(["eval", "--profile", "xarm6", *options, "--out", str(tmp_path)]) == 0

@@ -143,17 +143,17 @@ def test_put_moves_an_object_and_a_snapshot_remembers_where_it_was():
     assert np.array_equal(world.render(HOME_VIEW, K, SHAPE, snapshot).rgb, before.rgb)
 
 
-@pytest.mark.parametrize(("task", "outcome"), [(PLAIN, "done"), (HIDDEN, "done"), (MISSING, "absent")])
+@pytest.mark.parametrize(("task", "outcome"), [(HIDDEN, "done"), (MISSING, "absent")])
 def test_the_controller_succeeds(task, outcome):
     robot = bullet(task)
     result = sh.Controller(robot).run(robot.scene.instruction)
     assert (result.outcome, sh.score(robot, result).success) == (outcome, True)
 
 
-def test_a_seed_fixes_the_episode():
-    robots = [bullet("clear", 3) for _ in range(2)]
+def test_a_plain_episode_succeeds_and_its_seed_fixes_it():
+    robots = [bullet(PLAIN, 3) for _ in range(2)]
     for robot in robots:
-        sh.Controller(robot).run(robot.scene.instruction)
+        assert sh.score(robot, sh.Controller(robot).run(robot.scene.instruction)).success
     first, second = ([body.T_base_object for body in robot.truth().bodies] for robot in robots)
     assert np.array_equal(first, second)
 

@@ -33,9 +33,9 @@ def test_every_task_has_an_id():
     assert tuple(tasks) == TASK_NAMES
 
 
-@pytest.mark.parametrize(("task", "raw"), [("Occluded", False), ("Clear", True)])
-def test_check_env(task, raw):
-    check_env(gym.make(f"Surehand/{task}Options-v0", raw=raw).unwrapped, skip_render_check=True)
+def test_check_env():
+    """The raw observation holds the plain one, whose space `finish` checks."""
+    check_env(gym.make("Surehand/ClearOptions-v0", raw=True).unwrapped, skip_render_check=True)
 
 
 def test_row_zero_is_threshold_and_the_reward_is_in_robot_seconds():

@@ -1,6 +1,7 @@
 """The tasks on scanned objects, from the oracle to the commands."""
 
 import json
+import pickle
 from collections import Counter
 
 import gymnasium as gym
@@ -18,6 +19,7 @@ from surehand.controller import scope
 from surehand.controller.controller import setup_of
 from surehand.controller.estimator import solvability
 from surehand.controller.results import certificate
+from surehand.evaluation.parallel import Pool
 from surehand.evaluation.suite import Suite
 from surehand.instruction import parse
 from surehand.sim_envs.scenes.object_set import read_objects
@@ -130,9 +132,11 @@ def test_gymnasium_plays_the_scene_of_the_same_seed(folder):
     assert env.step(sh.Action.GIVE_UP)[4]["judged"]
 
 
-def test_a_certificate_holds_on_its_own_set_alone(folder, tmp_path, capsys):
+def test_a_certificate_holds_on_its_own_set_alone(folder, tmp_path, capsys, monkeypatch):
+    run = Pool._run_here  # the jobs travel as they would to a worker
+    monkeypatch.setattr(Pool, "_run_here", lambda pool, *jobs: run(pool, *pickle.loads(pickle.dumps(jobs))))
     path, scans = tmp_path / "gate.json", ["--objects", str(folder), "--grounder", "scans:by_color"]
-    words = ["calibrate", "gate", "--risk", "0.8", "--confidence", "0.5", "--tasks", "clear", "--workers", "2"]
+    words = ["calibrate", "gate", "--risk", "0.8", "--confidence", "0.5", "--tasks", "clear", "--workers", "1"]
     assert main([*words, "--seeds", "1000000:1000002", "--out", str(path), *scans]) == 0
     capsys.readouterr()
     assert main(["run", "--task", "clear", "--gate", str(path), "--json", *scans]) == 0
@@ -152,11 +156,14 @@ def test_a_certificate_holds_on_its_own_set_alone(folder, tmp_path, capsys):
     assert "on plain shapes" in statement(folder) and "scanned" not in statement(None)
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_training_plays_and_labels_on_the_objects(folder, tmp_path):
     words = ["train", "--tasks", "clear", "--objects", str(folder), "--grounder", "scans:by_color", "--workers", "1"]
-    assert main([*words, "--traces", "3", "--updates", "0", "--uncertified", "--out", str(tmp_path)]) == 0
+    assert (
+        main([*words, "--traces", "1", "--budget", "3", "--updates", "0", "--uncertified", "--out", str(tmp_path)]) == 0
+    )
     settings = Checkpoint(tmp_path).load().recipe.settings
-    assert settings == {"objects": str(folder), "grounder": "scans:by_color"}
+    assert settings == {"objects": str(folder), "grounder": "scans:by_color", "budget": 3}
     robot, setup = Bench(b"", "mujoco", settings).start("clear", 2, solvability.shipped())
     assert robot.scene == sh.sim("clear", 2, objects=folder).scene and setup.grounder is by_color
 

@@ -128,6 +128,7 @@ def test_the_environment_runs_through_the_orders_and_can_go_back():
     assert sum(rewards) == pytest.approx(2 - 0.02 * info["extra_calls"])
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_eval_has_a_row_for_each_order(tmp_path, capsys):
     common = ["eval", "--seeds", "0:1", "--workers", "1", "--out", str(tmp_path), "--json", "--memory"]
     assert main([*common, "--tasks", "clear"]) == 2 and "--memory does nothing" in capsys.readouterr().err

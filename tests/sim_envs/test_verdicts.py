@@ -73,6 +73,7 @@ def credulous(frame, masks, words):
     return np.ones(len(masks))
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_the_commands_say_when_there_is_no_verdict(tmp_path, capsys):
     own, task = ["--grounder", "test_verdicts:credulous"], "test_verdicts:soda"
     assert main(["run", "--task", task, "--json", *own]) == 0

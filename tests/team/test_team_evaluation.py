@@ -10,7 +10,7 @@ import pytest
 import surehand as sh
 from surehand.cli.main import main
 from surehand.controller.results.certificate import read_certificate
-from surehand.evaluation import eval_report, team_suite, team_tables
+from surehand.evaluation import team_suite, team_tables
 from surehand.evaluation.team_suite import TeamSuite
 from surehand.team import scope
 from surehand.team.gates import make_team_gate
@@ -61,10 +61,10 @@ def status(members, gate, order=None, **settings):
     return status_of(sh.Team(members, gate, **settings), order or first.scene.instruction)
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_a_gate_takes_over_an_episode_only_if_it_would_play_the_same(own, monkeypatch, capsys):
     played, run = [], sh.Team.run
     monkeypatch.setattr(sh.Team, "run", lambda team, order: played.append(team._gate.name) or run(team, order))
-    monkeypatch.setattr(eval_report, "_charts", lambda *_: [])  # they are slow, and the same as for one arm
     gates = "own_team:quitter,threshold,solo,broadcast"
     assert main(["eval", "--tasks", "own_team:task", "--gates", gates, "--out", "out", "--json", *SEEDS]) == 0
     assert played == ["own_team:quitter", "threshold", "broadcast"]

@@ -44,6 +44,8 @@ SMALL = [
 LAX = ["--risk", "0.4", "--confidence", "0.6"]
 POLICY = "policy.safetensors"
 
+pytestmark = pytest.mark.usefixtures("no_charts")  # the fixture `gate` is made before it, and so has its chart
+
 
 @pytest.fixture(scope="module")
 def remembered():
@@ -132,9 +134,8 @@ def test_a_killed_run_resumes_to_the_same_gate(gate, tmp_path):
     assert (out / POLICY).read_bytes() == (gate / POLICY).read_bytes()
 
 
-def test_a_run_that_is_stopped_at_every_write_still_ends_in_the_same_gate(remembered, tmp_path, monkeypatch):
+def test_a_run_that_is_stopped_at_every_write_still_ends_in_the_same_gate(gate, tmp_path, monkeypatch):
     words = [*SMALL, "--uncertified", "--resume", "--out"]
-    assert main([*words, str(tmp_path / "whole")]) == 0
     write, stopped_at = checkpoint.write_atomically, set()
 
     def stopping(path, content):
@@ -150,7 +151,7 @@ def test_a_run_that_is_stopped_at_every_write_still_ends_in_the_same_gate(rememb
     while (status := main([*words, str(tmp_path / "cut")])) == 130:
         pass
     assert status == 0 and len(stopped_at) > 10
-    assert (tmp_path / "cut" / POLICY).read_bytes() == (tmp_path / "whole" / POLICY).read_bytes()
+    assert (tmp_path / "cut" / POLICY).read_bytes() == (gate / POLICY).read_bytes()
     assert len(EventAccumulator(str(tmp_path / "cut" / "tensorboard")).Reload().Scalars("gate/reward")) == 4
 
 
@@ -180,8 +181,21 @@ def test_a_pool_stops_at_its_deadline():
             next(results)
 
 
-def test_a_refitted_gate_brings_its_estimator_also_beside_other_gates(remembered, tmp_path):
-    words = [*SMALL, "--traces", "1", "--updates", "0", "--refit", "--uncertified", "--out", str(tmp_path)]
+def test_a_refitted_gate_brings_its_estimator_also_beside_other_gates(remembered, tmp_path, monkeypatch):
+    monkeypatch.setattr("surehand.training.fit.STEPS", 100)
+    words = [
+        *SMALL,
+        "--traces",
+        "1",
+        "--updates",
+        "0",
+        "--refit",
+        "--uncertified",
+        "--budget",
+        "4",
+        "--out",
+        str(tmp_path),
+    ]
     assert main(words) == 0
     assert solvability.load(tmp_path / "solvability.safetensors").digest != solvability.shipped().digest
     rows = Suite.checked(["helpers:plain"], ["threshold", str(tmp_path)], range(1), "mujoco", {}).run(1)

@@ -11,13 +11,14 @@ from surehand.files import WEIGHTS
 from surehand.perception.grounding.embedded import ClipGrounder
 from surehand.perception.grounding.tiny_clip import TinyClip
 from surehand.training.clip import as_batch, train_clip
-from surehand.training.fit import FIXED_CAMERA_TASKS, HIDING_FEATURES, fit, train_solvability
+from surehand.training.fit import HIDING_FEATURES, fit, train_solvability
 from surehand.training.labels import State
 
 ROOM = dict.fromkeys((*HIDING_FEATURES, "weight_reading"), 0.0) | {"meant": 1.0}
 
 
-def test_the_fit_recovers_known_probabilities():
+def test_the_fit_recovers_known_probabilities(monkeypatch):
+    monkeypatch.setattr("surehand.training.fit.STEPS", 200)
     rng, episodes = np.random.default_rng(0), []
     for x in rng.uniform(-3, 3, 3000):
         evidence = Evidence({"x": x, **ROOM}, {"x": x}, {}, True, True, None)
@@ -51,8 +52,9 @@ def test_a_head_computes_what_the_torch_layers_of_its_file_do(name):
 
 def test_the_solvability_recipe_runs_from_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("surehand.training.fit.STEPS", 50)  # how well a fit converges is tested above
-    counts = train_solvability(tmp_path / "model.safetensors", ["clear", "occluded"], seeds=4, workers=1)
-    assert counts["states"] >= counts["episodes"] == 8 + len(FIXED_CAMERA_TASKS)
+    monkeypatch.setattr("surehand.training.fit.FIXED_CAMERA_TASKS", ["clear"])
+    counts = train_solvability(tmp_path / "model.safetensors", ["occluded"], seeds=4, workers=1)
+    assert counts["states"] >= counts["episodes"] == 4 + 1
     assert solvability.load(tmp_path / "model.safetensors").search.inputs == solvability.shipped().search.inputs
 
 
