@@ -33,10 +33,8 @@ class Probe:
     def __init__(self, robot: SimRobot, policy: Any) -> None:
         self.joints, self.checks, self.displaced = [], [], 0
         self._robot, self._policy, self._answered, self._before = robot, policy, None, None
-        tick = robot._tick
-        robot._tick = lambda *given: (tick(*given), self.joints.append(robot._world.joints()))
-        for name in ("follow", "stream", "grip", "capture"):
-            setattr(robot, name, self._timed(getattr(robot, name), moves=name in ("follow", "stream")))
+        self._tick, self._remember = robot._tick, robot._remember
+        robot._tick, robot._remember = self._on_tick, self._on_command
 
     def reset(self) -> None:
         self._before = self._centers()
@@ -69,14 +67,16 @@ class Probe:
     def _centers(self) -> Any:
         return np.array(list(self._robot.truth().centers().values()))
 
-    def _timed(self, command: Any, moves: bool) -> Any:
-        def timed(*given: Any, **named: Any) -> Any:
-            if self._answered is not None and moves:
-                self.checks.append(time.process_time() - self._answered)
-            self._answered = None
-            return command(*given, **named)
+    def _on_tick(self, *given: Any) -> None:
+        self._answered = None  # the arm is being brought to rest, or a frame is taken, so no chunk waits for its check
+        self._tick(*given)
+        self.joints.append(self._robot._world.joints())
 
-        return timed
+    def _on_command(self, acting: bool) -> None:
+        if self._answered is not None and acting:
+            self.checks.append(time.process_time() - self._answered)
+        self._answered = None
+        self._remember(acting)
 
 
 def play(job: tuple[str, str, int]) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def main(
         print(f"    ended by: {ends}")
     checks = 1000 * np.concatenate([episode["checks"] for episode in episodes])
     median, high, highest = np.percentile(checks, (50, 95, 99))
-    print(f"\nFrom a chunk to the next motion, the guard included, over {len(checks)} chunks, in processor time:")
+    print(f"\nFrom a chunk to the next command, the guard included, over {len(checks)} chunks, in processor time:")
     print(f"median {median:.1f} ms, 95th percentile {high:.1f} ms, 99th {highest:.1f} ms")
 
 

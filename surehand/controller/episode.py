@@ -44,7 +44,7 @@ from surehand.skills.motion.homing import go_home
 from surehand.skills.motion.parking import leave_workspace
 from surehand.skills.notes import GoalNotes
 from surehand.skills.recall.first_view import go_to_first_view
-from surehand.skills.registry import PICKING_TOOLS, policy_in
+from surehand.skills.registry import PICKING_TOOLS
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Option, ToolResult
 
@@ -245,8 +245,8 @@ class Episode:
 
     def _policys_turn(self) -> Option | None:
         """Return the call that gives the plan's pick to a learned policy, if there is one and it has the turn."""
-        policy, pick = policy_in(self.setup.registry), self.assessment.plan_step
-        return policy and pick and policy.instead_of(pick, self.situation, self.ledger.calls_left)
+        policy, pick = self.setup.policy, self.assessment.plan_step
+        return policy.instead_of(pick, self.situation, self.ledger.calls_left) if policy and pick else None
 
     def _pick_otherwise(self, assessment: Assessment | None, arguments: Mapping[str, Any]) -> None:
         """Make the plan's pick with a gate's own `arguments`. `assessment` is None if the rules forbid them."""

@@ -21,7 +21,7 @@ from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.robot.operator import Operator
 from surehand.skills.policy_trust import Trust
-from surehand.skills.registry import Registry, policy_in
+from surehand.skills.registry import Registry
 from surehand.skills.tools.policy import TryPolicy
 
 RESERVED_CALLS = 2  # calls of the budget that are kept for a pick and its put-back
@@ -105,7 +105,7 @@ class Setup(SharedOnFork):
     @property
     def policy(self) -> TryPolicy | None:
         """The tool that runs a learned policy, if there is one."""
-        return policy_in(self.registry)
+        return next((tool for tool in self.registry if isinstance(tool, TryPolicy)), None)
 
     @property
     def taught_names(self) -> list[str]:

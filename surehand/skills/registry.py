@@ -150,11 +150,6 @@ class Registry:
         return result
 
 
-def policy_in(registry: Registry) -> TryPolicy | None:
-    """Return the tool that runs a learned policy, if there is one."""
-    return next((tool for tool in registry if isinstance(tool, TryPolicy)), None)
-
-
 def _lists(annotation: object, value: str) -> bool:
     """Whether a type names the value in a `Literal`, which may be part of a union."""
     return any(part == value or _lists(part, value) for part in get_args(annotation))

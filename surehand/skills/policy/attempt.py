@@ -13,12 +13,12 @@ from surehand.robot.protocol import Robot, RobotState, capture_with, senses_forc
 from surehand.skills.motion.pick_plan import PickPlan, plan_lift
 from surehand.skills.motion.planner import back_out
 from surehand.skills.picking import MOVED, Pick, look_again
+from surehand.skills.policy.alarms import NEAR_OBJECT, WRONG_OBJECT, Alarms, distances
 from surehand.skills.policy.driving import TOUCH_DISTANCE, Driver
 from surehand.skills.policy.fingers import Bite
 from surehand.skills.policy.layout import Chunk, PolicyLayout, cameras_of, chunk_of, observation_of
 from surehand.skills.policy.screen import Screen
 from surehand.skills.policy.source import PolicyFailure, Source
-from surehand.skills.policy.watch import NEAR_OBJECT, WRONG_OBJECT, Watch, distances
 from surehand.skills.situation import Situation
 from surehand.skills.squeezing import EMPTY_GAP, stages
 from surehand.skills.target_reading import CLEAR_FIT
@@ -35,7 +35,7 @@ STOPS = {
 }
 
 
-class Attempt:
+class PolicyAttempt:
     def __init__(
         self,
         robot: Robot,
@@ -45,20 +45,19 @@ class Attempt:
         tolerance: float,
         most_force: float | None,
     ) -> None:
-        """`tolerance` is as for `Watch`, and `most_force` as for `Pick`."""
+        """`tolerance` is as for `Alarms`, and `most_force` as for `Pick`."""
         assert situation.target is not None
         self._robot, self._situation, self._source, self._layout = robot, situation, source, layout
         self._arm, self._gripper, self._most_force = situation.arm, situation.profile.gripper, most_force
         self._screen = Screen(situation, situation.target)
         self._driver = Driver(robot, situation, self._screen)
         self._acceptable = _acceptable(situation)
-        self.watch, self.chunks = Watch(tolerance), 0
+        self.alarms, self.chunks = Alarms(tolerance), 0
 
     def run(self) -> ToolResult:
         """Return `held`, or the failure. Either way the arm is at rest, where Surehand's own skills can go on."""
-        self._screen.opening, ended = self._situation.gripper_width, None
-        if not self._is_open:
-            ended = self._move_fingers(shut=False)
+        self._screen.opening = self._situation.gripper_width
+        ended: Bite | ToolResult | None = None if self._is_open else self._move_fingers(shut=False)
         try:
             while ended is None:
                 ended = self._step()
@@ -92,13 +91,13 @@ class Attempt:
         steps, toggles = self._steps_of(chunk, tool)
         others = [track.cloud for track in self._wrong_objects if self._situation.space.fits_gripper(track.cloud)]
         planned = tool[: steps + 1] if toggles and steps else tool  # what follows a grasp is Surehand's business
-        if alarm := self.watch.judge(planned, steps, self._screen.target.cloud, others):
+        if alarm := self.alarms.judge(planned, steps, self._screen.target.cloud, others):
             return alarm
         seconds = max(steps, 1) / self._layout.rate
         outcome = self._driver.drive(chunk.path[: steps + 1], seconds, None if toggles else chunk.path[steps + 1 :])
         if outcome in STOPS:
             return STOPS[outcome]
-        self.watch.ran(seconds)
+        self.alarms.ran(seconds)
         if outcome == "at_target" and self._is_open and chunk.shut.any():  # it would go no deeper, and means to shut
             return self._shut()
         if not toggles or outcome != "arrived":
@@ -123,19 +122,18 @@ class Attempt:
         if any(track.id == nearest.id for track in self._screen.neighbours) and self._driver.nearest > TOUCH_DISTANCE:
             self._screen.aim_at(nearest)
             self._driver.start_again()
-            self.watch.start_again()
+            self.alarms.start_again()
 
     def _shut(self) -> Bite | ToolResult | None:
         joints, screen = self._robot.state().joints, self._screen
-        bite, known = (
-            screen.bite(joints),
-            (each for each in screen.neighbours if each.id in self._situation.belief.tracks),
-        )
+        bite = screen.bite(joints)
+        # An object that only the close frames show is more often a further part of the target.
+        known = (each for each in screen.neighbours if each.id in self._situation.belief.tracks)
         for other in filter(None, (screen.bite(joints, track) for track in known)):
             if bite is None or other.firmness > bite.firmness / 2:
                 return WRONG_OBJECT
         if bite is None and distances(self._arm.tool_pose(joints)[None, :3, 3], screen.target.cloud)[0] < NEAR_OBJECT:
-            self.watch.missed()
+            self.alarms.missed()
         return bite or self._move_fingers(shut=True)
 
     def _move_fingers(self, shut: bool) -> ToolResult | None:
@@ -145,7 +143,7 @@ class Attempt:
             return ToolResult("blocked", "its fingers would have hit something")
         robot.grip(0.0 if shut else gripper.max_width, gripper.force_for(stages(gripper)[0] if shut else None))
         self._screen.opening = 0.0 if shut else gripper.max_width
-        self.watch.ran(CLOSING_SECONDS)
+        self.alarms.ran(CLOSING_SECONDS)
         if shut and robot.state().gripper_width > EMPTY_GAP:
             self._move_fingers(shut=False)
             return MET_SOMETHING
@@ -154,7 +152,7 @@ class Attempt:
     def _take(self, bite: Bite) -> ToolResult:
         """Squeeze and lift the target from where the policy has put the hand."""
         robot, situation, screen = self._robot, self._situation, self._screen
-        self.watch.suspect(1 - bite.firmness)
+        self.alarms.suspect(1 - bite.firmness)
         opening, near = self._gripper.max_width, screen.lifting_planner
         way = approach_spheres(self._arm, opening), near.clearance
         candidate = Candidate(Grasp(bite.T_base_grasp, bite.width), opening, bite.firmness, way)
@@ -175,7 +173,7 @@ class Attempt:
     def _stopped(self, reason: ToolResult) -> ToolResult:
         """Bring the arm to rest, and withdraw it."""
         robot, situation, driver = self._robot, self._situation, self._driver
-        self.watch.suspect(float(reason.status != "moved"))
+        self.alarms.suspect(float(reason.status != "moved"))
         if not driver.rest() or reason.status == "contact":
             situation.touched(robot.state())
         if touched := driver.nearest < TOUCH_DISTANCE and reason.status != "moved":

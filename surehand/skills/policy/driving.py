@@ -16,8 +16,8 @@ from surehand.skills.motion import rrt
 from surehand.skills.motion.planner import TRANSIT_MARGIN, Leg, back_out
 from surehand.skills.motion.stream import Mover, Piece
 from surehand.skills.picking import found_moved
+from surehand.skills.policy.alarms import distances
 from surehand.skills.policy.screen import CLOSE_GAP, Screen
-from surehand.skills.policy.watch import distances
 from surehand.skills.situation import Situation
 
 CHECK_SPACING = 0.012  # radians between the checked poses of a path

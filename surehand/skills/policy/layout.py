@@ -122,7 +122,7 @@ class BadChunk(ValueError):
 def checked_actions(layout: PolicyLayout, reply: Any, joints: int) -> Array:
     """Return a reply as an array (horizon, width), or raise `BadChunk`. A reply may be openpi's `{"actions": ...}`."""
     width = 7 if layout.actions == "tool_steps" else joints + 1
-    given = reply.get("actions") if isinstance(reply, Mapping) else reply
+    given: Any = reply.get("actions") if isinstance(reply, Mapping) else reply
     try:
         actions = np.array(given.detach().cpu().double().numpy() if hasattr(given, "detach") else given)
     except (TypeError, ValueError, RuntimeError):

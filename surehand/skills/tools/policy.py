@@ -7,7 +7,7 @@ from pydantic import PositiveFloat
 
 from surehand.robot.protocol import Robot
 from surehand.robot.values import IF_GIVEN
-from surehand.skills.policy.attempt import Attempt
+from surehand.skills.policy.attempt import PolicyAttempt
 from surehand.skills.policy.layout import PolicyLayout
 from surehand.skills.policy.source import Source
 from surehand.skills.policy_trust import PolicyTry, Trust
@@ -70,11 +70,11 @@ class TryPolicy(Tool[PolicyArguments]):
     def run(self, robot: Robot, situation: Situation, arguments: PolicyArguments) -> ToolResult:
         notes, trust = situation.notes, self._trust_in(situation)
         notes.force, notes.grip = arguments.force or notes.force, None
-        attempt = Attempt(robot, situation, self.source, self.layout, trust.tolerance, arguments.force)
-        result, watch = attempt.run(), attempt.watch
-        notes.policy_tries.append(tried := PolicyTry(status=result.status, unease=round(watch.unease, 3)))
+        attempt = PolicyAttempt(robot, situation, self.source, self.layout, trust.tolerance, arguments.force)
+        result, alarms = attempt.run(), attempt.alarms
+        notes.policy_tries.append(tried := PolicyTry(status=result.status, unease=round(alarms.unease, 3)))
         notes.policy_turns += tried.counts
-        facts = {"risk": watch.risk, "unease": watch.unease, "trust": trust.chance, "seconds": watch.seconds}
+        facts = {"risk": alarms.risk, "unease": alarms.unease, "trust": trust.chance, "seconds": alarms.seconds}
         facts = {key: round(value, 3) for key, value in facts.items()} | {"chunks": attempt.chunks}
         return replace(result, facts={**result.facts, **facts})
 

@@ -1,4 +1,4 @@
-"""`Watch`: the alarms that stop a learned policy whose moves are safe, but lead nowhere or to the wrong object."""
+"""`Alarms` stop a learned policy whose moves are safe, but lead nowhere or to the wrong object."""
 
 from collections.abc import Iterable
 
@@ -30,7 +30,7 @@ def distances(points: Array, cloud: Cloud) -> Array:
     return np.hypot(beside, np.maximum(points[:, 2] - cloud.top, 0))
 
 
-class Watch:
+class Alarms:
     """Judges each chunk before it runs. Every signal is scaled so that 1 is its limit for an unknown policy."""
 
     def __init__(self, tolerance: float) -> None:
