@@ -1,4 +1,4 @@
-"""What the model is told: a fixed system message, which a server can cache, and then one decision as JSON."""
+"""What the model is told: a fixed system message and examples, which a server can cache, then one decision as JSON."""
 
 import json
 import random
@@ -7,6 +7,7 @@ from typing import Any
 
 from surehand.controller.gates.actions import Action
 from surehand.controller.gates.decision import Decision
+from surehand.controller.gates.llm.examples import COMMIT, GIVE_UP, RELEASE, examples, priced
 from surehand.controller.gates.llm.replies import CALL, CONTRACT_FIELDS
 
 MAX_FIELD_CHARACTERS = 80  # asked of the model, since the robot waits for every word
@@ -52,9 +53,10 @@ def messages(decision: Decision, calls: Mapping[str, Action], shows_p_int: bool)
         state |= {"p_right": round(float(seen.p_right), 2), "p_int": round(float(seen.p_int), 2)}
     state["allowed_calls"] = {name: _described(decision, action, shows_p_int) for name, action in calls.items()}
     system = _TASK + _ESTIMATES.format(alpha=decision.thresholds.alpha) * shows_p_int + _REPLY
-    # A server would read a user's words such as <|im_end|> as the end of the message.
-    user = json.dumps(state, ensure_ascii=False).replace("<", "\\u003c")
-    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
+    chat = [{"role": "system", "content": system}]
+    for asked, answered in examples(decision.thresholds.alpha, shows_p_int):
+        chat += [_message("user", asked), _message("assistant", answered)]
+    return [*chat, _message("user", state)]
 
 
 def schema(calls: Mapping[str, Action]) -> dict[str, Any]:
@@ -66,8 +68,12 @@ def schema(calls: Mapping[str, Action]) -> dict[str, Any]:
 
 def _described(decision: Decision, action: Action, shows_gain: bool) -> str:
     if action is Action.GIVE_UP:
-        return "stop, and hand over to a person"
+        return GIVE_UP
     if (option := decision.offered.get(action)) is None:
-        held = decision.situation.held is not None
-        return "carry out the plan" + ": release the held object, which cannot be undone" * held
-    return f"{option.purpose} ({option.seconds:.1f} s{f', gain {option.gain or 0.0:.2f}' * shows_gain})"
+        return COMMIT if decision.situation.held is None else RELEASE
+    return priced(option.purpose, option.seconds, option.gain or 0.0, shows_gain)
+
+
+def _message(role: str, values: Mapping[str, Any]) -> dict[str, str]:
+    """`<` is escaped, since a server would take a user's words such as `<|im_end|>` for the end of the message."""
+    return {"role": role, "content": json.dumps(values, ensure_ascii=False).replace("<", "\\u003c")}
