@@ -27,13 +27,15 @@ def main(seeds: int = 8, engine: str = "mujoco") -> None:
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
     with tempfile.TemporaryDirectory() as folder:
         cold = os.environ | {"NUMBA_CACHE_DIR": folder}
+        surehand = ["-m", "surehand"]
         for title, words in (
-            ("--help", ["--help"]),
-            ("first run, with report", ["run", "--out", folder]),
-            ("later run", ["run"]),
+            ("--help", [*surehand, "--help"]),
+            ("first run, with report", [*surehand, "run", "--out", folder]),
+            ("later run", [*surehand, "run"]),
+            ("import torch, open_clip", ["-c", "import torch, open_clip"]),
         ):
             start = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "surehand", *words], env=cold, check=True, capture_output=True)
+            subprocess.run([sys.executable, *words], env=cold, check=True, capture_output=True)
             print(f"{title}: {time.perf_counter() - start:.1f} s")
 
 
