@@ -129,3 +129,14 @@ def test_the_soft_alarms_widen_for_a_policy_that_dithers_and_succeeds():
     assert Trust().tolerance == 1 and Trust((PolicyTry(status="no_progress", unease=1),)).tolerance == 2
     assert Trust((PolicyTry(status="held", unease=1.6),)).tolerance == pytest.approx(2.0)
     assert Trust((PolicyTry(status="held", unease=50),)).tolerance == 3
+
+
+def test_a_drop_in_the_carry_counts_against_the_policy_and_the_target_is_never_called_absent():
+    robot, episode = started(PLAIN, policy=lambda seen: reacher(seen))
+    reacher = Reacher(robot, "target")
+    episode.advance()
+    robot._world.put(0, from_rotation(np.eye(3), (1.2, 0.6, 0.0)))
+    while episode.result is None:
+        episode.advance()
+    assert [each.status for each in episode.result.policy_tries] == ["dropped"] and episode.result.outcome == "gave_up"
+    assert episode.situation.grip_force == PROFILE.gripper.grip_force

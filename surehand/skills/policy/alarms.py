@@ -46,13 +46,13 @@ class Alarms:
 
     def judge(self, tool: Array, steps: int, target: Cloud, others: Iterable[Cloud]) -> ToolResult | None:
         """Return the reason to stop, if any. `tool` (K, 3) is the planned path of the tool, of which `steps` run."""
-        away = distances(tool[[0, steps, -1]], target)
+        away = distances(tool[[0, steps]], target)
         if away[0] < self._nearest - MIN_PROGRESS:
             self._nearest, self._progress_at = away[0], self.seconds
         stalled = 0.0 if away[1] < self._nearest - MIN_PROGRESS else (self.seconds - self._progress_at) / PATIENCE
         lost = stalled + max(away[1] - self._nearest, 0) / LEASH + MISS_COST * self._misses
         lost, torn = max(lost, self.seconds / TIME_LIMIT), self._disagreement(tool, steps)
-        misled = max((_is_for(distances(tool[-1:], other)[0], away[2]) for other in others), default=0.0)
+        misled = max((_is_for(distances(tool[[steps]], other)[0], away[1]) for other in others), default=0.0)
         self.unease = float(max(self.unease, lost, torn))
         self.suspect(max(self.unease / self._tolerance, misled))
         if misled >= 1:

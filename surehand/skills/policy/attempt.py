@@ -90,8 +90,7 @@ class PolicyAttempt:
         self._follow_choice(tool[-1:])
         steps, toggles = self._steps_of(chunk, tool)
         others = [track.cloud for track in self._wrong_objects if self._situation.space.fits_gripper(track.cloud)]
-        planned = tool[: steps + 1] if toggles and steps else tool  # what follows a grasp is Surehand's business
-        if alarm := self.alarms.judge(planned, steps, self._screen.target.cloud, others):
+        if alarm := self.alarms.judge(tool, steps, self._screen.target.cloud, others):
             return alarm
         seconds = max(steps, 1) / self._layout.rate
         outcome = self._driver.drive(chunk.path[: steps + 1], seconds, None if toggles else chunk.path[steps + 1 :])

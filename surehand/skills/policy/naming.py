@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
+from tokenize import TokenError
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -30,7 +31,7 @@ def digest_of(policy: Any, given: str | None = None) -> str:
     code, sources = _code_of(policy), []
     with suppress(InputError, IndexError, ValueError):  # a module that was typed at a prompt has no file to read
         sources += [code_digest(module) for module in (str(code.__module__), given) if module]
-    with suppress(OSError, TypeError):
+    with suppress(OSError, TypeError, SyntaxError, TokenError):  # its file may be missing, or have changed
         sources.append(inspect.getsource(code))
     return _hash([name_of(policy), _marks_of(policy), sorted(set(filter(None, sources)))])
 

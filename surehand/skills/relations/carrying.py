@@ -77,4 +77,8 @@ class Carry:
         return BLOCKED
 
     def note(self, failure: str) -> None:
+        notes = self.situation.notes
+        if failure == "dropped" and notes.pick_path is not None and notes.pick_path.by_policy:
+            notes.policy_tries[-1] = notes.policy_tries[-1].model_copy(update={"status": failure})
+            failure = "contact"  # the policy's grasp is to blame, so the next one needs no more force
         self.situation.note_failure(self.held.track, self.held.T_base_grasp, failure)
