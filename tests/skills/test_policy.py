@@ -9,11 +9,15 @@ from helpers import ARM, HIDDEN, MISSING, PLAIN, PROFILE, Wrapper, position, sce
 
 import surehand as sh
 from surehand.controller.controller import episode_of, play
-from surehand.robot.poses import from_rotation, grasp_rotation
+from surehand.robot.poses import UP, from_rotation, grasp_rotation, shifted
+from surehand.skills.picking import MOVED
+from surehand.skills.policy.attempt import PolicyAttempt
 from surehand.skills.policy_trust import PolicyTry, Trust
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from scripted_policies import FAULTY, JOINTS, Reacher, towards
+
+DOWN = grasp_rotation(-np.pi / 2, 0.0)
 
 
 def gated(policy, on=PLAIN, wrap=lambda robot: robot, **settings):
@@ -24,7 +28,7 @@ def gated(policy, on=PLAIN, wrap=lambda robot: robot, **settings):
 
 
 def heading_for(*point):
-    goal = ARM.solve(from_rotation(grasp_rotation(-np.pi / 2, 0.0), point), PROFILE.home)
+    goal = ARM.solve(from_rotation(DOWN, point), PROFILE.home)
     return lambda observation: towards(observation[JOINTS], goal, 0.5)
 
 
@@ -91,6 +95,51 @@ def test_a_chunk_that_sweeps_through_the_target_does_not_run():
     episode.advance()
     assert episode.ledger.calls[-1].result.status == "blocked" and low[-1]
     assert position(robot, "target")[:2] == pytest.approx((0.5, 0.1), abs=2e-3)
+
+
+def creeping_sideways(height):
+    """Come down beside (0.5, 0.1), and cross it so slowly that no one chunk goes far into it."""
+    points = ((0.2, 0.2, 0.4), (0.2, height, 0.2), (-0.1, height, 0.02))
+    legs = [(ARM.solve(from_rotation(DOWN, (0.5, y, z)), PROFILE.home), speed) for y, z, speed in points]
+
+    def policy(seen):
+        if len(legs) > 1 and np.abs(seen[JOINTS] - legs[0][0]).max() < 0.02:
+            legs.pop(0)
+        return towards(seen[JOINTS], *legs[0])
+
+    return policy
+
+
+@pytest.mark.parametrize(
+    ("size", "height", "most"), [((0.05, 0.02, 0.07), 0.05, 0.01), ((0.05, 0.04, 0.02), 0.014, 0.02)]
+)
+def test_a_finger_cannot_creep_through_a_thin_target_and_its_touch_is_noted(size, height, most):
+    slab = scene(thing("target", "red box", (0.5, 0.1), size=size), words="red box")
+    robot, episode = started(slab, policy=creeping_sideways(height))
+    episode.advance()
+    assert episode.ledger.calls[-1].result.status == "blocked"
+    assert position(robot, "target")[:2] == pytest.approx((0.5, 0.1), abs=most)
+    assert [each.failure for each in episode.situation.notes.attempts] == ["contact"]
+
+
+@pytest.mark.parametrize("near_limit", [0.07, 0.28])
+def test_a_policy_that_replays_its_steps_blindly_loses_and_gains_none(near_limit):
+    camera = PROFILE.camera.model_copy(update={"min_range": near_limit})
+    robot = sh.sim(PLAIN, profile=PROFILE.model_copy(update={"camera": camera}))
+    T = Reacher(robot, "target")._grasp()
+    above, grasp = (ARM.solve(shifted(T, rise * UP), PROFILE.home) for rise in (0.15, 0.0))
+    path = np.vstack([np.linspace(PROFILE.home, above, 30), np.linspace(above, grasp, 14), [grasp] * 40])
+    actions, starts = np.column_stack([np.diff(path, axis=0) / 0.2, np.arange(83) > 44]), iter(range(0, 64, 8))
+    episode = episode_of(sh.Controller(robot, policy=lambda _: actions[next(starts) :][:15]), PLAIN.instruction)
+    episode.start()
+    episode.advance()
+    assert episode.ledger.calls[-1].result.status == "held"
+    assert episode.belief.held.T_base_grasp[:3, 3] == pytest.approx(T[:3, 3], abs=0.008)
+
+
+def test_a_policy_under_which_things_keep_moving_loses_its_turn(monkeypatch):
+    monkeypatch.setattr(PolicyAttempt, "run", lambda self: MOVED)
+    assert gated(lambda robot: lambda observation: 1 / 0)[2] == ["moved", "moved"]
 
 
 def test_chunks_that_undo_each_other_are_stopped():

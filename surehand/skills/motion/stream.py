@@ -45,6 +45,8 @@ class Mover:
         self._max_force, self._notice = arm.profile.motion.contact_force, FIRST_NOTICE
         self._under_way: Piece | None = None
         self._began = 0.0  # when the piece under way started, on the robot's clock
+        self.lead = 0.0
+        """The seconds before the end of a path with a runway at which `send` returns."""
         self.trail: list[Array] = []
         """For each piece so far, the joints (K, n) through which the arm has passed."""
 
@@ -94,7 +96,7 @@ class Mover:
             self.trail[-1] = np.vstack([last.poses[last.pose_times < start - self._began], piece.poses[:1]])
         self._under_way, self._began = piece, start
         self.trail.append(piece.poses[piece.pose_times <= (piece.handover or 0.0)])
-        return self._wait(None if piece.handover is None else start + piece.handover)
+        return self._wait(None if piece.handover is None else start + max(piece.handover - self.lead, 0.0))
 
     def rest(self) -> bool:
         """Wait until the arm is at rest. Return False if a contact has stopped it."""

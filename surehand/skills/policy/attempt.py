@@ -9,12 +9,12 @@ from surehand.perception.analysis.grasps import Grasp
 from surehand.perception.belief.tracks import Track
 from surehand.robot.arm import LIMIT_MARGIN
 from surehand.robot.poses import Array, lengths
-from surehand.robot.protocol import Robot, RobotState, capture_with, senses_force
+from surehand.robot.protocol import Robot, RobotState, senses_force
 from surehand.skills.motion.pick_plan import PickPlan, plan_lift
 from surehand.skills.motion.planner import back_out
 from surehand.skills.picking import MOVED, Pick, look_again
 from surehand.skills.policy.alarms import NEAR_OBJECT, WRONG_OBJECT, Alarms, distances
-from surehand.skills.policy.driving import TOUCH_DISTANCE, Driver
+from surehand.skills.policy.driving import Driver
 from surehand.skills.policy.fingers import Bite
 from surehand.skills.policy.layout import Chunk, PolicyLayout, cameras_of, chunk_of, observation_of
 from surehand.skills.policy.screen import Screen
@@ -49,7 +49,7 @@ class PolicyAttempt:
         assert situation.target is not None
         self._robot, self._situation, self._source, self._layout = robot, situation, source, layout
         self._arm, self._gripper, self._most_force = situation.arm, situation.profile.gripper, most_force
-        self._screen = Screen(situation, situation.target)
+        self._screen = Screen(situation, situation.target, senses_force(robot))
         self._driver = Driver(robot, situation, self._screen)
         self._acceptable = _acceptable(situation)
         self.alarms, self.chunks = Alarms(tolerance), 0
@@ -69,8 +69,7 @@ class PolicyAttempt:
 
     def _step(self) -> Bite | ToolResult | None:
         """Show the policy the scene, and run its answer. Return a grasp, the reason to stop, or None to go on."""
-        cameras = cameras_of(self._layout, self._arm.profile)
-        frames, state = {key: capture_with(self._robot, name) for key, name in cameras.items()}, self._robot.state()
+        frames, state = self._driver.sense(cameras_of(self._layout, self._arm.profile))
         if stop := self._driver.check_target(frames.values()):
             return STOPS[stop]
         return self._run(self._ask({key: frame.rgb for key, frame in frames.items()}, state))
@@ -118,7 +117,7 @@ class PolicyAttempt:
     def _follow_choice(self, end: Array) -> None:
         """If several objects would do, take the one that the policy heads for as the target."""
         nearest = min(self._acceptable, key=lambda track: distances(end, track.cloud)[0])
-        if any(track.id == nearest.id for track in self._screen.neighbours) and self._driver.nearest > TOUCH_DISTANCE:
+        if any(track.id == nearest.id for track in self._screen.neighbours) and not self._driver.brushed:
             self._screen.aim_at(nearest)
             self._driver.start_again()
             self.alarms.start_again()
@@ -140,13 +139,14 @@ class PolicyAttempt:
         robot, gripper = self._robot, self._gripper
         if not self._screen.lets_fingers_travel(robot.state().joints):
             return ToolResult("blocked", "its fingers would have hit something")
+        self._situation.closed_on_something = shut  # a fault in this moment could leave something in them
         robot.grip(0.0 if shut else gripper.max_width, gripper.force_for(stages(gripper)[0] if shut else None))
-        self._screen.opening = 0.0 if shut else gripper.max_width
+        if met := shut and robot.state().gripper_width > EMPTY_GAP:
+            robot.grip(gripper.max_width, gripper.force_for(None))
+        self._screen.opening = 0.0 if shut and not met else gripper.max_width
+        self._situation.closed_on_something = False
         self.alarms.ran(CLOSING_SECONDS)
-        if shut and robot.state().gripper_width > EMPTY_GAP:
-            self._move_fingers(shut=False)
-            return MET_SOMETHING
-        return None
+        return MET_SOMETHING if met else None
 
     def _take(self, bite: Bite) -> ToolResult:
         """Squeeze and lift the target from where the policy has put the hand."""
@@ -175,7 +175,7 @@ class PolicyAttempt:
         self.alarms.suspect(float(reason.status != "moved"))
         if not driver.rest() or reason.status == "contact":
             situation.touched(robot.state())
-        if touched := driver.nearest < TOUCH_DISTANCE and reason.status != "moved":
+        if touched := driver.brushed and reason.status != "moved":
             self._note_touch(self._arm.tool_pose(robot.state().joints))
         if not np.array_equal((way := driver.way_back()).end, way.waypoints[0]):
             back_out(robot, self._arm, way.reversed())
@@ -205,4 +205,5 @@ def _acceptable(situation: Situation) -> list[Track]:
     """Return the target, and any other object that clearly fits an order for which any such object will do."""
     others = situation.plausible_matches[1:] if situation.query.any and situation.notes.meant is None else []
     fitting = [match.track for match in others if situation.chances[match] > CLEAR_FIT]
-    return [situation.matches[0].track, *(track for track in fitting if track.id not in situation.notes.passed_over)]
+    free = (track for track in fitting if not situation.space.object_on_top_of(track))
+    return [situation.matches[0].track, *(track for track in free if track.id not in situation.notes.passed_over)]

@@ -6,7 +6,6 @@ import numpy as np
 
 from surehand.perception.analysis.finger_travel import TRAVEL_STEP
 from surehand.perception.belief.clearance import Clearance
-from surehand.perception.belief.occupancy import eroded
 from surehand.perception.belief.tracks import Track
 from surehand.perception.belief.voxels import VOXEL
 from surehand.perception.view import observe
@@ -30,7 +29,9 @@ class Screen:
     the belief. They show the object from too close to judge what it is, and the grounder would keep the arm waiting.
     """
 
-    def __init__(self, situation: Situation, target: Track) -> None:
+    def __init__(self, situation: Situation, target: Track, may_brush: bool) -> None:
+        """`may_brush` is False for a robot that would not feel a finger press on the object."""
+        self._may_brush = may_brush
         self._situation, self._belief, self.space = situation, situation.belief, situation.space
         self.opening = situation.profile.gripper.max_width
         self.by_touch = any(probe.clear for probe in situation.belief.probes)
@@ -44,9 +45,11 @@ class Screen:
         self.target, self.as_seen = target, self._belief.tracks[target.id]
         """The target in the belief, and in the copy."""
         space, self._around = self.space, self.space.clearance_around(self.as_seen, self.by_touch)
-        self._blocked = self._around.blocked | eroded(space.owner == target.id)
+        own = space.owner == target.id
+        self._blocked = self._around.blocked | (_core_of(own) if self._may_brush else own)
         self._clearance = Clearance(self._blocked, space.grid, self._cell).yielding(GIVE)
-        self._for_palm = Clearance(space.owner == target.id, space.grid, self._cell).yielding(GIVE)
+        self._for_palm = Clearance(own, space.grid, self._cell).yielding(GIVE)
+        self._seen: Clearance | None = None  # built when it is first needed, which in most tries is never
 
     def add(self, frame: Frame) -> None:
         """Take in a frame in which the arm is at rest."""
@@ -86,8 +89,9 @@ class Screen:
 
     def is_only_unseen(self, poses: Array) -> bool:
         """Whether `poses` (K, n) keep clear of all that was seen, so that a better view could allow them."""
-        seen = Clearance(self._blocked & (self.space.owner != 0), self.space.grid, self._cell).yielding(GIVE)
-        return bool(self._gaps(self.planner.using(clearance=seen), poses).min() > 0)
+        if self._seen is None:
+            self._seen = Clearance(self._blocked & (self.space.owner != 0), self.space.grid, self._cell).yielding(GIVE)
+        return bool(self._gaps(self.planner.using(clearance=self._seen), poses).min() > 0)
 
     def lets_fingers_travel(self, joints: Array) -> bool:
         """Whether the fingers touch nothing, at any gap."""
@@ -99,3 +103,13 @@ class Screen:
         """Return the planner's gaps, or less where the palm comes nearer to the target."""
         arm, gaps = planner.arm, planner.gaps(poses, enough=CLOSE_GAP)
         return self._for_palm.of(arm.hand_skin, arm.poses_along(poses)[1], enough=gaps - SLACK) + SLACK
+
+
+def _core_of(own: Array) -> Array:
+    """Return an object's voxels without the two ends of each row. A row of only one or two voxels is kept whole."""
+    core = own.copy()
+    for axis in range(3):
+        passed = own.cumsum(axis, dtype=np.int16)
+        count = passed.take([-1], axis)
+        core &= ((passed > 1) & (passed < count)) | (count <= 2)
+    return core

@@ -74,6 +74,8 @@ class TryPolicy(Tool[PolicyArguments]):
         result, alarms = attempt.run(), attempt.alarms
         notes.policy_tries.append(tried := PolicyTry(status=result.status, unease=round(alarms.unease, 3)))
         notes.policy_turns += tried.counts
+        if [each.status for each in notes.policy_tries[-2:]] == ["moved"] * 2:  # the policy may be the cause
+            notes.policy_turns = MAX_TURNS
         facts = {"risk": alarms.risk, "unease": alarms.unease, "trust": trust.chance, "seconds": alarms.seconds}
         facts = {key: round(value, 3) for key, value in facts.items()} | {"chunks": attempt.chunks}
         return replace(result, facts={**result.facts, **facts})
