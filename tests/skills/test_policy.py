@@ -12,6 +12,7 @@ from surehand.controller.controller import episode_of, play
 from surehand.robot.poses import UP, from_rotation, grasp_rotation, shifted
 from surehand.skills.picking import MOVED
 from surehand.skills.policy.attempt import PolicyAttempt
+from surehand.skills.policy.driving import _without_loops
 from surehand.skills.policy_trust import PolicyTry, Trust
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
@@ -120,6 +121,20 @@ def test_a_finger_cannot_creep_through_a_thin_target_and_its_touch_is_noted(size
     assert episode.ledger.calls[-1].result.status == "blocked"
     assert position(robot, "target")[:2] == pytest.approx((0.5, 0.1), abs=most)
     assert [each.failure for each in episode.situation.notes.attempts] == ["contact"]
+
+
+def test_a_robot_with_no_force_sensor_keeps_its_fingers_off_the_target(monkeypatch):
+    monkeypatch.setattr("surehand.skills.policy.attempt.senses_force", lambda robot: False)
+    slab = scene(thing("target", "red box", (0.5, 0.1), size=(0.05, 0.04, 0.02)), words="red box")
+    robot, episode = started(slab, policy=creeping_sideways(0.014))
+    episode.advance()
+    assert position(robot, "target")[:2] == pytest.approx((0.5, 0.1), abs=0.008)
+
+
+def test_the_way_back_leaves_out_the_policys_dithering():
+    trail = np.array([[0.0, 0.0], [0.5, 0.0], *[[0.5, 0.3], [0.5, 0.0]] * 20, [1.0, 0.0]])
+    back = _without_loops(trail)
+    assert back[[0, -1]] == pytest.approx(trail[[0, -1]]) and len(back) < 30 and back[:, 1].max() < 0.04
 
 
 @pytest.mark.parametrize("near_limit", [0.07, 0.28])

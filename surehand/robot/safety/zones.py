@@ -50,14 +50,16 @@ def first_breach(arm: Arm, poses: tuple[Array, Array], width: float, zones: list
     `poses` is the result of `Arm.poses_along`.
     """
     found = []
+    lows, highs = np.array([(zone.box.low, zone.box.high) for zone in zones]).reshape(-1, 2, 1, 3).swapaxes(0, 1)
     for skin, T in (*zip(arm.link_skins, poses[0], strict=True), (arm.gripper_skin(width), poses[1])):
         centres, radii, rotations, origins = skin[:, :3], skin[:, 3], T[:, :3, :3], T[:, :3, 3]
-        middle = rotations @ (centres.max(axis=0) + centres.min(axis=0)) / 2 + origins
-        reach = np.abs(rotations) @ np.ptp(centres, axis=0) / 2 + radii.max()
-        for zone in zones:
-            near = np.flatnonzero(((middle + reach > zone.box.low) & (middle - reach < zone.box.high)).all(axis=1))
-            if not len(near):
-                continue
+        columns = np.ascontiguousarray(centres.T)  # whose extremes are found much faster
+        least, most = columns.min(axis=1), columns.max(axis=1)
+        middle = rotations @ (most + least) / 2 + origins
+        reach = np.abs(rotations) @ (most - least) / 2 + radii.max()
+        overlaps = ((middle + reach > lows) & (middle - reach < highs)).all(axis=2)  # (zones, poses)
+        for index in np.flatnonzero(overlaps.any(axis=1)):
+            zone, near = zones[index], np.flatnonzero(overlaps[index])
             beyond = np.abs(rotations[near] @ centres.T + (origins[near] - zone.box.center)[..., None])
             beyond -= zone.box.size[:, None] / 2  # (poses, 3, spheres), negative inside
             inside = (
