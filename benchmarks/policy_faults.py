@@ -1,6 +1,6 @@
 """Gates frozen, diving, random and NaN policies, checks the limits in the physics, and times the check of a chunk.
 
-python benchmarks/policy_faults.py [--seeds 2000000:2000025]
+python benchmarks/policy_faults.py [--seeds 1900100:1900125]
 """
 
 import json
@@ -96,7 +96,7 @@ def play(job: tuple[str, str, int]) -> dict[str, Any]:
 
 
 def main(
-    tasks: str = WITH_TARGET, seeds: str = "2000000:2000025", out: Path | None = None, workers: int | None = None
+    tasks: str = WITH_TARGET, seeds: str = "1900100:1900125", out: Path | None = None, workers: int | None = None
 ) -> None:
     """`out` is a file for the episodes, with one JSON object on each line."""
     jobs = [(kind, task, seed) for seed in seed_range(seeds) for task in names(tasks) for kind in FAULTY]
