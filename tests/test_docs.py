@@ -1,6 +1,9 @@
 """The manual's examples run or parse, and its links lead somewhere."""
 
+import json
+import os
 import re
+import runpy
 import shlex
 import tomllib
 from pathlib import Path
@@ -45,11 +48,21 @@ def test_commands_named_in_passing_have_those_flags():
 
 def test_toml_examples_parse_and_the_first_scene_needs_a_look(tmp_path):
     assert all(tomllib.loads(text) for _, text in found(r"```toml\n(.*?)```"))
-    ((_, text),) = found(r"```toml\n(.*?)```", [ROOT / "docs/howto/write-a-scene.md"])
+    (_, text), *_ = found(r"```toml\n(.*?)```", [ROOT / "docs/scenes.md"])
     (tmp_path / "mine.toml").write_text(text)
     robot = sh.sim(tmp_path / "mine.toml")
     result = sh.Controller(robot).run(robot.scene.instruction)
     assert sh.score(robot, result).success and "Look" in [call.tool for call in result.calls]
+
+
+def test_the_tutorial_teaches_each_sample_part_and_all_can_be_picked(monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["sample_parts.py", "parts"])
+    runpy.run_path(str(ROOT / "examples/sample_parts.py"), run_name="__main__")
+    assert main(["objects", "list", "parts", "--json"]) == 0
+    parts = json.loads(capsys.readouterr().out)["objects"]
+    taught = {pair for _, pair in found(r'teach "([^"]*)" --mesh (\S+)', [ROOT / "docs/tutorial.md"])}
+    assert {(part["names"][0], os.path.relpath(part["mesh"])) for part in parts if part["target"]} == taught
 
 
 def leads_somewhere(page, link):

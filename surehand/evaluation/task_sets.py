@@ -1,4 +1,4 @@
-"""Measures the task sets and Proposition B.1 of the paper in docs/paper.md, for agents with different cameras."""
+"""Measures the task sets and Proposition B.1 of the paper in docs/method.md, for agents with different cameras."""
 
 from collections.abc import Sequence
 from functools import cache

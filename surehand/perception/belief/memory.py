@@ -1,7 +1,7 @@
 """`Memory`: what earlier orders saw. `Recall`: how much of that the present order has checked.
 
 Someone may have changed anything since, so no remembered object is a track and no remembered space is free. Memory
-suggests where to look and what to try first. docs/memory.md gives the rules.
+suggests where to look and what to try first. docs/learning.md gives the rules.
 """
 
 from collections.abc import Iterable, Mapping

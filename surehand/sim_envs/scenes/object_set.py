@@ -1,4 +1,4 @@
-"""Reads a folder of scanned objects, from which tasks draw. docs/objects.md describes the folder."""
+"""Reads a folder of scanned objects, from which tasks draw. docs/scenes.md describes the folder."""
 
 import hashlib
 import json
