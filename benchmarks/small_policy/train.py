@@ -1,6 +1,6 @@
 """Trains the small policy by imitation, on one core.
 
-    surehand export lerobot --tasks clear --seeds 0:1800 --picks --width 224 --fps 3 --jpeg --out runs/picks
+    surehand export lerobot --tasks clear --seeds 0:900 --picks --width 224 --fps 3 --jpeg --out runs/picks
     python -m benchmarks.small_policy.train --data runs/picks --out runs/policy.safetensors
 
 These two commands made policy.safetensors.
@@ -21,7 +21,7 @@ from .optimizer import fit
 from .reaches import Reaches
 from .views import Views, vocabulary_of
 
-REACHER_STEPS, FINDER_STEPS, INSPECTOR_STEPS = 2500, 4000, 14000
+REACHER_STEPS, FINDER_STEPS, INSPECTOR_STEPS = 1500, 2500, 7000
 REACHER_BATCH, FINDER_BATCH, INSPECTOR_BATCH = 256, 32, 72
 CHUNKS_PER_STEP = 24  # the reacher's chunks are drawn beforehand, so each is used about ten times
 
