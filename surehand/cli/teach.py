@@ -40,7 +40,8 @@ class Teach:
             raise InputError("Give either --images DIR, or --mesh FILE with any --unit.")
         lesson = save_part(part, self.out)
         with narration(self.json):
-            print(f'Taught "{part.name}" from {len(part.pictures)} views. Check that each shows the part: {lesson}')
+            views = "1 view" if len(part.pictures) == 1 else f"{len(part.pictures)} views"
+            print(f'Taught "{part.name}" from {views}. Check that each shows the part: {lesson}')
             print(f'Use it with: --taught {self.out} --instruction "put the {part.name} in the bin"')
         if self.json:
             print_json({"name": part.name, "source": part.source, "views": len(part.pictures), "lesson": str(lesson)})
