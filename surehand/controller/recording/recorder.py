@@ -20,7 +20,7 @@ from surehand.errors import InputError, RobotError
 from surehand.forking import SharedOnFork
 from surehand.perception.belief.memory import Memory
 from surehand.robot.frame import Frame
-from surehand.robot.operator import Operator, Question
+from surehand.robot.operator import NONE_OF_THEM, Operator, Question
 from surehand.robot.poses import Array
 from surehand.robot.profile import Profile
 from surehand.robot.protocol import (
@@ -116,7 +116,8 @@ class Recorder:
     def ask(self, operator: Operator, question: Question) -> int | None:
         with self.request("ask", sorted(question.candidates)):
             answer = operator(question)
-        self.note("reply", value=next((int(number) for number in question.candidates if number == answer), None))
+        valid = (*question.candidates, NONE_OF_THEM)
+        self.note("reply", value=next((int(number) for number in valid if number == answer), None))
         return answer
 
     def note(self, what: str, /, **values: Any) -> None:
