@@ -8,6 +8,7 @@ EXTRAS = {
     "ros": ("The ROS bridge", ("roslibpy", "websockets", "cbor2")),
     "export": ("Exporting a dataset", ("pyarrow",)),
     "remote": ("A remote robot", ("msgpack", "websockets")),
+    "watch": ("The live page", ("viser",)),
     "openpi": ("A policy server", ("msgpack", "websockets")),
 }
 """For each extra, what needs it and the packages that it installs."""

@@ -2,15 +2,21 @@
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import tyro
 
 from surehand.cli.options import names
 from surehand.cli.output import narration, print_json
+from surehand.cli.watching import WatchOptions, linger
+
+if TYPE_CHECKING:
+    from surehand.controller.listener import ListenerFor
+    from surehand.controller.replay import Replayed
 
 
 @dataclass
-class Replay:
+class Replay(WatchOptions):
     """Repeat the decisions of a recorded run, with no robot."""
 
     folder: tyro.conf.Positional[Path]
@@ -36,21 +42,36 @@ class Replay:
     """Print one JSON object, and narrate on stderr."""
 
     def execute(self) -> int:
-        from surehand.team.recording.replay import TeamReplayed, is_of_team, replay
+        with self.page() as page:
+            if page is None:
+                self._replay(None)
+                return 0
+            from surehand.robot.safety import signals
+            from surehand.team.recording.replay import records_in
+            from surehand.watch.reel import Reel
+
+            reel = Reel(page)
+            replayed = self._replay(reel.feed)
+            if replayed.parted is not None:
+                reel.add_rest(records_in(self.folder), getattr(replayed.parted, "time", None))
+            reel.start(replayed.instruction, replayed.message)
+            with signals.raising():
+                linger(page, until_interrupted=True)
+        return 0
+
+    def _replay(self, listener_for: "ListenerFor | None") -> "Replayed":
+        from surehand.team.recording.replay import TeamReplayed, is_of_team, replay_any
 
         of_team = is_of_team(self.folder)  # its calls are printed afterwards, each with its arm
+        parts = {key: getattr(self, key) for key in ("grasps", "segmenter", "grounder", "taught")}
         with narration(self.json):
-            replayed = replay(
+            replayed = replay_any(
                 self.folder,
                 self.gate,
-                alpha=self.alpha,
-                alpha_final=self.alpha_final,
-                grasps=self.grasps,
-                segmenter=self.segmenter,
-                grounder=self.grounder,
-                taught=self.taught,
-                tools=names(self.tools),
-                on_call=None if of_team else lambda call: print(call.narrate(), flush=True),
+                parts | {"tools": names(self.tools)},
+                (self.alpha, self.alpha_final),
+                None if of_team else lambda call: print(call.narrate(), flush=True),
+                listener_for,
             )
             for line in replayed.narration() if isinstance(replayed, TeamReplayed) else ():
                 print(line)
@@ -58,4 +79,4 @@ class Replay:
             print("\n".join([replayed.message, *replayed.notes]))
         if self.json:
             print_json(replayed.to_dict())
-        return 0
+        return replayed

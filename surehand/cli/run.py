@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surehand.cli import orders
+from surehand.cli import orders, watching
 from surehand.cli.options import refuse_idle
 from surehand.cli.orders import STANDARD_INPUT, Order
 from surehand.cli.output import narration, print_json
@@ -34,13 +34,17 @@ class Run(RunOptions):
 
         self.check()
         listed = [] if self.orders in (None, STANDARD_INPUT) else orders.from_file(Path(str(self.orders)))
-        with signals.raising(once=True), ExitStack() as connection:
-            with narration(self.json):
-                from surehand.cli.run_session import ArmSession
-                from surehand.cli.run_team import TeamSession
+        with signals.raising(once=True), self.page() as page:
+            with ExitStack() as connection:
+                with narration(self.json):
+                    from surehand.cli.run_session import ArmSession
+                    from surehand.cli.run_team import TeamSession
 
-                session = (TeamSession if self.is_for_team() else ArmSession)(self, connection)
-            return self._run_several(session, listed) if session.several else self._run_one(session)
+                    session = (TeamSession if self.is_for_team() else ArmSession)(self, connection, page)
+                status = self._run_several(session, listed) if session.several else self._run_one(session)
+            if page is not None:
+                watching.linger(page, watching.at_terminal() and not (self.json or self.exit_outcome))
+            return status
 
     def _run_one(self, session: "Session") -> int:
         from surehand.evaluation import run_report

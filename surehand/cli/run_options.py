@@ -10,11 +10,12 @@ import tyro
 from surehand.cli import arming
 from surehand.cli.options import SIMULATION_OPTIONS, ControllerOptions, PolicyOptions, SceneOptions, refuse_idle
 from surehand.cli.orders import STANDARD_INPUT, Order
+from surehand.cli.watching import WatchOptions
 from surehand.errors import InputError
 
 
 @dataclass(kw_only=True)
-class RunOptions(PolicyOptions, ControllerOptions, SceneOptions):
+class RunOptions(WatchOptions, PolicyOptions, ControllerOptions, SceneOptions):
     robot: str | None = None
     """The profile of a robot to connect to, instead of a simulation."""
     peer: Annotated[tuple[str, ...], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="FILE")] = ()

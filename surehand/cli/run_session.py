@@ -2,29 +2,37 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surehand import Guard, load_profile, sim
-from surehand.cli import arming
+from surehand.cli import arming, watching
 from surehand.cli.orders import STANDARD_INPUT, Order
 from surehand.cli.run_options import RunOptions
 from surehand.controller.controller import Controller, episode_of, learn_from, play, quietly
 from surehand.controller.learning.learner import Learner
+from surehand.controller.listener import Listener
 from surehand.controller.recording.trace_writer import TraceWriter
 from surehand.controller.results.trace import Call, Result
+from surehand.errors import RobotError
 from surehand.evaluation import run_report
 from surehand.goal import Goal
-from surehand.robot.operator import terminal_operator
+from surehand.robot.operator import Operator, Question, terminal_operator
 from surehand.robot.protocol import Robot
 from surehand.robot.safety import signals
 from surehand.sim_envs import scoring
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.team.sim_team import SimTeam
+from surehand.team.stopping import stop_all, unconfirmed
 
+if TYPE_CHECKING:
+    from surehand.watch.live import Live
+    from surehand.watch.page import Page
+
+STOP_REASON = "the stop button was pressed"
 # The keys of the summary that only a simulator can fill in.
 UNJUDGED = (
     "task",
@@ -68,7 +76,13 @@ class Session(ABC):
         self.several = options.orders is not None or (has_shift and options.instruction is None)
         """Whether the command has a sequence of orders, rather than one instruction."""
         at_terminal = sys.stdin is not None and sys.stdin.isatty()
-        self._operator = terminal_operator if options.ask_me or (simulation is None and at_terminal) else None
+        self._operator: Operator | None = None
+        if options.ask_me or (simulation is None and at_terminal):
+            self._operator = terminal_operator
+        elif simulation is None and options.watch:
+            self._operator = _nobody  # the page puts the question first
+        self._page: Page | None = None
+        self._live: Live | None = None
 
     @abstractmethod
     def understand(self, text: str) -> Understood:
@@ -94,6 +108,8 @@ class Session(ABC):
 
     def arm(self, orders: list[Order]) -> None:
         """Arm the connected robots for these orders, or for those to come on standard input."""
+        if self._page is not None:
+            watching.announce(self._page, waits=self.simulation is not None)
         if not self.needs_arming:
             return
         if self.options.orders == STANDARD_INPUT:
@@ -101,6 +117,33 @@ class Session(ABC):
         else:
             purpose = f"carry out these {len(orders)} orders" if orders[1:] else f'carry out "{orders[0].text}"'
         arming.arm_all(self._connected, self.options.arm, purpose)
+
+    def _watch(self, page: "Page", connection: ExitStack, halt_simulation: Callable[[], object]) -> "Live":
+        """Put the run on the page. The caller gives each arm a feed, and then starts the page."""
+        from surehand.watch.live import Live
+
+        simulation = self.simulation
+        live = Live(page, self._halt_connected if simulation is None else halt_simulation, simulation is not None)
+        if simulation is not None:
+            (simulation[0] if isinstance(simulation, SimTeam) else simulation)._after_each_tick(live.tick)
+        connection.callback(live.retire)
+        self._page, self._live = page, live
+        return live
+
+    def _halt_connected(self) -> None:
+        if silent := stop_all(self._connected, STOP_REASON):
+            raise RobotError(unconfirmed(silent))
+
+    @contextmanager
+    def _shown(self, order: Order, result: Callable[[], Result | None]) -> Iterator[None]:
+        """Tell the page, if there is one, that the block carries out this order."""
+        if self._live is not None:
+            self._live.begin(order.text)
+        try:
+            yield
+        finally:
+            if self._live is not None:
+                self._live.end(result())
 
     def _new_notes(self, notes: Iterable[str]) -> list[str]:
         new = [note for note in notes if note not in self._shown_notes]
@@ -133,7 +176,7 @@ class Session(ABC):
 
 
 class ArmSession(Session):
-    def __init__(self, options: RunOptions, connection: ExitStack) -> None:
+    def __init__(self, options: RunOptions, connection: ExitStack, page: "Page | None") -> None:
         """Connect or simulate, without arming. `connection` closes the robot."""
         robot, self._world = _open_robot(options, connection)
         connected = {robot.profile.name: robot} if self._world is None and isinstance(robot, Guard) else {}
@@ -148,6 +191,11 @@ class ArmSession(Session):
                 memory=self.several and not options.no_memory,
                 **options.controller_arguments(),
             )
+        self._feed: Listener | None = None
+        if page is not None:
+            live = self._watch(page, connection, _fail_command)
+            self._feed = live.feed("", robot.profile)
+            live.start()
 
     def understand(self, text: str) -> Understood:
         episode = episode_of(self._controller, text)
@@ -157,14 +205,16 @@ class ArmSession(Session):
     def carry_out(self, order: Order, out: Path | None) -> Ending:
         options, failure, told = self.options, None, list[Call]()
         trace = None if out is None else TraceWriter(out, options.id_of(order))
-        episode = episode_of(self._controller, order.text, None if options.no_record else out, trace)
+        episode = episode_of(self._controller, order.text, None if options.no_record else out, trace, self._feed)
 
         def tell(call: Call) -> None:
             told.append(call)
             print(call.narrate(), flush=True)
 
         try:
-            learn_from(self._controller, play(episode, tell))
+            with self._shown(order, lambda: episode.result):
+                result = play(episode, tell)
+            learn_from(self._controller, result)
         except BaseException as error:
             if episode.result is None:
                 episode.abort(error)
@@ -198,8 +248,17 @@ def _open_robot(options: RunOptions, connection: ExitStack) -> tuple[Robot, SimR
         connection.callback(guard.close)
         return guard, None
     world = sim(options.source(), options.seed, engine=options.engine, profile=options.profile, objects=options.objects)
-    guarded = options.dry_run or world.profile.safety is not None
+    guarded = options.dry_run or options.watch or world.profile.safety is not None
     return Guard(world, armed=True, dry_run=options.dry_run) if guarded else world, world
+
+
+def _fail_command() -> None:
+    """Raised in a tick, this ends the simulated arm's command, at which its guard brakes it and latches the stop."""
+    raise RobotError(f"The robot was stopped: {STOP_REASON}.")
+
+
+def _nobody(question: Question) -> None:
+    """The operator of a connected robot that has no terminal."""
 
 
 def _printable(text: str) -> str:

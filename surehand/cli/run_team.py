@@ -3,6 +3,7 @@
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from surehand.cli.options import POLICY_OPTIONS, refuse_idle
 from surehand.cli.orders import Order
@@ -19,11 +20,14 @@ from surehand.sim_envs.team.factory import sim_team
 from surehand.team.events import TeamEvent
 from surehand.team.gates import make_team_gate
 from surehand.team.space.table import Table
-from surehand.team.team import Team, carry_out, mission_of
+from surehand.team.team import Team, carry_out, listen_to, mission_of
+
+if TYPE_CHECKING:
+    from surehand.watch.page import Page
 
 
 class TeamSession(Session):
-    def __init__(self, options: RunOptions, connection: ExitStack) -> None:
+    def __init__(self, options: RunOptions, connection: ExitStack, page: "Page | None") -> None:
         """Connect or simulate, without arming. `connection` closes the robots."""
         refuse_idle(options, ("learn", "no_memory"), "a team, whose arms neither learn nor remember earlier orders")
         refuse_idle(options, POLICY_OPTIONS, "a team, whose arms pick only with their own skills")
@@ -47,6 +51,10 @@ class TeamSession(Session):
                 for guard, operator in zip(guards, operators, strict=True)
             ]
         self._team = Team(members, gate, alpha=alpha, alpha_final=alpha_final)
+        if page is not None:
+            live = self._watch(page, connection, self._team.stop)
+            listen_to(self._team, live.feed)
+            live.start()
 
     def understand(self, text: str) -> Understood:
         run = mission_of(self._team, text).run
@@ -66,7 +74,8 @@ class TeamSession(Session):
         mission = mission_of(self._team, order.text, tell, trace, None if options.no_record else out)
         since = 0.0 if self._table is None else self._table.state().time
         try:
-            carry_out(self._team, mission)
+            with self._shown(order, lambda: mission.result):
+                carry_out(self._team, mission)
         except BaseException as error:
             if mission.result is None:  # no arm was started
                 raise

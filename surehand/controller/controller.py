@@ -212,18 +212,20 @@ def episode_of(
     controller: Controller,
     instruction: Order,
     record: str | Path | None = None,
-    listener: Listener | None = None,
+    *listening: Listener | None,
     **settings: Any,
 ) -> Episode:
     """Return an episode that has not started, for a caller that steps it. Unknown words raise `InputError`.
 
-    `record` is a folder in which to record the episode, and `listener` receives its events. `settings` replace fields
-    of the controller's `Setup`.
+    `record` is a folder in which to record the episode, and the listeners receive its events. `settings` replace
+    fields of the controller's `Setup`.
     """
-    setup, listeners = replace(setup_of(controller), **settings), [listener] if listener else []
+    setup, listeners = replace(setup_of(controller), **settings), [each for each in listening if each]
     robot, keeper = controller.robot, controller._keeper
     memory = None if keeper is None else keeper.aged(robot)
     belief = Belief(for_planning(robot.profile), memory)
+    for listener in listeners:
+        robot = listener.oversee(robot)
     if record is not None:
         recording = Recording(robot, new_record(Path(record)), controller._gate, memory)
         robot, listeners, setup = recording.robot, [*listeners, recording], recording.overhearing_policy(setup)

@@ -204,6 +204,8 @@ class Episode:
             self.refresh_situation()
         setup, self._gate_choice = self.setup, None
         now = self.assessment = assess(self.situation, setup.model, setup.registry, setup.segmenter is not None)
+        for listener in self._listeners:
+            listener.assessed(now, self.situation, setup)
         stuck, passed_over = now.plan.object if now.obstacle else None, self._notes.passed_over
         if stuck is not None and stuck not in passed_over and self.situation.query.any and self.belief.held is None:
             passed_over.add(stuck)  # another object that would do as well may still fit
@@ -319,6 +321,8 @@ class Episode:
         situation = self.situation if phase in ("prepare", "commit") else self.focus
         before, time, result = self.assessment, self.ledger.seconds, ToolResult("fault", "the call did not end")
         held = self.belief.held
+        for listener in self._listeners:
+            listener.calling(option, before, contract, self.ledger.current_step)
         try:
             try:
                 result = registry.call(name, arguments, self.robot, situation)

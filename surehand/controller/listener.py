@@ -1,11 +1,18 @@
 """`Listener` receives the events of an episode, in order to record or display them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from surehand.controller.estimator.assessment import Assessment
+from surehand.controller.results.call_reasons import Contract
+from surehand.controller.results.model_steps import ModelStep
 from surehand.controller.results.trace import Call, Result
 from surehand.controller.setup import Setup
 from surehand.robot.operator import Operator
+from surehand.robot.profile import Profile
+from surehand.robot.protocol import Robot
+from surehand.skills.situation import Situation
+from surehand.skills.tool import Option
 
 
 class Listener:
@@ -14,8 +21,16 @@ class Listener:
     def starting(self, instruction: str, setup: Setup) -> None:
         """The episode is about to read the robot for the first time."""
 
+    def assessed(self, assessment: Assessment, situation: Situation, setup: Setup) -> None:
+        """The belief has been assessed. The situation's belief goes on changing after this call."""
+
     def chose(self, choice: Mapping[str, Any]) -> None:
         """A step begins. `choice` has `by_gate`, `instruction`, and either `action` or `tool` and `arguments`."""
+
+    def calling(
+        self, option: Option, assessment: Assessment, contract: Contract | None, step: ModelStep | None
+    ) -> None:
+        """A tool is about to run, for the reasons in `contract`. `step` is given if a language model is the gate."""
 
     def called(self, call: Call) -> None:
         """A call has returned or was refused, and the belief has been assessed again."""
@@ -29,3 +44,11 @@ class Listener:
     def overhear(self, operator: Operator) -> Operator:
         """Return a function that asks `operator`, through which this listener hears each question and answer."""
         return operator
+
+    def oversee(self, robot: Robot) -> Robot:
+        """Return a robot that passes every call on to `robot`, through which this listener sees the arm move."""
+        return robot
+
+
+ListenerFor = Callable[[str, Profile], Listener]
+"""Returns the listener of the arm with this name and profile. A single arm's name is empty."""

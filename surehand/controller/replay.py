@@ -13,6 +13,7 @@ from surehand.controller.gates import make_gate
 from surehand.controller.gates.base import Gate, Policy
 from surehand.controller.gates.decision import Commit, Stated
 from surehand.controller.gates.llm.settings import names_llm
+from surehand.controller.listener import Listener, ListenerFor
 from surehand.controller.recording import memory_file, record_file, record_parts
 from surehand.controller.recording.playback import Playback, Unrecorded, recorded_policy
 from surehand.controller.recording.record_file import Called, Chosen, Ended, Entry, Reply, Start
@@ -79,6 +80,7 @@ def replay(
     tools: Iterable[Tool[Any] | str] = (),
     on_call: Callable[[Call], None] | None = None,
     taught: str | Path | None = None,
+    listener_for: ListenerFor | None = None,
 ) -> Replayed:
     """Replay the record of a single arm. `surehand.replay` calls this, and describes it."""
     home = record_file.locate(Path(folder))
@@ -91,7 +93,9 @@ def replay(
     chosen = record_parts.unpack_gate(home, start) if gate is None else make_gate(gate)
     setup = recorded_setup(start, robot, parts, chosen, alpha, alpha_final)
     memory = None if start.memory is None else memory_file.read(home, start.memory, robot.profile)
-    episode = Episode(robot, start.instruction, setup, Belief(for_planning(robot.profile), memory))
+    listener = listener_for("", robot.profile) if listener_for else Listener()
+    belief = Belief(for_planning(robot.profile), memory)
+    episode = Episode(listener.oversee(robot), start.instruction, setup, belief, [listener])
     session = _Session(robot, start, entries, episode, on_call)
     session.run(own_choices=gate is not None, has_gate=chosen is not None)
     return session.verdict()

@@ -25,6 +25,10 @@ class Question:
     unsure: bool = False
     """True if the robot cannot tell whether the candidates fit the words. There may be only one, and none may fit."""
 
+    @property
+    def text(self) -> str:
+        return ("Which of these, if any, is the {}?" if self.unsure else "Which {} do you mean?").format(self.query)
+
 
 Operator = Callable[[Question], int | None]
 """`operator(question)` returns the id that was meant, `NONE_OF_THEM`, or None if no answer came in time."""
@@ -38,8 +42,7 @@ def in_words(position: tuple[float, float, float]) -> str:
 
 def terminal_operator(question: Question) -> int | None:
     """Ask on stderr, and read the answer from stdin."""
-    ask = "Which of these, if any, is the {}?" if question.unsure else "Which {} do you mean?"
-    print(ask.format(question.query), file=sys.stderr)
+    print(question.text, file=sys.stderr)
     for number, position in question.candidates.items():
         print(f"  {number}: {in_words(position)}", file=sys.stderr)
     if question.unsure:

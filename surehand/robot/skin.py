@@ -16,7 +16,7 @@ RADIUS_PER_SPACING = 0.6
 def body_skin(model: mujoco.MjModel, body: int, spacing: float) -> Array:
     """Return spheres (N, 4) that cover the convex hulls of a body's geoms, as x, y, z and radius in its frame."""
     surfaces = [
-        _surface(_vertices(model, int(geom)), spacing / 3) for geom in np.flatnonzero(model.geom_bodyid == body)
+        _surface(geom_vertices(model, int(geom)), spacing / 3) for geom in np.flatnonzero(model.geom_bodyid == body)
     ]
     if not surfaces:
         return np.empty((0, 4))
@@ -25,7 +25,7 @@ def body_skin(model: mujoco.MjModel, body: int, spacing: float) -> Array:
 
 def encloses(model: mujoco.MjModel, geom: int, point: Array) -> bool:
     """Return whether the geom's convex hull contains `point`, which is given in the frame of the geom's body."""
-    return bool((ConvexHull(_vertices(model, geom)).equations @ np.append(point, 1) <= 0).all())
+    return bool((ConvexHull(geom_vertices(model, geom)).equations @ np.append(point, 1) <= 0).all())
 
 
 def spheres(centres: Array, radius: float) -> Array:
@@ -44,7 +44,7 @@ def thin(points: Array, spacing: float) -> Array:
     return np.column_stack([np.bincount(member, points[:, axis]) / counts for axis in range(points.shape[1])])
 
 
-def _vertices(model: mujoco.MjModel, geom: int) -> Array:
+def geom_vertices(model: mujoco.MjModel, geom: int) -> Array:
     if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH:
         mesh = model.geom_dataid[geom]
         vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]

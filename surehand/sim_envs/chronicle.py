@@ -1,7 +1,7 @@
 """`Chronicle`: the course of events at one simulated table, however many arms stand at it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,9 @@ FILM_K = np.array([[390.0, 0.0, 200.0], [0.0, 390.0, 150.0], [0.0, 0.0, 1.0]])
 
 class Chronicle:
     """The clock, the scene's events that are still to come, and the film and history of the past. A copy is a fork."""
+
+    on_tick: Callable[[float], None] | None = None
+    """Gets the time after each tick. A fork has none."""
 
     def __init__(self, world: Scenery, first: Moment) -> None:
         self.scene, self.ticks = first.scene, 0
@@ -50,6 +53,8 @@ class Chronicle:
         self.ticks += 1
         if self.ticks % FILM_PERIOD == 0:
             self.film.add(self.time, world.snapshot())
+        if self.on_tick is not None:
+            self.on_tick(self.time)
 
     def images(self, world: Scenery, T_base_camera: Array, most: int, since: float) -> Iterator[tuple[float, Array]]:
         """Yield up to `most` (time, uint8 image) pairs that span the time from `since` and end with the present."""

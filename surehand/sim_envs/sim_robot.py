@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -283,6 +283,10 @@ class SimRobot:
         self._tape = Tape(self._world, self.profile, self.noise, self._chronicle.time)
         self._tape.add(self._gap(), self._fingers[0])
         return self._tape
+
+    def _after_each_tick(self, tell: Callable[[float], None]) -> None:
+        """Pass the table's time to `tell` after each tick. An exception from it ends the command under way."""
+        self._chronicle.on_tick = tell
 
     def _begin(self, scene: Scene) -> Chronicle:
         """Let the objects settle, and start the clock."""

@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from typing import cast
 
 from greenlet import GreenletExit
 
+from surehand.controller.listener import Listener
 from surehand.controller.results.trace import Result, wall_clock
 from surehand.controller.setup import Setup
 from surehand.errors import InputError, RobotError
@@ -47,6 +49,8 @@ class Crew:
     timeout: float
     faults: LinkFaults
     loads: Mapping[str, Load] = field(default_factory=lambda: defaultdict(Load))
+    listeners: Mapping[str, Listener] = field(default_factory=dict)
+    """For any arm, a listener of all its episodes."""
 
 
 class Run:
@@ -70,9 +74,11 @@ class Run:
         waiting = self._waiting = Waiting(self.interlock, self._timeline, crew.timeout)
         for (name, seat), setup in zip(crew.table.seats.items(), crew.setups, strict=True):
             held, guard, load = self.interlock.arms[name], self._guards[name], crew.loads[name]
+            listener = crew.listeners.get(name, Listener())
+            guard = cast("Guard", listener.oversee(guard))  # a motion is seen when it starts, after any wait for space
             robot = self._robots[name] = Reserving(guard, held, self.interlock, self._timeline, waiting, load)
             station = LiveStation(self._mailboxes[name], robot, held, self.interlock, waiting)
-            post = adapt(Post(crew.table, seat, robot, setup, station, checked_choice(choose), broadcasts))
+            post = adapt(Post(crew.table, seat, robot, setup, station, checked_choice(choose), broadcasts, (listener,)))
             member = Leader(post, goals, crew.trust, crew.timeout) if seat is crew.table.first else Peer(post)
             self.members[name], robot.load_at = member, member.load_at
         leader, *peers = self.members.values()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from surehand.controller.controller import Controller, Order, quietly, setup_of
 from surehand.controller.gates.base import Policy
+from surehand.controller.listener import ListenerFor
 from surehand.controller.recording.trace_writer import TraceWriter
 from surehand.controller.results.certificate import Certificate, CertificateStatus
 from surehand.controller.results.thresholds import Thresholds
@@ -142,6 +143,12 @@ def mission_of(
     words = instruction if isinstance(instruction, str) else instruction_of(goals)
     recording = None if record is None else TeamRecording(record, crew, gate, team._own_gates)
     return Mission(crew, gate, words, goals, on_event, trace, recording)
+
+
+def listen_to(team: Team, listener_for: ListenerFor) -> None:
+    """Give each arm a listener, for all later orders."""
+    seats = team._crew.table.seats
+    team._crew = replace(team._crew, listeners={name: listener_for(name, seat.profile) for name, seat in seats.items()})
 
 
 def carry_out(team: Team, mission: Mission) -> TeamResult:

@@ -14,7 +14,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from websockets.exceptions import InvalidStatus, WebSocketException
-from websockets.sync.client import ClientConnection, connect
+from websockets.sync.client import connect
+from websockets.sync.connection import Connection
 
 from surehand.bridges.remote import robot_server as wire
 from surehand.errors import InputError, LinkLost, RobotError
@@ -122,7 +123,7 @@ class Link:
             if not self.lost:
                 self.drop(cause)
 
-    def _open(self, settings: RemoteSettings) -> ClientConnection:
+    def _open(self, settings: RemoteSettings) -> Connection:
         url, token, timeout = urlsplit(settings.url), token_of(settings), settings.timeouts.connect
         secure, host = url.scheme == "wss", url.hostname or ""
         context = _tls_context(settings.ca_file) if secure else None

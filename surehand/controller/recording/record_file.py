@@ -154,6 +154,13 @@ class Called(BaseModel):
     status: str
     objective: str = ""
     arguments: dict[str, Any]
+    # Only the page of `replay --watch` reads the rest.
+    p_right: float = 0.0
+    factors: dict[str, float] = {}
+    uncertainty: str = ""
+    expected_change: str = ""
+    stop_condition: str = ""
+    message: str = ""
 
 
 class Ended(BaseModel):

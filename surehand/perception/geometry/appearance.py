@@ -12,6 +12,8 @@ SAME_COLOR_DISTANCE = 0.17  # the largest distance between two `color_features` 
 MAX_COLOR_SAMPLES = 48  # a surface's colours are subsampled to this many
 # Positions in [0, 1) at which to sample. Golden-ratio steps avoid aliasing with the rows of an image.
 _SAMPLE_POSITIONS = np.arange(MAX_COLOR_SAMPLES) * 0.6180339887 % 1
+BLACK_OFFSET = 20  # added to each channel, so that sensor noise gives black pixels no hue
+BRIGHTNESS_WEIGHT = 0.16
 
 
 def color_features(rgb: Array) -> Array:
@@ -19,10 +21,14 @@ def color_features(rgb: Array) -> Array:
 
     Shading changes brightness but not direction.
     """
-    # The offset of 20 stops sensor noise from giving black pixels a hue.
-    channels = np.ascontiguousarray(rgb.reshape(-1, 3).T, np.float32) + 20
+    channels = np.ascontiguousarray(rgb.reshape(-1, 3).T, np.float32) + BLACK_OFFSET
     length = np.sqrt(np.square(channels).sum(axis=0))
-    return np.stack([*(channels / length), 0.16 * np.log(length)], axis=-1).reshape(*rgb.shape[:-1], 4)
+    return np.stack([*(channels / length), BRIGHTNESS_WEIGHT * np.log(length)], axis=-1).reshape(*rgb.shape[:-1], 4)
+
+
+def rgb_of(features: Array) -> Array:
+    """Convert `color_features` (N, 4) back to uint8 RGB (N, 3)."""
+    return (features[:, :3] * np.exp(features[:, 3:] / BRIGHTNESS_WEIGHT) - BLACK_OFFSET).clip(0, 255).astype(np.uint8)
 
 
 def likeness(first: Array, second: Array) -> float:

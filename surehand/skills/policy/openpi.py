@@ -15,7 +15,8 @@ import msgpack
 import numpy as np
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.protocol import State
-from websockets.sync.client import ClientConnection, connect
+from websockets.sync.client import connect
+from websockets.sync.connection import Connection
 
 from surehand.errors import InputError
 from surehand.skills.policy.failure import PolicyFailure
@@ -75,7 +76,7 @@ class Client:
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} must be one line of ASCII letters, digits and punctuation.")
-        self._connection: ClientConnection | None = None
+        self._connection: Connection | None = None
         self._opened = ExitStack()
 
     def reset(self) -> None:

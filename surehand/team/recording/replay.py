@@ -8,6 +8,7 @@ from typing import Any
 
 from surehand.controller import replay as single
 from surehand.controller.gates.base import Policy
+from surehand.controller.listener import ListenerFor
 from surehand.controller.recording import record_file
 from surehand.controller.recording.record_file import RESTORE_HINT
 from surehand.controller.recording.record_parts import GATE
@@ -22,6 +23,7 @@ from surehand.perception.segmentation.segmentation import Segmenter
 from surehand.skills.tool import Tool
 from surehand.team.gates import RULES, TeamGate, make_team_gate
 from surehand.team.members.leader import Leader
+from surehand.team.members.member import Post
 from surehand.team.members.peer import Peer
 from surehand.team.recording.member_replay import MemberReplay, repeated_note
 from surehand.team.recording.record_file import TeamStart, folder_of, read_log
@@ -67,10 +69,25 @@ def replay(
     mapping from arms' names to their parts.
     """
     parts: dict[str, Any] = {"grasps": grasps, "segmenter": segmenter, "grounder": grounder, "taught": taught}
-    if (home := _team_record(Path(folder))) is None:
-        return single.replay(folder, gate, alpha=alpha, alpha_final=alpha_final, tools=tools, on_call=on_call, **parts)
-    parts["tools"] = tools if isinstance(tools, Mapping | str) else list(tools) or None
-    replayed = _replay_team(home, gate, parts, (alpha, alpha_final))
+    return replay_any(Path(folder), gate, parts | {"tools": tools}, (alpha, alpha_final), on_call)
+
+
+def replay_any(
+    folder: Path,
+    gate: str | Path | Policy | None,
+    parts: Mapping[str, Any],
+    thresholds: tuple[float | None, float | None],
+    on_call: Callable[[Call], None] | None,
+    listener_for: ListenerFor | None = None,
+) -> single.Replayed:
+    """Do as `replay` does. `parts` has its arguments that name the user's parts, and `thresholds` its two alphas."""
+    (alpha, alpha_final), tools = thresholds, parts["tools"]
+    if (home := _team_record(folder)) is None:
+        return single.replay(
+            folder, gate, alpha=alpha, alpha_final=alpha_final, on_call=on_call, listener_for=listener_for, **parts
+        )
+    parts = {**parts, "tools": tools if isinstance(tools, Mapping | str) else list(tools) or None}
+    replayed = _replay_team(home, gate, parts, thresholds, listener_for)
     for _, _, call in replayed.timed:
         if on_call is not None:
             on_call(call)
@@ -79,6 +96,13 @@ def replay(
 
 def is_of_team(folder: Path) -> bool:
     return _team_record(folder) is not None
+
+
+def records_in(folder: Path) -> list[Path]:
+    """Return the folder of each arm's record."""
+    if (home := _team_record(folder)) is None:
+        return [record_file.locate(folder)]
+    return [folder_of(home, number) for number in range(1, read_log(home)[0].arms + 1)]
 
 
 def _team_record(given: Path) -> Path | None:
@@ -97,6 +121,7 @@ def _replay_team(
     given_gate: str | Path | Policy | None,
     parts: Mapping[str, Any],
     thresholds: tuple[float | None, float | None],
+    listener_for: ListenerFor | None,
 ) -> TeamReplayed:
     start, ending = read_log(home)
     replays = [MemberReplay(folder_of(home, number)) for number in range(1, start.arms + 1)]
@@ -110,7 +135,7 @@ def _replay_team(
         certified = Thresholds(claim.alpha, claim.alpha_final).but(*thresholds)
         thresholds = certified.alpha, certified.alpha_final
     first, *posts = (
-        each.post(table, seat, gate, broadcasts, _parts_of(each, replays, parts), thresholds)
+        _heard(each.post(table, seat, gate, broadcasts, _parts_of(each, replays, parts), thresholds), listener_for)
         for each, seat in zip(replays, table.seats.values(), strict=True)
     )
     goals = parse_goals(quoting_plurals(start.instruction, first.setup.taught_names), table.places)
@@ -149,6 +174,13 @@ def _replay_team(
         timed=tuple(sorted(timed, key=lambda each: each[0])),
         members=members,
     )
+
+
+def _heard(post: Post, listener_for: ListenerFor | None) -> Post:
+    if listener_for is None:
+        return post
+    listener = listener_for(post.seat.name, post.seat.profile)
+    return replace(post, robot=listener.oversee(post.robot), listeners=(listener,))
 
 
 def _recorded_gate(home: Path, start: TeamStart) -> TeamGate | None:

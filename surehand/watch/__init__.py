@@ -1,0 +1,1 @@
+"""A page that shows what the controller believes, while it runs or from a record."""
