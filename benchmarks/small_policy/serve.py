@@ -1,7 +1,8 @@
 """Serves the small policy over openpi's protocol, on loopback.
 
-python -m benchmarks.small_policy.serve --port 8000
-surehand run --task clear --policy ws://127.0.0.1:8000
+    python -m benchmarks.small_policy.serve --port 8000
+
+It prints its address, which `--policy` takes.
 """
 
 import sys

@@ -3,7 +3,7 @@
     surehand export lerobot --tasks clear --seeds 0:900 --picks --width 224 --fps 3 --jpeg --out runs/picks
     python -m benchmarks.small_policy.train --data runs/picks --out runs/policy.safetensors
 
-These two commands made policy.safetensors.
+These two commands rebuild policy.safetensors, in about 25 minutes of one core.
 """
 
 import math
