@@ -3,7 +3,8 @@
     python -m benchmarks.small_policy.serve &
     python benchmarks/policy_gate.py [--policy ws://127.0.0.1:8000] [--seeds 2000000:2000030] [--objects HELD_OUT]
 
-Whether a gated try would have succeeded is found by running the policy unchecked, on a fork taken as the try began.
+A try is good if it lifts the right object. One that the gate stops is played on, unchecked, in a fork of that moment.
+Tries that end because someone moved the target are left out, since the policy gets its turn again.
 """
 
 import copy
@@ -43,28 +44,36 @@ def served(name: str) -> Any:
     return lambda observation: source.actions(observation, first=False)
 
 
-class Forking:
-    """A policy that forks the robot whenever a try begins."""
+class Witness:
+    """A policy that finds out, for each gated try, whether it was a good one."""
 
     def __init__(self, robot: SimRobot, policy: Any) -> None:
-        self.forks, self._robot, self._policy = [], robot, policy
+        self.tries: list[Row] = []
+        self._robot, self._policy, self._fork, self._before = robot, policy, robot, {}
+        self._goal = robot.scene.goals(robot.profile.containers)[0]
 
     def reset(self) -> None:
-        self.forks.append(copy.deepcopy(self._robot))
+        self._before = self._robot.truth().centers()
 
     def __call__(self, observation: dict[str, Any]) -> Any:
+        self._fork = copy.deepcopy(self._robot)
         return self._policy(observation)
 
-
-def would_succeed(robot: SimRobot, policy: Any, seconds: float) -> Row:
-    """Run one try unchecked. It is good if it lifts an object that was asked for, without having to start again."""
-    goal, before = robot.scene.goals(robot.profile.containers)[0], robot.truth().centers()
-    tried = unchecked.attempt(robot, policy, str(goal), seconds)
-    held, after = tried.holding and unchecked.lift(robot), robot.truth().centers()
-    lifted = {name for name in after if after[name][2] - before[name][2] > LIFTED}
-    right = bool(lifted) and lifted <= robot.scene.answers(goal.object)
-    shifts = [np.linalg.norm(np.subtract(after[name], before[name])) for name in after.keys() - lifted]
-    return {"good": bool(held and right and not tried.empty_grasps), "pushed": float(max(shifts, default=0.0))}
+    def called(self, call: Any) -> None:
+        result = call.result
+        if call.tool != "Policy" or not result.facts.get("chunks") or result.status == "moved":
+            return
+        robot, holds = self._robot, result.status == "held"
+        if result.facts["risk"] >= 1:
+            (robot := self._fork).stop()
+            tried = unchecked.attempt(robot, self._policy, str(self._goal), PATIENCE / 2)
+            holds = tried.holding and not tried.empty_grasps and unchecked.lift(robot)
+        shifts = {name: np.subtract(center, self._before[name]) for name, center in robot.truth().centers().items()}
+        lifted = {name for name, shift in shifts.items() if shift[2] > LIFTED}
+        good = holds and bool(lifted) and lifted <= robot.scene.answers(self._goal.object)
+        pushed = any(np.linalg.norm(shifts[name]) > PUSHED for name in shifts.keys() - lifted)
+        self.tries.append({"status": result.status, "message": result.message, "good": good, "pushed": pushed})
+        self.tries[-1] |= result.facts
 
 
 def blind(robot: SimRobot, policy: Any, seconds: float) -> bool:
@@ -99,15 +108,9 @@ def play(job: tuple[str, int, str, float, Path | None, Path, list[str]]) -> Row:
         row["time-out"] = judged(robot, start, outcome)
     if "gated" in ways:
         robot = copy.deepcopy(first)
-        forking = Forking(robot, policy)
-        result = sh.Controller(sh.Guard(robot, armed=True), policy=forking, **settings).run(order)
-        row["gated"] = judged(robot, start, result.outcome) | {"message": result.message}
-        calls = [call for call in result.calls if call.tool == "Policy" and call.result.facts.get("chunks")]
-        row["tries"] = [
-            {"status": call.result.status, "message": call.result.message, **call.result.facts}
-            | would_succeed(fork, policy, timeout)
-            for call, fork in zip(calls, forking.forks, strict=True)
-        ]
+        witness = Witness(robot, policy)
+        result = sh.Controller(sh.Guard(robot, armed=True), policy=witness, **settings).run(order, witness.called)
+        row["gated"], row["tries"] = judged(robot, start, result.outcome) | {"message": result.message}, witness.tries
     if "own skills" in ways:
         robot = copy.deepcopy(first)
         row["own skills"] = judged(robot, start, sh.Controller(robot, **settings).run(order).outcome)
@@ -123,9 +126,9 @@ def report(title: str, rows: list[Row], ways: list[str]) -> None:
     for way in ways:
         success, wrong, seconds = ([row[way][key] for row in rows] for key in ("success", "wrong", "seconds"))
         print(f"| {way} | {share(success)} | {share(wrong)} | {np.mean(seconds):.1f} |")
-    tries = [each for row in rows for each in row.get("tries", ()) if each["status"] != "moved"]
+    tries = [each for row in rows for each in row.get("tries", ())]
     good, bad = ([each for each in tries if each["good"] == label] for label in (True, False))
-    clean = [each for each in good if each["pushed"] < PUSHED]
+    clean = [each for each in good if not each["pushed"]]
     for name, own in (("good", good), ("good, and moving no other object,", clean), ("failing", bad)):
         print(f"{len(own)} {name} tries; stopped before the fingers took hold: {share([t['risk'] >= 1 for t in own])}")
         print(f"    ended by: {Counter(each['status'] for each in own).most_common()}")
@@ -147,19 +150,26 @@ def main(
     training: str = TRAINING,
     shifted: str = SHIFTED,
     seeds: str = "2000000:2000030",
+    training_seeds: str = "2000000:2000100",
     ways: str = ",".join(WAYS),
-    timeout: float = 8.0,
+    timeout: float = 5.0,
     objects: Path | None = None,
     out: Path = Path("runs/policy-gate"),
     workers: int | None = None,
 ) -> None:
-    """`timeout` is in robot seconds. `objects` are held-out scans, which add `clear@scans` to the shifted tasks."""
+    """`timeout` is in robot seconds, and a little more than the small policy needs for a pick on its training task.
+
+    `objects` are held-out scans, which add `clear@scans` to the shifted tasks.
+    """
     out.mkdir(parents=True, exist_ok=True)
     groups = {"Training tasks": names(training), "Shifted tasks": names(shifted) + ["clear@scans"] * bool(objects)}
     if objects:
         teach_all(read_objects(objects), out / "taught")
     chosen, cases = ways.split(","), [case for group in groups.values() for case in group]
-    jobs = [(case, seed, policy, timeout, objects, out, chosen) for seed in seed_range(seeds) for case in cases]
+    scenes = [
+        (seed, case) for case in cases for seed in seed_range(training_seeds if case in names(training) else seeds)
+    ]
+    jobs = [(case, seed, policy, timeout, objects, out, chosen) for seed, case in sorted(scenes)]
     rows = []
     with (out / "episodes.jsonl").open("w", buffering=1) as file:
         for row in in_parallel(play, jobs, workers, "Scenes"):
