@@ -1,4 +1,4 @@
-"""Three worked decisions for the prompt. Without them, a small model gives up with the target in its hand."""
+"""Three worked decisions for the prompt. They show a small model when to commit, and keep its answers short."""
 
 from typing import Any
 

@@ -11,7 +11,7 @@ from surehand.plugins import is_own
 
 PREFIX = "llm:"
 KEY_VARIABLE, MODEL_VARIABLE = "OPENAI_API_KEY", "OPENAI_MODEL"
-DEFAULT_TIMEOUT = 30.0  # seconds; a small model on one CPU core needs a third of this
+DEFAULT_TIMEOUT = 30.0  # seconds; a small model on one CPU core needs a third of this, once its prompt is cached
 MAX_TIMEOUT = 3600.0
 SETTINGS = ("model", "timeout", "p_int")
 _SHOWS = {"show": True, "hide": False}
