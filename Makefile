@@ -61,9 +61,11 @@ measure.opengl = $(BIN)/python benchmarks/opengl.py --objects $(HELD_OUT) --with
 measure.libero = $(LIBERO) && $(LIBERO) --taught
 measure.teams = $(EVAL) --tasks teams --gates threshold,solo,broadcast,learned --seeds 2000000:2000100 --out runs/teams
 measure.team_ceiling = $(BIN)/python benchmarks/team_ceiling.py --beside learned
+measure.policy_gate = $(BIN)/python benchmarks/policy_gate.py --policy small_policy.policy:SmallPolicy \
+	$(if $(HELD_OUT),--objects $(HELD_OUT))
 measure.speed = $(MAKE) --silent bench
 RESULTS := gates camera info-gain mixed pybullet ablation maps ten time families ceiling hunt rewards sites delegation hand_eye xarm6 bridge \
-	teams team_ceiling team_faults libero orders memory fixed_camera planner wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
+	teams team_ceiling team_faults policy_gate policy_faults streaming libero orders memory fixed_camera planner wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
 	$(if $(HELD_OUT),scans scan_orders opengl) cost speed scaling soak
 
 results: $(RESULTS:%=runs/results/%.txt)
