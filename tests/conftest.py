@@ -27,6 +27,7 @@ FIRST = (
     *("test_pretrained", "test_cluster", "test_examples", "test_mcp_stdio", "test_training", "test_options_env"),
     *("test_audit", "test_eval_report", "test_board_survey", "test_mesh_collision", "test_properties"),
     *("test_packaging", "test_ros_faults", "test_ros_fixed_cameras", "test_hunted", "test_wild"),
+    *("test_watch_browser", "test_export", "test_small_policy", "test_remote_stream", "test_cli_policy", "test_watch"),
 )
 
 

@@ -21,11 +21,14 @@ from surehand.watch.live import Live
 ORDER = ["--task", "ambiguous", "--seed", "1900002"]
 
 
-def pixel_of(tab, camera, point):
+def click_on(tab, camera, point):
+    """Click a point of the scene, unless a panel covers it, as one does until the canvas has shrunk to its place."""
     left, top, width, height = tab.box_of("document.querySelector('canvas[data-engine]')")
     focal = height / 2 / np.tan(camera.fov / 2)
     K = np.array([[focal, 0, left + width / 2], [0, focal, top + height / 2], [0, 0, 1]])
-    return project(K, look_at(camera.position, camera.look_at), np.array([point]))[0][0].tolist()
+    x, y = project(K, look_at(camera.position, camera.look_at), np.array([point]))[0][0].tolist()
+    if tab.evaluate(f"document.elementFromPoint({x}, {y})?.tagName") == "CANVAS":
+        tab.click(x, y)
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
@@ -51,8 +54,8 @@ def test_a_click_on_an_object_answers_and_the_button_stops_the_arm(tmp_path, mon
         eventually(lambda: tab.shows("None of them"))
         live = lives[0]
         chosen, place = max(live._asked.question.candidates.items())
-        pixel = pixel_of(tab, live._page._server.initial_camera, place)
-        eventually(lambda: tab.click(*pixel) or halfway.wait(1))  # the boxes may be drawn later than the buttons
+        camera = live._page._server.initial_camera
+        eventually(lambda: click_on(tab, camera, place) or halfway.wait(1))  # the marks may be drawn after the buttons
         eventually(lambda: tab.shows(f"PickUp to take object {chosen}"))
         assert tab.shows("p_int") and not tab.shows("None of them")
         picture = cv2.imdecode(np.frombuffer(tab.screenshot(), np.uint8), cv2.IMREAD_COLOR)
