@@ -63,9 +63,16 @@ def test_a_reply_that_is_no_chunk_is_refused(reply):
 
 
 def test_a_layouts_file_may_be_written_loosely_and_its_errors_are_named(tmp_path):
-    (file := tmp_path / "layout.toml").write_bytes(b'\xef\xbb\xbfActions = "Joint Positions"\r\nSTEPS = 4\r\n')
+    (file := tmp_path / "layout.toml").write_bytes(
+        b'\xef\xbb\xbfActions = "Joint Positions"\r\nSTEPS = 4\r\nversion = "1"'
+    )
     assert load_layout(file) == sh.PolicyLayout(actions="joint_positions", steps=4)
-    for text, cause in (("stepz = 4", "stepz"), ("version = 2", "Upgrade"), ('gripper = "prompt"', "'prompt'")):
+    for text, cause in (
+        ("", "no keys"),
+        ("stepz = 4", "stepz"),
+        ("version = 2", "Upgrade"),
+        ('gripper = "prompt"', "'prompt'"),
+    ):
         file.write_text(text)
         with pytest.raises(sh.InputError, match=cause):
             load_layout(file)

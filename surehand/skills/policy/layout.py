@@ -74,8 +74,9 @@ def load_layout(source: PolicyLayout | str | Path | None) -> PolicyLayout:
         return source or PolicyLayout()
     if not isinstance(source, str | Path):
         raise InputError(f"policy_layout is a TOML file or a surehand.PolicyLayout, not {source!r}.")
-    keys = read_toml(path := Path(source).expanduser())
-    if (version := keys.pop("version", FORMAT)) != FORMAT:
+    if not (keys := read_toml(path := Path(source).expanduser())):
+        raise InputError(f"{path} holds no keys. For DROID's layout, give no file.")
+    if (version := keys.pop("version", FORMAT)) not in (FORMAT, str(FORMAT)):
         raise InputError(f"{path} has format {version!r}; this Surehand reads {FORMAT}. Upgrade Surehand.")
     try:
         return PolicyLayout(**keys)
