@@ -24,24 +24,14 @@ def towards(joints: Array, goal: Array, speed: float, shut: bool = False) -> Arr
     return np.column_stack([np.diff(path, axis=0) / STEP, np.full(HORIZON, float(shut))])
 
 
-def target_of(robot: SimRobot) -> str:
-    """Return the name of an object that the scene's first goal means."""
-    return min(robot.scene.answers(robot.scene.goals(robot.profile.containers)[0].object))
-
-
 class Reacher:
     """Goes above an object, straight down, and shuts. Then it would lift the object and let go of it in the air."""
 
-    def __init__(self, robot: SimRobot, name: str, offset: Array | None = None, noise: float = 0.0) -> None:
-        """`offset` (3,) is how many metres it misses by, and `noise` the standard deviation of each action."""
-        self._robot, self._object, self._noise = robot, name, noise
-        self._offset, self._rng = np.zeros(3) if offset is None else offset, np.random.default_rng(0)
-        self._arm = arm_for(robot.profile)
+    def __init__(self, robot: SimRobot, name: str) -> None:
+        self._robot, self._object, self._arm = robot, name, arm_for(robot.profile)
 
     def __call__(self, observation: Observation) -> Array:
-        chunk = self._plan(observation[JOINTS], observation[GRIPPER][0] > 0.1)
-        chunk[:, :-1] += self._rng.normal(0, self._noise, chunk[:, :-1].shape)
-        return chunk
+        return self._plan(observation[JOINTS], observation[GRIPPER][0] > 0.1)
 
     def _plan(self, joints: Array, shut: bool) -> Array:
         arm, T_grasp = self._arm, self._grasp()
@@ -63,7 +53,7 @@ class Reacher:
         home = self._arm.tool_pose(self._arm.profile.home)[:3, 1]
         rotation = max((grasp_rotation(yaw + turn, 0.0) for turn in (0, np.pi)), key=lambda R: R[:, 1] @ home)
         depth = min(0.02, height - self._arm.profile.gripper.tip - 0.004)
-        return from_rotation(rotation, np.append(placed.center[:2], placed.top - depth) + self._offset)
+        return from_rotation(rotation, np.append(placed.center[:2], placed.top - depth))
 
 
 def frozen(robot: SimRobot, rng: np.random.Generator) -> Policy:
