@@ -48,7 +48,7 @@ def configurations(planner: Planner, region: Box, count: int, rng: np.random.Gen
     found: list[Array] = []
     while len(found) < count:
         joints = rng.uniform(*planner.joint_limits.T, (5000, len(planner.joint_limits)))
-        joints = joints[region.contains(planner.arm.poses_along(joints)[1][:, :3, 3])]
+        joints = joints[region.contains(planner.arm.tool_positions(joints))]
         found += [each for each in joints[planner.gaps(joints) > 0] if not planner.arm.touches_itself(each)]
     return found[:count]
 

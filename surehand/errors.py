@@ -44,6 +44,11 @@ def pick(what: str, name: str, valid: Iterable[str]) -> str:
     raise unknown(what, name, names)
 
 
+def one_line(text: str) -> str:
+    """Replace line breaks and control characters, which could break a row or control a terminal, with spaces."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
+
+
 def describe(error: "ValidationError") -> str:
     """Format a pydantic validation error as `key: problem` phrases."""
     phrases = []

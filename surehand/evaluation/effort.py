@@ -6,6 +6,7 @@ from surehand.controller.gates.actions import GATHERING_ACTIONS, Action
 from surehand.controller.gates.decision import Choice
 from surehand.controller.results.trace import Result
 from surehand.evaluation.reference import q
+from surehand.skills.registry import PICKING_TOOLS
 from surehand.skills.tool import Option
 
 HIGH_Q, LOW_Q = 0.98, 0.90  # an extra call is needless from the first value up; a commit is hasty below the second
@@ -32,7 +33,7 @@ def judged(result: Result, under_thinking: int) -> dict[str, float | None]:
 def commit_of(result: Result) -> Assessment | None:
     """Return the assessment behind the first decision to finish, or None if there was no such decision."""
     for call in result.calls:
-        if call.phase == "commit" or (call.phase == "prepare" and call.tool in ("PickUp", "Policy")):
+        if call.phase == "commit" or (call.phase == "prepare" and call.tool in PICKING_TOOLS):
             return call.assessment
     return result.assessment if result.outcome == "absent" else None
 

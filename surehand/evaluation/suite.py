@@ -26,6 +26,7 @@ from surehand.sim_envs import scoring
 from surehand.sim_envs.factory import sim
 from surehand.sim_envs.scene_tasks import SceneFile, scene_files
 from surehand.sim_envs.scenes.object_set import ObjectSet, read_objects
+from surehand.sim_envs.scenes.scene import Scene
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import GENERATORS, TASKS, WITH_OBJECTS
 from surehand.sim_envs.tasks.stock import poses_of
@@ -134,13 +135,17 @@ class Suite:
             )
         return source
 
+    def judged_scene(self, task: str) -> Scene:
+        """Return the task's first scene. Raises `InputError` if one of its orders cannot get a verdict."""
+        truth = self.robot(task, self.seeds[0]).truth()
+        if not all(map(truth.can_judge, truth.scene.goals(truth.profile.containers))):
+            raise unjudged(task)
+        return truth.scene
+
     def check_judged(self) -> None:
         """Refuse a task whose first scene cannot get a verdict. Call this before certifying or training."""
         for task in self.tasks:
-            truth = self.robot(task, self.seeds[0]).truth()
-            if not all(map(truth.can_judge, truth.scene.goals(truth.profile.containers))):
-                raise unjudged(task)
-            if truth.scene.orders:
+            if self.judged_scene(task).orders:
                 raise InputError(
                     f"A scene of {task} has several orders, whose outcomes depend on each other, so it cannot be used "
                     "to certify or to train. Choose tasks that have one order, and use `surehand eval` for this one."

@@ -14,6 +14,7 @@ from pathlib import Path
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from surehand.errors import one_line
 from surehand.files import write_atomically
 
 MISSING = "\u2013"
@@ -59,7 +60,7 @@ class Column:
 
     def _plain(self, cell: str | float | None) -> str:
         if isinstance(cell, str):
-            return _one_line(cell)
+            return one_line(cell)
         if cell is None or math.isnan(cell):
             return MISSING
         if isinstance(cell, bool):
@@ -195,7 +196,7 @@ class Table:
         return [Column(column) if isinstance(column, str) else column for column in self.columns]
 
     def _titles(self) -> list[str]:
-        return [_one_line(column.title) for column in self._columns()]
+        return [one_line(column.title) for column in self._columns()]
 
     def _numeric(self) -> list[bool]:
         return [not any(isinstance(row[i], str | bool) for row in self.rows) for i in range(len(self.columns))]
@@ -206,11 +207,6 @@ class Table:
     def _formatted_rows(self) -> list[list[tuple[str, str]]]:
         columns = self._columns()
         return [[column.show(cell) for column, cell in zip(columns, row, strict=True)] for row in self.rows]
-
-
-def _one_line(text: str) -> str:
-    """Replace line breaks and control characters, which could break a row or control a terminal, with spaces."""
-    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
 
 
 def _markdown(text: str) -> str:
@@ -226,7 +222,7 @@ def _csv(cell: str | float | None) -> str:
 
 
 def _latex(text: str) -> str:
-    return _one_line(text).translate(_LATEX)
+    return one_line(text).translate(_LATEX)
 
 
 def _latex_number(text: str) -> str:

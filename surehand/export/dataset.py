@@ -8,7 +8,7 @@ import tomli_w
 
 from surehand.errors import InputError
 from surehand.evaluation.parallel import in_parallel
-from surehand.evaluation.suite import Suite, unjudged
+from surehand.evaluation.suite import Suite
 from surehand.export.episodes import Filming
 from surehand.export.features import ACTION, Features
 from surehand.export.lerobot import FOLDERS, DatasetWriter, write_json
@@ -61,9 +61,7 @@ def _check_suite(suite: Suite, features: Features) -> None:
     if suite.seeds[-1] > MAX_SEED:
         raise InputError(f"A dataset cannot store seeds above {MAX_SEED}. Give smaller --seeds.")
     for task in () if features.with_failures else suite.tasks:
-        truth = suite.robot(task, suite.seeds[0]).truth()
-        if not all(map(truth.can_judge, truth.scene.goals(truth.profile.containers))):
-            raise unjudged(task)
+        suite.judged_scene(task)
 
 
 def _reserve(out: Path, overwrite: bool) -> Backup:

@@ -98,6 +98,10 @@ class Arm(SharedOnFork):
         poses = self._chain.poses(self._at_links_and_tool, path)
         return poses[:-1], poses[-1]
 
+    def tool_positions(self, path: Array) -> Array:
+        """Return the tool's positions (K, 3) in the base frame for a path (K, n)."""
+        return self.poses_along(path)[1][:, :3, 3]
+
     def sweep(self, path: Array) -> tuple[Array, Array]:
         """Return the links' spheres (K, N, 4) in the base frame and `T_base_tool` (K, 4, 4) for a path (K, n)."""
         links, tool = self.poses_along(path)

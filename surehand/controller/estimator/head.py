@@ -21,12 +21,8 @@ from surehand.robot.poses import Array
 
 HIDDEN_UNITS = 32
 LAYERS = LINEAR, HIDDEN, CORRECTION = "linear", "correction.0", "correction.2"
-UNBOUNDED = {
-    "low": -1e9,
-    "high": 1e9,
-    "mean": 0.0,
-    "scale": 1.0,
-}  # an input's range and scaling before a fit
+# An input's range and scaling before a fit.
+UNBOUNDED = {"low": -1e9, "high": 1e9, "mean": 0.0, "scale": 1.0}
 
 
 @dataclass(frozen=True, eq=False)

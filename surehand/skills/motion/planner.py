@@ -69,7 +69,7 @@ class Leg(SharedOnFork):
 def _timed(leg: Leg, arm: Arm, pace: float) -> Trajectory:
     """A leg is timed when it is chosen, when its option is priced and when it is run, so the result is cached."""
     motion, steps = arm.profile.motion, max(12, 2 * (len(leg.waypoints) - 1))
-    tool = arm.poses_along(curve(leg.waypoints, np.linspace(0, 1, steps + 1)))[1][:, :3, 3]
+    tool = arm.tool_positions(curve(leg.waypoints, np.linspace(0, 1, steps + 1)))
     fastest = PEAK_TO_MEAN * steps * np.linalg.norm(np.diff(tool, axis=0), axis=1).max()
     speed = motion.approach_speed if leg.careful else motion.tool_speed
     return time_scaled(leg.waypoints, arm.profile, fastest / pace / speed)

@@ -41,7 +41,7 @@ class Mover:
     """Moves the arm along one path after another, within its limits. It does not check for obstacles."""
 
     def __init__(self, robot: Robot, arm: Arm) -> None:
-        self._robot, self._streamer, self._timing = robot, streaming(robot), Timing(arm)
+        self._robot, self._arm, self._streamer, self._timing = robot, arm, streaming(robot), Timing(arm)
         self._max_force, self._notice = arm.profile.motion.contact_force, FIRST_NOTICE
         self._under_way: Piece | None = None
         self._began = 0.0  # when the piece under way started, on the robot's clock
@@ -138,7 +138,7 @@ class Mover:
         times = np.linspace(0, trajectory.duration, 2 * len(trajectory.times) - 1)
         joints = spline(times)
         turns = np.abs(np.diff(joints, axis=0)).max(axis=1) / JOINT_SPACING
-        travel = lengths(np.diff(self._timing.tool_positions(joints), axis=0)) / TOOL_SPACING
+        travel = lengths(np.diff(self._arm.tool_positions(joints), axis=0)) / TOOL_SPACING
         progress = np.append(0, (np.maximum(turns, travel) + 1e-9).cumsum())
         times = np.interp(np.linspace(0, progress[-1], math.ceil(progress[-1]) + 1), progress, times)
         return Piece(trajectory, spline(times), times, controls, tool_speed, handover, start)

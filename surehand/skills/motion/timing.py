@@ -76,9 +76,6 @@ class Timing:
         velocities = (controls[2:] - controls[:-2]) / (2 * self.period)
         return Trajectory(np.arange(len(positions)) * self.period, positions, velocities)
 
-    def tool_positions(self, joints: Array) -> Array:
-        return self._arm.poses_along(joints)[1][:, :3, 3]
-
     def _lead_ins(self, path: Array, start: Array, velocity: Array, step_seconds: float) -> list[float]:
         """Return the seconds to try for the first step, in which the arm keeps its velocity. Zero stands for rest."""
         if not velocity.any():
@@ -94,7 +91,7 @@ class Timing:
         if 0 < lead_in**2 < bends[0]:  # the first turn alone is too sharp, which saves the kinematics
             return None
         joints, slopes = _rounded(corners, np.arange((len(corners) - 2) * SAMPLES + 1) / SAMPLES)
-        here, nudged = np.split(self.tool_positions(np.vstack([joints, joints + NUDGE * slopes])), 2)
+        here, nudged = np.split(self._arm.tool_positions(np.vstack([joints, joints + NUDGE * slopes])), 2)
         tool, fastest = lengths(nudged - here) / NUDGE, self._arm.profile.motion.tool_speed
         tool_speeds = np.full(len(tool) - 1, min(tool_speed, fastest))
         shares = np.full(len(tool) - 1, SPEED_SHARE)

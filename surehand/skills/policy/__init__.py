@@ -1,1 +1,1 @@
-"""A learned policy as a tool: asking it, checking what it proposes, and learning how far to trust it."""
+"""A learned policy as a tool: asking it, checking what it proposes, and watching it act."""

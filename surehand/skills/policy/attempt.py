@@ -85,7 +85,7 @@ class PolicyAttempt:
 
     def _run(self, chunk: Chunk) -> Bite | ToolResult | None:
         """Check a chunk, and run as much of it as may be."""
-        tool = self._arm.poses_along(chunk.path)[1][:, :3, 3]
+        tool = self._arm.tool_positions(chunk.path)
         self._follow_choice(tool[-1:])
         steps, toggles = self._steps_of(chunk, tool)
         others = [track.cloud for track in self._wrong_objects if self._situation.space.fits_gripper(track.cloud)]

@@ -150,7 +150,7 @@ class Driver:
         outcome: Drive = "arrived"
         if len(gaps) < count:
             count = int(np.flatnonzero(gaps > STOPPING_GAP).max(initial=0)) + 1
-            tool = self._arm.poses_along(poses)[1][:, :3, 3]
+            tool = self._arm.tool_positions(poses)
             run, left = (lengths(np.diff(part, axis=0)).sum() for part in (tool[:count], tool[count - 1 :]))
             unseen = self._screen.is_only_unseen(poses[len(gaps) :])
             if unseen and not self._looked_here:
@@ -199,7 +199,7 @@ class Driver:
         return self._robot.state().joints
 
     def _distances(self, poses: Array) -> Array:
-        return distances(self._arm.poses_along(poses)[1][:, :3, 3], self._screen.target.cloud)
+        return distances(self._arm.tool_positions(poses), self._screen.target.cloud)
 
 
 def _ahead(path: Array, joints: Array) -> Array:

@@ -1,5 +1,7 @@
 """`PolicyFailure`: why a policy gave no actions."""
 
+from surehand.errors import one_line
+
 MAX_MESSAGE = 300  # characters; a policy's own error may quote a whole array
 
 
@@ -8,6 +10,6 @@ class PolicyFailure(Exception):
 
     def __init__(self, status: str, message: str) -> None:
         """`status` is `bad_chunk`, `stalled`, `lost` for a lost link, or `raised`."""
-        line = " ".join("".join(c if c.isprintable() else " " for c in message[: 10 * MAX_MESSAGE]).split())
+        line = one_line(message[: 10 * MAX_MESSAGE])
         super().__init__((line if len(line) <= MAX_MESSAGE else line[: MAX_MESSAGE - 1] + "…").rstrip("."))
         self.status = status

@@ -11,7 +11,7 @@ from typing import Any
 
 from surehand.controller.gates.llm.exchange import MAX_BYTES, exchange
 from surehand.controller.gates.llm.settings import KEY_VARIABLE, Settings
-from surehand.errors import InputError
+from surehand.errors import InputError, one_line
 from surehand.forking import SharedOnFork
 from surehand.version import __version__
 
@@ -38,7 +38,7 @@ def shown(text: str) -> str:
     """Return a server's text as one short line, without the key and without characters that control a terminal."""
     if len(key := api_key()) >= MIN_SECRET_CHARACTERS:
         text = text.replace(key, "[key]")
-    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    line = one_line(text)
     return line if len(line) <= MAX_TEXT_CHARACTERS else f"{line[: MAX_TEXT_CHARACTERS - 3]}..."
 
 
