@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -52,12 +52,28 @@ def keywords() -> dict[str, re.Pattern[str]]:
 def tree_of(tokens: Sequence[Token], text: str) -> Phrase:
     """Parse the tokens of `text`, or raise a `Refusal` that names the first word that does not fit."""
     try:
-        return parser().parse(tokens)
+        return _filled(_outline(tuple(token.type for token in tokens)), tokens)
     except UnexpectedToken as error:
-        at = [span_of(token) for token in tokens].index(span_of(error.token))
+        at = span_of(error.token)[0]
     except UnexpectedInput:
         at = len(tokens)
     raise _refusal_at(at, tokens, text)
+
+
+@lru_cache(maxsize=256)
+def _outline(types: tuple[str, ...]) -> Phrase:
+    """Parse tokens of these types, whose positions count tokens. Parsing is slow, and most orders share a few forms."""
+    return parser().parse([Token(kind, "", at, 1, at, 1, at + 1, at + 1) for at, kind in enumerate(types)])
+
+
+def _filled(outline: Phrase, tokens: Sequence[Token]) -> Phrase:
+    """Return a copy of an outline with the real tokens, and with their positions in the text."""
+    children = [
+        tokens[span_of(each)[0]] if isinstance(each, Token) else _filled(each, tokens) for each in outline.children
+    ]
+    tree, (first, end) = Tree(outline.data, children), span_of(outline)
+    tree.meta.start_pos, tree.meta.end_pos = span_of(tokens[first])[0], span_of(tokens[end - 1])[1]
+    return tree
 
 
 def _refusal_at(at: int, tokens: Sequence[Token], text: str) -> Refusal:

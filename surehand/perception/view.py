@@ -68,7 +68,6 @@ class Glance(SharedOnFork):
 class View(Glance):
     """A levelled frame with its cleaned depth and its segmented objects."""
 
-    surface: Surface
     foreground: Array
     """(H, W) mask of the pixels that show something above the table and inside the workspace."""
     labels: Array
@@ -84,6 +83,11 @@ class View(Glance):
     """Whether each segment is a whole object. False with a user's segmenter, which may split a cup into its walls."""
     camera_shape: tuple[int, ...] | None = None
     """The (height, width) of the camera's frame, if `frame` is a subsampled copy of that frame."""
+
+    @cached_property
+    def surface(self) -> Surface:
+        """The cleaned depth at `frame`'s size. Few decisions need it."""
+        return self.working_surface if self.working_surface.depth.shape == self.frame.depth.shape else clean(self.frame)
 
     @cached_property
     def reach(self) -> tuple[Array, Array]:
@@ -163,24 +167,10 @@ def view_of(
     given = None if segmenter is None else _validated_labels(segmenter(frame), frame)
     labels = segment(working, surface, loose, flattest) if given is None else given[::stride, ::stride]
     clouds = _object_clouds(working, surface, labels, loose)
-    if stride == 1:
-        return View(
-            frame, surface, foreground, labels, clouds, surface, foreground, flattest, given is None, distance=distance
-        )
-    both = enlarged(2 * labels + foreground, frame.depth, stride)
+    both = 2 * labels + foreground
+    both = both if stride == 1 else enlarged(both, frame.depth, stride)
     labels = both >> 1 if given is None else given
-    return View(
-        frame,
-        clean(frame),
-        both & 1 > 0,
-        labels,
-        clouds,
-        surface,
-        foreground,
-        flattest,
-        given is None,
-        distance=distance,
-    )
+    return View(frame, both & 1 > 0, labels, clouds, surface, foreground, flattest, given is None, distance=distance)
 
 
 def _same_view(T_a: Array, T_b: Array) -> bool:

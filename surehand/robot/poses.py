@@ -63,7 +63,10 @@ def shifted(T: Array, offset: Vector) -> Array:
 def lengths(vectors: Array) -> Array:
     """Return the norm over the last axis. On a short axis this is several times faster than `np.linalg.norm`."""
     squares = vectors * vectors
-    return np.sqrt(sum(squares[..., axis] for axis in range(squares.shape[-1])))
+    total = squares[..., 0]
+    for axis in range(1, squares.shape[-1]):
+        total = total + squares[..., axis]
+    return np.sqrt(total)
 
 
 def unit(vectors: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from surehand.errors import InputError
-from surehand.robot.poses import Array, pose, transform
+from surehand.robot.poses import Array, from_rotation, pose, transform
 
 # A sphere's radius as a share of the spacing. A square lattice would need 0.71, but thinned points lie closer.
 RADIUS_PER_SPACING = 0.6
@@ -34,7 +34,8 @@ def spheres(centres: Array, radius: float) -> Array:
 
 def moved(T: Array, skin: Array) -> Array:
     """Return the spheres (N, 4) with their centres transformed by `T`."""
-    return np.column_stack([transform(T, skin[:, :3]), skin[:, 3]])
+    keeping_radii = from_rotation(T[:3, :3].T, (0, 0, 0))
+    return skin @ keeping_radii + np.append(T[:3, 3], 0)
 
 
 def thin(points: Array, spacing: float) -> Array:

@@ -79,7 +79,8 @@ class Box(Record):
         return np.subtract(self.high, self.low)
 
     def contains(self, points: Array) -> Array:
-        return np.all((points >= self.low) & (points <= self.high), axis=-1)
+        inside = (points >= np.array(self.low)) & (points <= np.array(self.high))
+        return inside[..., 0] & inside[..., 1] & inside[..., 2]  # several times faster than `all` on a short axis
 
     def is_over(self, spots: Array) -> Array:
         """Return which of the table's spots (..., 2) lie under or in the box."""

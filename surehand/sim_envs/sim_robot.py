@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -61,6 +62,12 @@ class _Stream:
     change: Array = field(default_factory=lambda: np.zeros(3))
     """The filtered change in force since the stream began."""
     touched: bool = False
+
+
+@lru_cache(maxsize=4)
+def _jitter(seed: int, ticks: int) -> Array:
+    """Return standard normal noise (3,) for one moment. The state is often read several times in a tick."""
+    return np.random.default_rng([seed, ticks]).standard_normal(3)
 
 
 class SimRobot:
@@ -141,8 +148,7 @@ class SimRobot:
 
     def state(self) -> RobotState:
         # The noise is seeded by the clock, so that reading the state does not change what happens next.
-        jitter = np.random.default_rng([self._seed, self._chronicle.ticks]).normal(0, self.noise.force, 3)
-        force = self._force() + self._force_bias + jitter
+        force = self._force() + self._force_bias + self.noise.force * _jitter(self._seed, self._chronicle.ticks)
         return RobotState(self._world.joints(), self._gap(), force, self._chronicle.time)
 
     def capture(self) -> Frame:
@@ -163,10 +169,11 @@ class SimRobot:
         times = np.minimum(np.arange(TICK / 2, trajectory.duration + SETTLE_SECONDS, TICK), trajectory.duration)
         errors = self._rng.normal(0, self.noise.force, (len(times), 3)) - self._force()
         x = y = z = 0.0  # the filtered change in force since the start; floats are several times faster than an array
-        for self._setpoint, velocity, error in zip(spline(times), spline(times, 1), errors, strict=True):
+        for self._setpoint, velocity, (a, b, c) in zip(spline(times), spline(times, 1), errors.tolist(), strict=True):
             self._tick(velocity)
-            u, v, w = (self._force() + error).tolist()
-            x, y, z = x + FORCE_SMOOTHING * (u - x), y + FORCE_SMOOTHING * (v - y), z + FORCE_SMOOTHING * (w - z)
+            u, v, w = self._force().tolist()
+            u, v, w = u + a - x, v + b - y, w + c - z
+            x, y, z = x + FORCE_SMOOTHING * u, y + FORCE_SMOOTHING * v, z + FORCE_SMOOTHING * w
             if math.hypot(x, y, z) > max_force:
                 self.stop()
                 return False

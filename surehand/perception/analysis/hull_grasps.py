@@ -73,9 +73,9 @@ def hull_grasps(cloud: Cloud, gripper: Gripper) -> list[GraspSet]:
         return []
     hull = ConvexHull(solid[np.unique((solid @ _ALL_ROUND.T).argmax(axis=0))], qhull_options="QJ")
     found, corners = np.zeros((len(frames), PINCHES_KEPT, 5)), hull.points[hull.vertices]
-    for pinches, frame in zip(found, frames, strict=True):
-        planes = np.column_stack([hull.equations[:, :3] @ frame, hull.equations[:, 3]])
-        _best_pinches(pinches, planes, np.abs(corners @ frame).max(axis=0), gripper.max_width - SPARE_OPENING)
+    planes = np.insert(hull.equations[:, :3] @ frames, 3, hull.equations[:, 3], axis=2)
+    for pinches, faces, extents in zip(found, planes, np.abs(frames.mT @ corners.T).max(axis=2), strict=True):
+        _best_pinches(pinches, faces, extents, gripper.max_width - SPARE_OPENING)
     kept = found[..., 4] > MIN_PINCH_SCORE
     frames, found = frames[kept.nonzero()[0]], found[kept]
     positions, widths = centre + np.einsum("kij,kj->ki", frames, found[:, :3]), found[:, 3]
@@ -86,17 +86,19 @@ def hull_grasps(cloud: Cloud, gripper: Gripper) -> list[GraspSet]:
     scores = found[:, 4] * np.exp(-doubt - np.square(lever / LEVER_SCALE))
     scores *= np.minimum(1.0, 0.3 + widths / SLIVER_WIDTH * 0.7)
     scores *= np.minimum(1.0, 0.6 + (gripper.max_width - widths) / 0.04)
+    frames, positions, widths, scores = (each[scores > MIN_GRASP_SCORE] for each in (frames, positions, widths, scores))
     sines, cosines = np.sin(APPROACH_TILTS), np.cos(APPROACH_TILTS)
     turns = np.array([[[c, 0, s], [0, 1, 0], [-s, 0, c]] for s, c in zip(sines, cosines, strict=True)])
     rotations = frames[:, None] @ np.concatenate([turns, turns * (-1, -1, 1)])
     tilted = scores[:, None] * (1 - TILT_PENALTY * np.arccos(np.clip(-rotations[..., 2, 2], -1, 1)))
-    poses = from_rotations(rotations, positions[:, None]).reshape(-1, 4, 4)
-    short = poses.copy()
-    short[:, :3, 3] -= SHORT_SHARE * gripper.pad_size[1] * poses[:, :3, 2]
-    both = np.concatenate([tilted.ravel(), SHORT_FACTOR * tilted.ravel()])
-    grasps = GraspSet(np.concatenate([poses, short]), np.tile(widths.repeat(rotations.shape[1]), 2), both)
-    order = np.argsort(-both, kind="stable")[: np.count_nonzero(both > MIN_GRASP_SCORE)]
-    return [grasps.only(order[first : first + BATCH]) for first in range(0, len(order), BATCH)]
+    both = np.stack([tilted, SHORT_FACTOR * tilted])
+    order = np.flatnonzero(both > MIN_GRASP_SCORE)
+    order = order[np.argsort(-both.take(order), kind="stable")]
+    short, pinch, turn = np.unravel_index(order, both.shape)
+    poses = from_rotations(rotations[pinch, turn], positions.take(pinch, axis=0))
+    poses[:, :3, 3] -= SHORT_SHARE * gripper.pad_size[1] * short[:, None] * poses[:, :3, 2]
+    grasps = GraspSet(poses, widths[pinch], both.take(order))
+    return [grasps.only(slice(first, first + BATCH)) for first in range(0, len(order), BATCH)]
 
 
 def _closing_frames(cloud: Cloud) -> Array:

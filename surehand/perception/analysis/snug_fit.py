@@ -94,12 +94,21 @@ def _surroundings(
 @lru_cache(maxsize=192)
 def within_walls(grasps: GraspSet, cloud: Cloud, arm: Arm) -> GraspSet:
     """Return the grasps that would fit if the object were alone with the table and the known solids."""
+    if not len(grasps.scores):
+        return grasps
     grasps = grasps.only(_clears_walls(grasps, FITS[-1].gap, arm))
     return grasps.only(_clears_object(grasps, cloud, arm))
 
 
+@lru_cache(maxsize=64)
+def unobstructed(grasps: GraspSet, near: Surroundings, arm: Arm) -> GraspSet:
+    """Return the grasps that miss the surroundings at the tightest fit. In a tight place, few are left to check."""
+    gap, widening, _ = near.fits[-1]
+    return grasps.only(near.solids.missed_by(arm, grasps.poses, _openings(grasps, gap, arm), widening))
+
+
 def snug_candidates(batches: Iterable[GraspSet], near: Surroundings, coarse: Clearance, arm: Arm) -> list[Candidate]:
-    """Return the best of the grasps `within_walls` that fit among the surroundings, best first."""
+    """Return the best of the grasps, which are `unobstructed` and `within_walls`, each at its widest fit."""
     found: list[Candidate] = []
     for batch, first in ((each, n) for each in batches for n in range(0, len(each.scores), STEP)):
         if len(found) >= ENOUGH_CANDIDATES and found[0].quality > FITS[2].factor * batch.scores[first]:
@@ -114,7 +123,8 @@ def _fitting(batch: GraspSet, first: int, near: Surroundings, coarse: Clearance,
     grasps = left = batch.only(slice(first, first + STEP))
     (openings, qualities), tried = np.zeros((2, len(grasps.scores))), np.arange(len(grasps.scores))
     for gap, widening, factor in near.fits[::-1]:
-        tried = tried[near.solids.missed_by(arm, left.poses, _openings(left, gap, arm), widening)]
+        if gap != near.fits[-1].gap:
+            tried = tried[near.solids.missed_by(arm, left.poses, _openings(left, gap, arm), widening)]
         if gap != FITS[-1].gap and len(tried):
             tried = tried[_clears_walls(grasps.only(tried), gap, arm)]
         if not len(tried):

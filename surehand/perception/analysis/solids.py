@@ -38,4 +38,4 @@ def _empty_share(cloud: Cloud, sightings: tuple[Sighting, ...]) -> float:
     inside = np.maximum(np.array([*sides, cloud.top - cloud.bottom]) - 2 * BOX_MARGIN, 0)
     probes = transform(yawed((*middle, (cloud.top + cloud.bottom) / 2), np.radians(degrees)), _LATTICE * inside)
     here = [each.view for each in sightings if each.view.clouds[each.label].share_near(cloud, 2 * BOX_MARGIN) > 0.7]
-    return max((float(seen_empty(probes, view.frame, view.surface).mean()) for view in here), default=0.0)
+    return max((float(seen_empty(probes, view.working, view.working_surface).mean()) for view in here), default=0.0)

@@ -1,6 +1,7 @@
 """Measures the distance from the robot to everything that is, or may be, in its way."""
 
 import copy
+import math
 from functools import lru_cache
 
 import cv2
@@ -27,7 +28,7 @@ class Clearance(SharedOnFork):
         boxes = np.array([(*box.low, *box.high) for box in profile.obstacles], float).reshape(-1, 6)
         self.blocked = blocked & _off_solids(grid, profile)
         """The voxels that are obstacles. Those on a known solid are left out, since its box is exact."""
-        squares = squared_distances(self.blocked) if self.blocked.any() else np.empty((0, 0, 0), np.uint8)
+        squares = _field(np.packbits(self.blocked).tobytes(), grid.shape)
         self._solids = squares, _SQUARE_ROOTS, grid.origin, boxes
 
     def yielding(self, give: float) -> "Clearance":
@@ -76,6 +77,13 @@ def _off_solids(grid: Grid, profile: Profile) -> Array:
         reach = box.size / 2 + VOXEL / 2 + SOLID_NOISE
         off[np.ix_(*(np.abs(axis - box.center[k]) < reach[k] for k, axis in enumerate(grid.axes)))] = False
     return off
+
+
+@lru_cache(maxsize=8)
+def _field(packed: bytes, shape: tuple[int, int, int]) -> Array:
+    """Return `squared_distances` of a bit mask, or an empty array for no voxels. Many planners share their voxels."""
+    blocked = np.unpackbits(np.frombuffer(packed, np.uint8), count=math.prod(shape)).view(bool).reshape(shape)
+    return squared_distances(blocked) if blocked.any() else np.empty((0, 0, 0), np.uint8)
 
 
 def squared_distances(blocked: Array) -> Array:

@@ -31,6 +31,11 @@ def rgb_of(features: Array) -> Array:
     return (features[:, :3] * np.exp(features[:, 3:] / BRIGHTNESS_WEIGHT) - BLACK_OFFSET).clip(0, 255).astype(np.uint8)
 
 
+def max_channel(picture: Array) -> Array:
+    """`picture.max(axis=2)` for a picture (H, W, 3), but many times faster."""
+    return np.maximum(np.maximum(picture[..., 0], picture[..., 1]), picture[..., 2])
+
+
 def likeness(first: Array, second: Array) -> float:
     """The overlap of two surfaces' colour distributions, from 0 to 1. Each is given as `color_features` (N, 4)."""
     a, b = (np.ascontiguousarray(_sampled(colors), float) for colors in (first, second))

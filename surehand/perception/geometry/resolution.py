@@ -3,11 +3,11 @@
 The working resolution is a fixed angle per pixel, so a finer camera gives the same results in the same time.
 """
 
-import itertools
 import math
 from dataclasses import replace
 
 import numpy as np
+from numba import njit
 
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -57,18 +57,22 @@ def enlarged(labels: Array, depth: Array, stride: int) -> Array:
 
     Each pixel takes the label of the neighbouring working pixel that is closest in depth.
     """
-    rows, columns = (np.arange(size) // stride for size in depth.shape)
-    coarse, found, least = (
-        depth[::stride, ::stride],
-        np.zeros(depth.shape, labels.dtype),
-        MAX_RELATIVE_DEPTH_STEP * depth,
-    )
-    for down, across in itertools.product((0, 1), repeat=2):
-        near_depth, near_labels = (
-            image.take(rows + down, axis=0, mode="clip").take(columns + across, axis=1, mode="clip")
-            for image in (coarse, labels)
-        )
-        step = np.abs(near_depth - depth)
-        np.copyto(found, near_labels, where=step < least)
-        least = np.minimum(least, step)
+    found = np.zeros(depth.shape, np.int32)
+    _enlarge(found, np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(depth, np.float32), stride)
     return found
+
+
+@njit(cache=True)
+def _enlarge(found: Array, labels: Array, depth: Array, stride: int) -> None:
+    for i in range(labels.shape[0]):
+        for j in range(labels.shape[1]):
+            below, right = min(i + 1, labels.shape[0] - 1), min(j + 1, labels.shape[1] - 1)
+            if not (labels[i, j] or labels[i, right] or labels[below, j] or labels[below, right]):
+                continue
+            for row in range(i * stride, min((i + 1) * stride, depth.shape[0])):
+                for column in range(j * stride, min((j + 1) * stride, depth.shape[1])):
+                    least = MAX_RELATIVE_DEPTH_STEP * depth[row, column]
+                    for a, b in ((i, j), (i, right), (below, j), (below, right)):
+                        step = abs(depth[a * stride, b * stride] - depth[row, column])
+                        if step < least:
+                            found[row, column], least = labels[a, b], step

@@ -5,6 +5,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from surehand.perception.geometry.appearance import max_channel
+from surehand.perception.geometry.cloud import quantile
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
 
@@ -21,12 +23,11 @@ MAX_OBJECT_GAIN = 3.0  # with more, a black object would look grey
 
 def brightened(frame: Frame) -> Frame:
     """Return the frame as a longer exposure would have captured it, or the same frame if it is not dim."""
-    levels, depth = cv2.blur(frame.rgb, (3, 3))[::3, ::3].max(axis=2), frame.depth[::3, ::3]
-    if not depth.any():
+    levels, depth = max_channel(cv2.blur(frame.rgb, (3, 3))[::3, ::3]), frame.depth[::3, ::3].copy()
+    if not (read := depth > 0).any():
         return frame
-    brightest = float(
-        np.quantile(levels[(depth > 0) & (depth < MAX_RELATIVE_DEPTH * np.median(depth[depth > 0]))], 0.998)
-    )
+    near = read & (depth < MAX_RELATIVE_DEPTH * quantile(depth[read], 0.5))
+    brightest = quantile(levels[near].astype(np.float32), 0.998)
     if brightest >= MIN_BRIGHT_LEVEL:
         return frame
     return replace(

@@ -14,6 +14,7 @@ import numpy as np
 
 from surehand.errors import InputError
 from surehand.files import read_versioned, write_atomically
+from surehand.perception.geometry.appearance import max_channel
 from surehand.robot.poses import Array
 
 FORMAT = 1
@@ -39,7 +40,7 @@ def novelty_of(rgb: Array, masks: Array, limits: dict[str, float]) -> Array:
 
 def camera_failed(rgb: Array) -> bool:
     """Whether a picture is too dark, blank or garbled for any model to judge."""
-    grey = _max_channel(rgb)
+    grey = max_channel(rgb)
     smooth = cv2.blur(grey, (5, 5))
     brightest, darkest = _robust_max(smooth), 255 - _robust_max(255 - smooth)
     steps = np.diff(grey.astype(np.float32), axis=1)
@@ -68,9 +69,9 @@ def picture_signs(rgb: Array, masks: Array) -> dict[str, Array]:
     """Measure each of `SIGNS` for each mask (N, H, W), as (N,). Only `pattern` differs between masks."""
     fine = cv2.medianBlur(rgb, 3)
     # A median filter keeps outlines and shading, so the detail that a wider filter removes is print and texture.
-    detail = _max_channel(cv2.absdiff(fine, cv2.medianBlur(cv2.medianBlur(fine, 5), 5))) > MIN_DETAIL_CONTRAST
+    detail = max_channel(cv2.absdiff(fine, cv2.medianBlur(cv2.medianBlur(fine, 5), 5))) > MIN_DETAIL_CONTRAST
     sample = cv2.blur(fine, (3, 3))[::4, ::4]
-    value = _max_channel(sample)
+    value = max_channel(sample)
     chroma = value - np.minimum(np.minimum(sample[..., 0], sample[..., 1]), sample[..., 2])
     whole = {
         "softness": _soft_edges(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.int16)),
@@ -81,10 +82,6 @@ def picture_signs(rgb: Array, masks: Array) -> dict[str, Array]:
     }
     pattern = np.array([_share_inside(detail, mask) for mask in masks])
     return {name: np.full(len(masks), sign) for name, sign in whole.items()} | {"pattern": pattern}
-
-
-def _max_channel(picture: Array) -> Array:
-    return np.maximum(np.maximum(picture[..., 0], picture[..., 1]), picture[..., 2])
 
 
 def _robust_max(values: Array) -> float:

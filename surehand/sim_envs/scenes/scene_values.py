@@ -43,19 +43,23 @@ def validate_keys(data: Any, fields: Mapping[str, FieldInfo], also: tuple[str, .
     if not isinstance(data, Mapping):
         raise ValueError(f"expected a table with the keys {', '.join(fields)}, not {_shown(data)}")
     valid = [*fields, *also]
-    spellings = {name.replace("_", ""): name for name in valid} | {"colour": "color"}
     result = {}
     for given, value in data.items():
-        key = given if given in fields else spellings.get(re.sub(r"[-_ ]", "", str(given)))
+        key = given if given in fields else _respelt(str(given), valid)
         if key not in valid:
             raise unknown("key", given, valid)
         if key in result:
             raise ValueError(f"{key} is given twice, in two spellings; keep one")
         result[key] = value
     for key, field in fields.items():
-        if field.is_required() and key not in result:
+        if key not in result and field.is_required():
             raise ValueError(f"{key} is missing; add it, as in {key} = {_EXAMPLES.get(key, '...')}")
     return result
+
+
+def _respelt(key: str, valid: list[str]) -> str | None:
+    spellings = {name.replace("_", ""): name for name in valid} | {"colour": "color"}
+    return spellings.get(re.sub(r"[-_ ]", "", key))
 
 
 def check_kilograms(mass: float, extents: tuple[float, ...]) -> None:

@@ -300,8 +300,8 @@ class Layout:
 
     def fits(self, placed: Placed, rest: list[Placed]) -> bool:
         """Whether `placed` is inside the placement area and the workspace, and clear of `rest` except its support."""
-        in_area = np.all((placed.center[:2] >= PLACEMENT_AREA[0]) & (placed.center[:2] <= PLACEMENT_AREA[1]))
-        if not (in_area and self.profile.workspace.contains(oracle.sketch(placed)).all()):
+        (x, y, _), ((x0, y0), (x1, y1)) = placed.center.tolist(), PLACEMENT_AREA.tolist()
+        if not (x0 <= x <= x1 and y0 <= y <= y1 and self.profile.workspace.contains(oracle.sketch(placed)).all()):
             return False
         return self._is_clear(placed, [other for other in rest if other.item.name != placed.item.on])
 
@@ -330,7 +330,8 @@ class Layout:
         if color is None:
             allowed = tuple(name for name in COLORS if (name, kind) != (self.color, self.kind) and name != unlike)
             color = self.color if self.color in allowed and self.rng.random() < 0.25 else self._choice(allowed)
-        return tuple(np.clip(COLORS[color] + self.rng.uniform(-0.05, 0.05, 3), 0.02, 1).tolist())
+        r, g, b = (min(max(level + self.rng.uniform(-0.05, 0.05), 0.02), 1.0) for level in COLORS[color])
+        return r, g, b
 
     def _size(self, kind: str) -> tuple[float, float, float]:
         x, z = (self.rng.uniform(*span) for span in self.sizes[kind])

@@ -11,8 +11,9 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from surehand.perception.geometry.cloud import bounds
 from surehand.robot.arm import arm_for
-from surehand.robot.poses import GRAVITY, UP, Array, from_rotation, grasp_rotation, lengths, shifted, transform
+from surehand.robot.poses import GRAVITY, UP, Array, from_rotation, grasp_rotation, shifted, transform
 from surehand.robot.profile import Gripper, Profile
 from surehand.robot.skin import moved
 from surehand.sim_envs.scenes.scene import Placed, SceneObject
@@ -29,6 +30,7 @@ MIN_LEVEL_RADIUS = 0.011  # metres around its centre that a level face covers
 MAX_PAD_TORQUE = 0.12  # newton metres that the pads resist about their axis, at the default grip force
 GRASP_TILTS = np.radians([0, 25, -25, 50, -50, 70, -70])
 _LATTICE = np.array(list(itertools.product((-0.45, 0, 0.45), (-0.45, 0, 0.45), (0.1, 0.5, 0.97))))
+_ALONG_SIGHT = np.linspace(0, 1, 36)[:, None, None]
 
 
 def visible_share(target: Placed, others: Sequence[Placed], eye: Array) -> float:
@@ -36,10 +38,10 @@ def visible_share(target: Placed, others: Sequence[Placed], eye: Array) -> float
     item = target.item
     points = transform(target.T_base_object, surface_of(item).landmarks if item.mesh else _LATTICE * item.extents)
     tallest = max((other.top for other in others), default=0.0)
-    reach = np.clip((tallest - points[:, 2]) / (eye[2] - points[:, 2]), 0, 1)
-    along = np.linspace(0, 1, 36)[:, None, None] * reach[:, None] * (eye - points) + points
+    reach = ((tallest - points[:, 2]) / (eye[2] - points[:, 2])).clip(0, 1)
+    along = _ALONG_SIGHT * reach[:, None] * (eye - points) + points
     hidden = np.zeros(len(points), bool)
-    for other in _near(along, others):
+    for other in _near(along[[0, -1]], others):  # the two ends bound each line
         hidden |= (_distance(other, along, 0.0) < 0).any(axis=0)
     return 1 - float(hidden.mean())
 
@@ -209,8 +211,9 @@ def _distance(placed: Placed, points: Array, beyond: float) -> Array:
 
 def _near(points: Array, others: Sequence[Placed]) -> list[Placed]:
     """The objects whose bounding spheres, with room for a handle and a margin, reach the points' bounding box."""
-    axes = np.ascontiguousarray(points.reshape(-1, 3).T)
-    low, high = axes.min(axis=1), axes.max(axis=1)
-    centers = np.array([other.center for other in others]).reshape(-1, 3)
-    gaps = lengths(centers - np.minimum(np.maximum(centers, low), high)).tolist()
-    return [other for other, gap in zip(others, gaps, strict=True) if gap < math.hypot(*other.item.extents) / 2 + 0.04]
+    low, high = (corner.tolist() for corner in bounds(points.reshape(-1, 3)))
+
+    def gap(center: list[float]) -> float:
+        return math.dist(center, [*map(min, map(max, center, low), high)])
+
+    return [other for other in others if gap(other.center.tolist()) < math.hypot(*other.item.extents) / 2 + 0.04]

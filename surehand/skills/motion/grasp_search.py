@@ -11,7 +11,13 @@ import numpy as np
 from surehand.perception.analysis.grasp_ranking import Candidate, candidates
 from surehand.perception.analysis.grasps import Grasp, GraspSource, antipodal, checked
 from surehand.perception.analysis.hull_grasps import GraspSet, hull_grasps
-from surehand.perception.analysis.snug_fit import Surroundings, snug_candidates, surroundings, within_walls
+from surehand.perception.analysis.snug_fit import (
+    Surroundings,
+    snug_candidates,
+    surroundings,
+    unobstructed,
+    within_walls,
+)
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.tracks import Track
@@ -73,10 +79,13 @@ class GraspSearch:
             return [_weighed_by_lever(grasp, shape) for grasp in grasps]
         return grasps
 
-    def possible(self, track: Track) -> Iterator[GraspSet]:
-        """Yield batches of the grasps in any orientation that the known solids allow, and that have not failed."""
+    def possible(self, track: Track, near: Surroundings | None = None) -> Iterator[GraspSet]:
+        """Yield batches of the grasps in any orientation that the known solids allow, and that have not failed.
+
+        With `near`, the grasps that those surroundings obstruct are left out too.
+        """
         for batch in hull_grasps(track.cloud, self.arm.profile.gripper):
-            grasps = within_walls(batch, track.cloud, self.arm)
+            grasps = within_walls(batch if near is None else unobstructed(batch, near, self.arm), track.cloud, self.arm)
             yield grasps.only(self._untried(grasps.poses, SNUG_CONTACT_DISTANCE))
 
     def surroundings(self, track: Track) -> Surroundings:
@@ -97,8 +106,8 @@ class GraspSearch:
         return found
 
     def _snug(self, track: Track) -> list[Candidate]:
-        coarse = self.belief.space().clearance_around(track)
-        return snug_candidates(self.possible(track), self.surroundings(track), coarse, self.arm)
+        near, coarse = self.surroundings(track), self.belief.space().clearance_around(track)
+        return snug_candidates(self.possible(track, near), near, coarse, self.arm)
 
     def _untried(self, poses: Array, contact_distance: float = np.inf) -> Array:
         """Return, for each pose, whether no failed attempt rules it out."""
