@@ -46,14 +46,14 @@ class _Source:
     preprocessing: dict[str, Any]
 
 
-def load_checkpoint(spec: str | Path, device: str = "cpu") -> Checkpoint:
+def load_checkpoint(spec: str | Path) -> Checkpoint:
     """Load the model that `spec` names: a folder, `hf-hub:ORG/REPO`, `NAME:TAG` or `NAME:FILE`."""
     if (folder := folder_of(spec)) is not None:
         source = _in_folder(folder)
     else:
         source = _on_hub(str(spec)) if str(spec).startswith(HUB_PREFIX) else _by_name(str(spec))
     try:
-        return _loaded(source, device)
+        return _loaded(source)
     except ImportError as error:
         raise InputError(
             f"The model {spec} needs a package that is missing ({_brief(error)}). Install that package."
@@ -78,7 +78,7 @@ def folder_of(spec: str | Path) -> Path | None:
     return path if isinstance(spec, Path) or spelt_as_path or path.exists() else None
 
 
-def _loaded(source: _Source, device: str) -> Checkpoint:
+def _loaded(source: _Source) -> Checkpoint:
     import open_clip
     import torch
     from open_clip.transform import PreprocessCfg, image_transform_v2, merge_preprocess_dict
@@ -103,7 +103,7 @@ def _loaded(source: _Source, device: str) -> Checkpoint:
     settings = [preprocessing[key] for key in ("size", "mean", "std", "interpolation", "resize_mode")]
     digest.update(json.dumps([source.architecture, settings], sort_keys=True).encode())
     preprocess = image_transform_v2(PreprocessCfg(**preprocessing), is_train=False)
-    return Checkpoint(model.eval().to(device), preprocess, open_clip.get_tokenizer(source.name), digest.hexdigest())
+    return Checkpoint(model.eval(), preprocess, open_clip.get_tokenizer(source.name), digest.hexdigest())
 
 
 def _in_folder(folder: Path) -> _Source:

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,27 +13,25 @@ import safetensors.numpy
 
 from surehand.errors import InputError
 from surehand.files import WEIGHTS, cache_folder, write_atomically
+from surehand.perception.grounding.arithmetic import accelerated
 from surehand.perception.grounding.checkpoints import load_checkpoint
 from surehand.robot.poses import Array, unit
 
 CACHE_FORMAT = 1  # the version of the disk cache; a new version uses a new file
 BATCH_SIZE = 16  # limits the memory that a large model needs
 MEMORY_CACHE_SIZE = 4096  # embeddings
-MIN_BFLOAT16_PARAMETERS = 10_000_000  # a smaller model is fast enough in float32
+_LOCK = threading.Lock()  # work that overlapped a motion may still be running after a fault
 
 
 class Encoder:
     """Embeds pictures and captions as unit vectors, returned as (N, D) float32."""
 
-    def __init__(self, model: str | Path, device: str = "cpu") -> None:
-        import torch
-
-        self.name, self._device, self._checkpoint = str(model), device, load_checkpoint(model, device)
+    def __init__(self, model: str | Path, device: str | None = None) -> None:
+        """`device` is a torch device. With None, the model runs on a GPU if there is one that can take it."""
+        self.name, self._checkpoint = str(model), load_checkpoint(model)
         network = self._checkpoint.model
         self.digest, self.scale = self._checkpoint.digest, float(network.logit_scale.detach().exp())
-        large = sum(parameter.numel() for parameter in network.parameters()) > MIN_BFLOAT16_PARAMETERS
-        self._dtype = torch.bfloat16 if large and device == "cpu" and _cpu_has_bf16() else torch.float32
-        network.to(self._dtype)
+        self.arithmetic = accelerated(self._checkpoint, device)
         self._recent: dict[str, Array] = {}
         self._shipped_file = WEIGHTS / "captions" / f"{self.digest[:16]}-v{CACHE_FORMAT}.safetensors"
         self._shipped = safetensors.numpy.load_file(self._shipped_file) if self._shipped_file.is_file() else {}
@@ -43,11 +42,13 @@ class Encoder:
         Set `on_disk` for pictures that recur in every run, such as a taught part's.
         """
         keys = [f"picture {hashlib.sha256(picture.tobytes()).hexdigest()} {picture.shape}" for picture in pictures]
-        return self._cached(dict(zip(keys, pictures, strict=True)), keys, self._encode_pictures, on_disk)
+        with _LOCK:
+            return self._cached(dict(zip(keys, pictures, strict=True)), keys, self._encode_pictures, on_disk)
 
     def captions(self, captions: Sequence[str]) -> Array:
         keys = [_key_of(caption) for caption in captions]
-        return self._cached(dict(zip(keys, captions, strict=True)), keys, self._encode_captions, on_disk=True)
+        with _LOCK:
+            return self._cached(dict(zip(keys, captions, strict=True)), keys, self._encode_captions, on_disk=True)
 
     def ship(self, captions: Sequence[str]) -> Path:
         """Store these captions' embeddings in the package, so that no user waits for them, and return the file."""
@@ -89,10 +90,10 @@ class Encoder:
         from PIL import Image
 
         batch = torch.stack([self._checkpoint.preprocess(Image.fromarray(picture)) for picture in pictures])
-        return self._checkpoint.model.encode_image(batch.to(self._device, self._dtype))
+        return self._checkpoint.model.encode_image(batch.to(self.arithmetic.device, self.arithmetic.dtype))
 
     def _encode_captions(self, captions: list[str]) -> Any:
-        return self._checkpoint.model.encode_text(self._checkpoint.tokenizer(captions).to(self._device))
+        return self._checkpoint.model.encode_text(self._checkpoint.tokenizer(captions).to(self.arithmetic.device))
 
     # A cache that cannot be read or written only costs time, so it never stops a run.
     def _read(self, keys: list[str]) -> dict[str, Array]:
@@ -107,9 +108,8 @@ class Encoder:
             database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", rows)
 
     def _database(self) -> sqlite3.Connection:
-        precision = str(self._dtype).removeprefix("torch.")
         database = sqlite3.connect(
-            cache_folder("embeddings") / f"{self.digest[:32]}-{precision}-v{CACHE_FORMAT}.sqlite"
+            cache_folder("embeddings") / f"{self.digest[:32]}-{self.arithmetic.name}-v{CACHE_FORMAT}.sqlite"
         )
         database.execute("CREATE TABLE IF NOT EXISTS embeddings (key TEXT PRIMARY KEY, vector BLOB)")
         return database
@@ -117,10 +117,3 @@ class Encoder:
 
 def _key_of(caption: str) -> str:
     return f"caption {caption}"
-
-
-def _cpu_has_bf16() -> bool:
-    """Whether the CPU has bfloat16 instructions. Without them bfloat16 is emulated, and far slower than float32."""
-    import torch
-
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

@@ -62,10 +62,13 @@ class OpenClipGrounder(SharedOnFork):
     """Scores a region by the softmax mass of the words against rival captions, so every region can score low.
 
     `model` is a checkpoint folder, `hf-hub:ORG/REPO`, `NAME:TAG` or `NAME:FILE`. `others` names things in your cell
-    that the model should tell apart from the target, such as "box of tea". `device` is a torch device.
+    that the model should tell apart from the target, such as "box of tea". `device` is a torch device. By default the
+    model runs on a GPU if there is one.
     """
 
-    def __init__(self, model: str | Path = PRETRAINED, *, others: Sequence[str] = (), device: str = "cpu") -> None:
+    def __init__(
+        self, model: str | Path = PRETRAINED, *, others: Sequence[str] = (), device: str | None = None
+    ) -> None:
         if isinstance(others, str) or not all(isinstance(name, str) and name.strip() for name in others):
             raise InputError(f"others must be a list of names, such as ['box of tea'], not {others!r}.")
         self.name, self.others, self.encoder = str(model), tuple(others), Encoder(model, device)
