@@ -200,7 +200,13 @@ class Writer:
 
     def add_frame(self, frame: Frame) -> None:
         buffer, self._frames = io.BytesIO(), self._frames + 1
-        np.savez_compressed(buffer, rgb=frame.rgb, depth=frame.depth, K=frame.K, T=frame.T_base_camera, time=frame.time)
+        arrays = {"rgb": frame.rgb, "depth": frame.depth, "K": frame.K, "T": frame.T_base_camera}
+        # The arm waits for this. `np.savez_compressed` would take longer than perception, mostly on the noisy colours.
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, array in (arrays | {"time": np.array(frame.time)}).items():
+                np.save(saved := io.BytesIO(), array)
+                method = zipfile.ZIP_DEFLATED if name == "depth" else zipfile.ZIP_STORED
+                archive.writestr(zipfile.ZipInfo(f"{name}.npy"), saved.getvalue(), method, compresslevel=1)
         frame_path(self.folder, self._frames).write_bytes(buffer.getvalue())
         self.add({"type": "reply", "value": self._frames, "checksum": zlib.crc32(buffer.getvalue())})
 
