@@ -1,13 +1,13 @@
 """Assesses a situation: the best plan, how likely the plan is to work, and which calls could improve it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from surehand.controller.estimator.at_site import at_site
 from surehand.controller.estimator.features import Evidence, prospect_of
 from surehand.controller.estimator.gains import Offers, gain_per_second, offers_for
 from surehand.controller.estimator.guesses import Guess, guesses_in
 from surehand.controller.estimator.judgement import PICK_FACTORS, Finding, Judgement, finding_in
+from surehand.controller.estimator.solvability import Solvability
 from surehand.forking import SharedOnFork
 from surehand.instruction import Query
 from surehand.perception.analysis.maps import Maps
@@ -21,9 +21,6 @@ from surehand.skills.tool import Option
 from surehand.skills.tools.pick_up import PickUp
 from surehand.skills.tools.place import PUT_BACK, delivery
 from surehand.skills.tools.push import Push
-
-if TYPE_CHECKING:
-    from surehand.controller.estimator.solvability import Solvability
 
 # A landmark that is less certain than the first value is settled before anything that depends on it. One that is more
 # certain than the second needs no further call.
@@ -149,7 +146,7 @@ class Assessment(SharedOnFork):
         return {name: self.view.at_camera_size(image) for name, image in self.maps.images(self.view).items()}
 
 
-def assess(situation: Situation, model: "Solvability", registry: Registry, own_segmenter: bool = False) -> Assessment:
+def assess(situation: Situation, model: Solvability, registry: Registry, own_segmenter: bool = False) -> Assessment:
     """Return the assessment of a situation. `own_segmenter` says that the user's segmenter is in use."""
     findings = {each: finding_in(each, model, registry, own_segmenter) for each in (*situation.landmarks, situation)}
     own, target = findings[situation], situation.target
@@ -210,7 +207,7 @@ def _claim(found: Finding, findings: dict[Situation, Finding]) -> Judgement:
     return found.judged.given(each.present for each in _grounds(found, findings))
 
 
-def _focus(findings: list[Finding], model: "Solvability", registry: Registry) -> tuple[Finding, Offers]:
+def _focus(findings: list[Finding], model: Solvability, registry: Registry) -> tuple[Finding, Offers]:
     """Choose the object that the next call should be about, and return its finding with its options.
 
     The last of `findings` is the plan's own object, and the others are its landmarks.

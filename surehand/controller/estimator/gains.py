@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from surehand.controller.estimator.features import Evidence, Features
 from surehand.controller.estimator.judgement import Finding
+from surehand.controller.estimator.solvability import Solvability
 from surehand.controller.estimator.whereabouts import (
     GAIN_PER_DOUBT,
     SEARCH_KEYS,
@@ -25,9 +26,6 @@ from surehand.skills.tools.move_to import MoveTo
 from surehand.skills.tools.pick_up import PickUp
 from surehand.skills.tools.push import Push
 from surehand.skills.tools.reflect import Reflect
-
-if TYPE_CHECKING:
-    from surehand.controller.estimator.solvability import Solvability
 
 # Scale down a look's gain while two objects clearly match, since no view shows which of them was meant. Their scores
 # vary from view to view, which the fitted gain mistakes for progress: it would spend the budget on looks before asking.
@@ -54,7 +52,7 @@ class Offers(NamedTuple):
     """All options of the tools that have a feasible one. Their own feasibility has not been checked."""
 
 
-def offers_for(finding: Finding, tools: Iterable[Tool[Any]], model: "Solvability") -> Offers:
+def offers_for(finding: Finding, tools: Iterable[Tool[Any]], model: Solvability) -> Offers:
     situation = finding.situation
     useful = (tool for tool in tools if not finding.blind and not (situation.sought and isinstance(tool, GRASP_TOOLS)))
     best: list[Option] = []
@@ -69,7 +67,7 @@ def offers_for(finding: Finding, tools: Iterable[Tool[Any]], model: "Solvability
     return Offers(*(tuple(sorted(options, key=gain_per_second, reverse=True)) for options in (best, every)))
 
 
-def with_gains(options: list[Option], model: "Solvability", evidence: Evidence, factors: Features) -> list[Option]:
+def with_gains(options: list[Option], model: Solvability, evidence: Evidence, factors: Features) -> list[Option]:
     """Return the options with their missing gains estimated, sorted by gain per second, highest first."""
     if not options:
         return []
@@ -99,7 +97,7 @@ def gain_per_second(option: Option) -> float:
 
 
 def _ranked(
-    tool: Tool[Any], situation: Situation, model: "Solvability", evidence: Evidence, factors: Features
+    tool: Tool[Any], situation: Situation, model: Solvability, evidence: Evidence, factors: Features
 ) -> list[Option]:
     """Return the tool's options with their gains, sorted by gain per second, highest first."""
     blocked = situation.notes.blocked_looks if isinstance(tool, Look) else ()

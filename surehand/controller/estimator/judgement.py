@@ -3,22 +3,19 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
 
 from surehand.calibration.drift import MAX_PROBABILITY
 from surehand.controller.estimator.features import Evidence, evidence_in
+from surehand.controller.estimator.solvability import Solvability
 from surehand.controller.estimator.whereabouts import whereabouts
 from surehand.perception.belief.occupancy import NO_OWNER, Space
 from surehand.perception.belief.voxels import VOXEL
 from surehand.perception.grounding.novelty import MAX_TRUSTED_NOVELTY
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
-
-if TYPE_CHECKING:
-    from surehand.controller.estimator.solvability import Solvability
 
 # The probabilities that multiply to `p_int`. Traces store these names.
 FACTORS = ("found", "identity", "grasp", "path", "freshness")
@@ -64,7 +61,7 @@ class Finding:
     """Whether the user's segmenter left out something on the table."""
 
 
-def finding_in(situation: Situation, model: "Solvability", registry: Registry, own_segmenter: bool) -> Finding:
+def finding_in(situation: Situation, model: Solvability, registry: Registry, own_segmenter: bool) -> Finding:
     evidence = evidence_in(situation, registry)
     # An unsegmented object could be the target, so it rules out "absent". The fitted model cannot know this, because
     # it was trained with the built-in segmenter, which leaves nothing out.
@@ -77,7 +74,7 @@ def finding_in(situation: Situation, model: "Solvability", registry: Registry, o
     return Finding(situation, evidence, judged, present, novelty, blind, unmarked)
 
 
-def judge(evidence: Evidence, model: "Solvability") -> Judgement:
+def judge(evidence: Evidence, model: Solvability) -> Judgement:
     """Choose between delivering and saying "absent", and give the chosen plan's probabilities."""
     where, factors = whereabouts(evidence, model), dict.fromkeys(FACTORS, 1.0)
     absent = evidence.may_be_absent and (not evidence.has_target or where["nowhere"] > where["this"])
@@ -120,9 +117,7 @@ def _has_unsegmented_object(space: Space) -> bool:
     return bool(np.bincount(patches.ravel())[1:].max(initial=0) >= round(space.profile.smallest_object / VOXEL) ** 2)
 
 
-def _judge_with_novelty(
-    situation: Situation, evidence: Evidence, model: "Solvability"
-) -> tuple[Judgement, float, bool]:
+def _judge_with_novelty(situation: Situation, evidence: Evidence, model: Solvability) -> tuple[Judgement, float, bool]:
     """Return the judgement, the novelty of the images behind it, and whether everything seen is unfamiliar.
 
     The fitted model was never trained on unfamiliar images. So as novelty rises, `p_right` falls towards that of a

@@ -2,22 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from surehand.controller.estimator.assessment import Assessment
 from surehand.controller.estimator.at_site import at_site
 from surehand.controller.estimator.features import grasp_features
 from surehand.controller.estimator.judgement import PICK_FACTORS, Judgement, judge
+from surehand.controller.estimator.solvability import Solvability
 from surehand.errors import InputError
 from surehand.skills.registry import Registry
 from surehand.skills.situation import Situation
 
-if TYPE_CHECKING:
-    from surehand.controller.estimator.solvability import Solvability
-
 
 def with_pick(
-    now: Assessment, situation: Situation, model: "Solvability", registry: Registry, arguments: Mapping[str, Any]
+    now: Assessment, situation: Situation, model: Solvability, registry: Registry, arguments: Mapping[str, Any]
 ) -> Assessment | None:
     """Return `now` with further `arguments` for the plan's pick. None if there is no such pick, or it is not clear."""
     if now.plan_step is None or now.evidence.stages is None:
@@ -36,7 +34,7 @@ def with_pick(
     return replace(now, plan_step=step, p_int=judged.p_int, p_right=judged.p_right, factors=judged.factors)
 
 
-def _with_grasp(now: Assessment, situation: Situation, model: "Solvability", grasp: int) -> Assessment:
+def _with_grasp(now: Assessment, situation: Situation, model: Solvability, grasp: int) -> Assessment:
     """Scale the probabilities by what the grasp changes, so that doubts about landmarks and novelty are kept."""
     match, old = situation.matches[0], now.fitted
     pick = situation.pick(match.track, grasp)

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from surehand.calibration.drift import MAX_PROBABILITY, Correction
 from surehand.calibration.probability import Platt
@@ -122,8 +122,7 @@ class Solvability(SharedOnFork):
 
 
 def _softmax(logits: Array) -> list[float]:
-    odds = np.exp(logits.astype(float) - logits.max())
-    return (odds / odds.sum()).tolist()
+    return softmax(logits.astype(float)).tolist()
 
 
 def load(source: Path | bytes) -> Solvability:

@@ -1,17 +1,14 @@
 """Estimates where the target is: the best-matching object, another seen object, hidden, or not on the table."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit, ndtr
 
 from surehand.controller.estimator.features import Evidence, Features
+from surehand.controller.estimator.solvability import Solvability
 from surehand.perception.analysis.matching import WEIGHT_ODDS_PER_SIGMA
 from surehand.perception.grounding.identity import chances
-
-if TYPE_CHECKING:
-    from surehand.controller.estimator.solvability import Solvability
 
 Where = dict[str, float]
 """The probabilities of `this`, `other`, `hidden` and `nowhere`, which add up to 1."""
@@ -30,7 +27,7 @@ GRASP_KEYS = ("depth", "grasp", "touch", "room")
 SEARCH_KEYS, IDENTITY_KEYS = ("occlusion", "beneath"), ("identity", "intent")
 
 
-def whereabouts(evidence: Evidence, model: "Solvability") -> Where:
+def whereabouts(evidence: Evidence, model: Solvability) -> Where:
     """Return the probabilities of the target's four possible whereabouts."""
     where = _from_model(evidence, model)
     if evidence.vain_views:  # an object that stays in doubt from every side may be two that touch
@@ -48,7 +45,7 @@ def whereabouts(evidence: Evidence, model: "Solvability") -> Where:
     return where | dict.fromkeys(("hidden", "nowhere"), (where["hidden"] + where["nowhere"]) / 2)
 
 
-def hidden_winner(evidence: Evidence, model: "Solvability") -> float:
+def hidden_winner(evidence: Evidence, model: Solvability) -> float:
     """Return the probability that a hidden object beats the best seen one under a superlative.
 
     This is the doubt of saying "absent", about only those places in which a hidden object would win.
@@ -62,7 +59,7 @@ def hidden_winner(evidence: Evidence, model: "Solvability") -> float:
     return max(model.hidden_if_unseen(evidence.search) - overlooked / 2, overlooked / 2, 0.5 * evidence.unsearched)
 
 
-def _from_model(evidence: Evidence, model: "Solvability") -> Where:
+def _from_model(evidence: Evidence, model: Solvability) -> Where:
     """Use the `search` head with the embedded grounder, on whose scores it was fitted, or else the identity map."""
     if evidence.odds is None:
         return _capped_by_weighing(_capped_by_match(_fitted(evidence.search, model), evidence.search), evidence.search)
@@ -77,7 +74,7 @@ def _from_model(evidence: Evidence, model: "Solvability") -> Where:
     return _capped_by_weighing(where | {"hidden": unseen * hidden, "nowhere": unseen * (1 - hidden)}, evidence.search)
 
 
-def _fitted(search: Features, model: "Solvability") -> Where:
+def _fitted(search: Features, model: Solvability) -> Where:
     """Return the `search` head's answer, but never let the right weight count against an object."""
     unweighed = [search | {"weight_reading": 0.0, "weight_unknown": 1.0}] if search["weight_reading"] > 0 else []
     return max(map(model.where, [search, *unweighed]), key=lambda where: where["this"])
