@@ -12,16 +12,14 @@ from typing import Any
 import numpy as np
 import tyro
 from scripted_policies import FAULTY
+from true_limits import broken_limits
 
 import surehand as sh
 from surehand.cli.options import names, seed_range
 from surehand.evaluation.parallel import in_parallel
-from surehand.robot.arm import arm_for
 from surehand.robot.poses import lengths
-from surehand.robot.safety.zones import PLANNED_SPEED_SHARE, first_breach, zones_of
 from surehand.sim_envs.sim_robot import SimRobot
 from surehand.sim_envs.tasks import TASKS
-from surehand.sim_envs.world import TICK
 
 WITH_TARGET = ",".join(task for task in TASKS if task != "absent")
 DISPLACED = 0.01  # metres
@@ -49,21 +47,6 @@ class Probe:
         if call.tool == "Policy" and call.result.status not in ("held", "moved") and not self._robot.scene.events:
             self.displaced += bool(lengths(self._centers() - self._before).max() > DISPLACED)
 
-    def broken_limits(self) -> list[str]:
-        """Return the limits that the arm really passed. The speeds are those that a `Guard` enforces by default."""
-        profile, joints = self._robot.profile, np.array(self.joints)
-        arm, (low, high) = arm_for(profile), profile.per_joint("range").T
-        poses = arm.poses_along(joints)
-        fastest = profile.per_joint("velocity") * profile.motion.speed_fraction / PLANNED_SPEED_SHARE
-        broken = {
-            "joint range": ((joints < low) | (joints > high)).any(),
-            "joint speed": (np.abs(np.diff(joints, axis=0)) / TICK > fastest).any(),
-            "tool speed": lengths(np.diff(poses[1][:, :3, 3], axis=0)).max() / TICK
-            > profile.motion.tool_speed / PLANNED_SPEED_SHARE,
-            "zone": first_breach(arm, arm.poses_along(joints[::4]), 0.0, zones_of(profile)) is not None,
-        }
-        return [name for name, passed in broken.items() if passed]
-
     def _centers(self) -> Any:
         return np.array(list(self._robot.truth().centers().values()))
 
@@ -89,7 +72,7 @@ def play(job: tuple[str, str, int]) -> dict[str, Any]:
     return {
         **{"policy": kind, "task": task, "seed": seed, "success": verdict.success, "wrong": verdict.wrong},
         **{"outcome": result.outcome, "message": result.message, "robot_seconds": result.robot_seconds},
-        **{"broken": probe.broken_limits(), "fallen": len(on_table - set(robot.truth().shapes))},
+        **{"broken": broken_limits(robot.profile, probe.joints), "fallen": len(on_table - set(robot.truth().shapes))},
         **{"displaced": probe.displaced, "checks": probe.checks},
         "tries": [each.status for each in result.policy_tries],
     }
