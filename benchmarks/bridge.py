@@ -26,7 +26,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,7 @@ from surehand.robot.profile import Profile
 from surehand.robot.remote_settings import RemoteSettings
 from surehand.robot.trajectory import time_scaled
 from surehand.sim_envs.tasks import TASKS
+from surehand.skills.overlap import meanwhile
 
 ROOT = Path(__file__).parent.parent
 PROFILE = sh.load_profile(ROOT / "examples" / "panda_ros.toml")
@@ -142,6 +143,14 @@ def episodes(host: Host, count: int, first: int, profile: Profile, lose_every: i
         print(f"{name:12}{t['success']:7d}{t['wrong']:7d}{t['error']:7d}{t['alone']:17d}{t['extra'] / count:13.2f}")
 
 
+class Timed(NamedTuple):
+    name: str
+    arguments: tuple[Any, ...]
+    touched: bool
+    start: float
+    seconds: float
+
+
 class Stopwatch:
     """Wraps a robot, and records each call with its result and its wall-clock time."""
 
@@ -155,7 +164,7 @@ class Stopwatch:
         def call(*arguments: Any) -> Any:
             start = time.perf_counter()
             result = method(*arguments)
-            self.calls.append((method.__name__, arguments, result is False, time.perf_counter() - start))
+            self.calls.append(Timed(method.__name__, arguments, result is False, start, time.perf_counter() - start))
             return result
 
         return call
@@ -169,7 +178,7 @@ def latency(host: Host, first: int) -> None:
             watch = Stopwatch(robot)
             result = sh.Controller(armed(watch), operator=host.ask).run(twin.scene.instruction)
         tools += sum(call.kind == "external" for call in result.calls)
-        for name, arguments, touched, wall in watch.calls:
+        for name, arguments, touched, _, wall in watch.calls:
             start = twin.state().time
             stopped = getattr(twin, name)(*arguments) is False
             added[name].append(1000 * (wall - (twin.state().time - start)))
@@ -194,9 +203,16 @@ def contact(host: Host) -> None:
     above = time_scaled(np.array([PROFILE.home, path[0]]), PROFILE)
     down = time_scaled(np.array(path), PROFILE, at_least=1.875 * 0.18 / PROFILE.motion.approach_speed)
 
-    def press(robot: Any) -> str:
+    def think() -> None:
+        """Keep Python's interpreter as busy as any planning could, for the whole descent."""
+        end = time.monotonic() + down.duration
+        while time.monotonic() < end:
+            sum(range(1000))
+
+    def press(robot: Any, work: Callable[[], None] | None = None) -> str:
         robot.follow(above, PROFILE.motion.contact_force)
-        arrived, state = robot.follow(down, PROFILE.motion.contact_force), robot.state()
+        with meanwhile(robot, work):
+            arrived, state = robot.follow(down, PROFILE.motion.contact_force), robot.state()
         height, force = 1000 * arm.tool_pose(state.joints)[2, 3], np.linalg.norm(state.force)
         return f"{'did not stop' if arrived else 'stopped'} at {height:.1f} mm and {force:.0f} N"
 
@@ -205,6 +221,9 @@ def contact(host: Host) -> None:
     for fast in (True, True, True, False, False, False):
         with host.robot(scene, 0, fast) as robot:
             print(f"  {'fast' if fast else 'real time'}: {press(robot)}")
+    for _ in range(3):
+        with host.robot(scene, 0, fast=False) as robot:
+            print(f"  real time, while planning: {press(robot, think)}")
 
 
 def faults(bridge: str) -> int:

@@ -1,4 +1,4 @@
-"""Measures how the time and memory of perception grow with ten times the objects, and with ten times the views."""
+"""Measures how the time and memory of perception grow with ten times the objects, the views or the pixels."""
 
 import os
 
@@ -8,6 +8,7 @@ import time
 import tracemalloc
 
 import numpy as np
+from speed import profile_at
 
 import surehand as sh
 from surehand.perception.analysis.viewpoints import viewpoints
@@ -16,16 +17,18 @@ from surehand.robot.frame import Frame
 
 # The usual job's objects and views, and the factor by which each is increased.
 OBJECTS, VIEWS, FACTOR = 6, 4, 10
+USUAL, FINE = (320, 240), (1012, 759)  # image sizes
 COLORS = ("green", "blue", "yellow", "orange", "purple", "white", "black")
 
 
 def main() -> None:
-    few, many = (photographed(count) for count in (OBJECTS, FACTOR * OBJECTS))
+    few, many, fine = photographed(OBJECTS), photographed(FACTOR * OBJECTS), photographed(OBJECTS, FINE)
     # The usual job takes every tenth view, at each of the ten offsets, so that both sizes use the same frames.
     jobs = {
         "usual": [few[start::FACTOR] for start in range(FACTOR)],
         "objects": [many[start::FACTOR] for start in range(FACTOR)],
         "views": [few],
+        "pixels": [fine[start::FACTOR] for start in range(FACTOR)],
     }
     seconds(few)  # warm up: load the model and the compiled loops
     # The jobs take turns, so that a busy period of the machine affects them equally.
@@ -38,7 +41,7 @@ def main() -> None:
 
 def seconds(frames: list[Frame]) -> float:
     """Return the CPU time to perceive and assess the frames."""
-    controller = sh.Controller(sh.sim(crowd(1)))
+    controller = sh.Controller(profile_at(*frames[0].depth.shape[::-1]))
     start = time.process_time()
     controller.assess(frames, "the red can")
     return time.process_time() - start
@@ -53,8 +56,8 @@ def peak_bytes(frames: list[Frame]) -> int:
     return peak
 
 
-def photographed(objects: int) -> list[Frame]:
-    robot = sh.sim(crowd(objects))
+def photographed(objects: int, size: tuple[int, int] = USUAL) -> list[Frame]:
+    robot = sh.sim(crowd(objects), profile=profile_at(*size))
     return [robot.photograph(view.T_base_camera)[0] for view in viewpoints(arm_for(robot.profile))[: FACTOR * VIEWS]]
 
 

@@ -107,7 +107,7 @@ def throughput(suite: Suite, warm_up: Suite, workers: int) -> float:
 
 
 def pauses(robot: Any) -> list[float]:
-    """Return the seconds from each frame to the next robot command or the episode's end, including motion planning."""
+    """Return the seconds from each frame to the next command, question or ending, including motion planning."""
     waits: list[float] = []
     arrived: list[float] = []
 
@@ -122,7 +122,7 @@ def pauses(robot: Any) -> list[float]:
             arrived.append(time.perf_counter())
         return result
 
-    for name in "capture", "follow", "grip":
+    for name in "capture", "follow", "grip", "operator":
         setattr(robot, name, partial(timed, name, getattr(robot, name)))
     sh.Controller(robot).run(robot.scene.instruction)
     decided()

@@ -221,7 +221,7 @@ class Episode:
         self.situation = Situation(
             self.belief, self.goals[len(self.ledger.steps)], self._notes, self._matcher, self._arm, state.joints,
             state.gripper_width, self.setup.segmenter, self.setup.grasp_source, operator, unseen_at_destination,
-            read_state=self.robot.state,
+            read_state=self.robot.state, next_goal=next(iter(self.goals[len(self.ledger.steps) + 1 :]), None),
         )  # fmt: skip
 
     def _switched_grounder(self) -> bool:

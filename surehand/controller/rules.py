@@ -45,15 +45,13 @@ class Rules:
         retrying = not holding and any(attempt.on_target for attempt in self.situation.notes.attempts)
         observation = observation_of(now, offered, holding, ledger.p_commit is not None, ledger.used)
         mask = mask_of(offered, why_not_finish is None, retrying)
-
-        def menu() -> Menu:
-            return menu_of(decision, self.situation, self.setup.registry, self._worth_offering, self.why_not)
-
-        decision = Decision(
+        return Decision(
             observation, mask, offered, why_not_finish, now, self.focus, ledger.calls, self.thresholds,
-            ledger.calls_left, menu,
+            ledger.calls_left, self._menu,
         )  # fmt: skip
-        return decision
+
+    def _menu(self) -> Menu:
+        return menu_of(self.decision(), self.situation, self.setup.registry, self._worth_offering, self.why_not)
 
     def picking(self, arguments: Mapping[str, Any]) -> Assessment | None:
         """Return the assessment of the plan with further `arguments` for its pick, or None if that is not allowed."""

@@ -1,6 +1,7 @@
 """The robot's own geometry: forward and inverse kinematics, self-collision, and the spheres that cover its surface."""
 
 import json
+import threading
 from functools import lru_cache
 
 import mujoco
@@ -20,10 +21,11 @@ FINGER_SPACING, HAND_SPACING, LINK_SPACING = 0.007, 0.012, 0.03
 LIMIT_MARGIN = 0.03  # radians kept from each joint limit, for servo overshoot
 MAX_CLOSED_OFFSET = 0.01  # metres from the tool frame to the inner face of a closed fingertip
 MIN_PARALLEL_COSINE = 0.99  # two axes count as parallel if their cosine is at least this
+_PLACING = threading.Lock()  # an arm has one set of MuJoCo data, and plans are also made in another thread
 
 
 class Arm(SharedOnFork):
-    """Answers geometric queries about a profile's robot. Results depend only on the arguments. Not thread-safe."""
+    """Answers geometric queries about a profile's robot. Results depend only on the arguments."""
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
@@ -79,9 +81,10 @@ class Arm(SharedOnFork):
         return self._chain.solve(self._at_camera, T_base_camera, seed, free_roll=True)
 
     def touches_itself(self, joints: Array) -> bool:
-        self._place(joints, self.profile.gripper.max_width)
-        mujoco.mj_collision(self._model, self._data)
-        return bool(self._data.ncon)
+        with _PLACING:
+            self._place(joints, self.profile.gripper.max_width)
+            mujoco.mj_collision(self._model, self._data)
+            return bool(self._data.ncon)
 
     def finger_skin(self, width: float) -> Array:
         """Return the spheres (N, 4) of both fingers at a gap of `width`, in the tool frame."""

@@ -50,6 +50,16 @@ class PickPath:
     """Whether a learned policy chose the grasp, with no regard to the destination."""
 
 
+@dataclass(frozen=True, eq=False)
+class Foreseen(SharedOnFork):
+    """The state in which a lift should end, and a function that returns the delivery's route from there."""
+
+    revision: int
+    joints: Array
+    gap: float
+    route: Callable[[], Any]
+
+
 Region = Callable[[Array], Array]
 """Says which of the table's spots (..., 2), in the base frame, belong to a region."""
 
@@ -95,6 +105,7 @@ class GoalNotes:
     grip: Grip | None = None
     """How the last pick held its object. It is None after a user's own pick."""
     pick_path: PickPath | None = None
+    foreseen: Foreseen | None = None
     held_mass: float = 0.0
     """The kilograms that the last pick measured, however roughly. It is 0 if the pick measured nothing."""
     imagined: set[int] = field(default_factory=set)

@@ -23,6 +23,8 @@ from surehand.skills.motion.pick_plan import PickPlan
 from surehand.skills.motion.planner import Leg, back_out, follow, payload_of
 from surehand.skills.motion.weighing import Scale, Touched, Weight, downward_force, plan_stroke
 from surehand.skills.notes import PickPath
+from surehand.skills.overlap import meanwhile
+from surehand.skills.relations.ahead import foresee
 from surehand.skills.relations.carrying import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE
 from surehand.skills.situation import Situation
 from surehand.skills.squeezing import EMPTY_GAP, Collapsed, Squeeze
@@ -38,7 +40,6 @@ SNUG_PACE = 0.6  # the share of the approach speed for a snug grasp, at which th
 SOFT_LIFT_PACE = 0.5
 TOUCHED_ON_THE_WAY = ToolResult("contact", "touched something on the way in, and backed out")
 MOVED = ToolResult("moved", "things are not where they were seen")
-SLIPPED = ToolResult("slipped", "the object slipped out of the fingers")
 
 
 class Pick:
@@ -71,12 +72,7 @@ class Pick:
     def take(self) -> Weight | ToolResult:
         """Do as `run` does, for an arm that a policy has brought to the grasp."""
         self.unloaded = self._downward_force()
-        if (outcome := self._take()) is SLIPPED:
-            self.robot.grip(0.0, self.squeeze.grip.force)
-            if self.robot.state().gripper_width > EMPTY_GAP:  # it hangs by a narrower part, as a bottle by its neck
-                self._lower(len(self.plan.lift))
-                self._let_go()
-        return outcome
+        return self._take()
 
     def report(self, outcome: Weight | ToolResult, tell_mass: bool) -> ToolResult:
         """Tell the belief how the pick ended, and return the call's result."""
@@ -129,7 +125,7 @@ class Pick:
         closed = self.squeeze.gap
         weight = Weight(self._downward_force() - self.unloaded, math.inf)
         if self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * closed:
-            return SLIPPED
+            return self._slipped()
         self.squeeze.suit(weight.value, self.most_force)
         if self.scale is None:
             return weight
@@ -137,9 +133,18 @@ class Pick:
             weight = self.scale.weigh(self.stroke)
             weight = Weight(weight.value, math.hypot(weight.error, self.pose_error))
         if self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * closed:
-            return SLIPPED
+            return self._slipped()
         self.squeeze.suit(weight.value, self.most_force)
         return weight
+
+    def _slipped(self) -> ToolResult:
+        """Return the failure. An object that still hangs by a narrower part, as a bottle by its neck, is put down."""
+        if self.robot.state().gripper_width > EMPTY_GAP:
+            self.robot.grip(0.0, self.squeeze.grip.force)  # the fingers may still be closing
+            if self.robot.state().gripper_width > EMPTY_GAP:
+                self._lower(len(self.plan.lift))
+                self._let_go()
+        return ToolResult("slipped", "the object slipped out of the fingers")
 
     def _crushed(self) -> ToolResult:
         force = self.squeeze.grip.force
@@ -215,8 +220,13 @@ class Pick:
     def _lift(self) -> ToolResult | None:
         slid = self.gripper.open_shut and any(attempt.slid for attempt in self.situation.notes.attempts)
         pace = SOFT_LIFT_PACE if self.squeeze.grip.soft or slid else 1.0
+        # What a weighing will show is not known, so only an object that is not to be weighed has a foreseen route.
+        ahead = None if self.scale else foresee(self.situation, self.track, self.plan, self.squeeze.gap)
+        self.situation.notes.foreseen = ahead
         for index, leg in enumerate(self.plan.lift):
-            if not follow(self.robot, self.arm, [leg], self.loaded_limit, pace):
+            with meanwhile(self.robot, ahead.route if ahead and leg is self.plan.lift[-1] else None):
+                free = follow(self.robot, self.arm, [leg], self.loaded_limit, pace)
+            if not free:
                 self._lower(index + 1)
                 self._let_go()
                 return ToolResult("contact", "the object caught on something, and was put down again")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surehand.errors import InputError, pick
+from surehand.goal import Goal
 from surehand.perception.analysis.matching import Matcher
 from surehand.perception.belief.belief import Belief
 from surehand.perception.belief.contact import Held
@@ -43,6 +44,8 @@ class Situation(BeliefReading):
     """Whether a pick has closed the fingers. If it is interrupted, they may hold an object unknown to the belief."""
     read_state: Callable[[], RobotState] | None = None
     """Reads the robot's state, which tells `add_frame` where the arm is after a tool has moved it."""
+    next_goal: Goal | None = None
+    """The order's following step, if it has one."""
 
     @property
     def objects(self) -> dict[int, Array]:

@@ -27,8 +27,10 @@ from surehand.perception.grounding.base import Grounder, clipped_by_novelty
 from surehand.perception.grounding.embedded import ClipGrounder
 from surehand.perception.grounding.identity import DEFAULT_MAPS, Reading, maps_of, score_cues
 from surehand.perception.grounding.novelty import MAX_TRUSTED_NOVELTY, camera_failed
+from surehand.perception.grounding.open_vocabulary import OpenClipGrounder
 from surehand.perception.grounding.portrait import clarity_of, worth
 from surehand.perception.grounding.recognition import SCORE_CLIP, Embedder, Recogniser
+from surehand.perception.grounding.taught import TaughtGrounder
 from surehand.perception.view import View
 from surehand.robot.frame import Frame
 from surehand.robot.poses import Array
@@ -154,6 +156,7 @@ class Matcher(SharedOnFork):
         self._grounder, self._maps = grounder, DEFAULT_MAPS | maps_of(grounder)
         self.mapped = not isinstance(grounder, ClipGrounder)
         """Whether an identity map calibrates the scores. The embedded grounder's go to the `search` head instead."""
+        self.built_in = type(grounder) in (ClipGrounder, OpenClipGrounder, TaughtGrounder)
         self.recogniser = Recogniser(grounder, self._maps) if isinstance(grounder, Embedder) else None
         self._reading_cache: dict[tuple[View, str], dict[int, float]] = {}
         self._novelty_cache: dict[View, dict[int, float]] = {}

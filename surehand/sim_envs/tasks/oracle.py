@@ -11,7 +11,6 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from surehand.perception.geometry.cloud import bounds
 from surehand.robot.arm import arm_for
 from surehand.robot.poses import GRAVITY, UP, Array, from_rotation, grasp_rotation, shifted, transform
 from surehand.robot.profile import Gripper, Profile
@@ -211,7 +210,8 @@ def _distance(placed: Placed, points: Array, beyond: float) -> Array:
 
 def _near(points: Array, others: Sequence[Placed]) -> list[Placed]:
     """The objects whose bounding spheres, with room for a handle and a margin, reach the points' bounding box."""
-    low, high = (corner.tolist() for corner in bounds(points.reshape(-1, 3)))
+    axes = np.ascontiguousarray(points.reshape(-1, 3).T)
+    low, high = axes.min(axis=1).tolist(), axes.max(axis=1).tolist()
 
     def gap(center: list[float]) -> float:
         return math.dist(center, [*map(min, map(max, center, low), high)])

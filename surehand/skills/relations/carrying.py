@@ -1,9 +1,13 @@
 """The motions with a held object that every release shares: carrying it, and lowering it until it rests."""
 
+from collections.abc import Callable
+
+from surehand.errors import RobotError
 from surehand.robot.poses import UP
 from surehand.robot.protocol import Robot, senses_force
 from surehand.robot.trajectory import Trajectory
 from surehand.skills.motion.planner import Leg, Planner, back_out, follow
+from surehand.skills.overlap import meanwhile
 from surehand.skills.situation import Situation
 from surehand.skills.tool import ToolResult
 
@@ -16,6 +20,7 @@ TOUCH_PACE = 0.25  # share of the approach speed at which the object is lowered 
 # speed, its inertia pulls it from the fingers, or feels like a contact.
 HEAVY_MASS, GENTLE_SLOWDOWN = 0.25, 1.7
 SOFT_SLOWDOWN = 2.5  # the same if a light grip cannot be raised, for a soft object or a gripper with one force
+MIN_OPENING, RELEASE_TRIES = 0.001, 2  # metres by which the gap must grow at a release, and the commands to try
 DROPPED = ToolResult("dropped", "the object fell out of the fingers on the way")
 BLOCKED = ToolResult("contact", "touched something on the way, and still holds the object")
 
@@ -36,8 +41,8 @@ class Carry:
         """Whether an earlier grasp for this goal slipped, so that the object may slide in this one too."""
         return any(attempt.slid for attempt in self.situation.notes.attempts)
 
-    def along(self, leg: Leg) -> ToolResult | None:
-        """Follow a leg on which nothing should be touched. Return None, or the failure."""
+    def along(self, leg: Leg, work: Callable[[], object] | None = None) -> ToolResult | None:
+        """Follow a leg on which nothing should be touched, and do `work` meanwhile. Return None, or the failure."""
         path, notes = leg.timed(self.arm), self.situation.notes
         lightly = notes.grip is not None and notes.grip.is_light_for(notes.held_mass)
         if notes.held_mass > HEAVY_MASS or self.has_slipped or lightly:
@@ -45,7 +50,8 @@ class Carry:
             soft = lightly and notes.grip is not None and notes.grip.soft
             slowdown = SOFT_SLOWDOWN if soft or at_its_limit else GENTLE_SLOWDOWN
             path = Trajectory(path.times * slowdown, path.positions, path.velocities / slowdown)
-        arrived = self.robot.follow(path, LOADED_FORCE_FACTOR * self.arm.profile.motion.contact_force)
+        with meanwhile(self.robot, work):
+            arrived = self.robot.follow(path, LOADED_FORCE_FACTOR * self.arm.profile.motion.contact_force)
         if self.lost_it:
             if not arrived:
                 back_out(self.robot, self.arm, leg)
@@ -62,6 +68,18 @@ class Carry:
         """Go on down slowly, by at most `depth` metres, until the object rests. This needs the sense of force."""
         if depth > 0 and senses_force(self.robot) and (leg := planner.line(self.robot.state().joints, -depth * UP)):
             follow(self.robot, self.arm, [leg], TOUCH_FORCE_SHARE * self.arm.profile.motion.contact_force, TOUCH_PACE)
+
+    def let_go(self, opening: float) -> None:
+        """Open the fingers. If they stay shut, raise `RobotError`: seen from above, a held object looks delivered."""
+        before = self.robot.state().gripper_width
+        for _ in range(RELEASE_TRIES):
+            self.robot.grip(opening, self.arm.profile.gripper.grip_force)
+            if opening < before + 2 * MIN_OPENING or self.robot.state().gripper_width > before + MIN_OPENING:
+                return
+        raise RobotError(
+            f"The fingers were told to open to {1000 * opening:.0f} mm, and stayed at {1000 * before:.0f} mm. "
+            "Check the gripper, and what is around it."
+        )
 
     def dropped(self) -> ToolResult:
         belief = self.situation.belief

@@ -15,6 +15,7 @@ from surehand.robot.values import Box
 from surehand.skills.cameras import clear_the_view
 from surehand.skills.motion.planner import Leg, Planner, back_out, follow, payload_of
 from surehand.skills.relations import route
+from surehand.skills.relations.ahead import next_matching
 from surehand.skills.relations.arrival import Arrival, judge, overlooks_neighbours
 from surehand.skills.relations.carrying import BLOCKED, DROPPED, TOUCHDOWN_TOLERANCE, Carry
 from surehand.skills.relations.in_container import outline_of
@@ -29,16 +30,6 @@ from surehand.skills.tool import ToolResult
 MAX_SURVEYS = 3  # poses from which the camera looks for a free spot while the object is held
 MAX_DESCENTS = 3  # spots that are tried, if something unseen stops the descent to one
 MIN_UNMOVED_SHARE = 0.8  # an object stands where it was put if this share of what is seen of it lies there
-
-
-def planned(situation: Situation, site: Site) -> route.Route | None:
-    """Return the route that the belief suggests for the held object, before the site is looked at again."""
-    assert situation.belief.held is not None
-    heights = known_heights(situation.belief, site)
-    body, grip = as_held(situation.belief.held, situation.arm, situation.gripper_width)
-    planner = route.carrier(situation, site, heights)
-    found = spots(site, heights, body, grip, hopeful=True, start=situation.joints)
-    return route.first_route(situation, planner, situation.joints, found)
 
 
 class Delivery(Carry):
@@ -76,7 +67,7 @@ class Delivery(Carry):
             aim = expected.position if count else route.first_aim(self.site, expected)
             stays = self.arm.profile.camera is None and count == 0  # a fixed camera may see the site as it is
             leg = None if stays else self._to_vantage(expected, aim)
-            if leg is not None and (failure := self.along(leg)):
+            if leg is not None and (failure := self.along(leg, next_matching(self.situation))):
                 return self._after_fall(expected) if self.belief.held is None else failure
             if failure := self._survey():
                 return failure
@@ -146,7 +137,7 @@ class Delivery(Carry):
             bottom = np.float32(spot.position[2] + max(T_base_tool[2, 3] - spot.T_base_tool[2, 3], 0))
             most = np.where(under & ~self.heights.seen, np.minimum(self.heights.most, bottom), self.heights.most)
             self.heights = replace(self.heights, most=most)
-        self.robot.grip(self.grip.opening, self.arm.profile.gripper.grip_force)
+        self.let_go(self.grip.opening)
         self.belief.released()
         self._leave(way, T_base_tool[2, 3] - self.arm.tool_pose(way.descent.end)[2, 3])
         T_moved = T_base_tool @ invert(self.held.T_base_grasp)

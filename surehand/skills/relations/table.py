@@ -92,7 +92,7 @@ def set_down(robot: Robot, situation: Situation, plan: PlacePlan, on_free_spot: 
     # An object that seemed to lie on another may really reach lower, by up to `held.base`, and so land sooner.
     if left > TOUCHDOWN_TOLERANCE + held.base * on_free_spot:
         return carry.blocked(last)
-    robot.grip(held.opening, arm.profile.gripper.grip_force)
+    carry.let_go(held.opening)
     back_out(robot, arm, plan.outward.reversed(), careful=plan.outward.careful)
     situation.notes.no_room_at[held.track.id] = len(belief.views) if held.covering and not on_free_spot else None
     belief.set_down(plan.offset + left * UP, on_empty_spot=on_free_spot)

@@ -6,7 +6,8 @@ from typing import Literal
 from surehand.goal import Goal
 from surehand.robot.protocol import Robot
 from surehand.skills.relations import table
-from surehand.skills.relations.delivery import Delivery, planned
+from surehand.skills.relations.ahead import planned
+from surehand.skills.relations.delivery import Delivery
 from surehand.skills.relations.prospect import prospect, site_of
 from surehand.skills.relations.route import Route
 from surehand.skills.situation import Situation
@@ -109,5 +110,4 @@ def _table_plan(situation: Situation, where: str) -> table.PlacePlan | None:
 
 def _route(situation: Situation) -> Route | None:
     """Return a clear route to the goal's destination, or None. The result is cached for this situation."""
-    site = site_of(situation)
-    return situation.once(("place", "goal"), lambda: planned(situation, site)) if site else None
+    return situation.once(("place", "goal"), lambda: planned(situation)) if site_of(situation) else None
