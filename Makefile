@@ -25,58 +25,68 @@ bench: $(READY)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[bench]"
 	$(BIN)/python benchmarks/speed.py
 
-# The measurements of docs/results.md, in several hours on two cores. Each prints into runs/results/NAME.txt, and is
+# The measurements of docs/results.md, in about five hours on two cores. Each prints into runs/results/NAME.txt, and is
 # made again only when the code or the weights change. Some need outside data, and are left out without it:
 # REAL=FOLDER of labelled RGB-D frames, MOSD=FOLDER of mOSD's learn split, and HELD_OUT=FOLDER of scans that no fit saw.
 LOOKED := clear,occluded,absent,lookalike
 ORDERED := kit,stack,spatial,clear-all
 MIX := all,wild,mixed
 EVAL := $(BIN)/surehand eval --overwrite
-TESTED := --seeds 2000000:2000200
-LIBERO := $(BIN)/python benchmarks/libero.py --suite object object_swap object_task --starts 10:40 --gates threshold,lazy,never
-measure.gates = $(EVAL) --gates threshold,learned,lazy,never,always,scripted,fixed-1,fixed-2,fixed-K $(TESTED) \
-	--audit --out runs/gates
-measure.time = $(EVAL) --gates lazy,learned,threshold,runs/ten --tasks $(MIX) $(TESTED) --out runs/time
-measure.families = $(EVAL) --gates learned --tasks fragile,$(ORDERED),tote --out runs/families
-measure.info-gain = $(EVAL) --gates threshold,info-gain --tasks $(LOOKED) $(TESTED) --out runs/info-gain
-measure.camera = $(EVAL) --gates threshold --profile examples/panda_640.toml --out runs/camera
-measure.orders = $(EVAL) --gates threshold,lazy --tasks $(ORDERED),tote --out runs/orders
-measure.mixed = $(EVAL) --gates threshold --tasks mixed --out runs/mixed
-measure.pybullet = $(EVAL) --gates threshold --engine pybullet --out runs/pybullet
-measure.ablation = $(BIN)/python benchmarks/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
-measure.ten = $(BIN)/surehand train --budget-minutes 10 --out runs/ten --overwrite
-measure.rewards = $(BIN)/python benchmarks/rewards.py --out runs/rewards --beside learned,runs/ten
-measure.sites = $(BIN)/python benchmarks/sites.py --out runs/sites
-measure.delegation = $(BIN)/python benchmarks/delegation.py --out runs/delegation
-measure.xarm6 = $(EVAL) --gates threshold --profile xarm6 --tasks clear,occluded --out runs/xarm6
-measure.novelty = $(BIN)/python benchmarks/novelty.py $(if $(REAL),--real $(REAL))
+BENCH := $(BIN)/python benchmarks
+seeds = --seeds 2000000:$(shell expr 2000000 + $1)
+WITH_SCANS := $(if $(HELD_OUT),--objects $(HELD_OUT))
+LIBERO := $(BENCH)/libero.py --suite object object_swap object_task --out runs/libero
+measure.ten = $(BIN)/surehand train --budget-minutes 10 --workers 1 --out runs/ten --overwrite
+measure.gates = $(EVAL) --gates lazy,learned,threshold,runs/ten --tasks $(MIX) $(call seeds,50) --out runs/gates
+measure.baselines = $(EVAL) --gates threshold,never,always,scripted,fixed-1,fixed-2,fixed-K $(call seeds,50) --audit \
+	--out runs/baselines
+measure.info-gain = $(EVAL) --gates threshold,info-gain --tasks $(LOOKED) $(call seeds,100) --out runs/info-gain
+measure.ablation = $(BENCH)/ablation.py --baseline runs/gates/episodes.jsonl --out runs/ablation
+measure.ceiling = $(BENCH)/ceiling.py $(if $(wildcard runs/learned),--run runs/learned)
+measure.families = $(EVAL) --gates learned --tasks fragile,$(ORDERED),tote $(call seeds,50) --out runs/families
+measure.orders = $(EVAL) --gates threshold --tasks $(ORDERED),tote --out runs/orders
+measure.pybullet = $(EVAL) --gates threshold,learned --engine pybullet $(call seeds,30) --out runs/pybullet
+measure.ur5e = $(EVAL) --gates threshold,learned --profile ur5e $(call seeds,20) --out runs/ur5e
+measure.xarm6 = $(EVAL) --gates threshold,learned --profile xarm6 $(call seeds,20) --out runs/xarm6
+measure.camera = $(EVAL) --gates threshold --profile examples/panda_640.toml $(call seeds,20) --out runs/camera
+measure.sites = $(BENCH)/sites.py --out runs/sites $(call seeds,110)
+measure.hunt = $(BIN)/surehand hunt --budget-minutes 1.5 --seed 1900900 --out runs/hunt --overwrite || test $$? = 3
+measure.delegation = $(BENCH)/delegation.py --out runs/delegation
+measure.sensors = $(BENCH)/sensors.py $(call seeds,40)
+measure.novelty = $(BENCH)/novelty.py $(if $(REAL),--real $(REAL))
 measure.real_frames = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1 \
-	$(BIN)/python benchmarks/real_frames.py --data $(REAL) --robustness
-measure.real_queries = $(BIN)/python benchmarks/real_queries.py --data $(MOSD)
-measure.image_checks = $(BIN)/python benchmarks/image_checks.py --data $(MOSD)
-measure.scans = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT)
-measure.scan_orders = $(BIN)/python benchmarks/scans.py --objects $(HELD_OUT) --tasks $(ORDERED) --ways taught \
+	$(BENCH)/real_frames.py --data $(REAL) --robustness
+measure.real_queries = $(BENCH)/real_queries.py --data $(MOSD)
+measure.image_checks = $(BENCH)/image_checks.py --data $(MOSD)
+measure.scans = $(BENCH)/scans.py $(WITH_SCANS) $(call seeds,40)
+measure.scan_orders = $(BENCH)/scans.py $(WITH_SCANS) --tasks $(ORDERED) --ways taught $(call seeds,55) \
 	--out runs/scan-orders
-measure.opengl = $(BIN)/python benchmarks/opengl.py --objects $(HELD_OUT) --without Ask
-measure.libero = $(LIBERO) && $(LIBERO) --taught
-measure.teams = $(EVAL) --tasks teams --gates threshold,solo,broadcast,learned --seeds 2000000:2000100 --out runs/teams
-measure.team_ceiling = $(BIN)/python benchmarks/team_ceiling.py --beside learned
-measure.policy_gate = $(BIN)/python benchmarks/policy_gate.py --policy small_policy.policy:SmallPolicy \
-	$(if $(HELD_OUT),--objects $(HELD_OUT))
+measure.opengl = $(BENCH)/opengl.py $(WITH_SCANS) --without Ask $(call seeds,15)
+measure.libero = $(LIBERO) --starts 10:18 && $(LIBERO) --starts 10:18 --taught && \
+	$(LIBERO) --starts 10:11 --gates threshold,lazy,never
+measure.teams = $(EVAL) --tasks teams --gates threshold,solo,broadcast,learned $(call seeds,100) --out runs/teams
+measure.team_ceiling = $(BENCH)/team_ceiling.py --beside learned
+measure.policy_gate = $(BENCH)/policy_gate.py --policy small_policy.policy:SmallPolicy $(WITH_SCANS)
+measure.bridge = $(BENCH)/bridge.py --episodes 11 && \
+	for arm in fr3 ur5e xarm6; do $(BENCH)/bridge.py --parts episodes --episodes 11 --profile $$arm; done
+measure.remote = $(BENCH)/bridge.py --bridge remote --parts episodes,faults --episodes 11
 measure.speed = $(MAKE) --silent bench
-RESULTS := gates camera info-gain mixed pybullet ablation maps ten time families ceiling hunt rewards sites delegation hand_eye xarm6 bridge \
-	teams team_ceiling team_faults policy_gate policy_faults streaming libero orders memory fixed_camera planner wild sensors novelty $(if $(REAL),real_frames) $(if $(MOSD),real_queries image_checks) \
-	$(if $(HELD_OUT),scans scan_orders opengl) cost speed scaling soak
+measure.pretrained_speed = $(BENCH)/pretrained_speed.py $(WITH_SCANS) $(if $(REAL),--real $(REAL))
+measure.idle = $(BENCH)/idle.py $(WITH_SCANS)
+RESULTS := speed cost scaling soak idle gates baselines info-gain ablation ceiling families orders pybullet ur5e xarm6 \
+	camera sites hunt maps delegation hand_eye bridge remote teams team_ceiling team_faults policy_gate policy_faults \
+	streaming libero memory fixed_camera planner wild sensors novelty faults $(if $(REAL),real_frames) \
+	$(if $(MOSD),real_queries image_checks) $(if $(HELD_OUT),scans scan_orders opengl pretrained_speed)
 
 results: $(RESULTS:%=runs/results/%.txt)
 
 runs/results/%.txt: $(shell find surehand benchmarks -type f -not -path '*/__pycache__/*') | $(READY)
 	@mkdir -p $(@D)
-	$(or $(measure.$*),$(BIN)/python benchmarks/$*.py) > $@.part
+	($(or $(measure.$*),$(BENCH)/$*.py)) > $@.part
 	@mv $@.part $@
 
 runs/results/ablation.txt: runs/results/gates.txt
-runs/results/rewards.txt runs/results/time.txt: runs/results/ten.txt
+runs/results/gates.txt: runs/results/ten.txt
 
 # The runs on calibration seeds from which the baselines' defaults were chosen; see docs/gates.md.
 tuning: $(READY)

@@ -48,9 +48,9 @@ def real_frames(folder: Path, grounder: sh.OpenClipGrounder) -> Iterator[Timed]:
             yield Timed("Real frames", sum(seen.seconds.values()), seen.view)
 
 
-def episodes(objects: Path, grounder: sh.OpenClipGrounder, seeds: int) -> Iterator[Timed]:
+def episodes(objects: Path, grounder: sh.OpenClipGrounder, first: int, seeds: int) -> Iterator[Timed]:
     """Yield each frame that an episode adds to its belief, with the time from that frame to the assessment."""
-    for seed in range(TEST_SEEDS - 1, TEST_SEEDS + seeds):  # the first scene only warms up
+    for seed in range(first - 1, first + seeds):  # the first scene only warms up
         task, arrived = ("clear", "occluded")[seed % 2], []
         robot = sh.sim(task, seed, profile=profile_at(640, 480), objects=objects)
         robot.capture = lambda take=robot.capture, log=arrived: (take(), log.append(time.process_time()))[0]
@@ -58,16 +58,16 @@ def episodes(objects: Path, grounder: sh.OpenClipGrounder, seeds: int) -> Iterat
         episode.start()
         kind = "First views of scans"
         while episode.result is None:
-            if kind and seed >= TEST_SEEDS:
+            if kind and seed >= first:
                 yield Timed(kind, time.process_time() - arrived[-1], episode.belief.views[-1])
             episode.advance()
             looked = episode.ledger.calls and episode.ledger.calls[-1].result.status == "seen"
             kind = "Later views of scans" if looked else ""
 
 
-def main(real: Path | None = None, objects: Path | None = None, seeds: int = 8) -> None:
+def main(real: Path | None = None, objects: Path | None = None, first: int = TEST_SEEDS, seeds: int = 8) -> None:
     grounder, plain, rows = sh.OpenClipGrounder(), load_checkpoint(PRETRAINED), {}
-    sources = [real and real_frames(real, grounder), objects and episodes(objects, grounder, seeds)]
+    sources = [real and real_frames(real, grounder), objects and episodes(objects, grounder, first, seeds)]
     for kind, seconds, view in (each for source in sources for each in source or ()):
         crops = [plain.preprocess(Image.fromarray(on_table(view.frame, mask))) for mask in view.masks]
         start = time.process_time()

@@ -24,7 +24,7 @@ from surehand.controller.results.call_reasons import Contract
 from surehand.controller.results.thresholds import Thresholds
 from surehand.controller.results.trace import Call, Outcome, Result
 from surehand.controller.rules import Rules, check_goals
-from surehand.controller.scope import FROM_MEMORY, status_after
+from surehand.controller.scope import ANSWERED_ON_PAGE, FROM_MEMORY, status_after
 from surehand.controller.setup import Setup
 from surehand.errors import RobotError
 from surehand.goal import Goal, instruction_of, parse_goals
@@ -394,6 +394,8 @@ class Episode:
                 return self.abort(error)
         status, last = status_after(self.setup, self.robot, self.goals), getattr(self, "assessment", None)
         status = status if self.belief.recall is None else FROM_MEMORY
+        if status.certified and any(listener.answered for listener in self._listeners):
+            status = ANSWERED_ON_PAGE
         result = self.ledger.result(self.instruction, self.goals, self.setup, status, outcome, message, last)
         self.result = replace(result, policy_tries=tuple(self._notes.policy_tries))
         self._report_calls()

@@ -18,6 +18,9 @@ from surehand.skills.tool import Option
 class Listener:
     """Override the events that you need. A listener does not change the episode, and a fork has no listeners."""
 
+    answered = False
+    """Whether a person has answered a question through this listener, in the operator's place."""
+
     def starting(self, instruction: str, setup: Setup) -> None:
         """The episode is about to read the robot for the first time."""
 

@@ -28,6 +28,7 @@ from surehand.version import __version__
 
 UNKNOWN_TASK = "a scene of unknown origin"
 FROM_MEMORY = uncertified("the run started from memory, and a certificate covers only runs that start afresh")
+ANSWERED_ON_PAGE = uncertified("a person answered on the page, in place of the operator that it was certified with")
 
 
 def status_after(setup: Setup, robot: Robot, goals: Sequence[Goal]) -> CertificateStatus:

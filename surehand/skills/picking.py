@@ -223,8 +223,9 @@ class Pick:
         # What a weighing will show is not known, so only an object that is not to be weighed has a foreseen route.
         ahead = None if self.scale else foresee(self.situation, self.track, self.plan, self.squeeze.gap)
         self.situation.notes.foreseen = ahead
+        work = ahead.route if ahead and self.situation.matcher.built_in else None
         for index, leg in enumerate(self.plan.lift):
-            with meanwhile(self.robot, ahead.route if ahead and leg is self.plan.lift[-1] else None):
+            with meanwhile(self.robot, work if leg is self.plan.lift[-1] else None):
                 free = follow(self.robot, self.arm, [leg], self.loaded_limit, pace)
             if not free:
                 self._lower(index + 1)

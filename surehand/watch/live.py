@@ -108,7 +108,8 @@ class Live:
         try:
             while self._is_watched and time.monotonic() < deadline and not self._pressed.is_set():
                 with suppress(Empty):
-                    return asked.answers.get(timeout=POLL_SECONDS)
+                    answer, feed.answered = asked.answers.get(timeout=POLL_SECONDS), True
+                    return answer
         finally:
             self._asked = None
         if self._pressed.is_set():

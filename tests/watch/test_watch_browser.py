@@ -65,4 +65,5 @@ def test_a_click_on_an_object_answers_and_the_button_stops_the_arm(tmp_path, mon
     assert run.outcome() == 5
     summary = json.loads(capsys.readouterr().out)
     assert summary["calls"][0]["facts"] == {"object": chosen} and "stop button" in summary["message"]
+    assert "a person answered on the page" in json.dumps(summary)
     assert (summary["calls"][-1]["tool"], summary["calls"][-1]["status"]) == ("PickUp", "fault")

@@ -157,6 +157,7 @@ class Matcher(SharedOnFork):
         self.mapped = not isinstance(grounder, ClipGrounder)
         """Whether an identity map calibrates the scores. The embedded grounder's go to the `search` head instead."""
         self.built_in = type(grounder) in (ClipGrounder, OpenClipGrounder, TaughtGrounder)
+        """Whether the grounder is Surehand's own. A user's may not expect to be called from another thread."""
         self.recogniser = Recogniser(grounder, self._maps) if isinstance(grounder, Embedder) else None
         self._reading_cache: dict[tuple[View, str], dict[int, float]] = {}
         self._novelty_cache: dict[View, dict[int, float]] = {}

@@ -53,7 +53,7 @@ def planned(situation: Situation) -> route.Route | None:
 
 def next_matching(situation: Situation) -> Callable[[], object] | None:
     """Return work that matches the known objects to the next step's words, which caches the grounder's answers."""
-    if situation.next_goal is None or not situation.matcher.built_in:  # a user's grounder may not expect a thread
+    if situation.next_goal is None or not situation.matcher.built_in:
         return None
     then = replace(situation, goal=situation.next_goal, notes=GoalNotes())
     return lambda: [reading.eligibility for reading in (*then.landmarks, then)]
