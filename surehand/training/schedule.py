@@ -18,7 +18,7 @@ FULL_CERTIFICATION_EPISODES = 1100  # episodes in a full certification at a risk
 MAX_CERTIFYING_SHARE = 0.35  # the largest share of the budget that is reserved for certification
 # The assumed cost of certifying one scene, in plays of the gate: for the gate alone, and with `threshold` for
 # comparison. Both include a margin, because an unfinished certification certifies nothing.
-COST_ALONE, COST_COMPARED = 1.6, 2.6
+COST_ALONE, COST_COMPARED = 2.0, 3.0
 
 
 def stages_of(recipe: Recipe) -> tuple[str, ...]:

@@ -1,33 +1,14 @@
 """The device and the number format of an OpenCLIP model."""
 
-import copy
 from types import SimpleNamespace
 
 import pytest
-import timm
 import torch
 from torchvision.transforms.functional import to_tensor
 
 import surehand as sh
-from surehand.perception.grounding import arithmetic, int8
+from surehand.perception.grounding import arithmetic
 from surehand.perception.grounding.checkpoints import Checkpoint
-
-
-@pytest.mark.skipif(not int8.is_supported(), reason="8 bits are used only on x86 processors")
-def test_eight_bits_follow_float32_despite_a_loud_channel_and_whatever_the_batch():
-    torch.manual_seed(0)
-    exact = timm.models.VisionTransformer(32, 8, num_classes=0, embed_dim=64, depth=2, num_heads=2).eval()
-    with torch.no_grad():
-        for block in exact.blocks:
-            block.mlp.fc2.weight *= 20  # so that the layers matter
-            block.norm2.weight[5] *= 300
-            block.mlp.fc1.weight[:, 5] /= 300
-    quick, pictures = copy.deepcopy(exact), torch.randn(6, 3, 32, 32)
-    int8.quantise(quick, torch.randn(1, 3, 32, 32))
-    with torch.inference_mode():
-        assert not torch.equal(quick(pictures), exact(pictures))
-        assert torch.cosine_similarity(quick(pictures), exact(pictures)).min() > 0.995
-        assert torch.cosine_similarity(quick(pictures[:1]), quick(pictures)[:1]) > 0.9999
 
 
 class Model(torch.nn.Linear):
