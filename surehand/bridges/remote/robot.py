@@ -142,8 +142,8 @@ class RemoteRobot:
                 raise RobotError(NO_STREAM)
             trajectory, start, sent = streamed[-1]
             seconds = max(0.0, start - sent.time) + trajectory.duration
-            reply = self._move("wait_stream", stops, seconds, until=None if until is None else float(until))
-            with self._stopping_on_error(stops):
+            with self._stopping_on_error(stops):  # the arm is moving, even if this request cannot be sent
+                reply = self._move("wait_stream", stops, seconds, until=None if until is None else float(until))
                 if not isinstance(free := reply.get("free"), bool):
                     raise RobotError("The server's reply to `wait_stream` does not say whether the arm was free.")
                 if not free:

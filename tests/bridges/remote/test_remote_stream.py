@@ -53,7 +53,7 @@ def test_a_stop_between_calls_halts_the_simulated_arm():
         assert robot.follow(swing(robot.state().joints, -0.05), 20.0)
 
 
-@pytest.mark.parametrize("how", ["cut", "close", "stop"])
+@pytest.mark.parametrize("how", ["cut", "cut earlier", "close", "stop"])
 def test_the_server_stops_a_stream_when_the_client_goes_or_asks(how):
     with Served(driver := StreamingBench()).through_relay() as served:
         robot = served.connect(stream=True)
@@ -67,6 +67,7 @@ def test_the_server_stops_a_stream_when_the_client_goes_or_asks(how):
             robot._link.close()
         else:
             served.relay.close()
+            until(lambda: how == "cut" or robot._link.lost)
             with pytest.raises(LinkLost, match=r"(?i)stop"):
                 robot.wait_stream(None)
         until(driver.halted.is_set)
