@@ -25,7 +25,7 @@ from surehand.skills.motion.weighing import Scale, Touched, Weight, downward_for
 from surehand.skills.notes import PickPath
 from surehand.skills.overlap import meanwhile
 from surehand.skills.relations.ahead import foresee
-from surehand.skills.relations.carrying import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE
+from surehand.skills.relations.carrying import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE, holds_nothing, let_go
 from surehand.skills.situation import Situation
 from surehand.skills.squeezing import EMPTY_GAP, Collapsed, Squeeze
 from surehand.skills.tool import ToolResult
@@ -139,11 +139,9 @@ class Pick:
 
     def _slipped(self) -> ToolResult:
         """Return the failure. An object that still hangs by a narrower part, as a bottle by its neck, is put down."""
-        if self.robot.state().gripper_width > EMPTY_GAP:
-            self.robot.grip(0.0, self.squeeze.grip.force)  # the fingers may still be closing
-            if self.robot.state().gripper_width > EMPTY_GAP:
-                self._lower(len(self.plan.lift))
-                self._let_go()
+        if not holds_nothing(self.robot, self.squeeze.grip.force):
+            self._lower(len(self.plan.lift))
+            self._let_go()
         return ToolResult("slipped", "the object slipped out of the fingers")
 
     def _crushed(self) -> ToolResult:
@@ -247,7 +245,7 @@ class Pick:
         return TOUCHED_ON_THE_WAY
 
     def _let_go(self) -> None:
-        self.robot.grip(self.opening, self.gripper.grip_force)
+        let_go(self.robot, self.opening)
         back_out(self.robot, self.arm, self.plan.approach)
 
     def _downward_force(self) -> float:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from helpers import PLAIN, Wrapper, position, started, track_at, use
+from helpers import PLAIN, Wrapper, position, scene, started, thing, track_at, use
 
 import surehand as sh
 
@@ -38,4 +38,43 @@ def test_an_object_that_slips_to_a_narrower_part_is_put_down():
 
     episode.robot = Wrapper(robot, state=state)
     assert use(episode, "PickUp", object=track_at(episode, (0.5, 0.1)).id).status == "slipped"
+    assert position(robot, "target") == pytest.approx((0.5, 0.1, 0), abs=0.01)
+
+
+@pytest.mark.parametrize(("kind", "share"), [("can", 0.5), ("bottle", 0.5), ("mug", 0.0)])
+def test_an_object_is_delivered_although_the_gap_narrows_over_the_bin(kind, share):
+    """With a share of 0, the gripper falsely reports that the object has fallen."""
+    robot = sh.sim(scene(thing("target", f"red {kind}", (0.5, 0.1))))
+    released = []
+
+    def state():
+        narrowed, true = position(robot, "target")[1] < -0.4 and not released, robot.state()
+        return replace(true, gripper_width=share * true.gripper_width) if narrowed else true
+
+    def grip(width, force):
+        if width > 0 and position(robot, "target")[1] < -0.4:
+            released.append(True)
+        robot.grip(width, force)
+
+    result = sh.Controller(Wrapper(robot, state=state, grip=grip)).run(f"put the red {kind} in the bin")
+    assert result.outcome == "done" and sh.score(robot, result).success
+
+
+def test_the_arm_does_not_back_out_of_a_failed_pick_with_its_fingers_shut():
+    robot, episode = started(PLAIN)
+    lifted = []
+
+    def state():
+        true = robot.state()
+        if position(robot, "target")[2] > 0.02:
+            lifted.append(True)
+        return replace(true, gripper_width=true.gripper_width / 2) if lifted else true
+
+    def grip(width, force):
+        if not (lifted and width > 0):
+            robot.grip(width, force)
+
+    episode.robot = Wrapper(robot, state=state, grip=grip)
+    with pytest.raises(sh.RobotError, match="were told to open"):
+        use(episode, "PickUp", object=track_at(episode, (0.5, 0.1)).id)
     assert position(robot, "target") == pytest.approx((0.5, 0.1, 0), abs=0.01)

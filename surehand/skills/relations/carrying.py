@@ -9,9 +9,10 @@ from surehand.robot.trajectory import Trajectory
 from surehand.skills.motion.planner import Leg, Planner, back_out, follow
 from surehand.skills.overlap import meanwhile
 from surehand.skills.situation import Situation
+from surehand.skills.squeezing import EMPTY_GAP
 from surehand.skills.tool import ToolResult
 
-MIN_HELD_GAP_SHARE = 0.7  # fingers that have closed to less than this share of their first gap have lost the object
+MIN_HELD_GAP_SHARE = 0.7  # fingers that have closed to less than this share of their first gap have lost their hold
 LOADED_FORCE_FACTOR = 2.5  # the contact limit is this many times higher while an object's weight comes on or off
 TOUCHDOWN_TOLERANCE = 0.02  # metres above the planned release within which a contact means that the object has landed
 TOUCH_FORCE_SHARE = 0.35  # share of the profile's contact force at which a slowly lowered object counts as resting
@@ -32,8 +33,13 @@ class Carry:
         assert situation.belief.held is not None
         self.robot, self.situation, self.arm, self.held = robot, situation, situation.arm, situation.belief.held
 
-    @property
     def lost_it(self) -> bool:
+        """Whether the object has fallen. One that has only slid to a narrower part is still held."""
+        grip = self.situation.notes.grip
+        return self.has_shifted and holds_nothing(self.robot, grip.force if grip else self.situation.grip_force)
+
+    @property
+    def has_shifted(self) -> bool:
         return self.robot.state().gripper_width < MIN_HELD_GAP_SHARE * self.situation.gripper_width
 
     @property
@@ -52,7 +58,7 @@ class Carry:
             path = Trajectory(path.times * slowdown, path.positions, path.velocities / slowdown)
         with meanwhile(self.robot, work):
             arrived = self.robot.follow(path, LOADED_FORCE_FACTOR * self.arm.profile.motion.contact_force)
-        if self.lost_it:
+        if self.lost_it():
             if not arrived:
                 back_out(self.robot, self.arm, leg)
             return self.dropped()
@@ -68,18 +74,6 @@ class Carry:
         """Go on down slowly, by at most `depth` metres, until the object rests. This needs the sense of force."""
         if depth > 0 and senses_force(self.robot) and (leg := planner.line(self.robot.state().joints, -depth * UP)):
             follow(self.robot, self.arm, [leg], TOUCH_FORCE_SHARE * self.arm.profile.motion.contact_force, TOUCH_PACE)
-
-    def let_go(self, opening: float) -> None:
-        """Open the fingers. If they stay shut, raise `RobotError`: seen from above, a held object looks delivered."""
-        before = self.robot.state().gripper_width
-        for _ in range(RELEASE_TRIES):
-            self.robot.grip(opening, self.arm.profile.gripper.grip_force)
-            if opening < before + 2 * MIN_OPENING or self.robot.state().gripper_width > before + MIN_OPENING:
-                return
-        raise RobotError(
-            f"The fingers were told to open to {1000 * opening:.0f} mm, and stayed at {1000 * before:.0f} mm. "
-            "Check the gripper, and what is around it."
-        )
 
     def dropped(self) -> ToolResult:
         belief = self.situation.belief
@@ -100,3 +94,23 @@ class Carry:
             notes.policy_tries[-1] = notes.policy_tries[-1].model_copy(update={"status": failure})
             failure = "contact"  # the policy's grasp is to blame, so the next one needs no more force
         self.situation.note_failure(self.held.track, self.held.T_base_grasp, failure)
+
+
+def holds_nothing(robot: Robot, force: float) -> bool:
+    """Whether the fingers meet. If they have not yet, they are given time to, at the grip's `force`."""
+    if robot.state().gripper_width > EMPTY_GAP:
+        robot.grip(0.0, force)
+    return robot.state().gripper_width <= EMPTY_GAP
+
+
+def let_go(robot: Robot, opening: float) -> None:
+    """Open the fingers. If they stay shut, raise `RobotError`, so that the arm does not leave with the object."""
+    before = robot.state().gripper_width
+    for _ in range(RELEASE_TRIES):
+        robot.grip(opening, robot.profile.gripper.grip_force)
+        if opening < before + 2 * MIN_OPENING or robot.state().gripper_width > before + MIN_OPENING:
+            return
+    raise RobotError(
+        f"The fingers were told to open to {1000 * opening:.0f} mm, and stayed at {1000 * before:.0f} mm. "
+        "Check the gripper, and what is around it."
+    )

@@ -17,7 +17,7 @@ from surehand.skills.motion.planner import Leg, Planner, back_out, follow, paylo
 from surehand.skills.relations import route
 from surehand.skills.relations.ahead import next_matching
 from surehand.skills.relations.arrival import Arrival, judge, overlooks_neighbours
-from surehand.skills.relations.carrying import BLOCKED, DROPPED, TOUCHDOWN_TOLERANCE, Carry
+from surehand.skills.relations.carrying import BLOCKED, DROPPED, TOUCHDOWN_TOLERANCE, Carry, let_go
 from surehand.skills.relations.in_container import outline_of
 from surehand.skills.relations.load import as_held, with_seen_parts
 from surehand.skills.relations.prospect import why_no_room
@@ -53,8 +53,9 @@ class Delivery(Carry):
             left = self.lower(way.descent)
             # An object that seemed to lie on another may really reach lower, by up to `held.base`, and so land sooner.
             # One that slides in the fingers may hang lower by up to its own height.
-            sooner = self.held.shape.top if self.has_slipped and self.site.container else self.held.base
-            if left < TOUCHDOWN_TOLERANCE + sooner or self.lost_it:
+            slides = self.has_slipped or self.has_shifted
+            sooner = self.held.shape.top if slides and self.site.container else self.held.base
+            if left < TOUCHDOWN_TOLERANCE + sooner or self.lost_it():
                 return self._release(way, touched=left > 0)
             self.avoided.append(way.spot.position)
             back_out(self.robot, self.arm, way.descent)
@@ -127,7 +128,7 @@ class Delivery(Carry):
 
     def _release(self, way: route.Route, touched: bool) -> ToolResult:
         """Let go at the end of the descent, leave, and check the site."""
-        spot, fell = way.spot, self.lost_it
+        spot, fell = way.spot, self.lost_it()
         if not (touched or fell or way.exact):
             depth = min(self.site.touch_depth, spot.hand_room + route.RELEASE_HEIGHT)
             self.touch_down(route.near_planner(self.situation, self.situation.gripper_width), depth)
@@ -137,7 +138,7 @@ class Delivery(Carry):
             bottom = np.float32(spot.position[2] + max(T_base_tool[2, 3] - spot.T_base_tool[2, 3], 0))
             most = np.where(under & ~self.heights.seen, np.minimum(self.heights.most, bottom), self.heights.most)
             self.heights = replace(self.heights, most=most)
-        self.let_go(self.grip.opening)
+        let_go(self.robot, self.grip.opening)
         self.belief.released()
         self._leave(way, T_base_tool[2, 3] - self.arm.tool_pose(way.descent.end)[2, 3])
         T_moved = T_base_tool @ invert(self.held.T_base_grasp)
@@ -198,8 +199,11 @@ class Delivery(Carry):
         """The object fell on the way. It still counts if it is seen in a container where it was not before."""
         if self.site.container is None:
             return DROPPED
+        if over := self._is_over(self.belief.profile.containers[self.site.container]):
+            # If the gap is misreported, the object still hangs there, and from above it would look delivered.
+            let_go(self.robot, self.grip.opening)
         frames = self._frames_after(None)
-        if self._is_over(self.belief.profile.containers[self.site.container]):
+        if over:
             planner = self._planner().using(payload=None)
             middle = np.append(self.site.middle, spot.position[2])
             frames += self._frames_after(route.to_overview(planner, self._joints(), middle, self._highest()))

@@ -13,7 +13,7 @@ from surehand.robot.protocol import Robot
 from surehand.robot.skin import moved
 from surehand.skills.motion.planner import Leg, Planner, back_out, payload_of
 from surehand.skills.motion.postures import postures
-from surehand.skills.relations.carrying import TOUCHDOWN_TOLERANCE, Carry
+from surehand.skills.relations.carrying import TOUCHDOWN_TOLERANCE, Carry, let_go
 from surehand.skills.relations.in_container import outline_of
 from surehand.skills.relations.prospect import site_of
 from surehand.skills.situation import Situation
@@ -86,13 +86,13 @@ def set_down(robot: Robot, situation: Situation, plan: PlacePlan, on_free_spot: 
         if failure := carry.along(leg):
             return failure
     left = carry.lower(last)
-    if carry.lost_it:
+    if carry.lost_it():
         back_out(robot, arm, last)
         return carry.dropped()
     # An object that seemed to lie on another may really reach lower, by up to `held.base`, and so land sooner.
     if left > TOUCHDOWN_TOLERANCE + held.base * on_free_spot:
         return carry.blocked(last)
-    carry.let_go(held.opening)
+    let_go(robot, held.opening)
     back_out(robot, arm, plan.outward.reversed(), careful=plan.outward.careful)
     situation.notes.no_room_at[held.track.id] = len(belief.views) if held.covering and not on_free_spot else None
     belief.set_down(plan.offset + left * UP, on_empty_spot=on_free_spot)
