@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -41,7 +42,7 @@ def run(host: Host, task: str, seed: int, objects: Path | None, fast: bool = Fal
         with patch.object(overlap, "_quietly", timed):
             controller.run(twin.scene.instruction, record=folder)
     after_frame = False
-    for call, following in zip(watch.calls, watch.calls[1:], strict=False):
+    for call, following in pairwise(watch.calls):
         after_frame = call.name == "capture" or (after_frame and call.name == "state")
         waited = following.start - call.start - call.seconds
         spent.update({"idle": waited, "after a frame": waited * after_frame})

@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -62,12 +61,6 @@ class _Stream:
     change: Array = field(default_factory=lambda: np.zeros(3))
     """The filtered change in force since the stream began."""
     touched: bool = False
-
-
-@lru_cache(maxsize=4)
-def _jitter(seed: int, ticks: int) -> Array:
-    """Return standard normal noise (3,) for one moment. The state is often read several times in a tick."""
-    return np.random.default_rng([seed, ticks]).standard_normal(3)
 
 
 class SimRobot:
@@ -148,7 +141,8 @@ class SimRobot:
 
     def state(self) -> RobotState:
         # The noise is seeded by the clock, so that reading the state does not change what happens next.
-        force = self._force() + self._force_bias + self.noise.force * _jitter(self._seed, self._chronicle.ticks)
+        jitter = np.random.default_rng([self._seed, self._chronicle.ticks]).standard_normal(3)
+        force = self._force() + self._force_bias + self.noise.force * jitter
         return RobotState(self._world.joints(), self._gap(), force, self._chronicle.time)
 
     def capture(self) -> Frame:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from surehand.robot.gripper import Gripper
 from surehand.robot.poses import GRAVITY
-from surehand.robot.profile import Gripper
 from surehand.robot.protocol import Robot
 
 EMPTY_GAP = 0.004  # metres; fingers closer together than this hold nothing

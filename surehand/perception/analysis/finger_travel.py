@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from surehand.robot.arm import Arm
+from surehand.robot.gripper import Gripper
 from surehand.robot.poses import Array
-from surehand.robot.profile import Gripper
 
 TRAVEL_STEP = 0.008  # metres between a finger's checked positions, which is less than a fingertip's thickness
 

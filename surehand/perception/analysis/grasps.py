@@ -17,8 +17,8 @@ from surehand.perception.analysis.part_grasps import local_pinches
 from surehand.perception.belief.occupancy import SPARE_OPENING
 from surehand.perception.geometry.cloud import above, top_of
 from surehand.perception.geometry.outline import furthest, hull
+from surehand.robot.gripper import Gripper
 from surehand.robot.poses import UP, Array, from_rotations, grasp_rotation, is_rigid
-from surehand.robot.profile import Gripper
 
 TIP_CLEARANCE = 0.004  # metres between the fingertips and the surface that the object stands on
 MIN_PAD_OVERLAP = 0.0015  # metres of the object's height that the pads must overlap

@@ -17,8 +17,8 @@ from scipy.spatial import ConvexHull, KDTree
 from surehand.perception.belief.occupancy import SPARE_OPENING
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.piles import centre_of, solid_of
+from surehand.robot.gripper import Gripper
 from surehand.robot.poses import UP, Array, from_rotations, lengths, unit
-from surehand.robot.profile import Gripper
 
 CLOSING_SLOPES = np.radians([0, 12, -12, 24, -24, 36, -36, 50, -50])  # of the closing direction against the horizontal
 CLOSING_TURNS = 18  # closing directions in half a circle

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numba import njit
 
+from surehand.robot.gripper import Gripper
 from surehand.robot.poses import Array
-from surehand.robot.profile import Gripper
 
 FINGER_ROOM = 0.035  # metres that must be empty beside a part, to fit a finger and its clearance
 STRIP_SPACING = 0.012  # metres between the strips that are searched

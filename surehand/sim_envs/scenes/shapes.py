@@ -127,7 +127,6 @@ def _dish(x: float, y: float, z: float, staves: int = DISH_STAVES, solid: bool =
     ]
 
 
-@lru_cache(maxsize=16)  # a generator tries one mug in many places
 def _mug(x: float, y: float, z: float) -> list[Part]:
     """A mug, which only looks hollow unless it is wide. The size excludes the handle, which projects along +x."""
     r, w, hollow = x / 2, MUG_WALL / 2, x > MAX_SOLID_MUG

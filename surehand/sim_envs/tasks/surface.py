@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from surehand.robot.gripper import Gripper
 from surehand.robot.poses import Array
-from surehand.robot.profile import Gripper
 from surehand.sim_envs.meshes.mesh import spread_directions
 from surehand.sim_envs.scenes.mesh_file import MeshFile, mesh_part
 from surehand.sim_envs.scenes.scene import SceneObject

@@ -24,8 +24,8 @@ from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.piles import in_container
 from surehand.robot.arm import Arm
+from surehand.robot.gripper import Gripper
 from surehand.robot.poses import Array
-from surehand.robot.profile import Gripper
 from surehand.robot.values import CACHED_ARMS
 from surehand.skills.motion.pick_plan import can_approach
 from surehand.skills.notes import Attempt, GoalNotes

@@ -6,8 +6,8 @@ import numpy as np
 
 from surehand.perception.belief.occupancy import Space
 from surehand.perception.belief.tracks import Track
+from surehand.robot.gripper import Gripper
 from surehand.robot.poses import Array, invert, shifted, transform
-from surehand.robot.profile import Gripper
 
 MIN_POINTS = 5  # fewer of an object's points between the fingers may be noise
 SIDE_SLACK = 0.003  # metres beside a pad within which a point still meets it

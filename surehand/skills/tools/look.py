@@ -11,9 +11,8 @@ from surehand.perception.analysis.vantages import Aside, fixed_view
 from surehand.perception.analysis.viewpoints import Viewpoint, reach_view
 from surehand.robot.cameras import MIN_AIM_DISTANCE
 from surehand.robot.poses import Array
-from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot, capture_with
-from surehand.robot.values import IF_GIVEN
+from surehand.robot.values import IF_GIVEN, Position
 from surehand.skills.motion.close_looks import close_views
 from surehand.skills.motion.planner import Leg, back_out, follow
 from surehand.skills.motion.travel import travel_seconds

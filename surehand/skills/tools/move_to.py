@@ -10,9 +10,9 @@ from surehand.perception.analysis.grasp_ranking import candidates
 from surehand.perception.belief.clearance import Clearance
 from surehand.perception.belief.contact import Probe
 from surehand.robot.poses import Array, pose, quaternion_of, shifted, transform
-from surehand.robot.profile import Position
 from surehand.robot.protocol import Robot
 from surehand.robot.trajectory import curve
+from surehand.robot.values import Position
 from surehand.skills.motion.planner import Leg, back_out, follow, seconds
 from surehand.skills.situation import Situation
 from surehand.skills.tool import Arguments, Option, Tool, ToolResult

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import NonNegativeInt, PositiveFloat
 
 from surehand.perception.belief.tracks import Track
-from surehand.robot.profile import Gripper
+from surehand.robot.gripper import Gripper
 from surehand.robot.protocol import Robot
 from surehand.robot.values import IF_GIVEN
 from surehand.skills.motion.planner import seconds
