@@ -85,3 +85,14 @@ def test_a_finished_run_frees_its_belief_without_the_garbage_collector():
         assert belief() is None
     finally:
         gc.enable()
+
+
+def test_a_search_for_snug_grasps_keeps_no_snapshot_of_the_belief_alive():
+    episode = episode_of(sh.Controller(sh.sim(PLAIN)), PLAIN.instruction)
+    episode.start()
+    search, track = episode.situation.grasp_search, episode.situation.target
+    assert search._snug(track) and search.surroundings(track) is search.surroundings(track)
+    kept = weakref.ref(episode.belief.space()), weakref.ref(search.surroundings(track))
+    del episode, search, track
+    gc.collect()
+    assert [each() for each in kept] == [None, None]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surehand.caching import cached_per_owner
 from surehand.perception.analysis.finger_travel import passed_fingers
 from surehand.perception.analysis.grasp_ranking import STANDOFF, WRIST_TURN_PENALTY, Candidate, approach_spheres
 from surehand.perception.analysis.grasps import Grasp
@@ -71,12 +72,12 @@ class Surroundings:
 def surroundings(track: Track, space: Space, others: list[Track], arm: Arm) -> Surroundings:
     """Return the seen points of the `others`, and the centres of the voxels that may be solid and have no points."""
     clouds = tuple((other.id, other.cloud) for other in others)
-    return _surroundings(track.cloud, space, space.clearance_around(track), clouds, arm)
+    return _surroundings(space, track.cloud, space.clearance_around(track), clouds, arm)
 
 
-@lru_cache(maxsize=8)
+@cached_per_owner
 def _surroundings(
-    cloud: Cloud, space: Space, around: Clearance, others: tuple[tuple[int, Cloud], ...], arm: Arm
+    space: Space, cloud: Cloud, around: Clearance, others: tuple[tuple[int, Cloud], ...], arm: Arm
 ) -> Surroundings:
     blocked, unseen, centers = around.blocked, space.state == UNSEEN, space.grid.centers.reshape(-1, 3)
     cells = np.flatnonzero(blocked & (unseen | space.unexplained) & ~eroded(eroded(blocked)))
@@ -100,8 +101,8 @@ def within_walls(grasps: GraspSet, cloud: Cloud, arm: Arm) -> GraspSet:
     return grasps.only(_clears_object(grasps, cloud, arm))
 
 
-@lru_cache(maxsize=64)
-def unobstructed(grasps: GraspSet, near: Surroundings, arm: Arm) -> GraspSet:
+@cached_per_owner
+def unobstructed(near: Surroundings, grasps: GraspSet, arm: Arm) -> GraspSet:
     """Return the grasps that miss the surroundings at the tightest fit. In a tight place, few are left to check."""
     gap, widening, _ = near.fits[-1]
     return grasps.only(near.solids.missed_by(arm, grasps.poses, _openings(grasps, gap, arm), widening))
@@ -113,12 +114,12 @@ def snug_candidates(batches: Iterable[GraspSet], near: Surroundings, coarse: Cle
     for batch, first in ((each, n) for each in batches for n in range(0, len(each.scores), STEP)):
         if len(found) >= ENOUGH_CANDIDATES and found[0].quality > FITS[2].factor * batch.scores[first]:
             break
-        found = sorted([*found, *_fitting(batch, first, near, coarse, arm)], key=lambda candidate: -candidate.quality)
+        found = sorted([*found, *_fitting(near, batch, first, coarse, arm)], key=lambda candidate: -candidate.quality)
     return found
 
 
-@lru_cache(maxsize=64)
-def _fitting(batch: GraspSet, first: int, near: Surroundings, coarse: Clearance, arm: Arm) -> list[Candidate]:
+@cached_per_owner
+def _fitting(near: Surroundings, batch: GraspSet, first: int, coarse: Clearance, arm: Arm) -> list[Candidate]:
     """Return the candidates among `STEP` grasps from `first` on. An internal call changes none of the arguments."""
     grasps = left = batch.only(slice(first, first + STEP))
     (openings, qualities), tried = np.zeros((2, len(grasps.scores))), np.arange(len(grasps.scores))

@@ -85,7 +85,7 @@ class GraspSearch:
         With `near`, the grasps that those surroundings obstruct are left out too.
         """
         for batch in hull_grasps(track.cloud, self.arm.profile.gripper):
-            grasps = within_walls(batch if near is None else unobstructed(batch, near, self.arm), track.cloud, self.arm)
+            grasps = within_walls(batch if near is None else unobstructed(near, batch, self.arm), track.cloud, self.arm)
             yield grasps.only(self._untried(grasps.poses, SNUG_CONTACT_DISTANCE))
 
     def surroundings(self, track: Track) -> Surroundings:
