@@ -50,6 +50,9 @@ measure.ur5e = $(EVAL) --gates threshold,learned --profile ur5e $(call seeds,20)
 measure.xarm6 = $(EVAL) --gates threshold,learned --profile xarm6 $(call seeds,20) --out runs/xarm6
 measure.camera = $(EVAL) --gates threshold --profile examples/panda_640.toml $(call seeds,20) --out runs/camera
 measure.sites = $(BENCH)/sites.py --out runs/sites $(call seeds,110)
+measure.scan_sites = $(BENCH)/sites.py --out runs/scan-sites --sites scans:clear+occluded+absent $(WITH_SCANS) $(call seeds,60)
+measure.scan_learned = $(BIN)/python -m surehand.training lessons $(WITH_SCANS) --out runs/taught && $(EVAL) --gates learned \
+	--tasks clear,occluded,absent $(WITH_SCANS) --taught runs/taught --without Ask $(call seeds,20) --out runs/scan-learned
 measure.hunt = $(BIN)/surehand hunt --budget-minutes 1.5 --seed 1900900 --out runs/hunt --overwrite || test $$? = 3
 measure.delegation = $(BENCH)/delegation.py --out runs/delegation
 measure.sensors = $(BENCH)/sensors.py $(call seeds,40)
@@ -76,7 +79,7 @@ measure.idle = $(BENCH)/idle.py $(WITH_SCANS)
 RESULTS := speed cost scaling soak idle gates baselines info-gain ablation ceiling families orders pybullet ur5e xarm6 \
 	camera sites hunt maps delegation hand_eye bridge remote teams team_ceiling team_faults policy_gate policy_faults \
 	streaming libero memory fixed_camera planner wild sensors novelty faults $(if $(REAL),real_frames) \
-	$(if $(MOSD),real_queries image_checks) $(if $(HELD_OUT),scans scan_orders opengl pretrained_speed)
+	$(if $(MOSD),real_queries image_checks) $(if $(HELD_OUT),scans scan_orders scan_sites scan_learned opengl pretrained_speed)
 
 results: $(RESULTS:%=runs/results/%.txt)
 
