@@ -18,7 +18,7 @@ from surehand.controller.gates.actions import Action
 from surehand.controller.gates.base import Rule
 from surehand.controller.gates.decision import Choice, Commit, Decision, Stated
 from surehand.controller.ledger import Ledger
-from surehand.controller.listener import Listener
+from surehand.controller.listener import Listener, answers_through
 from surehand.controller.results import call_reasons
 from surehand.controller.results.call_reasons import Contract
 from surehand.controller.results.thresholds import Thresholds
@@ -65,6 +65,7 @@ class Episode:
     ) -> None:
         """Prepare an episode without moving. An instruction that is not understood raises `InputError`."""
         self.robot, self.setup, self._listeners = robot, setup, tuple(listeners)
+        self._earlier_answers = answers_through(self._listeners)
         self._arm, self._matcher = arm_for(for_planning(robot.profile)), Matcher(setup.grounder)
         self.belief = belief or Belief(self._arm.profile)
         self.ledger = Ledger(setup.budget, setup.max_refusals)
@@ -394,7 +395,7 @@ class Episode:
                 return self.abort(error)
         status, last = status_after(self.setup, self.robot, self.goals), getattr(self, "assessment", None)
         status = status if self.belief.recall is None else FROM_MEMORY
-        if status.certified and any(listener.answered for listener in self._listeners):
+        if status.certified and answers_through(self._listeners) > self._earlier_answers:
             status = ANSWERED_ON_PAGE
         result = self.ledger.result(self.instruction, self.goals, self.setup, status, outcome, message, last)
         self.result = replace(result, policy_tries=tuple(self._notes.policy_tries))

@@ -1,6 +1,6 @@
 """`Listener` receives the events of an episode, in order to record or display them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from surehand.controller.estimator.assessment import Assessment
@@ -18,8 +18,8 @@ from surehand.skills.tool import Option
 class Listener:
     """Override the events that you need. A listener does not change the episode, and a fork has no listeners."""
 
-    answered = False
-    """Whether a person has answered a question through this listener, in the operator's place."""
+    answers = 0
+    """How many questions a person has answered through this listener, in the operator's place."""
 
     def starting(self, instruction: str, setup: Setup) -> None:
         """The episode is about to read the robot for the first time."""
@@ -55,3 +55,7 @@ class Listener:
 
 ListenerFor = Callable[[str, Profile], Listener]
 """Returns the listener of the arm with this name and profile. A single arm's name is empty."""
+
+
+def answers_through(listeners: Iterable[Listener]) -> int:
+    return sum(listener.answers for listener in listeners)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from surehand.controller.listener import answers_through
 from surehand.controller.recording.trace_writer import TraceWriter
+from surehand.controller.scope import ANSWERED_ON_PAGE
 from surehand.goal import Goal
 from surehand.robot.safety.signals import cause_of, deferred
 from surehand.robot.timeline import Timeline
@@ -37,6 +39,7 @@ class Mission:
         """Set by `carry_out`, however that ends, unless no arm was started."""
         self._crew, self._gate, self._instruction, self._trace = crew, gate, instruction, trace
         self._status = team_status(crew, gate, goals)  # before the run changes the trust
+        self._earlier_answers = answers_through(crew.listeners.values())
         self._journal = Journal(
             [on_event] if trace is None else [lambda event: trace.add(event.trace_line()), on_event]
         )
@@ -66,6 +69,8 @@ class Mission:
     def _conclude(self, failed: bool) -> None:
         if (own := self.run.leader.episode.result) is None:
             return
+        if self._status.certified and answers_through(self._crew.listeners.values()) > self._earlier_answers:
+            self._status = ANSWERED_ON_PAGE
         result = self._rehearsal.worded(self.run.result(self._instruction, self._gate.name))
         self.result = result = replace(result, certificate_status=self._status, events=tuple(self._journal.events))
         if self._recording is not None:

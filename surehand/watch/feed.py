@@ -87,7 +87,7 @@ class Feed(Listener):
         return operator if ask is None else lambda question: ask(self, operator, question)
 
     def starting(self, instruction: str, setup: Setup) -> None:
-        self._belief, self.answered = None, False
+        self._belief = None
         self._think(Thought())
 
     def assessed(self, assessment: Assessment, situation: Situation, setup: Setup) -> None:

@@ -108,7 +108,8 @@ class Live:
         try:
             while self._is_watched and time.monotonic() < deadline and not self._pressed.is_set():
                 with suppress(Empty):
-                    answer, feed.answered = asked.answers.get(timeout=POLL_SECONDS), True
+                    answer = asked.answers.get(timeout=POLL_SECONDS)
+                    feed.answers += 1
                     return answer
         finally:
             self._asked = None

@@ -9,13 +9,14 @@ import pytest
 
 import surehand as sh
 from surehand.cli.main import main
+from surehand.controller.listener import Listener
 from surehand.controller.results.certificate import read_certificate
 from surehand.evaluation import team_suite, team_tables
 from surehand.evaluation.team_suite import TeamSuite
 from surehand.team import scope
 from surehand.team.gates import make_team_gate
 from surehand.team.gates.actions import TeamAction
-from surehand.team.team import status_of
+from surehand.team.team import listen_to, status_of
 
 SEED = 1_900_000
 SEEDS = ["--seeds", f"{SEED}:{SEED + 1}", "--workers", "1"]
@@ -128,6 +129,22 @@ def test_a_certificate_covers_its_task_with_any_of_the_tasks_cells(certificate):
     assert all(status(team, certificate).certified for team in teams)
     with pytest.raises(sh.InputError, match="certifies a team"):
         sh.Controller(teams[0][0], certificate)
+
+
+class Answering(Listener):
+    def starting(self, instruction, setup):
+        self.answers += 1
+
+
+class AnsweredEarlier(Listener):
+    answers = 1
+
+
+@pytest.mark.parametrize(("listener", "certified"), [(Answering, False), (AnsweredEarlier, True)])
+def test_a_run_that_a_person_answered_claims_no_certificate(certificate, listener, certified):
+    robots = sh.sim_team("team-clear", SEED)
+    listen_to(team := sh.Team(robots, certificate), lambda *_: listener())
+    assert team.run(robots.layout.scene.instruction).certificate_status.certified == certified
 
 
 def test_every_departure_from_the_certificate_is_named(certificate, robots):
