@@ -68,6 +68,10 @@ def unconfirmed(goal: Goal, report: str) -> str:
     return f"The {goal.object} was released {where} but cannot be seen there. Check the {goal.anchor}."
 
 
+def fallen(goal: Goal) -> str:
+    return f"An object fell on its way to the {goal.anchor}, and has not been found again. Look around the table."
+
+
 def crushed(report: str) -> str:
     """`report` is the tool's message."""
     return f"An object was crushed: {report}. Check it and remove it. Grip such objects with less force."

@@ -199,6 +199,7 @@ class Episode:
             self.refresh_situation()
             self.situation.add_frame(frame)
         self._notes.drop_lost_choices({*self.belief.tracks, *([self.belief.held.track.id] if self.belief.held else [])})
+        self._notes.find_fallen(self.belief.tracks.values())
         self.refresh_situation()
         if self.ledger.calls and self.situation.stands_in_blocked_space:  # the belief forgot the arm's surroundings
             self.situation.free_own_space(self.robot.state())
@@ -262,6 +263,8 @@ class Episode:
     def _claim_absent(self) -> None:
         """Claim that no further object fits. That completes a goal for "all", and ends the episode for any other."""
         now, goal, delivered = self.assessment, self.situation.goal, self.ledger.delivered
+        if self._notes.fallen:  # it may lie outside the workspace, where no look could find it
+            return self._end("gave_up", endings.fallen(goal))
         message = endings.absent(now, self.situation, delivered)
         # An order for all of a kind that is not there at all is reported like any other missing object.
         in_vain = len(self.goals) == 1 and not delivered and not names_anything(goal.object.body)
@@ -351,6 +354,8 @@ class Episode:
             self._notes.held_mass = call.result.facts.get("mass", 0.0)
         if (call.tool, call.result.status) == ("Look", "contact"):
             self._notes.blocked_looks.append(call.arguments)
+        if (call.phase, call.result.status) == ("commit", "dropped") and held is not None:
+            self._notes.fallen += ((held.track.cloud, max(held.track.id, *situation.belief.tracks, 0)),)
         set_aside = (call.tool, call.arguments.get("where"), call.result.status) == ("Place", "free", "placed")
         if set_aside and held is not None and in_container(held.shape, self.belief.profile):
             self.ledger.renew()  # the pile is one object smaller, so this cannot go on for ever

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from surehand.forking import SharedOnFork
 from surehand.instruction import Query
+from surehand.perception.belief.tracks import Track
 from surehand.perception.geometry.cloud import Cloud
 from surehand.robot.poses import Array, lengths
 from surehand.skills.policy_trust import PolicyTry
 from surehand.skills.squeezing import Grip
 
 _FOR_ANY_GOAL = ("delivered", "imagined", "no_room_at", "blocked_looks", "policy_tries")
+_FOR_ANY_OBJECT = ("eliminated", "denied", "passed_over", "fallen", "landmarks", "brief")
 MAX_GRASP_DISTANCE = 0.03  # metres; a failed grasp this close to an object's surface was made on that object
 
 
@@ -122,6 +124,8 @@ class GoalNotes:
     """The objects that cannot be delivered, so that others that would do as well come first."""
     delivered: dict[int, Array] = field(default_factory=dict)
     """The objects in the workspace that this order has delivered, each with its centre."""
+    fallen: tuple[tuple[Cloud, int], ...] = ()
+    """Each target that fell on its way and has not been seen since, with the highest id that was known then."""
     unbeaten: float | None = None
     """The probability, when the winner of a superlative was picked, that no hidden object beats it."""
     landmarks: dict[Query, "GoalNotes"] = field(default_factory=dict)
@@ -133,6 +137,14 @@ class GoalNotes:
             if notes.meant is not None and notes.meant not in known:
                 notes.meant, notes.asked = None, False
 
+    def find_fallen(self, tracks: Collection[Track]) -> None:
+        """Take a fallen target to be found again if an object that could be it has appeared since."""
+        self.fallen = tuple(
+            (cloud, last)
+            for cloud, last in self.fallen
+            if not any(track.id > last and track.cloud.could_be(cloud) for track in tracks)
+        )
+
     def of_landmark(self, landmark: Query) -> "GoalNotes":
         """Return the notes about another object that the goal names, such as its anchor."""
         return self.landmarks.setdefault(landmark, self.for_next_goal())
@@ -143,5 +155,4 @@ class GoalNotes:
 
     def for_next_object(self) -> "GoalNotes":
         """Return the notes for a further object of the same goal. They keep what was learnt about the others."""
-        kept = {name: getattr(self, name) for name in ("eliminated", "denied", "passed_over", "landmarks", "brief")}
-        return replace(self.for_next_goal(), **kept)
+        return replace(self.for_next_goal(), **{name: getattr(self, name) for name in _FOR_ANY_OBJECT})

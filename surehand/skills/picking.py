@@ -25,9 +25,15 @@ from surehand.skills.motion.weighing import Scale, Touched, Weight, downward_for
 from surehand.skills.notes import PickPath
 from surehand.skills.overlap import meanwhile
 from surehand.skills.relations.ahead import foresee
-from surehand.skills.relations.carrying import LOADED_FORCE_FACTOR, MIN_HELD_GAP_SHARE, holds_nothing, let_go
+from surehand.skills.relations.carrying import (
+    LOADED_FORCE_FACTOR,
+    MIN_HELD_GAP_SHARE,
+    MIN_OPENING,
+    holds_nothing,
+    let_go,
+)
 from surehand.skills.situation import Situation
-from surehand.skills.squeezing import EMPTY_GAP, Collapsed, Squeeze
+from surehand.skills.squeezing import EMPTY_GAP, SAME_WIDTH, Collapsed, Squeeze
 from surehand.skills.tool import ToolResult
 
 INTRUSION_DEPTH = 0.012  # metres; a point this deep inside space that was seen empty counts as an intrusion
@@ -118,6 +124,9 @@ class Pick:
         if self.squeeze.gap < EMPTY_GAP:
             self._let_go()
             return ToolResult("empty", "the fingers closed on nothing")
+        if self.squeeze.gap > max(self.opening - MIN_OPENING, self.plan.candidate.grasp.width + SAME_WIDTH):
+            self._let_go()
+            return ToolResult("contact", "the fingers did not close")
         return None
 
     def _weigh(self) -> Weight | ToolResult:

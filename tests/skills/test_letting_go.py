@@ -6,6 +6,7 @@ import pytest
 from helpers import PLAIN, Wrapper, position, scene, started, thing, track_at, use
 
 import surehand as sh
+from surehand.robot.poses import yawed
 
 
 def jamming(robot, times):
@@ -78,3 +79,25 @@ def test_the_arm_does_not_back_out_of_a_failed_pick_with_its_fingers_shut():
     with pytest.raises(sh.RobotError, match="were told to open"):
         use(episode, "PickUp", object=track_at(episode, (0.5, 0.1)).id)
     assert position(robot, "target") == pytest.approx((0.5, 0.1, 0), abs=0.01)
+
+
+def test_fingers_that_do_not_close_hold_nothing():
+    robot, episode = started(PLAIN)
+    episode.robot = Wrapper(robot, grip=lambda width, force: width and robot.grip(width, force))
+    result = use(episode, "PickUp", object=track_at(episode, (0.5, 0.1)).id)
+    assert (result.status, result.message, episode.belief.held) == ("contact", "the fingers did not close", None)
+
+
+@pytest.mark.parametrize(("lands_at", "outcome"), [((-3.0, 3.0, -0.5), "gave_up"), ((0.45, 0.0, 0.0), "done")])
+def test_all_is_claimed_only_if_an_object_that_fell_has_been_found_again(lands_at, outcome):
+    robot, falls = sh.sim(PLAIN), [yawed(lands_at, 0.0)]
+
+    def tick(_):
+        for index, item in enumerate(PLAIN.objects):
+            if falls and position(robot, item.name)[1] < -0.2:
+                robot._world.put(index, falls.pop())
+
+    robot._after_each_tick(tick)
+    result = sh.Controller(robot).run("put everything in the bin")
+    assert "dropped" in [call.result.status for call in result.calls] and result.outcome == outcome
+    assert outcome == "done" or "has not been found again" in result.message

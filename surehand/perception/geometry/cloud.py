@@ -9,11 +9,12 @@ import numpy as np
 from numba import njit
 
 from surehand.forking import SharedOnFork
-from surehand.perception.geometry.appearance import SAME_COLOR_DISTANCE, likeness, main_color, share_of
+from surehand.perception.geometry.appearance import SAME_COLOR_DISTANCE, likeness, main_color, share_among, share_of
 from surehand.perception.geometry.outline import depth_inside, furthest, hull
 from surehand.robot.poses import Array, lengths
 
 POINT_SPACING = 0.004  # metres between the points that `Cloud.union` keeps
+MIN_COLOR_SHARE = 0.3  # the least share of a new surface that must be in the colours of a plain object
 MIN_PLAIN_SHARE = 0.75  # an object is plain if this fraction of its points has its main colour; otherwise it is printed
 MIN_PLAIN_LIKENESS = 0.3  # two plain surfaces with a higher colour `likeness` may belong to one object
 TOP_THICKNESS = 0.006  # metres; points this close to an object's highest point form its top
@@ -73,6 +74,10 @@ class Cloud(SharedOnFork):
     def printed(self) -> bool:
         """Whether the object has several colours, and so may look different from each side."""
         return share_of(self.color, self.colors) < MIN_PLAIN_SHARE
+
+    def could_be(self, released: "Cloud") -> bool:
+        """Whether this new surface could be that object. A printed one may have landed with an unseen side up."""
+        return released.printed or share_among(released.colors, self.colors) > MIN_COLOR_SHARE
 
     @cached_property
     def footprint(self) -> Array:

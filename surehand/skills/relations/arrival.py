@@ -9,7 +9,6 @@ import numpy as np
 from surehand.perception.belief.contact import Held
 from surehand.perception.belief.height_map import CELL, SAME_HEIGHT, HeightMap
 from surehand.perception.belief.tracks import Track
-from surehand.perception.geometry.appearance import share_among
 from surehand.perception.geometry.cloud import Cloud
 from surehand.perception.geometry.foreground import MIN_FOREGROUND_HEIGHT
 from surehand.perception.geometry.outline import depth_inside
@@ -18,7 +17,6 @@ from surehand.skills.relations.site import Site
 from surehand.skills.relations.survey import Sighted
 
 MIN_AREA_SHARE = 0.15  # the least share of the object's area, seen from above, that a new surface must have
-MIN_COLOR_SHARE = 0.3  # the least share of a new surface that must be in the colours of a plain object
 MOVED_SHARE = 0.35  # an object has been knocked away if this share of its top is gone
 VOLUME_ERROR = 0.35  # the share by which the object's measured volume may be wrong
 KNOCK_RADIUS = 0.13  # metres from a spot within which the hand could have touched something
@@ -54,7 +52,7 @@ def judge(
         after = frame.into(after)
     tops = _own_tops(held)
     found = _new_things(before, frames, held.shape.top - held.base, MIN_AREA_SHARE * len(tops))
-    alike = [cloud for cloud in found if _could_be(cloud, held)]
+    alike = [cloud for cloud in found if cloud.could_be(held.track.cloud)]
     cloud = min(alike, key=lambda cloud: float(lengths(cloud.center[:2] - spot[:2])), default=None)
     # The edges of things shift by a cell from frame to frame, so only a wider patch counts as gone.
     gone = (after.most < before.least - SAME_HEIGHT).view(np.uint8)
@@ -106,12 +104,6 @@ def _new_things(before: HeightMap, frames: Sequence[Sighted], height: float, lea
     patches = cv2.connectedComponents(cv2.dilate(covered.view(np.uint8), _NEIGHBOURS))[1]
     large = np.flatnonzero(np.bincount(patches[covered]) >= least_cells)
     return [cloud.only(patches[before.cells(cloud.points)[0]] == patch) for patch in large[large > 0]]
-
-
-def _could_be(cloud: Cloud, held: Held) -> bool:
-    """Whether a new surface could be the object. A printed one may have landed with an unseen side up."""
-    own = held.track.cloud
-    return own.printed or share_among(own.colors, cloud.colors) > MIN_COLOR_SHARE
 
 
 def _has_gone(track: Track, before: HeightMap, gone: Array) -> bool:
