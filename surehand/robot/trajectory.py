@@ -57,7 +57,11 @@ def time_scaled(waypoints: Array, profile: Profile, at_least: float = 0.0) -> Tr
     times = phase * duration
     velocities = np.gradient(positions, times[1], axis=0)
     velocities[[0, -1]] = 0
-    return Trajectory(times, positions, velocities)
+    # A driver joins the points by cubics. At a sharp bend those accelerate harder than the points' differences show.
+    slopes, starts, ends = np.diff(positions, axis=0) / times[1], velocities[:-1], velocities[1:]
+    peaks = np.abs([3 * slopes - 2 * starts - ends, 3 * slopes - starts - 2 * ends]).max(axis=(0, 1)) * 2 / times[1]
+    stretch = max(1.0, float((peaks / profile.per_joint("acceleration")).max())) ** 0.5
+    return Trajectory(times * stretch, positions, velocities / stretch)
 
 
 def check_limits(trajectory: Trajectory, profile: Profile) -> None:

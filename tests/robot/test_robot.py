@@ -3,6 +3,7 @@ import pytest
 from helpers import ARM, PROFILE
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation
 
 import surehand as sh
@@ -124,3 +125,13 @@ def test_a_bad_frame_says_what_is_wrong(change, message):
     good = {"rgb": np.zeros((4, 4, 3), np.uint8), "depth": np.ones((4, 4)), "K": np.eye(3), "T_base_camera": np.eye(4)}
     with pytest.raises(sh.InputError, match=message):
         sh.Frame(**good | change)
+
+
+def test_a_sharp_bend_is_timed_so_that_the_drivers_cubics_keep_the_limits():
+    profile, along = sh.load_profile(), np.linspace(0, 1, 60)
+    waypoints = np.tile(profile.home, (len(along), 1))
+    waypoints[:, :2] += np.column_stack([along, 0.5 * np.abs(along - 0.5)])
+    path = time_scaled(waypoints, profile)
+    cubics = CubicHermiteSpline(path.times, path.positions, path.velocities)
+    peaks = np.abs(cubics(np.linspace(0, path.duration, 4001), 2)).max(axis=0)
+    assert (peaks <= 1.0001 * profile.per_joint("acceleration")).all()
