@@ -25,7 +25,7 @@ bench: $(READY)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[bench]"
 	$(BIN)/python benchmarks/speed.py
 
-# The measurements of docs/results.md, in about five hours on two cores. Each prints into runs/results/NAME.txt, and is
+# The measurements of docs/results.md, in about seven hours on two cores. Each prints into runs/results/NAME.txt, and is
 # made again only when the code or the weights change. Some need outside data, and are left out without it:
 # REAL=FOLDER of labelled RGB-D frames, MOSD=FOLDER of mOSD's learn split, and HELD_OUT=FOLDER of scans that no fit saw.
 LOOKED := clear,occluded,absent,lookalike

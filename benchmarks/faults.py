@@ -1,6 +1,6 @@
 """Injects faults into episodes of every task, and counts hangs, tracebacks, broken limits and lost traces.
 
-    python benchmarks/faults.py [--seeds 2020000:2020051] [--out runs/faults]
+    python benchmarks/faults.py [--seeds 2030000:2030051] [--out runs/faults]
 
 Each scene meets each fault of faulty_robot.py that it can, at a random call. The process forks at that call, so the
 episodes of a scene share the computation of their beginning. The run resumes where it stopped. It does not run on
@@ -112,7 +112,7 @@ def report(rows: list[Row]) -> None:
 
 def main(
     tasks: str = ",".join(GENERATORS),
-    seeds: str = "2020000:2020051",
+    seeds: str = "2030000:2030051",
     engine: str = "mujoco",
     out: Path = Path("runs/faults"),
     workers: int | None = None,
